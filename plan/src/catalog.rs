@@ -47,7 +47,8 @@ impl Resource {
 
     fn answers_to(&self, name: &str, qualifier: Option<&str>) -> bool {
         let group = &*self.kind.group;
-        let in_group = |text: &str| group.strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let in_group =
+            |text: &str| group.strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         let versioned = |text: &str| {
             let (version, rest) = text.split_once('.').unwrap_or((text, ""));
             self.versions.iter().any(|served| **served == *version) && in_group(rest)

@@ -25,6 +25,8 @@ pub enum Role {
     HookLeftover,
     /// The installer's own record, removed after the members.
     Record,
+    /// A record that the installer's controller frees, removed after the installer's object.
+    Remnant,
     /// A part of the installer itself, removed after all that it ran.
     Machinery,
 }
@@ -50,7 +52,7 @@ impl Member {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     PreDelete,
@@ -95,6 +97,9 @@ pub struct Inventory {
     /// The UID of the installer's object, for a [`Source::Holder`].
     #[serde(default)]
     pub holder: Option<Uid>,
+    /// Installations that are part of this one, the last made first.
+    #[serde(default)]
+    pub includes: Vec<Source>,
     /// Installations that must outlive this one.
     #[serde(default)]
     pub depends_on: Vec<Source>,
@@ -110,8 +115,8 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn new(source: Source, mark: Option<Mark>, members: Vec<Member>) -> Self {
-        let (depends_on, hooks, warnings) = Default::default();
-        Self { source, mark, members, parent: None, holder: None, depends_on, remote: None, hooks, warnings }
+        let (includes, depends_on, hooks, warnings) = Default::default();
+        Self { source, mark, members, parent: None, holder: None, includes, depends_on, remote: None, hooks, warnings }
     }
 
     pub fn held_by(holder: &Object, mark: Option<Mark>, members: Vec<Member>) -> Self {
@@ -124,6 +129,12 @@ impl Inventory {
 
     /// Adds the members that an earlier reading had, since an installer may forget them before they are gone.
     pub fn remembering(mut self, earlier: &Self) -> Self {
+        // A mark that was inferred from the members must not change as they go.
+        if self.holder.is_some() && self.holder == earlier.holder && earlier.mark.is_some() {
+            self.mark.clone_from(&earlier.mark);
+        }
+        let forgotten: Vec<_> = earlier.includes.iter().filter(|part| !self.includes.contains(part)).cloned().collect();
+        self.includes.splice(..0, forgotten);
         if self.mark == earlier.mark {
             let listed: HashSet<_> = self.members.iter().map(|member| member.id.clone()).collect();
             self.members.extend(earlier.members.iter().filter(|member| !listed.contains(&member.id)).cloned());

@@ -81,3 +81,33 @@ pub fn inverse(object: &Value, patch: &Value) -> Value {
         _ => object.clone(),
     }
 }
+
+/// The merge patch that removes the field at a pointer.
+pub fn removal(pointer: &str) -> Value {
+    let keys = pointer.rsplit('/').filter(|key| !key.is_empty()).map(|key| key.replace("~1", "/").replace("~0", "~"));
+    keys.fold(Value::Null, |inner, key| Value::Object([(key, inner)].into_iter().collect()))
+}
+
+/// The part of a merge patch that stays within the fields of another.
+pub fn within(patch: &Value, shape: &Value) -> Value {
+    let (Value::Object(patch), Value::Object(shape)) = (patch, shape) else {
+        return if shape.is_object() { Value::Object(Map::new()) } else { patch.clone() };
+    };
+    patch
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), within(value, shape.get(key)?))))
+        .collect::<Map<_, _>>()
+        .into()
+}
+
+/// The paths, in dotted form, at which two values differ.
+pub fn differences(path: &str, ours: &Value, theirs: &Value) -> Vec<String> {
+    match (ours, theirs) {
+        (Value::Object(left), Value::Object(right)) => {
+            let keys: std::collections::BTreeSet<_> = left.keys().chain(right.keys()).collect();
+            keys.into_iter().flat_map(|key| differences(&format!("{path}.{key}"), &ours[key], &theirs[key])).collect()
+        }
+        _ if ours == theirs => Vec::new(),
+        _ => vec![path.to_owned()],
+    }
+}

@@ -125,8 +125,13 @@ impl Reader<'_> {
                 if !map.is_null() && !map.is_object() {
                     return Err(at(field, format!("{id}: metadata.{field} must be a mapping")));
                 }
-                if let Some((key, _)) = map.as_object().into_iter().flatten().find(|(_, v)| !v.is_string() && !v.is_null()) {
-                    return Err(at(key, format!("{id}: the value of \"{}\" in {field} must be a string; quote it", clean(key))));
+                if let Some((key, _)) =
+                    map.as_object().into_iter().flatten().find(|(_, v)| !v.is_string() && !v.is_null())
+                {
+                    return Err(at(
+                        key,
+                        format!("{id}: the value of \"{}\" in {field} must be a string; quote it", clean(key)),
+                    ));
                 }
             }
         }
@@ -177,7 +182,10 @@ fn identify(value: &Value) -> Result<ObjectRef, (&'static str, String)> {
         (Some(name), _) if is_addressable(name) => name,
         (Some(name), _) => return Err(("name", format!("\"{}\" cannot be an object's name", clean(name)))),
         (None, Some(_)) => {
-            return Err(("generateName", "generateName is not supported, since a release records objects by name; set metadata.name".into()));
+            return Err((
+                "generateName",
+                "generateName is not supported, since a release records objects by name; set metadata.name".into(),
+            ));
         }
         (None, None) => return Err(("", format!("this {} has no metadata.name", clean(kind)))),
     };

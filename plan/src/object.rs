@@ -49,6 +49,12 @@ pub struct Owner {
     pub block_owner_deletion: Option<bool>,
 }
 
+impl Owner {
+    pub fn kind(&self) -> GroupKind {
+        GroupKind::from_api_version(&self.api_version, &self.kind)
+    }
+}
+
 #[derive(Debug)]
 enum Detail {
     Unread,
@@ -135,7 +141,11 @@ impl Object {
     }
 
     pub fn from_value(value: &Value, depth: Depth) -> serde_json::Result<Self> {
-        Self::parse(&GroupKind::from_api_version(value.str("/apiVersion"), value.str("/kind")), &value.to_string(), depth)
+        Self::parse(
+            &GroupKind::from_api_version(value.str("/apiVersion"), value.str("/kind")),
+            &value.to_string(),
+            depth,
+        )
     }
 
     /// Stands in for a member that may exist but cannot be read.

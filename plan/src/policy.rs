@@ -112,16 +112,19 @@ impl Policy {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let flag = || value.parse::<bool>().map_err(|_| "expected \"true\" or \"false\"".to_owned());
         if key == DEPENDS_ON {
-            self.depends_on = value.split(',').map(dependency).collect::<Option<_>>().ok_or(
-                "expected a comma-separated list of GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME",
-            )?;
+            self.depends_on =
+                value.split(',').map(dependency).collect::<Option<_>>().ok_or(
+                    "expected a comma-separated list of GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME",
+                )?;
         }
         match key.strip_prefix("unwind.dev/") {
             Some("step") => self.step = Some(value.parse().map_err(|_| "expected an integer")?),
             Some("propagation") => self.propagation = Some(value.parse()?),
             Some("wait-ready") => self.wait_ready = Some(flag()?),
             Some("wait-deleted") => self.wait_deleted = Some(flag()?),
-            Some("timeout") => self.timeout = Some(duration::parse(value).map_err(|_| "expected a duration such as 90s")?),
+            Some("timeout") => {
+                self.timeout = Some(duration::parse(value).map_err(|_| "expected a duration such as 90s")?)
+            }
             Some("shared") => self.shared = Some(flag()?),
             Some("keep") => {
                 // On a live object a misspelt value still keeps: the author hardly meant "delete".
@@ -129,7 +132,9 @@ impl Policy {
                 flag()?;
             }
             Some(name) if !OUR_MARKS.contains(&name) => {
-                return Err("the known ones are step, propagation, wait-ready, wait-deleted, timeout, keep and shared".into());
+                return Err(
+                    "the known ones are step, propagation, wait-ready, wait-deleted, timeout, keep and shared".into()
+                );
             }
             _ => {}
         }

@@ -71,7 +71,9 @@ fn by_conditions(object: &Value) -> Option<Readiness> {
     let holding = |name| object.condition(name).filter(|condition| condition["status"] == "True");
     let unready = object.condition("Ready").filter(|ready| {
         ready["status"] != "True"
-            || ready.number("/observedGeneration").is_some_and(|seen| Some(seen) < object.number("/metadata/generation"))
+            || ready
+                .number("/observedGeneration")
+                .is_some_and(|seen| Some(seen) < object.number("/metadata/generation"))
     });
     let waiting = || holding("Reconciling").or(unready).map(|cause| Waiting(quote(cause)));
     holding("Stalled").map(|cause| Failed(quote(cause))).or_else(waiting)

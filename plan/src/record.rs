@@ -75,6 +75,10 @@ impl Head {
         })
     }
 
+    pub fn is_using(&self, component: &ReleaseId) -> bool {
+        self.release.namespace == component.namespace && self.uses.contains(&component.name)
+    }
+
     pub fn member_count(secret: &Object) -> Option<usize> {
         secret.annotations.get(MEMBERS)?.parse().ok()
     }
@@ -102,7 +106,8 @@ impl Record {
         let body: Body<Vec<Entry>> = stored::decode(view, &secret)?;
         // A tool that replicates Secrets must not turn one release's record into another's.
         let head = Head::of(&secret).filter(|head| head.release == body.release);
-        let head = head.ok_or_else(|| Error::bad_record(&secret.id, format!("it is a copy of the record of {}", body.release)))?;
+        let head = head
+            .ok_or_else(|| Error::bad_record(&secret.id, format!("it is a copy of the record of {}", body.release)))?;
         Ok(Some(Self { head, entries: body.members, digest: body.digest }))
     }
 

@@ -82,7 +82,10 @@ pub fn decode<T: DeserializeOwned>(view: &View, head: &Object) -> Result<T> {
     let format = String::from_utf8_lossy(&field(head, "format")?).into_owned();
     if format != FORMAT {
         let format: String = format.chars().take(20).collect();
-        return Err(bad(format!("it has format \"{}\", and this version reads {FORMAT}; upgrade unwind", clean(&format))));
+        return Err(bad(format!(
+            "it has format \"{}\", and this version reads {FORMAT}; upgrade unwind",
+            clean(&format)
+        )));
     }
     let names = String::from_utf8_lossy(&field(head, "shards")?).into_owned();
     let ids = names.split_terminator(',').map(|name| ObjectRef::new(SECRET, head.id.ns(), name));

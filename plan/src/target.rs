@@ -39,7 +39,11 @@ impl Prefix {
 pub enum Source {
     Release(ReleaseId),
     /// A Timoni bundle that was named without a namespace has an empty one, which means all.
-    Installed { by: Prefix, namespace: Name, name: Name },
+    Installed {
+        by: Prefix,
+        namespace: Name,
+        name: Name,
+    },
     Flux(Name),
     /// What an installer's object, such as a Kustomization, installed.
     Holder(ObjectRef),
@@ -58,7 +62,9 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Release(release) => write!(f, "release {release}"),
-            Self::Installed { by, namespace, name } if namespace.is_empty() => write!(f, "{}:{}", by.word(), clean(name)),
+            Self::Installed { by, namespace, name } if namespace.is_empty() => {
+                write!(f, "{}:{}", by.word(), clean(name))
+            }
             Self::Installed { by, namespace, name } => write!(f, "{}:{}/{}", by.word(), clean(namespace), clean(name)),
             Self::Flux(namespace) => write!(f, "flux:{}", clean(namespace)),
             Self::Holder(object) | Self::Object(object) => object.fmt(f),
@@ -71,8 +77,15 @@ impl fmt::Display for Source {
 pub enum Target {
     Source(Source),
     /// The kind is a word that only the cluster can resolve.
-    Object { kind: String, namespace: Name, name: Name },
-    Manifests { manifests: Vec<Manifest>, namespace: Name },
+    Object {
+        kind: String,
+        namespace: Name,
+        name: Name,
+    },
+    Manifests {
+        manifests: Vec<Manifest>,
+        namespace: Name,
+    },
 }
 
 impl Target {
@@ -83,7 +96,8 @@ impl Target {
             Some(("flux", _)) => Err(bad("write flux:NAMESPACE")),
             Some((prefix, rest)) => {
                 let by = Prefix::ALL.into_iter().find(|known| known.word() == prefix);
-                let by = by.ok_or_else(|| bad("the prefixes are helm, timoni, timoni-bundle, kapp, applyset and flux"))?;
+                let by =
+                    by.ok_or_else(|| bad("the prefixes are helm, timoni, timoni-bundle, kapp, applyset and flux"))?;
                 let (named, name) = rest.split_once('/').map_or((None, rest), |(named, name)| (Some(named), name));
                 if !named.is_none_or(is_label) || !crate::selector::is_label_text(name) || !is_addressable(name) {
                     return Err(bad(&format!("write {prefix}:[NAMESPACE/]NAME")));

@@ -5,7 +5,9 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
+use crate::backend::Holders;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::identity::{GroupKind, Name, ObjectRef, is_addressable, is_label};
@@ -16,7 +18,7 @@ use crate::snapshot::{Access, Answer, Caller, Failure, Query, Read, Snapshot};
 use crate::text::{Commands, clean};
 
 /// From this many objects of a kind, or this many namespaces, one list is cheaper than asking for each.
-const WORTH_A_LIST: usize = 4;
+pub(crate) const WORTH_A_LIST: usize = 4;
 
 pub enum Attempt<T> {
     Needs(Vec<Read>),
@@ -24,7 +26,7 @@ pub enum Attempt<T> {
 }
 
 pub fn attempt<T>(snapshot: &Snapshot, question: impl FnOnce(&View) -> Result<T>) -> Attempt<T> {
-    let view = View { snapshot, wanted: RefCell::default() };
+    let view = View { snapshot, wanted: RefCell::default(), holders: RefCell::default() };
     let result = question(&view);
     let wanted = view.wanted.take();
     if wanted.is_empty() { Attempt::Done(result) } else { Attempt::Needs(view.coalesce(wanted)) }
@@ -33,6 +35,7 @@ pub fn attempt<T>(snapshot: &Snapshot, question: impl FnOnce(&View) -> Result<T>
 pub struct View<'s> {
     snapshot: &'s Snapshot,
     wanted: RefCell<BTreeSet<Read>>,
+    holders: RefCell<BTreeMap<GroupKind, Rc<Result<Holders, Failure>>>>,
 }
 
 pub type Listing = Result<Vec<Shared>, Failure>;
@@ -54,6 +57,33 @@ impl<'s> View<'s> {
     /// Everything read so far, whatever asked for it.
     pub(crate) fn seen(&self) -> impl Iterator<Item = &'s Shared> + use<'s> {
         self.snapshot.all()
+    }
+
+    pub(crate) fn seen_of(&self, kind: &GroupKind) -> impl Iterator<Item = &'s Shared> + use<'s> {
+        self.snapshot.range(kind, None)
+    }
+
+    /// Has a kind's metadata listed, so that its objects are among those seen.
+    pub(crate) fn search(&self, kind: &GroupKind, namespace: &str) -> Result<(), Failure> {
+        let namespace = (!namespace.is_empty()).then(|| Name::from(namespace));
+        if self.was_listed(kind, namespace.as_ref(), Depth::Metadata)
+            || namespace.as_deref().is_some_and(|ns| !is_label(ns))
+        {
+            return Ok(());
+        }
+        match self.ask(Read::List(Query { kind: kind.clone(), namespace, labels: None, depth: Depth::Metadata })) {
+            Some(Answer::Failed(failure)) => Err(failure.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Groups a kind by backend once, however many of its objects ask.
+    pub(crate) fn remember(
+        &self,
+        kind: &GroupKind,
+        group: impl FnOnce() -> Result<Holders, Failure>,
+    ) -> Rc<Result<Holders, Failure>> {
+        self.holders.borrow_mut().entry(kind.clone()).or_insert_with(|| Rc::new(group())).clone()
     }
 
     fn ask(&self, read: Read) -> Option<&'s Answer> {
@@ -166,7 +196,7 @@ impl<'s> View<'s> {
 
     /// The live object that an owner reference points to.
     pub fn owner(&self, child: &Object, owner: &Owner) -> Result<Option<Shared>, Failure> {
-        let named = ObjectRef::new(GroupKind::from_api_version(&owner.api_version, &owner.kind), "", &owner.name);
+        let named = ObjectRef::new(owner.kind(), "", &owner.name);
         let id = self.catalog().normalize(&named, child.id.ns());
         if self.catalog().get(&id.kind).is_none_or(|resource| resource.namespaced && id.namespace.is_none()) {
             // The garbage collector never collects for an owner that it cannot look up, so neither do we.

@@ -64,7 +64,10 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
         [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(&bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            Problem::new(1 + valid.iter().filter(|byte| **byte == b'\n').count(), "the file is not UTF-8 or UTF-16 text")
+            Problem::new(
+                1 + valid.iter().filter(|byte| **byte == b'\n').count(),
+                "the file is not UTF-8 or UTF-16 text",
+            )
         })?,
     };
     if let Some(at) = text.find('\0') {
@@ -91,7 +94,10 @@ fn pieces(text: &str) -> Vec<Piece<'_>> {
 }
 
 /// Hands over each document that has content, one at a time.
-pub fn each_document<'t>(text: &'t str, mut take: impl FnMut(Document<'t>) -> Result<(), Problem>) -> Result<(), Problem> {
+pub fn each_document<'t>(
+    text: &'t str,
+    mut take: impl FnMut(Document<'t>) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let mut copied = 0;
     for piece in pieces(text) {
         if piece.text.len() > MAX_DOCUMENT_MIB << 20 {
@@ -168,7 +174,8 @@ impl<'t> Builder<'t> {
                 event => {
                     let line = builder.line;
                     let value = builder.node(event, 0)?;
-                    let (item_lines, warnings) = (std::mem::take(&mut builder.item_lines), std::mem::take(&mut builder.warnings));
+                    let (item_lines, warnings) =
+                        (std::mem::take(&mut builder.item_lines), std::mem::take(&mut builder.warnings));
                     documents.push(Document { value, line, item_lines, warnings, piece });
                 }
             }
@@ -186,9 +193,12 @@ impl<'t> Builder<'t> {
 
     /// An unrendered template is the usual cause of a syntax error near `{{`.
     fn syntax_problem(&self, line: usize, message: &str) -> Problem {
-        let is_action = |text: &str| text.trim_start().starts_with("{{") || text.contains(": {{") || text.contains("- {{");
+        let is_action =
+            |text: &str| text.trim_start().starts_with("{{") || text.contains(": {{") || text.contains("- {{");
         match (self.piece.line..=line).zip(self.piece.text.lines()).find(|(_, text)| is_action(text)) {
-            Some((line, _)) => Problem::new(line, "this looks like an unrendered template; render it first, as with `helm template`"),
+            Some((line, _)) => {
+                Problem::new(line, "this looks like an unrendered template; render it first, as with `helm template`")
+            }
             None => Problem::new(line, format!("invalid YAML: {}", excerpt(message))),
         }
     }
@@ -270,7 +280,7 @@ impl<'t> Builder<'t> {
             let line = self.line;
             let is_merge = match &event {
                 Event::MappingEnd { .. } => return Ok(fields.into()),
-                Event::Scalar { value, style, .. } => value == "<<" && *style == ScalarStyle::Plain,
+                Event::Scalar { value, style, .. } => value == "<<" && matches!(style, ScalarStyle::Plain { .. }),
                 _ => false,
             };
             let key = match self.node(event, level + 1)? {
@@ -286,7 +296,9 @@ impl<'t> Builder<'t> {
             if is_merge {
                 let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
                 for source in sources.into_iter().rev() {
-                    let Value::Object(source) = source else { return Err(Problem::new(line, "<< merges only mappings")) };
+                    let Value::Object(source) = source else {
+                        return Err(Problem::new(line, "<< merges only mappings"));
+                    };
                     merged.extend(source.keys().cloned());
                     fields.extend(source);
                 }
@@ -298,7 +310,10 @@ impl<'t> Builder<'t> {
                     // kubectl would drop the first object without a word, and a prune would then delete it.
                     return Err(Problem::new(line, "two objects run together here; put a line with --- between them"));
                 }
-                self.warnings.push(Problem::new(line, format!("the key \"{}\" is repeated; the last value counts", clean(&key))));
+                self.warnings.push(Problem::new(
+                    line,
+                    format!("the key \"{}\" is repeated; the last value counts", clean(&key)),
+                ));
             }
             fields.insert(key, value);
         }
@@ -307,13 +322,14 @@ impl<'t> Builder<'t> {
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
     match tag.map(Tag::suffix) {
-        None if style == ScalarStyle::Plain => resolve(text),
+        None if matches!(style, ScalarStyle::Plain { .. }) => resolve(text),
         Some("int" | "float" | "bool" | "null") => match resolve(text)? {
             Value::String(_) => Err("the value does not fit its tag"),
             value => Ok(value),
         },
         Some("binary") => {
-            let bytes = unbase64(text.replace(char::is_whitespace, "")).map_err(|_| "a !!binary value is not base64")?;
+            let bytes =
+                unbase64(text.replace(char::is_whitespace, "")).map_err(|_| "a !!binary value is not base64")?;
             Ok(String::from_utf8_lossy(&bytes).into())
         }
         _ => Ok(text.into()),
@@ -325,7 +341,8 @@ fn resolve(text: &str) -> Result<Value, &'static str> {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf" | "-.INF" => {
+        ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf"
+        | "-.INF" => {
             return Err("infinity and NaN cannot be sent as JSON; quote the value if it is text");
         }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
@@ -346,7 +363,8 @@ fn integer(text: &str) -> Option<Number> {
 }
 
 fn float(text: &str) -> Option<Number> {
-    let number: f64 = text.parse().ok().filter(|_| text.bytes().all(|b| b.is_ascii_digit() || b"+-.eE".contains(&b)))?;
+    let number: f64 =
+        text.parse().ok().filter(|_| text.bytes().all(|b| b.is_ascii_digit() || b"+-.eE".contains(&b)))?;
     // Go writes a whole number without a fraction, so `replicas: 1.0` is accepted.
     if number.fract() == 0.0 && number.abs() < 9e18 { Some((number as i64).into()) } else { Number::from_f64(number) }
 }

@@ -1,0 +1,144 @@
+//! Plans an apply: what to write, in which order, what is somebody else's, and what the release no longer has.
+
+mod components;
+mod input;
+mod ownership;
+
+use std::collections::{BTreeSet, HashSet};
+
+pub use components::{Component, Use, resolve_components};
+pub use input::{Item, Phase, digest_of, prepare};
+use serde_json::{Value, json};
+
+use crate::backend::Rules;
+use crate::error::Result;
+use crate::identity::{Name, ObjectRef, ReleaseId};
+use crate::json::combine;
+use crate::object::{Depth, Object, Shared};
+use crate::record::{self, ADOPTED_FROM, Entry, RELEASE_MARK, Record};
+use crate::refusal::Refusal;
+use crate::teardown::Prune;
+use crate::view::View;
+
+/// How an object in the input relates to what is in the cluster.
+#[derive(Clone, Debug)]
+pub enum Standing {
+    Absent,
+    Ours(Shared),
+    /// Shared on both sides.
+    Joining(Shared),
+    /// With the releases that lose it.
+    Adopting(Shared, Vec<ReleaseId>),
+    /// An existing namespace is used as it is, and is no member.
+    Borrowed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub item: Item,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub adopt: bool,
+    pub rules: Rules,
+}
+
+#[derive(Debug)]
+pub struct ApplyPlan {
+    pub release: ReleaseId,
+    pub writes: Vec<Write>,
+    pub previous: Option<Record>,
+    pub prune: Prune,
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<String>,
+}
+
+pub fn plan(
+    view: &View,
+    release: &ReleaseId,
+    items: &[Item],
+    uses: &BTreeSet<Name>,
+    choices: &Choices,
+) -> Result<ApplyPlan> {
+    let previous = Record::read(view, release);
+    let live: Vec<_> = items.iter().map(|item| item.live(view)).collect();
+    view.settle()?;
+    let (previous, live) = (previous?, live.into_iter().collect::<Result<Vec<_>>>()?);
+    let entries = previous.iter().flat_map(|record| &record.entries);
+    let recorded_uids: HashSet<_> = entries.clone().filter_map(|entry| entry.uid.as_ref()).collect();
+    let (writes, mut refusals) = ownership::decide(view, release, items, &live, &recorded_uids, choices.adopt);
+    let mut warnings = Vec::new();
+    ownership::backends(view, release, &writes, &choices.rules, &mut refusals, &mut warnings);
+    let wanted: HashSet<_> = items.iter().map(|item| &item.id).collect();
+    // One object can be served under two groups, so a UID that stays is never pruned under its old name.
+    let wanted_uids: HashSet<_> = live.iter().flatten().map(|object| &object.uid).collect();
+    let is_dropped =
+        |entry: &&Entry| !wanted.contains(&entry.id) && entry.uid.as_ref().is_none_or(|uid| !wanted_uids.contains(uid));
+    let dropped = previous.iter().flat_map(|record| record.head.uses.difference(uses)).cloned().collect();
+    let prune = Prune { release: release.clone(), members: entries.filter(is_dropped).cloned().collect(), dropped };
+    Ok(ApplyPlan { release: release.clone(), writes, previous, prune, refusals, warnings })
+}
+
+impl Write {
+    pub fn live(&self) -> Option<&Shared> {
+        match &self.standing {
+            Standing::Ours(live) | Standing::Joining(live) | Standing::Adopting(live, _) => Some(live),
+            Standing::Absent | Standing::Borrowed => None,
+        }
+    }
+
+    pub fn id(&self) -> &ObjectRef {
+        &self.item.id
+    }
+
+    /// Until the apply lands, an object that is being adopted or joined is not ours to delete, so its UID is left out.
+    pub fn entry(&self) -> Option<Entry> {
+        let uid = match &self.standing {
+            Standing::Borrowed => return None,
+            Standing::Ours(live) => Some(live.uid.clone()),
+            _ => None,
+        };
+        Some(Entry { id: self.item.id.clone(), uid, policy: self.item.policy.clone() })
+    }
+
+    /// The manifest with the release's marks, and with no mark that was exported along with it.
+    pub fn body(&self, release: &ReleaseId) -> Value {
+        let mut body = self.item.body();
+        if let Some(annotations) = body.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            annotations
+                .retain(|key, _| key != RELEASE_MARK && key != ADOPTED_FROM && !key.starts_with(record::HOLDER_PREFIX));
+        }
+        let key = if self.item.policy.is_shared() { record::holder_key(release) } else { RELEASE_MARK.to_owned() };
+        combine(&mut body, &json!({"metadata": {"annotations": {key: release.to_string()}}}));
+        let live = self.live().into_iter().flat_map(|live| crate::installers::marks::claimants_of(live));
+        let earlier: BTreeSet<_> =
+            live.chain(self.item.manifest.claimants.iter().cloned()).map(|claimant| claimant.to_string()).collect();
+        if !earlier.is_empty() {
+            body["metadata"]["annotations"][ADOPTED_FROM] = earlier.into_iter().collect::<Vec<_>>().join(",").into();
+        }
+        body
+    }
+
+    /// Whether another field manager could object to the apply.
+    pub fn may_conflict(&self, release: &ReleaseId) -> bool {
+        let contested =
+            |live: &Shared| !live.terminating && live.managers.iter().any(|manager| **manager != *release.manager());
+        matches!(&self.standing, Standing::Ours(live) | Standing::Joining(live) if contested(live))
+    }
+
+    /// The object as it will be once applied, for planning the prune that follows.
+    pub fn foreseen(&self, release: &ReleaseId) -> Option<Object> {
+        let mut body = self.body(release);
+        let uid = self
+            .live()
+            .map_or_else(|| format!("foreseen {} {}", self.id().kind.group, self.id()), |live| live.uid.0.to_string());
+        let finalizers = self.live().map(|live| &live.finalizers);
+        combine(&mut body, &json!({"metadata": {"uid": uid, "managedFields": [{"manager": release.manager()}]}}));
+        if finalizers.is_some_and(|finalizers| !finalizers.is_empty()) {
+            body["metadata"]["finalizers"] = json!(finalizers);
+        }
+        Object::from_value(&body, Depth::for_planning(&self.id().kind)).ok().filter(|_| self.entry().is_some())
+    }
+}

@@ -1,0 +1,60 @@
+rules:
+  - groups: [terraform.core.oam.dev]
+    kind: Configuration
+    resolver: terraform-controller
+    leave: {spec: {deleteResource: false}}
+    inputs: [/spec/hcl, /spec/remote, /spec/path, /spec/gitRef, /spec/variable, /spec/providerRef, /spec/customRegion]
+    connectionSecret: /spec/writeConnectionSecretToRef
+
+  - groups: [infra.contrib.fluxcd.io]
+    kind: Terraform
+    resolver: tofu-controller
+    leave: {spec: {destroyResourcesOnDeletion: false}}
+    # Keeping is this controller's default, so only true needs the patch.
+    except: [{field: /spec/destroyResourcesOnDeletion, holds: [null], leave: {}}]
+    inputs: [/spec/sourceRef, /spec/path, /spec/vars, /spec/varsFrom, /spec/values]
+    connectionSecret: /spec/writeOutputsToSecret
+
+  - groups: ["*.crossplane.io", "*.upbound.io"]
+    finalizer: finalizer.managedresource.crossplane.io
+    requires: /spec/forProvider
+    identity: [/metadata/annotations/crossplane.io~1external-name]
+    # An external name is unique only within an account, a region or a parent.
+    qualifiers:
+      - /spec/providerConfigRef/name
+      - /spec/forProvider/region
+      - /spec/forProvider/zone
+      - /spec/forProvider/project
+      - /spec/forProvider/resourceGroupName
+      - /spec/forProvider/instance
+    leave: {spec: {deletionPolicy: Orphan}}
+    except:
+      - {field: /spec/managementPolicies, holds: [Delete], leave: {spec: {managementPolicies: [Observe]}}}
+      - {field: /spec/managementPolicies, holds: [Observe], leave: {}}
+      - {field: /spec/deletionPolicy, holds: [Delete, Orphan], leave: {spec: {deletionPolicy: Orphan}}}
+      - field: /spec/managementPolicies
+        holds: ["*"]
+        leave: {spec: {managementPolicies: [Observe, Create, Update, LateInitialize]}}
+    inputs: [/spec/forProvider]
+
+  - groups: ["*.services.k8s.aws"]
+    identity: [/status/ackResourceMetadata/arn]
+    leave: {metadata: {annotations: {services.k8s.aws/deletion-policy: retain}}}
+    inputs: [/spec]
+
+  - groups: ["*.cnrm.cloud.google.com"]
+    identity: [/spec/resourceID, /metadata/name]
+    qualifiers:
+      - /metadata/annotations/cnrm.cloud.google.com~1project-id
+      - /metadata/annotations/cnrm.cloud.google.com~1folder-id
+      - /metadata/annotations/cnrm.cloud.google.com~1organization-id
+      - /spec/projectRef
+      - /spec/instanceRef
+      - /spec/clusterRef
+      - /spec/datasetRef
+      - /spec/location
+      - /spec/region
+      - /spec/zone
+    unique: [/status/externalRef, /status/selfLink]
+    leave: {metadata: {annotations: {cnrm.cloud.google.com/deletion-policy: abandon}}}
+    inputs: [/spec]

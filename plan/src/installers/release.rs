@@ -1,0 +1,29 @@
+//! A release of ours as an inventory.
+
+use super::marks::Mark;
+use crate::error::Result;
+use crate::identity::{ObjectRef, ReleaseId};
+use crate::inventory::{Inventory, Member, Role};
+use crate::kinds::NAMESPACE;
+use crate::object::Depth;
+use crate::record::{Entry, Record};
+use crate::target::Source;
+use crate::view::View;
+
+pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Inventory>> {
+    if let Some(record) = Record::read(view, release)? {
+        return Ok(Some(of(release, &record.entries)));
+    }
+    view.settle()?;
+    // A release's own namespace exists before its record and after it, and its mark is enough to resume from.
+    let namespace = view.peek(&ObjectRef::new(NAMESPACE, "", &release.namespace), Depth::Metadata);
+    let marked = namespace.filter(|namespace| Mark::Release(release.clone()).is_on(namespace));
+    let entry = marked.map(|namespace| Entry { id: namespace.id.clone(), uid: None, policy: Default::default() });
+    Ok(entry.map(|entry| of(release, &[entry])))
+}
+
+pub fn of(release: &ReleaseId, entries: &[Entry]) -> Inventory {
+    let member = |Entry { id, uid, policy }| Member { id, uid, policy, role: Role::Member };
+    let members = entries.iter().cloned().map(member).collect();
+    Inventory::new(Source::Release(release.clone()), Some(Mark::Release(release.clone())), members)
+}

@@ -1,0 +1,83 @@
+//! Follows owner references downwards, also from owners that are gone.
+
+use std::sync::Arc;
+
+use super::{Entry, Scope};
+use crate::backend;
+use crate::identity::ObjectRef;
+use crate::kinds::{ENDPOINTS, SERVICE};
+use crate::object::{Depth, Object, Owner, Shared};
+use crate::plan::{Origin, Root};
+use crate::stay::Stay;
+use crate::text::clean;
+
+impl Scope<'_> {
+    pub(super) fn add_descendants(&mut self) {
+        let ground = self.ground;
+        let earlier = ground.progress.lineage.iter().chain(&self.departed);
+        let mut orphans: Vec<(&Shared, Arc<Root>)> = Vec::new();
+        for (uid, root) in earlier.filter(|(uid, _)| !self.by_uid.contains_key(uid)) {
+            let children = ground.census.children(uid).iter();
+            let was_owned =
+                |child: &&&Shared| child.owners.iter().any(|owner| owner.uid == *uid && self.is_gone(child, owner));
+            orphans.extend(children.filter(was_owned).map(|child| (*child, root.clone())));
+        }
+        orphans.sort_by(|a, b| (&a.0.id, &a.1.id).cmp(&(&b.0.id, &b.1.id)));
+        for (child, root) in orphans {
+            self.add_child(child, &root);
+        }
+        let mut next = 0;
+        while let Some(owner) = self.entries.get(next) {
+            let (children, root) = (ground.census.children(&owner.object.uid), owner.root.clone());
+            for child in children {
+                if self.owners_of(child).any(|owner| owner == next) {
+                    self.add_child(child, &root);
+                }
+            }
+            next += 1;
+        }
+    }
+
+    fn add_child(&mut self, child: &Shared, root: &Arc<Root>) {
+        if self.knows(&child.id) {
+            return;
+        }
+        let going: Vec<_> = self.owners_of(child).map(|owner| self.entries[owner].object.uid.clone()).collect();
+        let entry = Entry::under(root, child, Origin::Descendant);
+        match child.owners.iter().find(|owner| !going.contains(&owner.uid) && !self.is_gone(child, owner)) {
+            Some(other) => {
+                self.leave(entry, Stay::OtherOwner(format!("{} {}", clean(&other.kind), clean(&other.name))))
+            }
+            None => self.admit(entry),
+        }
+    }
+
+    pub(super) fn is_gone(&self, child: &Object, owner: &Owner) -> bool {
+        let view = self.ground.view;
+        match view.owner(child, owner) {
+            Ok(found) => found.is_none(),
+            // Its CRD may have gone since we deleted it.
+            Err(_) => {
+                let ours =
+                    self.ground.progress.lineage.contains_key(&owner.uid) || self.departed.contains_key(&owner.uid);
+                ours && view.catalog().get(&owner.kind()).is_none()
+                    && view.list(owner.kind(), "", Depth::Metadata).is_ok()
+            }
+        }
+    }
+
+    pub(super) fn add_companions(&mut self) {
+        let ground = self.ground;
+        let mut companions = Vec::new();
+        for entry in self.entries.iter().filter(|entry| entry.unreadable.is_none()) {
+            // The endpoints controller deletes these whenever a Service goes, whoever made them.
+            let endpoints =
+                entry.object.is(SERVICE).then(|| ObjectRef { kind: ENDPOINTS.into(), ..entry.id().clone() });
+            let bypassed = backend::bypassed_leftovers(ground.view, ground.options, &entry.object);
+            let root = || Arc::new(Root { id: entry.id().clone(), ..Root::clone(&entry.root) });
+            let live = endpoints.into_iter().chain(bypassed).filter_map(|id| ground.view.peek(&id, Depth::Metadata));
+            companions.extend(live.map(|object| Entry::under(&root(), &object, Origin::Companion)));
+        }
+        companions.into_iter().for_each(|entry| self.admit(entry));
+    }
+}

@@ -1,0 +1,230 @@
+//! Follows inventories, and checks each claim in them against the live object.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Entry, Scope};
+use crate::backend;
+use crate::error::Result;
+use crate::identity::{ObjectRef, ReleaseId};
+use crate::installers::marks::{self, Claimant, Installer, Mark};
+use crate::installers::{self, flux, release};
+use crate::inventory::{Inventory, Member, Role};
+use crate::kinds::NAMESPACE;
+use crate::object::{Depth, Object};
+use crate::options::Include;
+use crate::plan::{Origin, Root};
+use crate::policy::Keep;
+use crate::record;
+use crate::snapshot::Failure;
+use crate::stay::Stay;
+use crate::target::Source;
+use crate::text::some;
+
+impl Scope<'_> {
+    pub(super) fn add_targets(&mut self) -> Result<()> {
+        let mut inventories = self.ground.roots.clone();
+        let releases = inventories.iter().filter_map(|inventory| match &inventory.source {
+            Source::Release(release) => Some(release.clone()),
+            _ => None,
+        });
+        self.releases = releases.collect();
+        inventories.extend(self.ground.prune.map(|prune| release::of(&prune.release, &prune.members)));
+        self.add_components(&mut inventories)?;
+        inventories.into_iter().for_each(|inventory| self.add_inventory(inventory));
+        Ok(())
+    }
+
+    /// A component goes when no user is left. This comes first, because the members' verdicts ask which releases go.
+    fn add_components(&mut self, inventories: &mut Vec<Inventory>) -> Result<()> {
+        let (view, prune) = (self.ground.view, self.ground.prune);
+        let homes: BTreeSet<_> =
+            self.releases.iter().chain(prune.map(|p| &p.release)).map(|r| r.namespace.clone()).collect();
+        let heads = homes.iter().map(|home| record::heads(view, home)).collect::<Result<Vec<_>>>()?;
+        let heads: Vec<_> = heads.into_iter().flatten().map(|(head, _)| head).collect();
+        let drops = |user: &ReleaseId, component: &ReleaseId| {
+            prune.is_some_and(|prune| prune.release == *user && prune.dropped.contains(&component.name))
+        };
+        while let Some(unused) = heads.iter().find(|head| {
+            let users = heads.iter().filter(|user| user.is_using(&head.release));
+            let going: Vec<_> = users
+                .map(|user| self.releases.contains(&user.release) || drops(&user.release, &head.release))
+                .collect();
+            head.component
+                && !self.releases.contains(&head.release)
+                && !going.is_empty()
+                && going.iter().all(|goes| *goes)
+        }) {
+            self.releases.insert(unused.release.clone());
+            inventories.extend(release::read(view, &unused.release)?);
+        }
+        for inventory in inventories {
+            let Some(user) = heads.iter().find(|head| Source::Release(head.release.clone()) == inventory.source) else {
+                continue;
+            };
+            inventory.depends_on = user.uses.iter().map(|name| Source::Release(user.release.sibling(name))).collect();
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_inventories(&mut self) -> Result<()> {
+        let (view, progress) = (self.ground.view, self.ground.progress);
+        loop {
+            while let Some((source, parent)) = self.unread.pop_front() {
+                if self.inventories.contains_key(&source) {
+                    continue;
+                }
+                let fresh = match installers::read(view, &source) {
+                    // The others still have reads to ask for.
+                    Err(crate::error::Error::Incomplete) => continue,
+                    result => result?,
+                };
+                if let Some(inventory) = progress.complete(&source, fresh) {
+                    self.add_inventory(Inventory { parent, ..inventory });
+                }
+            }
+            // An installer's object that is gone can no longer lead to what it installed.
+            let orphaned = progress.inventories.iter().find(|earlier| {
+                let Source::Holder(id) = &earlier.source else { return false };
+                !self.inventories.contains_key(&earlier.source)
+                    && earlier.parent.as_ref().is_some_and(|parent| self.inventories.contains_key(parent))
+                    && view
+                        .get(id, Depth::Metadata)
+                        .is_ok_and(|live| live.map(|live| live.uid.clone()) != earlier.holder)
+            });
+            match orphaned {
+                Some(earlier) => self.add_inventory(earlier.clone()),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn add_inventory(&mut self, inventory: Inventory) {
+        let mark = inventory.mark.clone().map(Arc::new);
+        let mut listed = std::collections::HashSet::new();
+        for member in inventory.members.iter().filter(|member| listed.insert(&member.id)) {
+            self.add_member(&inventory.source, mark.as_ref(), member);
+        }
+        self.unread.extend(inventory.includes.iter().map(|part| (part.clone(), Some(inventory.source.clone()))));
+        self.warnings.extend(inventory.warnings.iter().cloned());
+        self.inventories.insert(inventory.source.clone(), inventory);
+    }
+
+    fn add_member(&mut self, source: &Source, mark: Option<&Arc<Mark>>, member: &Member) {
+        let view = self.ground.view;
+        let id = view.catalog().normalize(&member.id, "");
+        self.widen_reach(&id);
+        let entry = |object| Entry {
+            mark: mark.cloned(),
+            ..Entry::rooted(object, Origin::Member, source, Some(member.role), &member.policy)
+        };
+        let live = match view.get(&id, Depth::for_planning(&id.kind)) {
+            Ok(live) => live,
+            Err(failure) => {
+                return self.add_unreadable(entry(&Arc::new(Object::placeholder(&id, member.uid.as_ref()))), failure);
+            }
+        };
+        if let Some(uid) = member.uid.as_ref().filter(|uid| live.as_ref().is_none_or(|live| live.uid != **uid)) {
+            let root = Root { id, source: source.clone(), policy: member.policy.clone(), role: Some(member.role) };
+            self.departed.insert(uid.clone(), Arc::new(root));
+        }
+        let Some(live) = live else { return };
+        let mut entry = entry(&live);
+        if let Some(why) = self.disowned(mark.map(|mark| &**mark), member, &live) {
+            return self.leave(entry, Stay::NotOurs(why));
+        }
+        if matches!(mark.map(|mark| &**mark), Some(Mark::Claim(Claimant { by: Installer::Kustomization, .. }))) {
+            entry.policy.keep = entry.policy.keep.or_else(|| Some(Keep::Marked(flux::hands_off(&live)?.into())));
+        }
+        // What Flux's selectors found takes its steps from the inventory that also lists it.
+        let pinned = self.index_of(&live.id).filter(|index| self.entries[*index].root.role == Some(Role::Pinned));
+        match pinned.filter(|index| member.role == Role::Member && !self.entries[*index].is_target()) {
+            Some(index) => self.entries[index].root = entry.root,
+            None => self.admit(entry),
+        }
+    }
+
+    fn add_unreadable(&mut self, entry: Entry, failure: Failure) {
+        // Deleting a namespace or a binding can take the caller's own rights with it.
+        if matches!(failure, Failure::Forbidden(_)) && self.ground.progress.accepted.contains(entry.id()) {
+            self.unverified.insert(entry.id().clone());
+        } else if !self.ground.progress.accepted.contains(&ObjectRef::new(NAMESPACE, "", entry.id().ns())) {
+            self.admit(Entry { unreadable: Some(failure), ..entry });
+        }
+    }
+
+    /// Why a live object is not the member that was recorded under its name.
+    fn disowned(&self, mark: Option<&Mark>, member: &Member, live: &Object) -> Option<String> {
+        let view = self.ground.view;
+        let same = member.uid.as_ref() == Some(&live.uid) || self.has_same_backend(live);
+        let replaced = || Some("somebody else has made a new object of this name".to_owned());
+        let adopted_by_release = || {
+            let holders = record::holders(view, live);
+            (!holders.is_empty()).then(|| format!("it now belongs to release {}", some(holders, 3)))
+        };
+        let claimed = |claimants: Vec<Claimant>| {
+            (!claimants.is_empty()).then(|| format!("it now belongs to {}", some(claimants, 3)))
+        };
+        match (member.role, mark) {
+            (Role::Member, Some(mark @ Mark::Release(release))) => {
+                let marked = record::marked_by(live).any(|marked| marked == *release);
+                if !same && !mark.is_on(live) {
+                    return replaced();
+                }
+                claimed(marks::later_claimants(live)).or_else(|| (!marked).then(adopted_by_release)?)
+            }
+            (Role::Member, Some(mark)) if mark.is_on(live) => {
+                marks::later_claimants(live).is_empty().then(adopted_by_release)?
+            }
+            (Role::Member, _) => {
+                claimed(marks::claimants_of(live)).or(Some("it does not carry this installation's mark".into()))
+            }
+            (Role::HookLeftover, _) if live.annotations.get("helm.sh/hook").is_none() => replaced(),
+            (Role::LeftCrd | Role::HookLeftover, _) => {
+                let is_ours = |claimant: &Claimant| match mark {
+                    Some(Mark::Claim(ours)) => {
+                        ours == claimant || claimant.by == Installer::HelmRelease && self.takes_release(claimant)
+                    }
+                    _ => claimant.by == Installer::Argo,
+                };
+                adopted_by_release()
+                    .or_else(|| claimed(marks::claimants_of(live).into_iter().filter(|c| !is_ours(c)).collect()))
+            }
+            _ => (!same).then(replaced)?,
+        }
+    }
+
+    /// Whether a HelmRelease is being taken down, or is gone already.
+    fn takes_release(&self, claimant: &Claimant) -> bool {
+        let id = ObjectRef::new(installers::Holder::HelmRelease.kind(), &claimant.namespace, &claimant.name);
+        self.has(&id) || matches!(self.ground.view.get(&id, Depth::Metadata), Ok(None))
+    }
+
+    /// A reconcile in flight may remake a holder of a backend, which would build the backend again.
+    fn has_same_backend(&self, live: &Object) -> bool {
+        let known = &self.ground.progress.backends;
+        !known.is_empty()
+            && self.ground.progress.accepted.contains(&live.id)
+            && backend::of(self.ground.view, &self.ground.options.rules, live)
+                .is_some_and(|backend| known.contains(&(live.id.clone(), backend.key)))
+    }
+
+    /// Brings back what earlier rounds found, as far as this run's flags still ask for it.
+    pub(super) fn add_pins(&mut self) {
+        let ground = self.ground;
+        for (uid, pin) in &ground.progress.pins {
+            let Some(live) = ground.view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid) else {
+                continue;
+            };
+            let wanted = match pin.origin {
+                Origin::Volume => ground.options.includes(&Include::Volumes),
+                Origin::Dependent => ground.dependents.matches(&pin.id),
+                Origin::Reclaimed | Origin::Companion => !self.stays.contains_key(&pin.root.id),
+                _ => false,
+            };
+            if wanted || live.terminating {
+                self.admit(Entry::under(&pin.root, &live, pin.origin));
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Looks over a finished scope for what must be spared because of things outside it.
+
+use std::collections::HashMap;
+
+use super::volumes::claim_of;
+use super::{Entry, Scope};
+use crate::identity::{ObjectRef, Uid};
+use crate::json::Lookup;
+use crate::kinds::*;
+use crate::object::{Depth, Object};
+use crate::plan::Origin;
+use crate::stay::Stay;
+use crate::{backend, references, serving};
+
+impl Scope<'_> {
+    pub(super) fn review(&self) -> Vec<(Uid, Stay)> {
+        let sparable = |entry: &&Entry| !entry.object.terminating && entry.unreadable.is_none();
+        let needed = self
+            .needed()
+            .into_iter()
+            .filter_map(|(id, by)| Some((&self.entries[self.index_of(&id)?], Stay::NeededBy(by))));
+        let mut found: Vec<_> = needed.filter(|(entry, _)| sparable(entry)).collect();
+        found
+            .extend(self.entries.iter().filter(sparable).filter_map(|entry| Some((entry, self.serves_others(entry)?))));
+        found.into_iter().map(|(entry, stay)| (entry.object.uid.clone(), stay)).collect()
+    }
+
+    fn serves_others(&self, entry: &Entry) -> Option<Stay> {
+        let (view, object) = (self.ground.view, &*entry.object);
+        let holds = |others: Vec<ObjectRef>| (!others.is_empty()).then_some(Stay::Holds(others));
+        let is_outside = |id: &ObjectRef| !self.has(id);
+        match object.id.kind.parts() {
+            NAMESPACE if !entry.is_target() => {
+                let mut others: Vec<_> =
+                    self.ground.census.contents(&object.id.name).iter().filter(|o| is_outside(&o.id)).collect();
+                others.sort_by_key(|other| !other.owners.is_empty());
+                let failed = self.unsearched.get(&object.id.name).and_then(|kinds| kinds.iter().next());
+                let unsearchable =
+                    failed.map(|(kind, failure)| Stay::Unsearchable(format!("cannot list {kind}: {failure}")));
+                holds(others.iter().map(|other| other.id.clone()).collect()).or(unsearchable)
+            }
+            CRD => match self.instances(object) {
+                Ok(instances) => {
+                    holds(instances.iter().map(|instance| instance.id.clone()).filter(is_outside).collect())
+                }
+                // Recorded instances that cannot be read hold the CRD back until they can.
+                Err(_) if self.has_unreadable_instances(object) => None,
+                Err(failure) => Some(Stay::Unsearchable(format!("cannot list its instances: {failure}"))),
+            },
+            CLAIM if entry.origin == Origin::Volume => self.outside_user(object).map(Stay::InUse),
+            VOLUME => {
+                let claim = view.peek(&claim_of(object).filter(is_outside)?, Depth::Metadata)?;
+                let is_bound = object.body().text("/spec/claimRef/uid").is_none_or(|uid| *uid == *claim.uid.0);
+                (is_bound && !claim.terminating).then(|| Stay::InUse(claim.id.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    fn has_unreadable_instances(&self, crd: &Object) -> bool {
+        let kind = self.ground.view.catalog().by_plural(&crd.id.name).map(|resource| &resource.kind);
+        self.entries.iter().any(|entry| entry.unreadable.is_some() && Some(&entry.id().kind) == kind)
+    }
+
+    /// What kept objects and the remaining holders of backends need, each with who needs it.
+    fn needed(&self) -> Vec<(ObjectRef, ObjectRef)> {
+        let (ground, controllers) = (self.ground, &self.ground.controllers);
+        let mut needed = Vec::new();
+        let protecting = self.stays.values().filter(|(entry, stay)| stay.protects() && !entry.object.is(CRD));
+        let mut names = None;
+        for (Entry { object, .. }, stay) in protecting {
+            let names: &HashMap<_, _> = names.get_or_insert_with(|| self.by_name());
+            let mut needs = controllers.needs(object);
+            needs.extend(self.named_by(object, names).into_iter().map(|index| self.entries[index].id().clone()));
+            for call in serving::calls(object) {
+                needs.extend(serving::backends(controllers, &call.service).iter().map(|backend| backend.id.clone()));
+                needs.push(call.service);
+            }
+            // Another holder of a shared object expects its controller to be somebody's member; that is a refusal.
+            if object.id.kind.is_custom()
+                && object.needs_finalizing()
+                && !matches!(stay, Stay::Shared(_))
+                && !ground.options.abandon
+            {
+                let named = controllers.named(&object.id);
+                for controller in named.iter().filter(|_| named.iter().all(|other| self.has(&other.workload.id))) {
+                    needs.push(controller.workload.id.clone());
+                }
+            }
+            needed.extend(needs.into_iter().map(|need| (need, object.id.clone())));
+        }
+        for entry in &self.entries {
+            let Some(sharing) = backend::sharing(ground.view, &ground.options.rules, &entry.object) else { continue };
+            for other in sharing.others.iter().filter(|other| !self.has(&other.id)) {
+                let needs =
+                    sharing.backend.state.clone().into_iter().chain(sharing.backend.rule.connection_secret(other));
+                needed.extend(needs.map(|need| (need, other.id.clone())));
+            }
+        }
+        needed
+    }
+
+    pub fn by_name(&self) -> HashMap<&str, Vec<usize>> {
+        let mut names: HashMap<_, Vec<_>> = HashMap::new();
+        self.entries
+            .iter()
+            .enumerate()
+            .for_each(|(index, entry)| names.entry(&*entry.id().name).or_default().push(index));
+        names
+    }
+
+    /// The entries that an object names in its fields.
+    pub fn named_by(&self, object: &Object, names: &HashMap<&str, Vec<usize>>) -> Vec<usize> {
+        let choose = |reference: references::Reference| {
+            let named =
+                names.get(reference.name).into_iter().flatten().map(|index| (*index, self.entries[*index].id()));
+            reference.choose(named, |(_, id)| id).into_iter().map(|(index, _)| index)
+        };
+        references::of(object).into_iter().flat_map(choose).collect()
+    }
+}

@@ -1,0 +1,220 @@
+//! Turns a scope's entries into the actions of a plan.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::backend;
+use crate::edit::Edit;
+use crate::identity::ObjectRef;
+use crate::installers::Holder;
+use crate::installers::marks::Mark;
+use crate::json::{Lookup, inverse};
+use crate::kinds::*;
+use crate::object::{Depth, Object};
+use crate::plan::{Action, Node, Note, Origin, Pause, Plan, Reason};
+use crate::policy::Propagation;
+use crate::record;
+use crate::scope::volumes::claim_of;
+use crate::scope::{Entry, Scope};
+use crate::snapshot::{Access, Verb};
+use crate::stay::Stay;
+use crate::target::Source;
+use crate::teardown::rights::may;
+
+/// Long enough for a reconcile that was in flight to land its writes.
+pub const QUIET: Duration = Duration::from_secs(1);
+/// A workload's controller with nothing left to make only has to notice the deletion.
+const BRIEF_QUIET: Duration = Duration::from_millis(25);
+/// A volume that nothing provisioned may have nothing to reclaim it either.
+const STATIC_RECLAIM: Duration = Duration::from_secs(10);
+
+pub fn build(scope: &mut Scope, own_rights: &BTreeSet<usize>, plan: &mut Plan) {
+    plan.nodes = scope
+        .entries
+        .iter()
+        .enumerate()
+        .map(|(index, entry)| going(scope, entry, own_rights.contains(&index)))
+        .collect();
+    plan.pauses = pauses(scope);
+    let staying: Vec<_> =
+        scope.stays.values().map(|(entry, stay)| (entry.clone(), edits(scope, entry, stay))).collect();
+    for (entry, edits) in staying.into_iter().filter(|(_, edits)| !edits.is_empty()) {
+        let entry = Entry { origin: Origin::Staying, ..entry };
+        plan.nodes.push(node(&entry.object, Action::Edit(edits), entry.origin, &entry.root.source));
+        scope.push(entry);
+    }
+    let ground = scope.ground;
+    let mut planned = HashSet::new();
+    for (source, inventory) in &scope.inventories {
+        for run in
+            inventory.hooks.iter().filter(|run| !ground.progress.hooks_run.contains(&(run.record.clone(), run.phase)))
+        {
+            if ground.options.no_hooks {
+                plan.warnings.push(format!("--no-hooks skips the {} hooks of {source}", run.phase.word()));
+            } else if planned.insert((&run.record, run.phase)) {
+                let stand_in = Arc::new(Object::placeholder(&run.hooks[0].id, None));
+                plan.nodes
+                    .push(Node { quiet: QUIET, ..node(&stand_in, Action::Hooks(run.clone()), Origin::Member, source) });
+            }
+        }
+    }
+}
+
+fn node(object: &Arc<Object>, action: Action, origin: Origin, source: &Source) -> Node {
+    Node {
+        object: object.clone(),
+        action,
+        origin,
+        source: source.clone(),
+        propagation: Propagation::Background,
+        wait: true,
+        timeout: None,
+        quiet: Duration::ZERO,
+        gated: false,
+        resume: None,
+        backend: None,
+        controller_lives: false,
+        notes: Vec::new(),
+    }
+}
+
+fn going(scope: &Scope, entry: &Entry, grants_our_rights: bool) -> Node {
+    let (ground, object) = (scope.ground, &entry.object);
+    let holder = Holder::of(object);
+    let sharing = backend::sharing(ground.view, &ground.options.rules, object).filter(|_| !object.terminating);
+    let is_forced = ground.options.remove_finalizers.iter().any(|name| object.has_finalizer(name));
+    let mut notes = notes(object);
+    if let Some(sharing) = &sharing {
+        match sharing.others.iter().find(|other| !scope.has(&other.id)) {
+            Some(other) => notes = vec![Note::LeavesBackend(other.id.clone())],
+            None if sharing.backend.destroys_when_last(object) => notes = vec![Note::LastOfBackend],
+            None => {}
+        }
+    }
+    let quiet = match object.workload() {
+        _ if object.id.kind.is_custom() => QUIET,
+        Some(pods) if !pods.settled => QUIET,
+        Some(_) if !object.is(POD) => BRIEF_QUIET,
+        _ => Duration::ZERO,
+    };
+    let pause = holder.filter(|holder| holder.hangs_while_paused()).and_then(Holder::pause);
+    Node {
+        propagation: if holder == Some(Holder::ApplicationSet) {
+            Propagation::Orphan
+        } else {
+            scope.propagation(entry)
+        },
+        wait: entry.policy.wait_deleted.unwrap_or(true) && !ground.options.no_wait,
+        timeout: entry.policy.timeout,
+        quiet,
+        resume: pause.map(|pause| inverse(&serde_json::Value::Null, &pause)),
+        backend: sharing.map(|sharing| sharing.backend.key),
+        controller_lives: is_forced && ground.controllers.of(&object.id).iter().any(|c| c.writes && c.is_running()),
+        notes,
+        ..node(object, action(scope, entry, grants_our_rights), entry.origin, &entry.root.source)
+    }
+}
+
+fn action(scope: &Scope, entry: &Entry, grants_our_rights: bool) -> Action {
+    let (view, object) = (scope.ground.view, &*entry.object);
+    let in_going_namespace = || scope.has(&ObjectRef::new(NAMESPACE, "", object.id.ns()));
+    if let Some(failure) = &entry.unreadable {
+        return Action::Blocked(failure.clone());
+    }
+    if entry.origin == Origin::Housekeeping || (grants_our_rights && in_going_namespace()) {
+        return Action::WithNamespace;
+    }
+    let body = object.body();
+    if object.is(VOLUME) && body.str("/spec/persistentVolumeReclaimPolicy") == "Delete" && !object.terminating {
+        // Deleting a volume before its driver has reclaimed it can leak the disk.
+        let is_provisioned = object.annotations.get("pv.kubernetes.io/provisioned-by").is_some();
+        let is_released = claim_of(object).is_some() && body.str("/status/phase") != "Failed";
+        if entry.origin == Origin::Reclaimed || is_released {
+            return Action::Await((entry.origin != Origin::Reclaimed && !is_provisioned).then_some(STATIC_RECLAIM));
+        }
+    }
+    let is_indirect = matches!(entry.origin, Origin::Descendant | Origin::Companion | Origin::Contents);
+    match entry.origin {
+        Origin::Doomed => Action::Await(None),
+        // The garbage collector and the namespace controller have rights that the caller may lack.
+        _ if is_indirect && !view.allows(Access::Everything) && !may(view, Verb::Delete, &object.id) => {
+            if entry.origin == Origin::Contents && in_going_namespace() {
+                Action::WithNamespace
+            } else {
+                Action::Await(None)
+            }
+        }
+        _ => Action::Delete,
+    }
+}
+
+fn notes(object: &Object) -> Vec<Note> {
+    let is_balancer = object.is(SERVICE) && object.body().str("/spec/type") == "LoadBalancer";
+    let data = (object.is(CLAIM) || object.is(VOLUME)).then_some(Note::HoldsData);
+    data.into_iter()
+        .chain(
+            (is_balancer || object.needs_finalizing() && Holder::of(object).is_none())
+                .then_some(Note::StandsForSomethingOutside),
+        )
+        .collect()
+}
+
+fn edits(scope: &Scope, entry: &Entry, stay: &Stay) -> Vec<Edit> {
+    let object = &*entry.object;
+    let owners: Vec<_> = scope.owners_of(object).map(|owner| scope.entries[owner].object.uid.clone()).collect();
+    let is_collectable = !owners.is_empty() && !matches!(stay, Stay::OtherOwner(_));
+    let mut edits: Vec<_> = is_collectable.then_some(Edit::Detach(owners)).into_iter().collect();
+    if entry.unreadable.is_some() || matches!(stay, Stay::NotOurs(_)) || object.terminating {
+        return edits;
+    }
+    let shared = matches!(stay, Stay::Shared(_));
+    let others = if shared { scope.remaining_releases(object) } else { Vec::new() };
+    let marked: BTreeSet<_> = record::marked_by(object).filter(|_| entry.origin == Origin::Member).collect();
+    for release in marked.into_iter().filter(|release| scope.is_let_go_by(release, object)) {
+        edits.push(Edit::Leave { release, others: others.clone() });
+    }
+    let endangering = entry.mark.as_deref().filter(|mark| mark.endangers_kept_members() && mark.is_on(object));
+    edits.extend(endangering.map(|mark| Edit::Unmark { mark: Mark::clone(mark), shared: shared && others.is_empty() }));
+    edits
+}
+
+fn pauses(scope: &Scope) -> Vec<Pause> {
+    let depth = |id: &ObjectRef| {
+        let parent = |source: &&Source| scope.inventories.get(*source)?.parent.as_ref();
+        let own = scope.index_of(id).map(|index| &scope.entries[index].root.source);
+        std::iter::successors(own.filter(|source| **source != Source::Holder(id.clone())), parent)
+            .take(scope.inventories.len())
+            .count()
+    };
+    let pause = |entry: &Entry| {
+        let holder =
+            Holder::of(&entry.object).filter(|_| entry.object.depth() == Depth::Full && !entry.object.terminating)?;
+        let is_remote =
+            scope.inventories.get(&Source::Holder(entry.id().clone())).is_some_and(|found| found.remote.is_some());
+        let (patch, done) = (holder.pause(), holder.is_paused(&entry.object));
+        let can_be_stopped = patch.is_some() || holder == Holder::ApplicationSet;
+        (can_be_stopped && !is_remote).then(|| Pause {
+            object: entry.object.clone(),
+            patch,
+            depth: depth(entry.id()),
+            done,
+        })
+    };
+    let mut pauses: Vec<_> = scope.entries.iter().filter_map(pause).collect();
+    pauses.sort_by_key(|pause| pause.depth);
+    pauses
+}
+
+/// What follows an object that a controller may still act on waits for a sweep. So does whatever deletes in bulk.
+pub fn gate(plan: &mut Plan) {
+    for ordering in plan.orderings.iter().filter(|ordering| ordering.reason != Reason::Owner) {
+        let is_restless = ordering.first.iter().any(|first| plan.nodes[*first].quiet >= QUIET);
+        if is_restless || matches!(ordering.reason, Reason::Controller | Reason::Hooks) {
+            ordering.then.iter().for_each(|then| plan.nodes[*then].gated = true);
+        }
+    }
+    for node in plan.nodes.iter_mut().filter(|node| node.object.is(NAMESPACE) || node.object.is(CRD)) {
+        node.gated = true;
+    }
+}
