@@ -77,6 +77,8 @@ pub struct Node {
     pub timeout: Option<Duration>,
     /// How long after it is gone a controller might still act on it.
     pub quiet: Duration,
+    /// It appeared after the run began.
+    pub is_late: bool,
     /// It may go only after a sweep that follows the quiet period of what precedes it.
     pub gated: bool,
     /// The merge patch to send once it is terminating.
@@ -85,6 +87,13 @@ pub struct Node {
     /// Whether a workload could clear its finalizers. Worked out only for `--remove-finalizer`.
     pub controller_lives: bool,
     pub notes: Vec<Note>,
+}
+
+impl Node {
+    /// Whether it is paused in a way that keeps its controller from finalizing it.
+    pub fn needs_resuming(&self) -> bool {
+        self.resume.as_ref().is_some_and(|resume| !crate::json::satisfies(self.object.body(), resume))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -224,10 +233,22 @@ pub struct Plan {
     pub locks: Vec<ReleaseId>,
     /// A run killed halfway could not work all of this out again from the records.
     pub needs_journal: bool,
+    /// An earlier run has begun on one of the releases.
+    pub resumes: bool,
     pub learned: Progress,
 }
 
 impl Plan {
+    /// What goes in its own right, and not merely because of something else.
+    pub fn roots(&self) -> impl Iterator<Item = &ObjectRef> {
+        let is_root = |node: &&Node| {
+            matches!(node.origin, Origin::Member | Origin::Contents | Origin::Dependent | Origin::Volume)
+        };
+        let may_go =
+            |node: &&Node| matches!(&node.action, Action::Edit(edits) if edits.iter().any(Edit::may_become_deletion));
+        self.nodes.iter().filter(move |node| is_root(node) || may_go(node)).map(|node| &node.object.id)
+    }
+
     pub fn deletes(&self, id: &ObjectRef) -> bool {
         self.nodes.iter().any(|node| node.object.id == *id && node.origin != Origin::Staying)
     }

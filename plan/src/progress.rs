@@ -56,6 +56,9 @@ pub struct Progress {
     pub(crate) promised: BTreeMap<Uid, Stay>,
     #[serde(skip)]
     pub accepted: HashSet<ObjectRef>,
+    /// What this run has proven gone.
+    #[serde(skip)]
+    pub gone: HashSet<ObjectRef>,
     /// How many different objects each name has stood for.
     #[serde(skip)]
     pub(crate) returns: BTreeMap<ObjectRef, usize>,
@@ -103,6 +106,13 @@ impl Progress {
     /// From then on the caller may have lost its own rights.
     pub fn has_accepted_a_namespace(&self) -> bool {
         self.accepted.iter().any(|id| id.is(NAMESPACE))
+    }
+
+    /// Makes the children of a hook's Job ours to await.
+    pub fn ran_hook(&mut self, id: &ObjectRef, uid: Uid, source: &Source) {
+        let root = Root { id: id.clone(), source: source.clone(), policy: Default::default(), role: None };
+        self.lineage.insert(uid, Arc::new(root));
+        self.reach.namespaces.extend(id.namespace.clone());
     }
 
     /// Notes that an object which we deleted is there again.

@@ -67,8 +67,6 @@ impl Item {
         match view.get(&self.id, Depth::Metadata) {
             // A kind that the input defines has no objects yet.
             Err(Failure::Unavailable(_)) if view.catalog().get(&self.id.kind).is_none() => Ok(None),
-            // A caller confined to a namespace may well list that namespace among its manifests.
-            Err(Failure::Forbidden(_)) if self.id.is(NAMESPACE) => Ok(None),
             found => found.map_err(Error::unreadable(&self.id)),
         }
     }

@@ -14,7 +14,9 @@ use crate::backend::Rules;
 use crate::error::Result;
 use crate::identity::{Name, ObjectRef, ReleaseId};
 use crate::json::combine;
+use crate::kinds::{CLAIM, CRD, NAMESPACE, VOLUME};
 use crate::object::{Depth, Object, Shared};
+use crate::policy::{Keep, Policy};
 use crate::record::{self, ADOPTED_FROM, Entry, RELEASE_MARK, Record};
 use crate::refusal::Refusal;
 use crate::teardown::Prune;
@@ -24,6 +26,8 @@ use crate::view::View;
 #[derive(Clone, Debug)]
 pub enum Standing {
     Absent,
+    /// It will be waited out and made anew, whoever had it.
+    Terminating(Shared),
     Ours(Shared),
     /// Shared on both sides.
     Joining(Shared),
@@ -85,7 +89,7 @@ impl Write {
     pub fn live(&self) -> Option<&Shared> {
         match &self.standing {
             Standing::Ours(live) | Standing::Joining(live) | Standing::Adopting(live, _) => Some(live),
-            Standing::Absent | Standing::Borrowed => None,
+            Standing::Absent | Standing::Terminating(_) | Standing::Borrowed => None,
         }
     }
 
@@ -126,6 +130,17 @@ impl Write {
         let contested =
             |live: &Shared| !live.terminating && live.managers.iter().any(|manager| **manager != *release.manager());
         matches!(&self.standing, Standing::Ours(live) | Standing::Joining(live) if contested(live))
+    }
+
+    /// Why `--replace` may not delete it.
+    pub fn irreplaceable(&self, release: &ReleaseId) -> Option<&'static str> {
+        let Standing::Ours(live) = &self.standing else { return Some("it does not belong to this release yet") };
+        let policy = Policy::read(&live.labels, &live.annotations).0.over(&self.item.policy);
+        match live.id.kind.parts() {
+            NAMESPACE | CRD | CLAIM | VOLUME => Some("what it holds would be lost"),
+            _ if matches!(policy.keep, Some(Keep::Marked(_))) => Some("it is marked to be kept"),
+            _ => record::marked_by(live).any(|holder| holder != *release).then_some("other releases hold it"),
+        }
     }
 
     /// The object as it will be once applied, for planning the prune that follows.

@@ -29,9 +29,9 @@ pub fn decide(
     let (mut writes, mut taken, mut unshared) = (Vec::new(), BTreeMap::<String, Vec<ObjectRef>>::new(), Vec::new());
     let mark = Mark::Release(release.clone());
     for (item, live) in items.iter().zip(live) {
-        // What is terminating will be waited out and made anew, whoever had it.
         let Some(live) = live.clone().filter(|live| !live.terminating) else {
-            writes.push(Write { item: item.clone(), standing: Standing::Absent });
+            let standing = live.clone().map_or(Standing::Absent, Standing::Terminating);
+            writes.push(Write { item: item.clone(), standing });
             continue;
         };
         let is_alone = record::marked_by(&live).all(|marked| marked == *release);

@@ -1,6 +1,7 @@
 rules:
   - groups: [terraform.core.oam.dev]
     kind: Configuration
+    plural: configurations
     resolver: terraform-controller
     leave: {spec: {deleteResource: false}}
     inputs: [/spec/hcl, /spec/remote, /spec/path, /spec/gitRef, /spec/variable, /spec/providerRef, /spec/customRegion]
@@ -8,6 +9,7 @@ rules:
 
   - groups: [infra.contrib.fluxcd.io]
     kind: Terraform
+    plural: terraforms
     resolver: tofu-controller
     leave: {spec: {destroyResourcesOnDeletion: false}}
     # Keeping is this controller's default, so only true needs the patch.

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{Backend, Rules, holders, resolve};
 use crate::error::Result;
-use crate::identity::GroupKind;
 use crate::json::satisfies;
 use crate::object::{Object, Shared};
 use crate::text::some;
@@ -32,18 +31,19 @@ pub struct Amendment {
 
 #[derive(Default)]
 pub struct Survey {
-    pub kinds: Vec<GroupKind>,
+    /// Every kind that has a rule could be read.
+    pub is_complete: bool,
     pub amendments: Vec<Amendment>,
     pub warnings: Vec<String>,
 }
 
 pub fn survey(view: &View, rules: &Rules) -> Result<Survey> {
-    let mut survey = Survey::default();
+    let mut survey = Survey { is_complete: true, ..Survey::default() };
     for resource in view.catalog().searchable() {
         let Some(rule) = rules.all().iter().find(|rule| rule.covers(&resource.kind)) else { continue };
-        survey.kinds.push(resource.kind.clone());
         let found = holders(view, rule, &resource.kind);
         if let Err(failure) = &*found {
+            survey.is_complete = false;
             survey.warnings.push(format!("{} is not guarded: {failure}", resource.kind));
         }
         for group in found.iter().flat_map(|holders| holders.values()) {

@@ -34,6 +34,8 @@ struct Exception {
 pub struct Rule {
     pub groups: Vec<String>,
     kind: Option<String>,
+    /// Narrows the guard's rights where the kind is not served yet.
+    pub plural: Option<String>,
     /// Makes the rule apply in any group.
     finalizer: Option<String>,
     requires: Option<String>,
@@ -122,12 +124,17 @@ impl Rule {
 
 /// Says, for each kind, which outside thing an object stands for and how to delete the object without it.
 #[derive(Clone, Debug)]
-pub struct Rules(Arc<Vec<Rule>>);
+pub struct Rules {
+    rules: Arc<Vec<Rule>>,
+    /// The text of each file that was added.
+    files: Vec<Arc<str>>,
+}
 
 impl Default for Rules {
     fn default() -> Self {
         static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
-            Rules(Arc::default()).extended(include_str!("built_in.yaml")).expect("a test reads the built-in rules")
+            let read = Rules { rules: Arc::default(), files: Vec::new() }.extended(include_str!("built_in.yaml"));
+            Rules { files: Vec::new(), ..read.expect("a test reads the built-in rules") }
         });
         BUILT_IN.clone()
     }
@@ -163,18 +170,24 @@ impl Rules {
         if rules.is_empty() {
             return Err(Problem::new(1, "the file has no rules"));
         }
-        Ok(Self(Arc::new(rules.into_iter().chain(self.0.iter().cloned()).collect())))
+        rules.extend(self.rules.iter().cloned());
+        Ok(Self { rules: Arc::new(rules), files: [&self.files[..], &[text.into()]].concat() })
     }
 
     #[doc(hidden)]
     pub fn all(&self) -> &[Rule] {
-        &self.0
+        &self.rules
+    }
+
+    #[doc(hidden)]
+    pub fn files(&self) -> &[Arc<str>] {
+        &self.files
     }
 
     pub(crate) fn find(&self, object: &Object) -> Option<&Rule> {
         let applies = |rule: &&Rule| {
             rule.covers(&object.id.kind) || rule.finalizer.as_ref().is_some_and(|name| object.has_finalizer(name))
         };
-        self.0.iter().find(applies).filter(|_| object.id.kind.is_custom())
+        self.rules.iter().find(applies).filter(|_| object.id.kind.is_custom())
     }
 }

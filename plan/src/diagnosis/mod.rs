@@ -77,32 +77,36 @@ struct Inquiry<'v> {
     findings: Vec<Finding>,
 }
 
-/// Why a target's deletion is stuck or would be; with no target, why anything in the cluster is.
-pub fn why(view: &View, request: &Request, progress: &Progress, namespace: &str) -> Result<Vec<Finding>> {
-    if request.targets.is_empty() {
-        let failures: Vec<_> = view
-            .catalog()
-            .searchable()
-            .map(|resource| (resource, view.search(&resource.kind, namespace).err()))
-            .collect();
-        view.settle()?;
-        let is_here = |object: &&Shared| {
-            namespace.is_empty() || object.id.ns() == namespace || object.is(NAMESPACE) && *object.id.name == *namespace
-        };
-        let stuck: Vec<_> = view.seen().filter(|object| object.terminating).filter(is_here).cloned().collect();
-        let mut inquiry = Inquiry::new(view, &stuck);
-        inquiry.explain_all(&stuck);
-        // "Nothing is stuck" must not rest on a search that saw nothing.
-        return match failures
-            .into_iter()
-            .find_map(|(resource, failure)| failure.filter(|_| resource.kind.parts() == POD))
-        {
-            Some(failure) if inquiry.findings.is_empty() => {
-                Err(Error::unreadable("the cluster (name a namespace with -n)")(failure))
-            }
-            _ => Ok(inquiry.findings),
-        };
+/// Why anything in a namespace is stuck; an empty one means the whole cluster.
+pub fn everything(view: &View, namespace: &str) -> Result<Vec<Finding>> {
+    let failures: Vec<_> =
+        view.catalog().searchable().map(|resource| (resource, view.search(&resource.kind, namespace).err())).collect();
+    view.settle()?;
+    let is_here = |object: &&Shared| {
+        namespace.is_empty() || object.id.ns() == namespace || object.is(NAMESPACE) && *object.id.name == *namespace
+    };
+    let stuck: Vec<_> = view.seen().filter(|object| object.terminating).filter(is_here).cloned().collect();
+    let mut inquiry = Inquiry::new(view, &stuck);
+    inquiry.explain_all(&stuck);
+    // "Nothing is stuck" must not rest on a search that saw nothing.
+    match failures.into_iter().find_map(|(resource, failure)| failure.filter(|_| resource.kind.parts() == POD)) {
+        Some(failure) if inquiry.findings.is_empty() => {
+            Err(Error::unreadable("the cluster (name a namespace with -n)")(failure))
+        }
+        _ => Ok(inquiry.findings),
     }
+}
+
+/// Why one terminating object is still there.
+pub fn object(view: &View, id: &ObjectRef) -> Result<Vec<Finding>> {
+    let found = view.require(id, Depth::Metadata)?;
+    let mut inquiry = Inquiry::new(view, found.as_slice());
+    inquiry.explain_all(found.as_slice());
+    Ok(inquiry.findings)
+}
+
+/// Why a target's deletion is stuck, or would be.
+pub fn why(view: &View, request: &Request, progress: &Progress) -> Result<Vec<Finding>> {
     let ground = teardown::ground(view, request, progress, &mut Progress::default())?;
     let scope = Scope::build(&ground)?;
     let objects: Vec<_> = scope.entries.iter().map(|entry| entry.object.clone()).collect();

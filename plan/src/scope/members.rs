@@ -148,7 +148,9 @@ impl Scope<'_> {
         // Deleting a namespace or a binding can take the caller's own rights with it.
         if matches!(failure, Failure::Forbidden(_)) && self.ground.progress.accepted.contains(entry.id()) {
             self.unverified.insert(entry.id().clone());
-        } else if !self.ground.progress.accepted.contains(&ObjectRef::new(NAMESPACE, "", entry.id().ns())) {
+        } else if !self.ground.progress.gone.contains(entry.id())
+            && !self.ground.progress.accepted.contains(&ObjectRef::new(NAMESPACE, "", entry.id().ns()))
+        {
             self.admit(Entry { unreadable: Some(failure), ..entry });
         }
     }
@@ -213,8 +215,15 @@ impl Scope<'_> {
     pub(super) fn add_pins(&mut self) {
         let ground = self.ground;
         for (uid, pin) in &ground.progress.pins {
-            let Some(live) = ground.view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid) else {
-                continue;
+            let live = match ground.view.get(&pin.id, Depth::Metadata) {
+                Ok(Some(live)) if live.uid == *uid => live,
+                Ok(_) => continue,
+                // A kind that stops answering must not make its objects look gone.
+                Err(failure) => {
+                    let unread = Arc::new(Object::placeholder(&pin.id, Some(uid)));
+                    self.add_unreadable(Entry::under(&pin.root, &unread, pin.origin), failure);
+                    continue;
+                }
             };
             let wanted = match pin.origin {
                 Origin::Volume => ground.options.includes(&Include::Volumes),
@@ -222,7 +231,7 @@ impl Scope<'_> {
                 Origin::Reclaimed | Origin::Companion => !self.stays.contains_key(&pin.root.id),
                 _ => false,
             };
-            if wanted || live.terminating {
+            if wanted || (live.terminating && (pin.origin != Origin::Descendant || pin.id.is(NAMESPACE))) {
                 self.admit(Entry::under(&pin.root, &live, pin.origin));
             }
         }

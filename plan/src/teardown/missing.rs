@@ -22,6 +22,18 @@ pub fn kind(view: &View, word: &str) -> Result<()> {
     }
 }
 
+/// kubectl's `KIND NAME` would read as two releases, and the second might exist.
+pub fn kind_then_name(view: &View, absent: &Target, next: &Target) -> Result<()> {
+    match (absent, next) {
+        (Target::Source(Source::Release(kind)), Target::Source(Source::Release(name)))
+            if !matches!(view.catalog().resolve(&kind.name), Ok(None)) =>
+        {
+            Err(Error::Input(format!("\"{0}\" is a kind and not a release; write {0}/{1}", kind.name, name.name)))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn error(view: &View, target: &Target) -> Error {
     let name = match target {
         Target::Manifests { .. } => return Error::NotFound { target: "what the manifests name".into(), hint: None },

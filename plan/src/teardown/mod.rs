@@ -14,7 +14,7 @@ use crate::controllers::Controllers;
 use crate::error::{Error, Result};
 use crate::identity::{Name, ObjectRef, ReleaseId, digest};
 use crate::inventory::{Inventory, Member, Role};
-use crate::kinds::{NAMESPACE, SECRET, SERVICE};
+use crate::kinds::{NAMESPACE, SERVICE};
 use crate::object::Depth;
 use crate::options::{Matcher, Options};
 use crate::plan::{Action, Origin, Plan};
@@ -22,7 +22,7 @@ use crate::policy::Propagation;
 use crate::progress::{Pin, Progress};
 use crate::record::{self, Entry};
 use crate::scope::{Census, Ground, Scope};
-use crate::snapshot::Failure;
+use crate::snapshot::{Access, Failure};
 use crate::stay::Stay;
 use crate::target::{Source, Target};
 use crate::text::{clean, count, some};
@@ -54,6 +54,8 @@ impl Request {
 
 pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan> {
     let mut learned = Progress { begun: true, ..Progress::default() };
+    // Asked now, so that the answer comes with the first reads and costs no round trip of its own.
+    view.allows(Access::Everything);
     let ground = ground(view, request, progress, &mut learned)?;
     let mut scope = Scope::build(&ground)?;
     let mut plan = Plan { sources: ground.roots.iter().map(|root| root.source.clone()).collect(), ..Plan::default() };
@@ -70,7 +72,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     learned.backends =
         plan.nodes.iter().filter_map(|node| Some((node.object.id.clone(), node.backend.clone()?))).collect();
     plan.needs_journal = needs_journal(&scope, &plan, &learned);
-    order_releases(&scope, &mut plan)?;
+    order_releases(&scope, &mut plan);
     plan.learned = learned;
     Ok(plan)
 }
@@ -83,6 +85,9 @@ pub(crate) fn ground<'v>(
 ) -> Result<Ground<'v>> {
     let read: Vec<_> = request.targets.iter().map(|target| resolve(view, target, progress)).collect();
     view.settle()?;
+    if let ([first, second, ..], Some(Ok(None)), false) = (&request.targets[..], read.first(), progress.begun) {
+        missing::kind_then_name(view, first, second)?;
+    }
     let mut roots: Vec<Inventory> = Vec::new();
     for (target, found) in request.targets.iter().zip(read) {
         match found? {
@@ -161,7 +166,8 @@ fn record_findings(scope: &Scope, plan: &mut Plan, learned: &mut Progress) {
         }
         match entry.origin {
             Origin::Housekeeping => learned.generated.extend(scope.is_generated(id).then(|| id.clone())),
-            Origin::Member | Origin::Descendant | Origin::Contents if !id.is(NAMESPACE) => {}
+            Origin::Member | Origin::Contents if !id.is(NAMESPACE) => {}
+            Origin::Descendant if !id.is(NAMESPACE) && !id.kind.is_custom() => {}
             origin => _ = learned.pins.insert(uid.clone(), Pin { id: id.clone(), origin, root: entry.root.clone() }),
         }
         learned.services.extend(id.is(SERVICE).then(|| id.clone()));
@@ -217,7 +223,7 @@ fn needs_journal(scope: &Scope, plan: &Plan, learned: &Progress) -> bool {
 }
 
 /// Components lose their records first, since a resumed run reaches them only through their users.
-fn order_releases(scope: &Scope, plan: &mut Plan) -> Result<()> {
+fn order_releases(scope: &Scope, plan: &mut Plan) {
     let mut waiting: Vec<_> = scope.releases.iter().cloned().collect();
     let uses = |release: &ReleaseId| {
         scope.inventories.get(&Source::Release(release.clone())).map_or(&[][..], |found| &found.depends_on)
@@ -230,15 +236,10 @@ fn order_releases(scope: &Scope, plan: &mut Plan) -> Result<()> {
     // Two users that leave at once must not each count the other as staying.
     let mut locks: BTreeSet<_> = scope.releases.clone();
     for release in &scope.releases {
-        let head =
-            scope.ground.view.require(&record::head_of(release), Depth::Metadata)?.filter(|head| head.is(SECRET));
-        locks.extend(
-            head.and_then(|head| record::Head::of(&head))
-                .iter()
-                .flat_map(|head| &head.uses)
-                .map(|name| release.sibling(name)),
-        );
+        let secret = scope.ground.view.peek(&record::head_of(release), Depth::Metadata);
+        let Some(head) = secret.and_then(|secret| record::Head::of(&secret)) else { continue };
+        plan.resumes |= head.state == record::State::Deleting;
+        locks.extend(head.uses.iter().map(|name| release.sibling(name)));
     }
     plan.locks = locks.into_iter().collect();
-    Ok(())
 }

@@ -71,6 +71,7 @@ fn node(object: &Arc<Object>, action: Action, origin: Origin, source: &Source) -
         wait: true,
         timeout: None,
         quiet: Duration::ZERO,
+        is_late: false,
         gated: false,
         resume: None,
         backend: None,
@@ -92,8 +93,11 @@ fn going(scope: &Scope, entry: &Entry, grants_our_rights: bool) -> Node {
             None => {}
         }
     }
+    let is_late = ground.progress.begun
+        && scope.propagation(entry) != Propagation::Orphan
+        && !ground.progress.lineage.contains_key(&object.uid);
     let quiet = match object.workload() {
-        _ if object.id.kind.is_custom() => QUIET,
+        _ if object.id.kind.is_custom() || is_late => QUIET,
         Some(pods) if !pods.settled => QUIET,
         Some(_) if !object.is(POD) => BRIEF_QUIET,
         _ => Duration::ZERO,
@@ -108,6 +112,7 @@ fn going(scope: &Scope, entry: &Entry, grants_our_rights: bool) -> Node {
         wait: entry.policy.wait_deleted.unwrap_or(true) && !ground.options.no_wait,
         timeout: entry.policy.timeout,
         quiet,
+        is_late,
         resume: pause.map(|pause| inverse(&serde_json::Value::Null, &pause)),
         backend: sharing.map(|sharing| sharing.backend.key),
         controller_lives: is_forced && ground.controllers.of(&object.id).iter().any(|c| c.writes && c.is_running()),

@@ -1,0 +1,244 @@
+//! Applies one object so that it stays, and waits for objects to be ready.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::apply::{Standing, Write};
+use kube_unwind_plan::diagnosis;
+use kube_unwind_plan::edit::Edit;
+use kube_unwind_plan::identity::{ReleaseId, Uid};
+use kube_unwind_plan::json::Lookup;
+use kube_unwind_plan::kinds::JOB;
+use kube_unwind_plan::object::Depth;
+use kube_unwind_plan::readiness::{self, Readiness};
+use kube_unwind_plan::text::{count, excerpt};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::api::objects::{Address, Applying, Found, is_terminating, uid_of};
+use crate::api::watch::Since;
+use crate::api::{Reply, backoff};
+use crate::delete::amend;
+use crate::error::{Error, Result};
+use crate::event::{Change, Event};
+use crate::run::{Run, locked};
+
+/// How long the server may take to serve a new kind everywhere, or to give a new namespace its default account.
+const CATCH_UP: Duration = Duration::from_secs(15);
+
+pub struct Written<'w> {
+    pub write: &'w Write,
+    pub uid: Uid,
+    pub change: Change,
+    readiness: Readiness,
+    since: Since,
+}
+
+impl Written<'_> {
+    pub fn is_unready(&self) -> bool {
+        self.readiness != Readiness::Ready
+    }
+}
+
+pub fn address_of(write: &Write) -> Address {
+    Address::at(&write.item.resource, write.item.manifest.version(), write.id())
+}
+
+/// The server's message about a write, without the values if the body is a Secret's.
+pub fn redacted(reply: &Reply, body: &Value) -> String {
+    let mut message = reply.raw_message();
+    let mut open: Vec<_> =
+        ["data", "stringData"].iter().filter(|_| body["kind"] == "Secret").map(|field| &body[*field]).collect();
+    let mut values = Vec::new();
+    while let Some(value) = open.pop() {
+        match value {
+            Value::Object(fields) => open.extend(fields.values()),
+            Value::Array(items) => open.extend(items),
+            Value::Null => {}
+            Value::String(text) => {
+                let decoded = STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+                values.extend(
+                    [text.clone(), STANDARD.encode(text), value.to_string().trim_matches('"').to_owned()]
+                        .into_iter()
+                        .chain(decoded),
+                );
+            }
+            other => values.push(other.to_string()),
+        }
+    }
+    // The server prints what it cannot parse in Go's own notation, which no list of spellings would cover.
+    if let Some(at) = message.find(", got ").filter(|_| !values.is_empty()) {
+        message.truncate(at);
+    }
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    excerpt(
+        &values.iter().filter(|value| value.len() > 2).fold(message, |message, value| message.replace(value, "***")),
+    )
+}
+
+pub fn change_of(write: &Write, code: u16, object: &Value) -> Change {
+    match &write.standing {
+        _ if code == 201 => Change::Created,
+        Standing::Adopting(..) => Change::Adopted,
+        Standing::Joining(_) => Change::Joined,
+        Standing::Ours(live) if *live.version == *object.str("/metadata/resourceVersion") => Change::Unchanged,
+        Standing::Ours(_) => Change::Updated,
+        _ => Change::Created,
+    }
+}
+
+pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, force: bool) -> Result<Written<'w>> {
+    let (address, body, id, began) = (address_of(write), write.body(release), write.id(), Instant::now());
+    let how = Applying { force: force || matches!(write.standing, Standing::Adopting(..)), dry_run: false };
+    if let Standing::Terminating(old) = &write.standing {
+        outwait(run, write, &address, &old.uid, began).await?;
+    }
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let sent = Instant::now();
+        let reply = run.api.apply(&address, &body, &release.manager(), how).await?;
+        let live = match reply.code {
+            200..300 => Some(reply.json()),
+            409 | 422 => {
+                if let Found::Present(live) = run.api.get(&address, Depth::Metadata).await? {
+                    Some(live)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        };
+        match live {
+            // An apply onto a terminating object succeeds, and then vanishes with it.
+            Some(live) if is_terminating(&live) => outwait(run, write, &address, &uid_of(&live), began).await?,
+            Some(live) if reply.is_success() => {
+                let (uid, change) = (uid_of(&live), change_of(write, reply.code, &live));
+                if let Standing::Adopting(_, losers) = &write.standing {
+                    let edits: Vec<_> =
+                        losers.iter().map(|loser| Edit::Leave { release: loser.clone(), others: Vec::new() }).collect();
+                    amend(run, &address, &uid, &edits).await?;
+                }
+                return Ok(Written {
+                    write,
+                    uid,
+                    change,
+                    readiness: readiness::of(&id.kind, &live),
+                    since: Since::written(&live, sent),
+                });
+            }
+            _ => {
+                let message = redacted(&reply, &body);
+                let is_unanswered = reply.code >= 429
+                    && (message.contains("failed calling webhook")
+                        || message.contains("conversion webhook")
+                        || !reply.is_verdict());
+                let is_early = matches!(reply.code, 404 | 405) || message.contains("error looking up service account");
+                // The object went or changed under the server's own hands, which is no conflict of fields.
+                let is_raced = reply.code == 409 && reply.json().items("/details/causes").is_empty();
+                if !is_unanswered && !((is_early || is_raced) && began.elapsed() < CATCH_UP) {
+                    let hint = if reply.code == 422 && write.live().is_some() {
+                        "\nif that field cannot be changed, --replace deletes the object and makes it anew"
+                    } else {
+                        ""
+                    };
+                    return Err(Error::Failed(format!(
+                        "{}: cannot apply {id}: {message}{hint}",
+                        write.item.manifest.place
+                    )));
+                }
+                if Instant::now() >= run.limit(began, write.item.policy.timeout) {
+                    return Err(run.stuck(format!("{id} is still not accepted: {message}")));
+                }
+                if attempt == 3 {
+                    run.waiting(id, message);
+                }
+                sleep(backoff(attempt.min(5))).await;
+            }
+        }
+    }
+}
+
+async fn outwait(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
+    let id = write.id();
+    run.waiting(id, "its terminating predecessor to go");
+    let gone = async {
+        let asked = Instant::now();
+        match run.api.get(address, Depth::Metadata).await? {
+            Found::Present(live) if uid_of(&live) == *old => {
+                run.watches.gone(address, old, Since { version: None, at: asked }).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    };
+    if let Ok(result) = timeout_at(run.limit(began, write.item.policy.timeout), gone).await {
+        return result;
+    }
+    let findings = run.api.observe(|view| diagnosis::object(view, id)).await.unwrap_or_default();
+    Err(Error::Stuck {
+        summary: format!("the old {id} is still terminating, so the new one cannot be made; the same command resumes"),
+        findings,
+    })
+}
+
+pub async fn await_readiness(run: &Run<'_>, objects: Vec<Written<'_>>) -> Result<()> {
+    let mut waits = FuturesUnordered::new();
+    for written in objects.into_iter().filter(Written::is_unready) {
+        waits.push(await_one(run, written));
+    }
+    let mut late = Vec::new();
+    while let Some(outcome) = waits.next().await {
+        late.extend(outcome?);
+    }
+    late.sort();
+    match late.len() {
+        0 => Ok(()),
+        number => {
+            late.truncate(20);
+            let summary = format!(
+                "timed out with {} not ready; the same command resumes\n  {}",
+                count(number, "object"),
+                late.join("\n  ")
+            );
+            Err(Error::Stuck { summary, findings: Vec::new() })
+        }
+    }
+}
+
+/// Returns what the object was still waiting for if its time ran out.
+async fn await_one(run: &Run<'_>, written: Written<'_>) -> Result<Option<String>> {
+    let (write, last) = (written.write, Mutex::new(String::new()));
+    let id = write.id();
+    let judge = |readiness: &Readiness| match readiness {
+        Readiness::Ready => Some(Ok(())),
+        Readiness::Failed(why) => Some(Err(why.clone())),
+        Readiness::Waiting(why) => {
+            if std::mem::replace(&mut *locked(&last), why.clone()) != *why {
+                run.waiting(id, why);
+            }
+            None
+        }
+    };
+    let address = address_of(write);
+    let watched = run.watches.until(&address, Depth::Full, written.since, |seen| {
+        match seen.filter(|seen| seen.uid == written.uid && !seen.terminating) {
+            Some(seen) => judge(&seen.readiness),
+            // A Job with a time to live deletes itself once it has finished.
+            None if id.is(JOB) && !write.item.body().at("/spec/ttlSecondsAfterFinished").is_null() => Some(Ok(())),
+            None => Some(Err("somebody deleted it meanwhile".to_owned())),
+        }
+    });
+    let outcome = match judge(&written.readiness) {
+        Some(outcome) => outcome,
+        None => match timeout_at(run.limit(Instant::now(), write.item.policy.timeout), watched).await {
+            Ok(outcome) => outcome?.unwrap_or_else(|reply| Err(reply.message())),
+            Err(_) => return Ok(Some(format!("{id}: {}", locked(&last)))),
+        },
+    };
+    outcome.map_err(|why| Error::Failed(format!("{id} will not become ready: {why}")))?;
+    run.emit(Event::Ready { object: id.clone() });
+    Ok(None)
+}

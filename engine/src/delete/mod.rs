@@ -1,0 +1,182 @@
+//! A teardown from request to report: plan, confirm, lock, and then observe and act until nothing is left.
+
+mod act;
+mod hooks;
+mod journal;
+mod round;
+mod rounds;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kube_unwind_plan::backend::Rules;
+use kube_unwind_plan::identity::ReleaseId;
+use kube_unwind_plan::options::{Include, Options, Pattern};
+use kube_unwind_plan::plan::Plan;
+use kube_unwind_plan::policy::Propagation;
+use kube_unwind_plan::progress::Progress;
+use kube_unwind_plan::record;
+use kube_unwind_plan::target::Target;
+use kube_unwind_plan::teardown::{self, Request};
+use tokio::time::Instant;
+
+pub(crate) use self::act::amend;
+use self::journal::Journal;
+use crate::cluster::Cluster;
+use crate::error::{Error, Result};
+use crate::event::{Observer, Report};
+use crate::files::Manifests;
+use crate::lock::Locks;
+use crate::run::{DEFAULT_TIMEOUT, Run};
+
+/// What to delete, and how. The fields mean what the flags of `unwind delete` do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Delete {
+    /// As on the command line: `NAME`, `helm:NAME`, `flux:NAMESPACE`, `KIND/NAME` and so on.
+    pub targets: Vec<String>,
+    /// A further target: the objects that these name.
+    pub manifests: Option<Manifests>,
+    pub include: Vec<Include>,
+    pub keep: Vec<Pattern>,
+    pub abandon: bool,
+    pub cascade: Option<Propagation>,
+    pub no_wait: bool,
+    pub no_hooks: bool,
+    pub remove_finalizers: Vec<String>,
+    pub ignore_not_found: bool,
+    pub dry_run: bool,
+    /// Zero means no limit.
+    pub timeout: Duration,
+    pub rules: Rules,
+}
+
+impl Delete {
+    /// A teardown of some targets, with the command line's defaults.
+    pub fn new(targets: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            targets: targets.into_iter().map(Into::into).collect(),
+            manifests: None,
+            include: Vec::new(),
+            keep: Vec::new(),
+            abandon: false,
+            cascade: None,
+            no_wait: false,
+            no_hooks: false,
+            remove_finalizers: Vec::new(),
+            ignore_not_found: false,
+            dry_run: false,
+            timeout: DEFAULT_TIMEOUT,
+            rules: Rules::default(),
+        }
+    }
+
+    /// Checks what can be checked without a cluster.
+    pub fn validate(&self) -> Result<()> {
+        self.request("default").map(drop)
+    }
+
+    pub(crate) fn request(&self, namespace: &str) -> Result<Request> {
+        let targets = self.targets.iter().map(|target| Target::parse(target, namespace));
+        let mut targets = targets.collect::<Result<Vec<_>, _>>().map_err(Error::Input)?;
+        match &self.manifests {
+            Some(manifests) if manifests.objects.is_empty() => {
+                return Err(Error::Input("the input has no objects".into()));
+            }
+            Some(manifests) => {
+                targets.push(Target::Manifests { manifests: manifests.objects.clone(), namespace: namespace.into() })
+            }
+            None if targets.is_empty() => return Err(Error::Input("name at least one target".into())),
+            None => {}
+        }
+        let options = Options {
+            include: self.include.clone(),
+            keep: self.keep.clone(),
+            abandon: self.abandon,
+            cascade: self.cascade,
+            no_wait: self.no_wait,
+            no_hooks: self.no_hooks,
+            remove_finalizers: self.remove_finalizers.clone(),
+            ignore_not_found: self.ignore_not_found,
+            rules: self.rules.clone(),
+        };
+        Ok(Request { targets, prune: None, options })
+    }
+}
+
+impl Cluster {
+    /// Plans a teardown, has it confirmed, carries it out, and proves that everything in it is gone.
+    pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
+        let (request, run) = (delete.request(self.namespace())?, Run::new(self, observer, delete.timeout));
+        delete.manifests.iter().flat_map(|manifests| &manifests.warnings).for_each(|warning| run.warn(warning));
+        if delete.dry_run {
+            let Outset { plan, .. } = run.bounded(Outset::observe(&run, &request)).await?;
+            run.show(&plan, None);
+            return if plan.refusals.is_empty() { Ok(Report::default()) } else { Err(Error::Refused(plan.refusals)) };
+        }
+        let locks = Locks::new(run.api);
+        let result = run.bounded(locks.guarding(tear_down(&run, &locks, request, None))).await;
+        locks.release().await;
+        result
+    }
+}
+
+/// A first plan, with what it was made from.
+struct Outset {
+    plan: Plan,
+    progress: Progress,
+    versions: Vec<(ReleaseId, kube_unwind_plan::identity::Name)>,
+    at: Instant,
+}
+
+impl Outset {
+    async fn observe(run: &Run<'_>, request: &Request) -> Result<Self> {
+        let (keys, namespace, at) = (request.keys(), run.cluster.namespace(), Instant::now());
+        let outset = run.api.observe(|view| {
+            let progress = Progress::resume(view, namespace, &keys)?;
+            let plan = teardown::plan(view, request, &progress)?;
+            let versions = record::versions(view, &plan.locks.iter().cloned().collect())?;
+            Ok(Self { plan, progress, versions, at })
+        });
+        outset.await
+    }
+}
+
+/// Planning comes before locking, so that a refusal or a "no" leaves no trace in the cluster.
+pub(crate) async fn tear_down(
+    run: &Run<'_>,
+    locks: &Locks,
+    mut request: Request,
+    title: Option<String>,
+) -> Result<Report> {
+    loop {
+        let outset = Outset::observe(run, &request).await?;
+        let Outset { plan, progress, versions, .. } = &outset;
+        if !plan.refusals.is_empty() {
+            return Err(Error::Refused(outset.plan.refusals));
+        }
+        let asked = Instant::now();
+        run.confirm(plan, title.clone())?;
+        let is_stale = asked.elapsed() > teardown::QUIET;
+        let journal = Journal::new(run, &request, plan, progress);
+        let mut wanted: BTreeSet<_> = plan.locks.iter().map(record::lock_of).collect();
+        if wanted.is_empty() && request.prune.is_none() {
+            wanted.extend(journal.lock(plan));
+        }
+        let mut holds = locks.hold(&wanted);
+        if !holds {
+            if request.prune.is_none() {
+                locks.release().await;
+            }
+            let releases = plan.locks.iter().cloned().collect();
+            holds = !locks.take(run, &wanted).await?
+                && run.api.observe(|view| record::versions(view, &releases)).await? == *versions;
+        }
+        if holds && !is_stale {
+            return rounds::carry_out(run, &request, outset, journal).await.map_err(Error::after_changes);
+        }
+        // The run that we waited for may have done the whole job.
+        request.options.ignore_not_found = true;
+    }
+}

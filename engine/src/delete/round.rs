@@ -1,0 +1,384 @@
+//! Works through one plan: each node starts as soon as all that precede it have come far enough.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::identity::{ObjectRef, Uid};
+use kube_unwind_plan::options::Options;
+use kube_unwind_plan::plan::{Action, Node, Origin, Plan, Until};
+use kube_unwind_plan::progress::Progress;
+use tokio::time::{Instant, sleep_until};
+
+use super::act::{self, Acted, Objection};
+use crate::api::IN_FLIGHT;
+use crate::api::watch::Since;
+use crate::error::Result;
+use crate::event::Event;
+use crate::run::Run;
+
+/// While it waits, a run looks again this often for what has come back or come late.
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// An admission policy that was lifted a moment ago may still deny once.
+const DENIALS_TOLERATED: u32 = 2;
+
+pub enum Ending {
+    /// A calm sweep found nothing to do.
+    Settled,
+    Again(Instant),
+    /// The nodes that were being waited for, each with the server's last objection.
+    Stuck(Vec<(usize, Option<String>)>),
+    Denied(Vec<String>),
+}
+
+/// What outlasts a round.
+pub struct Memory {
+    pub started: Instant,
+    /// From then on, no controller can still be acting on what is gone.
+    pub calm_at: Instant,
+    pub deleted: usize,
+    /// What has been in a plan and is not known to be gone, with its quiet period.
+    outstanding: HashMap<Uid, (ObjectRef, Duration)>,
+    gated: HashSet<ObjectRef>,
+    /// A gated node may go in a round whose snapshot is at least this new.
+    opens_at: HashMap<Uid, Instant>,
+    began: HashMap<Uid, Instant>,
+    sent: HashSet<Uid>,
+    objections: HashMap<Uid, (Objection, u32, Instant)>,
+}
+
+impl Memory {
+    pub fn new(calm_at: Instant) -> Self {
+        let (outstanding, gated, opens_at, began, sent, objections) = Default::default();
+        Self { started: Instant::now(), calm_at, deleted: 0, outstanding, gated, opens_at, began, sent, objections }
+    }
+
+    pub fn is_outstanding(&self, uid: &Uid) -> bool {
+        self.outstanding.contains_key(uid)
+    }
+
+    pub fn was_sent(&self, uid: &Uid) -> bool {
+        self.sent.contains(uid)
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.outstanding.len()
+    }
+
+    /// Takes note of what went, and what came, between two plans.
+    pub fn reconcile(&mut self, run: &Run, plan: &Plan, progress: &mut Progress) {
+        let planned: HashSet<_> =
+            plan.nodes.iter().filter(|node| node.origin != Origin::Staying).map(|node| &node.object.uid).collect();
+        let unread =
+            plan.nodes.iter().filter(|node| matches!(node.action, Action::Blocked(_))).map(|node| &node.object.id);
+        let unproven: HashSet<_> = plan.stays.iter().map(|(id, _)| id).chain(&plan.unverified).chain(unread).collect();
+        let mut vanished: Vec<_> = self
+            .outstanding
+            .iter()
+            .filter(|(uid, _)| !planned.contains(uid))
+            .map(|(uid, (id, _))| (id.clone(), uid.clone()))
+            .collect();
+        vanished.sort();
+        for (id, uid) in vanished {
+            if unproven.contains(&id) { _ = self.outstanding.remove(&uid) } else { self.gone(run, &uid, progress) }
+        }
+        for node in &plan.nodes {
+            let (id, uid) = (&node.object.id, &node.object.uid);
+            self.gated.extend(node.gated.then(|| id.clone()));
+            if node.origin != Origin::Staying && !matches!(node.action, Action::Hooks(_) | Action::Blocked(_)) {
+                if progress.gone.remove(id) {
+                    progress.came_back(id);
+                }
+                let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet));
+                *quiet = node.quiet.max(*quiet);
+            }
+        }
+    }
+
+    fn gone(&mut self, run: &Run, uid: &Uid, progress: &mut Progress) {
+        let Some((id, quiet)) = self.outstanding.remove(uid) else { return };
+        if !quiet.is_zero() {
+            self.calm_at = self.calm_at.max(Instant::now() + quiet);
+        }
+        self.deleted += 1;
+        progress.gone.insert(id.clone());
+        run.emit(Event::Gone { object: id });
+    }
+}
+
+type Tasks<'a> = FuturesUnordered<BoxFuture<'a, (usize, Result<Acted>)>>;
+
+pub struct Round<'a, 'm> {
+    run: &'a Run<'a>,
+    plan: &'a Plan,
+    options: &'a Options,
+    memory: &'m mut Memory,
+    progress: &'m mut Progress,
+    observed_at: Instant,
+    reached: Vec<Option<Until>>,
+    /// For each node, the orderings that it leads; and how many it still follows.
+    leads: Vec<Vec<usize>>,
+    follows: Vec<usize>,
+    /// For each ordering, how many of its first nodes have not come far enough.
+    lagging: Vec<usize>,
+    unreleased: usize,
+    queue: VecDeque<usize>,
+    /// Nodes whose turn has come and that are not finished.
+    active: HashSet<usize>,
+    acting: Tasks<'a>,
+    waiting: Tasks<'a>,
+    replan_at: Instant,
+    has_changed: bool,
+}
+
+impl<'a, 'm> Round<'a, 'm> {
+    pub fn new(
+        run: &'a Run<'a>,
+        plan: &'a Plan,
+        options: &'a Options,
+        memory: &'m mut Memory,
+        progress: &'m mut Progress,
+        observed_at: Instant,
+    ) -> Self {
+        let size = plan.nodes.len();
+        let (mut leads, mut follows) = (vec![Vec::new(); size], vec![0; size]);
+        for (index, ordering) in plan.orderings.iter().enumerate() {
+            ordering.first.iter().for_each(|node| leads[*node].push(index));
+            ordering.then.iter().for_each(|node| follows[*node] += 1);
+        }
+        Self {
+            run,
+            plan,
+            options,
+            memory,
+            progress,
+            observed_at,
+            reached: vec![None; size],
+            leads,
+            follows,
+            lagging: plan.orderings.iter().map(|ordering| ordering.first.len()).collect(),
+            unreleased: size,
+            queue: VecDeque::new(),
+            active: HashSet::new(),
+            acting: Tasks::new(),
+            waiting: Tasks::new(),
+            replan_at: run.deadline(),
+            has_changed: false,
+        }
+    }
+
+    /// `planning` is what the plan cost, so that sweeps of a large cluster take only a share of the time.
+    pub async fn play(mut self, planning: Duration) -> Result<Ending> {
+        let patience = (self.memory.started.elapsed() / 10).min(5 * SWEEP_EVERY);
+        self.replan_at = Instant::now() + SWEEP_EVERY.max(patience).max(5 * planning);
+        self.begin();
+        loop {
+            self.dispatch();
+            let (now, is_idle) = (Instant::now(), self.acting.is_empty());
+            if is_idle && self.unreleased == 0 {
+                let is_calm = !self.has_changed && self.observed_at >= self.memory.calm_at;
+                return Ok(if is_calm { Ending::Settled } else { self.again(self.memory.calm_at) });
+            }
+            let give_up_at = self.give_up_at();
+            if let Some(denials) = self.denials().filter(|_| is_idle) {
+                return Ok(Ending::Denied(denials));
+            }
+            if now >= give_up_at {
+                return Ok(self.stuck());
+            }
+            if is_idle && now >= self.replan_at {
+                return Ok(Ending::Again(now));
+            }
+            let (index, acted) = tokio::select! {
+                Some(done) = self.acting.next() => done,
+                Some(done) = self.waiting.next() => done,
+                () = sleep_until(if is_idle { self.replan_at.min(give_up_at) } else { give_up_at }) => continue,
+            };
+            self.absorb(index, acted?);
+        }
+    }
+
+    /// Something that keeps coming back must not keep the run going for ever.
+    fn again(&self, when: Instant) -> Ending {
+        let is_looping =
+            self.plan.nodes.iter().any(|node| self.progress.times_back(&node.object.id) > 0 || node.is_late);
+        if is_looping && Instant::now() >= self.run.deadline() { self.stuck() } else { Ending::Again(when) }
+    }
+
+    fn begin(&mut self) {
+        let free: Vec<_> = (0..self.plan.nodes.len()).filter(|index| self.follows[*index] == 0).collect();
+        for (index, node) in self.plan.nodes.iter().enumerate() {
+            if matches!(node.action, Action::WithNamespace) {
+                self.reach(index, Until::Gone, true);
+            } else if !node.wait && matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::Reclaimed) {
+                self.reach(index, Until::Released, true);
+            }
+        }
+        free.into_iter().for_each(|index| self.enter(index, true));
+        // A gate whose predecessors have come back needs a new quiet period.
+        for (node, _) in self.plan.nodes.iter().zip(&self.follows).filter(|(node, follows)| **follows > 0 && node.gated)
+        {
+            self.memory.opens_at.remove(&node.object.uid);
+        }
+    }
+
+    /// A node's turn has come. `is_observed` says that the snapshot itself shows so.
+    fn enter(&mut self, index: usize, is_observed: bool) {
+        let Node { object, action, timeout, .. } = &self.plan.nodes[index];
+        if matches!(action, Action::WithNamespace) {
+            return;
+        }
+        self.active.insert(index);
+        let is_under_way =
+            object.terminating && !matches!(action, Action::Hooks(_)) || self.memory.was_sent(&object.uid);
+        if self.memory.gated.contains(&object.id) && !is_under_way {
+            let opens_at = *self.memory.opens_at.entry(object.uid.clone()).or_insert(self.memory.calm_at);
+            if !is_observed || self.observed_at < opens_at {
+                return self.replan_by(opens_at);
+            }
+        }
+        if timeout.is_some() || !self.options.remove_finalizers.is_empty() || matches!(action, Action::Await(_)) {
+            let began = *self.memory.began.entry(object.uid.clone()).or_insert_with(Instant::now);
+            self.run.limit(began, *timeout);
+        }
+        match self.memory.objections.get(&object.uid) {
+            Some((Objection::Final(_), ..)) => {}
+            Some((_, _, at)) if at.elapsed() < RETRY_AFTER => self.replan_by(*at + RETRY_AFTER),
+            _ => self.queue.push_back(index),
+        }
+    }
+
+    fn replan_by(&mut self, when: Instant) {
+        self.replan_at = self.replan_at.min(when);
+    }
+
+    fn dispatch(&mut self) {
+        while self.acting.len() < IN_FLIGHT {
+            let Some(index) = self.queue.pop_front() else { return };
+            let (run, plan, options, node) = (self.run, self.plan, self.options, &self.plan.nodes[index]);
+            let is_overdue = |grace: &Duration| self.began(node).elapsed() >= *grace;
+            let is_waited_out = match &node.action {
+                Action::Blocked(failure) => {
+                    run.waiting(&node.object.id, format!("it cannot be read: {failure}"));
+                    continue;
+                }
+                Action::Await(grace) => !grace.as_ref().is_some_and(is_overdue),
+                Action::Delete => {
+                    (node.object.terminating || self.memory.was_sent(&node.object.uid)) && !node.needs_resuming()
+                }
+                _ => false,
+            };
+            if is_waited_out {
+                self.await_absence(index, Since { version: None, at: self.observed_at });
+            } else {
+                self.acting.push(Box::pin(async move { (index, act::perform(run, plan, options, node).await) }));
+            }
+        }
+    }
+
+    fn began(&self, node: &Node) -> Instant {
+        self.memory.began.get(&node.object.uid).copied().unwrap_or(self.observed_at)
+    }
+
+    fn await_absence(&mut self, index: usize, since: Since) {
+        let (run, options, node) = (self.run, self.options, &self.plan.nodes[index]);
+        let began = self.began(node);
+        self.progress.accepted.insert(node.object.id.clone());
+        self.waiting.push(Box::pin(async move { (index, act::await_absence(run, options, node, since, began).await) }));
+        self.reach(index, if node.wait { Until::Accepted } else { Until::Released }, !self.has_changed);
+    }
+
+    fn absorb(&mut self, index: usize, acted: Acted) {
+        let node = &self.plan.nodes[index];
+        let (id, uid) = (&node.object.id, &node.object.uid);
+        self.has_changed = true;
+        let earlier = self.memory.objections.remove(uid);
+        match acted {
+            Acted::Accepted(since) => {
+                self.memory.sent.insert(uid.clone());
+                self.run.emit(Event::Terminating { object: id.clone() });
+                return self.await_absence(index, since);
+            }
+            Acted::Gone => {
+                self.progress.accepted.insert(id.clone());
+                self.memory.gone(self.run, uid, self.progress);
+            }
+            Acted::Edited => self.run.emit(Event::LetGo { object: id.clone() }),
+            Acted::HooksRan(run, made) => {
+                self.progress.hooks_run.insert(run);
+                made.into_iter().for_each(|(id, uid)| self.progress.ran_hook(&id, uid, &node.source));
+                self.memory.calm_at = Instant::now() + node.quiet;
+            }
+            Acted::Replan => return self.replan_by(Instant::now() + Duration::from_millis(20)),
+            Acted::Objected(objection) => {
+                self.run.waiting(id, objection.message());
+                self.memory
+                    .objections
+                    .insert(uid.clone(), (objection, earlier.map_or(1, |(_, times, _)| times + 1), Instant::now()));
+                return self.replan_by(Instant::now() + RETRY_AFTER);
+            }
+        }
+        self.active.remove(&index);
+        self.reach(index, Until::Gone, false);
+    }
+
+    fn reach(&mut self, index: usize, milestone: Until, is_observed: bool) {
+        let before = self.reached[index];
+        self.reached[index] = before.max(Some(milestone));
+        let passes = |until: Until| before < Some(until) && until <= milestone;
+        self.unreleased -= usize::from(passes(Until::Released));
+        for place in 0..self.leads[index].len() {
+            let (number, plan) = (self.leads[index][place], self.plan);
+            if !passes(plan.orderings[number].until) {
+                continue;
+            }
+            self.lagging[number] -= 1;
+            for next in if self.lagging[number] == 0 { &plan.orderings[number].then[..] } else { &[] } {
+                self.follows[*next] -= 1;
+                if self.follows[*next] == 0 {
+                    self.enter(*next, is_observed);
+                }
+            }
+        }
+    }
+
+    /// The run's deadline, or sooner if all that it waits for have timeouts of their own.
+    fn give_up_at(&self) -> Instant {
+        let own_limit = |index: &usize| {
+            let node = &self.plan.nodes[*index];
+            Some(*self.memory.began.get(&node.object.uid)? + node.timeout?)
+        };
+        let limits: Option<Vec<_>> = self.active.iter().map(own_limit).collect();
+        limits.and_then(|limits| limits.into_iter().max()).unwrap_or(self.run.deadline())
+    }
+
+    /// Nothing is left but what the server keeps denying, and what waits for that.
+    fn denials(&self) -> Option<Vec<String>> {
+        let denial = |index: &usize| {
+            let object = &self.plan.nodes[*index].object;
+            match self.memory.objections.get(&object.uid)? {
+                (Objection::Final(why), ..) => Some(why.clone()),
+                (Objection::Denied(why), times, _) if *times > DENIALS_TOLERATED => {
+                    Some(format!("cannot delete or change {}: {why}", object.id))
+                }
+                _ => None,
+            }
+        };
+        let awaited = self.active.iter().filter(|index| self.reached[**index] < Some(Until::Released));
+        let mut denials = awaited.map(denial).collect::<Option<Vec<_>>>().filter(|denials| !denials.is_empty())?;
+        denials.sort();
+        denials.truncate(20);
+        Some(denials)
+    }
+
+    fn stuck(&self) -> Ending {
+        let objection = |index: usize| {
+            self.memory.objections.get(&self.plan.nodes[index].object.uid).map(|(why, ..)| why.message().to_owned())
+        };
+        let mut active: Vec<_> = self.active.iter().map(|index| (*index, objection(*index))).collect();
+        active.sort();
+        Ending::Stuck(active)
+    }
+}

@@ -1,0 +1,42 @@
+//! The questions that change nothing: `list`, `status` and `why`.
+
+use kube_unwind_plan::diagnosis::{self, Finding};
+use kube_unwind_plan::progress::Progress;
+use kube_unwind_plan::survey::{self, Listing, Status};
+
+use crate::cluster::Cluster;
+use crate::delete::Delete;
+use crate::error::{Error, Result};
+
+impl Cluster {
+    /// The installations of every installer, in one namespace or in all.
+    pub async fn list(&self, namespace: Option<&str>) -> Result<Listing> {
+        self.until_interrupted(self.api.observe(|view| survey::installations(view, namespace.unwrap_or("")))).await
+    }
+
+    /// The members, holders and progress of the one target of `of`.
+    pub async fn status(&self, of: &Delete) -> Result<Status> {
+        let request = of.request(self.namespace())?;
+        if request.targets.len() != 1 {
+            return Err(Error::Input("status takes one target; write an object as KIND/NAME".into()));
+        }
+        let keys = request.keys();
+        let read =
+            self.api.observe(|view| survey::status(view, &request, &Progress::resume(view, self.namespace(), &keys)?));
+        self.until_interrupted(read).await
+    }
+
+    /// Why a deletion is stuck, or would be.
+    pub async fn why(&self, of: &Delete) -> Result<Vec<Finding>> {
+        let request = of.request(self.namespace())?;
+        let keys = request.keys();
+        let read =
+            self.api.observe(|view| diagnosis::why(view, &request, &Progress::resume(view, self.namespace(), &keys)?));
+        self.until_interrupted(read).await
+    }
+
+    /// Why anything is stuck, in one namespace or in the whole cluster.
+    pub async fn stuck(&self, namespace: Option<&str>) -> Result<Vec<Finding>> {
+        self.until_interrupted(self.api.observe(|view| diagnosis::everything(view, namespace.unwrap_or("")))).await
+    }
+}
