@@ -29,6 +29,11 @@ impl Cluster {
         &self.api.config.default_namespace
     }
 
+    /// The server's URL.
+    pub fn server(&self) -> String {
+        self.api.server()
+    }
+
     /// The UID of `kube-system`, which tells this cluster from a later one at the same address. It is `None` if the
     /// caller may not read it.
     pub async fn identity(&self) -> Result<Option<String>> {

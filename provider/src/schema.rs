@@ -1,0 +1,90 @@
+//! What users may write in the provider and in its one resource.
+
+use crate::protocol::{Attribute, Block, Capabilities, NESTED_AS_LIST, NestedBlock, Schema, Schemas};
+
+pub const STATE_VERSION: i64 = 1;
+const STRING: &str = r#""string""#;
+const STRINGS: &str = r#"["list","string"]"#;
+
+fn optional(name: &str, kind: &str, description: &str) -> Attribute {
+    Attribute {
+        name: name.into(),
+        r#type: kind.into(),
+        description: description.into(),
+        optional: true,
+        ..Attribute::default()
+    }
+}
+
+fn required(name: &str, kind: &str, description: &str) -> Attribute {
+    Attribute { optional: false, required: true, ..optional(name, kind, description) }
+}
+
+fn computed(name: &str, description: &str) -> Attribute {
+    Attribute { optional: false, computed: true, ..optional(name, STRING, description) }
+}
+
+fn secret(name: &str, kind: &str, description: &str) -> Attribute {
+    Attribute { sensitive: true, ..optional(name, kind, description) }
+}
+
+fn provider() -> Block {
+    let exec = vec![
+        required("api_version", STRING, "The version of ExecCredential that the program prints."),
+        required("command", STRING, "The program."),
+        secret("args", STRINGS, "Its arguments."),
+        secret("env", r#"["map","string"]"#, "Its further environment variables."),
+    ];
+    let exec = Block { attributes: exec, blocks: Vec::new(), description: "A program that prints credentials.".into() };
+    Block {
+        description: "How to reach the cluster. The settings mean what they do in the Kubernetes provider.".into(),
+        blocks: vec![NestedBlock { name: "exec".into(), block: Some(exec), nesting: NESTED_AS_LIST, max_items: 1 }],
+        attributes: vec![
+            optional("config_path", STRING, "A kubeconfig file. Also KUBE_CONFIG_PATH."),
+            optional("config_paths", STRINGS, "Kubeconfig files to merge. Also KUBE_CONFIG_PATHS."),
+            optional("config_context", STRING, "The context to use. Also KUBE_CTX."),
+            optional("host", STRING, "The server's URL. Also KUBE_HOST."),
+            secret("token", STRING, "A bearer token. Also KUBE_TOKEN."),
+            optional(
+                "cluster_ca_certificate",
+                STRING,
+                "The server's root certificates, in PEM. Also KUBE_CLUSTER_CA_CERT_DATA.",
+            ),
+            secret("client_certificate", STRING, "In PEM. Also KUBE_CLIENT_CERT_DATA."),
+            secret("client_key", STRING, "In PEM. Also KUBE_CLIENT_KEY_DATA."),
+            optional("insecure", r#""bool""#, "Skips the check of the server's certificate."),
+            optional(
+                "tls_server_name",
+                STRING,
+                "The name to expect in the server's certificate. Also KUBE_TLS_SERVER_NAME.",
+            ),
+            secret("proxy_url", STRING, "An HTTP or SOCKS5 proxy. Also KUBE_PROXY_URL."),
+        ],
+    }
+}
+
+pub fn teardown() -> Block {
+    Block {
+        description: "Does nothing when created or updated, and takes its targets down when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
+        blocks: Vec::new(),
+        attributes: vec![
+            required("targets", STRINGS, "What to take down, as for `unwind delete`."),
+            optional("include", STRINGS, "What else to take: volumes, crds, dependents[=KIND[/NAME]], kept or all."),
+            optional("keep", STRINGS, "What to leave, as KIND or KIND/NAME."),
+            optional("namespace", STRING, "The namespace of targets that name none. The default is `default`."),
+            optional("timeout", STRING, "How long the teardown may take. The default is 10m."),
+            optional("on_unreachable", STRING, "`fail`, the default, or `forget`, which drops the resource if the cluster does not answer."),
+            optional("rules", STRINGS, "Files of further backend rules."),
+            computed("cluster_id", "The UID of the kube-system namespace at creation, if that could be read."),
+            computed("server", "The server's URL at creation."),
+        ],
+    }
+}
+
+pub fn all() -> Schemas {
+    Schemas {
+        provider: Some(Schema { version: 0, block: Some(provider()) }),
+        resources: [("unwind_teardown".into(), Schema { version: STATE_VERSION, block: Some(teardown()) })].into(),
+        capabilities: Some(Capabilities { plan_destroy: true }),
+    }
+}

@@ -1,0 +1,185 @@
+//! Builders for manifests. An empty namespace means none.
+
+use serde_json::{Value, json};
+
+pub use crate::api::plural;
+
+pub const CLOUD: &str = "cloud.unwind.test/v1";
+pub const CLOUD_GROUP: &str = "cloud.unwind.test";
+pub const CLEAN_UP: &str = "cloud.unwind.test/clean-up";
+/// A finalizer that only the test itself clears.
+pub const HOLD: &str = "unwind.test/hold";
+pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+pub trait Build: Sized {
+    /// Merges fields in.
+    fn with(self, fields: Value) -> Self;
+
+    fn noted(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    fn labelled(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"labels": {key: value}}}))
+    }
+
+    fn held(self, finalizer: &str) -> Self {
+        self.with(json!({"metadata": {"finalizers": [finalizer]}}))
+    }
+
+    fn step(self, step: i32) -> Self {
+        self.noted("unwind.dev/step", &step.to_string())
+    }
+
+    fn shared(self) -> Self {
+        self.noted("unwind.dev/shared", "true")
+    }
+
+    fn kept(self) -> Self {
+        self.noted("unwind.dev/keep", "true")
+    }
+
+    /// The owner must have its UID.
+    fn owned_by(self, owner: &Value) -> Self {
+        let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true});
+        self.with(json!({"metadata": {"ownerReferences": [reference]}}))
+    }
+
+    /// Merges fields into the pod template's spec.
+    fn pods(self, fields: Value) -> Self {
+        self.with(json!({"spec": {"template": {"spec": fields}}}))
+    }
+}
+
+impl Build for Value {
+    fn with(mut self, fields: Value) -> Self {
+        let (Some(own), Value::Object(more)) = (self.as_object_mut(), &fields) else { return fields };
+        for (key, value) in more {
+            let merged = own.remove(key).unwrap_or_default().with(value.clone());
+            own.insert(key.clone(), merged);
+        }
+        self
+    }
+}
+
+pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if namespace.is_empty() { object } else { object.with(json!({"metadata": {"namespace": namespace}})) }
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", "", name)
+}
+
+pub fn config_map(namespace: &str, name: &str) -> Value {
+    object("v1", "ConfigMap", namespace, name).with(json!({"data": {"colour": "green"}}))
+}
+
+pub fn secret(namespace: &str, name: &str) -> Value {
+    object("v1", "Secret", namespace, name).with(json!({"stringData": {"password": "opensesame"}}))
+}
+
+pub fn service(namespace: &str, name: &str) -> Value {
+    object("v1", "Service", namespace, name)
+        .with(json!({"spec": {"selector": {"app": name}, "ports": [{"port": 443}]}}))
+}
+
+fn container(name: &str) -> Value {
+    json!({"containers": [{"name": "main", "image": format!("unwind.test/{name}:1")}]})
+}
+
+pub fn pod(namespace: &str, name: &str) -> Value {
+    object("v1", "Pod", namespace, name).with(json!({"spec": container(name)}))
+}
+
+pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
+    let (labels, pods) = (json!({"app": name}), container(name));
+    object("apps/v1", kind, namespace, name).with(json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pods}}}))
+}
+
+pub fn deployment(namespace: &str, name: &str) -> Value {
+    workload("Deployment", namespace, name)
+}
+
+pub fn job(namespace: &str, name: &str) -> Value {
+    object("batch/v1", "Job", namespace, name)
+        .with(json!({"spec": {"backoffLimit": 0}}))
+        .pods(container(name))
+        .pods(json!({"restartPolicy": "Never"}))
+}
+
+pub fn claim(namespace: &str, name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", namespace, name).with(json!({"spec": spec}))
+}
+
+/// Its claim is `data-NAME-0`.
+pub fn stateful_set(namespace: &str, name: &str) -> Value {
+    workload("StatefulSet", namespace, name).with(json!({"spec": {"volumeClaimTemplates": [claim("", "data")]}}))
+}
+
+/// A volume for one claim.
+pub fn volume(name: &str, claim: &Value, policy: &str) -> Value {
+    object("v1", "PersistentVolume", "", name).noted("pv.kubernetes.io/provisioned-by", "disks.unwind.test").with(
+        json!({"spec": {
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "persistentVolumeReclaimPolicy": policy,
+            "csi": {"driver": "disks.unwind.test", "volumeHandle": name},
+            "claimRef": {"namespace": claim["metadata"]["namespace"], "name": claim["metadata"]["name"]},
+        }}),
+    )
+}
+
+pub fn crd(api_version: &str, kind: &str) -> Value {
+    let (group, version) = api_version.split_once('/').expect("a group and a version");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{}.{group}", plural(kind))).with(
+        json!({"spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural(kind)},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        }}),
+    )
+}
+
+pub fn bucket(namespace: &str, name: &str) -> Value {
+    object(CLOUD, "Bucket", namespace, name)
+}
+
+/// A ClusterRoleBinding, or a RoleBinding if a namespace is given.
+pub fn binding(namespace: &str, name: &str, role: &Value, subject: Value) -> Value {
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role["kind"], "name": role["metadata"]["name"]});
+    object(RBAC, if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" }, namespace, name)
+        .with(json!({"roleRef": role, "subjects": [subject]}))
+}
+
+/// An account, a role over an API group and over Secrets and ConfigMaps, their binding, and a Deployment.
+pub fn operator(namespace: &str, name: &str, group: &str) -> [Value; 4] {
+    let role = object(RBAC, "ClusterRole", "", name).with(json!({"rules": [
+        {"apiGroups": [group], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["secrets", "configmaps"], "verbs": ["get", "list", "create"]},
+    ]}));
+    let binding = binding("", name, &role, json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}));
+    [
+        object("v1", "ServiceAccount", namespace, name),
+        role,
+        binding,
+        deployment(namespace, name).pods(json!({"serviceAccountName": name})),
+    ]
+}
+
+pub fn api_service(group: &str, namespace: &str, service: &str) -> Value {
+    object("apiregistration.k8s.io/v1", "APIService", "", &format!("v1.{group}")).with(json!({"spec": {
+        "group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "insecureSkipTLSVerify": true, "service": {"namespace": namespace, "name": service},
+    }}))
+}
+
+/// A fail-closed webhook for one operation on objects labelled `checked: "true"`.
+pub fn webhook(name: &str, namespace: &str, service: &str, operation: &str) -> Value {
+    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", name).with(json!({"webhooks": [{
+        "name": "check.unwind.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 1,
+        "clientConfig": {"service": {"namespace": namespace, "name": service}},
+        "objectSelector": {"matchLabels": {"checked": "true"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": [operation]}],
+    }]}))
+}
