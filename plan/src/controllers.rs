@@ -55,7 +55,7 @@ impl<'v> Controllers<'v> {
         self.rbac.get_or_init(|| Rbac::load(self.view, &self.fallback))
     }
 
-    /// The workloads of a namespace that no other workload owns, and that have not run to their end.
+    /// The workloads of a namespace that have not run to their end, without those that run for an owner among them.
     pub fn workloads_in(&self, namespace: &Name) -> Rc<Vec<Shared>> {
         let list = || {
             let all =
@@ -63,7 +63,8 @@ impl<'v> Controllers<'v> {
             let is_workload = |owner: &crate::object::Owner| WORKLOADS.contains(&owner.kind().parts());
             let is_top = |object: &Shared| {
                 let mut owners = object.owners.iter().filter(|owner| is_workload(owner));
-                owners.all(|owner| matches!(self.view.owner(object, owner), Ok(None)))
+                let stands_for_it = |owner: Shared| account_of(&self.view.detailed(&owner)) == account_of(object);
+                !owners.any(|owner| self.view.owner(object, owner).ok().flatten().is_some_and(stands_for_it))
             };
             Rc::new(
                 all.filter(|object| object.workload().is_some_and(|pods| !pods.finished) && is_top(object)).collect(),

@@ -211,6 +211,8 @@ pub struct Pause {
     pub object: Shared,
     /// With no patch, the object is deleted and its children are orphaned.
     pub patch: Option<Value>,
+    /// The children to orphan. The garbage collector may delete them instead if it has only just learned of their kind.
+    pub orphans: Vec<Shared>,
     /// Parents have smaller depths, and are stopped first.
     pub depth: usize,
     pub done: bool,

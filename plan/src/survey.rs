@@ -145,6 +145,7 @@ pub struct MemberStatus {
 
 /// An installation's members, holders and progress.
 #[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
     pub target: String,

@@ -200,3 +200,23 @@ fn serve(api: &Api, state: &State, mut stream: TcpStream) -> Result<(), Failure>
         }
     }
 }
+
+/// An HTTP proxy that tunnels to the lab's API server and nowhere else. Returns its URL and a count of its tunnels.
+pub fn tunnel(lab: &Lab) -> (String, Arc<AtomicUsize>) {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a port is free");
+    let (url, tunnels) =
+        (format!("http://{}", listener.local_addr().expect("it is bound")), Arc::new(AtomicUsize::new(0)));
+    let (server, count) = (lab.api.server.replace("https://", ""), tunnels.clone());
+    let join = move |mut client: TcpStream| -> Result<(), Failure> {
+        read_request(&mut BufReader::new(&client))?;
+        let upstream = TcpStream::connect(&server)?;
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        count.fetch_add(1, Ordering::SeqCst);
+        for (mut from, mut to) in [(client.try_clone()?, upstream.try_clone()?), (upstream, client)] {
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        }
+        Ok(())
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = join(client)));
+    (url, tunnels)
+}

@@ -32,8 +32,8 @@ const OUTAGE: Duration = Duration::from_secs(90);
 const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(12);
 const FIRST_ATTEMPTS: u32 = 4;
-/// What serves a custom kind may be down for good while the server itself is well.
-const CUSTOM_ATTEMPTS: u32 = 8;
+/// For what may fail for good while the server itself is well: a custom kind, or a write that it cannot digest.
+const LOCAL_ATTEMPTS: u32 = 8;
 const JSON: &str = "application/json";
 
 pub struct Api {
@@ -191,7 +191,12 @@ impl Api {
     }
 
     /// Sends a request until it gets an answer that means something. Every request of ours is safe to repeat.
-    pub async fn send(&self, call: &Call) -> Result<Reply> {
+    /// The future is boxed, since every caller's own would grow by its size and overflow a worker's stack.
+    pub fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(self.persist(call))
+    }
+
+    async fn persist(&self, call: &Call) -> Result<Reply> {
         let (began, mut silences, mut rejections) = (Instant::now(), 0, 0);
         let mut attempt = 0;
         loop {
@@ -228,6 +233,8 @@ impl Api {
             };
             drop(permit);
             let is_hopeless = began.elapsed() > OUTAGE || (is_first && (attempt >= FIRST_ATTEMPTS || silences >= 2));
+            let is_local = call.is_custom
+                || (call.method != Method::GET && matches!(&miss, Miss::Answered(reply, _) if reply.code == 500));
             match miss {
                 // A kind whose conversion webhook is dead also answers 429, for ever.
                 Miss::Answered(reply, pause)
@@ -239,9 +246,7 @@ impl Api {
                     *locked(&self.throttled_until) = Instant::now() + pause;
                     continue;
                 }
-                Miss::Answered(reply, _)
-                    if began.elapsed() > OUTAGE || (call.is_custom && attempt >= CUSTOM_ATTEMPTS) =>
-                {
+                Miss::Answered(reply, _) if began.elapsed() > OUTAGE || (is_local && attempt >= LOCAL_ATTEMPTS) => {
                     return Ok(reply);
                 }
                 Miss::Silent(why) if call.is_custom && silences >= 2 => {
@@ -257,16 +262,16 @@ impl Api {
                         Error::Unreachable(message)
                     });
                 }
-                // Failures count against a custom kind only while the server itself is well.
-                Miss::Answered(..) if call.is_custom && attempt % 3 == 0 => self.await_health().await?,
+                // Such failures count only while the server itself is well.
+                Miss::Answered(..) if is_local && attempt % 3 == 0 => self.await_health().await?,
                 _ => {}
             }
-            sleep(backoff(if call.is_custom { attempt.min(3) } else { attempt })).await;
+            sleep(backoff(if is_local { attempt.min(3) } else { attempt })).await;
         }
     }
 
-    fn await_health(&self) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move { self.send(&Call::get("/api")).await.map(drop) })
+    async fn await_health(&self) -> Result<()> {
+        self.send(&Call::get("/api")).await.map(drop)
     }
 
     /// A plugin's token may expire without saying when, and only a new client runs the plugin again.

@@ -62,7 +62,7 @@ fn malformed(kind: &GroupKind) -> impl Fn(serde_json::Error) -> Error {
 
 impl Api {
     pub async fn observe<T>(&self, question: impl Fn(&View) -> Planned<T>) -> Result<T> {
-        self.foresee(|_| {}, question).await
+        Box::pin(self.foresee(|_| {}, question)).await
     }
 
     /// Like `observe`, on a snapshot that `prepare` has put objects into.
@@ -142,17 +142,17 @@ impl Api {
     }
 
     async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Reading {
-        let (accept, mut limit) = if query.depth == Depth::Full { (JSON, 500) } else { (METADATA_LIST, 2000) };
+        let (accept, mut limit) =
+            if query.depth == Depth::Full { (JSON, "limit=500") } else { (METADATA_LIST, "limit=2000") };
         let labels =
             query.labels.as_ref().map(|labels| format!("&labelSelector={}", escape(labels))).unwrap_or_default();
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
-            let path =
-                format!("{}?limit={limit}{labels}{token}", collection(resource, version, query.namespace.as_ref()));
+            let path = format!("{}?{limit}{labels}{token}", collection(resource, version, query.namespace.as_ref()));
             let reply = self.send(&Call { accept, is_custom: query.kind.is_custom(), ..Call::get(path) }).await?;
             if reply.code == 410 && !token.is_empty() {
-                // Going on from an expired token would skip objects, so start again with larger pages.
-                (objects, token, limit) = (Vec::new(), String::new(), limit * 4);
+                // Going on from an expired token would skip objects, so start again, in one piece.
+                (objects, token, limit) = (Vec::new(), String::new(), "");
                 continue;
             }
             if !reply.is_success() {

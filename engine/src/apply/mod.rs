@@ -171,7 +171,7 @@ impl Cluster {
             .chain(request.uses.iter().flat_map(|used| &used.manifests));
         parts.flat_map(|part| &part.warnings).for_each(|warning| run.warn(warning));
         let locks = Locks::new(run.api);
-        let result = run.bounded(locks.guarding(carry_out(&run, &locks, request, &input))).await;
+        let result = run.bounded(locks.guarding(Box::pin(carry_out(&run, &locks, request, &input)))).await;
         locks.release().await;
         result
     }

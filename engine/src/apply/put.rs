@@ -132,10 +132,8 @@ pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, force
             }
             _ => {
                 let message = redacted(&reply, &body);
-                let is_unanswered = reply.code >= 429
-                    && (message.contains("failed calling webhook")
-                        || message.contains("conversion webhook")
-                        || !reply.is_verdict());
+                let is_unanswered = matches!(reply.code, 429 | 502..)
+                    || ["failed calling webhook", "conversion webhook"].iter().any(|words| message.contains(words));
                 let is_early = matches!(reply.code, 404 | 405) || message.contains("error looking up service account");
                 // The object went or changed under the server's own hands, which is no conflict of fields.
                 let is_raced = reply.code == 409 && reply.json().items("/details/causes").is_empty();

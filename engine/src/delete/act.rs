@@ -330,7 +330,13 @@ pub async fn stop(run: &Run<'_>, pause: &Pause) -> Result<()> {
             };
             Some(change(run, &address, uid, decide).await?)
         }
-        None => request_deletion(run, &address, uid, None, Propagation::Orphan).await?,
+        None => {
+            for child in &pause.orphans {
+                let Some(address) = run.api.address(&child.id).await? else { continue };
+                amend(run, &address, &child.uid, &[Edit::Detach(vec![uid.clone()])]).await?;
+            }
+            request_deletion(run, &address, uid, None, Propagation::Orphan).await?
+        }
     };
     match acted {
         Some(Acted::Objected(objection)) => Err(Error::Failed(format!("cannot stop {id}: {}", objection.message()))),

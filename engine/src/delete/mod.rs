@@ -116,7 +116,7 @@ impl Cluster {
             return if plan.refusals.is_empty() { Ok(Report::default()) } else { Err(Error::Refused(plan.refusals)) };
         }
         let locks = Locks::new(run.api);
-        let result = run.bounded(locks.guarding(tear_down(&run, &locks, request, None))).await;
+        let result = run.bounded(locks.guarding(Box::pin(tear_down(&run, &locks, request, None)))).await;
         locks.release().await;
         result
     }
@@ -174,7 +174,7 @@ pub(crate) async fn tear_down(
                 && run.api.observe(|view| record::versions(view, &releases)).await? == *versions;
         }
         if holds && !is_stale {
-            return rounds::carry_out(run, &request, outset, journal).await.map_err(Error::after_changes);
+            return Box::pin(rounds::carry_out(run, &request, outset, journal)).await.map_err(Error::after_changes);
         }
         // The run that we waited for may have done the whole job.
         request.options.ignore_not_found = true;

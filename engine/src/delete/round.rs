@@ -82,7 +82,13 @@ impl Memory {
             .collect();
         vanished.sort();
         for (id, uid) in vanished {
-            if unproven.contains(&id) { _ = self.outstanding.remove(&uid) } else { self.gone(run, &uid, progress) }
+            if !unproven.contains(&id) {
+                self.gone(run, &uid, progress);
+            } else if let (Some(_), Some((_, why))) =
+                (self.outstanding.remove(&uid), plan.stays.iter().find(|(staying, _)| *staying == id))
+            {
+                run.warn(format!("{id} stays after all: {why}"));
+            }
         }
         for node in &plan.nodes {
             let (id, uid) = (&node.object.id, &node.object.uid);

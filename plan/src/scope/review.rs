@@ -27,7 +27,15 @@ impl Scope<'_> {
 
     fn serves_others(&self, entry: &Entry) -> Option<Stay> {
         let (view, object) = (self.ground.view, &*entry.object);
-        let holds = |others: Vec<ObjectRef>| (!others.is_empty()).then_some(Stay::Holds(others));
+        let holds = |others: Vec<ObjectRef>| {
+            let stays_anyway = |other: &&ObjectRef| {
+                self.stays.get(other).is_some_and(|(_, stay)| stay.protects() || stay.taken_by().is_some())
+            };
+            match others.iter().find(stays_anyway) {
+                Some(staying) => Some(Stay::NeededBy(staying.clone())),
+                None => (!others.is_empty()).then_some(Stay::Holds(others)),
+            }
+        };
         let is_outside = |id: &ObjectRef| !self.has(id);
         match object.id.kind.parts() {
             NAMESPACE if !entry.is_target() => {

@@ -198,10 +198,13 @@ fn pauses(scope: &Scope) -> Vec<Pause> {
         let is_remote =
             scope.inventories.get(&Source::Holder(entry.id().clone())).is_some_and(|found| found.remote.is_some());
         let (patch, done) = (holder.pause(), holder.is_paused(&entry.object));
+        let children = scope.ground.census.children(&entry.object.uid).iter().filter(|_| patch.is_none());
+        let orphans = children.map(|child| Arc::clone(child)).collect();
         let can_be_stopped = patch.is_some() || holder == Holder::ApplicationSet;
         (can_be_stopped && !is_remote).then(|| Pause {
             object: entry.object.clone(),
             patch,
+            orphans,
             depth: depth(entry.id()),
             done,
         })

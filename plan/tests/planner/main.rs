@@ -1,0 +1,11 @@
+//! The planner's rules, on clusters that exist only in memory.
+
+mod backends;
+mod formats;
+mod fuzz;
+mod manifests;
+mod order;
+mod output;
+mod properties;
+mod scope;
+mod world;
