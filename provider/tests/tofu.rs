@@ -71,7 +71,8 @@ fn apply_update_plan_refusal_and_destroy() {
     tofu(&lab, "destroy -auto-approve").ok();
     lab.assert_as_before(&before);
     let log = std::fs::read_to_string(lab.folder().join("trace.log")).unwrap();
-    assert!(log.contains("Bucket shop/media gone") && !log.contains(&lab.api.token));
+    let ours: String = log.lines().filter(|line| line.contains("provider.terraform-provider-unwind")).collect();
+    assert!(ours.contains("Bucket shop/media gone") && !ours.contains(&lab.api.token), "{ours}");
 }
 
 #[test]

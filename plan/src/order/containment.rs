@@ -21,6 +21,18 @@ fn after_owners(layout: &Layout, child: usize, reason: Reason) -> impl Iterator<
     })
 }
 
+/// A child whose controller goes with its own owners has to go before those, unless they then make it again.
+fn would_lose_its_controller(layout: &Layout, child: usize) -> bool {
+    let (ground, object) = (layout.scope.ground, &layout.entry(child).object);
+    if !object.needs_finalizing() || layout.nodes[child].is_late || ground.progress.times_back(&object.id) > 0 {
+        return false;
+    }
+    let (owners, controllers) = (layout.ancestors(child), ground.controllers.named(&object.id));
+    let goes_with_them = |workload: usize| layout.lifted([workload]).iter().any(|above| owners.contains(above));
+    !controllers.is_empty()
+        && controllers.iter().all(|named| layout.find(&named.workload.id).is_some_and(goes_with_them))
+}
+
 pub(super) fn owners(layout: &Layout) -> Vec<Ordering> {
     let mut orderings = Vec::new();
     for (index, entry) in layout.scope.entries.iter().enumerate() {
@@ -28,6 +40,7 @@ pub(super) fn owners(layout: &Layout) -> Vec<Ordering> {
             Origin::Staying => {
                 orderings.push(before([index], layout.lifted(layout.owners[index].iter().copied()), Reason::Detached))
             }
+            Origin::Descendant if would_lose_its_controller(layout, index) => {}
             Origin::Descendant => orderings.extend(after_owners(layout, index, Reason::Owner)),
             Origin::Companion => orderings.push(before(layout.find(&entry.root.id), [index], Reason::Owner)),
             _ => {}

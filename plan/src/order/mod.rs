@@ -163,8 +163,8 @@ impl<'a> Layout<'a, '_> {
             let (first, above) = (self.entry(skipped.first), self.ancestors(skipped.first));
             let at_risk = skipped.reason == Reason::Controller && first.object.needs_finalizing();
             let matters = |then: &&usize| {
-                let other = self.scope.entries.get(**then).filter(|_| **then != skipped.first && !above.contains(then));
-                other.is_some_and(|other| at_risk || other.root.id != first.root.id)
+                let other = self.scope.entries.get(**then).filter(|_| **then != skipped.first);
+                other.is_some_and(|other| at_risk || (other.root.id != first.root.id && !above.contains(then)))
             };
             // An installer's object precedes its own controller by design.
             if skipped.reason != Reason::InstallerLast && !(skipped.reason.rank() == 2 && self.is_holder(skipped.first))

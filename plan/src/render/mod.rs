@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::edit::Edit;
 use crate::identity::ObjectRef;
+use crate::kinds::{CONTROLLER_REVISION, ENDPOINT_SLICE, ENDPOINTS, POD, REPLICA_SET};
 use crate::order;
 use crate::plan::{Action, Node, Origin, Plan};
 use crate::policy::Propagation;
@@ -32,6 +33,15 @@ struct Step {
     wave: usize,
     propagation: Propagation,
     notes: Vec<String>,
+}
+
+impl Step {
+    /// What the control plane makes for workloads and Services, which a summary only counts.
+    fn is_plumbing(&self) -> bool {
+        matches!(self.origin, Origin::Descendant | Origin::Companion)
+            && matches!(self.object.kind.parts(), POD | REPLICA_SET | CONTROLLER_REVISION | ENDPOINTS | ENDPOINT_SLICE)
+            && self.notes.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -17,14 +17,25 @@ impl Outline {
         }
         let (along, groups): (Vec<_>, Vec<_>) =
             self.groups(full).into_iter().partition(|group| group.like.action == Verb::WithNamespace);
-        let reasons = self.reasons_by_wave();
+        let (owned, groups): (Vec<_>, Vec<_>) = groups
+            .into_iter()
+            .partition(|group| !full && group.members.iter().all(|index| self.steps[*index].is_plumbing()));
+        let reasons = self.reasons_by_wave(full);
         for (place, wave) in groups.chunk_by(|a, b| a.like.wave == b.like.wave).enumerate() {
             let because = reasons
                 .get(&wave[0].like.wave)
                 .map(|reasons| reasons.iter().map(|(_, reason)| *reason).collect::<Vec<_>>());
             let heading = because.map_or("at once".to_owned(), |reasons| format!("because {}", reasons.join("; ")));
-            lines.push(wrap(&format!("{}{}. {heading}", if place == 0 { "\n" } else { "" }, wave[0].like.wave)));
+            lines.push(wrap(&format!("{}{}. {heading}", if place == 0 { "\n" } else { "" }, place + 1)));
             lines.extend(wave.iter().map(|group| self.line(group)));
+        }
+        let mut kinds = BTreeMap::<_, usize>::new();
+        owned.iter().for_each(|group| *kinds.entry(&group.like.object.kind.kind).or_default() += group.members.len());
+        if !kinds.is_empty() {
+            lines.push(format!(
+                "Right after their owners: {}",
+                some(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 9)
+            ));
         }
         let along: Vec<_> =
             along.iter().flat_map(|group| &group.members).map(|index| &self.steps[*index].object).collect();
@@ -60,11 +71,16 @@ impl Outline {
     }
 
     /// The reasons of the orderings that put a wave where it is: those that come from the wave just before it.
-    fn reasons_by_wave(&self) -> BTreeMap<usize, BTreeSet<(u8, &str)>> {
+    fn reasons_by_wave(&self, full: bool) -> BTreeMap<usize, BTreeSet<(u8, &str)>> {
         let mut reasons: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for edge in &self.orderings {
             let next = 1 + edge.first.iter().map(|index| self.steps[*index].wave).max().unwrap_or(0);
-            if edge.then.iter().any(|index| self.steps[*index].wave == next) {
+            if edge
+                .then
+                .iter()
+                .map(|index| &self.steps[*index])
+                .any(|step| step.wave == next && (full || !step.is_plumbing()))
+            {
                 reasons.entry(next).or_default().insert((edge.rank, &*edge.reason));
             }
         }
@@ -79,7 +95,8 @@ impl Outline {
             Verb::Blocked => "cannot read ",
             Verb::Delete | Verb::WithNamespace => "",
         };
-        let objects: Vec<_> = group.members.iter().map(|index| &self.steps[*index].object).collect();
+        let mut objects: Vec<_> = group.members.iter().map(|index| &self.steps[*index].object).collect();
+        objects.sort();
         let number = if objects.len() > 1 { format!("{} ", objects.len()) } else { String::new() };
         let notes =
             if group.like.notes.is_empty() { String::new() } else { format!(" [{}]", group.like.notes.join("; ")) };

@@ -115,6 +115,12 @@ fn the_first_goes_before_the_second() {
         ),
         ("a wildcard controller", with_operator("*", std::slice::from_ref(&logs)), "Bucket/logs", "Deployment/op"),
         ("an edge into a descendant goes to its owner", owned_operator, "Bucket/logs", "Stack/main"),
+        (
+            "a child, an owner that is its controller",
+            with_operator(CLOUD_GROUP, &[]).with(&[logs.clone().held(HOLD).owned_by(&live(&deployment(NS, "op")))]),
+            "Bucket/logs",
+            "Deployment/op",
+        ),
         ("a pod, the owner of its node", on_node, "Pod/p", "Machine/m1"),
         ("a workload, its network policy", app(&[web.clone(), policy]), "Deployment/web", "NetworkPolicy/open"),
         (

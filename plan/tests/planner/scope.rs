@@ -89,6 +89,13 @@ fn exactly_these_go() {
             "Namespace/shop Secret/tls Deployment/op ServiceAccount/op ClusterRole/op ClusterRoleBinding/op",
         ),
         ("one that is only mounted is data", only_mounting, "app", "Deployment/web"),
+        (
+            "so is an ownerless one that a resource only names",
+            app(&[shop.clone(), bucket("shop", "x").with(json!({"spec": {"privateKeySecretRef": {"name": "key"}}}))])
+                .with(&[secret("shop", "key")]),
+            "app",
+            "Bucket/x",
+        ),
         ("a CRD stays for others' instances", app(&[crd(CLOUD, "Bucket")]).with(&[bucket("other", "x")]), "app", ""),
         (
             "or takes them if asked",
