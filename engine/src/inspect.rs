@@ -20,18 +20,18 @@ impl Cluster {
         if request.targets.len() != 1 {
             return Err(Error::Input("status takes one target; write an object as KIND/NAME".into()));
         }
-        let keys = request.keys();
-        let read =
-            self.api.observe(|view| survey::status(view, &request, &Progress::resume(view, self.namespace(), &keys)?));
+        let read = self
+            .api
+            .observe(|view| survey::status(view, &request, &Progress::resume(view, self.namespace(), &request)?));
         self.until_interrupted(read).await
     }
 
     /// Why a deletion is stuck, or would be.
     pub async fn why(&self, of: &Delete) -> Result<Vec<Finding>> {
         let request = of.request(self.namespace())?;
-        let keys = request.keys();
-        let read =
-            self.api.observe(|view| diagnosis::why(view, &request, &Progress::resume(view, self.namespace(), &keys)?));
+        let read = self
+            .api
+            .observe(|view| diagnosis::why(view, &request, &Progress::resume(view, self.namespace(), &request)?));
         self.until_interrupted(read).await
     }
 

@@ -75,7 +75,11 @@ impl<'a> Run<'a> {
     /// Shows a plan and asks, unless all that it deletes in its own right has been confirmed already.
     pub fn confirm(&self, plan: &Plan, title: Option<String>) -> Result<()> {
         let records = plan.releases.iter().map(kube_unwind_plan::record::head_of);
-        let asked: Vec<_> = plan.roots().cloned().chain(records).collect();
+        let mut asked: Vec<_> = plan.roots().cloned().chain(records).collect();
+        // A resumed run may have only descendants left, and must still ask once.
+        if asked.is_empty() && locked(&self.confirmed).is_empty() {
+            asked.extend(plan.nodes.iter().map(|node| node.object.id.clone()));
+        }
         let is_covered = {
             let confirmed = locked(&self.confirmed);
             asked.iter().all(|id| confirmed.contains(id))

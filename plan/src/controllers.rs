@@ -1,8 +1,10 @@
 //! Finds the workloads that may act on a kind: rule → binding → ServiceAccount → workload.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use crate::identity::{GroupKind, Name, ObjectRef};
 use crate::kinds::*;

@@ -1,7 +1,6 @@
 //! The one form that every target takes: a list of members, and how to tell that a live object is still one.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{Name, ObjectRef, Uid};

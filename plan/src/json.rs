@@ -48,7 +48,15 @@ pub trait Lookup {
 
 impl Lookup for Value {
     fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
+        // `Value::pointer` allocates for every key, which only escapes and list indexes need.
+        let mut value = self;
+        for key in pointer.split('/').skip(1) {
+            if value.is_array() || key.contains('~') {
+                return self.pointer(pointer).unwrap_or(&Value::Null);
+            }
+            value = &value[key];
+        }
+        value
     }
 }
 

@@ -12,12 +12,13 @@ use crate::backend::BackendKey;
 use crate::error::Result;
 use crate::identity::{Name, ObjectRef, Uid, digest};
 use crate::inventory::{Inventory, Phase};
-use crate::kinds::{NAMESPACE, SECRET};
+use crate::kinds::{LEASE, NAMESPACE, SECRET};
 use crate::object::Depth;
 use crate::plan::{Origin, Root};
 use crate::stay::Stay;
 use crate::stored::{self, Role};
-use crate::target::Source;
+use crate::target::{Source, Target};
+use crate::teardown::{Prune, Request};
 use crate::view::View;
 
 const TARGETS: &str = "unwind.dev/targets";
@@ -43,7 +44,7 @@ pub struct Progress {
     pub(crate) targets: BTreeMap<String, Source>,
     pub(crate) inventories: Vec<Inventory>,
     /// Everything that has been in the scope, so that its late children can be recognised.
-    pub(crate) lineage: BTreeMap<Uid, Arc<Root>>,
+    pub(crate) lineage: foldhash::HashMap<Uid, Arc<Root>>,
     pub(crate) pins: BTreeMap<Uid, Pin>,
     /// Secrets and ConfigMaps that were found to be housekeeping while their workloads were still there.
     pub(crate) generated: BTreeSet<ObjectRef>,
@@ -68,6 +69,9 @@ pub struct Progress {
     /// The journals that this was read from.
     #[serde(skip)]
     pub journals: Vec<ObjectRef>,
+    /// Another run on the same targets is under way, or was killed.
+    #[serde(skip)]
+    pub is_locked: bool,
 }
 
 impl Progress {
@@ -125,10 +129,17 @@ impl Progress {
     }
 
     /// Reads the journals of earlier runs whose targets are all among these.
-    pub fn resume(view: &View, namespace: &str, keys: &[String]) -> Result<Self> {
-        let wanted: BTreeSet<_> = keys.iter().map(|key| digest(key.as_bytes())).collect();
+    pub fn resume(view: &View, namespace: &str, request: &Request) -> Result<Self> {
+        let keys = request.keys();
+        let prunes = request.targets.iter().filter_map(|target| match target {
+            Target::Source(Source::Release(release)) => Some(Prune::key(release)),
+            _ => None,
+        });
+        let wanted: BTreeSet<_> = keys.iter().cloned().chain(prunes).map(|key| digest(key.as_bytes())).collect();
         let mut progress = Self::default();
         for home in BTreeSet::from([namespace, "default"]) {
+            let lock = ObjectRef { kind: LEASE.into(), ..Self::journal_in(home, &keys) };
+            progress.is_locked |= view.peek(&lock, Depth::Metadata).is_some();
             for head in view.select(SECRET, home, &Role::Teardown.selector(), Depth::Metadata).unwrap_or_default() {
                 let covered =
                     head.annotations.get(TARGETS).is_some_and(|all| all.split(',').all(|key| wanted.contains(key)));

@@ -1,7 +1,8 @@
 //! Who may do what: bindings, the roles that they name, and the accounts that they reach.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::catalog::Resource;
@@ -111,8 +112,8 @@ impl Rbac {
             bindings.into_iter().flatten().filter(|b| !b.labels.has("kubernetes.io/bootstrapping", "rbac-defaults"));
         let mut rbac = Self {
             grants: bindings.map(Grant::of).collect(),
-            by_account: HashMap::new(),
-            by_namespace: HashMap::new(),
+            by_account: HashMap::default(),
+            by_namespace: HashMap::default(),
         };
         for (index, grant) in rbac.grants.iter().enumerate().filter(|(_, grant)| !grant.accounts.is_empty()) {
             rbac.by_namespace.entry(grant.binding.id.namespace.clone()).or_default().push(index);

@@ -1,6 +1,7 @@
 //! The record of a release of ours, and the marks that its members carry.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -101,14 +102,18 @@ struct Body<E> {
 }
 
 impl Record {
-    pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Self>> {
+    pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Arc<Self>>> {
         let Some(secret) = view.require(&head_of(release), Depth::Full)? else { return Ok(None) };
-        let body: Body<Vec<Entry>> = stored::decode(view, &secret)?;
+        view.decoded(&secret, || Self::decode(view, &secret)).map(Some)
+    }
+
+    fn decode(view: &View, secret: &Object) -> Result<Self> {
+        let body: Body<Vec<Entry>> = stored::decode(view, secret)?;
         // A tool that replicates Secrets must not turn one release's record into another's.
-        let head = Head::of(&secret).filter(|head| head.release == body.release);
+        let head = Head::of(secret).filter(|head| head.release == body.release);
         let head = head
             .ok_or_else(|| Error::bad_record(&secret.id, format!("it is a copy of the record of {}", body.release)))?;
-        Ok(Some(Self { head, entries: body.members, digest: body.digest }))
+        Ok(Self { head, entries: body.members, digest: body.digest })
     }
 
     pub fn encode(&self) -> Vec<(ObjectRef, Value)> {

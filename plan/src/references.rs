@@ -23,7 +23,7 @@ impl Reference<'_> {
             named.filter(|found| id(found).namespace.as_deref().is_none_or(|namespace| namespace == self.namespace));
         let (fitting, others): (Vec<T>, Vec<T>) = near.partition(|found| {
             let kind = &id(found).kind.kind;
-            self.kind.map_or_else(|| self.stem.ends_with(&kind.to_lowercase()), |stated| *stated == **kind)
+            self.kind.map_or_else(|| ends_like(&self.stem, kind), |stated| *stated == **kind)
         });
         let says_kind =
             self.kind.is_some() || ["secret", "configmap", "account"].iter().any(|kind| self.stem.ends_with(kind));
@@ -34,6 +34,13 @@ impl Reference<'_> {
             |found: &T| id(found).kind.is_custom() || matches!(&*id(found).kind.kind, "Secret" | "ConfigMap");
         others.into_iter().filter(is_plausible).collect()
     }
+}
+
+fn ends_like(text: &str, ending: &str) -> bool {
+    text.len()
+        .checked_sub(ending.len())
+        .and_then(|start| text.get(start..))
+        .is_some_and(|end| end.eq_ignore_ascii_case(ending))
 }
 
 pub fn of(object: &Object) -> Vec<Reference<'_>> {

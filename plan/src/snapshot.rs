@@ -1,11 +1,14 @@
 //! What has been read from a cluster so far, and which reads failed.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use foldhash::HashMap;
 
 use crate::catalog::Catalog;
 use crate::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::object::{Depth, Object, Shared};
+use crate::record::Record;
 use crate::text::Commands;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,9 +80,11 @@ pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     pub commands: Commands,
     objects: BTreeMap<GroupKind, Shelf>,
+    by_id: HashMap<ObjectRef, Shared>,
     /// Objects as they will be after an apply, which no read overwrites.
     foreseen: HashMap<ObjectRef, Shared>,
     pub(crate) answers: HashMap<Read, Answer>,
+    pub(crate) records: Mutex<HashMap<(Uid, Name), Arc<Record>>>,
 }
 
 impl Snapshot {
@@ -117,17 +122,19 @@ impl Snapshot {
             _ => Vec::new(),
         };
         for id in covered.into_iter().filter(|id| !self.foreseen.contains_key(id)) {
+            self.by_id.remove(&id);
             self.objects.get_mut(&id.kind).and_then(|shelf| shelf.remove(&(id.namespace, id.name)));
         }
     }
 
     fn insert(&mut self, object: Shared) {
         let id = &object.id;
+        self.by_id.insert(id.clone(), object.clone());
         self.objects.entry(id.kind.clone()).or_default().insert((id.namespace.clone(), id.name.clone()), object);
     }
 
     pub(crate) fn find(&self, id: &ObjectRef) -> Option<&Shared> {
-        self.objects.get(&id.kind)?.get(&(id.namespace.clone(), id.name.clone()))
+        self.by_id.get(id)
     }
 
     pub(crate) fn range(&self, kind: &GroupKind, namespace: Option<&Name>) -> impl Iterator<Item = &Shared> + use<'_> {

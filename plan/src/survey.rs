@@ -88,6 +88,15 @@ pub fn installations(view: &View, namespace: &str) -> Result<Listing> {
         let state = format!("{}{}", head.state.word(), if head.component { " (component)" } else { "" });
         add(&secret, "unwind", &head.release.name, head.release.name.to_string(), &state);
     }
+    for journal in select(SECRET.into(), &stored::Role::Teardown.selector(), Depth::Full) {
+        let targets = stored::decode::<Progress>(view, &journal).map(|progress| progress.targets).unwrap_or_default();
+        let name = stored::Role::Teardown.name_in(&journal.id).unwrap_or_default();
+        let state = format!(
+            "unfinished teardown of {}",
+            if targets.is_empty() { "a prune".into() } else { some(targets.values(), 10) }
+        );
+        add(&journal, "unwind", name, argument(&journal.id), &state);
+    }
     for controller in select(DEPLOYMENT.into(), flux::SELECTOR, Depth::Metadata) {
         if controller.labels.has(flux::INSTANCE, controller.id.ns()) {
             add(&controller, "flux", controller.id.ns(), format!("flux:{}", controller.id.ns()), "installed");

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::backend::Holders;
 use crate::catalog::Catalog;
@@ -14,6 +15,7 @@ use crate::identity::{GroupKind, Name, ObjectRef, is_addressable, is_label};
 use crate::json::Lookup;
 use crate::kinds::{CONFIG_MAP, CRD, NAMESPACE, SECRET};
 use crate::object::{Depth, Object, Owner, Shared};
+use crate::record::Record;
 use crate::snapshot::{Access, Answer, Caller, Failure, Query, Read, Snapshot};
 use crate::text::{Commands, clean};
 
@@ -84,6 +86,17 @@ impl<'s> View<'s> {
         group: impl FnOnce() -> Result<Holders, Failure>,
     ) -> Rc<Result<Holders, Failure>> {
         self.holders.borrow_mut().entry(kind.clone()).or_insert_with(|| Rc::new(group())).clone()
+    }
+
+    /// Decodes a record once for each version of it, however many attempts read it.
+    pub(crate) fn decoded(&self, head: &Object, decode: impl FnOnce() -> Result<Record>) -> Result<Arc<Record>> {
+        let (records, key) = (&self.snapshot.records, (head.uid.clone(), head.version.clone()));
+        if let Some(record) = records.lock().ok().and_then(|records| records.get(&key).cloned()) {
+            return Ok(record);
+        }
+        let record = Arc::new(decode()?);
+        records.lock().into_iter().for_each(|mut records| _ = records.insert(key.clone(), record.clone()));
+        Ok(record)
     }
 
     fn ask(&self, read: Read) -> Option<&'s Answer> {
@@ -269,6 +282,10 @@ impl<'s> View<'s> {
                 }
             }
         }
-        reads
+        let asked: BTreeSet<_> = reads.iter().collect();
+        let is_read_whole = |query: &Query| asked.contains(&Read::List(Query { depth: Depth::Full, ..query.clone() }));
+        let is_needed =
+            |read: &&Read| !matches!(read, Read::List(query) if query.depth == Depth::Metadata && is_read_whole(query));
+        reads.iter().filter(is_needed).cloned().collect()
     }
 }

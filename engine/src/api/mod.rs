@@ -1,5 +1,6 @@
 //! Requests to the API server, and the one policy by which they are retried.
 
+mod client;
 mod discovery;
 pub mod objects;
 mod observe;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use self::client::{build, describe, is_about_credentials};
 use crate::error::{Error, Result};
 use crate::run::locked;
 
@@ -34,6 +36,9 @@ const PATIENCE: Duration = Duration::from_secs(12);
 const FIRST_ATTEMPTS: u32 = 4;
 /// For what may fail for good while the server itself is well: a custom kind, or a write that it cannot digest.
 const LOCAL_ATTEMPTS: u32 = 8;
+/// With replies this quick, a handshake for a further connection costs more than waiting for a free one.
+const NEAR: Duration = Duration::from_millis(5);
+const NEAR_READS_IN_FLIGHT: usize = 6;
 const JSON: &str = "application/json";
 
 pub struct Api {
@@ -46,6 +51,7 @@ pub struct Api {
     permits: Semaphore,
     throttled_until: Mutex<Instant>,
     has_answered: AtomicBool,
+    is_near: AtomicBool,
     catalog: discovery::Cache,
     rights: Mutex<HashMap<Access, bool>>,
 }
@@ -115,30 +121,6 @@ impl Reply {
     }
 }
 
-/// A credential plugin runs while the client is built, and may take as long as a login does.
-async fn build(config: &Config) -> Result<Client> {
-    let config = config.clone();
-    let built = tokio::task::spawn_blocking(move || Client::try_from(config)).await;
-    built
-        .map_err(|error| Error::Failed(error.to_string()))?
-        .map_err(|error| Error::Failed(format!("cannot set up the connection: {}", describe(&error))))
-}
-
-/// The innermost cause says most. A failed plugin's output is cut off, since it may hold a credential.
-fn describe(error: &kube::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let text = if is_about_credentials(error) {
-        error.to_string()
-    } else {
-        causes.last().map(ToString::to_string).unwrap_or_default()
-    };
-    excerpt(text.split(": Output {").next().and_then(|text| text.split("invalid type").next()).unwrap_or_default())
-}
-
-fn is_about_credentials(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Auth(_)) || error.to_string().contains("auth exec")
-}
-
 pub fn backoff(attempt: u32) -> Duration {
     Duration::from_millis(25 << attempt.min(6)).mul_f64(0.5 + fastrand::f64())
 }
@@ -159,6 +141,7 @@ impl Api {
             permits: Semaphore::new(IN_FLIGHT + 2),
             throttled_until: Mutex::new(Instant::now()),
             has_answered: AtomicBool::new(false),
+            is_near: AtomicBool::new(false),
             catalog: discovery::Cache::default(),
             rights: Mutex::default(),
         })
@@ -169,6 +152,10 @@ impl Api {
         let url = &self.config.cluster_url;
         let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
+    }
+
+    fn reads_in_flight(&self) -> usize {
+        if self.is_near.load(Ordering::Relaxed) { NEAR_READS_IN_FLIGHT } else { IN_FLIGHT }
     }
 
     async fn open(&self, client: &Client, call: &Call) -> Result<Response<Body>, kube::Error> {
@@ -208,7 +195,7 @@ impl Api {
             let (client, generation) = self.client.read().await.clone();
             let is_first = !self.has_answered.load(Ordering::Relaxed);
             let patience = if is_first { FIRST_PATIENCE } else { PATIENCE * (1 + silences) };
-            let permit = self.permits.acquire().await;
+            let (permit, sent) = (self.permits.acquire().await, Instant::now());
             let miss = match timeout(patience, self.exchange(&client, call)).await {
                 Ok(Ok((reply, _))) if reply.code == 401 => {
                     rejections += 1;
@@ -217,6 +204,7 @@ impl Api {
                 }
                 Ok(Ok((reply, pause))) => {
                     self.has_answered.store(true, Ordering::Relaxed);
+                    self.is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
                     if !(reply.code == 429 || reply.code >= 500) || reply.is_verdict() {
                         return Ok(reply);
                     }

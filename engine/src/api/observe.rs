@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use futures::stream::{FuturesUnordered, StreamExt};
+use futures::stream::{self, StreamExt};
 use http::Method;
 use kube_unwind_plan::catalog::{Catalog, Resource};
 use kube_unwind_plan::error::Result as Planned;
@@ -81,12 +81,12 @@ impl Api {
                     Attempt::Done(result) => return result.map_err(Error::planning),
                     Attempt::Needs(reads) => reads,
                 };
-                let mut answers = FuturesUnordered::new();
+                let mut asked = Vec::new();
                 for read in reads {
                     let catalog = &catalog;
-                    answers.push(async move { (self.read(catalog, &read).await, read) });
+                    asked.push(async move { (self.read(catalog, &read).await, read) });
                 }
-                let mut stale = 0;
+                let (mut answers, mut stale) = (stream::iter(asked).buffer_unordered(self.reads_in_flight()), 0);
                 while let Some((answer, read)) = answers.next().await {
                     let answer = answer?.unwrap_or_else(|| {
                         let times = rediscoveries.entry(read.clone()).or_default();

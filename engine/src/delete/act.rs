@@ -9,7 +9,7 @@ use kube_unwind_plan::edit::{self, Change, Edit, conditional};
 use kube_unwind_plan::identity::{ObjectRef, Uid};
 use kube_unwind_plan::inventory::Phase;
 use kube_unwind_plan::json::{Lookup, satisfies};
-use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE};
+use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
 use kube_unwind_plan::object::{Depth, Object};
 use kube_unwind_plan::options::Options;
 use kube_unwind_plan::plan::{Action, Node, Origin, Pause, Plan};
@@ -135,7 +135,8 @@ pub async fn request_deletion(
     Ok(match reply.code {
         200..300 if !is_terminating(&object) => Some(Acted::Gone),
         200..300 if is_held => Some(Acted::Accepted(Since::written(&object, sent))),
-        // A pod with no grace period is returned as terminating although it is gone, and no watch would say so.
+        // With no grace period, it is returned as terminating although it is gone, and no watch would say so.
+        200..300 if address.id.is(POD) => Some(Acted::Gone),
         200..300 => Some(
             look(run, address, uid, Depth::Metadata)
                 .await?

@@ -30,11 +30,8 @@ impl Journal {
     }
 
     /// Two runs on one foreign target would run its hooks twice.
-    pub fn lock(&self, plan: &Plan) -> Option<ObjectRef> {
-        self.places
-            .first()
-            .filter(|_| plan.needs_journal)
-            .map(|place| ObjectRef { kind: LEASE.into(), ..place.clone() })
+    pub fn lock(&self) -> Option<ObjectRef> {
+        self.places.first().map(|place| ObjectRef { kind: LEASE.into(), ..place.clone() })
     }
 
     pub fn exists(&self) -> bool {

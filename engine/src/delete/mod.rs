@@ -132,9 +132,9 @@ struct Outset {
 
 impl Outset {
     async fn observe(run: &Run<'_>, request: &Request) -> Result<Self> {
-        let (keys, namespace, at) = (request.keys(), run.cluster.namespace(), Instant::now());
+        let (namespace, at) = (run.cluster.namespace(), Instant::now());
         let outset = run.api.observe(|view| {
-            let progress = Progress::resume(view, namespace, &keys)?;
+            let progress = Progress::resume(view, namespace, request)?;
             let plan = teardown::plan(view, request, &progress)?;
             let versions = record::versions(view, &plan.locks.iter().cloned().collect())?;
             Ok(Self { plan, progress, versions, at })
@@ -162,7 +162,7 @@ pub(crate) async fn tear_down(
         let journal = Journal::new(run, &request, plan, progress);
         let mut wanted: BTreeSet<_> = plan.locks.iter().map(record::lock_of).collect();
         if wanted.is_empty() && request.prune.is_none() {
-            wanted.extend(journal.lock(plan));
+            wanted.extend(journal.lock().filter(|_| plan.needs_journal || progress.is_locked));
         }
         let mut holds = locks.hold(&wanted);
         if !holds {

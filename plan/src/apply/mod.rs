@@ -53,7 +53,7 @@ pub struct Choices {
 pub struct ApplyPlan {
     pub release: ReleaseId,
     pub writes: Vec<Write>,
-    pub previous: Option<Record>,
+
     pub prune: Prune,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<String>,
@@ -82,7 +82,7 @@ pub fn plan(
         |entry: &&Entry| !wanted.contains(&entry.id) && entry.uid.as_ref().is_none_or(|uid| !wanted_uids.contains(uid));
     let dropped = previous.iter().flat_map(|record| record.head.uses.difference(uses)).cloned().collect();
     let prune = Prune { release: release.clone(), members: entries.filter(is_dropped).cloned().collect(), dropped };
-    Ok(ApplyPlan { release: release.clone(), writes, previous, prune, refusals, warnings })
+    Ok(ApplyPlan { release: release.clone(), writes, prune, refusals, warnings })
 }
 
 impl Write {

@@ -197,6 +197,12 @@ pub enum Departure {
 }
 
 impl Sharing<'_> {
+    /// Looking again lists the whole kind. Where that is large, a sole holder goes on the word of the plan.
+    pub(crate) fn needs_a_second_look(&self, view: &View, object: &Object) -> bool {
+        const MANY_BACKENDS: usize = 100;
+        let is_large = holders(view, self.backend.rule, &object.id.kind).iter().any(|all| all.len() > MANY_BACKENDS);
+        !is_large || !self.others.is_empty() || self.backend.restoration(object).is_some()
+    }
     pub(crate) fn departure(&self, options: &Options, object: &Object, going: &impl Fn(&Uid) -> bool) -> Departure {
         let Self { backend, others } = self;
         match &backend.hazard {

@@ -6,7 +6,7 @@ use crate::identity::{ObjectRef, ReleaseId};
 use crate::inventory::{Inventory, Member, Role};
 use crate::kinds::NAMESPACE;
 use crate::object::Depth;
-use crate::record::{Entry, Record};
+use crate::record::{self, Entry, Record};
 use crate::target::Source;
 use crate::view::View;
 
@@ -15,11 +15,13 @@ pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Inventory>> {
         return Ok(Some(of(release, &record.entries)));
     }
     view.settle()?;
+    // A run that was killed at its very end leaves only its lock.
+    let is_locked = view.peek(&record::lock_of(release), Depth::Metadata).is_some();
     // A release's own namespace exists before its record and after it, and its mark is enough to resume from.
     let namespace = view.peek(&ObjectRef::new(NAMESPACE, "", &release.namespace), Depth::Metadata);
     let marked = namespace.filter(|namespace| Mark::Release(release.clone()).is_on(namespace));
     let entry = marked.map(|namespace| Entry { id: namespace.id.clone(), uid: None, policy: Default::default() });
-    Ok(entry.map(|entry| of(release, &[entry])))
+    Ok((is_locked || entry.is_some()).then(|| of(release, entry.as_slice())))
 }
 
 pub fn of(release: &ReleaseId, entries: &[Entry]) -> Inventory {

@@ -55,7 +55,7 @@ pub(super) fn owned_members(layout: &Layout) -> Vec<Ordering> {
 }
 
 pub(super) fn containers(layout: &Layout) -> Vec<Ordering> {
-    let (mut by_kind, mut by_namespace) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    let (mut by_kind, mut by_namespace) = (BTreeMap::<_, Vec<_>>::new(), foldhash::HashMap::<_, Vec<_>>::default());
     for (index, entry) in layout.entries() {
         by_kind.entry(&entry.id().kind).or_default().push(index);
         by_namespace.entry(entry.id().ns()).or_default().push(index);

@@ -1,6 +1,8 @@
 //! Rank 2: the order that authors declared, reversed. Namespace objects are exempt; their contents are not.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::{Layout, before};
 use crate::identity::ObjectRef;

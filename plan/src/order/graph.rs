@@ -1,7 +1,6 @@
 //! Adds orderings strongest first, and leaves out exactly the single edges that would close a cycle.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 

@@ -6,11 +6,14 @@ mod dependence;
 mod graph;
 mod installations;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use graph::waves;
 
+use foldhash::HashSet;
+
 use self::graph::Graph;
+use crate::edit::Edit;
 use crate::identity::ObjectRef;
 use crate::installers::Holder;
 use crate::inventory::Role;
@@ -39,20 +42,24 @@ fn before(first: impl IntoIterator<Item = usize>, then: impl IntoIterator<Item =
     Ordering { first: first.into_iter().collect(), then: then.into_iter().collect(), reason, until }
 }
 
-pub(crate) fn infer(scope: &Scope, nodes: &[Node], own_rights: &BTreeSet<usize>) -> (Vec<Ordering>, Vec<String>) {
-    let is_ordered = |index: &usize| match &nodes[*index].action {
+fn is_ordered(node: &Node) -> bool {
+    match &node.action {
         Action::WithNamespace => false,
         // Leaving may turn into deleting, so it takes a deletion's place.
-        Action::Edit(edits) => edits.iter().any(crate::edit::Edit::may_become_deletion),
+        Action::Edit(edits) => edits.iter().any(Edit::may_become_deletion),
         _ => true,
-    };
+    }
+}
+
+pub(crate) fn infer(scope: &Scope, nodes: &[Node], own_rights: &BTreeSet<usize>) -> (Vec<Ordering>, Vec<String>) {
+    let takes_part = |index: &usize| is_ordered(&nodes[*index]);
     let mut by_source: BTreeMap<_, Vec<_>> = BTreeMap::new();
     (0..nodes.len())
-        .filter(is_ordered)
+        .filter(takes_part)
         .for_each(|index| by_source.entry(&nodes[index].source).or_default().push(index));
     let owners = scope.entries.iter().map(|entry| scope.owners_of(&entry.object).collect()).collect();
     let layout =
-        Layout { scope, nodes, ordered: (0..scope.entries.len()).filter(is_ordered).collect(), owners, by_source };
+        Layout { scope, nodes, ordered: (0..scope.entries.len()).filter(takes_part).collect(), owners, by_source };
     let (named, wildcard) = dependence::controllers(&layout);
     let mut graph = Graph::new(nodes.len());
     for batch in [
@@ -82,7 +89,7 @@ impl<'a> Layout<'a, '_> {
     }
 
     fn find(&self, id: &ObjectRef) -> Option<usize> {
-        self.scope.index_of(id).filter(|index| self.ordered.binary_search(index).is_ok())
+        self.scope.index_of(id).filter(|index| is_ordered(&self.nodes[*index]))
     }
 
     fn is_namespace(&self, index: usize) -> bool {
@@ -126,7 +133,7 @@ impl<'a> Layout<'a, '_> {
 
     /// An installation's nodes, and those of the installations inside it, without namespaces.
     fn tree(&self, source: &Source) -> Vec<usize> {
-        let (mut seen, mut open, mut nodes) = (HashSet::from([source.clone()]), vec![source.clone()], Vec::new());
+        let (mut seen, mut open, mut nodes) = (HashSet::from_iter([source.clone()]), vec![source.clone()], Vec::new());
         while let Some(source) = open.pop() {
             let own = self.by_source.get(&source).into_iter().flatten().copied();
             let inventory = self.scope.inventories.get(&source);

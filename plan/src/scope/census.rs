@@ -1,12 +1,15 @@
 //! Lists the metadata of everything that could be a descendant, or could share a namespace with the scope.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use super::Scope;
-use crate::identity::{ObjectRef, Uid};
-use crate::kinds::NAMESPACE;
-use crate::object::Shared;
+use crate::error::Result;
+use crate::identity::{GroupKind, ObjectRef, Uid};
+use crate::kinds::{NAMESPACE, POD, REPLICA_SET, SERVICE_ACCOUNT, WORKLOADS};
+use crate::object::{Depth, Shared};
+use crate::serving;
 use crate::view::{View, WORTH_A_LIST};
 
 /// Indexes over all that has been read.
@@ -23,7 +26,7 @@ impl<'v> Census<'v> {
 
     pub fn children(&self, owner: &Uid) -> &[&'v Shared] {
         let index = self.children.get_or_init(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
             for object in self.view.seen() {
                 object.owners.iter().for_each(|owner| index.entry(&owner.uid).or_default().push(object));
             }
@@ -34,7 +37,7 @@ impl<'v> Census<'v> {
 
     pub fn contents(&self, namespace: &str) -> &[&'v Shared] {
         let index = self.contents.get_or_init(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
             for resource in self.view.catalog().searchable().filter(|resource| resource.namespaced) {
                 self.view
                     .seen_of(&resource.kind)
@@ -54,6 +57,50 @@ impl Scope<'_> {
         if let Some(namespace) = namespace.filter(|namespace| !self.reach.namespaces.contains(*namespace)) {
             self.reach.namespaces.insert(namespace.clone());
         }
+    }
+
+    /// Asks, from a sample of the members, for what the rules will read. Each question that first comes up later costs
+    /// a round trip, and an attempt over every member.
+    pub(super) fn search_ahead(&mut self) -> Result<()> {
+        let (ground, view) = (self.ground, self.ground.view);
+        let (mut groups, mut samples, mut workloads) = (HashMap::<_, usize>::default(), Vec::new(), 0);
+        for member in ground.roots.iter().flat_map(|root| &root.members) {
+            let seen = groups.entry((&member.id.kind, &member.id.namespace)).or_default();
+            *seen += 1;
+            workloads += usize::from(WORKLOADS.contains(&member.id.kind.parts()));
+            if *seen <= WORTH_A_LIST || member.id.is(NAMESPACE) {
+                let id = view.catalog().normalize(&member.id, "");
+                samples.extend(view.peek(&id, Depth::for_planning(&id.kind)));
+                self.widen_reach(&id);
+            }
+        }
+        self.search();
+        if workloads > 0 && !ground.progress.begun {
+            ground.controllers.rbac();
+            serving::callers(view);
+        }
+        view.settle()?;
+        for sample in &samples {
+            if sample.id.kind.is_custom() {
+                ground.controllers.of(&sample.id);
+            }
+            if sample.is(SERVICE_ACCOUNT) {
+                view.caller();
+            }
+            if sample.workload().is_some() {
+                ground.controllers.needs(sample);
+                view.is_doomed(sample);
+            }
+        }
+        // Where most pods are somebody else's, ours are read one by one once they are known.
+        for kind in [POD, REPLICA_SET].map(GroupKind::from) {
+            if samples.iter().any(|sample| sample.workload().is_some())
+                && view.seen_of(&kind).nth(workloads * 5).is_none()
+            {
+                view.seen_of(&kind).for_each(|object| _ = view.detailed(object));
+            }
+        }
+        view.settle()
     }
 
     pub(super) fn search(&mut self) {

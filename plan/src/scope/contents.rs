@@ -1,6 +1,6 @@
 //! What namespaces and CRDs take along, and others' objects that cannot work without the scope.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::{Entry, Scope, stranded};
 use crate::catalog::Resource;

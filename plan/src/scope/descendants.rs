@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Entry, Scope};
 use crate::backend;
 use crate::identity::ObjectRef;
-use crate::kinds::{ENDPOINTS, SERVICE};
+use crate::kinds::{DEPLOYMENT, ENDPOINTS, POD, SERVICE};
 use crate::object::{Depth, Object, Owner, Shared};
 use crate::plan::{Origin, Root};
 use crate::stay::Stay;
 use crate::text::clean;
 
-impl Scope<'_> {
+impl<'v> Scope<'v> {
     pub(super) fn add_descendants(&mut self) {
         let ground = self.ground;
         let earlier = ground.progress.lineage.iter().chain(&self.departed);
@@ -22,6 +24,7 @@ impl Scope<'_> {
                 |child: &&&Shared| child.owners.iter().any(|owner| owner.uid == *uid && self.is_gone(child, owner));
             orphans.extend(children.filter(was_owned).map(|child| (*child, root.clone())));
         }
+        orphans.extend(self.pods_of_unseen_sets());
         orphans.sort_by(|a, b| (&a.0.id, &a.1.id).cmp(&(&b.0.id, &b.1.id)));
         for (child, root) in orphans {
             self.add_child(child, &root);
@@ -36,6 +39,19 @@ impl Scope<'_> {
             }
             next += 1;
         }
+    }
+
+    /// A ReplicaSet can come and go between two plans. Its name then shows whose its pods were.
+    fn pods_of_unseen_sets(&self) -> Vec<(&'v Shared, Arc<Root>)> {
+        let roots = self.ground.progress.lineage.values().chain(self.departed.values());
+        let deployments: HashMap<_, _> =
+            roots.filter(|root| root.id.is(DEPLOYMENT)).map(|root| ((root.id.ns(), &*root.id.name), root)).collect();
+        let root_of = |pod: &Object| {
+            let [set] = &pod.owners[..] else { return None };
+            let name = set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?;
+            deployments.get(&(pod.id.ns(), name)).filter(|_| self.is_gone(pod, set)).map(|root| Arc::clone(root))
+        };
+        self.ground.view.seen_of(&POD.into()).filter_map(|pod| Some((pod, root_of(pod)?))).collect()
     }
 
     fn add_child(&mut self, child: &Shared, root: &Arc<Root>) {

@@ -1,5 +1,6 @@
 //! Follows inventories, and checks each claim in them against the live object.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -21,22 +22,22 @@ use crate::stay::Stay;
 use crate::target::Source;
 use crate::text::some;
 
-impl Scope<'_> {
+impl<'v> Scope<'v> {
     pub(super) fn add_targets(&mut self) -> Result<()> {
-        let mut inventories = self.ground.roots.clone();
+        let mut inventories: Vec<_> = self.ground.roots.iter().map(Cow::Borrowed).collect();
         let releases = inventories.iter().filter_map(|inventory| match &inventory.source {
             Source::Release(release) => Some(release.clone()),
             _ => None,
         });
         self.releases = releases.collect();
-        inventories.extend(self.ground.prune.map(|prune| release::of(&prune.release, &prune.members)));
+        inventories.extend(self.ground.prune.map(|prune| Cow::Owned(release::of(&prune.release, &prune.members))));
         self.add_components(&mut inventories)?;
         inventories.into_iter().for_each(|inventory| self.add_inventory(inventory));
         Ok(())
     }
 
     /// A component goes when no user is left. This comes first, because the members' verdicts ask which releases go.
-    fn add_components(&mut self, inventories: &mut Vec<Inventory>) -> Result<()> {
+    fn add_components(&mut self, inventories: &mut Vec<Cow<'v, Inventory>>) -> Result<()> {
         let (view, prune) = (self.ground.view, self.ground.prune);
         let homes: BTreeSet<_> =
             self.releases.iter().chain(prune.map(|p| &p.release)).map(|r| r.namespace.clone()).collect();
@@ -56,13 +57,17 @@ impl Scope<'_> {
                 && going.iter().all(|goes| *goes)
         }) {
             self.releases.insert(unused.release.clone());
-            inventories.extend(release::read(view, &unused.release)?);
+            inventories.extend(release::read(view, &unused.release)?.map(Cow::Owned));
         }
         for inventory in inventories {
-            let Some(user) = heads.iter().find(|head| Source::Release(head.release.clone()) == inventory.source) else {
+            let Some(user) = heads
+                .iter()
+                .find(|head| !head.uses.is_empty() && Source::Release(head.release.clone()) == inventory.source)
+            else {
                 continue;
             };
-            inventory.depends_on = user.uses.iter().map(|name| Source::Release(user.release.sibling(name))).collect();
+            inventory.to_mut().depends_on =
+                user.uses.iter().map(|name| Source::Release(user.release.sibling(name))).collect();
         }
         Ok(())
     }
@@ -80,7 +85,7 @@ impl Scope<'_> {
                     result => result?,
                 };
                 if let Some(inventory) = progress.complete(&source, fresh) {
-                    self.add_inventory(Inventory { parent, ..inventory });
+                    self.add_inventory(Cow::Owned(Inventory { parent, ..inventory }));
                 }
             }
             // An installer's object that is gone can no longer lead to what it installed.
@@ -93,16 +98,15 @@ impl Scope<'_> {
                         .is_ok_and(|live| live.map(|live| live.uid.clone()) != earlier.holder)
             });
             match orphaned {
-                Some(earlier) => self.add_inventory(earlier.clone()),
+                Some(earlier) => self.add_inventory(Cow::Borrowed(earlier)),
                 None => return Ok(()),
             }
         }
     }
 
-    fn add_inventory(&mut self, inventory: Inventory) {
+    fn add_inventory(&mut self, inventory: Cow<'v, Inventory>) {
         let mark = inventory.mark.clone().map(Arc::new);
-        let mut listed = std::collections::HashSet::new();
-        for member in inventory.members.iter().filter(|member| listed.insert(&member.id)) {
+        for member in &inventory.members {
             self.add_member(&inventory.source, mark.as_ref(), member);
         }
         self.unread.extend(inventory.includes.iter().map(|part| (part.clone(), Some(inventory.source.clone()))));

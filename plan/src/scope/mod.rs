@@ -12,10 +12,13 @@ pub mod stranded;
 mod verdict;
 pub mod volumes;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use census::Census;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use crate::controllers::Controllers;
 use crate::error::Result;
@@ -90,7 +93,7 @@ pub struct Scope<'v> {
     pub ground: &'v Ground<'v>,
     pub entries: Vec<Entry>,
     pub stays: BTreeMap<ObjectRef, (Entry, Stay)>,
-    pub inventories: BTreeMap<Source, Inventory>,
+    pub inventories: BTreeMap<Source, Cow<'v, Inventory>>,
     /// Releases that go whole.
     pub releases: BTreeSet<ReleaseId>,
     pub reach: Reach,
@@ -128,9 +131,10 @@ impl<'v> Scope<'v> {
     }
 
     fn empty(ground: &'v Ground<'v>, spared: BTreeMap<Uid, Stay>) -> Self {
+        let expected = ground.roots.iter().map(|root| root.members.len()).sum::<usize>() * 5 / 4;
         Self {
             ground,
-            entries: Vec::new(),
+            entries: Vec::with_capacity(expected),
             stays: BTreeMap::new(),
             inventories: BTreeMap::new(),
             releases: BTreeSet::new(),
@@ -138,17 +142,18 @@ impl<'v> Scope<'v> {
             unsearched: BTreeMap::new(),
             warnings: Vec::new(),
             unverified: BTreeSet::new(),
-            generated: HashSet::new(),
-            departed: HashMap::new(),
+            generated: HashSet::default(),
+            departed: HashMap::default(),
             pruned: ground.prune.iter().flat_map(|prune| &prune.members).map(|entry| &entry.id).collect(),
             spared,
             unread: VecDeque::new(),
-            by_id: HashMap::new(),
-            by_uid: HashMap::new(),
+            by_id: HashMap::with_capacity(expected),
+            by_uid: HashMap::with_capacity(expected),
         }
     }
 
     fn grow(&mut self) -> Result<()> {
+        self.search_ahead()?;
         self.add_targets()?;
         self.add_pins();
         loop {

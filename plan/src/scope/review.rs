@@ -1,6 +1,6 @@
 //! Looks over a finished scope for what must be spared because of things outside it.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::volumes::claim_of;
 use super::{Entry, Scope};
@@ -109,7 +109,7 @@ impl Scope<'_> {
     }
 
     pub fn by_name(&self) -> HashMap<&str, Vec<usize>> {
-        let mut names: HashMap<_, Vec<_>> = HashMap::new();
+        let mut names: HashMap<_, Vec<_>> = HashMap::default();
         self.entries
             .iter()
             .enumerate()

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Scope;
 use super::volumes::claim_of;
-use crate::controllers::{Controller, account_of};
+use super::{Entry, Scope};
+use crate::controllers::Controller;
 use crate::identity::ObjectRef;
 use crate::json::Lookup;
 use crate::kinds::*;
@@ -36,17 +36,21 @@ fn loss(scope: &Scope, controller: &Controller) -> Option<ObjectRef> {
 
 fn affected_grants<'s>(scope: &'s Scope) -> Vec<&'s Grant> {
     let is_rbac = |id: &ObjectRef| matches!(id.kind.parts(), ROLE | CLUSTER_ROLE | ROLE_BINDING | CLUSTER_ROLE_BINDING);
-    let accounts = scope
-        .entries
-        .iter()
-        .filter_map(|e| account_of(&e.object).or_else(|| e.object.is(SERVICE_ACCOUNT).then(|| e.id().clone())));
-    let accounts: BTreeSet<_> = accounts.collect();
+    let account = |entry: &'s Entry| {
+        let name = entry
+            .object
+            .workload()
+            .map(|pods| &pods.account)
+            .or(entry.object.is(SERVICE_ACCOUNT).then_some(&entry.id().name));
+        Some((entry.id().ns(), &**name?))
+    };
+    let accounts: foldhash::HashSet<_> = scope.entries.iter().filter_map(account).collect();
     if accounts.is_empty() && !scope.entries.iter().any(|entry| is_rbac(entry.id())) {
         return Vec::new();
     }
     let rbac = scope.ground.controllers.rbac();
     let taken = rbac.grants.iter().filter(|grant| scope.has(&grant.binding.id) || scope.has(&grant.role));
-    let granted = accounts.iter().flat_map(|account| rbac.granted_to(account.ns(), &account.name));
+    let granted = accounts.iter().flat_map(|(namespace, name)| rbac.granted_to(namespace, name));
     granted.chain(taken).map(|grant| (&grant.binding.id, grant)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 

@@ -38,6 +38,12 @@ pub struct Prune {
     pub dropped: BTreeSet<Name>,
 }
 
+impl Prune {
+    pub(crate) fn key(release: &ReleaseId) -> String {
+        format!("prune {release}")
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub targets: Vec<Target>,
@@ -47,7 +53,7 @@ pub struct Request {
 
 impl Request {
     pub fn keys(&self) -> Vec<String> {
-        let pruned = self.prune.iter().map(|prune| format!("prune {}", prune.release));
+        let pruned = self.prune.iter().map(|prune| Prune::key(&prune.release));
         self.targets.iter().map(Target::key).chain(pruned).collect()
     }
 }
@@ -65,6 +71,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     let own_rights = rights::of_caller(&scope);
     nodes::build(&mut scope, &own_rights, &mut plan);
     rights::assess(&scope, &mut plan);
+    view.settle()?;
     let (orderings, warnings) = order::infer(&scope, &plan.nodes, &own_rights);
     plan.orderings = orderings;
     plan.warnings.extend(warnings);
@@ -96,6 +103,7 @@ pub(crate) fn ground<'v>(
                 roots.extend(roots.iter().all(|known| known.source != inventory.source).then_some(inventory));
             }
             None if progress.begun
+                || progress.is_locked
                 || request.options.ignore_not_found
                 || progress.targets.contains_key(&target.key()) => {}
             None => return Err(missing::error(view, target)),
@@ -159,11 +167,11 @@ fn resolve(view: &View, target: &Target, progress: &Progress) -> Result<Option<I
 }
 
 fn record_findings(scope: &Scope, plan: &mut Plan, learned: &mut Progress) {
-    for entry in scope.entries.iter().filter(|entry| entry.unreadable.is_none()) {
+    let read = scope.entries.iter().filter(|entry| entry.unreadable.is_none());
+    let owners = read.clone().filter(|entry| scope.propagation(entry) != Propagation::Orphan);
+    learned.lineage = owners.map(|entry| (entry.object.uid.clone(), entry.root.clone())).collect();
+    for entry in read {
         let (id, uid) = (entry.id(), &entry.object.uid);
-        if scope.propagation(entry) != Propagation::Orphan {
-            learned.lineage.insert(uid.clone(), entry.root.clone());
-        }
         match entry.origin {
             Origin::Housekeeping => learned.generated.extend(scope.is_generated(id).then(|| id.clone())),
             Origin::Member | Origin::Contents if !id.is(NAMESPACE) => {}
@@ -173,8 +181,12 @@ fn record_findings(scope: &Scope, plan: &mut Plan, learned: &mut Progress) {
         learned.services.extend(id.is(SERVICE).then(|| id.clone()));
     }
     learned.reach = scope.reach.clone();
-    learned.inventories =
-        scope.inventories.values().filter(|found| !matches!(found.source, Source::Release(_))).cloned().collect();
+    learned.inventories = scope
+        .inventories
+        .values()
+        .filter(|found| !matches!(found.source, Source::Release(_)))
+        .map(|found| Inventory::clone(found))
+        .collect();
     for (id, (entry, stay)) in &scope.stays {
         plan.stays.push((id.clone(), stay.clone()));
         if !matches!(stay, Stay::Shared(_) | Stay::NotOurs(_) | Stay::OtherOwner(_)) {

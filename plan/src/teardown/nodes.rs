@@ -114,7 +114,9 @@ fn going(scope: &Scope, entry: &Entry, grants_our_rights: bool) -> Node {
         quiet,
         is_late,
         resume: pause.map(|pause| inverse(&serde_json::Value::Null, &pause)),
-        backend: sharing.map(|sharing| sharing.backend.key),
+        backend: sharing
+            .filter(|sharing| sharing.needs_a_second_look(ground.view, object))
+            .map(|sharing| sharing.backend.key),
         controller_lives: is_forced && ground.controllers.of(&object.id).iter().any(|c| c.writes && c.is_running()),
         notes,
         ..node(object, action(scope, entry, grants_our_rights), entry.origin, &entry.root.source)
