@@ -109,12 +109,21 @@ impl Matcher {
         Ok(Self { everything: options.includes(&Include::Dependents(None)), ..matcher })
     }
 
+    /// The patterns, as `KIND[/NAME]`, that match none of some objects.
+    pub fn idle<'a>(&self, ids: impl Iterator<Item = &'a ObjectRef> + Clone) -> impl Iterator<Item = String> {
+        let idle = self.patterns.iter().filter(move |pattern| !ids.clone().any(|id| fits(pattern, id)));
+        idle.map(|(kind, name)| name.iter().fold(kind.word(), |kind, name| format!("{kind}/{name}")))
+    }
+
     pub fn is_empty(&self) -> bool {
         !self.everything && self.patterns.is_empty()
     }
 
     pub fn matches(&self, id: &ObjectRef) -> bool {
-        let named = |name: &Option<String>| name.as_deref().is_none_or(|name| *name == *id.name);
-        self.everything || self.patterns.iter().any(|(kind, name)| *kind == id.kind && named(name))
+        self.everything || self.patterns.iter().any(|pattern| fits(pattern, id))
     }
+}
+
+fn fits((kind, name): &(GroupKind, Option<String>), id: &ObjectRef) -> bool {
+    *kind == id.kind && name.as_deref().is_none_or(|name| *name == *id.name)
 }

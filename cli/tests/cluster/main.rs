@@ -8,6 +8,7 @@ mod guard;
 mod helm;
 mod installers;
 mod order;
+mod resume;
 mod safety;
 mod sharing;
 mod stored;

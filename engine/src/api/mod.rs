@@ -4,6 +4,7 @@ mod client;
 mod discovery;
 pub mod objects;
 mod observe;
+mod redaction;
 pub mod watch;
 
 use std::collections::HashMap;
@@ -25,6 +26,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use self::client::{build, describe, is_about_credentials};
+pub use self::redaction::redacted;
 use crate::error::{Error, Result};
 use crate::run::locked;
 

@@ -10,10 +10,11 @@ use kube_unwind_plan::text::clean;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::put::{address_of, redacted};
+use super::put::address_of;
 use super::release::each;
 use super::{Apply, Input};
 use crate::api::objects::{Applying, Found};
+use crate::api::redacted;
 use crate::api::{Api, IN_FLIGHT};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};

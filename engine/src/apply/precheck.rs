@@ -10,10 +10,11 @@ use kube_unwind_plan::text::{excerpt, some};
 
 use super::Apply;
 use super::diff::{self, Effect};
-use super::put::{address_of, redacted};
+use super::put::address_of;
 use super::release::{Job, each};
 use crate::api::IN_FLIGHT;
 use crate::api::objects::Applying;
+use crate::api::redacted;
 use crate::error::{Error, Result};
 use crate::event::{Change, Event};
 use crate::run::Run;

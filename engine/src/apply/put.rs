@@ -3,8 +3,6 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::apply::{Standing, Write};
 use kube_unwind_plan::diagnosis;
@@ -14,13 +12,13 @@ use kube_unwind_plan::json::Lookup;
 use kube_unwind_plan::kinds::JOB;
 use kube_unwind_plan::object::Depth;
 use kube_unwind_plan::readiness::{self, Readiness};
-use kube_unwind_plan::text::{count, excerpt};
+use kube_unwind_plan::text::count;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::api::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::api::watch::Since;
-use crate::api::{Reply, backoff};
+use crate::api::{backoff, redacted};
 use crate::delete::amend;
 use crate::error::{Error, Result};
 use crate::event::{Change, Event};
@@ -47,39 +45,7 @@ pub fn address_of(write: &Write) -> Address {
     Address::at(&write.item.resource, write.item.manifest.version(), write.id())
 }
 
-/// The server's message about a write, without the values if the body is a Secret's.
-pub fn redacted(reply: &Reply, body: &Value) -> String {
-    let mut message = reply.raw_message();
-    let mut open: Vec<_> =
-        ["data", "stringData"].iter().filter(|_| body["kind"] == "Secret").map(|field| &body[*field]).collect();
-    let mut values = Vec::new();
-    while let Some(value) = open.pop() {
-        match value {
-            Value::Object(fields) => open.extend(fields.values()),
-            Value::Array(items) => open.extend(items),
-            Value::Null => {}
-            Value::String(text) => {
-                let decoded = STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-                values.extend(
-                    [text.clone(), STANDARD.encode(text), value.to_string().trim_matches('"').to_owned()]
-                        .into_iter()
-                        .chain(decoded),
-                );
-            }
-            other => values.push(other.to_string()),
-        }
-    }
-    // The server prints what it cannot parse in Go's own notation, which no list of spellings would cover.
-    if let Some(at) = message.find(", got ").filter(|_| !values.is_empty()) {
-        message.truncate(at);
-    }
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    excerpt(
-        &values.iter().filter(|value| value.len() > 2).fold(message, |message, value| message.replace(value, "***")),
-    )
-}
-
-pub fn change_of(write: &Write, code: u16, object: &Value) -> Change {
+fn change_of(write: &Write, code: u16, object: &Value) -> Change {
     match &write.standing {
         _ if code == 201 => Change::Created,
         Standing::Adopting(..) => Change::Adopted,

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::act::{Acted, Objection, request_deletion};
 use crate::api::objects::{Address, Applying, Found, uid_of};
+use crate::api::redacted;
 use crate::api::watch::Since;
-use crate::apply::put::redacted;
 use crate::error::Result;
 use crate::event::Event;
 use crate::run::Run;

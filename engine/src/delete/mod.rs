@@ -1,10 +1,14 @@
 //! A teardown from request to report: plan, confirm, lock, and then observe and act until nothing is left.
 
+mod absence;
 mod act;
+mod backend;
+mod converge;
 mod hooks;
 mod journal;
+mod memory;
 mod round;
-mod rounds;
+mod suspended;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -174,7 +178,7 @@ pub(crate) async fn tear_down(
                 && run.api.observe(|view| record::versions(view, &releases)).await? == *versions;
         }
         if holds && !is_stale {
-            return Box::pin(rounds::carry_out(run, &request, outset, journal)).await.map_err(Error::after_changes);
+            return Box::pin(converge::carry_out(run, &request, outset, journal)).await.map_err(Error::after_changes);
         }
         // The run that we waited for may have done the whole job.
         request.options.ignore_not_found = true;

@@ -1,17 +1,18 @@
 //! Works through one plan: each node starts as soon as all that precede it have come far enough.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::identity::{ObjectRef, Uid};
 use kube_unwind_plan::options::Options;
 use kube_unwind_plan::plan::{Action, Node, Origin, Plan, Until};
 use kube_unwind_plan::progress::Progress;
 use tokio::time::{Instant, sleep_until};
 
+use super::absence;
 use super::act::{self, Acted, Objection};
+use super::memory::Memory;
 use crate::api::IN_FLIGHT;
 use crate::api::watch::Since;
 use crate::error::Result;
@@ -31,87 +32,6 @@ pub enum Ending {
     /// The nodes that were being waited for, each with the server's last objection.
     Stuck(Vec<(usize, Option<String>)>),
     Denied(Vec<String>),
-}
-
-/// What outlasts a round.
-pub struct Memory {
-    pub started: Instant,
-    /// From then on, no controller can still be acting on what is gone.
-    pub calm_at: Instant,
-    pub deleted: usize,
-    /// What has been in a plan and is not known to be gone, with its quiet period.
-    outstanding: HashMap<Uid, (ObjectRef, Duration)>,
-    gated: HashSet<ObjectRef>,
-    /// A gated node may go in a round whose snapshot is at least this new.
-    opens_at: HashMap<Uid, Instant>,
-    began: HashMap<Uid, Instant>,
-    sent: HashSet<Uid>,
-    objections: HashMap<Uid, (Objection, u32, Instant)>,
-}
-
-impl Memory {
-    pub fn new(calm_at: Instant) -> Self {
-        let (outstanding, gated, opens_at, began, sent, objections) = Default::default();
-        Self { started: Instant::now(), calm_at, deleted: 0, outstanding, gated, opens_at, began, sent, objections }
-    }
-
-    pub fn is_outstanding(&self, uid: &Uid) -> bool {
-        self.outstanding.contains_key(uid)
-    }
-
-    pub fn was_sent(&self, uid: &Uid) -> bool {
-        self.sent.contains(uid)
-    }
-
-    pub fn remaining(&self) -> usize {
-        self.outstanding.len()
-    }
-
-    /// Takes note of what went, and what came, between two plans.
-    pub fn reconcile(&mut self, run: &Run, plan: &Plan, progress: &mut Progress) {
-        let planned: HashSet<_> =
-            plan.nodes.iter().filter(|node| node.origin != Origin::Staying).map(|node| &node.object.uid).collect();
-        let unread =
-            plan.nodes.iter().filter(|node| matches!(node.action, Action::Blocked(_))).map(|node| &node.object.id);
-        let unproven: HashSet<_> = plan.stays.iter().map(|(id, _)| id).chain(&plan.unverified).chain(unread).collect();
-        let mut vanished: Vec<_> = self
-            .outstanding
-            .iter()
-            .filter(|(uid, _)| !planned.contains(uid))
-            .map(|(uid, (id, _))| (id.clone(), uid.clone()))
-            .collect();
-        vanished.sort();
-        for (id, uid) in vanished {
-            if !unproven.contains(&id) {
-                self.gone(run, &uid, progress);
-            } else if let (Some(_), Some((_, why))) =
-                (self.outstanding.remove(&uid), plan.stays.iter().find(|(staying, _)| *staying == id))
-            {
-                run.warn(format!("{id} stays after all: {why}"));
-            }
-        }
-        for node in &plan.nodes {
-            let (id, uid) = (&node.object.id, &node.object.uid);
-            self.gated.extend(node.gated.then(|| id.clone()));
-            if node.origin != Origin::Staying && !matches!(node.action, Action::Hooks(_) | Action::Blocked(_)) {
-                if progress.gone.remove(id) {
-                    progress.came_back(id);
-                }
-                let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet));
-                *quiet = node.quiet.max(*quiet);
-            }
-        }
-    }
-
-    fn gone(&mut self, run: &Run, uid: &Uid, progress: &mut Progress) {
-        let Some((id, quiet)) = self.outstanding.remove(uid) else { return };
-        if !quiet.is_zero() {
-            self.calm_at = self.calm_at.max(Instant::now() + quiet);
-        }
-        self.deleted += 1;
-        progress.gone.insert(id.clone());
-        run.emit(Event::Gone { object: id });
-    }
 }
 
 type Tasks<'a> = FuturesUnordered<BoxFuture<'a, (usize, Result<Acted>)>>;
@@ -292,7 +212,7 @@ impl<'a, 'm> Round<'a, 'm> {
         let (run, options, node) = (self.run, self.options, &self.plan.nodes[index]);
         let began = self.began(node);
         self.progress.accepted.insert(node.object.id.clone());
-        self.waiting.push(Box::pin(async move { (index, act::await_absence(run, options, node, since, began).await) }));
+        self.waiting.push(Box::pin(async move { (index, absence::wait(run, options, node, since, began).await) }));
         self.reach(index, if node.wait { Until::Accepted } else { Until::Released }, !self.has_changed);
     }
 

@@ -23,6 +23,13 @@ pub fn assess(scope: &Scope, plan: &mut Plan) {
     remote(scope, plan);
     backends(scope, plan);
     bystanders(scope, plan);
+    idle_keeps(scope, plan);
+}
+
+/// A misspelt name would leave unprotected the very object that the user means to keep.
+fn idle_keeps(scope: &Scope, plan: &mut Plan) {
+    let idle = scope.ground.keep.idle(scope.stays.keys()).filter(|_| !scope.ground.progress.begun);
+    plan.warnings.extend(idle.map(|pattern| format!("--keep {} matches nothing in this plan", quote(&pattern))));
 }
 
 fn keep_flag(id: &ObjectRef) -> String {

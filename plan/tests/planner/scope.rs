@@ -199,3 +199,21 @@ fn these_are_not_refused() {
         assert_eq!(world.plan(target).refusals, [], "{rule}");
     }
 }
+
+#[test]
+fn a_pod_of_a_replica_set_that_was_never_seen_goes_with_its_deployment() {
+    let of_set = |name: &str, set: &str| {
+        pod(NS, name).labelled("pod-template-hash", "abc").owned_by(&live(&workload("ReplicaSet", NS, set)))
+    };
+    let others = [deployment(NS, "other"), workload("ReplicaSet", NS, "other"), of_set("theirs", "web-two-abc")];
+    let mut world = app(&[deployment(NS, "web")]).with(&others).with(&[of_set("ours", "web-abc")]);
+    world.objects.remove(0);
+    assert_eq!(world.plan("app").going(), set("Pod/ours"));
+}
+
+#[test]
+fn a_keep_that_protects_nothing_is_pointed_out() {
+    let world = app(&[claim(NS, "data"), config_map(NS, "a")]);
+    let plan = world.plan("app --keep=persistentvolumeclaim/dta --keep=configmap");
+    assert_eq!(plan.warnings, ["--keep persistentvolumeclaim/dta matches nothing in this plan"]);
+}

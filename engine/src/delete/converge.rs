@@ -1,9 +1,7 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
-use std::collections::{HashMap, HashSet};
-
 use futures::future::{try_join, try_join_all};
-use kube_unwind_plan::identity::{ObjectRef, ReleaseId, Uid};
+use kube_unwind_plan::identity::ReleaseId;
 use kube_unwind_plan::plan::{Action, Origin, Plan};
 use kube_unwind_plan::progress::Progress;
 use kube_unwind_plan::record::{self, Head, Record, State};
@@ -12,12 +10,14 @@ use kube_unwind_plan::text::{count, some};
 use kube_unwind_plan::{diagnosis, duration};
 use tokio::time::{Instant, sleep_until};
 
+use super::Outset;
 use super::journal::Journal;
-use super::round::{Ending, Memory, Round};
-use super::{Outset, act};
+use super::memory::Memory;
+use super::round::{Ending, Round};
+use super::suspended::Suspended;
 use crate::api::objects::Address;
 use crate::error::{Error, Result, paragraphs};
-use crate::event::{Event, Report};
+use crate::event::Report;
 use crate::run::Run;
 use crate::store;
 
@@ -26,7 +26,7 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
     // What an earlier run deleted a moment ago may not have settled.
     let resumed = journal.exists() || plan.resumes;
     let mut memory = Memory::new(if resumed && !plan.nodes.is_empty() { Instant::now() + QUIET } else { at });
-    let mut suspended = Suspended { run, objects: HashMap::new() };
+    let mut suspended = Suspended::new(run);
     let (mut releases, mut is_unsaved, mut was_saved) = (Vec::<ReleaseId>::new(), false, false);
     loop {
         let planning = at.elapsed();
@@ -55,7 +55,7 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
             }
             ending
         };
-        suspended.objects.retain(|uid, _| memory.is_outstanding(uid));
+        suspended.retain(|uid| memory.is_outstanding(uid));
         match ending {
             Ending::Settled => break,
             Ending::Again(when) => sleep_until(when).await,
@@ -77,7 +77,7 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
             )));
         }
     }
-    suspended.objects.clear();
+    suspended.retain(|_| false);
     let going =
         plan.nodes.iter().filter(|node| node.origin != Origin::Staying && memory.is_outstanding(&node.object.uid));
     let pending: Vec<_> = going.map(|node| node.object.id.clone()).collect();
@@ -127,44 +127,4 @@ async fn stuck(
         memory.remaining(),
     );
     Error::Stuck { summary, findings }
-}
-
-/// The installers that are stopped and not yet deleted. However the run ends, the user hears of them.
-struct Suspended<'a> {
-    run: &'a Run<'a>,
-    objects: HashMap<Uid, ObjectRef>,
-}
-
-impl Suspended<'_> {
-    /// Tells whether it changed anything. Parents go first, since they would undo what is done to their children.
-    async fn stop_installers(&mut self, plan: &Plan, memory: &Memory) -> Result<bool> {
-        let due: Vec<_> =
-            plan.pauses.iter().filter(|pause| !pause.done && !memory.was_sent(&pause.object.uid)).collect();
-        let planned: HashSet<_> = plan.pauses.iter().map(|pause| &pause.object.uid).collect();
-        self.objects.retain(|uid, _| planned.contains(uid));
-        let paused = plan.pauses.iter().filter(|pause| pause.patch.is_some());
-        self.objects.extend(paused.map(|pause| (pause.object.uid.clone(), pause.object.id.clone())));
-        for level in due.chunk_by(|a, b| a.depth == b.depth).collect::<Vec<_>>() {
-            let mut stops = Vec::new();
-            for pause in level {
-                stops.push(act::stop(self.run, pause));
-            }
-            try_join_all(stops).await?;
-            level.iter().for_each(|pause| self.run.emit(Event::Suspended { object: pause.object.id.clone() }));
-        }
-        Ok(!due.is_empty())
-    }
-}
-
-impl Drop for Suspended<'_> {
-    fn drop(&mut self) {
-        let mut objects: Vec<_> = self.objects.values().collect();
-        objects.sort();
-        if !objects.is_empty() {
-            self.run.warn(format!(
-                "left suspended, until this command is run again or you resume them: {}",
-                some(objects, 50)
-            ));
-        }
-    }
 }

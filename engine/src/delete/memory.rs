@@ -1,0 +1,93 @@
+//! What one run knows beyond a single round: what is gone, what was sent, and when things will be calm.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use kube_unwind_plan::identity::{ObjectRef, Uid};
+use kube_unwind_plan::plan::{Action, Origin, Plan};
+use kube_unwind_plan::progress::Progress;
+use tokio::time::Instant;
+
+use super::act::Objection;
+use crate::event::Event;
+use crate::run::Run;
+
+pub struct Memory {
+    pub started: Instant,
+    /// From then on, no controller can still be acting on what is gone.
+    pub calm_at: Instant,
+    pub deleted: usize,
+    /// What has been in a plan and is not known to be gone, with its quiet period.
+    outstanding: HashMap<Uid, (ObjectRef, Duration)>,
+    pub gated: HashSet<ObjectRef>,
+    /// A gated node may go in a round whose snapshot is at least this new.
+    pub opens_at: HashMap<Uid, Instant>,
+    pub began: HashMap<Uid, Instant>,
+    pub sent: HashSet<Uid>,
+    pub objections: HashMap<Uid, (Objection, u32, Instant)>,
+}
+
+impl Memory {
+    pub fn new(calm_at: Instant) -> Self {
+        let (outstanding, gated, opens_at, began, sent, objections) = Default::default();
+        Self { started: Instant::now(), calm_at, deleted: 0, outstanding, gated, opens_at, began, sent, objections }
+    }
+
+    pub fn is_outstanding(&self, uid: &Uid) -> bool {
+        self.outstanding.contains_key(uid)
+    }
+
+    pub fn was_sent(&self, uid: &Uid) -> bool {
+        self.sent.contains(uid)
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.outstanding.len()
+    }
+
+    /// Takes note of what went, and what came, between two plans.
+    pub fn reconcile(&mut self, run: &Run, plan: &Plan, progress: &mut Progress) {
+        let planned: HashSet<_> =
+            plan.nodes.iter().filter(|node| node.origin != Origin::Staying).map(|node| &node.object.uid).collect();
+        let unread =
+            plan.nodes.iter().filter(|node| matches!(node.action, Action::Blocked(_))).map(|node| &node.object.id);
+        let unproven: HashSet<_> = plan.stays.iter().map(|(id, _)| id).chain(&plan.unverified).chain(unread).collect();
+        let mut vanished: Vec<_> = self
+            .outstanding
+            .iter()
+            .filter(|(uid, _)| !planned.contains(uid))
+            .map(|(uid, (id, _))| (id.clone(), uid.clone()))
+            .collect();
+        vanished.sort();
+        for (id, uid) in vanished {
+            if !unproven.contains(&id) {
+                self.gone(run, &uid, progress);
+            } else if let (Some(_), Some((_, why))) =
+                (self.outstanding.remove(&uid), plan.stays.iter().find(|(staying, _)| *staying == id))
+            {
+                run.warn(format!("{id} stays after all: {why}"));
+            }
+        }
+        for node in &plan.nodes {
+            let (id, uid) = (&node.object.id, &node.object.uid);
+            self.gated.extend(node.gated.then(|| id.clone()));
+            if node.origin != Origin::Staying && !matches!(node.action, Action::Hooks(_) | Action::Blocked(_)) {
+                if progress.gone.remove(id) {
+                    progress.came_back(id);
+                }
+                let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet));
+                *quiet = node.quiet.max(*quiet);
+            }
+        }
+    }
+
+    pub fn gone(&mut self, run: &Run, uid: &Uid, progress: &mut Progress) {
+        let Some((id, quiet)) = self.outstanding.remove(uid) else { return };
+        if !quiet.is_zero() {
+            self.calm_at = self.calm_at.max(Instant::now() + quiet);
+        }
+        self.deleted += 1;
+        progress.gone.insert(id.clone());
+        run.emit(Event::Gone { object: id });
+    }
+}

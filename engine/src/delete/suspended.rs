@@ -1,0 +1,98 @@
+//! Stops the installers that would put back what a teardown deletes.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::future::try_join_all;
+use kube_unwind_plan::edit::{Change, Edit, conditional};
+use kube_unwind_plan::identity::{ObjectRef, Uid};
+use kube_unwind_plan::plan::{Pause, Plan};
+use kube_unwind_plan::policy::Propagation;
+use kube_unwind_plan::text::some;
+use serde_json::Value;
+use tokio::time::timeout_at;
+
+use super::act::{Acted, amend, change, request_deletion};
+use super::memory::Memory;
+use crate::api::objects::is_terminating;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::run::Run;
+
+/// The installers that are stopped and not yet deleted. However the run ends, the user hears of them.
+pub struct Suspended<'a> {
+    run: &'a Run<'a>,
+    objects: HashMap<Uid, ObjectRef>,
+}
+
+impl<'a> Suspended<'a> {
+    pub fn new(run: &'a Run<'a>) -> Self {
+        Self { run, objects: HashMap::new() }
+    }
+
+    pub fn retain(&mut self, is_left: impl Fn(&Uid) -> bool) {
+        self.objects.retain(|uid, _| is_left(uid));
+    }
+
+    /// Tells whether it changed anything. Parents go first, since they would undo what is done to their children.
+    pub async fn stop_installers(&mut self, plan: &Plan, memory: &Memory) -> Result<bool> {
+        let due: Vec<_> =
+            plan.pauses.iter().filter(|pause| !pause.done && !memory.was_sent(&pause.object.uid)).collect();
+        let planned: HashSet<_> = plan.pauses.iter().map(|pause| &pause.object.uid).collect();
+        self.objects.retain(|uid, _| planned.contains(uid));
+        let paused = plan.pauses.iter().filter(|pause| pause.patch.is_some());
+        self.objects.extend(paused.map(|pause| (pause.object.uid.clone(), pause.object.id.clone())));
+        for level in due.chunk_by(|a, b| a.depth == b.depth).collect::<Vec<_>>() {
+            let mut stops = Vec::new();
+            for pause in level {
+                stops.push(stop(self.run, pause));
+            }
+            try_join_all(stops).await?;
+            level.iter().for_each(|pause| self.run.emit(Event::Suspended { object: pause.object.id.clone() }));
+        }
+        Ok(!due.is_empty())
+    }
+}
+
+impl Drop for Suspended<'_> {
+    fn drop(&mut self) {
+        let mut objects: Vec<_> = self.objects.values().collect();
+        objects.sort();
+        if !objects.is_empty() {
+            self.run.warn(format!(
+                "left suspended, until this command is run again or you resume them: {}",
+                some(objects, 50)
+            ));
+        }
+    }
+}
+
+/// Suspends an installer, or for one that cannot be suspended, deletes it and orphans what it made.
+async fn stop(run: &Run<'_>, pause: &Pause) -> Result<()> {
+    let (id, uid) = (&pause.object.id, &pause.object.uid);
+    let Some(address) = run.api.address(id).await? else { return Ok(()) };
+    let acted = match &pause.patch {
+        Some(patch) => {
+            let decide = |live: &Value| {
+                // A suspended object that is terminating is dropped with no clean-up, or hangs.
+                if is_terminating(live) { Change::Nothing } else { Change::Patch(conditional(patch.clone(), live)) }
+            };
+            Some(change(run, &address, uid, decide).await?)
+        }
+        None => {
+            for child in &pause.orphans {
+                let Some(address) = run.api.address(&child.id).await? else { continue };
+                amend(run, &address, &child.uid, &[Edit::Detach(vec![uid.clone()])]).await?;
+            }
+            request_deletion(run, &address, uid, None, Propagation::Orphan).await?
+        }
+    };
+    match acted {
+        Some(Acted::Objected(objection)) => Err(Error::Failed(format!("cannot stop {id}: {}", objection.message()))),
+        Some(Acted::Accepted(since)) => {
+            run.waiting(id, "the garbage collector to release what it made");
+            let gone = timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await;
+            gone.map_err(|_| run.stuck(format!("{id} is still terminating")))?.map(drop)
+        }
+        _ => Ok(()),
+    }
+}
