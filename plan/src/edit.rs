@@ -6,7 +6,7 @@ use crate::identity::{ReleaseId, Uid};
 use crate::installers::marks::{self, Mark};
 use crate::installers::vela;
 use crate::json::{Lookup, combine, satisfies};
-use crate::object::Object;
+use crate::object::{Object, Owner};
 use crate::policy::Policy;
 use crate::record::{self, RELEASE_MARK, holder_key};
 
@@ -16,8 +16,8 @@ pub enum Edit {
     Leave { release: ReleaseId, others: Vec<ReleaseId> },
     /// Takes off another installer's mark, so that its controller does not delete the object.
     Unmark { mark: Mark, shared: bool },
-    /// Removes owner references, so that the garbage collector does not.
-    Detach(Vec<Uid>),
+    /// Removes owner references, so that the garbage collector does not delete it, and may add one that stays.
+    Detach { owners: Vec<Uid>, anchor: Option<Owner> },
 }
 
 impl Edit {
@@ -64,11 +64,14 @@ pub fn change(edits: &[Edit], live: &Value) -> Change {
                 }
                 combine(&mut patch, &mark.removal(live).unwrap_or_else(|| json!({})));
             }
-            Edit::Detach(owners) => {
+            Edit::Detach { owners, anchor } => {
                 let references = live.items("/metadata/ownerReferences");
                 let stays = |reference: &&Value| !owners.contains(&reference.str("/uid").into());
-                let rest: Vec<_> = references.iter().filter(stays).collect();
-                if rest.len() < references.len() {
+                let mut rest: Vec<_> = references.iter().filter(stays).cloned().collect();
+                let missing =
+                    anchor.iter().filter(|anchor| references.iter().all(|known| *known.str("/uid") != *anchor.uid.0));
+                rest.extend(missing.map(|Owner { api_version, kind, name, uid, .. }| json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid})));
+                if rest != references {
                     combine(&mut patch, &json!({"metadata": {"ownerReferences": rest}}));
                 }
             }

@@ -68,6 +68,8 @@ pub struct Options {
     pub no_hooks: bool,
     pub remove_finalizers: Vec<String>,
     pub ignore_not_found: bool,
+    /// What goes is about to be made again.
+    pub is_replacement: bool,
     pub rules: Rules,
 }
 

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::identity::{Name, ObjectRef, Uid, digest};
 use crate::inventory::{Inventory, Phase};
 use crate::kinds::{LEASE, NAMESPACE, SECRET};
-use crate::object::Depth;
+use crate::object::{Depth, Object, Owner};
 use crate::plan::{Origin, Root};
 use crate::stay::Stay;
 use crate::stored::{self, Role};
@@ -31,6 +31,15 @@ pub struct Pin {
     pub root: Arc<Root>,
 }
 
+/// A second owner that a staying descendant has for as long as its own owners live.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Anchor {
+    pub id: ObjectRef,
+    pub root: Arc<Root>,
+    pub owners: Vec<Uid>,
+    pub to: Uid,
+}
+
 /// Where descendants could be.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reach {
@@ -46,6 +55,7 @@ pub struct Progress {
     /// Everything that has been in the scope, so that its late children can be recognised.
     pub(crate) lineage: foldhash::HashMap<Uid, Arc<Root>>,
     pub(crate) pins: BTreeMap<Uid, Pin>,
+    pub(crate) anchors: BTreeMap<Uid, Anchor>,
     /// Secrets and ConfigMaps that were found to be housekeeping while their workloads were still there.
     pub(crate) generated: BTreeSet<ObjectRef>,
     pub(crate) reach: Reach,
@@ -57,6 +67,9 @@ pub struct Progress {
     pub(crate) promised: BTreeMap<Uid, Stay>,
     #[serde(skip)]
     pub accepted: HashSet<ObjectRef>,
+    /// What this run has edited so that it stays.
+    #[serde(skip)]
+    pub let_go: HashSet<Uid>,
     /// What this run has proven gone.
     #[serde(skip)]
     pub gone: HashSet<ObjectRef>,
@@ -79,7 +92,8 @@ impl Progress {
     pub fn learn(&mut self, found: Self) -> bool {
         let size = |progress: &Self| {
             let members: usize = progress.inventories.iter().map(|inventory| 1 + inventory.members.len()).sum();
-            (members, progress.lineage.len(), progress.pins.len())
+            let companions = progress.pins.values().filter(|pin| pin.origin == Origin::Companion).count();
+            (members, progress.lineage.len(), progress.pins.len(), companions, progress.anchors.len())
         };
         let before = size(self);
         let renewed: BTreeSet<_> = found.inventories.iter().map(|inventory| &inventory.source).collect();
@@ -88,6 +102,7 @@ impl Progress {
         self.targets.extend(found.targets);
         self.lineage.extend(found.lineage);
         self.pins.extend(found.pins);
+        self.anchors.extend(found.anchors);
         self.reach.namespaces.extend(found.reach.namespaces);
         self.reach.everywhere |= found.reach.everywhere;
         self.generated.extend(found.generated);
@@ -105,6 +120,10 @@ impl Progress {
             (Some(fresh), Some(earlier)) => Some(fresh.remembering(earlier)),
             (fresh, earlier) => fresh.or_else(|| earlier.cloned()),
         }
+    }
+
+    pub(crate) fn is_anchor(&self, child: &Object, owner: &Owner) -> bool {
+        self.anchors.get(&child.uid).is_some_and(|anchor| anchor.to == owner.uid)
     }
 
     /// From then on the caller may have lost its own rights.

@@ -13,6 +13,7 @@ pub enum Stay {
     Shared(Vec<String>),
     NeededBy(ObjectRef),
     SystemNamespace,
+    Irreplaceable,
     LeftCrd,
     Holds(Vec<ObjectRef>),
     Unsearchable(String),
@@ -43,7 +44,11 @@ impl Stay {
             Self::KeepFlag | Self::Marked(_) => "kept",
             Self::Shared(_) => "shared",
             Self::NeededBy(_) | Self::InUse(_) => "needed",
-            Self::SystemNamespace | Self::LeftCrd | Self::TemplateVolume(_) | Self::RetainedVolume => "by-design",
+            Self::SystemNamespace
+            | Self::Irreplaceable
+            | Self::LeftCrd
+            | Self::TemplateVolume(_)
+            | Self::RetainedVolume => "by-design",
             Self::Holds(_) => "holds-others",
             Self::Unsearchable(_) => "unsearchable",
             Self::OtherOwner(_) | Self::NotOurs(_) => "not-ours",
@@ -70,6 +75,7 @@ impl fmt::Display for Stay {
             Self::Shared(holders) => write!(f, "still held by {}; it goes with its last holder", some(holders, 5)),
             Self::NeededBy(object) => write!(f, "needed by {object}, which stays"),
             Self::SystemNamespace => f.write_str("Kubernetes itself needs it"),
+            Self::Irreplaceable => f.write_str("it holds data, which --replace never deletes"),
             Self::LeftCrd => f.write_str("its installer leaves CRDs"),
             Self::Holds(objects) => write!(f, "holds {}, outside this plan", some(objects, 5)),
             Self::Unsearchable(why) => write!(f, "may hold others' objects: {why}"),

@@ -151,6 +151,21 @@ fn replace_recreates_only_what_is_immutable_and_valid() {
 }
 
 #[test]
+fn replace_spares_the_claims_that_the_old_object_owns() {
+    let lab = lab();
+    let database = |policy: &str| {
+        let retention = json!({"whenDeleted": "Delete"});
+        [stateful_set(NS, "db")
+            .with(json!({"spec": {"podManagementPolicy": policy, "persistentVolumeClaimRetentionPolicy": retention}}))]
+    };
+    let data = || lab.live(&claim(NS, "data-db-0"))["metadata"].clone();
+    lab.apply("app", &database("OrderedReady")).ok();
+    let before = until("the claim is owned", || Some(data()).filter(|data| data["ownerReferences"].is_array()));
+    lab.apply("app --replace", &database("Parallel")).ok().says("1 replaced");
+    assert_eq!((&data()["uid"], &data()["deletionTimestamp"]), (&before["uid"], &Value::Null));
+}
+
+#[test]
 fn secret_values_appear_nowhere() {
     let lab = lab();
     lab.apply("app", &[secret(NS, "keys"), config_map(NS, "a"), config_map(NS, "old")]).ok();

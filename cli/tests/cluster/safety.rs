@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use unwind_testkit::objects::*;
-use unwind_testkit::until;
+use unwind_testkit::{is_terminating, until};
 
 use crate::{NS, bucket_operator, lab};
 
@@ -39,6 +39,29 @@ fn what_is_kept_survives_its_owner_and_keeps_its_namespace() {
     lab.delete("namespace/shop").exits(3).says("PersistentVolumeClaim shop/data");
     lab.delete("namespace/shop --include=kept").ok();
     lab.assert_gone(&[namespace("shop"), data]);
+}
+
+#[test]
+fn what_is_kept_survives_owners_that_take_it_back() {
+    let lab = lab();
+    let retention = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+    let (owner, data) = (config_map(NS, "owner"), claim(NS, "data-db-0"));
+    lab.apply("app", &[stateful_set(NS, "db").with(retention), owner.clone()]).ok();
+    let (kept, doomed) = (secret(NS, "kept").kept(), secret(NS, "doomed"));
+    let [owned, sibling] = [&kept, &doomed].map(|child| child.clone().owned_by(&lab.live(&owner)));
+    lab.create(&[owned.clone(), sibling]);
+    // The StatefulSet's controller adds its reference to the others. This one overwrites them all.
+    let parent = owner.clone();
+    lab.every(move |api| {
+        _ = api.get(&parent).filter(|live| !is_terminating(live)).map(|_| api.patch(&owned, owned.clone()))
+    });
+    let staying = [kept, data, pod(NS, "db-0")];
+    lab.delete("app --keep=pvc --keep=pod").ok().says("taken back by ConfigMap default/owner");
+    lab.assert_gone(&[owner, doomed, stateful_set(NS, "db")]);
+    lab.assert_intact(&staying);
+    for object in &staying {
+        assert!(lab.live(object)["metadata"]["ownerReferences"].as_array().is_none_or(Vec::is_empty));
+    }
 }
 
 #[test]

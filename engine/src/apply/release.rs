@@ -88,7 +88,8 @@ impl Job {
         let members: Vec<_> =
             writes.iter().filter(|write| self.replaced.contains(write.id())).filter_map(Write::entry).collect();
         let prune = Prune { release: self.plan.release.clone(), members, dropped: BTreeSet::new() };
-        let options = Options { abandon: true, rules: request.rules.clone(), ..Options::default() };
+        let options =
+            Options { abandon: true, is_replacement: true, rules: request.rules.clone(), ..Options::default() };
         (!prune.members.is_empty()).then(|| Request { targets: Vec::new(), prune: Some(prune), options })
     }
 

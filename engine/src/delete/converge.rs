@@ -44,7 +44,7 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
         try_join(save, try_join_all(newly.iter().map(|release| mark_deleting(run, release)))).await?;
         releases.splice(..0, newly);
         let ending = if suspended.stop_installers(&plan, &memory).await? {
-            memory.calm_at = Instant::now() + QUIET;
+            memory.stir(QUIET);
             if Instant::now() < run.deadline() { Ending::Again(memory.calm_at) } else { Ending::Stuck(Vec::new()) }
         } else {
             let hooks_run = progress.hooks_run.len();

@@ -2,7 +2,7 @@
 
 use kube_unwind_plan::identity::Uid;
 use kube_unwind_plan::inventory::{Hook, HookRun};
-use kube_unwind_plan::kinds::{CLAIM, CRD, JOB, NAMESPACE, POD};
+use kube_unwind_plan::kinds::{CRD, IRREPLACEABLE, JOB, NAMESPACE, POD};
 use kube_unwind_plan::object::Depth;
 use kube_unwind_plan::policy::Propagation;
 use kube_unwind_plan::readiness::Readiness;
@@ -67,7 +67,7 @@ async fn start(run: &Run<'_>, hook: &Hook) -> Outcome<(Address, Uid, Since)> {
         if earlier["metadata"]["annotations"]["helm.sh/hook"].is_null() {
             return Ok(Err("an object of its name exists and is not a hook".into()));
         }
-        let holds_data = [CRD, NAMESPACE, CLAIM].into_iter().any(|kind| hook.id.is(kind));
+        let holds_data = IRREPLACEABLE.contains(&hook.id.kind.parts());
         if !holds_data && let Err(why) = remove(run, &address, &uid_of(&earlier)).await? {
             return Ok(Err(why));
         }

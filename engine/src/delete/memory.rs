@@ -81,11 +81,16 @@ impl Memory {
         }
     }
 
-    pub fn gone(&mut self, run: &Run, uid: &Uid, progress: &mut Progress) {
-        let Some((id, quiet)) = self.outstanding.remove(uid) else { return };
+    /// Notes a change that a controller may act on for a while.
+    pub fn stir(&mut self, quiet: Duration) {
         if !quiet.is_zero() {
             self.calm_at = self.calm_at.max(Instant::now() + quiet);
         }
+    }
+
+    pub fn gone(&mut self, run: &Run, uid: &Uid, progress: &mut Progress) {
+        let Some((id, quiet)) = self.outstanding.remove(uid) else { return };
+        self.stir(quiet);
         self.deleted += 1;
         progress.gone.insert(id.clone());
         run.emit(Event::Gone { object: id });

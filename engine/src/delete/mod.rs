@@ -103,6 +103,7 @@ impl Delete {
             no_hooks: self.no_hooks,
             remove_finalizers: self.remove_finalizers.clone(),
             ignore_not_found: self.ignore_not_found,
+            is_replacement: false,
             rules: self.rules.clone(),
         };
         Ok(Request { targets, prune: None, options })

@@ -231,11 +231,16 @@ impl<'a, 'm> Round<'a, 'm> {
                 self.progress.accepted.insert(id.clone());
                 self.memory.gone(self.run, uid, self.progress);
             }
-            Acted::Edited => self.run.emit(Event::LetGo { object: id.clone() }),
+            Acted::Edited => {
+                self.memory.stir(node.quiet);
+                if self.progress.let_go.insert(uid.clone()) {
+                    self.run.emit(Event::LetGo { object: id.clone() });
+                }
+            }
             Acted::HooksRan(run, made) => {
                 self.progress.hooks_run.insert(run);
                 made.into_iter().for_each(|(id, uid)| self.progress.ran_hook(&id, uid, &node.source));
-                self.memory.calm_at = Instant::now() + node.quiet;
+                self.memory.stir(node.quiet);
             }
             Acted::Replan => return self.replan_by(Instant::now() + Duration::from_millis(20)),
             Acted::Objected(objection) => {

@@ -81,7 +81,7 @@ async fn stop(run: &Run<'_>, pause: &Pause) -> Result<()> {
         None => {
             for child in &pause.orphans {
                 let Some(address) = run.api.address(&child.id).await? else { continue };
-                amend(run, &address, &child.uid, &[Edit::Detach(vec![uid.clone()])]).await?;
+                amend(run, &address, &child.uid, &[Edit::Detach { owners: vec![uid.clone()], anchor: None }]).await?;
             }
             request_deletion(run, &address, uid, None, Propagation::Orphan).await?
         }

@@ -14,7 +14,7 @@ use crate::backend::Rules;
 use crate::error::Result;
 use crate::identity::{Name, ObjectRef, ReleaseId};
 use crate::json::combine;
-use crate::kinds::{CLAIM, CRD, NAMESPACE, VOLUME};
+use crate::kinds::IRREPLACEABLE;
 use crate::object::{Depth, Object, Shared};
 use crate::policy::{Keep, Policy};
 use crate::record::{self, ADOPTED_FROM, Entry, RELEASE_MARK, Record};
@@ -137,7 +137,7 @@ impl Write {
         let Standing::Ours(live) = &self.standing else { return Some("it does not belong to this release yet") };
         let policy = Policy::read(&live.labels, &live.annotations).0.over(&self.item.policy);
         match live.id.kind.parts() {
-            NAMESPACE | CRD | CLAIM | VOLUME => Some("what it holds would be lost"),
+            kind if IRREPLACEABLE.contains(&kind) => Some("what it holds would be lost"),
             _ if matches!(policy.keep, Some(Keep::Marked(_))) => Some("it is marked to be kept"),
             _ => record::marked_by(live).any(|holder| holder != *release).then_some("other releases hold it"),
         }

@@ -60,7 +60,8 @@ impl<'v> Scope<'v> {
         }
         let going: Vec<_> = self.owners_of(child).map(|owner| self.entries[owner].object.uid.clone()).collect();
         let entry = Entry::under(root, child, Origin::Descendant);
-        match child.owners.iter().find(|owner| !going.contains(&owner.uid) && !self.is_gone(child, owner)) {
+        let mut owners = child.owners.iter().filter(|owner| !self.ground.progress.is_anchor(child, owner));
+        match owners.find(|owner| !going.contains(&owner.uid) && !self.is_gone(child, owner)) {
             Some(other) => {
                 self.leave(entry, Stay::OtherOwner(format!("{} {}", clean(&other.kind), clean(&other.name))))
             }

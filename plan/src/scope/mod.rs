@@ -220,6 +220,10 @@ impl<'v> Scope<'v> {
         self.by_id.contains_key(id)
     }
 
+    pub fn has_uid(&self, uid: &Uid) -> bool {
+        self.by_uid.contains_key(uid)
+    }
+
     pub fn index_of(&self, id: &ObjectRef) -> Option<usize> {
         self.by_id.get(id).copied()
     }

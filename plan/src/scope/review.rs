@@ -79,6 +79,7 @@ impl Scope<'_> {
         for (Entry { object, .. }, stay) in protecting {
             let names: &HashMap<_, _> = names.get_or_insert_with(|| self.by_name());
             let mut needs = controllers.needs(object);
+            needs.extend(lives_and_dies_with(object));
             needs.extend(self.named_by(object, names).into_iter().map(|index| self.entries[index].id().clone()));
             for call in serving::calls(object) {
                 needs.extend(serving::backends(controllers, &call.service).iter().map(|backend| backend.id.clone()));
@@ -125,5 +126,19 @@ impl Scope<'_> {
             reference.choose(named, |(_, id)| id).into_iter().map(|(index, _)| index)
         };
         references::of(object).into_iter().flat_map(choose).collect()
+    }
+}
+
+/// The object, other than an owner, whose deletion makes the control plane or a storage driver delete this one.
+fn lives_and_dies_with(object: &Object) -> Option<ObjectRef> {
+    match object.id.kind.parts() {
+        VOLUME => claim_of(object).filter(|_| object.body().str("/spec/persistentVolumeReclaimPolicy") == "Delete"),
+        ENDPOINTS => Some(ObjectRef { kind: SERVICE.into(), ..object.id.clone() }),
+        SECRET => Some(ObjectRef::new(
+            SERVICE_ACCOUNT,
+            object.id.ns(),
+            object.annotations.get("kubernetes.io/service-account.name")?,
+        )),
+        _ => None,
     }
 }

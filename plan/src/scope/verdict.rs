@@ -37,6 +37,9 @@ impl Scope<'_> {
         if !others.is_empty() {
             return Some(Stay::Shared(others));
         }
+        if options.is_replacement && IRREPLACEABLE.contains(&object.id.kind.parts()) {
+            return Some(Stay::Irreplaceable);
+        }
         if object.is(NAMESPACE) && SYSTEM_NAMESPACES.contains(&&*object.id.name) {
             return Some(Stay::SystemNamespace);
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::backend::{self, Departure};
 use crate::identity::ObjectRef;
+use crate::installers::helm;
 use crate::installers::marks::{self, Installer};
-use crate::kinds::{CLAIM, CRD, NAMESPACE};
+use crate::kinds::{CLAIM, CONFIG_MAP, CRD, NAMESPACE, SECRET};
+use crate::object::Object;
 use crate::plan::{Origin, Plan};
 use crate::record;
 use crate::refusal::Refusal;
@@ -13,7 +15,7 @@ use crate::scope::Scope;
 use crate::scope::stranded::{self, Stranded};
 use crate::serving;
 use crate::stay::Stay;
-use crate::target::Source;
+use crate::target::{Prefix, Source};
 use crate::text::{argument, quote, some};
 
 pub fn assess(scope: &Scope, plan: &mut Plan) {
@@ -210,13 +212,24 @@ fn bystanders(scope: &Scope, plan: &mut Plan) {
         .filter(|entry| entry.mark.is_none() && !matches!(entry.origin, Origin::Descendant | Origin::Housekeeping))
     {
         others.extend(scope.remaining_releases(&entry.object).iter().map(|release| format!("release {release}")));
-        let helm = marks::claimants_of(&entry.object)
+        let installers = marks::claimants_of(&entry.object)
             .into_iter()
             .filter(|claimant| matches!(claimant.by, Installer::Helm | Installer::Timoni));
-        others.extend(helm.filter(|_| entry.origin != Origin::Companion).map(|claimant| claimant.to_string()));
+        others.extend(installers.filter(|_| entry.origin != Origin::Companion).map(|claimant| claimant.to_string()));
+        others.extend(recorded_in(&entry.object).map(|source| source.to_string()));
     }
     if !others.is_empty() {
-        plan.warnings
-            .push(format!("this takes members of {}; name those as targets too, to take them whole", some(others, 5)));
+        plan.warnings.push(format!(
+            "this takes members or records of {}; name those as targets too, to take them whole",
+            some(others, 5)
+        ));
     }
+}
+
+/// Without its record, an installation's members elsewhere could never be found again.
+fn recorded_in(object: &Object) -> Option<Source> {
+    let is_helms = matches!(object.id.kind.parts(), SECRET | CONFIG_MAP) && object.labels.match_query(helm::SELECTOR);
+    let by_helm = object.labels.get("name").filter(|_| is_helms);
+    let ours = || record::Head::of(object).filter(|_| object.is(SECRET)).map(|head| Source::Release(head.release));
+    by_helm.map(|name| Source::installed(Prefix::Helm, object.id.ns(), name)).or_else(ours)
 }

@@ -1,5 +1,6 @@
 //! Plans a teardown. Delete, prune, replace and destroy all come through here.
 
+mod detach;
 mod harm;
 mod missing;
 mod nodes;
@@ -69,7 +70,8 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     parents::assess(&scope, &mut plan);
     record_findings(&scope, &mut plan, &mut learned);
     let own_rights = rights::of_caller(&scope);
-    nodes::build(&mut scope, &own_rights, &mut plan);
+    let detachments = detach::plan(&scope, &mut learned);
+    nodes::build(&mut scope, &own_rights, detachments, &mut plan);
     rights::assess(&scope, &mut plan);
     view.settle()?;
     let (orderings, warnings) = order::infer(&scope, &plan.nodes, &own_rights);
@@ -229,6 +231,7 @@ fn needs_journal(scope: &Scope, plan: &Plan, learned: &Progress) -> bool {
         && (!learned.inventories.is_empty()
             || learned.targets.len() > 1
             || !learned.generated.is_empty()
+            || !learned.anchors.is_empty()
             || learned.pins.len() > namespaces
             || (takes_home && namespaces > 1)
             || scope.entries.iter().any(is_middle))

@@ -1,6 +1,6 @@
 //! Turns a scope's entries into the actions of a plan.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use crate::scope::{Entry, Scope};
 use crate::snapshot::{Access, Verb};
 use crate::stay::Stay;
 use crate::target::Source;
+use crate::teardown::detach::Detachments;
 use crate::teardown::rights::may;
 
 /// Long enough for a reconcile that was in flight to land its writes.
@@ -29,7 +30,7 @@ const BRIEF_QUIET: Duration = Duration::from_millis(25);
 /// A volume that nothing provisioned may have nothing to reclaim it either.
 const STATIC_RECLAIM: Duration = Duration::from_secs(10);
 
-pub fn build(scope: &mut Scope, own_rights: &BTreeSet<usize>, plan: &mut Plan) {
+pub fn build(scope: &mut Scope, own_rights: &BTreeSet<usize>, detachments: Detachments, plan: &mut Plan) {
     plan.nodes = scope
         .entries
         .iter()
@@ -37,11 +38,26 @@ pub fn build(scope: &mut Scope, own_rights: &BTreeSet<usize>, plan: &mut Plan) {
         .map(|(index, entry)| going(scope, entry, own_rights.contains(&index)))
         .collect();
     plan.pauses = pauses(scope);
-    let staying: Vec<_> =
-        scope.stays.values().map(|(entry, stay)| (entry.clone(), edits(scope, entry, stay))).collect();
-    for (entry, edits) in staying.into_iter().filter(|(_, edits)| !edits.is_empty()) {
+    detachments.orphaning.iter().for_each(|owner| plan.nodes[*owner].propagation = Propagation::Orphan);
+    plan.warnings.extend(detachments.warning);
+    let mut staying: BTreeMap<_, _> = scope
+        .stays
+        .iter()
+        .map(|(id, (entry, stay))| (id.clone(), (entry.clone(), edits(scope, entry, stay))))
+        .collect();
+    for (entry, edit) in detachments.edits {
+        staying.entry(entry.id().clone()).or_insert((entry, Vec::new())).1.push(edit);
+    }
+    for (entry, edits) in staying.into_values().filter(|(_, edits)| !edits.is_empty()) {
         let entry = Entry { origin: Origin::Staying, ..entry };
-        plan.nodes.push(node(&entry.object, Action::Edit(edits), entry.origin, &entry.root.source));
+        // A reconcile in flight may put an owner reference back, so both sides of a detachment wait for calm.
+        let gated = edits.iter().any(|edit| matches!(edit, Edit::Detach { .. }));
+        let quiet = if gated { QUIET } else { Duration::ZERO };
+        plan.nodes.push(Node {
+            gated,
+            quiet,
+            ..node(&entry.object, Action::Edit(edits), entry.origin, &entry.root.source)
+        });
         scope.push(entry);
     }
     let ground = scope.ground;
@@ -169,9 +185,7 @@ fn notes(object: &Object) -> Vec<Note> {
 
 fn edits(scope: &Scope, entry: &Entry, stay: &Stay) -> Vec<Edit> {
     let object = &*entry.object;
-    let owners: Vec<_> = scope.owners_of(object).map(|owner| scope.entries[owner].object.uid.clone()).collect();
-    let is_collectable = !owners.is_empty() && !matches!(stay, Stay::OtherOwner(_));
-    let mut edits: Vec<_> = is_collectable.then_some(Edit::Detach(owners)).into_iter().collect();
+    let mut edits = Vec::new();
     if entry.unreadable.is_some() || matches!(stay, Stay::NotOurs(_)) || object.terminating {
         return edits;
     }

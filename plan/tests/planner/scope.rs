@@ -45,6 +45,8 @@ fn exactly_these_go() {
         .noted("meta.helm.sh/release-namespace", NS);
     let kept_resource =
         [&operator(NS, "op", CLOUD_GROUP)[..], &[bucket(NS, "logs").held(HOLD).kept(), a.clone()]].concat();
+    let bound = claim(NS, "data").with(json!({"spec": {"volumeName": "disk"}}));
+    let storage = |policy| app(std::slice::from_ref(&bound)).with(&[volume("disk", &bound, policy)]);
     let one = std::slice::from_ref;
     for (rule, world, words, going) in [
         ("descendants go", app(one(&a)).with(one(&child)), "app", "ConfigMap/a Secret/child"),
@@ -117,6 +119,33 @@ fn exactly_these_go() {
             app(&[mounting(deployment(NS, "web"), "tls").kept(), secret(NS, "tls"), a.clone()]),
             "app",
             "ConfigMap/a",
+        ),
+        (
+            "a kept volume keeps the claim that would have it reclaimed",
+            storage("Delete"),
+            "app --keep=persistentvolume",
+            "",
+        ),
+        (
+            "which a retained one does not need",
+            storage("Retain"),
+            "app --keep=persistentvolume",
+            "PersistentVolumeClaim/data",
+        ),
+        (
+            "a kept token keeps its account",
+            app(&[
+                object("v1", "ServiceAccount", NS, "ci"),
+                secret(NS, "token").noted("kubernetes.io/service-account.name", "ci").kept(),
+            ]),
+            "app",
+            "",
+        ),
+        (
+            "kept Endpoints keep their Service",
+            app(&[service(NS, "db"), object("v1", "Endpoints", NS, "db").kept()]),
+            "app",
+            "",
         ),
         ("a kept resource keeps its operator", app(&kept_resource), "app", "ConfigMap/a"),
         (
@@ -216,4 +245,11 @@ fn a_keep_that_protects_nothing_is_pointed_out() {
     let world = app(&[claim(NS, "data"), config_map(NS, "a")]);
     let plan = world.plan("app --keep=persistentvolumeclaim/dta --keep=configmap");
     assert_eq!(plan.warnings, ["--keep persistentvolumeclaim/dta matches nothing in this plan"]);
+}
+
+#[test]
+fn taking_the_record_of_another_installation_is_pointed_out() {
+    let helms = secret(NS, "sh.helm.release.v1.db.v1").labelled("owner", "helm").labelled("name", "db");
+    let plan = app(&[]).with(&[helms]).plan("secret/unwind.release.app secret/sh.helm.release.v1.db.v1");
+    assert!(plan.warnings.concat().contains("records of helm:default/db, release default/app"), "{:?}", plan.warnings);
 }
