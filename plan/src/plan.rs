@@ -72,6 +72,8 @@ pub struct Node {
     pub origin: Origin,
     pub source: Source,
     pub propagation: Propagation,
+    /// Children to detach just before it is deleted, as for a [`Pause`].
+    pub orphans: Vec<Shared>,
     /// Whether the run waits for it even when nothing else has to.
     pub wait: bool,
     pub timeout: Option<Duration>,

@@ -101,7 +101,10 @@ impl Progress {
         self.inventories.extend(found.inventories);
         self.targets.extend(found.targets);
         self.lineage.extend(found.lineage);
-        self.pins.extend(found.pins);
+        // A companion is found by its pin alone, and a descendant that is being orphaned is about to become one.
+        let is_news = |(uid, pin): &(Uid, Pin)| pin.origin != Origin::Descendant || !self.pins.contains_key(uid);
+        let pins: Vec<_> = found.pins.into_iter().filter(is_news).collect();
+        self.pins.extend(pins);
         self.anchors.extend(found.anchors);
         self.reach.namespaces.extend(found.reach.namespaces);
         self.reach.everywhere |= found.reach.everywhere;

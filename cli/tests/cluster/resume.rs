@@ -51,3 +51,17 @@ fn an_unavailable_group_blocks_only_its_own_members() {
     lab.delete("app").ok();
     lab.assert_gone(&[logs]);
 }
+
+#[test]
+fn an_old_journal_takes_nothing_that_has_left_the_release_since() {
+    let lab = lab();
+    let (slow, endpoints) = (config_map(NS, "slow").step(1).held(HOLD), object("v1", "Endpoints", NS, "db"));
+    let outside = service(NS, "db").with(json!({"spec": {"selector": null}}));
+    lab.apply("app", &[slow.clone(), outside.clone()]).ok();
+    lab.create(std::slice::from_ref(&endpoints));
+    lab.delete("app --timeout=1s").exits(4);
+    lab.clear_finalizers(&slow);
+    lab.apply("app --keep=service", &[config_map(NS, "other")]).ok();
+    lab.delete("app").ok();
+    lab.assert_intact(&[outside, endpoints]);
+}

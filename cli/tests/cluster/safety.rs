@@ -56,7 +56,7 @@ fn what_is_kept_survives_owners_that_take_it_back() {
         _ = api.get(&parent).filter(|live| !is_terminating(live)).map(|_| api.patch(&owned, owned.clone()))
     });
     let staying = [kept, data, pod(NS, "db-0")];
-    lab.delete("app --keep=pvc --keep=pod").ok().says("taken back by ConfigMap default/owner");
+    lab.delete("app --keep=pvc --keep=pod").ok().says("the children of ConfigMap default/owner are orphaned");
     lab.assert_gone(&[owner, doomed, stateful_set(NS, "db")]);
     lab.assert_intact(&staying);
     for object in &staying {

@@ -182,6 +182,24 @@ fn a_backend_and_its_connection_secret_survive_all_but_the_last() {
 }
 
 #[test]
+fn a_holder_is_not_left_to_the_garbage_collector() {
+    let lab = lab();
+    terraform_controller(&lab, "v0.8.0");
+    let top = config_map(NS, "top");
+    lab.apply("app", std::slice::from_ref(&top)).ok();
+    let middle = lab.create(&[config_map(NS, "middle").owned_by(&lab.live(&top))]);
+    let (holder, sibling) = (configuration("a").owned_by(&middle), config_map(NS, "sibling").owned_by(&middle));
+    let stray = configuration("stray");
+    lab.create(&[stray.clone().owned_by(&config_map(NS, "absent").with(json!({"metadata": {"uid": "absent"}})))]);
+    until("the garbage collector knows the kind", || lab.api.is_absent(&stray).then_some(()));
+    lab.create(&[holder.clone(), sibling.clone(), configuration("b")]);
+    let uid = await_provisioned(&lab, &["a", "b"]);
+    lab.delete("app").ok();
+    lab.assert_gone(&[top, middle, holder, sibling]);
+    assert_eq!(lab.api.get(&state()).map(|state| state["metadata"]["uid"].clone()), Some(uid));
+}
+
+#[test]
 fn an_old_terraform_controller_never_sees_the_deletion() {
     let lab = lab();
     terraform_controller(&lab, "v0.7.12");

@@ -5,7 +5,7 @@ use kube_unwind_plan::identity::{ObjectRef, Uid};
 use kube_unwind_plan::inventory::Phase;
 use kube_unwind_plan::json::{Lookup, satisfies};
 use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
-use kube_unwind_plan::object::{Depth, Object};
+use kube_unwind_plan::object::{Depth, Object, Shared};
 use kube_unwind_plan::options::Options;
 use kube_unwind_plan::plan::{Action, Node, Origin, Plan};
 use kube_unwind_plan::policy::Propagation;
@@ -64,6 +64,9 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
         return hooks::run(run, hooks, &node.source).await;
     }
     let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Acted::Replan) };
+    if let Some(hindered) = detach(run, &node.orphans, &node.object.uid).await? {
+        return Ok(hindered);
+    }
     let acted = match (&node.action, &node.backend) {
         (Action::Edit(edits), _) => return amend(run, &address, &node.object.uid, edits).await,
         (_, Some(key)) => backend::leave(run, plan, options, node, &address, key).await?,
@@ -165,4 +168,16 @@ pub async fn change(run: &Run<'_>, address: &Address, uid: &Uid, decide: impl Fn
 
 pub async fn amend(run: &Run<'_>, address: &Address, uid: &Uid, edits: &[Edit]) -> Result<Acted> {
     change(run, address, uid, |live| edit::change(edits, live)).await
+}
+
+/// Takes an owner off its children, and returns what hindered that.
+pub async fn detach(run: &Run<'_>, children: &[Shared], owner: &Uid) -> Result<Option<Acted>> {
+    for child in children {
+        let Some(address) = run.api.address(&child.id).await? else { continue };
+        let edit = Edit::Detach { owners: vec![owner.clone()], anchor: None };
+        if let hindered @ (Acted::Replan | Acted::Objected(_)) = amend(run, &address, &child.uid, &[edit]).await? {
+            return Ok(Some(hindered));
+        }
+    }
+    Ok(None)
 }

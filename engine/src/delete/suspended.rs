@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
-use kube_unwind_plan::edit::{Change, Edit, conditional};
+use kube_unwind_plan::edit::{Change, conditional};
 use kube_unwind_plan::identity::{ObjectRef, Uid};
 use kube_unwind_plan::plan::{Pause, Plan};
 use kube_unwind_plan::policy::Propagation;
@@ -11,7 +11,7 @@ use kube_unwind_plan::text::some;
 use serde_json::Value;
 use tokio::time::timeout_at;
 
-use super::act::{Acted, amend, change, request_deletion};
+use super::act::{Acted, change, detach, request_deletion};
 use super::memory::Memory;
 use crate::api::objects::is_terminating;
 use crate::error::{Error, Result};
@@ -78,13 +78,10 @@ async fn stop(run: &Run<'_>, pause: &Pause) -> Result<()> {
             };
             Some(change(run, &address, uid, decide).await?)
         }
-        None => {
-            for child in &pause.orphans {
-                let Some(address) = run.api.address(&child.id).await? else { continue };
-                amend(run, &address, &child.uid, &[Edit::Detach { owners: vec![uid.clone()], anchor: None }]).await?;
-            }
-            request_deletion(run, &address, uid, None, Propagation::Orphan).await?
-        }
+        None => match detach(run, &pause.orphans, uid).await? {
+            None => request_deletion(run, &address, uid, None, Propagation::Orphan).await?,
+            hindered => hindered,
+        },
     };
     match acted {
         Some(Acted::Objected(objection)) => Err(Error::Failed(format!("cannot stop {id}: {}", objection.message()))),

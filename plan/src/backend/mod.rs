@@ -201,7 +201,12 @@ impl Sharing<'_> {
     pub(crate) fn needs_a_second_look(&self, view: &View, object: &Object) -> bool {
         const MANY_BACKENDS: usize = 100;
         let is_large = holders(view, self.backend.rule, &object.id.kind).iter().any(|all| all.len() > MANY_BACKENDS);
-        !is_large || !self.others.is_empty() || self.backend.restoration(object).is_some()
+        !is_large || self.is_delicate(object)
+    }
+
+    /// Whether a plain deletion could do the wrong thing to the backend.
+    pub(crate) fn is_delicate(&self, object: &Object) -> bool {
+        !self.others.is_empty() || self.backend.restoration(object).is_some()
     }
     pub(crate) fn departure(&self, options: &Options, object: &Object, going: &impl Fn(&Uid) -> bool) -> Departure {
         let Self { backend, others } = self;

@@ -95,6 +95,14 @@ impl<'v> Scope<'v> {
             let live = endpoints.into_iter().chain(bypassed).filter_map(|id| ground.view.peek(&id, Depth::Metadata));
             companions.extend(live.map(|object| Entry::under(&root(), &object, Origin::Companion)));
         }
+        // An old journal may name the companion of something that has since left the target and lives on.
+        let goes = |id: &ObjectRef| self.has(id) || matches!(ground.view.get(id, Depth::Metadata), Ok(None));
+        for (uid, pin) in
+            ground.progress.pins.iter().filter(|(_, pin)| matches!(pin.origin, Origin::Companion | Origin::Reclaimed))
+        {
+            let live = ground.view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid && goes(&pin.root.id));
+            companions.extend(live.map(|live| Entry::under(&pin.root, &live, pin.origin)));
+        }
         companions.into_iter().for_each(|entry| self.admit(entry));
     }
 }

@@ -218,6 +218,15 @@ impl<'v> Scope<'v> {
     /// Brings back what earlier rounds found, as far as this run's flags still ask for it.
     pub(super) fn add_pins(&mut self) {
         let ground = self.ground;
+        // Once detached, a staying descendant is reached by nothing else, and what it needs must still stay.
+        for (uid, anchor) in &ground.progress.anchors {
+            let live =
+                ground.view.peek(&anchor.id, Depth::for_planning(&anchor.id.kind)).filter(|live| live.uid == *uid);
+            let Some(entry) = live.map(|live| Entry::under(&anchor.root, &live, Origin::Descendant)) else { continue };
+            if let Some(stay) = self.verdict(&entry) {
+                self.leave(entry, stay);
+            }
+        }
         for (uid, pin) in &ground.progress.pins {
             let live = match ground.view.get(&pin.id, Depth::Metadata) {
                 Ok(Some(live)) if live.uid == *uid => live,
@@ -232,7 +241,7 @@ impl<'v> Scope<'v> {
             let wanted = match pin.origin {
                 Origin::Volume => ground.options.includes(&Include::Volumes),
                 Origin::Dependent => ground.dependents.matches(&pin.id),
-                Origin::Reclaimed | Origin::Companion => !self.stays.contains_key(&pin.root.id),
+
                 _ => false,
             };
             if wanted || (live.terminating && (pin.origin != Origin::Descendant || pin.id.is(NAMESPACE))) {

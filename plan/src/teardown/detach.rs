@@ -1,16 +1,17 @@
-//! Keeps the garbage collector off descendants that stay.
+//! Keeps the garbage collector off descendants that stay, and off those that only we can delete safely.
 //!
-//! Removing the owner reference is not enough, since a live owner's controller puts it back. So until the owner is
-//! gone, the descendant also has an anchor: a second owner that stays. If a controller removes even that, its object
-//! is deleted with `orphan` propagation instead.
+//! Removing an owner reference is not enough, since a live owner's controller puts it back. So until its owners are
+//! gone, a staying descendant also has an anchor: a second owner that stays. Where a controller removes even that, and
+//! above a holder of a shared backend, the owners are deleted with `orphan` propagation instead.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::backend;
 use crate::edit::Edit;
 use crate::identity::ObjectRef;
 use crate::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
-use crate::object::{Depth, Object, Owner};
+use crate::object::{Depth, Object, Owner, Shared};
 use crate::plan::{Origin, Root};
 use crate::progress::{Anchor, Pin, Progress};
 use crate::scope::{Entry, Scope};
@@ -20,8 +21,8 @@ use crate::text::some;
 #[derive(Default)]
 pub struct Detachments {
     pub edits: Vec<(Entry, Edit)>,
-    /// The entries to delete with `orphan` propagation.
-    pub orphaning: BTreeSet<usize>,
+    /// The entries to delete with `orphan` propagation, each with the children that this is for.
+    pub orphaning: BTreeMap<usize, Vec<Shared>>,
     pub warning: Option<String>,
 }
 
@@ -33,7 +34,7 @@ pub fn plan(scope: &Scope, learned: &mut Progress) -> Detachments {
             continue;
         }
         if progress.let_go.contains(&object.uid) {
-            found.orphaning.extend(owners);
+            orphan(scope, object, &mut found.orphaning);
             continue;
         }
         let owners: Vec<_> = owners.iter().map(|owner| scope.entries[*owner].object.uid.clone()).collect();
@@ -45,12 +46,33 @@ pub fn plan(scope: &Scope, learned: &mut Progress) -> Detachments {
         found.edits.push((entry.clone(), Edit::Detach { owners, anchor }));
     }
     found.edits.extend(progress.anchors.values().filter_map(|anchor| lifting(scope, anchor)));
+    for holder in scope.entries.iter().filter(|entry| needs_our_patch(scope, &entry.object)) {
+        orphan(scope, &holder.object, &mut found.orphaning);
+    }
     pin_siblings(scope, &found.orphaning, learned);
     found.warning = (!found.orphaning.is_empty()).then(|| {
-        let owners = some(found.orphaning.iter().map(|owner| scope.entries[*owner].id()), 3);
-        format!("what stays keeps being taken back by {owners}, which therefore orphans its children; a child that it makes from now on may be missed")
+        let owners = some(found.orphaning.keys().map(|owner| scope.entries[*owner].id()), 3);
+        format!("to protect one of them, the children of {owners} are orphaned and then deleted; any made from now on may be missed")
     });
     found
+}
+
+/// The garbage collector would delete such a holder as it is, and so destroy the backend or leak it.
+fn needs_our_patch(scope: &Scope, object: &Object) -> bool {
+    let sharing = || backend::sharing(scope.ground.view, &scope.ground.options.rules, object);
+    !object.owners.is_empty() && !object.terminating && sharing().is_some_and(|sharing| sharing.is_delicate(object))
+}
+
+/// The whole chain of owners has to orphan, since the garbage collector would cascade through any that it deletes.
+fn orphan(scope: &Scope, object: &Shared, orphaning: &mut BTreeMap<usize, Vec<Shared>>) {
+    let mut open = vec![object];
+    while let Some(child) = open.pop() {
+        for owner in scope.owners_of(child) {
+            let children = orphaning.entry(owner).or_default();
+            open.extend(children.is_empty().then_some(&scope.entries[owner].object));
+            children.push(child.clone());
+        }
+    }
 }
 
 /// A caller with rights in one namespace may not be allowed to read the Namespace itself.
@@ -85,9 +107,9 @@ fn lifting(scope: &Scope, anchor: &Anchor) -> Option<(Entry, Edit)> {
 }
 
 /// Orphaning cuts the other children loose too, so nothing would lead to them afterwards.
-fn pin_siblings(scope: &Scope, orphaning: &BTreeSet<usize>, learned: &mut Progress) {
+fn pin_siblings(scope: &Scope, orphaning: &BTreeMap<usize, Vec<Shared>>, learned: &mut Progress) {
     for child in scope.entries.iter().filter(|entry| !orphaning.is_empty() && entry.origin == Origin::Descendant) {
-        if let Some(owner) = scope.owners_of(&child.object).find(|owner| orphaning.contains(owner)) {
+        if let Some(owner) = scope.owners_of(&child.object).find(|owner| orphaning.contains_key(owner)) {
             let root = Arc::new(Root { id: scope.entries[owner].id().clone(), ..Root::clone(&child.root) });
             learned
                 .pins

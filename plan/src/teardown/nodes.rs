@@ -38,7 +38,9 @@ pub fn build(scope: &mut Scope, own_rights: &BTreeSet<usize>, detachments: Detac
         .map(|(index, entry)| going(scope, entry, own_rights.contains(&index)))
         .collect();
     plan.pauses = pauses(scope);
-    detachments.orphaning.iter().for_each(|owner| plan.nodes[*owner].propagation = Propagation::Orphan);
+    for (owner, orphans) in detachments.orphaning {
+        (plan.nodes[owner].propagation, plan.nodes[owner].orphans) = (Propagation::Orphan, orphans);
+    }
     plan.warnings.extend(detachments.warning);
     let mut staying: BTreeMap<_, _> = scope
         .stays
@@ -84,6 +86,7 @@ fn node(object: &Arc<Object>, action: Action, origin: Origin, source: &Source) -
         origin,
         source: source.clone(),
         propagation: Propagation::Background,
+        orphans: Vec::new(),
         wait: true,
         timeout: None,
         quiet: Duration::ZERO,
