@@ -119,6 +119,22 @@ fn what_exists_is_refused_until_adopted() {
 }
 
 #[test]
+fn what_somebody_makes_during_the_run_is_not_taken_over() {
+    let lab = lab();
+    let (slow, late) = (config_map(NS, "slow").held(HOLD), config_map(NS, "late"));
+    let account = object("v1", "ServiceAccount", "shop", "default").step(1);
+    lab.api.delete(&lab.create(std::slice::from_ref(&slow)));
+    let manifests = lab.file(&[namespace("shop"), slow.clone(), account.clone(), late.clone().step(2)]);
+    let apply = lab.begin(&format!("apply app -f {manifests}"));
+    lab.live(&account);
+    lab.create(std::slice::from_ref(&late));
+    lab.clear_finalizers(&slow);
+    apply.finish().exits(1).says("somebody else has made ConfigMap default/late").says("ServiceAccount shop/default");
+    lab.delete("app --remove-finalizer=unwind.test/hold").ok();
+    lab.assert_intact(&[late]);
+}
+
+#[test]
 fn an_apply_onto_a_terminating_object_ends_with_a_new_one() {
     let lab = lab();
     let settings = config_map(NS, "settings");

@@ -208,7 +208,7 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
         locks.release().await;
         let mut has_changed = releases.len() > known;
         for job in &jobs {
-            has_changed |= job.make_home(run).await?;
+            has_changed |= job.make_home(run, request).await?;
         }
         has_changed |= locks.take(run, &wanted).await?;
         if !has_changed && run.api.observe(|view| record::versions(view, &releases)).await? == versions {

@@ -4,18 +4,19 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::apply::{Standing, Write};
+use kube_unwind_plan::apply::{Latecomer, Standing, Write};
 use kube_unwind_plan::diagnosis;
 use kube_unwind_plan::edit::Edit;
 use kube_unwind_plan::identity::{ReleaseId, Uid};
 use kube_unwind_plan::json::Lookup;
 use kube_unwind_plan::kinds::JOB;
-use kube_unwind_plan::object::Depth;
+use kube_unwind_plan::object::{Depth, Object};
 use kube_unwind_plan::readiness::{self, Readiness};
 use kube_unwind_plan::text::count;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::Apply;
 use crate::api::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::api::watch::Since;
 use crate::api::{backoff, redacted};
@@ -26,6 +27,9 @@ use crate::run::{Run, locked};
 
 /// How long the server may take to serve a new kind everywhere, or to give a new namespace its default account.
 const CATCH_UP: Duration = Duration::from_secs(15);
+
+/// No object has this version. An apply with it still creates, but meets a conflict if the name is taken.
+const ONLY_IF_ABSENT: &str = "1";
 
 pub struct Written<'w> {
     pub write: &'w Write,
@@ -56,9 +60,13 @@ fn change_of(write: &Write, code: u16, object: &Value) -> Change {
     }
 }
 
-pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, force: bool) -> Result<Written<'w>> {
-    let (address, body, id, began) = (address_of(write), write.body(release), write.id(), Instant::now());
-    let how = Applying { force: force || matches!(write.standing, Standing::Adopting(..)), dry_run: false };
+pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, request: &Apply) -> Result<Written<'w>> {
+    let (address, mut body, id, began) = (address_of(write), write.body(release), write.id(), Instant::now());
+    if write.live().is_none() {
+        body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
+    }
+    let mut how =
+        Applying { force: request.force_conflicts || matches!(write.standing, Standing::Adopting(..)), dry_run: false };
     if let Standing::Terminating(old) = &write.standing {
         outwait(run, write, &address, &old.uid, began).await?;
     }
@@ -81,6 +89,24 @@ pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, force
         match live {
             // An apply onto a terminating object succeeds, and then vanishes with it.
             Some(live) if is_terminating(&live) => outwait(run, write, &address, &uid_of(&live), began).await?,
+            Some(live) if reply.code == 409 && !body["metadata"]["resourceVersion"].is_null() => {
+                let found = Object::parse(&id.kind, &live.to_string(), Depth::Metadata);
+                match found.map_or(Latecomer::Refused, |found| write.latecomer(release, &found, request.adopt)) {
+                    Latecomer::Applied => {}
+                    Latecomer::Adopted => how.force = true,
+                    Latecomer::Borrowed => {
+                        let (uid, since) = (uid_of(&live), Since::written(&live, sent));
+                        return Ok(Written { write, uid, change: Change::Used, readiness: Readiness::Ready, since });
+                    }
+                    Latecomer::Refused => {
+                        return Err(Error::Failed(format!(
+                            "{}: somebody else has made {id} during this run; --adopt takes it over",
+                            write.item.manifest.place
+                        )));
+                    }
+                }
+                body = write.body(release);
+            }
             Some(live) if reply.is_success() => {
                 let (uid, change) = (uid_of(&live), change_of(write, reply.code, &live));
                 if let Standing::Adopting(_, losers) = &write.standing {

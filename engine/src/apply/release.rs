@@ -44,13 +44,13 @@ pub async fn each<T, F: Future<Output = Result<T>>>(tasks: Vec<F>, limit: usize)
 
 impl Job {
     /// Creates the release's own namespace, which its lock and record need. Tells whether an old one was waited out.
-    pub async fn make_home(&self, run: &Run<'_>) -> Result<bool> {
+    pub async fn make_home(&self, run: &Run<'_>, request: &Apply) -> Result<bool> {
         let home = ObjectRef::new(NAMESPACE, "", &self.plan.release.namespace);
         let is_due = |write: &&Write| {
             *write.id() == home && matches!(write.standing, Standing::Absent | Standing::Terminating(_))
         };
         let Some(write) = self.plan.writes.iter().find(is_due) else { return Ok(false) };
-        put::put(run, &self.plan.release, write, false).await?;
+        put::put(run, &self.plan.release, write, request).await?;
         Ok(matches!(write.standing, Standing::Terminating(_)))
     }
 
@@ -107,7 +107,12 @@ impl Job {
                     tear_down(run, locks, replace, self.title("Replace in")).await?;
                 }
                 let mut definitions = Vec::new();
-                for written in self.write_all(run, request, phase).await? {
+                for written in self
+                    .write_all(run, request, phase)
+                    .await?
+                    .into_iter()
+                    .filter(|written| written.change != Change::Used)
+                {
                     uids.insert(written.write.id(), written.uid.clone());
                     let is_awaited = !request.no_wait && written.write.item.policy.wait_ready != Some(false);
                     match written.write.id().is(CRD) {
@@ -128,7 +133,7 @@ impl Job {
             .writes
             .iter()
             .filter_map(Write::entry)
-            .map(|entry| Entry { uid: uids.get(&entry.id).cloned(), ..entry })
+            .filter_map(|entry| Some(Entry { uid: Some(uids.get(&entry.id)?.clone()), ..entry }))
             .collect();
         let mut uses = self.uses.clone();
         if !prune.members.is_empty() || !prune.dropped.is_empty() {
@@ -152,14 +157,14 @@ impl Job {
         request: &Apply,
         phase: &'w [Write],
     ) -> Result<Vec<Written<'w>>> {
-        let (mut puts, force) = (Vec::new(), request.force_conflicts);
+        let mut puts = Vec::new();
         for write in phase {
             if matches!(write.standing, Standing::Borrowed) {
                 run.emit(Event::Applied { object: write.id().clone(), change: Change::Used });
                 continue;
             }
             puts.push(async move {
-                let written = Box::pin(put::put(run, &self.plan.release, write, force)).await?;
+                let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
                 let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
                 run.emit(Event::Applied { object: write.id().clone(), change });
                 Ok::<_, Error>(written)

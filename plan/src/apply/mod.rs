@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 
 pub use components::{Component, Use, resolve_components};
 pub use input::{Item, Phase, digest_of, prepare};
+pub use ownership::Latecomer;
 use serde_json::{Value, json};
 
 use crate::backend::Rules;

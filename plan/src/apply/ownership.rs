@@ -6,7 +6,7 @@ use super::{Item, Standing, Write};
 use crate::backend::{self, Rules};
 use crate::identity::{ObjectRef, ReleaseId, Uid};
 use crate::installers::marks::{self, Mark};
-use crate::kinds::NAMESPACE;
+use crate::kinds::{NAMESPACE, SERVICE_ACCOUNT};
 use crate::object::{Object, Shared};
 use crate::policy::{Policy, SHARED};
 use crate::record;
@@ -72,6 +72,38 @@ pub fn decide(
         refusals.push(Refusal::new("other releases hold these too, so they must stay shared:", unshared, ways));
     }
     (writes, refusals)
+}
+
+/// What becomes of an object that appeared between the plan and its own write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Latecomer {
+    Applied,
+    Adopted,
+    Borrowed,
+    Refused,
+}
+
+impl Write {
+    pub fn latecomer(&self, release: &ReleaseId, live: &Object, adopt: bool) -> Latecomer {
+        // The control plane furnishes each new namespace and Service, and manifests may declare those objects too.
+        let is_furnished = match &live.managers[..] {
+            [] => live.is(SERVICE_ACCOUNT) && &*live.id.name == "default",
+            managers => {
+                managers.iter().all(|manager| matches!(&**manager, "kube-controller-manager" | "kube-apiserver"))
+            }
+        };
+        if Mark::Release(release.clone()).is_on(live) || (self.item.policy.is_shared() && is_shared(live)) {
+            Latecomer::Applied
+        } else if adopt {
+            Latecomer::Adopted
+        } else if live.is(NAMESPACE) {
+            Latecomer::Borrowed
+        } else if is_furnished && live.owners.is_empty() {
+            Latecomer::Applied
+        } else {
+            Latecomer::Refused
+        }
+    }
 }
 
 pub fn backends(
