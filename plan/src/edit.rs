@@ -92,11 +92,12 @@ pub fn conditional(mut patch: Value, live: &Value) -> Value {
     patch
 }
 
-/// Whether a decision to delete still holds: nobody has claimed, joined or kept the object since.
+/// Whether a decision to delete still holds: nobody has claimed, joined, owned or kept the object since.
 pub fn same_standing(planned: &Object, live: &Object) -> bool {
     let standing = |object: &Object| {
         let keep = Policy::read(&object.labels, &object.annotations).0.keep;
         (marks::claimants_of(object), record::marked_by(object).collect::<Vec<_>>(), keep)
     };
-    standing(planned) == standing(live)
+    let was_owner = |owner: &Owner| planned.owners.iter().any(|known| known.uid == owner.uid);
+    standing(planned) == standing(live) && live.owners.iter().all(was_owner)
 }

@@ -45,6 +45,8 @@ pub const VOLUME: Known = ("", "PersistentVolume");
 pub const WEBHOOKS: [Known; 2] = [MUTATING_WEBHOOK, VALIDATING_WEBHOOK];
 pub const WORKLOADS: [Known; 8] =
     [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, CRON_JOB, JOB, REPLICA_SET, REPLICATION_CONTROLLER, POD];
+/// What the control plane makes for workloads and Services.
+pub const PLUMBING: [Known; 5] = [POD, REPLICA_SET, CONTROLLER_REVISION, ENDPOINTS, ENDPOINT_SLICE];
 /// Making one of these again does not bring back what it held.
 pub const IRREPLACEABLE: [Known; 4] = [NAMESPACE, CRD, CLAIM, VOLUME];
 pub const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];

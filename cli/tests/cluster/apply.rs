@@ -142,7 +142,7 @@ fn an_apply_onto_a_terminating_object_ends_with_a_new_one() {
     let old = lab.api.delete(&settings).unwrap();
     lab.apply("app --no-wait --timeout=1s", std::slice::from_ref(&settings)).exits(4).says(HOLD);
     let apply = lab.begin(&format!("apply app -f {}", lab.file(std::slice::from_ref(&settings))));
-    until("it waits", || apply.printed().contains("predecessor").then_some(()));
+    until("it waits", || apply.printed().contains("waits: the terminating").then_some(()));
     lab.clear_finalizers(&settings);
     apply.finish().ok();
     assert_ne!(lab.live(&settings)["metadata"]["uid"], old["metadata"]["uid"]);

@@ -200,6 +200,18 @@ fn a_holder_is_not_left_to_the_garbage_collector() {
 }
 
 #[test]
+fn a_new_holder_waits_until_the_last_one_has_destroyed_the_backend() {
+    let lab = lab();
+    terraform_controller(&lab, "v0.8.0");
+    lab.api.delete(&lab.create(&[configuration("a").held(HOLD)]));
+    lab.apply("b --timeout=2s", &[configuration("b")]).exits(4).says("the old Configuration default/a");
+    lab.assert_gone(&[configuration("b")]);
+    lab.clear_finalizers(&configuration("a"));
+    lab.apply("b", &[configuration("b")]).ok();
+    await_provisioned(&lab, &["b"]);
+}
+
+#[test]
 fn an_old_terraform_controller_never_sees_the_deletion() {
     let lab = lab();
     terraform_controller(&lab, "v0.7.12");

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::apply::{Latecomer, Standing, Write};
-use kube_unwind_plan::diagnosis;
 use kube_unwind_plan::edit::Edit;
 use kube_unwind_plan::identity::{ReleaseId, Uid};
 use kube_unwind_plan::json::Lookup;
@@ -13,6 +12,7 @@ use kube_unwind_plan::kinds::JOB;
 use kube_unwind_plan::object::{Depth, Object};
 use kube_unwind_plan::readiness::{self, Readiness};
 use kube_unwind_plan::text::count;
+use kube_unwind_plan::{backend, diagnosis};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -23,6 +23,7 @@ use crate::api::{backoff, redacted};
 use crate::delete::amend;
 use crate::error::{Error, Result};
 use crate::event::{Change, Event};
+use crate::lock::Locks;
 use crate::run::{Run, locked};
 
 /// How long the server may take to serve a new kind everywhere, or to give a new namespace its default account.
@@ -60,7 +61,44 @@ fn change_of(write: &Write, code: u16, object: &Value) -> Change {
     }
 }
 
+/// A new holder of a backend takes its turn with the leavers, and waits out one that has left as the last.
 pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, request: &Apply) -> Result<Written<'w>> {
+    let Some((key, object)) = write.joins.as_ref().and_then(|key| Some((key, write.foreseen(release)?))) else {
+        return write_to_stay(run, release, write, request).await;
+    };
+    let (locks, began) = (Locks::new(run.api), Instant::now());
+    loop {
+        locks.take(run, &[key.lock()].into()).await?;
+        let joining = async {
+            match run.api.observe(|view| Ok(backend::destroyers(view, &request.rules, &object))).await?.pop() {
+                Some(destroyer) => Ok(Err(destroyer)),
+                None => write_to_stay(run, release, write, request).await.map(Ok),
+            }
+        };
+        let joined = locks.guarding(Box::pin(joining)).await;
+        locks.release().await;
+        match joined? {
+            Ok(written) => return Ok(written),
+            Err(old) => {
+                outwait(
+                    run,
+                    write,
+                    &Address::at(&write.item.resource, write.item.manifest.version(), &old.id),
+                    &old.uid,
+                    began,
+                )
+                .await?
+            }
+        }
+    }
+}
+
+async fn write_to_stay<'w>(
+    run: &Run<'_>,
+    release: &ReleaseId,
+    write: &'w Write,
+    request: &Apply,
+) -> Result<Written<'w>> {
     let (address, mut body, id, began) = (address_of(write), write.body(release), write.id(), Instant::now());
     if write.live().is_none() {
         body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
@@ -153,8 +191,8 @@ pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, reque
 }
 
 async fn outwait(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
-    let id = write.id();
-    run.waiting(id, "its terminating predecessor to go");
+    let id = &address.id;
+    run.waiting(write.id(), format!("the terminating {id} to go"));
     let gone = async {
         let asked = Instant::now();
         match run.api.get(address, Depth::Metadata).await? {
@@ -169,7 +207,10 @@ async fn outwait(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, beg
     }
     let findings = run.api.observe(|view| diagnosis::object(view, id)).await.unwrap_or_default();
     Err(Error::Stuck {
-        summary: format!("the old {id} is still terminating, so the new one cannot be made; the same command resumes"),
+        summary: format!(
+            "{} cannot be made while the old {id} is still terminating; the same command resumes",
+            write.id()
+        ),
         findings,
     })
 }

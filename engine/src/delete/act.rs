@@ -4,7 +4,7 @@ use kube_unwind_plan::edit::{self, Change, Edit, conditional};
 use kube_unwind_plan::identity::{ObjectRef, Uid};
 use kube_unwind_plan::inventory::Phase;
 use kube_unwind_plan::json::{Lookup, satisfies};
-use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
+use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE, PLUMBING, POD};
 use kube_unwind_plan::object::{Depth, Object, Shared};
 use kube_unwind_plan::options::Options;
 use kube_unwind_plan::plan::{Action, Node, Origin, Plan};
@@ -84,9 +84,10 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
 
 async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Acted> {
     let planned = &*node.object;
-    // The version guards against an adoption, a new holder or a keep marker since the plan.
-    let mut version =
-        (!matches!(node.origin, Origin::Descendant | Origin::Companion)).then(|| planned.version.to_string());
+    // The version guards against an adoption, a new holder or owner, or a keep marker since the plan.
+    let is_plumbing =
+        matches!(node.origin, Origin::Descendant | Origin::Companion) && PLUMBING.contains(&planned.id.kind.parts());
+    let mut version = (!is_plumbing).then(|| planned.version.to_string());
     for _ in 0..CONFLICTS_TOLERATED {
         if let Some(acted) = request_deletion(run, address, &planned.uid, version.as_deref(), node.propagation).await? {
             return Ok(acted);

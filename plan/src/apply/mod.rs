@@ -11,7 +11,7 @@ pub use input::{Item, Phase, digest_of, prepare};
 pub use ownership::Latecomer;
 use serde_json::{Value, json};
 
-use crate::backend::Rules;
+use crate::backend::{BackendKey, Rules};
 use crate::error::Result;
 use crate::identity::{Name, ObjectRef, ReleaseId};
 use crate::json::combine;
@@ -42,6 +42,8 @@ pub enum Standing {
 pub struct Write {
     pub item: Item,
     pub standing: Standing,
+    /// A backend that others hold, or held a moment ago, and that this write makes the object a holder of.
+    pub joins: Option<BackendKey>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,9 +75,9 @@ pub fn plan(
     let (previous, live) = (previous?, live.into_iter().collect::<Result<Vec<_>>>()?);
     let entries = previous.iter().flat_map(|record| &record.entries);
     let recorded_uids: HashSet<_> = entries.clone().filter_map(|entry| entry.uid.as_ref()).collect();
-    let (writes, mut refusals) = ownership::decide(view, release, items, &live, &recorded_uids, choices.adopt);
+    let (mut writes, mut refusals) = ownership::decide(view, release, items, &live, &recorded_uids, choices.adopt);
     let mut warnings = Vec::new();
-    ownership::backends(view, release, &writes, &choices.rules, &mut refusals, &mut warnings);
+    ownership::backends(view, release, &mut writes, &choices.rules, &mut refusals, &mut warnings);
     let wanted: HashSet<_> = items.iter().map(|item| &item.id).collect();
     // One object can be served under two groups, so a UID that stays is never pruned under its old name.
     let wanted_uids: HashSet<_> = live.iter().flatten().map(|object| &object.uid).collect();

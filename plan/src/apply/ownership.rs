@@ -31,7 +31,7 @@ pub fn decide(
     for (item, live) in items.iter().zip(live) {
         let Some(live) = live.clone().filter(|live| !live.terminating) else {
             let standing = live.clone().map_or(Standing::Absent, Standing::Terminating);
-            writes.push(Write { item: item.clone(), standing });
+            writes.push(Write { item: item.clone(), standing, joins: None });
             continue;
         };
         let is_alone = record::marked_by(&live).all(|marked| marked == *release);
@@ -54,7 +54,7 @@ pub fn decide(
             taken.entry(some(owners, 3)).or_default().push(item.id.clone());
             Standing::Borrowed
         };
-        writes.push(Write { item: item.clone(), standing });
+        writes.push(Write { item: item.clone(), standing, joins: None });
     }
     let share = format!("share them: annotate them {SHARED}: \"true\" on both sides");
     let refusal = |(owner, objects): (String, _)| {
@@ -109,18 +109,18 @@ impl Write {
 pub fn backends(
     view: &View,
     release: &ReleaseId,
-    writes: &[Write],
+    writes: &mut [Write],
     rules: &Rules,
     refusals: &mut Vec<Refusal>,
     warnings: &mut Vec<String>,
 ) {
     let ruled = writes
-        .iter()
+        .iter_mut()
         .filter(|write| write.id().kind.is_custom() && rules.all().iter().any(|rule| rule.covers(&write.id().kind)));
-    let objects: Vec<_> = ruled.filter_map(|write| Some((write, write.foreseen(release)?))).collect();
-    let rewritten: HashSet<_> = objects.iter().map(|(write, _)| write.id()).collect();
+    let (objects, writes): (Vec<_>, Vec<_>) = ruled.filter_map(|write| Some((write.foreseen(release)?, write))).unzip();
+    let rewritten: HashSet<_> = objects.iter().map(|object| &object.id).collect();
     let mut incoming: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
-    for (write, object) in &objects {
+    for (write, object) in writes.into_iter().zip(&objects) {
         let Some(sharing) = backend::sharing(view, rules, object) else { continue };
         let (backend, id) = (&sharing.backend, &object.id);
         // An identity that only a controller fills in cannot be known yet, and that is no news.
@@ -141,6 +141,8 @@ pub fn backends(
             .live()
             .and_then(|live| backend::of(view, rules, &view.detailed(live)))
             .is_some_and(|before| before.key == backend.key);
+        let is_held = || !sharing.others.is_empty() || !backend::destroyers(view, rules, object).is_empty();
+        write.joins = (!held_before && is_held()).then(|| backend.key.clone());
         let accidental: Vec<_> = others
             .iter()
             .filter(|other| !is_shared(other) || !is_shared(object))

@@ -137,6 +137,17 @@ pub fn sharing<'r>(view: &View, rules: &'r Rules, object: &Object) -> Option<Sha
     Some(Sharing { backend, others })
 }
 
+/// The terminating holders that are destroying an object's backend.
+pub fn destroyers(view: &View, rules: &Rules, object: &Object) -> Vec<Shared> {
+    let Some(Sharing { backend, .. }) = sharing(view, rules, object) else { return Vec::new() };
+    let destroys = |other: &&Shared| {
+        resolve(view, backend.rule, other).is_some_and(|theirs| {
+            theirs.key == backend.key && (theirs.hazard.is_some() || !theirs.is_left_standing(other))
+        })
+    };
+    view.seen_of(&object.id.kind).filter(|other| other.terminating).filter(destroys).cloned().collect()
+}
+
 impl Backend<'_> {
     pub(crate) fn is_left_standing(&self, object: &Object) -> bool {
         satisfies(object.body(), self.rule.leave(object.body()))

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::edit::Edit;
 use crate::identity::ObjectRef;
-use crate::kinds::{CONTROLLER_REVISION, ENDPOINT_SLICE, ENDPOINTS, POD, REPLICA_SET};
+use crate::kinds::PLUMBING;
 use crate::order;
 use crate::plan::{Action, Node, Origin, Plan};
 use crate::policy::Propagation;
@@ -36,10 +36,10 @@ struct Step {
 }
 
 impl Step {
-    /// What the control plane makes for workloads and Services, which a summary only counts.
+    /// A summary only counts these.
     fn is_plumbing(&self) -> bool {
         matches!(self.origin, Origin::Descendant | Origin::Companion)
-            && matches!(self.object.kind.parts(), POD | REPLICA_SET | CONTROLLER_REVISION | ENDPOINTS | ENDPOINT_SLICE)
+            && PLUMBING.contains(&self.object.kind.parts())
             && self.notes.is_empty()
     }
 }
