@@ -88,7 +88,8 @@ fn compare(lab: &Lab, name: &str, objects: &[Value], with_helm: bool) {
     let runs: Vec<_> = (0..ROUNDS).map(round).collect();
     for (verb, first) in [("apply", 0), ("delete", 4)] {
         let [ours, raw, helm, memory] = [0, 1, 2, 3].map(|offset| median(&runs, first + offset));
-        println!("{name:7} {verb:6} {ours:6.2} s  raw {raw:6.2} s  Helm {helm:6.2} s  peak {memory:4.0} MiB");
+        let helm = if with_helm { format!("  Helm {helm:6.2} s") } else { String::new() };
+        println!("{name:7} {verb:6} {ours:6.2} s  peak {memory:4.0} MiB  raw {raw:6.2} s{helm}");
     }
 }
 

@@ -82,7 +82,7 @@ pub fn secret(namespace: &str, name: &str) -> Value {
 
 pub fn service(namespace: &str, name: &str) -> Value {
     object("v1", "Service", namespace, name)
-        .with(json!({"spec": {"selector": {"app": name}, "ports": [{"port": 443}]}}))
+        .with(json!({"spec": {"selector": {"app": name}, "ports": [{"port": 443, "protocol": "TCP"}]}}))
 }
 
 fn container(name: &str) -> Value {
@@ -116,7 +116,8 @@ pub fn claim(namespace: &str, name: &str) -> Value {
 
 /// Its claim is `data-NAME-0`.
 pub fn stateful_set(namespace: &str, name: &str) -> Value {
-    workload("StatefulSet", namespace, name).with(json!({"spec": {"volumeClaimTemplates": [claim("", "data")]}}))
+    workload("StatefulSet", namespace, name)
+        .with(json!({"spec": {"serviceName": name, "volumeClaimTemplates": [claim("", "data")]}}))
 }
 
 /// A volume for one claim.

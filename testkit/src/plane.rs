@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::api::Api;
 use crate::objects::object;
 use crate::process::Daemon;
-use crate::tools::Tool;
+use crate::tools::{self, Tool};
 
 const STARTUP: Duration = Duration::from_secs(120);
 
@@ -70,13 +70,18 @@ impl Plane {
             "--data-dir=@/etcd --unsafe-no-fsync --listen-peer-urls=http://127.0.0.1:{peer}
              --listen-client-urls=http://127.0.0.1:{client} --advertise-client-urls=http://127.0.0.1:{client}"
         );
+        // Before 1.22 the servers open ports without authentication, and namespaces may get no root certificate.
+        let is_ancient = tools::kubernetes().as_str() < "1.22";
+        let closed = |flag: &'static str| if is_ancient { flag } else { "" };
         let server = format!(
             "--etcd-servers=http://127.0.0.1:{client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
              --secure-port={port} --tls-cert-file=@/serving.crt --tls-private-key-file=@/serving.key --cert-dir=@
              --token-auth-file=@/tokens.csv --authorization-mode=RBAC --endpoint-reconciler-type=none
              --service-account-issuer=https://unwind.test --service-account-key-file=@/accounts.pub
              --service-account-signing-key-file=@/accounts.key --service-cluster-ip-range=127.96.0.0/16
-             --audit-policy-file=@/audit.json --audit-log-path=@/audit.log --audit-log-maxsize=4096 --allow-privileged"
+             --audit-policy-file=@/audit.json --audit-log-path=@/audit.log --audit-log-maxsize=4096 --allow-privileged
+             {}",
+            closed("--insecure-port=0")
         );
         let mut plane = Self {
             api,
@@ -88,16 +93,22 @@ impl Plane {
             folder: folder.into(),
         };
         plane.restart_server();
-        let controllers = "--kubeconfig=@/kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=@/serving.crt
-            --service-account-private-key-file=@/accounts.key";
+        let controllers = format!(
+            "--kubeconfig=@/kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=@/serving.crt
+            --service-account-private-key-file=@/accounts.key {}",
+            closed("--port=0")
+        );
         plane.controllers = Some(Daemon::start(
             &Tool::ControllerManager.path(),
-            &flags(controllers, folder),
+            &flags(&controllers, folder),
             &folder.join("controllers.log"),
         ));
         // Its first objects must be there before a test notes what the cluster holds.
+        let first = [("ServiceAccount", "default")]
+            .into_iter()
+            .chain((!is_ancient).then_some(("ConfigMap", "kube-root-ca.crt")));
         for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {
-            for (kind, name) in [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")] {
+            for (kind, name) in first.clone() {
                 plane.await_start("controllers.log", || plane.api.get(&object("v1", kind, namespace, name)).is_some());
             }
         }

@@ -29,7 +29,7 @@ struct Download {
     member: Option<String>,
 }
 
-fn kubernetes() -> String {
+pub(crate) fn kubernetes() -> String {
     std::env::var(VERSION_VARIABLE).unwrap_or(KUBERNETES.into())
 }
 

@@ -68,10 +68,10 @@ fn a_step_waits_for_the_one_before_to_be_ready() {
             lab.file(std::slice::from_ref(&later))
         )
     };
-    lab.unwind(&steps(broken.clone())).exits(4).says("Deployment default/failing: 0 of 1 pods");
+    lab.unwind(&steps(broken.clone())).exits(4).says("not ready; the same command resumes Deployment default/failing:");
     lab.assert_gone(std::slice::from_ref(&later));
     lab.unwind("status app").ok().says("applying").says("ConfigMap default/later missing");
-    lab.unwind(&steps(broken.noted("unwind.dev/wait-ready", "false"))).ok();
+    lab.unwind(&format!("{} --timeout=90s", steps(broken.noted("unwind.dev/wait-ready", "false")))).ok();
     lab.apply("once", &[job(NS, "failing")]).exits(1).says("will not become ready");
     lab.delete("app").ok();
     assert_eq!(deletions(&lab)[..2], ["later", "failing"]);

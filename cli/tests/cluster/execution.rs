@@ -38,8 +38,10 @@ fn each_deletion_has_its_policy_and_a_uid_precondition() {
     lab.api.patch(&deployment(NS, "loose"), json!({"metadata": {"annotations": {"unwind.dev/propagation": "orphan"}}}));
     lab.delete("app").ok();
     let sent: Vec<_> = lab.writes().into_iter().filter(|write| write["verb"] == "delete").collect();
-    assert!(sent.iter().all(|write| write["requestObject"]["preconditions"]["uid"].is_string()
-        && write["requestObject"]["propagationPolicy"].is_string()));
+    for write in &sent {
+        let options = &write["requestObject"];
+        assert!(options["preconditions"]["uid"].is_string() && options["propagationPolicy"].is_string(), "{write}");
+    }
     let policy = |name: &str| {
         sent.iter().find(|write| write["objectRef"]["name"] == name).unwrap()["requestObject"]["propagationPolicy"]
             .clone()

@@ -119,7 +119,9 @@ impl Reply {
     /// A 5xx that says more about the request than about the server.
     pub fn is_verdict(&self) -> bool {
         let message = self.raw_message();
-        ["webhook", "typed patch object", "typed live object"].iter().any(|words| message.contains(words))
+        ["webhook", "typed patch object", "typed live object", "should not be set"]
+            .iter()
+            .any(|words| message.contains(words))
     }
 }
 

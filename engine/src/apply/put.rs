@@ -124,10 +124,15 @@ async fn write_to_stay<'w>(
             }
             _ => None,
         };
+        let is_guarded = !body["metadata"]["resourceVersion"].is_null();
         match live {
+            // Some kinds, such as Services on old servers, take no version at creation.
+            None if is_guarded && reply.code != 409 && reply.raw_message().contains("resourceVersion") => {
+                body = write.body(release)
+            }
             // An apply onto a terminating object succeeds, and then vanishes with it.
             Some(live) if is_terminating(&live) => outwait(run, write, &address, &uid_of(&live), began).await?,
-            Some(live) if reply.code == 409 && !body["metadata"]["resourceVersion"].is_null() => {
+            Some(live) if is_guarded && reply.code == 409 => {
                 let found = Object::parse(&id.kind, &live.to_string(), Depth::Metadata);
                 match found.map_or(Latecomer::Refused, |found| write.latecomer(release, &found, request.adopt)) {
                     Latecomer::Applied => {}

@@ -8,12 +8,12 @@ use kube_unwind_plan::record::{self, Head, Record, State};
 use kube_unwind_plan::teardown::{self, QUIET, Request};
 use kube_unwind_plan::text::{count, some};
 use kube_unwind_plan::{diagnosis, duration};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Outset;
 use super::journal::Journal;
 use super::memory::Memory;
-use super::round::{Ending, Round};
+use super::round::{Ending, GRACE, Round};
 use super::suspended::Suspended;
 use crate::api::objects::Address;
 use crate::error::{Error, Result, paragraphs};
@@ -45,7 +45,11 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
         releases.splice(..0, newly);
         let ending = if suspended.stop_installers(&plan, &memory).await? {
             memory.stir(QUIET);
-            if Instant::now() < run.deadline() { Ending::Again(memory.calm_at) } else { Ending::Stuck(Vec::new()) }
+            if Instant::now() < run.deadline() + GRACE {
+                Ending::Again(memory.calm_at)
+            } else {
+                Ending::Stuck(Vec::new())
+            }
         } else {
             let hooks_run = progress.hooks_run.len();
             let ending =
@@ -57,7 +61,11 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
         };
         suspended.retain(|uid| memory.is_outstanding(uid));
         match ending {
-            Ending::Settled => break,
+            Ending::Settled if memory.extra_sweeps == 0 => break,
+            Ending::Settled => {
+                memory.extra_sweeps -= 1;
+                sleep(QUIET).await;
+            }
             Ending::Again(when) => sleep_until(when).await,
             Ending::Stuck(active) => return Err(stuck(run, &plan, &progress, &memory, &active).await),
             Ending::Denied(denials) => {
@@ -120,7 +128,8 @@ async fn stuck(
     let waited_for = active.iter().filter(|(index, _)| !matches!(plan.nodes[*index].action, Action::WithNamespace));
     let names = some(waited_for.map(|(index, _)| &plan.nodes[*index].object.id), 3);
     let summary = format!(
-        "stuck after {}{}: {} gone, {} left; the same command resumes",
+        "{} after {}{}: {} gone, {} left; the same command resumes",
+        if findings.is_empty() { "out of time, with no blocker in sight," } else { "stuck" },
         duration::show(memory.started.elapsed()),
         if names.is_empty() { String::new() } else { format!(" on {names}") },
         count(memory.deleted, "object"),

@@ -12,11 +12,15 @@ use super::act::Objection;
 use crate::event::Event;
 use crate::run::Run;
 
+const MOST_EXTRA_SWEEPS: usize = 3;
+
 pub struct Memory {
     pub started: Instant,
     /// From then on, no controller can still be acting on what is gone.
     pub calm_at: Instant,
     pub deleted: usize,
+    /// What keeps coming back may be absent at the very moment of one sweep, so more must find nothing.
+    pub extra_sweeps: usize,
     /// What has been in a plan and is not known to be gone, with its quiet period.
     outstanding: HashMap<Uid, (ObjectRef, Duration)>,
     pub gated: HashSet<ObjectRef>,
@@ -30,7 +34,18 @@ pub struct Memory {
 impl Memory {
     pub fn new(calm_at: Instant) -> Self {
         let (outstanding, gated, opens_at, began, sent, objections) = Default::default();
-        Self { started: Instant::now(), calm_at, deleted: 0, outstanding, gated, opens_at, began, sent, objections }
+        Self {
+            started: Instant::now(),
+            calm_at,
+            deleted: 0,
+            extra_sweeps: 0,
+            outstanding,
+            gated,
+            opens_at,
+            began,
+            sent,
+            objections,
+        }
     }
 
     pub fn is_outstanding(&self, uid: &Uid) -> bool {
@@ -74,6 +89,7 @@ impl Memory {
             if node.origin != Origin::Staying && !matches!(node.action, Action::Hooks(_) | Action::Blocked(_)) {
                 if progress.gone.remove(id) {
                     progress.came_back(id);
+                    self.extra_sweeps = self.extra_sweeps.max(progress.times_back(id).min(MOST_EXTRA_SWEEPS));
                 }
                 let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet));
                 *quiet = node.quiet.max(*quiet);

@@ -22,6 +22,8 @@ use crate::run::Run;
 /// While it waits, a run looks again this often for what has come back or come late.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A timeout limits waiting. Past it, a run that is still getting on has this long to reach something that blocks.
+pub const GRACE: Duration = Duration::from_secs(5);
 /// An admission policy that was lifted a moment ago may still deny once.
 const DENIALS_TOLERATED: u32 = 2;
 
@@ -57,6 +59,8 @@ pub struct Round<'a, 'm> {
     waiting: Tasks<'a>,
     replan_at: Instant,
     has_changed: bool,
+    /// A node waits for nothing but a sweep.
+    awaits_calm: bool,
 }
 
 impl<'a, 'm> Round<'a, 'm> {
@@ -92,6 +96,7 @@ impl<'a, 'm> Round<'a, 'm> {
             waiting: Tasks::new(),
             replan_at: run.deadline(),
             has_changed: false,
+            awaits_calm: false,
         }
     }
 
@@ -107,7 +112,8 @@ impl<'a, 'm> Round<'a, 'm> {
                 let is_calm = !self.has_changed && self.observed_at >= self.memory.calm_at;
                 return Ok(if is_calm { Ending::Settled } else { self.again(self.memory.calm_at) });
             }
-            let give_up_at = self.give_up_at();
+            let is_getting_on = !is_idle || self.awaits_calm;
+            let give_up_at = self.give_up_at() + if is_getting_on { GRACE } else { Duration::ZERO };
             if let Some(denials) = self.denials().filter(|_| is_idle) {
                 return Ok(Ending::Denied(denials));
             }
@@ -162,6 +168,7 @@ impl<'a, 'm> Round<'a, 'm> {
         if self.memory.gated.contains(&object.id) && !is_under_way {
             let opens_at = *self.memory.opens_at.entry(object.uid.clone()).or_insert(self.memory.calm_at);
             if !is_observed || self.observed_at < opens_at {
+                self.awaits_calm = true;
                 return self.replan_by(opens_at);
             }
         }
