@@ -240,6 +240,7 @@ impl<'a, 'm> Round<'a, 'm> {
             }
             Acted::Edited => {
                 self.memory.stir(node.quiet);
+                self.memory.opens_at.remove(uid);
                 if self.progress.let_go.insert(uid.clone()) {
                     self.run.emit(Event::LetGo { object: id.clone() });
                 }

@@ -6,10 +6,11 @@ use foldhash::HashMap;
 
 use super::{Entry, Scope};
 use crate::backend;
-use crate::identity::ObjectRef;
+use crate::identity::{ObjectRef, Uid};
 use crate::kinds::{DEPLOYMENT, ENDPOINTS, POD, SERVICE};
 use crate::object::{Depth, Object, Owner, Shared};
 use crate::plan::{Origin, Root};
+use crate::progress::Pin;
 use crate::stay::Stay;
 use crate::text::clean;
 
@@ -95,14 +96,19 @@ impl<'v> Scope<'v> {
             let live = endpoints.into_iter().chain(bypassed).filter_map(|id| ground.view.peek(&id, Depth::Metadata));
             companions.extend(live.map(|object| Entry::under(&root(), &object, Origin::Companion)));
         }
-        // An old journal may name the companion of something that has since left the target and lives on.
-        let goes = |id: &ObjectRef| self.has(id) || matches!(ground.view.get(id, Depth::Metadata), Ok(None));
-        for (uid, pin) in
-            ground.progress.pins.iter().filter(|(_, pin)| matches!(pin.origin, Origin::Companion | Origin::Reclaimed))
-        {
-            let live = ground.view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid && goes(&pin.root.id));
-            companions.extend(live.map(|live| Entry::under(&pin.root, &live, pin.origin)));
-        }
+        companions.extend(ground.progress.pins.iter().filter_map(|(uid, pin)| self.pinned_companion(uid, pin)));
         companions.into_iter().for_each(|entry| self.admit(entry));
+    }
+
+    /// Since it was pinned, its root may have left the target to live on, or somebody else may have adopted it.
+    fn pinned_companion(&self, uid: &Uid, pin: &Pin) -> Option<Entry> {
+        let view = self.ground.view;
+        let is_companion = matches!(pin.origin, Origin::Companion | Origin::Reclaimed);
+        let live = is_companion.then(|| view.peek(&pin.id, Depth::Metadata))?.filter(|live| live.uid == *uid)?;
+        let root_goes = self.has(&pin.root.id) || matches!(view.get(&pin.root.id, Depth::Metadata), Ok(None));
+        // A volume is reclaimed whoever owns it, and a local one is owned by its node.
+        let is_adopted = pin.origin == Origin::Companion
+            && live.owners.iter().any(|owner| !self.has_uid(&owner.uid) && !self.is_gone(&live, owner));
+        (root_goes && !is_adopted).then(|| Entry::under(&pin.root, &live, pin.origin))
     }
 }

@@ -241,6 +241,24 @@ fn a_pod_of_a_replica_set_that_was_never_seen_goes_with_its_deployment() {
 }
 
 #[test]
+fn what_outlives_its_root_still_goes_unless_it_was_adopted() {
+    let node = object("v1", "Node", "", "n1");
+    let bound = claim(NS, "data").with(json!({"spec": {"volumeName": "disk"}}));
+    let local_disk = volume("disk", &bound, "Delete").owned_by(&live(&node));
+    let (db, endpoints) = (service(NS, "db"), object("v1", "Endpoints", NS, "db"));
+    for (rule, root, before, after, going) in [
+        ("a node's volume is awaited", &bound, &local_disk, local_disk.clone(), "PersistentVolume/disk"),
+        ("a companion goes", &db, &endpoints, endpoints.clone(), "Endpoints/db"),
+        ("an adopted one stays", &db, &endpoints, endpoints.clone().owned_by(&live(&node)), ""),
+    ] {
+        let world = |companion: &Value| app(std::slice::from_ref(root)).with(&[node.clone(), companion.clone()]);
+        let (learned, mut later) = (world(before).plan("app").learned, world(&after));
+        later.objects.remove(0);
+        assert_eq!(later.replan("app", &learned).unwrap().going(), set(going), "{rule}");
+    }
+}
+
+#[test]
 fn a_keep_that_protects_nothing_is_pointed_out() {
     let world = app(&[claim(NS, "data"), config_map(NS, "a")]);
     let plan = world.plan("app --keep=persistentvolumeclaim/dta --keep=configmap");

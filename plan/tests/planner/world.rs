@@ -119,6 +119,10 @@ impl World {
 
     /// `words` are targets, and flags in the form `--flag=value`.
     pub fn try_plan(&self, words: &str) -> Result<Plan> {
+        self.replan(words, &Progress::default())
+    }
+
+    pub fn replan(&self, words: &str, progress: &Progress) -> Result<Plan> {
         let (mut targets, mut options) = (Vec::new(), Options::default());
         for word in words.split(' ') {
             match word.split_once('=').unwrap_or((word, "")) {
@@ -130,7 +134,7 @@ impl World {
             }
         }
         let request = Request { targets, prune: None, options };
-        self.ask(|view| teardown::plan(view, &request, &Progress::default()))
+        self.ask(|view| teardown::plan(view, &request, progress))
     }
 
     pub fn plan(&self, words: &str) -> Plan {
