@@ -79,10 +79,6 @@ impl Head {
     pub fn is_using(&self, component: &ReleaseId) -> bool {
         self.release.namespace == component.namespace && self.uses.contains(&component.name)
     }
-
-    pub fn member_count(secret: &Object) -> Option<usize> {
-        secret.annotations.get(MEMBERS)?.parse().ok()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
