@@ -121,20 +121,28 @@ impl<'s> View<'s> {
         if self.catalog().unavailable.contains(&kind.group) {
             return Err(Failure::Unavailable(format!("the API group {} is unavailable", clean(&kind.group)).into()));
         }
+        match self.undiscovered_crds(kind)?.iter().find(|crd| crd.body().has_condition("Established")) {
+            Some(crd) => Err(Failure::Unavailable(format!("{} exists but serves no version", crd.id).into())),
+            None => Ok(()),
+        }
+    }
+
+    /// The CRDs that define a kind although discovery does not list them.
+    pub(crate) fn undiscovered_crds(&self, kind: &GroupKind) -> Listing {
         if !kind.is_custom() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let unserved = |crd: &&Shared| {
             crd.id.name.split_once('.').is_some_and(|(_, group)| *group == *kind.group)
                 && self.catalog().by_plural(&crd.id.name).is_none()
         };
+        let mut found = Vec::new();
         for crd in self.list(CRD, "", Depth::Metadata).unwrap_or_default().iter().filter(unserved) {
-            let Some(crd) = self.get(&crd.id, Depth::Full)? else { continue };
-            if *crd.body().str("/spec/names/kind") == *kind.kind && crd.body().has_condition("Established") {
-                return Err(Failure::Unavailable(format!("{} exists but serves no version", crd.id).into()));
-            }
+            found.extend(
+                self.get(&crd.id, Depth::Full)?.filter(|crd| *crd.body().str("/spec/names/kind") == *kind.kind),
+            );
         }
-        Ok(())
+        Ok(found)
     }
 
     pub fn get(&self, id: &ObjectRef, depth: Depth) -> Result<Option<Shared>, Failure> {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::catalog::Resource;
 use crate::error::{Error, Result};
 use crate::identity::{GroupKind, ObjectRef, ReleaseId, sha256_hex};
+use crate::json::Lookup;
 use crate::kinds::*;
 use crate::manifest::Manifest;
 use crate::object::{Depth, Shared};
@@ -85,8 +86,9 @@ pub fn prepare(view: &View, release: &ReleaseId, manifests: &[(i32, Manifest)], 
     let (mut items, mut index_of) = (Vec::<Item>::new(), HashMap::new());
     for (step, manifest) in manifests {
         let kind = &manifest.id.kind;
-        if let Some(served) = view.catalog().get(kind).filter(|_| !resources.contains_key(kind)) {
-            resources.insert(kind.clone(), Arc::new(served.clone()));
+        if !resources.contains_key(kind) {
+            let served = view.catalog().get(kind).cloned().or_else(|| about_to_be_served(view, kind));
+            resources.extend(served.map(|served| (kind.clone(), Arc::new(served))));
         }
         let resource = resources.get(kind).ok_or_else(|| unknown_kind(view, manifest))?.clone();
         let policy = Policy { step: manifest.policy.step.or((*step != 0).then_some(*step)), ..manifest.policy.clone() };
@@ -112,6 +114,18 @@ pub fn prepare(view: &View, release: &ReleaseId, manifests: &[(i32, Manifest)], 
     stage(&mut items, &index_of, view)?;
     items.sort_by_key(|item| (item.stage, item.phase));
     Ok(items)
+}
+
+/// Discovery lags behind a CRD that somebody has just made.
+fn about_to_be_served(view: &View, kind: &GroupKind) -> Option<Resource> {
+    let is_viable = |crd: &&Shared| {
+        !crd.terminating && crd.body().condition("NamesAccepted").is_none_or(|accepted| accepted["status"] != "False")
+    };
+    let crds = view.undiscovered_crds(kind).ok().filter(|_| !view.catalog().unavailable.contains(&kind.group))?;
+    crds.iter()
+        .filter(is_viable)
+        .find_map(|crd| Resource::defined_by(crd.body()))
+        .filter(|new| !new.versions.is_empty())
 }
 
 fn unknown_kind(view: &View, manifest: &Manifest) -> Error {
