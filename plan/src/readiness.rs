@@ -57,14 +57,19 @@ pub fn of(kind: &GroupKind, object: &Value) -> Readiness {
         },
         CLAIM => (object.str("/status/phase") != "Bound").then(|| Waiting("it is not bound to a volume".into())),
         SERVICE => None,
-        CRD => match object.condition("NamesAccepted") {
-            Some(clash) if clash["status"] == "False" => Some(Failed(quote(clash))),
-            _ => unless(object, "Established", "it is not established"),
+        CRD => match name_clash(object) {
+            Some(clash) => Some(Failed(quote(clash))),
+            None => unless(object, "Established", "it is not established"),
         },
         API_SERVICE => unless(object, "Available", "it is not available"),
         _ => by_conditions(object),
     };
     unready.unwrap_or(Ready)
+}
+
+/// The condition of a CRD that will not be served, because another has its names.
+pub(crate) fn name_clash(crd: &Value) -> Option<&Value> {
+    crd.condition("NamesAccepted").filter(|accepted| accepted["status"] == "False")
 }
 
 fn by_conditions(object: &Value) -> Option<Readiness> {

@@ -8,13 +8,13 @@ use serde_json::Value;
 use crate::catalog::Resource;
 use crate::error::{Error, Result};
 use crate::identity::{GroupKind, ObjectRef, ReleaseId, sha256_hex};
-use crate::json::Lookup;
 use crate::kinds::*;
 use crate::manifest::Manifest;
 use crate::object::{Depth, Shared};
 use crate::order::waves;
 use crate::plan::{Ordering, Reason, Until};
 use crate::policy::Policy;
+use crate::readiness::name_clash;
 use crate::snapshot::Failure;
 use crate::stored::ROLE_LABEL;
 use crate::text::{clean, some};
@@ -118,10 +118,11 @@ pub fn prepare(view: &View, release: &ReleaseId, manifests: &[(i32, Manifest)], 
 
 /// Discovery lags behind a CRD that somebody has just made.
 fn about_to_be_served(view: &View, kind: &GroupKind) -> Option<Resource> {
-    let is_viable = |crd: &&Shared| {
-        !crd.terminating && crd.body().condition("NamesAccepted").is_none_or(|accepted| accepted["status"] != "False")
-    };
-    let crds = view.undiscovered_crds(kind).ok().filter(|_| !view.catalog().unavailable.contains(&kind.group))?;
+    if view.catalog().unavailable.contains(&kind.group) {
+        return None;
+    }
+    let is_viable = |crd: &&Shared| !crd.terminating && name_clash(crd.body()).is_none();
+    let crds = view.undiscovered_crds(kind).ok()?;
     crds.iter()
         .filter(is_viable)
         .find_map(|crd| Resource::defined_by(crd.body()))

@@ -102,9 +102,11 @@ impl<'v> Scope<'v> {
 
     /// Since it was pinned, its root may have left the target to live on, or somebody else may have adopted it.
     fn pinned_companion(&self, uid: &Uid, pin: &Pin) -> Option<Entry> {
+        if !matches!(pin.origin, Origin::Companion | Origin::Reclaimed) {
+            return None;
+        }
         let view = self.ground.view;
-        let is_companion = matches!(pin.origin, Origin::Companion | Origin::Reclaimed);
-        let live = is_companion.then(|| view.peek(&pin.id, Depth::Metadata))?.filter(|live| live.uid == *uid)?;
+        let live = view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid)?;
         let root_goes = self.has(&pin.root.id) || matches!(view.get(&pin.root.id, Depth::Metadata), Ok(None));
         // A volume is reclaimed whoever owns it, and a local one is owned by its node.
         let is_adopted = pin.origin == Origin::Companion
