@@ -9,35 +9,29 @@
 
 #![warn(missing_docs)]
 
-mod api;
 mod apply;
-mod cluster;
-mod connection;
+mod client;
 mod delete;
-mod error;
-mod event;
-mod files;
 mod guard;
-mod inspect;
-mod lock;
+mod public;
 mod run;
-mod store;
+mod state;
 
 pub use apply::diff::{Difference, Effect};
 pub use apply::{Apply, Component};
-pub use cluster::Cluster;
-pub use connection::{Connection, Exec};
+pub use client::connection::{Connection, Exec};
 pub use delete::Delete;
-pub use error::Error;
-pub use event::{Change, Event, Observer, Report};
-pub use files::{Manifests, read_rules};
 pub use guard::{Guard, GuardInstallation};
-pub use kube_unwind_plan::backend::Rules;
-pub use kube_unwind_plan::diagnosis::{Finding, Remedy};
-pub use kube_unwind_plan::duration::{parse as parse_duration, show as show_duration};
-pub use kube_unwind_plan::identity::{GroupKind, ObjectRef};
-pub use kube_unwind_plan::options::{Include, Pattern};
-pub use kube_unwind_plan::policy::Propagation;
-pub use kube_unwind_plan::refusal::Refusal;
+pub use kube_unwind_plan::external::Rules;
+pub use kube_unwind_plan::inspect::survey::{Condition, Installation, Listing, MemberStatus, Status};
+pub use kube_unwind_plan::inspect::why::{Finding, Remedy};
+pub use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
+pub use kube_unwind_plan::model::options::{Include, Pattern};
+pub use kube_unwind_plan::model::policy::Propagation;
+pub use kube_unwind_plan::model::refusal::Refusal;
 pub use kube_unwind_plan::render::Outline as Plan;
-pub use kube_unwind_plan::survey::{Condition, Installation, Listing, MemberStatus, Status};
+pub use kube_unwind_plan::util::duration::{parse as parse_duration, show as show_duration};
+pub use public::cluster::Cluster;
+pub use public::error::Error;
+pub use public::event::{Change, Event, Observer, Report};
+pub use public::files::{Manifests, read_rules};

@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kube_unwind_plan::duration;
-use kube_unwind_plan::identity::ObjectRef;
-use kube_unwind_plan::plan::Plan;
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::render::Outline;
+use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::util::duration;
 use tokio::time::{Instant, sleep_until};
 
-use crate::api::Api;
-use crate::api::watch::Watches;
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use crate::event::{Event, Observer};
+use crate::client::ApiClient;
+use crate::client::watch::Watches;
+use crate::public::cluster::Cluster;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Event, Observer};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a timeout of zero means, as it does for kubectl.
@@ -24,7 +24,7 @@ const OVERTIME: Duration = Duration::from_secs(15);
 
 pub struct Run<'a> {
     pub cluster: &'a Cluster,
-    pub api: &'a Arc<Api>,
+    pub api: &'a Arc<ApiClient>,
     pub watches: Watches,
     pub timeout: Duration,
     observer: &'a dyn Observer,
@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
 
     /// Shows a plan and asks, unless all that it deletes in its own right has been confirmed already.
     pub fn confirm(&self, plan: &Plan, title: Option<String>) -> Result<()> {
-        let records = plan.releases.iter().map(kube_unwind_plan::record::head_of);
+        let records = plan.releases.iter().map(kube_unwind_plan::store::record::head_of);
         let mut asked: Vec<_> = plan.roots().cloned().chain(records).collect();
         // A resumed run may have only descendants left, and must still ask once.
         if asked.is_empty() && locked(&self.confirmed).is_empty() {

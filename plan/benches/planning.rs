@@ -7,8 +7,8 @@ mod world;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use kube_unwind_plan::progress::Progress;
-use kube_unwind_plan::target::Target;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::teardown::{self, Request};
 use serde_json::json;
 use unwind_testkit::objects::*;

@@ -3,44 +3,15 @@
 //!
 //! This crate is an implementation detail of `kube-unwind`, which pins its exact version. Use that one.
 
+pub mod analysis;
 pub mod apply;
-pub mod backend;
-pub mod catalog;
-pub mod diagnosis;
-pub mod duration;
-pub mod edit;
-pub mod error;
-pub mod identity;
+pub mod external;
+pub mod inspect;
 pub mod installers;
-pub mod inventory;
-pub mod json;
-pub mod kinds;
-pub mod manifest;
-pub mod object;
-pub mod options;
-pub mod plan;
-pub mod policy;
-pub mod progress;
-pub mod readiness;
-pub mod record;
-pub mod refusal;
+pub mod k8s;
+pub mod model;
 pub mod render;
 pub mod snapshot;
-pub mod stay;
-pub mod stored;
-pub mod survey;
-pub mod target;
+pub mod store;
 pub mod teardown;
-pub mod text;
-pub mod view;
-pub mod yaml;
-
-mod controllers;
-mod order;
-mod packed;
-mod rbac;
-mod references;
-mod scope;
-mod selector;
-mod serving;
-mod workload;
+pub mod util;

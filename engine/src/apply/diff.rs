@@ -1,23 +1,22 @@
 //! What an apply would change, as unified diffs with Secret values masked.
 
-use kube_unwind_plan::apply::{ApplyPlan, Standing, Write};
-use kube_unwind_plan::identity::{ObjectRef, ReleaseId};
-use kube_unwind_plan::kinds::SECRET;
-use kube_unwind_plan::object::Depth;
-use kube_unwind_plan::progress::Progress;
+use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
+use kube_unwind_plan::k8s::identity::{ObjectRef, ReleaseId};
+use kube_unwind_plan::k8s::kinds::SECRET;
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::teardown;
-use kube_unwind_plan::text::clean;
+use kube_unwind_plan::util::text::printable;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::put::address_of;
 use super::release::each;
 use super::{Apply, Input};
-use crate::api::objects::{Applying, Found};
-use crate::api::redacted;
-use crate::api::{Api, IN_FLIGHT};
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
+use crate::client::objects::{Applying, Found};
+use crate::client::{ApiClient, IN_FLIGHT, redacted};
+use crate::public::cluster::Cluster;
+use crate::public::error::{Error, Result};
 
 /// What would happen to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -58,7 +57,10 @@ impl Cluster {
             let prune = job.prune_request(request, job.plan.prune.clone());
             let mut plan = self
                 .api
-                .foresee(|snapshot| job.foresee(snapshot), |view| teardown::plan(view, &prune, &Progress::default()))
+                .assume_applied(
+                    |snapshot| job.assume_applied(snapshot),
+                    |view| teardown::plan(view, &prune, &Progress::default()),
+                )
                 .await?;
             refusals.append(&mut plan.refusals);
             let pruned = plan.roots().filter(|id| plan.deletes(id));
@@ -83,10 +85,10 @@ impl Cluster {
     }
 }
 
-pub(super) async fn of_writes(api: &Api, plan: &ApplyPlan) -> Result<Vec<Difference>> {
+pub(super) async fn of_writes(api: &ApiClient, plan: &ApplyPlan) -> Result<Vec<Difference>> {
     let mut comparisons = Vec::new();
     for (index, write) in plan.writes.iter().enumerate() {
-        if !matches!(write.standing, Standing::Borrowed) {
+        if !matches!(write.ownership, Ownership::Borrowed) {
             comparisons.push(async move { Ok((index, Box::pin(compare(api, &plan.release, write)).await?)) });
         }
     }
@@ -95,7 +97,7 @@ pub(super) async fn of_writes(api: &Api, plan: &ApplyPlan) -> Result<Vec<Differe
     Ok(found.into_iter().filter_map(|(_, difference)| difference).collect())
 }
 
-async fn compare(api: &Api, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
+async fn compare(api: &ApiClient, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
     let (address, body, object) = (address_of(write), write.body(release), write.id().clone());
     let live = match write.live() {
         Some(_) => api.get(&address, Depth::Full).await?,
@@ -121,7 +123,7 @@ async fn compare(api: &Api, release: &ReleaseId, write: &Write) -> Result<Option
     Ok((before != after).then(|| Difference {
         object,
         effect,
-        text: text.lines().map(clean).collect::<Vec<_>>().join("\n"),
+        text: text.lines().map(printable).collect::<Vec<_>>().join("\n"),
     }))
 }
 

@@ -9,22 +9,22 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube_unwind_plan::apply::{self, ApplyPlan, Choices, Item, Use};
-use kube_unwind_plan::backend::Rules;
-use kube_unwind_plan::error::Result as Planned;
-use kube_unwind_plan::identity::{Name, ReleaseId};
-use kube_unwind_plan::manifest::Manifest;
-use kube_unwind_plan::options::{Include, Pattern};
-use kube_unwind_plan::record;
-use kube_unwind_plan::refusal::Refusal;
-use kube_unwind_plan::view::View;
+use kube_unwind_plan::external::Rules;
+use kube_unwind_plan::k8s::identity::{Name, ReleaseId};
+use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::manifest::Manifest;
+use kube_unwind_plan::model::options::{Include, Pattern};
+use kube_unwind_plan::model::refusal::Refusal;
+use kube_unwind_plan::snapshot::view::View;
+use kube_unwind_plan::store::record;
 
 use self::release::Job;
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use crate::event::{Observer, Report};
-use crate::files::Manifests;
-use crate::lock::Locks;
+use crate::public::cluster::Cluster;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Observer, Report};
+use crate::public::files::Manifests;
 use crate::run::{DEFAULT_TIMEOUT, Run};
+use crate::state::lease::Locks;
 
 /// A release that another one holds.
 #[derive(Clone, Debug)]
@@ -202,7 +202,7 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
         releases
             .extend(jobs.iter().flat_map(|job| job.plan.prune.dropped.iter().map(|name| input.release.sibling(name))));
         let wanted = releases.iter().map(record::lock_of).collect();
-        if locks.hold(&wanted) {
+        if locks.holds_all(&wanted) {
             break jobs;
         }
         locks.release().await;

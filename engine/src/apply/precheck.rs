@@ -1,22 +1,21 @@
 //! Finds, before the first write, the conflicts, the replacements and the prune, and has any deletion confirmed.
 
-use kube_unwind_plan::apply::{Standing, Write};
-use kube_unwind_plan::json::Lookup;
-use kube_unwind_plan::progress::Progress;
-use kube_unwind_plan::refusal::Refusal;
+use kube_unwind_plan::apply::{Ownership, Write};
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::teardown::{self, Request};
-use kube_unwind_plan::text::{excerpt, some};
+use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::text::{excerpt, join_truncated};
 
 use super::Apply;
 use super::diff::{self, Effect};
 use super::put::address_of;
 use super::release::{Job, each};
-use crate::api::IN_FLIGHT;
-use crate::api::objects::Applying;
-use crate::api::redacted;
-use crate::error::{Error, Result};
-use crate::event::{Change, Event};
+use crate::client::objects::Applying;
+use crate::client::{IN_FLIGHT, redacted};
+use crate::public::error::{Error, Result};
+use crate::public::event::{Change, Event};
 use crate::run::Run;
 
 enum Trial {
@@ -30,7 +29,8 @@ pub async fn check(run: &Run<'_>, request: &Apply, job: &mut Job) -> Result<()> 
     for write in &job.plan.writes {
         let may_fail =
             (write.may_conflict(release) && !request.force_conflicts) || (request.replace && write.live().is_some());
-        if may_fail || (request.dry_run && !matches!(write.standing, Standing::Borrowed | Standing::Terminating(_))) {
+        if may_fail || (request.dry_run && !matches!(write.ownership, Ownership::Borrowed | Ownership::Terminating(_)))
+        {
             let job = &*job;
             trials.push(async move { Ok((write.id().clone(), Box::pin(try_out(run, request, job, write)).await?)) });
         }
@@ -56,8 +56,9 @@ pub async fn check(run: &Run<'_>, request: &Apply, job: &mut Job) -> Result<()> 
     }
     let prune = &job.plan.prune;
     if !prune.members.is_empty() || !prune.dropped.is_empty() {
-        let foresee = |snapshot: &mut Snapshot| job.foresee(snapshot);
-        confirm(run, request, &job.prune_request(request, prune.clone()), job.title("Prune from"), foresee).await?;
+        let assume_applied = |snapshot: &mut Snapshot| job.assume_applied(snapshot);
+        confirm(run, request, &job.prune_request(request, prune.clone()), job.title("Prune from"), assume_applied)
+            .await?;
     }
     Ok(())
 }
@@ -69,7 +70,7 @@ async fn confirm(
     title: Option<String>,
     prepare: impl Fn(&mut Snapshot),
 ) -> Result<()> {
-    let plan = run.api.foresee(prepare, |view| teardown::plan(view, teardown, &Progress::default())).await?;
+    let plan = run.api.assume_applied(prepare, |view| teardown::plan(view, teardown, &Progress::default())).await?;
     if request.dry_run {
         run.show(&plan, title.clone());
     }
@@ -83,7 +84,7 @@ async fn confirm(
 async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Result<Trial> {
     let (release, address, id) = (&job.plan.release, address_of(write), write.id());
     let (body, force) =
-        (write.body(release), request.force_conflicts || matches!(write.standing, Standing::Adopting(..)));
+        (write.body(release), request.force_conflicts || matches!(write.ownership, Ownership::Adopting(..)));
     let reply = run.api.apply(&address, &body, &release.manager(), Applying { force, dry_run: true }).await?;
     let status = reply.json();
     let causes = status.items("/details/causes");
@@ -95,7 +96,7 @@ async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Re
             "overrule the others: add --force-conflicts",
         ];
         return Ok(Trial::Refused(Refusal::new(
-            format!("this would change fields that others hold: {}", some(fields, 10)),
+            format!("this would change fields that others hold: {}", join_truncated(fields, 10)),
             vec![id.clone()],
             ways,
         )));
@@ -135,14 +136,14 @@ async fn preview(run: &Run<'_>, job: &Job) -> Result<()> {
     let updated: std::collections::HashSet<_> =
         differences.iter().filter(|found| found.effect == Effect::Update).map(|found| &found.object).collect();
     for write in &job.plan.writes {
-        let change = match &write.standing {
+        let change = match &write.ownership {
             _ if job.replaced.contains(write.id()) => Change::Replaced,
-            Standing::Borrowed => Change::Used,
-            Standing::Absent | Standing::Terminating(_) => Change::Created,
-            Standing::Adopting(..) => Change::Adopted,
-            Standing::Joining(_) => Change::Joined,
-            Standing::Ours(_) if updated.contains(write.id()) => Change::Updated,
-            Standing::Ours(_) => Change::Unchanged,
+            Ownership::Borrowed => Change::Used,
+            Ownership::Absent | Ownership::Terminating(_) => Change::Created,
+            Ownership::Adopting(..) => Change::Adopted,
+            Ownership::Joining(_) => Change::Joined,
+            Ownership::Ours(_) if updated.contains(write.id()) => Change::Updated,
+            Ownership::Ours(_) => Change::Unchanged,
         };
         run.emit(Event::Applied { object: write.id().clone(), change });
     }

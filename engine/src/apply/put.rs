@@ -4,27 +4,28 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::apply::{Latecomer, Standing, Write};
-use kube_unwind_plan::edit::Edit;
-use kube_unwind_plan::identity::{ReleaseId, Uid};
-use kube_unwind_plan::json::Lookup;
-use kube_unwind_plan::kinds::JOB;
-use kube_unwind_plan::object::{Depth, Object};
-use kube_unwind_plan::readiness::{self, Readiness};
-use kube_unwind_plan::text::count;
-use kube_unwind_plan::{backend, diagnosis};
+use kube_unwind_plan::apply::{Latecomer, Ownership, Write};
+use kube_unwind_plan::external;
+use kube_unwind_plan::inspect::why;
+use kube_unwind_plan::k8s::identity::{ReleaseId, Uid};
+use kube_unwind_plan::k8s::kinds::JOB;
+use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::k8s::readiness::{self, Readiness};
+use kube_unwind_plan::teardown::edit::Edit;
+use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::text::count;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Apply;
-use crate::api::objects::{Address, Applying, Found, is_terminating, uid_of};
-use crate::api::watch::Since;
-use crate::api::{backoff, redacted};
+use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
+use crate::client::watch::Since;
+use crate::client::{backoff, redacted};
 use crate::delete::amend;
-use crate::error::{Error, Result};
-use crate::event::{Change, Event};
-use crate::lock::Locks;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Change, Event};
 use crate::run::{Run, locked};
+use crate::state::lease::Locks;
 
 /// How long the server may take to serve a new kind everywhere, or to give a new namespace its default account.
 const CATCH_UP: Duration = Duration::from_secs(15);
@@ -51,26 +52,26 @@ pub fn address_of(write: &Write) -> Address {
 }
 
 fn change_of(write: &Write, code: u16, object: &Value) -> Change {
-    match &write.standing {
+    match &write.ownership {
         _ if code == 201 => Change::Created,
-        Standing::Adopting(..) => Change::Adopted,
-        Standing::Joining(_) => Change::Joined,
-        Standing::Ours(live) if *live.version == *object.str("/metadata/resourceVersion") => Change::Unchanged,
-        Standing::Ours(_) => Change::Updated,
+        Ownership::Adopting(..) => Change::Adopted,
+        Ownership::Joining(_) => Change::Joined,
+        Ownership::Ours(live) if *live.version == *object.str("/metadata/resourceVersion") => Change::Unchanged,
+        Ownership::Ours(_) => Change::Updated,
         _ => Change::Created,
     }
 }
 
 /// A new holder of a backend takes its turn with the leavers, and waits out one that has left as the last.
 pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, request: &Apply) -> Result<Written<'w>> {
-    let Some((key, object)) = write.joins.as_ref().and_then(|key| Some((key, write.foreseen(release)?))) else {
+    let Some((key, object)) = write.joins.as_ref().and_then(|key| Some((key, write.as_applied(release)?))) else {
         return write_to_stay(run, release, write, request).await;
     };
     let (locks, began) = (Locks::new(run.api), Instant::now());
     loop {
         locks.take(run, &[key.lock()].into()).await?;
         let joining = async {
-            match run.api.observe(|view| Ok(backend::destroyers(view, &request.rules, &object))).await?.pop() {
+            match run.api.observe(|view| Ok(external::destroyers(view, &request.rules, &object))).await?.pop() {
                 Some(destroyer) => Ok(Err(destroyer)),
                 None => write_to_stay(run, release, write, request).await.map(Ok),
             }
@@ -80,7 +81,7 @@ pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, reque
         match joined? {
             Ok(written) => return Ok(written),
             Err(old) => {
-                outwait(
+                wait_until_gone(
                     run,
                     write,
                     &Address::at(&write.item.resource, write.item.manifest.version(), &old.id),
@@ -103,10 +104,12 @@ async fn write_to_stay<'w>(
     if write.live().is_none() {
         body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
     }
-    let mut how =
-        Applying { force: request.force_conflicts || matches!(write.standing, Standing::Adopting(..)), dry_run: false };
-    if let Standing::Terminating(old) = &write.standing {
-        outwait(run, write, &address, &old.uid, began).await?;
+    let mut how = Applying {
+        force: request.force_conflicts || matches!(write.ownership, Ownership::Adopting(..)),
+        dry_run: false,
+    };
+    if let Ownership::Terminating(old) = &write.ownership {
+        wait_until_gone(run, write, &address, &old.uid, began).await?;
     }
     let mut attempt = 0;
     loop {
@@ -131,7 +134,7 @@ async fn write_to_stay<'w>(
                 body = write.body(release)
             }
             // An apply onto a terminating object succeeds, and then vanishes with it.
-            Some(live) if is_terminating(&live) => outwait(run, write, &address, &uid_of(&live), began).await?,
+            Some(live) if is_terminating(&live) => wait_until_gone(run, write, &address, &uid_of(&live), began).await?,
             Some(live) if is_guarded && reply.code == 409 => {
                 let found = Object::parse(&id.kind, &live.to_string(), Depth::Metadata);
                 match found.map_or(Latecomer::Refused, |found| write.latecomer(release, &found, request.adopt)) {
@@ -152,7 +155,7 @@ async fn write_to_stay<'w>(
             }
             Some(live) if reply.is_success() => {
                 let (uid, change) = (uid_of(&live), change_of(write, reply.code, &live));
-                if let Standing::Adopting(_, losers) = &write.standing {
+                if let Ownership::Adopting(_, losers) = &write.ownership {
                     let edits: Vec<_> =
                         losers.iter().map(|loser| Edit::Leave { release: loser.clone(), others: Vec::new() }).collect();
                     amend(run, &address, &uid, &edits).await?;
@@ -195,7 +198,7 @@ async fn write_to_stay<'w>(
     }
 }
 
-async fn outwait(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
+async fn wait_until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
     let id = &address.id;
     run.waiting(write.id(), format!("the terminating {id} to go"));
     let gone = async {
@@ -210,7 +213,7 @@ async fn outwait(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, beg
     if let Ok(result) = timeout_at(run.limit(began, write.item.policy.timeout), gone).await {
         return result;
     }
-    let findings = run.api.observe(|view| diagnosis::object(view, id)).await.unwrap_or_default();
+    let findings = run.api.observe(|view| why::object(view, id)).await.unwrap_or_default();
     Err(Error::Stuck {
         summary: format!(
             "{} cannot be made while the old {id} is still terminating; the same command resumes",

@@ -3,23 +3,23 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::apply::{ApplyPlan, Standing, Write};
-use kube_unwind_plan::identity::{Name, ObjectRef, Uid};
-use kube_unwind_plan::kinds::{CRD, NAMESPACE};
-use kube_unwind_plan::options::Options;
-use kube_unwind_plan::record::{Entry, Head, Record, State};
+use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
+use kube_unwind_plan::k8s::identity::{Name, ObjectRef, Uid};
+use kube_unwind_plan::k8s::kinds::{CRD, NAMESPACE};
+use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::Snapshot;
+use kube_unwind_plan::store::record::{Head, Record, RecordEntry, ReleaseState};
 use kube_unwind_plan::teardown::{Prune, Request};
 
 use super::Apply;
 use super::put::{self, Written};
-use crate::api::IN_FLIGHT;
+use crate::client::IN_FLIGHT;
 use crate::delete::tear_down;
-use crate::error::{Error, Result};
-use crate::event::{Change, Event, Report};
-use crate::lock::Locks;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Change, Event, Report};
 use crate::run::Run;
-use crate::store;
+use crate::state::lease::Locks;
+use crate::state::records;
 
 pub struct Job {
     pub plan: ApplyPlan,
@@ -47,31 +47,37 @@ impl Job {
     pub async fn make_home(&self, run: &Run<'_>, request: &Apply) -> Result<bool> {
         let home = ObjectRef::new(NAMESPACE, "", &self.plan.release.namespace);
         let is_due = |write: &&Write| {
-            *write.id() == home && matches!(write.standing, Standing::Absent | Standing::Terminating(_))
+            *write.id() == home && matches!(write.ownership, Ownership::Absent | Ownership::Terminating(_))
         };
         let Some(write) = self.plan.writes.iter().find(is_due) else { return Ok(false) };
         put::put(run, &self.plan.release, write, request).await?;
-        Ok(matches!(write.standing, Standing::Terminating(_)))
+        Ok(matches!(write.ownership, Ownership::Terminating(_)))
     }
 
-    async fn record(&self, run: &Run<'_>, state: State, uses: BTreeSet<Name>, entries: Vec<Entry>) -> Result<()> {
+    async fn record(
+        &self,
+        run: &Run<'_>,
+        state: ReleaseState,
+        uses: BTreeSet<Name>,
+        entries: Vec<RecordEntry>,
+    ) -> Result<()> {
         let head = Head { release: self.plan.release.clone(), state, uses, component: self.goes_with_users };
-        store::write(run.api, &Record { head, entries, digest: Some(self.digest.clone()) }.encode()).await
+        records::write(run.api, &Record { head, entries, digest: Some(self.digest.clone()) }.encode()).await
     }
 
     /// Everything that the release has or is about to have is on record before any of it is written.
     pub async fn record_intent(&self, run: &Run<'_>) -> Result<()> {
         let entries = self.plan.writes.iter().filter_map(Write::entry).chain(self.plan.prune.members.iter().cloned());
-        self.record(run, State::Applying, &self.uses | &self.plan.prune.dropped, entries.collect()).await
+        self.record(run, ReleaseState::Applying, &self.uses | &self.plan.prune.dropped, entries.collect()).await
     }
 
     /// The prune runs after the apply, so it is planned on the cluster as that will leave it.
-    pub fn foresee(&self, snapshot: &mut Snapshot) {
+    pub fn assume_applied(&self, snapshot: &mut Snapshot) {
         self.plan
             .writes
             .iter()
-            .filter_map(|write| write.foreseen(&self.plan.release))
-            .for_each(|object| snapshot.foresee(object));
+            .filter_map(|write| write.as_applied(&self.plan.release))
+            .for_each(|object| snapshot.assume_applied(object));
     }
 
     pub fn prune_request(&self, request: &Apply, prune: Prune) -> Request {
@@ -133,7 +139,7 @@ impl Job {
             .writes
             .iter()
             .filter_map(Write::entry)
-            .filter_map(|entry| Some(Entry { uid: Some(uids.get(&entry.id)?.clone()), ..entry }))
+            .filter_map(|entry| Some(RecordEntry { uid: Some(uids.get(&entry.id)?.clone()), ..entry }))
             .collect();
         let mut uses = self.uses.clone();
         if !prune.members.is_empty() || !prune.dropped.is_empty() {
@@ -148,7 +154,7 @@ impl Job {
             report.deleted += pruned.deleted;
             report.pending.extend(pruned.pending);
         }
-        self.record(run, State::Applied, uses, entries).await
+        self.record(run, ReleaseState::Applied, uses, entries).await
     }
 
     async fn write_all<'w>(
@@ -159,7 +165,7 @@ impl Job {
     ) -> Result<Vec<Written<'w>>> {
         let mut puts = Vec::new();
         for write in phase {
-            if matches!(write.standing, Standing::Borrowed) {
+            if matches!(write.ownership, Ownership::Borrowed) {
                 run.emit(Event::Applied { object: write.id().clone(), change: Change::Used });
                 continue;
             }

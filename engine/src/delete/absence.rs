@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use futures::future::{Either, select};
-use kube_unwind_plan::edit::{Change, conditional};
-use kube_unwind_plan::json::Lookup;
-use kube_unwind_plan::kinds::NAMESPACE;
-use kube_unwind_plan::object::{Depth, Object};
-use kube_unwind_plan::options::Options;
-use kube_unwind_plan::plan::{Action, Node};
-use kube_unwind_plan::policy::Propagation;
-use kube_unwind_plan::text::{clean, some};
+use kube_unwind_plan::k8s::kinds::NAMESPACE;
+use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::teardown::edit::{Change, conditional};
+use kube_unwind_plan::teardown::plan::{Action, Node};
+use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::text::{join_truncated, printable};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::act::{Acted, change, look};
-use crate::api::objects::{Address, is_terminating};
-use crate::api::watch::Since;
-use crate::error::Result;
-use crate::event::Event;
+use crate::client::objects::{Address, is_terminating};
+use crate::client::watch::Since;
+use crate::public::error::Result;
+use crate::public::event::Event;
 use crate::run::Run;
 
 const GRACE_FOR_A_LIVE_CONTROLLER: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ const GRACE_FOR_AN_UNSEEN_CONTROLLER: Duration = Duration::from_secs(2);
 pub async fn wait(run: &Run<'_>, options: &Options, node: &Node, since: Since, began: Instant) -> Result<Acted> {
     let object = &*node.object;
     let Some(address) = run.api.address(&object.id).await? else { return Ok(Acted::Replan) };
-    let finalizers = some(object.controller_finalizers().map(|name| clean(name)), 3);
+    let finalizers = join_truncated(object.controller_finalizers().map(|name| printable(name)), 3);
     run.waiting(
         &object.id,
         match &node.action {
@@ -84,12 +84,12 @@ async fn remove_finalizers(
         return Ok(None);
     }
     // Said first: once the patch lands, the object and this wait are both over.
-    for finalizer in named.iter().map(|name| clean(name).into_owned()) {
+    for finalizer in named.iter().map(|name| printable(name).into_owned()) {
         let message = format!(
             "removing the finalizer {finalizer} from {}, as asked; what it would have cleaned up may have leaked",
             object.id
         );
-        run.api.leave_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
+        run.api.create_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
         run.warn(message);
         run.emit(Event::FinalizerRemoved { object: object.id.clone(), finalizer });
     }

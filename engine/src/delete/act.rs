@@ -1,22 +1,22 @@
 //! The requests for one node of a plan.
 
-use kube_unwind_plan::edit::{self, Change, Edit, conditional};
-use kube_unwind_plan::identity::{ObjectRef, Uid};
-use kube_unwind_plan::inventory::Phase;
-use kube_unwind_plan::json::{Lookup, satisfies};
-use kube_unwind_plan::kinds::{API_SERVICE, CRD, NAMESPACE, PLUMBING, POD};
-use kube_unwind_plan::object::{Depth, Object, Shared};
-use kube_unwind_plan::options::Options;
-use kube_unwind_plan::plan::{Action, Node, Origin, Plan};
-use kube_unwind_plan::policy::Propagation;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::k8s::kinds::{API_SERVICE, CONTROL_PLANE_CHILDREN, CRD, NAMESPACE, POD};
+use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
+use kube_unwind_plan::model::inventory::HookPhase;
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::teardown::edit::{self, Change, Edit, conditional};
+use kube_unwind_plan::teardown::plan::{Action, Node, Origin, Plan};
+use kube_unwind_plan::util::json::{Lookup, satisfies};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{backend, hooks};
-use crate::api::Reply;
-use crate::api::objects::{Address, Found, is_terminating, uid_of};
-use crate::api::watch::Since;
-use crate::error::Result;
+use super::{external, hooks};
+use crate::client::Reply;
+use crate::client::objects::{Address, Found, is_terminating, uid_of};
+use crate::client::watch::Since;
+use crate::public::error::Result;
 use crate::run::Run;
 
 /// After this many conflicts in a row, the object is left to the next plan.
@@ -27,7 +27,7 @@ pub enum Acted {
     Accepted(Since),
     Edited,
     /// With the objects that the hooks made.
-    HooksRan((Uid, Phase), Vec<(ObjectRef, Uid)>),
+    HooksRan((Uid, HookPhase), Vec<(ObjectRef, Uid)>),
     /// What the plan assumed no longer holds.
     Replan,
     Objected(Objection),
@@ -69,7 +69,7 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
     }
     let acted = match (&node.action, &node.backend) {
         (Action::Edit(edits), _) => return amend(run, &address, &node.object.uid, edits).await,
-        (_, Some(key)) => backend::leave(run, plan, options, node, &address, key).await?,
+        (_, Some(key)) => external::leave(run, plan, options, node, &address, key).await?,
         _ => delete(run, &address, node).await?,
     };
     let (Acted::Accepted(_), Some(resume)) = (&acted, &node.resume) else { return Ok(acted) };
@@ -85,8 +85,8 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
 async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Acted> {
     let planned = &*node.object;
     // The version guards against an adoption, a new holder or owner, or a keep marker since the plan.
-    let is_plumbing =
-        matches!(node.origin, Origin::Descendant | Origin::Companion) && PLUMBING.contains(&planned.id.kind.parts());
+    let is_plumbing = matches!(node.origin, Origin::Descendant | Origin::Companion)
+        && CONTROL_PLANE_CHILDREN.contains(&planned.id.kind.parts());
     let mut version = (!is_plumbing).then(|| planned.version.to_string());
     for _ in 0..CONFLICTS_TOLERATED {
         if let Some(acted) = request_deletion(run, address, &planned.uid, version.as_deref(), node.propagation).await? {
@@ -99,7 +99,7 @@ async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Acted> 
             Err(acted) => return Ok(acted),
         };
         if !Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata)
-            .is_ok_and(|live| edit::same_standing(planned, &live))
+            .is_ok_and(|live| edit::has_same_ownership(planned, &live))
         {
             break;
         }
@@ -172,7 +172,7 @@ pub async fn amend(run: &Run<'_>, address: &Address, uid: &Uid, edits: &[Edit]) 
 }
 
 /// Takes an owner off its children, and returns what hindered that.
-pub async fn detach(run: &Run<'_>, children: &[Shared], owner: &Uid) -> Result<Option<Acted>> {
+pub async fn detach(run: &Run<'_>, children: &[LiveObject], owner: &Uid) -> Result<Option<Acted>> {
     for child in children {
         let Some(address) = run.api.address(&child.id).await? else { continue };
         let edit = Edit::Detach { owners: vec![owner.clone()], anchor: None };

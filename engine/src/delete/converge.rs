@@ -1,37 +1,38 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
 use futures::future::{try_join, try_join_all};
-use kube_unwind_plan::identity::ReleaseId;
-use kube_unwind_plan::plan::{Action, Origin, Plan};
-use kube_unwind_plan::progress::Progress;
-use kube_unwind_plan::record::{self, Head, Record, State};
-use kube_unwind_plan::teardown::{self, QUIET, Request};
-use kube_unwind_plan::text::{count, some};
-use kube_unwind_plan::{diagnosis, duration};
+use kube_unwind_plan::inspect::why;
+use kube_unwind_plan::k8s::identity::ReleaseId;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::store::record::{self, Head, Record, ReleaseState};
+use kube_unwind_plan::teardown::plan::{Action, Origin, Plan};
+use kube_unwind_plan::teardown::{self, QUIET_PERIOD, Request};
+use kube_unwind_plan::util::duration;
+use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Outset;
-use super::journal::Journal;
-use super::memory::Memory;
+use super::InitialPlan;
 use super::round::{Ending, GRACE, Round};
+use super::run_state::RunState;
 use super::suspended::Suspended;
-use crate::api::objects::Address;
-use crate::error::{Error, Result, paragraphs};
-use crate::event::Report;
+use crate::client::objects::Address;
+use crate::public::error::{Error, Result, paragraphs};
+use crate::public::event::Report;
 use crate::run::Run;
-use crate::store;
+use crate::state::journal::Journal;
+use crate::state::records;
 
-pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut journal: Journal) -> Result<Report> {
-    let Outset { mut plan, mut progress, mut at, .. } = outset;
+pub async fn carry_out(run: &Run<'_>, request: &Request, initial: InitialPlan, mut journal: Journal) -> Result<Report> {
+    let InitialPlan { mut plan, mut progress, mut at, .. } = initial;
     // What an earlier run deleted a moment ago may not have settled.
     let resumed = journal.exists() || plan.resumes;
-    let mut memory = Memory::new(if resumed && !plan.nodes.is_empty() { Instant::now() + QUIET } else { at });
+    let mut state = RunState::new(if resumed && !plan.nodes.is_empty() { Instant::now() + QUIET_PERIOD } else { at });
     let mut suspended = Suspended::new(run);
     let (mut releases, mut is_unsaved, mut was_saved) = (Vec::<ReleaseId>::new(), false, false);
     loop {
         let planning = at.elapsed();
         plan.warnings.iter().filter(|_| !plan.nodes.is_empty()).for_each(|warning| run.warn(warning));
-        memory.reconcile(run, &plan, &mut progress);
+        state.reconcile(run, &plan, &mut progress);
         is_unsaved |= progress.learn(std::mem::take(&mut plan.learned));
         let newly: Vec<_> = plan.releases.iter().filter(|release| !releases.contains(release)).cloned().collect();
         let save = async {
@@ -43,33 +44,32 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
         };
         try_join(save, try_join_all(newly.iter().map(|release| mark_deleting(run, release)))).await?;
         releases.splice(..0, newly);
-        let ending = if suspended.stop_installers(&plan, &memory).await? {
-            memory.stir(QUIET);
+        let ending = if suspended.stop_installers(&plan, &state).await? {
+            state.extend_quiet_period(QUIET_PERIOD);
             if Instant::now() < run.deadline() + GRACE {
-                Ending::Again(memory.calm_at)
+                Ending::Again(state.quiet_until)
             } else {
                 Ending::Stuck(Vec::new())
             }
         } else {
             let hooks_run = progress.hooks_run.len();
-            let ending =
-                Round::new(run, &plan, &request.options, &mut memory, &mut progress, at).play(planning).await?;
+            let ending = Round::new(run, &plan, &request.options, &mut state, &mut progress, at).play(planning).await?;
             if progress.hooks_run.len() > hooks_run {
                 journal.save(run, &progress).await?;
             }
             ending
         };
-        suspended.retain(|uid| memory.is_outstanding(uid));
+        suspended.retain(|uid| state.is_outstanding(uid));
         match ending {
-            Ending::Settled if memory.extra_sweeps == 0 => break,
+            Ending::Settled if state.extra_sweeps == 0 => break,
             Ending::Settled => {
-                memory.extra_sweeps -= 1;
-                sleep(QUIET).await;
+                state.extra_sweeps -= 1;
+                sleep(QUIET_PERIOD).await;
             }
             Ending::Again(when) => sleep_until(when).await,
-            Ending::Stuck(active) => return Err(stuck(run, &plan, &progress, &memory, &active).await),
+            Ending::Stuck(active) => return Err(stuck(run, &plan, &progress, &state, &active).await),
             Ending::Denied(denials) => {
-                let left = count(memory.remaining(), "object");
+                let left = count(state.remaining(), "object");
                 return Err(Error::Failed(format!(
                     "{}\n{left} of the plan remain; the same command resumes",
                     denials.join("\n")
@@ -86,8 +86,7 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
         }
     }
     suspended.retain(|_| false);
-    let going =
-        plan.nodes.iter().filter(|node| node.origin != Origin::Staying && memory.is_outstanding(&node.object.uid));
+    let going = plan.nodes.iter().filter(|node| node.origin != Origin::Kept && state.is_outstanding(&node.object.uid));
     let pending: Vec<_> = going.map(|node| node.object.id.clone()).collect();
     // Records go only once absence is proven, so that the same command can finish the job later.
     if pending.is_empty() {
@@ -97,11 +96,11 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, outset: Outset, mut jou
             result => _ = result?,
         }
     }
-    Ok(Report { applied: 0, deleted: memory.deleted, pending, unverified: plan.unverified })
+    Ok(Report { applied: 0, deleted: state.deleted, pending, unverified: plan.unverified })
 }
 
 async fn mark_deleting(run: &Run<'_>, release: &ReleaseId) -> Result<()> {
-    let reply = run.api.merge(&Address::built_in(&record::head_of(release)), &State::Deleting.patch()).await?;
+    let reply = run.api.merge(&Address::built_in(&record::head_of(release)), &ReleaseState::Deleting.patch()).await?;
     if reply.is_success() || reply.code == 404 {
         return Ok(());
     }
@@ -110,9 +109,14 @@ async fn mark_deleting(run: &Run<'_>, release: &ReleaseId) -> Result<()> {
 
 async fn remove_records(run: &Run<'_>, releases: &[ReleaseId]) -> Result<()> {
     for release in releases {
-        let head = Head { release: release.clone(), state: State::Deleting, uses: Default::default(), component: true };
-        store::remove(run.api, &record::head_of(release), &Record { head, entries: Vec::new(), digest: None }.encode())
-            .await?;
+        let head =
+            Head { release: release.clone(), state: ReleaseState::Deleting, uses: Default::default(), component: true };
+        records::remove(
+            run.api,
+            &record::head_of(release),
+            &Record { head, entries: Vec::new(), digest: None }.encode(),
+        )
+        .await?;
     }
     Ok(())
 }
@@ -121,19 +125,19 @@ async fn stuck(
     run: &Run<'_>,
     plan: &Plan,
     progress: &Progress,
-    memory: &Memory,
+    state: &RunState,
     active: &[(usize, Option<String>)],
 ) -> Error {
-    let findings = run.api.observe(|view| diagnosis::stalled(view, plan, progress, active)).await.unwrap_or_default();
+    let findings = run.api.observe(|view| why::stalled(view, plan, progress, active)).await.unwrap_or_default();
     let waited_for = active.iter().filter(|(index, _)| !matches!(plan.nodes[*index].action, Action::WithNamespace));
-    let names = some(waited_for.map(|(index, _)| &plan.nodes[*index].object.id), 3);
+    let names = join_truncated(waited_for.map(|(index, _)| &plan.nodes[*index].object.id), 3);
     let summary = format!(
         "{} after {}{}: {} gone, {} left; the same command resumes",
         if findings.is_empty() { "out of time, with no blocker in sight," } else { "stuck" },
-        duration::show(memory.started.elapsed()),
+        duration::show(state.started.elapsed()),
         if names.is_empty() { String::new() } else { format!(" on {names}") },
-        count(memory.deleted, "object"),
-        memory.remaining(),
+        count(state.deleted, "object"),
+        state.remaining(),
     );
     Error::Stuck { summary, findings }
 }

@@ -1,20 +1,20 @@
 //! Runs one phase of a Helm release's delete hooks.
 
-use kube_unwind_plan::identity::Uid;
-use kube_unwind_plan::inventory::{Hook, HookRun};
-use kube_unwind_plan::kinds::{CRD, IRREPLACEABLE, JOB, NAMESPACE, POD};
-use kube_unwind_plan::object::Depth;
-use kube_unwind_plan::policy::Propagation;
-use kube_unwind_plan::readiness::Readiness;
-use kube_unwind_plan::target::Source;
+use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::kinds::{CRD, IRREPLACEABLE, JOB, NAMESPACE, POD};
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::readiness::Readiness;
+use kube_unwind_plan::model::inventory::{Hook, HookRun};
+use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::model::target::Source;
 use tokio::time::Instant;
 
 use super::act::{Acted, Objection, request_deletion};
-use crate::api::objects::{Address, Applying, Found, uid_of};
-use crate::api::redacted;
-use crate::api::watch::Since;
-use crate::error::Result;
-use crate::event::Event;
+use crate::client::objects::{Address, Applying, Found, uid_of};
+use crate::client::redacted;
+use crate::client::watch::Since;
+use crate::public::error::Result;
+use crate::public::event::Event;
 use crate::run::Run;
 
 type Outcome<T> = Result<Result<T, String>>;

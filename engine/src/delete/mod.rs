@@ -2,36 +2,35 @@
 
 mod absence;
 mod act;
-mod backend;
 mod converge;
+mod external;
 mod hooks;
-mod journal;
-mod memory;
 mod round;
+mod run_state;
 mod suspended;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kube_unwind_plan::backend::Rules;
-use kube_unwind_plan::identity::ReleaseId;
-use kube_unwind_plan::options::{Include, Options, Pattern};
-use kube_unwind_plan::plan::Plan;
-use kube_unwind_plan::policy::Propagation;
-use kube_unwind_plan::progress::Progress;
-use kube_unwind_plan::record;
-use kube_unwind_plan::target::Target;
+use kube_unwind_plan::external::Rules;
+use kube_unwind_plan::k8s::identity::ReleaseId;
+use kube_unwind_plan::model::options::{Include, Options, Pattern};
+use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::store::record;
+use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::teardown::{self, Request};
 use tokio::time::Instant;
 
 pub(crate) use self::act::amend;
-use self::journal::Journal;
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use crate::event::{Observer, Report};
-use crate::files::Manifests;
-use crate::lock::Locks;
+use crate::public::cluster::Cluster;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Observer, Report};
+use crate::public::files::Manifests;
 use crate::run::{DEFAULT_TIMEOUT, Run};
+use crate::state::journal::Journal;
+use crate::state::lease::Locks;
 
 /// What to delete, and how. The fields mean what the flags of `unwind delete` do.
 #[derive(Clone, Debug)]
@@ -116,7 +115,7 @@ impl Cluster {
         let (request, run) = (delete.request(self.namespace())?, Run::new(self, observer, delete.timeout));
         delete.manifests.iter().flat_map(|manifests| &manifests.warnings).for_each(|warning| run.warn(warning));
         if delete.dry_run {
-            let Outset { plan, .. } = run.bounded(Outset::observe(&run, &request)).await?;
+            let InitialPlan { plan, .. } = run.bounded(InitialPlan::observe(&run, &request)).await?;
             run.show(&plan, None);
             return if plan.refusals.is_empty() { Ok(Report::default()) } else { Err(Error::Refused(plan.refusals)) };
         }
@@ -128,23 +127,23 @@ impl Cluster {
 }
 
 /// A first plan, with what it was made from.
-struct Outset {
+struct InitialPlan {
     plan: Plan,
     progress: Progress,
-    versions: Vec<(ReleaseId, kube_unwind_plan::identity::Name)>,
+    versions: Vec<(ReleaseId, kube_unwind_plan::k8s::identity::Name)>,
     at: Instant,
 }
 
-impl Outset {
+impl InitialPlan {
     async fn observe(run: &Run<'_>, request: &Request) -> Result<Self> {
         let (namespace, at) = (run.cluster.namespace(), Instant::now());
-        let outset = run.api.observe(|view| {
+        let initial = run.api.observe(|view| {
             let progress = Progress::resume(view, namespace, request)?;
             let plan = teardown::plan(view, request, &progress)?;
             let versions = record::versions(view, &plan.locks.iter().cloned().collect())?;
             Ok(Self { plan, progress, versions, at })
         });
-        outset.await
+        initial.await
     }
 }
 
@@ -156,20 +155,20 @@ pub(crate) async fn tear_down(
     title: Option<String>,
 ) -> Result<Report> {
     loop {
-        let outset = Outset::observe(run, &request).await?;
-        let Outset { plan, progress, versions, .. } = &outset;
+        let initial = InitialPlan::observe(run, &request).await?;
+        let InitialPlan { plan, progress, versions, .. } = &initial;
         if !plan.refusals.is_empty() {
-            return Err(Error::Refused(outset.plan.refusals));
+            return Err(Error::Refused(initial.plan.refusals));
         }
         let asked = Instant::now();
         run.confirm(plan, title.clone())?;
-        let is_stale = asked.elapsed() > teardown::QUIET;
+        let is_stale = asked.elapsed() > teardown::QUIET_PERIOD;
         let journal = Journal::new(run, &request, plan, progress);
         let mut wanted: BTreeSet<_> = plan.locks.iter().map(record::lock_of).collect();
         if wanted.is_empty() && request.prune.is_none() {
             wanted.extend(journal.lock().filter(|_| plan.needs_journal || progress.is_locked));
         }
-        let mut holds = locks.hold(&wanted);
+        let mut holds = locks.holds_all(&wanted);
         if !holds {
             if request.prune.is_none() {
                 locks.release().await;
@@ -179,7 +178,7 @@ pub(crate) async fn tear_down(
                 && run.api.observe(|view| record::versions(view, &releases)).await? == *versions;
         }
         if holds && !is_stale {
-            return Box::pin(converge::carry_out(run, &request, outset, journal)).await.map_err(Error::after_changes);
+            return Box::pin(converge::carry_out(run, &request, initial, journal)).await.map_err(Error::after_changes);
         }
         // The run that we waited for may have done the whole job.
         request.options.ignore_not_found = true;

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::options::Options;
-use kube_unwind_plan::plan::{Action, Node, Origin, Plan, Until};
-use kube_unwind_plan::progress::Progress;
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::teardown::plan::{Action, Node, Origin, Plan, Until};
 use tokio::time::{Instant, sleep_until};
 
 use super::absence;
 use super::act::{self, Acted, Objection};
-use super::memory::Memory;
-use crate::api::IN_FLIGHT;
-use crate::api::watch::Since;
-use crate::error::Result;
-use crate::event::Event;
+use super::run_state::RunState;
+use crate::client::IN_FLIGHT;
+use crate::client::watch::Since;
+use crate::public::error::Result;
+use crate::public::event::Event;
 use crate::run::Run;
 
 /// While it waits, a run looks again this often for what has come back or come late.
@@ -42,7 +42,7 @@ pub struct Round<'a, 'm> {
     run: &'a Run<'a>,
     plan: &'a Plan,
     options: &'a Options,
-    memory: &'m mut Memory,
+    state: &'m mut RunState,
     progress: &'m mut Progress,
     observed_at: Instant,
     reached: Vec<Option<Until>>,
@@ -68,7 +68,7 @@ impl<'a, 'm> Round<'a, 'm> {
         run: &'a Run<'a>,
         plan: &'a Plan,
         options: &'a Options,
-        memory: &'m mut Memory,
+        state: &'m mut RunState,
         progress: &'m mut Progress,
         observed_at: Instant,
     ) -> Self {
@@ -82,7 +82,7 @@ impl<'a, 'm> Round<'a, 'm> {
             run,
             plan,
             options,
-            memory,
+            state,
             progress,
             observed_at,
             reached: vec![None; size],
@@ -102,18 +102,18 @@ impl<'a, 'm> Round<'a, 'm> {
 
     /// `planning` is what the plan cost, so that sweeps of a large cluster take only a share of the time.
     pub async fn play(mut self, planning: Duration) -> Result<Ending> {
-        let patience = (self.memory.started.elapsed() / 10).min(5 * SWEEP_EVERY);
+        let patience = (self.state.started.elapsed() / 10).min(5 * SWEEP_EVERY);
         self.replan_at = Instant::now() + SWEEP_EVERY.max(patience).max(5 * planning);
         self.begin();
         loop {
             self.dispatch();
             let (now, is_idle) = (Instant::now(), self.acting.is_empty());
             if is_idle && self.unreleased == 0 {
-                let is_calm = !self.has_changed && self.observed_at >= self.memory.calm_at;
-                return Ok(if is_calm { Ending::Settled } else { self.again(self.memory.calm_at) });
+                let is_calm = !self.has_changed && self.observed_at >= self.state.quiet_until;
+                return Ok(if is_calm { Ending::Settled } else { self.again(self.state.quiet_until) });
             }
-            let is_getting_on = !is_idle || self.awaits_calm;
-            let give_up_at = self.give_up_at() + if is_getting_on { GRACE } else { Duration::ZERO };
+            let is_making_progress = !is_idle || self.awaits_calm;
+            let give_up_at = self.give_up_at() + if is_making_progress { GRACE } else { Duration::ZERO };
             if let Some(denials) = self.denials().filter(|_| is_idle) {
                 return Ok(Ending::Denied(denials));
             }
@@ -152,7 +152,7 @@ impl<'a, 'm> Round<'a, 'm> {
         // A gate whose predecessors have come back needs a new quiet period.
         for (node, _) in self.plan.nodes.iter().zip(&self.follows).filter(|(node, follows)| **follows > 0 && node.gated)
         {
-            self.memory.opens_at.remove(&node.object.uid);
+            self.state.opens_at.remove(&node.object.uid);
         }
     }
 
@@ -164,19 +164,19 @@ impl<'a, 'm> Round<'a, 'm> {
         }
         self.active.insert(index);
         let is_under_way =
-            object.terminating && !matches!(action, Action::Hooks(_)) || self.memory.was_sent(&object.uid);
-        if self.memory.gated.contains(&object.id) && !is_under_way {
-            let opens_at = *self.memory.opens_at.entry(object.uid.clone()).or_insert(self.memory.calm_at);
+            object.terminating && !matches!(action, Action::Hooks(_)) || self.state.was_sent(&object.uid);
+        if self.state.gated.contains(&object.id) && !is_under_way {
+            let opens_at = *self.state.opens_at.entry(object.uid.clone()).or_insert(self.state.quiet_until);
             if !is_observed || self.observed_at < opens_at {
                 self.awaits_calm = true;
                 return self.replan_by(opens_at);
             }
         }
         if timeout.is_some() || !self.options.remove_finalizers.is_empty() || matches!(action, Action::Await(_)) {
-            let began = *self.memory.began.entry(object.uid.clone()).or_insert_with(Instant::now);
+            let began = *self.state.began.entry(object.uid.clone()).or_insert_with(Instant::now);
             self.run.limit(began, *timeout);
         }
-        match self.memory.objections.get(&object.uid) {
+        match self.state.objections.get(&object.uid) {
             Some((Objection::Final(_), ..)) => {}
             Some((_, _, at)) if at.elapsed() < RETRY_AFTER => self.replan_by(*at + RETRY_AFTER),
             _ => self.queue.push_back(index),
@@ -199,7 +199,7 @@ impl<'a, 'm> Round<'a, 'm> {
                 }
                 Action::Await(grace) => !grace.as_ref().is_some_and(is_overdue),
                 Action::Delete => {
-                    (node.object.terminating || self.memory.was_sent(&node.object.uid)) && !node.needs_resuming()
+                    (node.object.terminating || self.state.was_sent(&node.object.uid)) && !node.needs_resuming()
                 }
                 _ => false,
             };
@@ -212,7 +212,7 @@ impl<'a, 'm> Round<'a, 'm> {
     }
 
     fn began(&self, node: &Node) -> Instant {
-        self.memory.began.get(&node.object.uid).copied().unwrap_or(self.observed_at)
+        self.state.began.get(&node.object.uid).copied().unwrap_or(self.observed_at)
     }
 
     fn await_absence(&mut self, index: usize, since: Since) {
@@ -227,20 +227,20 @@ impl<'a, 'm> Round<'a, 'm> {
         let node = &self.plan.nodes[index];
         let (id, uid) = (&node.object.id, &node.object.uid);
         self.has_changed = true;
-        let earlier = self.memory.objections.remove(uid);
+        let earlier = self.state.objections.remove(uid);
         match acted {
             Acted::Accepted(since) => {
-                self.memory.sent.insert(uid.clone());
+                self.state.sent.insert(uid.clone());
                 self.run.emit(Event::Terminating { object: id.clone() });
                 return self.await_absence(index, since);
             }
             Acted::Gone => {
                 self.progress.accepted.insert(id.clone());
-                self.memory.gone(self.run, uid, self.progress);
+                self.state.gone(self.run, uid, self.progress);
             }
             Acted::Edited => {
-                self.memory.stir(node.quiet);
-                self.memory.opens_at.remove(uid);
+                self.state.extend_quiet_period(node.quiet);
+                self.state.opens_at.remove(uid);
                 if self.progress.let_go.insert(uid.clone()) {
                     self.run.emit(Event::LetGo { object: id.clone() });
                 }
@@ -248,12 +248,12 @@ impl<'a, 'm> Round<'a, 'm> {
             Acted::HooksRan(run, made) => {
                 self.progress.hooks_run.insert(run);
                 made.into_iter().for_each(|(id, uid)| self.progress.ran_hook(&id, uid, &node.source));
-                self.memory.stir(node.quiet);
+                self.state.extend_quiet_period(node.quiet);
             }
             Acted::Replan => return self.replan_by(Instant::now() + Duration::from_millis(20)),
             Acted::Objected(objection) => {
                 self.run.waiting(id, objection.message());
-                self.memory
+                self.state
                     .objections
                     .insert(uid.clone(), (objection, earlier.map_or(1, |(_, times, _)| times + 1), Instant::now()));
                 return self.replan_by(Instant::now() + RETRY_AFTER);
@@ -287,7 +287,7 @@ impl<'a, 'm> Round<'a, 'm> {
     fn give_up_at(&self) -> Instant {
         let own_limit = |index: &usize| {
             let node = &self.plan.nodes[*index];
-            Some(*self.memory.began.get(&node.object.uid)? + node.timeout?)
+            Some(*self.state.began.get(&node.object.uid)? + node.timeout?)
         };
         let limits: Option<Vec<_>> = self.active.iter().map(own_limit).collect();
         limits.and_then(|limits| limits.into_iter().max()).unwrap_or(self.run.deadline())
@@ -297,7 +297,7 @@ impl<'a, 'm> Round<'a, 'm> {
     fn denials(&self) -> Option<Vec<String>> {
         let denial = |index: &usize| {
             let object = &self.plan.nodes[*index].object;
-            match self.memory.objections.get(&object.uid)? {
+            match self.state.objections.get(&object.uid)? {
                 (Objection::Final(why), ..) => Some(why.clone()),
                 (Objection::Denied(why), times, _) if *times > DENIALS_TOLERATED => {
                     Some(format!("cannot delete or change {}: {why}", object.id))
@@ -314,7 +314,7 @@ impl<'a, 'm> Round<'a, 'm> {
 
     fn stuck(&self) -> Ending {
         let objection = |index: usize| {
-            self.memory.objections.get(&self.plan.nodes[index].object.uid).map(|(why, ..)| why.message().to_owned())
+            self.state.objections.get(&self.plan.nodes[index].object.uid).map(|(why, ..)| why.message().to_owned())
         };
         let mut active: Vec<_> = self.active.iter().map(|index| (*index, objection(*index))).collect();
         active.sort();

@@ -3,19 +3,19 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
-use kube_unwind_plan::edit::{Change, conditional};
-use kube_unwind_plan::identity::{ObjectRef, Uid};
-use kube_unwind_plan::plan::{Pause, Plan};
-use kube_unwind_plan::policy::Propagation;
-use kube_unwind_plan::text::some;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::teardown::edit::{Change, conditional};
+use kube_unwind_plan::teardown::plan::{Plan, Suspension};
+use kube_unwind_plan::util::text::join_truncated;
 use serde_json::Value;
 use tokio::time::timeout_at;
 
 use super::act::{Acted, change, detach, request_deletion};
-use super::memory::Memory;
-use crate::api::objects::is_terminating;
-use crate::error::{Error, Result};
-use crate::event::Event;
+use super::run_state::RunState;
+use crate::client::objects::is_terminating;
+use crate::public::error::{Error, Result};
+use crate::public::event::Event;
 use crate::run::Run;
 
 /// The installers that are stopped and not yet deleted. However the run ends, the user hears of them.
@@ -34,12 +34,12 @@ impl<'a> Suspended<'a> {
     }
 
     /// Tells whether it changed anything. Parents go first, since they would undo what is done to their children.
-    pub async fn stop_installers(&mut self, plan: &Plan, memory: &Memory) -> Result<bool> {
+    pub async fn stop_installers(&mut self, plan: &Plan, state: &RunState) -> Result<bool> {
         let due: Vec<_> =
-            plan.pauses.iter().filter(|pause| !pause.done && !memory.was_sent(&pause.object.uid)).collect();
-        let planned: HashSet<_> = plan.pauses.iter().map(|pause| &pause.object.uid).collect();
+            plan.suspensions.iter().filter(|pause| !pause.done && !state.was_sent(&pause.object.uid)).collect();
+        let planned: HashSet<_> = plan.suspensions.iter().map(|pause| &pause.object.uid).collect();
         self.objects.retain(|uid, _| planned.contains(uid));
-        let paused = plan.pauses.iter().filter(|pause| pause.patch.is_some());
+        let paused = plan.suspensions.iter().filter(|pause| pause.patch.is_some());
         self.objects.extend(paused.map(|pause| (pause.object.uid.clone(), pause.object.id.clone())));
         for level in due.chunk_by(|a, b| a.depth == b.depth).collect::<Vec<_>>() {
             let mut stops = Vec::new();
@@ -60,14 +60,14 @@ impl Drop for Suspended<'_> {
         if !objects.is_empty() {
             self.run.warn(format!(
                 "left suspended, until this command is run again or you resume them: {}",
-                some(objects, 50)
+                join_truncated(objects, 50)
             ));
         }
     }
 }
 
 /// Suspends an installer, or for one that cannot be suspended, deletes it and orphans what it made.
-async fn stop(run: &Run<'_>, pause: &Pause) -> Result<()> {
+async fn stop(run: &Run<'_>, pause: &Suspension) -> Result<()> {
     let (id, uid) = (&pause.object.id, &pause.object.uid);
     let Some(address) = run.api.address(id).await? else { return Ok(()) };
     let acted = match &pause.patch {

@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::error::{Error, Result};
+use crate::public::error::{Error, Result};
 use crate::run::locked;
 
 const HEALTHY_FOR: Duration = Duration::from_secs(60);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use kube_unwind_plan::backend::Rules;
-use kube_unwind_plan::backend::guard::{GUARD_REASON, GUARDED};
+use kube_unwind_plan::external::Rules;
+use kube_unwind_plan::external::guard::{GUARD_REASON, GUARDED};
 use serde_json::{Value, json};
 
 use crate::apply::diff::to_yaml;
-use crate::cluster::Cluster;
-use crate::error::Result;
+use crate::public::cluster::Cluster;
+use crate::public::error::Result;
 
 const NAME: &str = "unwind-guard";
 const PORT: u16 = 8081;

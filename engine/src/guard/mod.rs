@@ -11,18 +11,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use installation::GuardInstallation;
-use kube_unwind_plan::backend::Rules;
-use kube_unwind_plan::backend::guard::{self, Amendment, Effect};
-use kube_unwind_plan::edit::conditional;
-use kube_unwind_plan::identity::GroupKind;
-use kube_unwind_plan::json::satisfies;
-use kube_unwind_plan::kinds::CRD;
+use kube_unwind_plan::external::Rules;
+use kube_unwind_plan::external::guard::{self, Amendment, Effect};
+use kube_unwind_plan::k8s::identity::GroupKind;
+use kube_unwind_plan::k8s::kinds::CRD;
+use kube_unwind_plan::teardown::edit::conditional;
+use kube_unwind_plan::util::json::satisfies;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::objects::collection;
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use crate::event::{Event, Observer};
+use crate::client::objects::collection;
+use crate::public::cluster::Cluster;
+use crate::public::error::{Error, Result};
+use crate::public::event::{Event, Observer};
 use crate::run::{Run, locked};
 
 /// Also the most by which it notices a change in a controller's version, or a watch that has stalled.
@@ -115,7 +115,7 @@ async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<bool> {
         Effect::Restored => ("Normal", "LastHolder"),
         Effect::Marked => ("Warning", "DeletionDenied"),
     };
-    run.api.leave_event(&address, &object.uid, severity, reason, message).await;
+    run.api.create_event(&address, &object.uid, severity, reason, message).await;
     run.emit(Event::Guarded { object: object.id.clone(), message: message.clone() });
     Ok(true)
 }

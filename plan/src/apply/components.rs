@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Item, digest_of, prepare};
-use crate::error::{Error, Result};
-use crate::identity::{Name, ReleaseId};
-use crate::manifest::Manifest;
-use crate::record::{self, Record, State};
-use crate::refusal::Refusal;
-use crate::text::{clean, some};
-use crate::view::View;
+use crate::k8s::identity::{Name, ReleaseId};
+use crate::model::error::{Error, Result};
+use crate::model::manifest::Manifest;
+use crate::model::refusal::Refusal;
+use crate::snapshot::view::View;
+use crate::store::record::{self, Record, ReleaseState};
+use crate::util::text::{join_truncated, printable};
 
 #[derive(Clone, Debug)]
 pub struct Use {
@@ -36,7 +36,7 @@ pub fn resolve_components(view: &View, user: &ReleaseId, uses: &[Use]) -> Result
             let cycle = [&user.name]
                 .into_iter()
                 .chain(path.iter().rev())
-                .map(|name| clean(name))
+                .map(|name| printable(name))
                 .collect::<Vec<_>>()
                 .join(" uses ");
             refusals.push(Refusal::new(
@@ -48,7 +48,7 @@ pub fn resolve_components(view: &View, user: &ReleaseId, uses: &[Use]) -> Result
         }
         let head = heads.get(&release.name);
         let Some(manifests) = manifests else {
-            if head.is_none_or(|head| head.state == State::Deleting) {
+            if head.is_none_or(|head| head.state == ReleaseState::Deleting) {
                 let hint = Some(format!("apply it first, or give its manifests with --uses {}=PATH", release.name));
                 return Err(Error::NotFound { target: format!("release {release}"), hint });
             }
@@ -62,12 +62,13 @@ pub fn resolve_components(view: &View, user: &ReleaseId, uses: &[Use]) -> Result
             .filter(|other| other.is_using(release) && other.release != *user)
             .map(|other| &other.release)
             .collect();
-        if differs && head.is_some_and(|head| head.state != State::Deleting && (!others.is_empty() || !head.component))
+        if differs
+            && head.is_some_and(|head| head.state != ReleaseState::Deleting && (!others.is_empty() || !head.component))
         {
             let holders = if others.is_empty() {
                 "was applied in its own right".into()
             } else {
-                format!("is held by release {}", some(others, 5))
+                format!("is held by release {}", join_truncated(others, 5))
             };
             let ways = [
                 format!("use it as it is: --uses {}", release.name),
@@ -78,7 +79,7 @@ pub fn resolve_components(view: &View, user: &ReleaseId, uses: &[Use]) -> Result
                 Vec::new(),
                 ways,
             ));
-        } else if differs || head.is_none_or(|head| head.state != State::Applied) {
+        } else if differs || head.is_none_or(|head| head.state != ReleaseState::Applied) {
             let (uses, goes_with_users) =
                 head.map_or((BTreeSet::new(), true), |head| (head.uses.clone(), head.component));
             components.push(Component { release: release.clone(), items, uses, goes_with_users });

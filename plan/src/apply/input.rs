@@ -5,24 +5,24 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::catalog::Resource;
-use crate::error::{Error, Result};
-use crate::identity::{GroupKind, ObjectRef, ReleaseId, sha256_hex};
-use crate::kinds::*;
-use crate::manifest::Manifest;
-use crate::object::{Depth, Shared};
-use crate::order::waves;
-use crate::plan::{Ordering, Reason, Until};
-use crate::policy::Policy;
-use crate::readiness::name_clash;
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::{GroupKind, ObjectRef, ReleaseId, sha256_hex};
+use crate::k8s::kinds::*;
+use crate::k8s::object::{Depth, LiveObject};
+use crate::k8s::readiness::name_clash;
+use crate::model::error::{Error, Result};
+use crate::model::manifest::Manifest;
+use crate::model::policy::Policy;
 use crate::snapshot::Failure;
-use crate::stored::ROLE_LABEL;
-use crate::text::{clean, some};
-use crate::view::View;
+use crate::snapshot::view::View;
+use crate::store::secrets::ROLE_LABEL;
+use crate::teardown::order::waves;
+use crate::teardown::plan::{Ordering, Reason, Until};
+use crate::util::text::{join_truncated, printable};
 
 /// The order within a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum ApplyPhase {
     Foundations,
     Configuration,
     Workloads,
@@ -30,7 +30,7 @@ pub enum Phase {
     CustomResources,
 }
 
-impl Phase {
+impl ApplyPhase {
     fn of(kind: &GroupKind) -> Self {
         match kind.parts() {
             NAMESPACE | CRD => Self::Foundations,
@@ -50,7 +50,7 @@ pub struct Item {
     pub policy: Policy,
     /// Everything in one stage is ready before the next begins: step, wave, and depth of `depends-on`.
     pub stage: (i32, i32, usize),
-    pub phase: Phase,
+    pub phase: ApplyPhase,
 }
 
 impl Item {
@@ -64,7 +64,7 @@ impl Item {
         body
     }
 
-    pub(super) fn live(&self, view: &View) -> Result<Option<Shared>> {
+    pub(super) fn live(&self, view: &View) -> Result<Option<LiveObject>> {
         match view.get(&self.id, Depth::Metadata) {
             // A kind that the input defines has no objects yet.
             Err(Failure::Unavailable(_)) if view.catalog().get(&self.id.kind).is_none() => Ok(None),
@@ -93,11 +93,13 @@ pub fn prepare(view: &View, release: &ReleaseId, manifests: &[(i32, Manifest)], 
         let resource = resources.get(kind).ok_or_else(|| unknown_kind(view, manifest))?.clone();
         let policy = Policy { step: manifest.policy.step.or((*step != 0).then_some(*step)), ..manifest.policy.clone() };
         let id = resource.identify(manifest.id.namespace.as_deref().unwrap_or(&release.namespace), &manifest.id.name);
-        let ((step, wave), phase) = (policy.position(), Phase::of(kind));
+        let ((step, wave), phase) = (policy.position(), ApplyPhase::of(kind));
         let item = Item { manifest: manifest.clone(), id, resource, policy, stage: (step, wave, 0), phase };
         if !item.resource.versions.iter().any(|version| **version == *manifest.version()) {
-            let served = some(item.resource.versions.iter().map(|version| clean(version)), 5);
-            return Err(item.fault(format!("the version {} is not served; use {served}", clean(&manifest.api_version))));
+            let served = join_truncated(item.resource.versions.iter().map(|version| printable(version)), 5);
+            return Err(
+                item.fault(format!("the version {} is not served; use {served}", printable(&manifest.api_version)))
+            );
         }
         if item.id.is(SECRET)
             && item.id.name.starts_with("unwind.")
@@ -121,7 +123,7 @@ fn about_to_be_served(view: &View, kind: &GroupKind) -> Option<Resource> {
     if view.catalog().unavailable.contains(&kind.group) {
         return None;
     }
-    let is_viable = |crd: &&Shared| !crd.terminating && name_clash(crd.body()).is_none();
+    let is_viable = |crd: &&LiveObject| !crd.terminating && name_clash(crd.body()).is_none();
     let crds = view.undiscovered_crds(kind).ok()?;
     crds.iter()
         .filter(is_viable)
@@ -140,11 +142,11 @@ fn unknown_kind(view: &View, manifest: &Manifest) -> Error {
     let alike = alike.map(|known| {
         format!(
             "; it has {} in {}",
-            clean(&known.kind.kind),
-            clean(format!("{}/{}", known.kind.group, known.versions[0]).trim_start_matches('/'))
+            printable(&known.kind.kind),
+            printable(format!("{}/{}", known.kind.group, known.versions[0]).trim_start_matches('/'))
         )
     });
-    let (name, version) = (clean(&kind.kind), clean(&manifest.api_version));
+    let (name, version) = (printable(&kind.kind), printable(&manifest.api_version));
     Error::Input(format!(
         "{place}: unknown kind: the server has no {name} in {version}, and no CRD in the input defines it{}",
         alike.unwrap_or_default()
@@ -169,7 +171,7 @@ fn check_namespaces(
     let missing: Vec<_> = users.into_iter().filter(|(name, _)| is_missing(name)).collect();
     let Some((name, user)) = missing.first() else { return Ok(()) };
     let message =
-        format!("the namespace {} does not exist; create it, or add a Namespace to the manifests", clean(name));
+        format!("the namespace {} does not exist; create it, or add a Namespace to the manifests", printable(name));
     Err(user.map_or_else(|| Error::Input(message.clone()), |item| item.fault(&message)))
 }
 

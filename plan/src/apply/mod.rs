@@ -7,33 +7,33 @@ mod ownership;
 use std::collections::{BTreeSet, HashSet};
 
 pub use components::{Component, Use, resolve_components};
-pub use input::{Item, Phase, digest_of, prepare};
+pub use input::{ApplyPhase, Item, digest_of, prepare};
 pub use ownership::Latecomer;
 use serde_json::{Value, json};
 
-use crate::backend::{BackendKey, Rules};
-use crate::error::Result;
-use crate::identity::{Name, ObjectRef, ReleaseId};
-use crate::json::combine;
-use crate::kinds::IRREPLACEABLE;
-use crate::object::{Depth, Object, Shared};
-use crate::policy::{Keep, Policy};
-use crate::record::{self, ADOPTED_FROM, Entry, RELEASE_MARK, Record};
-use crate::refusal::Refusal;
+use crate::external::{ExternalKey, Rules};
+use crate::k8s::identity::{Name, ObjectRef, ReleaseId};
+use crate::k8s::kinds::IRREPLACEABLE;
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::error::Result;
+use crate::model::policy::{Keep, Policy};
+use crate::model::refusal::Refusal;
+use crate::snapshot::view::View;
+use crate::store::record::{self, ADOPTED_FROM, RELEASE_MARK, Record, RecordEntry};
 use crate::teardown::Prune;
-use crate::view::View;
+use crate::util::json::combine;
 
 /// How an object in the input relates to what is in the cluster.
 #[derive(Clone, Debug)]
-pub enum Standing {
+pub enum Ownership {
     Absent,
     /// It will be waited out and made anew, whoever had it.
-    Terminating(Shared),
-    Ours(Shared),
+    Terminating(LiveObject),
+    Ours(LiveObject),
     /// Shared on both sides.
-    Joining(Shared),
+    Joining(LiveObject),
     /// With the releases that lose it.
-    Adopting(Shared, Vec<ReleaseId>),
+    Adopting(LiveObject, Vec<ReleaseId>),
     /// An existing namespace is used as it is, and is no member.
     Borrowed,
 }
@@ -41,9 +41,9 @@ pub enum Standing {
 #[derive(Clone, Debug)]
 pub struct Write {
     pub item: Item,
-    pub standing: Standing,
+    pub ownership: Ownership,
     /// A backend that others hold, or held a moment ago, and that this write makes the object a holder of.
-    pub joins: Option<BackendKey>,
+    pub joins: Option<ExternalKey>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -81,18 +81,19 @@ pub fn plan(
     let wanted: HashSet<_> = items.iter().map(|item| &item.id).collect();
     // One object can be served under two groups, so a UID that stays is never pruned under its old name.
     let wanted_uids: HashSet<_> = live.iter().flatten().map(|object| &object.uid).collect();
-    let is_dropped =
-        |entry: &&Entry| !wanted.contains(&entry.id) && entry.uid.as_ref().is_none_or(|uid| !wanted_uids.contains(uid));
+    let is_dropped = |entry: &&RecordEntry| {
+        !wanted.contains(&entry.id) && entry.uid.as_ref().is_none_or(|uid| !wanted_uids.contains(uid))
+    };
     let dropped = previous.iter().flat_map(|record| record.head.uses.difference(uses)).cloned().collect();
     let prune = Prune { release: release.clone(), members: entries.filter(is_dropped).cloned().collect(), dropped };
     Ok(ApplyPlan { release: release.clone(), writes, prune, refusals, warnings })
 }
 
 impl Write {
-    pub fn live(&self) -> Option<&Shared> {
-        match &self.standing {
-            Standing::Ours(live) | Standing::Joining(live) | Standing::Adopting(live, _) => Some(live),
-            Standing::Absent | Standing::Terminating(_) | Standing::Borrowed => None,
+    pub fn live(&self) -> Option<&LiveObject> {
+        match &self.ownership {
+            Ownership::Ours(live) | Ownership::Joining(live) | Ownership::Adopting(live, _) => Some(live),
+            Ownership::Absent | Ownership::Terminating(_) | Ownership::Borrowed => None,
         }
     }
 
@@ -101,13 +102,13 @@ impl Write {
     }
 
     /// Until the apply lands, an object that is being adopted or joined is not ours to delete, so its UID is left out.
-    pub fn entry(&self) -> Option<Entry> {
-        let uid = match &self.standing {
-            Standing::Borrowed => return None,
-            Standing::Ours(live) => Some(live.uid.clone()),
+    pub fn entry(&self) -> Option<RecordEntry> {
+        let uid = match &self.ownership {
+            Ownership::Borrowed => return None,
+            Ownership::Ours(live) => Some(live.uid.clone()),
             _ => None,
         };
-        Some(Entry { id: self.item.id.clone(), uid, policy: self.item.policy.clone() })
+        Some(RecordEntry { id: self.item.id.clone(), uid, policy: self.item.policy.clone() })
     }
 
     /// The manifest with the release's marks, and with no mark that was exported along with it.
@@ -130,14 +131,15 @@ impl Write {
 
     /// Whether another field manager could object to the apply.
     pub fn may_conflict(&self, release: &ReleaseId) -> bool {
-        let contested =
-            |live: &Shared| !live.terminating && live.managers.iter().any(|manager| **manager != *release.manager());
-        matches!(&self.standing, Standing::Ours(live) | Standing::Joining(live) if contested(live))
+        let contested = |live: &LiveObject| {
+            !live.terminating && live.managers.iter().any(|manager| **manager != *release.manager())
+        };
+        matches!(&self.ownership, Ownership::Ours(live) | Ownership::Joining(live) if contested(live))
     }
 
     /// Why `--replace` may not delete it.
     pub fn irreplaceable(&self, release: &ReleaseId) -> Option<&'static str> {
-        let Standing::Ours(live) = &self.standing else { return Some("it does not belong to this release yet") };
+        let Ownership::Ours(live) = &self.ownership else { return Some("it does not belong to this release yet") };
         let policy = Policy::read(&live.labels, &live.annotations).0.over(&self.item.policy);
         match live.id.kind.parts() {
             kind if IRREPLACEABLE.contains(&kind) => Some("what it holds would be lost"),
@@ -147,7 +149,7 @@ impl Write {
     }
 
     /// The object as it will be once applied, for planning the prune that follows.
-    pub fn foreseen(&self, release: &ReleaseId) -> Option<Object> {
+    pub fn as_applied(&self, release: &ReleaseId) -> Option<Object> {
         let mut body = self.body(release);
         let uid = self
             .live()

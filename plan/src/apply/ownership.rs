@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Item, Standing, Write};
-use crate::backend::{self, Rules};
-use crate::identity::{ObjectRef, ReleaseId, Uid};
+use super::{Item, Ownership, Write};
+use crate::external::{self, Rules};
 use crate::installers::marks::{self, Mark};
-use crate::kinds::{NAMESPACE, SERVICE_ACCOUNT};
-use crate::object::{Object, Shared};
-use crate::policy::{Policy, SHARED};
-use crate::record;
-use crate::refusal::Refusal;
-use crate::text::some;
-use crate::view::View;
+use crate::k8s::identity::{ObjectRef, ReleaseId, Uid};
+use crate::k8s::kinds::{NAMESPACE, SERVICE_ACCOUNT};
+use crate::k8s::object::{LiveObject, Object};
+use crate::model::policy::{Policy, SHARED};
+use crate::model::refusal::Refusal;
+use crate::snapshot::view::View;
+use crate::store::record;
+use crate::util::text::join_truncated;
 
 fn is_shared(object: &Object) -> bool {
     Policy::read(&object.labels, &object.annotations).0.is_shared()
@@ -22,7 +22,7 @@ pub fn decide(
     view: &View,
     release: &ReleaseId,
     items: &[Item],
-    live: &[Option<Shared>],
+    live: &[Option<LiveObject>],
     recorded: &HashSet<&Uid>,
     adopt: bool,
 ) -> (Vec<Write>, Vec<Refusal>) {
@@ -30,31 +30,31 @@ pub fn decide(
     let mark = Mark::Release(release.clone());
     for (item, live) in items.iter().zip(live) {
         let Some(live) = live.clone().filter(|live| !live.terminating) else {
-            let standing = live.clone().map_or(Standing::Absent, Standing::Terminating);
-            writes.push(Write { item: item.clone(), standing, joins: None });
+            let ownership = live.clone().map_or(Ownership::Absent, Ownership::Terminating);
+            writes.push(Write { item: item.clone(), ownership, joins: None });
             continue;
         };
         let is_alone = record::marked_by(&live).all(|marked| marked == *release);
         let mut others = if is_alone { Vec::new() } else { record::holders(view, &live) };
         others.retain(|holder| holder != release);
         let (is_marked, claimants) = (mark.is_on(&live), marks::later_claimants(&live));
-        let standing = if claimants.is_empty() && (is_marked || (recorded.contains(&live.uid) && others.is_empty())) {
+        let ownership = if claimants.is_empty() && (is_marked || (recorded.contains(&live.uid) && others.is_empty())) {
             unshared.extend((!others.is_empty() && !item.policy.is_shared()).then(|| item.id.clone()));
-            Standing::Ours(live)
+            Ownership::Ours(live)
         } else if item.policy.is_shared() && is_shared(&live) && (claimants.is_empty() || adopt) {
-            Standing::Joining(live)
+            Ownership::Joining(live)
         } else if adopt {
             let losers = record::marked_by(&live).filter(|marked| marked != release).collect();
-            Standing::Adopting(live, losers)
+            Ownership::Adopting(live, losers)
         } else if item.id.is(NAMESPACE) {
-            Standing::Borrowed
+            Ownership::Borrowed
         } else {
             let owners =
                 others.iter().map(|other| format!("release {other}")).chain(claimants.iter().map(ToString::to_string));
-            taken.entry(some(owners, 3)).or_default().push(item.id.clone());
-            Standing::Borrowed
+            taken.entry(join_truncated(owners, 3)).or_default().push(item.id.clone());
+            Ownership::Borrowed
         };
-        writes.push(Write { item: item.clone(), standing, joins: None });
+        writes.push(Write { item: item.clone(), ownership, joins: None });
     }
     let share = format!("share them: annotate them {SHARED}: \"true\" on both sides");
     let refusal = |(owner, objects): (String, _)| {
@@ -117,11 +117,12 @@ pub fn backends(
     let ruled = writes
         .iter_mut()
         .filter(|write| write.id().kind.is_custom() && rules.all().iter().any(|rule| rule.covers(&write.id().kind)));
-    let (objects, writes): (Vec<_>, Vec<_>) = ruled.filter_map(|write| Some((write.foreseen(release)?, write))).unzip();
+    let (objects, writes): (Vec<_>, Vec<_>) =
+        ruled.filter_map(|write| Some((write.as_applied(release)?, write))).unzip();
     let rewritten: HashSet<_> = objects.iter().map(|object| &object.id).collect();
     let mut incoming: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
     for (write, object) in writes.into_iter().zip(&objects) {
-        let Some(sharing) = backend::sharing(view, rules, object) else { continue };
+        let Some(sharing) = external::sharing(view, rules, object) else { continue };
         let (backend, id) = (&sharing.backend, &object.id);
         // An identity that only a controller fills in cannot be known yet, and that is no news.
         let doubt = backend.doubt.iter().filter(|_| backend.rule.is_resolved());
@@ -139,9 +140,9 @@ pub fn backends(
         siblings.push(object);
         let held_before = write
             .live()
-            .and_then(|live| backend::of(view, rules, &view.detailed(live)))
+            .and_then(|live| external::of(view, rules, &view.detailed(live)))
             .is_some_and(|before| before.key == backend.key);
-        let is_held = || !sharing.others.is_empty() || !backend::destroyers(view, rules, object).is_empty();
+        let is_held = || !sharing.others.is_empty() || !external::destroyers(view, rules, object).is_empty();
         write.joins = (!held_before && is_held()).then(|| backend.key.clone());
         let accidental: Vec<_> = others
             .iter()
@@ -152,7 +153,7 @@ pub fn backends(
             warnings.push(format!(
                 "{id} shares its backend, {}, with {}, though not all are marked {SHARED}",
                 backend.key,
-                some(&accidental, 3)
+                join_truncated(&accidental, 3)
             ));
         } else if !accidental.is_empty() {
             let ways = [
@@ -171,7 +172,7 @@ pub fn backends(
                 format!(
                     "{id} and {} share a backend but differ in {}, so they may undo each other",
                     other.id,
-                    some(fields, 8)
+                    join_truncated(fields, 8)
                 )
             }));
         }

@@ -5,14 +5,14 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
 use super::marks::{Installer, Mark};
-use crate::error::{Error, Result};
-use crate::identity::{GroupKind, ObjectRef};
-use crate::inventory::{Inventory, Member, Role};
-use crate::kinds::{CONFIG_MAP, CRD, SECRET};
-use crate::object::{Depth, Object};
-use crate::policy::Policy;
-use crate::target::{Prefix, Source};
-use crate::view::View;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
 
 pub const SELECTOR: &str = "applyset.kubernetes.io/id";
 
@@ -56,7 +56,7 @@ pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory
             members.extend(applied.map(|object| Member::listed(object.id.clone(), Policy::default())));
         }
     }
-    members.push(Member::live(&parent, Role::Record));
+    members.push(Member::live(&parent, MemberRole::Record));
     let source = Source::installed(Prefix::Applyset, namespace, name);
     Ok(Some(Inventory::new(source, Mark::claim(Installer::ApplySet, "", &id), members)))
 }

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use super::Holder;
 use super::kpt::listed_object;
 use super::marks::Mark;
-use crate::error::{Error, Result};
-use crate::identity::{Name, ObjectRef};
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::{CONFIG_MAP, CRD, SECRET};
-use crate::object::{Depth, Object, Shared};
-use crate::packed::unbase64;
-use crate::policy::Policy;
-use crate::view::View;
+use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::snapshot::view::View;
+use crate::util::encoding::unbase64;
+use crate::util::json::Lookup;
 
 pub(crate) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub(crate) const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
@@ -57,7 +57,7 @@ fn tracked_to(object: &Object) -> Option<&str> {
     (kind.split_once('/') == Some(id.kind.parts()) && *id.name == *name && here).then_some(instance)
 }
 
-fn settings(view: &View, application: &Object) -> Result<(Name, Option<Shared>)> {
+fn settings(view: &View, application: &Object) -> Result<(Name, Option<LiveObject>)> {
     let read = |namespace: &str| view.require(&ObjectRef::new(CONFIG_MAP, namespace, "argocd-cm"), Depth::Full);
     let stated = application.body().text("/status/controllerNamespace");
     let home = stated.unwrap_or(application.id.ns());
@@ -101,7 +101,7 @@ pub(crate) fn read(view: &View, application: &Object) -> Result<Inventory> {
         let id =
             view.catalog().normalize(&listed_object(&application.id, entry)?, body.str("/spec/destination/namespace"));
         let wave = entry.number("/syncWave").and_then(|wave| wave.try_into().ok());
-        let role = if id.is(CRD) { Role::LeftCrd } else { Role::Member };
+        let role = if id.is(CRD) { MemberRole::LeftCrd } else { MemberRole::Member };
         members.push(Member { role, ..Member::listed(id, Policy { wave, ..policy.clone() }) });
     }
     let setting =
@@ -141,6 +141,6 @@ pub(crate) fn read_set(view: &View, set: &Object) -> Result<Inventory> {
         Policy::default()
     };
     let generated = applications.iter().filter(|app| app.owners.iter().any(|owner| owner.uid == set.uid));
-    let members = generated.map(|app| Member { policy: policy.clone(), ..Member::live(app, Role::Pinned) });
+    let members = generated.map(|app| Member { policy: policy.clone(), ..Member::live(app, MemberRole::Pinned) });
     Ok(Inventory::held_by(set, None, members.collect()))
 }

@@ -2,19 +2,19 @@
 
 use super::marks::{Installer, Mark};
 use super::{Holder, flux_ids};
-use crate::error::{Error, Result};
-use crate::identity::{GroupKind, ObjectRef};
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::*;
-use crate::object::{Depth, Object};
-use crate::policy::{Policy, either};
-use crate::target::Source;
-use crate::view::View;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::*;
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::{Policy, either};
+use crate::model::target::Source;
+use crate::snapshot::view::View;
+use crate::util::json::Lookup;
 
 pub const SELECTOR: &str = "app.kubernetes.io/part-of=flux";
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
-const MACHINERY: [Known; 11] = [
+const MACHINERY: [KnownKind; 11] = [
     DEPLOYMENT,
     SERVICE,
     SERVICE_ACCOUNT,
@@ -69,7 +69,7 @@ pub fn hands_off(object: &Object) -> Option<String> {
 /// Every object of Flux's kinds that this installation serves, and the installation's own objects.
 pub fn read_all(view: &View, namespace: &str) -> Result<Option<Inventory>> {
     let source = Source::Flux(namespace.into());
-    let select = |kind: Known, namespace: &str, labels: &str| {
+    let select = |kind: KnownKind, namespace: &str, labels: &str| {
         view.select(kind, namespace, labels, Depth::for_planning(&kind.into())).map_err(Error::unreadable(&source))
     };
     let own = format!("{SELECTOR},{INSTANCE}={namespace}");
@@ -93,9 +93,9 @@ pub fn read_all(view: &View, namespace: &str) -> Result<Option<Inventory>> {
     {
         let objects =
             view.list(resource.kind.clone(), searched, Depth::Full).map_err(Error::unreadable(&resource.kind))?;
-        members.extend(objects.iter().map(|object| Member::live(object, Role::Pinned)));
+        members.extend(objects.iter().map(|object| Member::live(object, MemberRole::Pinned)));
     }
-    members.extend(machinery.iter().map(|object| Member::live(object, Role::Machinery)));
+    members.extend(machinery.iter().map(|object| Member::live(object, MemberRole::InstallerComponent)));
     let mut inventory = Inventory::new(source.clone(), None, members);
     if let Some(other) = others.first().filter(|_| !confined) {
         let warning =

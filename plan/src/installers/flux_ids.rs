@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::identity::{GroupKind, ObjectRef};
-use crate::inventory::Member;
-use crate::json::Lookup;
-use crate::policy::Policy;
-use crate::text::excerpt;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::Member;
+use crate::model::policy::Policy;
+use crate::util::json::Lookup;
+use crate::util::text::excerpt;
 
 /// A colon in an RBAC name is written `__`, which a name may also hold as it is. The live mark decides between the
 /// two readings.

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::helm_record::{HelmRecord, StoredHook};
 use super::marks::{Installer, Mark};
-use crate::error::{Error, Result};
-use crate::identity::ObjectRef;
-use crate::inventory::{Hook, HookRun, Inventory, Member, Phase, Role};
-use crate::kinds::{CONFIG_MAP, CRD, SECRET};
-use crate::object::{Depth, Object, Shared};
-use crate::policy::Policy;
-use crate::selector::is_label_text;
-use crate::target::{Prefix, Source};
-use crate::view::View;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
+use crate::k8s::labels::is_label_text;
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Hook, HookPhase, HookRun, Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
 
 pub const SELECTOR: &str = "owner=helm";
 
@@ -21,7 +21,7 @@ pub fn revision(record: &Object) -> Option<u64> {
 }
 
 /// The records of a release, oldest first.
-fn records(view: &View, namespace: &str, name: &str) -> Result<Vec<Shared>> {
+fn records(view: &View, namespace: &str, name: &str) -> Result<Vec<LiveObject>> {
     let select = |kind| view.select(kind, namespace, &format!("{SELECTOR},name={name}"), Depth::Metadata);
     let mut records = match (select(SECRET), select(CONFIG_MAP)) {
         (Ok(found), _) | (_, Ok(found)) if !found.is_empty() => found,
@@ -40,7 +40,7 @@ pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory
     // An upgrade that failed has not pruned what only the revisions back to the last deployed one have.
     let oldest = records.iter().rposition(|record| record.labels.has("status", "deployed")).unwrap_or(0);
     let whole: Vec<_> = records[oldest..].iter().rev().map(|record| view.require(&record.id, Depth::Full)).collect();
-    let whole: Vec<Shared> = whole.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    let whole: Vec<LiveObject> = whole.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     let mut revisions = Vec::new();
     for record in &whole {
         match record.helm_record() {
@@ -55,12 +55,12 @@ pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory
     let Some(&latest) = revisions.first() else { return Ok(None) };
     let home = if latest.namespace.is_empty() { namespace } else { &latest.namespace };
     let mut members = members(view, &revisions, home);
-    members.extend(records.iter().map(|record| Member::live(record, Role::Record)));
+    members.extend(records.iter().map(|record| Member::live(record, MemberRole::Record)));
     let source = Source::installed(Prefix::Helm, namespace, name);
     let mut inventory = Inventory::new(source.clone(), Mark::claim(Installer::Helm, home, name), members);
     if latest.status != "uninstalled" {
         let run = |phase| HookRun { record: whole[0].uid.clone(), phase, hooks: hooks(view, latest, phase, home) };
-        inventory.hooks = [Phase::PreDelete, Phase::PostDelete].map(run).into();
+        inventory.hooks = [HookPhase::PreDelete, HookPhase::PostDelete].map(run).into();
         inventory.hooks.retain(|run| !run.hooks.is_empty());
     }
     if latest.status.starts_with("pending") {
@@ -83,18 +83,22 @@ fn members(view: &View, revisions: &[&HelmRecord], home: &str) -> Vec<Member> {
         }
     };
     for (id, policy) in revisions.iter().flat_map(|revision| &revision.objects) {
-        add(id, policy, Role::Member);
+        add(id, policy, MemberRole::Member);
     }
     for StoredHook { manifest, .. } in revisions.iter().flat_map(|revision| &revision.hooks) {
-        add(&manifest.id, &manifest.policy, if manifest.id.is(CRD) { Role::LeftCrd } else { Role::HookLeftover });
+        add(
+            &manifest.id,
+            &manifest.policy,
+            if manifest.id.is(CRD) { MemberRole::LeftCrd } else { MemberRole::HookLeftover },
+        );
     }
     for id in revisions.iter().flat_map(|revision| &revision.crds).filter(|id| id.is(CRD)) {
-        add(id, &Policy::default(), Role::LeftCrd);
+        add(id, &Policy::default(), MemberRole::LeftCrd);
     }
     members
 }
 
-fn hooks(view: &View, record: &HelmRecord, phase: Phase, home: &str) -> Vec<Hook> {
+fn hooks(view: &View, record: &HelmRecord, phase: HookPhase, home: &str) -> Vec<Hook> {
     let due: Vec<_> =
         record.hooks.iter().filter(|hook| hook.events.iter().any(|event| event == phase.word())).collect();
     // An uninstall that broke off may have removed what a hook needs to pass a second time.

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::json_problem;
-use crate::identity::ObjectRef;
-use crate::json::Lookup;
-use crate::manifest::{self, Manifest, Strictness};
-use crate::packed::{gunzip, unbase64};
-use crate::policy::Policy;
+use crate::k8s::identity::ObjectRef;
+use crate::model::error::json_problem;
+use crate::model::manifest::{self, Manifest, Strictness};
+use crate::model::policy::Policy;
+use crate::util::encoding::{gunzip, unbase64};
+use crate::util::json::Lookup;
 
 #[derive(Debug)]
 pub struct HelmRecord {
@@ -108,7 +108,7 @@ fn crds_in(file: File) -> Vec<ObjectRef> {
     if !name.starts_with("crds/") || ![".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) {
         return Vec::new();
     }
-    let text = unbase64(file.data.unwrap_or_default()).ok().and_then(|bytes| crate::yaml::decode(bytes).ok());
+    let text = unbase64(file.data.unwrap_or_default()).ok().and_then(|bytes| crate::util::yaml::decode(bytes).ok());
     let manifests = text.and_then(|text| parse("crds", &text).ok());
     manifests.into_iter().flatten().map(|manifest| manifest.id).collect()
 }

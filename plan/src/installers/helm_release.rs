@@ -2,16 +2,16 @@
 
 use super::marks::{Claimant, Installer, Mark};
 use super::{flux, flux_ids, helm};
-use crate::error::Result;
-use crate::identity::{ObjectRef, sha256_hex};
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::{CRD, Known};
-use crate::object::{Depth, Object};
-use crate::policy::Policy;
-use crate::view::View;
+use crate::k8s::identity::{ObjectRef, sha256_hex};
+use crate::k8s::kinds::{CRD, KnownKind};
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::Result;
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::snapshot::view::View;
+use crate::util::json::Lookup;
 
-const HELM_CHART: Known = ("source.toolkit.fluxcd.io", "HelmChart");
+const HELM_CHART: KnownKind = ("source.toolkit.fluxcd.io", "HelmChart");
 const LONGEST_NAME: usize = 53;
 
 /// The Helm release as its members' marks name it. The status knows best, since the spec may have changed.
@@ -60,15 +60,15 @@ pub fn read(view: &View, object: &Object) -> Result<Inventory> {
         inventory.hooks.clear();
     }
     let propagation = body.str("/spec/uninstall/deletionPropagation").parse().ok();
-    for member in inventory.members.iter_mut().filter(|member| member.role == Role::Member) {
+    for member in inventory.members.iter_mut().filter(|member| member.role == MemberRole::Member) {
         member.policy.propagation = member.policy.propagation.or(propagation);
     }
     // Only this list has the crds/ of subcharts.
     let mut crds = flux_ids::entries(&object.id, body.at("/status/inventory"), &Policy::default())?;
     crds.retain(|crd| crd.id.is(CRD) && !inventory.members.iter().any(|known| known.id == crd.id));
-    inventory.members.extend(crds.into_iter().map(|crd| Member { role: Role::LeftCrd, ..crd }));
+    inventory.members.extend(crds.into_iter().map(|crd| Member { role: MemberRole::LeftCrd, ..crd }));
     let chart = body.str("/status/helmChart").split_once('/');
     let chart = chart.and_then(|(namespace, name)| labelled(&ObjectRef::new(HELM_CHART, namespace, name)));
-    inventory.members.extend(chart.map(|chart| Member::live(&chart, Role::Pinned)));
+    inventory.members.extend(chart.map(|chart| Member::live(&chart, MemberRole::Pinned)));
     Ok(inventory)
 }

@@ -3,16 +3,16 @@
 use serde_json::Value;
 
 use super::marks::Mark;
-use crate::error::{Error, Result, json_problem};
-use crate::identity::{GroupKind, ObjectRef};
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::CONFIG_MAP;
-use crate::object::{Depth, Object};
-use crate::policy::Policy;
-use crate::selector::is_label_text;
-use crate::target::{Prefix, Source};
-use crate::view::View;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::CONFIG_MAP;
+use crate::k8s::labels::is_label_text;
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::{Error, Result, json_problem};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
+use crate::util::json::Lookup;
 
 pub const SELECTOR: &str = "kapp.k14s.io/is-app";
 pub const SUFFIX: &str = ".apps.k14s.io";
@@ -50,10 +50,10 @@ pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory
         if change.labels.has("kapp.k14s.io/app-change-app-label", value)
             || change.labels.has("kapp.k14s.io/app-change-app", name)
         {
-            members.push(Member::live(&change, Role::Record));
+            members.push(Member::live(&change, MemberRole::Record));
         }
     }
-    members.push(Member::live(&app, Role::Record));
+    members.push(Member::live(&app, MemberRole::Record));
     let mark = Mark::Label { key: key.into(), value: value.into() };
     Ok(Some(Inventory::new(Source::installed(Prefix::Kapp, namespace, name), Some(mark), members)))
 }

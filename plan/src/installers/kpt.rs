@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::flux_ids;
 use super::marks::{Installer, Mark};
-use crate::error::{Error, Result};
-use crate::identity::{GroupKind, ObjectRef};
-use crate::inventory::{Inventory, Member};
-use crate::json::Lookup;
-use crate::kinds::CONFIG_MAP;
-use crate::object::Object;
-use crate::policy::Policy;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::CONFIG_MAP;
+use crate::k8s::object::Object;
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Member};
+use crate::model::policy::Policy;
+use crate::util::json::Lookup;
 
 pub const INVENTORY_ID: &str = "cli-utils.sigs.k8s.io/inventory-id";
 

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{argo, vela};
-use crate::identity::{Name, ReleaseId};
-use crate::object::Object;
-use crate::record::{self, ADOPTED_FROM};
-use crate::selector::Pairs;
-use crate::text::clean;
+use crate::k8s::identity::{Name, ReleaseId};
+use crate::k8s::labels::StringMap;
+use crate::k8s::object::Object;
+use crate::store::record::{self, ADOPTED_FROM};
+use crate::util::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -64,7 +64,7 @@ impl Claimant {
 impl fmt::Display for Claimant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{}:{}{separator}{}", self.by.word(), clean(&self.namespace), clean(&self.name))
+        write!(f, "{}:{}{separator}{}", self.by.word(), printable(&self.namespace), printable(&self.name))
     }
 }
 
@@ -77,8 +77,8 @@ const LABEL_PAIRS: [(Installer, &str, &str); 6] = [
     (Installer::Vela, vela::NAMESPACE_LABEL, vela::NAME_LABEL),
 ];
 
-pub(crate) fn claimants(labels: &Pairs, annotations: &Pairs) -> Vec<Claimant> {
-    let pair = |from: &Pairs, (by, namespace, name)| Some(Claimant::new(by, from.get(namespace)?, from.get(name)?));
+pub(crate) fn claimants(labels: &StringMap, annotations: &StringMap) -> Vec<Claimant> {
+    let pair = |from: &StringMap, (by, namespace, name)| Some(Claimant::new(by, from.get(namespace)?, from.get(name)?));
     let helm = pair(annotations, (Installer::Helm, "meta.helm.sh/release-namespace", "meta.helm.sh/release-name"));
     let single = [
         (Installer::Argo, annotations.get(argo::TRACKING_ID).and_then(|id| id.split(':').next())),

@@ -16,14 +16,14 @@ pub(crate) mod vela;
 
 use serde_json::{Value, json};
 
-use crate::error::Result;
-use crate::identity::ObjectRef;
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::{Lookup, satisfies};
-use crate::kinds::{CONFIG_MAP, Known};
-use crate::object::{Depth, Object};
-use crate::target::{Prefix, Source};
-use crate::view::View;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::Result;
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
+use crate::util::json::{Lookup, satisfies};
 
 /// The kinds of object that stand for an installation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Holder {
         Self::ResourceGroup,
     ];
 
-    pub fn kind(self) -> Known {
+    pub fn kind(self) -> KnownKind {
         match self {
             Self::Kustomization => ("kustomize.toolkit.fluxcd.io", "Kustomization"),
             Self::HelmRelease => ("helm.toolkit.fluxcd.io", "HelmRelease"),
@@ -130,7 +130,8 @@ pub(crate) fn read(view: &View, source: &Source) -> Result<Option<Inventory>> {
         Source::Holder(id) => read_holder(view, id),
         Source::Object(id) => {
             let object = view.require(id, Depth::for_planning(&id.kind))?;
-            Ok(object.map(|object| Inventory::new(source.clone(), None, vec![Member::live(&object, Role::Pinned)])))
+            Ok(object
+                .map(|object| Inventory::new(source.clone(), None, vec![Member::live(&object, MemberRole::Pinned)])))
         }
         Source::Manifests(_) => Ok(None),
     }

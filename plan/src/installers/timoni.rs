@@ -4,16 +4,16 @@ use serde_json::Value;
 
 use super::flux_ids;
 use super::marks::{Installer, Mark};
-use crate::error::{Error, Result, json_problem};
-use crate::identity::ObjectRef;
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::SECRET;
-use crate::object::{Depth, Object};
-use crate::packed::unbase64;
-use crate::policy::Policy;
-use crate::target::{Prefix, Source};
-use crate::view::View;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::SECRET;
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::{Error, Result, json_problem};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
+use crate::util::encoding::unbase64;
+use crate::util::json::Lookup;
 
 pub const SELECTOR: &str = "app.kubernetes.io/created-by=timoni,app.kubernetes.io/component=instance";
 pub const BUNDLE: &str = "bundle.timoni.sh/name";
@@ -42,7 +42,7 @@ pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory
         }
         members.extend(flux_ids::entries(&id, &instance["inventory"], &Policy::default())?);
     }
-    members.push(Member::live(&secret, Role::Record));
+    members.push(Member::live(&secret, MemberRole::Record));
     let source = Source::installed(Prefix::Timoni, namespace, name);
     Ok(Some(Inventory::new(source, Mark::claim(Installer::Timoni, namespace, name), members)))
 }

@@ -4,19 +4,19 @@ use serde_json::{Value, json};
 
 use super::kpt::listed_object;
 use super::marks::{Claimant, Installer, Mark};
-use crate::error::{Error, Result, json_problem};
-use crate::inventory::{Inventory, Member, Role};
-use crate::json::Lookup;
-use crate::kinds::Known;
-use crate::object::{Depth, Object};
-use crate::packed::{gunzip, unbase64, unzstd};
-use crate::policy::Policy;
-use crate::view::View;
+use crate::k8s::kinds::KnownKind;
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::{Error, Result, json_problem};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::policy::Policy;
+use crate::snapshot::view::View;
+use crate::util::encoding::{gunzip, unbase64, unzstd};
+use crate::util::json::Lookup;
 
 pub const NAME_LABEL: &str = "app.oam.dev/name";
 pub const NAMESPACE_LABEL: &str = "app.oam.dev/namespace";
 pub const SHARED_BY: &str = "app.oam.dev/shared-by";
-const TRACKER: Known = ("core.oam.dev", "ResourceTracker");
+const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
 
 pub fn sharers(shared_by: &str) -> impl Iterator<Item = Claimant> {
     let names = shared_by.split(',').map(str::trim).filter(|name| !name.is_empty());
@@ -57,7 +57,7 @@ pub fn read(view: &View, application: &Object) -> Result<Inventory> {
     }
     // Several trackers may list one object, and the first entry counts.
     members.sort_by_key(|member| member.policy.keep.is_none());
-    members.extend(trackers.iter().map(|tracker| Member::live(tracker, Role::Remnant)));
+    members.extend(trackers.iter().map(|tracker| Member::live(tracker, MemberRole::ControllerOwnedRecord)));
     Ok(Inventory::held_by(application, Mark::claim(Installer::Vela, id.ns(), &id.name), members))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outline, Verb};
-use crate::text::{clean, some};
+use crate::util::text::{join_truncated, printable};
 
 /// Up to this many objects each get a box of their own.
 const DRAWN_APART: usize = 40;
@@ -21,12 +21,12 @@ impl Outline {
         let mut box_of = vec![0; self.steps.len()];
         for (number, group) in self.groups(self.steps.len() <= DRAWN_APART).iter().enumerate() {
             group.members.iter().for_each(|index| box_of[*index] = number);
-            let names = some(group.members.iter().map(|index| self.steps[*index].object.path()), 3);
+            let names = join_truncated(group.members.iter().map(|index| self.steps[*index].object.path()), 3);
             let text = match group.like.action {
                 Verb::WithNamespace => continue,
                 Verb::RunHooks => format!("hooks: {}", group.like.notes.join(", ")),
-                Verb::LetGo => format!("let go of {} {names}", clean(&group.like.object.kind.kind)),
-                _ => format!("{} {names}", clean(&group.like.object.kind.kind)),
+                Verb::LetGo => format!("let go of {} {names}", printable(&group.like.object.kind.kind)),
+                _ => format!("{} {names}", printable(&group.like.object.kind.kind)),
             };
             lines.push(format!("  n{number}[\"{}\"]", label(&text)));
         }

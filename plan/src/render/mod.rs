@@ -5,13 +5,13 @@ mod text;
 
 use serde::Serialize;
 
-use crate::edit::Edit;
-use crate::identity::ObjectRef;
-use crate::kinds::PLUMBING;
-use crate::order;
-use crate::plan::{Action, Node, Origin, Plan};
-use crate::policy::Propagation;
-use crate::text::{clean, some};
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::CONTROL_PLANE_CHILDREN;
+use crate::model::policy::Propagation;
+use crate::teardown::edit::Edit;
+use crate::teardown::order;
+use crate::teardown::plan::{Action, Node, Origin, Plan};
+use crate::util::text::{join_truncated, printable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,7 +39,7 @@ impl Step {
     /// A summary only counts these.
     fn is_plumbing(&self) -> bool {
         matches!(self.origin, Origin::Descendant | Origin::Companion)
-            && PLUMBING.contains(&self.object.kind.parts())
+            && CONTROL_PLANE_CHILDREN.contains(&self.object.kind.parts())
             && self.notes.is_empty()
     }
 }
@@ -55,7 +55,7 @@ struct Edge {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Staying {
+struct Kept {
     object: ObjectRef,
     code: &'static str,
     reason: String,
@@ -71,7 +71,7 @@ pub struct Outline {
     suspends: Vec<ObjectRef>,
     steps: Vec<Step>,
     orderings: Vec<Edge>,
-    stays: Vec<Staying>,
+    stays: Vec<Kept>,
     warnings: Vec<String>,
 }
 
@@ -79,26 +79,31 @@ impl Outline {
     #[doc(hidden)]
     pub fn new(plan: &Plan, title: Option<String>, context: &str, server: &str) -> Self {
         let waves = order::waves(plan.nodes.len(), &plan.orderings);
-        let edge = |o: &crate::plan::Ordering| Edge {
+        let edge = |o: &crate::teardown::plan::Ordering| Edge {
             first: o.first.clone(),
             then: o.then.clone(),
             rank: o.reason.rank(),
             reason: o.reason.to_string(),
         };
-        let staying = |(object, stay): &(ObjectRef, crate::stay::Stay)| Staying {
+        let staying = |(object, stay): &(ObjectRef, crate::model::keep::KeepReason)| Kept {
             object: object.clone(),
             code: stay.code(),
             reason: stay.to_string(),
             taken_by: stay.taken_by(),
         };
-        let components = plan.releases.iter().map(|release| crate::target::Source::Release(release.clone()));
+        let components = plan.releases.iter().map(|release| crate::model::target::Source::Release(release.clone()));
         let sources =
             plan.sources.iter().cloned().chain(components.filter(|component| !plan.sources.contains(component)));
         Self {
-            context: clean(context).into(),
-            server: clean(server).into(),
-            title: title.unwrap_or_else(|| format!("Delete {}", some(sources, 5))),
-            suspends: plan.pauses.iter().filter(|pause| !pause.done).map(|pause| pause.object.id.clone()).collect(),
+            context: printable(context).into(),
+            server: printable(server).into(),
+            title: title.unwrap_or_else(|| format!("Delete {}", join_truncated(sources, 5))),
+            suspends: plan
+                .suspensions
+                .iter()
+                .filter(|pause| !pause.done)
+                .map(|pause| pause.object.id.clone())
+                .collect(),
             steps: plan.nodes.iter().zip(waves).map(|(node, wave)| step(node, wave + 1)).collect(),
             orderings: plan.orderings.iter().map(edge).collect(),
             stays: plan.stays.iter().map(staying).collect(),
@@ -132,7 +137,7 @@ fn step(node: &Node, wave: usize) -> Step {
                 "{} of {}: {}; effects unknown",
                 run.phase.word(),
                 node.source,
-                some(run.hooks.iter().map(|hook| &hook.id), 8)
+                join_truncated(run.hooks.iter().map(|hook| &hook.id), 8)
             ));
             Verb::RunHooks
         }

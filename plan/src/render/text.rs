@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Group, Outline, Verb};
-use crate::identity::ObjectRef;
-use crate::text::{clean, count, some};
+use crate::k8s::identity::ObjectRef;
+use crate::util::text::{count, join_truncated, printable};
 
 const WIDTH: usize = 110;
 
@@ -13,7 +13,7 @@ impl Outline {
     pub fn to_text(&self, full: bool) -> String {
         let mut lines = vec![self.title.clone(), format!("  in context {}, server {}", self.context, self.server)];
         if !self.suspends.is_empty() {
-            lines.push(format!("\nFirst stop: {}", some(&self.suspends, if full { usize::MAX } else { 6 })));
+            lines.push(format!("\nFirst stop: {}", join_truncated(&self.suspends, if full { usize::MAX } else { 6 })));
         }
         let (along, groups): (Vec<_>, Vec<_>) =
             self.groups(full).into_iter().partition(|group| group.like.action == Verb::WithNamespace);
@@ -34,17 +34,21 @@ impl Outline {
         if !kinds.is_empty() {
             lines.push(format!(
                 "Right after their owners: {}",
-                some(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 9)
+                join_truncated(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 9)
             ));
         }
         let along: Vec<_> =
             along.iter().flat_map(|group| &group.members).map(|index| &self.steps[*index].object).collect();
         if !along.is_empty() {
-            lines.push(wrap(&format!("With their namespace: {}", some(along, if full { usize::MAX } else { 3 }))));
+            lines.push(wrap(&format!(
+                "With their namespace: {}",
+                join_truncated(along, if full { usize::MAX } else { 3 })
+            )));
         }
         if full && !self.orderings.is_empty() {
             lines.push("\nOrderings:".into());
-            let side = |steps: &[usize]| some(steps.iter().map(|index| &self.steps[*index].object), usize::MAX);
+            let side =
+                |steps: &[usize]| join_truncated(steps.iter().map(|index| &self.steps[*index].object), usize::MAX);
             lines.extend(self.orderings.iter().map(|edge| {
                 format!(
                     "  {}\n    before {}\n    rank {}: {}",
@@ -100,7 +104,7 @@ impl Outline {
         let number = if objects.len() > 1 { format!("{} ", objects.len()) } else { String::new() };
         let notes =
             if group.like.notes.is_empty() { String::new() } else { format!(" [{}]", group.like.notes.join("; ")) };
-        let head = format!("     {verb}{number}{} ", clean(&group.like.object.kind.kind));
+        let head = format!("     {verb}{number}{} ", printable(&group.like.object.kind.kind));
         // What is marked is what the reader must check, so more of it is named.
         let room = if notes.is_empty() { WIDTH.saturating_sub(head.len()) } else { 4 * WIDTH };
         wrap(&format!("{head}{}{notes}", names(&objects, room)))
@@ -113,7 +117,7 @@ impl Outline {
             .for_each(|stay| by_reason.entry((&stay.reason, stay.taken_by)).or_default().push(&stay.object));
         let line = |((reason, flag), objects): ((&String, Option<&str>), Vec<_>)| {
             let way = flag.map(|flag| format!(" ({flag} takes it)")).unwrap_or_default();
-            wrap(&format!("     {}: {reason}{way}", some(objects, if full { usize::MAX } else { 8 })))
+            wrap(&format!("     {}: {reason}{way}", join_truncated(objects, if full { usize::MAX } else { 8 })))
         };
         (!self.stays.is_empty())
             .then(|| "\nStays:".to_owned())
@@ -128,13 +132,13 @@ fn names(objects: &[&ObjectRef], room: usize) -> String {
     let shared = objects.len() > 1
         && objects[0].namespace.is_some()
         && objects.iter().all(|o| o.namespace == objects[0].namespace);
-    let prefix = if shared { format!("in {}: ", clean(objects[0].ns())) } else { String::new() };
-    let all = || objects.iter().map(|object| if shared { clean(&object.name).into_owned() } else { object.path() });
+    let prefix = if shared { format!("in {}: ", printable(objects[0].ns())) } else { String::new() };
+    let all = || objects.iter().map(|object| if shared { printable(&object.name).into_owned() } else { object.path() });
     let lengths = all().scan(prefix.len() + " and 00 more".len(), |used, name| {
         *used += name.len() + 2;
         Some(*used)
     });
-    format!("{prefix}{}", some(all(), lengths.take_while(|used| *used <= room).count().max(1)))
+    format!("{prefix}{}", join_truncated(all(), lengths.take_while(|used| *used <= room).count().max(1)))
 }
 
 fn wrap(text: &str) -> String {

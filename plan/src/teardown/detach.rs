@@ -7,28 +7,28 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::backend;
-use crate::edit::Edit;
-use crate::identity::ObjectRef;
-use crate::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
-use crate::object::{Depth, Object, Owner, Shared};
-use crate::plan::{Origin, Root};
-use crate::progress::{Anchor, Pin, Progress};
-use crate::scope::{Entry, Scope};
-use crate::stay::Stay;
-use crate::text::some;
+use crate::external;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
+use crate::k8s::object::{Depth, LiveObject, Object, Owner};
+use crate::model::keep::KeepReason;
+use crate::model::progress::{Anchor, Pin, Progress};
+use crate::teardown::edit::Edit;
+use crate::teardown::plan::{Origin, Root};
+use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::util::text::join_truncated;
 
 #[derive(Default)]
 pub struct Detachments {
-    pub edits: Vec<(Entry, Edit)>,
+    pub edits: Vec<(ScopeEntry, Edit)>,
     /// The entries to delete with `orphan` propagation, each with the children that this is for.
-    pub orphaning: BTreeMap<usize, Vec<Shared>>,
+    pub orphaning: BTreeMap<usize, Vec<LiveObject>>,
     pub warning: Option<String>,
 }
 
 pub fn plan(scope: &Scope, learned: &mut Progress) -> Detachments {
-    let (progress, mut found) = (scope.ground.progress, Detachments::default());
-    for (entry, _) in scope.stays.values().filter(|(_, stay)| !matches!(stay, Stay::OtherOwner(_))) {
+    let (progress, mut found) = (scope.context.progress, Detachments::default());
+    for (entry, _) in scope.stays.values().filter(|(_, stay)| !matches!(stay, KeepReason::OtherOwner(_))) {
         let (object, owners) = (&entry.object, scope.owners_of(&entry.object).collect::<Vec<_>>());
         if owners.is_empty() || object.owners.iter().any(|owner| progress.is_anchor(object, owner)) {
             continue;
@@ -51,7 +51,7 @@ pub fn plan(scope: &Scope, learned: &mut Progress) -> Detachments {
     }
     pin_siblings(scope, &found.orphaning, learned);
     found.warning = (!found.orphaning.is_empty()).then(|| {
-        let owners = some(found.orphaning.keys().map(|owner| scope.entries[*owner].id()), 3);
+        let owners = join_truncated(found.orphaning.keys().map(|owner| scope.entries[*owner].id()), 3);
         format!("to protect one of them, the children of {owners} are orphaned and then deleted; any made from now on may be missed")
     });
     found
@@ -59,12 +59,14 @@ pub fn plan(scope: &Scope, learned: &mut Progress) -> Detachments {
 
 /// The garbage collector would delete such a holder as it is, and so destroy the backend or leak it.
 fn needs_our_patch(scope: &Scope, object: &Object) -> bool {
-    let sharing = || backend::sharing(scope.ground.view, &scope.ground.options.rules, object);
-    !object.owners.is_empty() && !object.terminating && sharing().is_some_and(|sharing| sharing.is_delicate(object))
+    let sharing = || external::sharing(scope.context.view, &scope.context.options.rules, object);
+    !object.owners.is_empty()
+        && !object.terminating
+        && sharing().is_some_and(|sharing| sharing.needs_patch_before_delete(object))
 }
 
 /// The whole chain of owners has to orphan, since the garbage collector would cascade through any that it deletes.
-fn orphan(scope: &Scope, object: &Shared, orphaning: &mut BTreeMap<usize, Vec<Shared>>) {
+fn orphan(scope: &Scope, object: &LiveObject, orphaning: &mut BTreeMap<usize, Vec<LiveObject>>) {
     let mut open = vec![object];
     while let Some(child) = open.pop() {
         for owner in scope.owners_of(child) {
@@ -86,7 +88,7 @@ fn anchor_for(scope: &Scope, object: &Object) -> Option<Owner> {
     let lasting = lasting.into_iter().map(|(kind, namespace, name)| ObjectRef::new(kind, namespace, name));
     let mut live = lasting
         .filter(|id| !scope.has(id) && *id != object.id)
-        .filter_map(|id| scope.ground.view.peek(&id, Depth::Metadata));
+        .filter_map(|id| scope.context.view.peek(&id, Depth::Metadata));
     live.find(|anchor| !anchor.terminating).map(|anchor| Owner {
         api_version: "v1".into(),
         kind: (*anchor.id.kind.kind).into(),
@@ -98,16 +100,16 @@ fn anchor_for(scope: &Scope, object: &Object) -> Option<Owner> {
 }
 
 /// Once the owners are gone, the anchor goes, in one patch with any reference that they put back.
-fn lifting(scope: &Scope, anchor: &Anchor) -> Option<(Entry, Edit)> {
-    let live = scope.ground.view.peek(&anchor.id, Depth::Metadata).filter(|live| !scope.has(&live.id))?;
-    let is_due = live.owners.iter().any(|owner| scope.ground.progress.is_anchor(&live, owner))
+fn lifting(scope: &Scope, anchor: &Anchor) -> Option<(ScopeEntry, Edit)> {
+    let live = scope.context.view.peek(&anchor.id, Depth::Metadata).filter(|live| !scope.has(&live.id))?;
+    let is_due = live.owners.iter().any(|owner| scope.context.progress.is_anchor(&live, owner))
         && !anchor.owners.iter().any(|owner| scope.has_uid(owner));
     let owners = anchor.owners.iter().chain([&anchor.to]).cloned().collect();
-    is_due.then(|| (Entry::under(&anchor.root, &live, Origin::Staying), Edit::Detach { owners, anchor: None }))
+    is_due.then(|| (ScopeEntry::under(&anchor.root, &live, Origin::Kept), Edit::Detach { owners, anchor: None }))
 }
 
 /// Orphaning cuts the other children loose too, so nothing would lead to them afterwards.
-fn pin_siblings(scope: &Scope, orphaning: &BTreeMap<usize, Vec<Shared>>, learned: &mut Progress) {
+fn pin_siblings(scope: &Scope, orphaning: &BTreeMap<usize, Vec<LiveObject>>, learned: &mut Progress) {
     for child in scope.entries.iter().filter(|entry| !orphaning.is_empty() && entry.origin == Origin::Descendant) {
         if let Some(owner) = scope.owners_of(&child.object).find(|owner| orphaning.contains_key(owner)) {
             let root = Arc::new(Root { id: scope.entries[owner].id().clone(), ..Root::clone(&child.root) });

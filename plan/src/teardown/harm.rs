@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use crate::backend::{self, Departure};
-use crate::identity::ObjectRef;
+use crate::analysis::webhooks;
+use crate::external::{self, HolderDeletion};
 use crate::installers::helm;
 use crate::installers::marks::{self, Installer};
-use crate::kinds::{CLAIM, CONFIG_MAP, CRD, NAMESPACE, SECRET};
-use crate::object::Object;
-use crate::plan::{Origin, Plan};
-use crate::record;
-use crate::refusal::Refusal;
-use crate::scope::Scope;
-use crate::scope::stranded::{self, Stranded};
-use crate::serving;
-use crate::stay::Stay;
-use crate::target::{Prefix, Source};
-use crate::text::{argument, quote, some};
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONFIG_MAP, CRD, NAMESPACE, PVC, SECRET};
+use crate::k8s::object::Object;
+use crate::model::keep::KeepReason;
+use crate::model::refusal::Refusal;
+use crate::model::target::{Prefix, Source};
+use crate::store::record;
+use crate::teardown::plan::{Origin, Plan};
+use crate::teardown::scope::Scope;
+use crate::teardown::scope::stranded::{self, Stranded};
+use crate::util::text::{argument, join_truncated, quote};
 
 pub fn assess(scope: &Scope, plan: &mut Plan) {
     breakage(scope, plan);
@@ -30,7 +30,7 @@ pub fn assess(scope: &Scope, plan: &mut Plan) {
 
 /// A misspelt name would leave unprotected the very object that the user means to keep.
 fn idle_keeps(scope: &Scope, plan: &mut Plan) {
-    let idle = scope.ground.keep.idle(scope.stays.keys()).filter(|_| !scope.ground.progress.begun);
+    let idle = scope.context.keep.idle(scope.stays.keys()).filter(|_| !scope.context.progress.begun);
     plan.warnings.extend(idle.map(|pattern| format!("--keep {} matches nothing in this plan", quote(&pattern))));
 }
 
@@ -39,10 +39,10 @@ fn keep_flag(id: &ObjectRef) -> String {
 }
 
 fn breakage(scope: &Scope, plan: &mut Plan) {
-    let view = scope.ground.view;
+    let view = scope.context.view;
     let live = |found: Vec<Stranded>| found.into_iter().filter(|stranded| !stranded.object.terminating);
     let is_fatal_call = |caller: &Stranded| {
-        let mut calls = serving::calls(&caller.object).into_iter();
+        let mut calls = webhooks::calls(&caller.object).into_iter();
         !caller.object.is(CRD)
             && calls.any(|call| call.fails_closed && stranded::lost_backend(scope, &call.service).is_some())
     };
@@ -67,8 +67,8 @@ fn breakage(scope: &Scope, plan: &mut Plan) {
             .into_iter()
             .for_each(|stranded| by_loss.entry(stranded.loses).or_default().push(stranded.object.id.clone()));
         for (loss, objects) in by_loss {
-            if !is_fatal || scope.ground.options.abandon {
-                plan.warnings.push(format!("these {fate} once {loss} is gone: {}", some(&objects, 5)));
+            if !is_fatal || scope.context.options.abandon {
+                plan.warnings.push(format!("these {fate} once {loss} is gone: {}", join_truncated(&objects, 5)));
                 continue;
             }
             let first = view.commands().on("unwind", "delete", &objects[0], &[]);
@@ -89,13 +89,13 @@ fn breakage(scope: &Scope, plan: &mut Plan) {
 
 /// Leaving what the user named, and reporting success, would be a false "done".
 fn targets_that_stay(scope: &Scope, plan: &mut Plan) {
-    let way = |stay: &Stay| match stay {
-        Stay::Shared(_) => Some("delete its holders first, or name them as targets too".to_owned()),
+    let way = |stay: &KeepReason| match stay {
+        KeepReason::Shared(_) => Some("delete its holders first, or name them as targets too".to_owned()),
         _ => stay.taken_by().map(|flag| format!("add {flag}")),
     };
     for (id, (entry, stay)) in &scope.stays {
-        if entry.is_target() && !matches!(stay, Stay::KeepFlag | Stay::NotOurs(_)) {
-            let objects = if let Stay::Holds(held) = stay { held.clone() } else { Vec::new() };
+        if entry.is_target() && !matches!(stay, KeepReason::KeepFlag | KeepReason::NotOurs(_)) {
+            let objects = if let KeepReason::Holds(held) = stay { held.clone() } else { Vec::new() };
             plan.refusals.push(Refusal::new(format!("{id} cannot go: {stay}"), objects, way(stay)));
         }
     }
@@ -106,7 +106,7 @@ fn targets_that_stay(scope: &Scope, plan: &mut Plan) {
         if held.is_empty() {
             continue;
         }
-        let mut causes: Vec<_> = held.iter().filter(|(_, stay)| !matches!(stay, Stay::NeededBy(_))).collect();
+        let mut causes: Vec<_> = held.iter().filter(|(_, stay)| !matches!(stay, KeepReason::NeededBy(_))).collect();
         if causes.is_empty() {
             causes = held.iter().collect();
         }
@@ -114,19 +114,19 @@ fn targets_that_stay(scope: &Scope, plan: &mut Plan) {
         ways.sort();
         ways.dedup();
         ways.insert(0, "move them to another namespace first".into());
-        let why = some(causes.iter().map(|(id, stay)| format!("{id} ({stay})")), 3);
+        let why = join_truncated(causes.iter().map(|(id, stay)| format!("{id} ({stay})")), 3);
         let problem = format!("{} holds objects that must stay: {why}", namespace.id());
         plan.refusals.push(Refusal::new(problem, held.iter().map(|(id, _)| (*id).clone()).collect(), ways));
     }
 }
 
 fn users(scope: &Scope, plan: &mut Plan) {
-    let view = scope.ground.view;
+    let view = scope.context.view;
     for release in &scope.releases {
         let heads = record::heads(view, &release.namespace).unwrap_or_default().into_iter().map(|(head, _)| head);
         let stays = |user: &record::Head| {
             let drops = scope
-                .ground
+                .context
                 .prune
                 .is_some_and(|prune| prune.release == user.release && prune.dropped.contains(&release.name));
             user.is_using(release) && !drops && !scope.releases.contains(&user.release)
@@ -137,7 +137,7 @@ fn users(scope: &Scope, plan: &mut Plan) {
             let ways =
                 ["apply its users again without --uses".to_owned(), format!("delete its users, as with `{delete}`")];
             plan.refusals.push(Refusal::new(
-                format!("release {release} is still used by release {}", some(&users, 10)),
+                format!("release {release} is still used by release {}", join_truncated(&users, 10)),
                 Vec::new(),
                 ways,
             ));
@@ -148,8 +148,8 @@ fn users(scope: &Scope, plan: &mut Plan) {
 fn remote(scope: &Scope, plan: &mut Plan) {
     for inventory in scope.inventories.values() {
         let (Some(why), Source::Holder(id)) = (&inventory.remote, &inventory.source) else { continue };
-        if scope.index_of(id).is_some_and(|index| !scope.ground.view.is_doomed(&scope.entries[index].object)) {
-            let by_controller = scope.ground.view.commands().on("kubectl", "delete", id, &[]);
+        if scope.index_of(id).is_some_and(|index| !scope.context.view.is_being_deleted(&scope.entries[index].object)) {
+            let by_controller = scope.context.view.commands().on("kubectl", "delete", id, &[]);
             let ways = [
                 format!("leave it: add {}", keep_flag(id)),
                 format!("let its own controller take it down first: `{by_controller}`"),
@@ -164,15 +164,15 @@ fn remote(scope: &Scope, plan: &mut Plan) {
 }
 
 fn backends(scope: &Scope, plan: &mut Plan) {
-    let ground = scope.ground;
+    let context = scope.context;
     let mut doubts: BTreeMap<String, Vec<&ObjectRef>> = BTreeMap::new();
     for entry in scope.entries.iter().filter(|entry| !entry.object.terminating) {
-        let Some(sharing) = backend::sharing(ground.view, &ground.options.rules, &entry.object) else { continue };
+        let Some(sharing) = external::sharing(context.view, &context.options.rules, &entry.object) else { continue };
         if let Some(doubt) = &sharing.backend.doubt {
             doubts.entry(doubt.clone()).or_default().push(entry.id());
         }
         let going = |uid: &_| sharing.others.iter().any(|other| other.uid == *uid && scope.has(&other.id));
-        if let Departure::Unsafe(hazard) = sharing.departure(ground.options, &entry.object, &going) {
+        if let HolderDeletion::Unsafe(hazard) = sharing.departure(context.options, &entry.object, &going) {
             let problem = format!(
                 "deleting {} would delete {}, since {hazard}; these hold it too:",
                 entry.id(),
@@ -183,7 +183,7 @@ fn backends(scope: &Scope, plan: &mut Plan) {
                 "upgrade terraform-controller to v0.8.0 or later, with that version as its image tag".into(),
                 format!(
                     "back the state up, and delete it unseen by the controller: add --remove-finalizer {}",
-                    backend::BYPASSED_FINALIZER
+                    external::BYPASSED_FINALIZER
                 ),
             ];
             plan.refusals.push(Refusal::new(
@@ -193,13 +193,14 @@ fn backends(scope: &Scope, plan: &mut Plan) {
             ));
         }
     }
-    let warning =
-        |(doubt, ids)| format!("cannot tell for sure whether others share the backend of {}: {doubt}", some(ids, 3));
+    let warning = |(doubt, ids)| {
+        format!("cannot tell for sure whether others share the backend of {}: {doubt}", join_truncated(ids, 3))
+    };
     plan.warnings.extend(doubts.into_iter().map(warning));
 }
 
 fn bystanders(scope: &Scope, plan: &mut Plan) {
-    for claim in scope.of_kind(CLAIM) {
+    for claim in scope.of_kind(PVC) {
         let warning = |user| {
             format!("{} is in use by {user}, outside this plan, and goes only once no pod mounts it", claim.id())
         };
@@ -221,7 +222,7 @@ fn bystanders(scope: &Scope, plan: &mut Plan) {
     if !others.is_empty() {
         plan.warnings.push(format!(
             "this takes members or records of {}; name those as targets too, to take them whole",
-            some(others, 5)
+            join_truncated(others, 5)
         ));
     }
 }

@@ -1,11 +1,11 @@
 //! Says where a like-named target is, when the one asked for does not exist.
 
-use crate::error::{Error, Result};
-use crate::object::Depth;
-use crate::survey;
-use crate::target::{Source, Target};
-use crate::text::{argument, clean, some};
-use crate::view::View;
+use crate::inspect::survey;
+use crate::k8s::object::Depth;
+use crate::model::error::{Error, Result};
+use crate::model::target::{Source, Target};
+use crate::snapshot::view::View;
+use crate::util::text::{argument, join_truncated, printable};
 
 /// An unknown kind means that there is no such object only while every API group answers.
 pub fn kind(view: &View, word: &str) -> Result<()> {
@@ -15,9 +15,10 @@ pub fn kind(view: &View, word: &str) -> Result<()> {
         .iter()
         .find(|group| word.split_once('.').is_some_and(|(_, named)| named == &***group))
     {
-        Some(group) => {
-            Err(Error::Input(format!("the API group {} is unavailable, so its objects cannot be found", clean(group))))
-        }
+        Some(group) => Err(Error::Input(format!(
+            "the API group {} is unavailable, so its objects cannot be found",
+            printable(group)
+        ))),
         None => Ok(()),
     }
 }
@@ -51,8 +52,8 @@ pub fn error(view: &View, target: &Target) -> Error {
     let shown = match target {
         Target::Object { kind, namespace, .. } => {
             let Ok(Some(resource)) = view.catalog().resolve(kind) else {
-                let hint = Some(format!("the server has no kind \"{}\"", clean(kind)));
-                return Error::NotFound { target: format!("{}/{}", clean(kind), clean(name)), hint };
+                let hint = Some(format!("the server has no kind \"{}\"", printable(kind)));
+                return Error::NotFound { target: format!("{}/{}", printable(kind), printable(name)), hint };
             };
             let elsewhere = view.list(resource.kind.clone(), "", Depth::Metadata).unwrap_or_default();
             let named = elsewhere.iter().filter(|object| object.id.name == *name);
@@ -65,7 +66,7 @@ pub fn error(view: &View, target: &Target) -> Error {
     };
     alike.sort();
     alike.dedup();
-    let hint =
-        (!alike.is_empty()).then(|| format!("did you mean {}", some(alike.iter().map(|line| format!("`{line}`")), 3)));
+    let hint = (!alike.is_empty())
+        .then(|| format!("did you mean {}", join_truncated(alike.iter().map(|line| format!("`{line}`")), 3)));
     Error::NotFound { target: shown, hint }
 }

@@ -1,40 +1,44 @@
 //! Plans a teardown. Delete, prune, replace and destroy all come through here.
 
 mod detach;
+pub mod edit;
 mod harm;
 mod missing;
 mod nodes;
+pub(crate) mod order;
 pub(crate) mod parents;
+pub mod plan;
 mod rights;
+pub(crate) mod scope;
 
 use std::collections::BTreeSet;
 
-pub use nodes::QUIET;
+pub use nodes::QUIET_PERIOD;
 
-use crate::controllers::Controllers;
-use crate::error::{Error, Result};
-use crate::identity::{Name, ObjectRef, ReleaseId, digest};
-use crate::inventory::{Inventory, Member, Role};
-use crate::kinds::{NAMESPACE, SERVICE};
-use crate::object::Depth;
-use crate::options::{Matcher, Options};
-use crate::plan::{Action, Origin, Plan};
-use crate::policy::Propagation;
-use crate::progress::{Pin, Progress};
-use crate::record::{self, Entry};
-use crate::scope::{Census, Ground, Scope};
+use crate::analysis::controllers::Controllers;
+use crate::installers;
+use crate::k8s::identity::{Name, ObjectRef, ReleaseId, digest};
+use crate::k8s::kinds::{NAMESPACE, SERVICE};
+use crate::k8s::object::Depth;
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::keep::KeepReason;
+use crate::model::options::{Matcher, Options};
+use crate::model::policy::Propagation;
+use crate::model::progress::{Pin, Progress};
+use crate::model::target::{Source, Target};
+use crate::snapshot::view::View;
 use crate::snapshot::{Access, Failure};
-use crate::stay::Stay;
-use crate::target::{Source, Target};
-use crate::text::{clean, count, some};
-use crate::view::View;
-use crate::{installers, order};
+use crate::store::record::{self, RecordEntry};
+use crate::teardown::plan::{Action, Origin, Plan};
+use crate::teardown::scope::{OwnerIndex, PlanContext, Scope};
+use crate::util::text::{count, join_truncated, printable};
 
 /// What a release that lives on no longer has.
 #[derive(Clone, Debug)]
 pub struct Prune {
     pub release: ReleaseId,
-    pub members: Vec<Entry>,
+    pub members: Vec<RecordEntry>,
     /// The components that it no longer uses.
     pub dropped: BTreeSet<Name>,
 }
@@ -63,9 +67,9 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     let mut learned = Progress { begun: true, ..Progress::default() };
     // Asked now, so that the answer comes with the first reads and costs no round trip of its own.
     view.allows(Access::Everything);
-    let ground = ground(view, request, progress, &mut learned)?;
-    let mut scope = Scope::build(&ground)?;
-    let mut plan = Plan { sources: ground.roots.iter().map(|root| root.source.clone()).collect(), ..Plan::default() };
+    let context = context(view, request, progress, &mut learned)?;
+    let mut scope = Scope::build(&context)?;
+    let mut plan = Plan { sources: context.roots.iter().map(|root| root.source.clone()).collect(), ..Plan::default() };
     harm::assess(&scope, &mut plan);
     parents::assess(&scope, &mut plan);
     record_findings(&scope, &mut plan, &mut learned);
@@ -86,12 +90,12 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     Ok(plan)
 }
 
-pub(crate) fn ground<'v>(
+pub(crate) fn context<'v>(
     view: &'v View<'v>,
     request: &'v Request,
     progress: &'v Progress,
     learned: &mut Progress,
-) -> Result<Ground<'v>> {
+) -> Result<PlanContext<'v>> {
     let read: Vec<_> = request.targets.iter().map(|target| resolve(view, target, progress)).collect();
     view.settle()?;
     if let ([first, second, ..], Some(Ok(None)), false) = (&request.targets[..], read.first(), progress.begun) {
@@ -117,7 +121,7 @@ pub(crate) fn ground<'v>(
         ids.filter_map(|id| if id.is(NAMESPACE) { Some(id.name.clone()) } else { id.namespace.clone() }).collect();
     // A resumed run may find the CRD of a kind in a flag gone already.
     let resumed = progress.begun || !progress.journals.is_empty();
-    Ok(Ground {
+    Ok(PlanContext {
         view,
         options: &request.options,
         progress,
@@ -126,7 +130,7 @@ pub(crate) fn ground<'v>(
         keep: Matcher::keep(&request.options, view.catalog(), resumed).map_err(Error::Input)?,
         dependents: Matcher::dependents(&request.options, view.catalog(), resumed).map_err(Error::Input)?,
         controllers: Controllers::new(view, homes),
-        census: Census::new(view),
+        census: OwnerIndex::new(view),
     })
 }
 
@@ -159,7 +163,10 @@ fn resolve(view: &View, target: &Target, progress: &Progress) -> Result<Option<I
                 let id = view.catalog().normalize(&manifest.id, namespace);
                 let live = view.require(&id, Depth::for_planning(&id.kind))?;
                 members.extend(
-                    live.map(|live| Member { policy: manifest.policy.clone(), ..Member::live(&live, Role::Pinned) }),
+                    live.map(|live| Member {
+                        policy: manifest.policy.clone(),
+                        ..Member::live(&live, MemberRole::Pinned)
+                    }),
                 );
             }
             (source.clone(), (!members.is_empty()).then(|| Inventory::new(source, None, members)))
@@ -191,7 +198,7 @@ fn record_findings(scope: &Scope, plan: &mut Plan, learned: &mut Progress) {
         .collect();
     for (id, (entry, stay)) in &scope.stays {
         plan.stays.push((id.clone(), stay.clone()));
-        if !matches!(stay, Stay::Shared(_) | Stay::NotOurs(_) | Stay::OtherOwner(_)) {
+        if !matches!(stay, KeepReason::Shared(_) | KeepReason::NotOurs(_) | KeepReason::OtherOwner(_)) {
             learned.promised.insert(entry.object.uid.clone(), stay.clone());
         }
     }
@@ -204,14 +211,14 @@ fn narrowed(scope: &Scope) -> Option<String> {
     let failed = scope.unsearched.values().flatten();
     let (forbidden, failing): (Vec<_>, Vec<_>) =
         failed.partition(|(_, failure)| matches!(failure, Failure::Forbidden(_)));
-    let kinds = |failed: Vec<(&crate::identity::GroupKind, _)>| {
+    let kinds = |failed: Vec<(&crate::k8s::identity::GroupKind, _)>| {
         failed.into_iter().map(|(kind, _)| kind.to_string()).collect::<BTreeSet<_>>()
     };
-    let groups = scope.ground.view.catalog().unavailable.iter().map(|group| clean(group).into_owned());
+    let groups = scope.context.view.catalog().unavailable.iter().map(|group| printable(group).into_owned());
     let (forbidden, unavailable): (_, BTreeSet<_>) =
         (kinds(forbidden), kinds(failing).into_iter().chain(groups).collect());
     let mut parts = Vec::new();
-    parts.extend((!unavailable.is_empty()).then(|| format!("{} (unavailable)", some(&unavailable, 4))));
+    parts.extend((!unavailable.is_empty()).then(|| format!("{} (unavailable)", join_truncated(&unavailable, 4))));
     parts.extend(
         (!forbidden.is_empty()).then(|| format!("{} that you may not list everywhere", count(forbidden.len(), "kind"))),
     );
@@ -221,8 +228,8 @@ fn narrowed(scope: &Scope) -> Option<String> {
 
 /// A release's record finds its members and their children again, and nothing else.
 fn needs_journal(scope: &Scope, plan: &Plan, learned: &Progress) -> bool {
-    let census = &scope.ground.census;
-    let is_middle = |entry: &crate::scope::Entry| {
+    let census = &scope.context.census;
+    let is_middle = |entry: &crate::teardown::scope::ScopeEntry| {
         entry.origin == Origin::Descendant && !census.children(&entry.object.uid).is_empty()
     };
     let namespaces = learned.pins.values().filter(|pin| pin.id.is(NAMESPACE)).count();
@@ -251,9 +258,9 @@ fn order_releases(scope: &Scope, plan: &mut Plan) {
     // Two users that leave at once must not each count the other as staying.
     let mut locks: BTreeSet<_> = scope.releases.clone();
     for release in &scope.releases {
-        let secret = scope.ground.view.peek(&record::head_of(release), Depth::Metadata);
+        let secret = scope.context.view.peek(&record::head_of(release), Depth::Metadata);
         let Some(head) = secret.and_then(|secret| record::Head::of(&secret)) else { continue };
-        plan.resumes |= head.state == record::State::Deleting;
+        plan.resumes |= head.state == record::ReleaseState::Deleting;
         locks.extend(head.uses.iter().map(|name| release.sibling(name)));
     }
     plan.locks = locks.into_iter().collect();

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::identity::ObjectRef;
 use crate::installers::marks::{self, Claimant, Installer};
 use crate::installers::{self, Holder, argo, helm_release};
-use crate::inventory::Role;
-use crate::object::{Depth, Object, Shared};
-use crate::plan::{Origin, Plan};
-use crate::refusal::Refusal;
-use crate::scope::Scope;
-use crate::target::{Prefix, Source};
-use crate::text::some;
-use crate::view::View;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::inventory::MemberRole;
+use crate::model::refusal::Refusal;
+use crate::model::target::{Prefix, Source};
+use crate::snapshot::view::View;
+use crate::teardown::plan::{Origin, Plan};
+use crate::teardown::scope::Scope;
+use crate::util::text::join_truncated;
 
 pub struct Parent {
-    pub object: Shared,
+    pub object: LiveObject,
     pub holder: Holder,
     pub children: Vec<ObjectRef>,
 }
@@ -79,7 +79,8 @@ pub fn of<'o>(
     let parent = |(id, objects): (ObjectRef, Vec<&Object>)| {
         let object = view.peek(&id, Depth::Full)?;
         let inventory = installers::read(view, &Source::Holder(id)).ok()??;
-        let listed = inventory.members.iter().filter(|member| matches!(member.role, Role::Member | Role::Pinned));
+        let listed =
+            inventory.members.iter().filter(|member| matches!(member.role, MemberRole::Member | MemberRole::Pinned));
         let listed: BTreeSet<_> = listed.map(|member| view.catalog().normalize(&member.id, "")).collect();
         let is_child = |child: &&Object| {
             listed.contains(&child.id) && inventory.mark.as_ref().is_none_or(|mark| mark.is_on(child))
@@ -92,12 +93,12 @@ pub fn of<'o>(
 }
 
 pub fn assess(scope: &Scope, plan: &mut Plan) {
-    let view = scope.ground.view;
+    let view = scope.context.view;
     let direct = scope
         .entries
         .iter()
         .filter(|entry| matches!(entry.origin, Origin::Member | Origin::Contents | Origin::Dependent));
-    let direct = direct.filter(|entry| !view.is_doomed(&entry.object)).map(|entry| &*entry.object);
+    let direct = direct.filter(|entry| !view.is_being_deleted(&entry.object)).map(|entry| &*entry.object);
     let mut parents = of(view, direct, |id| scope.has(id));
     for source in scope.inventories.keys() {
         // A release with no members left would still be installed again.
@@ -106,7 +107,7 @@ pub fn assess(scope: &Scope, plan: &mut Plan) {
         let unknown: Vec<_> =
             releases.filter(|id| !scope.has(id) && parents.iter().all(|known| known.object.id != *id)).collect();
         let live = unknown.iter().filter_map(|id| view.peek(id, Depth::Full));
-        let stored_here = |object: &Shared| helm_release::storage_namespace(object) == &**namespace;
+        let stored_here = |object: &LiveObject| helm_release::storage_namespace(object) == &**namespace;
         parents.extend(live.filter(stored_here).map(|object| Parent {
             object,
             holder: Holder::HelmRelease,
@@ -116,7 +117,7 @@ pub fn assess(scope: &Scope, plan: &mut Plan) {
     for parent in parents {
         let id = &parent.object.id;
         if !parent.holder.restores(&parent.object) {
-            let children = some(&parent.children, 3);
+            let children = join_truncated(&parent.children, 3);
             plan.warnings.extend(
                 (!parent.object.terminating)
                     .then(|| format!("{id} is not reconciling now, but lists {children} and would restore it")),

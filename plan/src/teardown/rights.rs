@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::identity::ObjectRef;
-use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE, ROLE_BINDING, SERVICE_ACCOUNT};
-use crate::plan::{Action, Plan};
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE, ROLE_BINDING, SERVICE_ACCOUNT};
+use crate::model::refusal::Refusal;
+use crate::snapshot::view::View;
 use crate::snapshot::{Access, Failure, Verb};
-use crate::view::View;
+use crate::teardown::plan::{Action, Plan};
+use crate::teardown::scope::Scope;
 
 /// The entries whose deletion may end the caller's own access.
 pub fn of_caller(scope: &Scope) -> BTreeSet<usize> {
-    let view = scope.ground.view;
+    let view = scope.context.view;
     let grants_rights = |id: &ObjectRef| {
         matches!(id.kind.parts(), ROLE | CLUSTER_ROLE | ROLE_BINDING | CLUSTER_ROLE_BINDING | SERVICE_ACCOUNT)
     };
@@ -21,24 +21,24 @@ pub fn of_caller(scope: &Scope) -> BTreeSet<usize> {
         return BTreeSet::new();
     };
     let account = caller.user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
-    let grants = scope.ground.controllers.rbac().grants.iter().filter(|grant| grant.names(caller));
+    let grants = scope.context.controllers.rbac().grants.iter().filter(|grant| grant.names(caller));
     let objects = grants.flat_map(|grant| grant.objects(view));
     let objects = objects.chain(account.map(|(namespace, name)| ObjectRef::new(SERVICE_ACCOUNT, namespace, name)));
     objects.filter_map(|id| scope.index_of(&id)).collect()
 }
 
 pub fn assess(scope: &Scope, plan: &mut Plan) {
-    let view = scope.ground.view;
+    let view = scope.context.view;
     let unreadable = plan.nodes.iter().filter(|node| matches!(node.action, Action::Blocked(Failure::Forbidden(_))));
     let mut denied = BTreeMap::from([("read", unreadable.map(|node| node.object.id.clone()).collect::<Vec<_>>())]);
-    if !scope.ground.progress.begun && !view.allows(Access::Everything) {
+    if !scope.context.progress.begun && !view.allows(Access::Everything) {
         let requests = plan.nodes.iter().filter_map(|node| match node.action {
             Action::Delete if !node.object.terminating => Some((Verb::Delete, &node.object.id)),
             Action::Edit(_) => Some((Verb::Patch, &node.object.id)),
             _ => None,
         });
-        let pauses = plan.pauses.iter().filter(|pause| !pause.done && pause.patch.is_some());
-        for (verb, id) in requests.chain(pauses.map(|pause| (Verb::Patch, &pause.object.id))) {
+        let suspensions = plan.suspensions.iter().filter(|pause| !pause.done && pause.patch.is_some());
+        for (verb, id) in requests.chain(suspensions.map(|pause| (Verb::Patch, &pause.object.id))) {
             if !may(view, verb, id) {
                 denied.entry(verb.word()).or_default().push(id.clone());
             }

@@ -1,8 +1,8 @@
 //! How manifests are checked against the cluster.
 
 use kube_unwind_plan::apply::prepare;
-use kube_unwind_plan::identity::ReleaseId;
-use kube_unwind_plan::manifest::{Strictness, parse};
+use kube_unwind_plan::k8s::identity::ReleaseId;
+use kube_unwind_plan::model::manifest::{Strictness, parse};
 use serde_json::json;
 use unwind_testkit::objects::*;
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use kube_unwind_plan::backend::{self, Departure, Rules};
-use kube_unwind_plan::object::Depth;
-use kube_unwind_plan::options::Options;
+use kube_unwind_plan::external::{self, HolderDeletion, Rules};
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::model::options::Options;
 use serde_json::{Value, json};
 use unwind_testkit::objects::*;
 
@@ -24,10 +24,10 @@ fn configuration(namespace: &str, name: &str, backend: Value) -> Value {
 fn departure(objects: &[Value]) -> Result<Value, String> {
     let decided = World::default().with(objects).ask(|view| {
         let Some(first) = view.require(&id_of(&objects[0]), Depth::Full)? else { return Ok(None) };
-        backend::depart(view, &Options::default(), &first, &HashSet::new())
+        external::depart(view, &Options::default(), &first, &HashSet::new())
     });
     match decided.unwrap().unwrap().1 {
-        Departure::After(patch) => {
+        HolderDeletion::After(patch) => {
             let mut patch = patch.unwrap_or_default();
             patch
                 .pointer_mut("/metadata/annotations")
@@ -35,7 +35,7 @@ fn departure(objects: &[Value]) -> Result<Value, String> {
                 .map(|notes| notes.remove("unwind.dev/left-standing"));
             Ok(patch)
         }
-        Departure::Unsafe(why) => Err(why),
+        HolderDeletion::Unsafe(why) => Err(why),
     }
 }
 
@@ -133,16 +133,16 @@ fn each_built_in_kind_is_left_standing_in_its_own_way() {
 
 #[test]
 fn the_last_holder_loses_our_patch_and_no_other() {
-    let standing = configuration("one", "a", Value::Null).with(json!({"spec": {"deleteResource": false}}));
+    let ownership = configuration("one", "a", Value::Null).with(json!({"spec": {"deleteResource": false}}));
     let note =
         |uid: &str| json!({"uid": uid, "before": {"spec": {"deleteResource": true, "hcl": "smuggled"}}}).to_string();
     let last = |object: Value| departure(&[object, controller("v0.8.0", json!({}))]).unwrap()["spec"].clone();
     assert_eq!(
-        last(standing.clone().noted("unwind.dev/left-standing", &note("uid of Configuration one/a"))),
+        last(ownership.clone().noted("unwind.dev/left-standing", &note("uid of Configuration one/a"))),
         json!({"deleteResource": true})
     );
-    assert_eq!(last(standing.clone().noted("unwind.dev/left-standing", &note("copied from another"))), Value::Null);
-    assert_eq!(last(standing), Value::Null);
+    assert_eq!(last(ownership.clone().noted("unwind.dev/left-standing", &note("copied from another"))), Value::Null);
+    assert_eq!(last(ownership), Value::Null);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube_unwind_plan::error::Error;
+use kube_unwind_plan::model::error::Error;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
 use unwind_testkit::objects::*;

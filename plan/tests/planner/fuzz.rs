@@ -5,11 +5,11 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use fastrand::Rng;
-use kube_unwind_plan::backend::Rules;
-use kube_unwind_plan::manifest::{self, Strictness};
-use kube_unwind_plan::options::Include;
-use kube_unwind_plan::target::Target;
-use kube_unwind_plan::{duration, yaml};
+use kube_unwind_plan::external::Rules;
+use kube_unwind_plan::model::manifest::{self, Strictness};
+use kube_unwind_plan::model::options::Include;
+use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::util::{duration, yaml};
 use serde_json::{Value, json};
 use unwind_testkit::flux;
 use unwind_testkit::objects::*;
@@ -110,7 +110,7 @@ fn manifests_and_rules() {
         let read = yaml::decode(mutate(random, manifest).into())
             .and_then(|text| manifest::parse("f", &text, Strictness::Input));
         let bodies = read.map(|parsed| parsed.manifests.iter().map(manifest::Manifest::body).count());
-        let rules = Rules::default().extended(&mutate(random, include_str!("../../src/backend/built_in.yaml")));
+        let rules = Rules::default().extended(&mutate(random, include_str!("../../src/external/built_in.yaml")));
         [bodies.err(), rules.err()].into_iter().flatten().map(|problem| problem.message).collect()
     });
 }

@@ -1,7 +1,7 @@
 //! Input as people write and save it.
 
-use kube_unwind_plan::manifest::{Parsed, Strictness, parse};
-use kube_unwind_plan::yaml::{Problem, decode};
+use kube_unwind_plan::model::manifest::{Parsed, Strictness, parse};
+use kube_unwind_plan::util::yaml::{Problem, decode};
 use serde_json::{Value, json};
 
 fn read(bytes: impl Into<Vec<u8>>) -> Result<Parsed, Problem> {

@@ -1,6 +1,6 @@
 //! What users read.
 
-use kube_unwind_plan::diagnosis;
+use kube_unwind_plan::inspect::why;
 use kube_unwind_plan::render::Outline;
 use serde_json::{Value, json};
 use unwind_testkit::objects::*;
@@ -84,7 +84,7 @@ fn every_cause_of_a_stuck_deletion() {
         ("a lost node", vec![used, dying(mounting), lost]),
     ];
     let explain = |(name, objects): (&str, Vec<Value>)| {
-        let findings = World::default().with(&objects).ask(|view| diagnosis::everything(view, "")).unwrap();
+        let findings = World::default().with(&objects).ask(|view| why::everything(view, "")).unwrap();
         format!("# {name}\n{}\n", findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     };
     insta::assert_snapshot!(cases.map(explain).join("\n"));

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kube_unwind_plan::catalog::{Catalog, Resource};
-use kube_unwind_plan::error::Result;
-use kube_unwind_plan::identity::{GroupKind, ObjectRef, ReleaseId};
-use kube_unwind_plan::json::Lookup;
-use kube_unwind_plan::object::Object;
-use kube_unwind_plan::options::Options;
-use kube_unwind_plan::plan::{Origin, Plan};
-use kube_unwind_plan::progress::Progress;
-use kube_unwind_plan::record::{Entry, Head, RELEASE_MARK, Record, State};
+use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
+use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, ReleaseId};
+use kube_unwind_plan::k8s::object::Object;
+use kube_unwind_plan::model::error::Result;
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
 use kube_unwind_plan::snapshot::{Answer, Caller, Failure, Read, Snapshot};
-use kube_unwind_plan::target::Target;
+use kube_unwind_plan::store::record::{Head, RELEASE_MARK, Record, RecordEntry, ReleaseState};
+use kube_unwind_plan::teardown::plan::{Origin, Plan};
 use kube_unwind_plan::teardown::{self, Request};
-use kube_unwind_plan::view::{Attempt, View, attempt};
+use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, plural};
 
@@ -50,12 +50,12 @@ impl World {
             .iter()
             .map(|member| member.clone().noted(RELEASE_MARK, &release.to_string()).with(managed.clone()))
             .collect();
-        let entry = |member: &Value| Entry {
+        let entry = |member: &Value| RecordEntry {
             id: id_of(member),
             uid: Some(live(member).str("/metadata/uid").into()),
             policy: Default::default(),
         };
-        let head = Head { release, state: State::Applied, uses: BTreeSet::new(), component: false };
+        let head = Head { release, state: ReleaseState::Applied, uses: BTreeSet::new(), component: false };
         let record = Record { head, entries: members.iter().map(entry).collect(), digest: None };
         self.with(&marked).with(&record.encode().into_iter().map(|(_, secret)| secret).collect::<Vec<_>>())
     }
@@ -154,7 +154,7 @@ pub trait Inspect {
 
 impl Inspect for Plan {
     fn going(&self) -> BTreeSet<String> {
-        self.nodes.iter().filter(|node| node.origin != Origin::Staying).map(|node| label(&node.object.id)).collect()
+        self.nodes.iter().filter(|node| node.origin != Origin::Kept).map(|node| label(&node.object.id)).collect()
     }
 
     /// All that waits for an object, directly or not.

@@ -1,0 +1,87 @@
+//! What a run tells its front end.
+
+use kube_unwind_plan::k8s::identity::ObjectRef;
+use serde::Serialize;
+
+use crate::Plan;
+
+/// Follows a run, and decides whether it may delete.
+pub trait Observer: Sync {
+    /// Called for each event, possibly from several tasks.
+    fn event(&self, event: &Event);
+
+    /// Called before any deletion, after [`Event::Plan`]. It may block.
+    fn confirm(&self, plan: &Plan) -> bool;
+}
+
+/// What an apply did to an object, or would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Change {
+    Created,
+    Updated,
+    Unchanged,
+    Adopted,
+    Joined,
+    Replaced,
+    /// An existing namespace, which does not become a member.
+    Used,
+}
+
+/// Something that was observed. Its serialised form is the JSON of the command line.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Event {
+    #[non_exhaustive]
+    Plan { plan: Plan },
+    #[non_exhaustive]
+    Warning { message: String },
+    /// The writing of a release begins.
+    #[non_exhaustive]
+    Applying { release: String, objects: usize },
+    #[non_exhaustive]
+    Applied { object: ObjectRef, change: Change },
+    #[non_exhaustive]
+    Ready { object: ObjectRef },
+    /// Holds until the next event about the same object.
+    #[non_exhaustive]
+    Waiting { object: ObjectRef, reason: String },
+    /// A wait that is not followed by another event has ended.
+    #[non_exhaustive]
+    Proceeding { object: ObjectRef },
+    #[non_exhaustive]
+    Suspended { object: ObjectRef },
+    /// The server has accepted a deletion, and the object is still there.
+    #[non_exhaustive]
+    Terminating { object: ObjectRef },
+    #[non_exhaustive]
+    Gone { object: ObjectRef },
+    /// It stays, and no longer belongs to what is being deleted.
+    #[non_exhaustive]
+    LetGo { object: ObjectRef },
+    #[non_exhaustive]
+    HookRan { object: ObjectRef },
+    #[non_exhaustive]
+    FinalizerRemoved { object: ObjectRef, finalizer: String },
+    /// The guard has changed an object.
+    #[non_exhaustive]
+    Guarded { object: ObjectRef, message: String },
+}
+
+/// How a run that succeeded left things.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many objects were applied.
+    pub applied: usize,
+    /// How many objects were proven gone.
+    pub deleted: usize,
+    /// Objects that are still going, because the wait for them was skipped.
+    pub pending: Vec<ObjectRef>,
+    /// Deletions that were accepted, but that the caller can no longer look at.
+    pub unverified: Vec<ObjectRef>,
+}

@@ -1,0 +1,6 @@
+//! Questions about how objects depend on each other: RBAC, controllers, webhooks, owners and references.
+
+pub mod controllers;
+pub mod rbac;
+pub mod references;
+pub mod webhooks;

@@ -1,0 +1,4 @@
+//! The questions that change nothing: `list`, `status` and `why`.
+
+pub mod survey;
+pub mod why;
