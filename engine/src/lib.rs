@@ -12,10 +12,12 @@
 mod apply;
 mod client;
 mod delete;
+mod error;
 mod guard;
 mod public;
 mod run;
 mod state;
+mod sync;
 
 pub use apply::diff::{Difference, Effect};
 pub use apply::{Apply, Component};

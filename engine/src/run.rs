@@ -12,9 +12,10 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::client::ApiClient;
 use crate::client::watch::Watches;
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
-use crate::public::error::{Error, Result};
 use crate::public::event::{Event, Observer};
+use crate::sync::locked;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a timeout of zero means, as it does for kubectl.
@@ -90,7 +91,7 @@ impl<'a> Run<'a> {
         }
         let (outline, began) = (self.show(plan, title), Instant::now());
         if !asked.is_empty() && !self.observer.confirm(&outline) {
-            return Err(Error::NotConfirmed);
+            return Err(RunError::NotConfirmed);
         }
         locked(&self.confirmed).extend(asked);
         *locked(&self.deadline) += began.elapsed();
@@ -111,8 +112,8 @@ impl<'a> Run<'a> {
         limit
     }
 
-    pub fn stuck(&self, what: impl std::fmt::Display) -> Error {
-        Error::Stuck {
+    pub fn stuck(&self, what: impl std::fmt::Display) -> RunError {
+        RunError::Stuck {
             summary: format!("timed out after {}: {what}; the same command resumes", duration::show(self.timeout)),
             findings: Vec::new(),
         }
@@ -131,9 +132,4 @@ impl<'a> Run<'a> {
             () = overdue => Err(self.stuck(format!("{} is not answering in time", self.api.server()))),
         }
     }
-}
-
-/// No critical section here can leave its data half changed, so a panic elsewhere need not spread.
-pub fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

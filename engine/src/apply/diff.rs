@@ -1,5 +1,6 @@
 //! What an apply would change, as unified diffs with Secret values masked.
 
+use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::{ObjectRef, ReleaseId};
 use kube_unwind_plan::k8s::kinds::SECRET;
@@ -11,12 +12,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::put::address_of;
-use super::release::each;
-use super::{Apply, Input};
+use super::{Apply, ApplyError, Input};
 use crate::client::objects::{Applying, Found};
 use crate::client::{ApiClient, IN_FLIGHT, redacted};
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
-use crate::public::error::{Error, Result};
+use crate::public::error::Error;
 
 /// What would happen to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -44,9 +45,9 @@ pub struct Difference {
 
 impl Cluster {
     /// What an apply would change. Objects that would stay as they are do not appear.
-    pub async fn diff(&self, request: &Apply) -> Result<Vec<Difference>> {
+    pub async fn diff(&self, request: &Apply) -> Result<Vec<Difference>, Error> {
         let input = Input::of(request, self.namespace())?;
-        self.until_interrupted(self.differences(request, &input)).await
+        Ok(self.until_interrupted(self.differences(request, &input)).await?)
     }
 
     async fn differences(&self, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
@@ -71,7 +72,7 @@ impl Cluster {
             }));
         }
         if let Some(refusal) = refusals.iter().find(|refusal| refusal.objects.is_empty()) {
-            return Err(Error::Refused(vec![refusal.clone()]));
+            return Err(RunError::Refused(vec![refusal.clone()]));
         }
         for refusal in refusals {
             let text = refusal.problem.trim_end_matches(':');
@@ -89,10 +90,11 @@ pub(super) async fn of_writes(api: &ApiClient, plan: &ApplyPlan) -> Result<Vec<D
     let mut comparisons = Vec::new();
     for (index, write) in plan.writes.iter().enumerate() {
         if !matches!(write.ownership, Ownership::Borrowed) {
-            comparisons.push(async move { Ok((index, Box::pin(compare(api, &plan.release, write)).await?)) });
+            comparisons
+                .push(async move { Ok::<_, RunError>((index, Box::pin(compare(api, &plan.release, write)).await?)) });
         }
     }
-    let mut found = each(comparisons, IN_FLIGHT).await?;
+    let mut found: Vec<_> = stream::iter(comparisons).buffer_unordered(IN_FLIGHT).try_collect().await?;
     found.sort_by_key(|(index, _)| *index);
     Ok(found.into_iter().filter_map(|(_, difference)| difference).collect())
 }
@@ -105,7 +107,7 @@ async fn compare(api: &ApiClient, release: &ReleaseId, write: &Write) -> Result<
     };
     let (effect, mut before, mut after) = match live {
         Found::Absent => (Effect::Create, Value::Null, body),
-        Found::Unknown(reply) => return Err(Error::Failed(format!("cannot read {object}: {}", reply.message()))),
+        Found::Unknown(reply) => return Err(ApplyError::Unreadable { object, rejection: reply.rejection() }.into()),
         Found::Present(live) => {
             let reply = api.apply(&address, &body, &release.manager(), Applying { force: true, dry_run: true }).await?;
             if !reply.is_success() {

@@ -1,6 +1,7 @@
 //! An apply from request to report: check everything, confirm any deletion, record, write, and prune.
 
 pub mod diff;
+mod error;
 mod precheck;
 pub mod put;
 mod release;
@@ -18,11 +19,14 @@ use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::record;
 
+pub(crate) use self::error::ApplyError;
 use self::release::Job;
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
-use crate::public::error::{Error, Result};
+use crate::public::error::Error;
 use crate::public::event::{Observer, Report};
 use crate::public::files::Manifests;
+use crate::public::input_error::InputError;
 use crate::run::{DEFAULT_TIMEOUT, Run};
 use crate::state::lease::Locks;
 
@@ -94,8 +98,9 @@ impl Apply {
     }
 
     /// Checks what can be checked without a cluster.
-    pub fn validate(&self) -> Result<()> {
-        Input::of(self, "default").map(drop)
+    pub fn validate(&self) -> Result<(), Error> {
+        Input::of(self, "default")?;
+        Ok(())
     }
 }
 
@@ -108,15 +113,17 @@ struct Input {
 
 impl Input {
     fn of(request: &Apply, namespace: &str) -> Result<Self> {
-        let named = |name: &str| ReleaseId::checked(namespace, name).map_err(Error::Input);
+        let named = |name: &str| {
+            ReleaseId::checked(namespace, name).map_err(|problem| InputError::InvalidReleaseName { problem })
+        };
         let numbered = |step: i32, manifests: &Manifests| {
             manifests.objects.iter().map(|manifest| (step, manifest.clone())).collect::<Vec<_>>()
         };
-        let require = |manifests: &Manifests, what: String| match manifests.objects.is_empty() && !request.allow_empty {
-            true => Err(Error::Input(format!(
-                "{what} has no objects, which would prune what it had; add --allow-empty if you mean that"
-            ))),
-            false => Ok(()),
+        let require = |manifests: &Manifests, part: String| {
+            if manifests.objects.is_empty() && !request.allow_empty {
+                return Err(InputError::EmptyApply { part });
+            }
+            Ok(())
         };
         let release = named(&request.name)?;
         // One empty part among full ones is how a failed render looks, too.
@@ -134,7 +141,7 @@ impl Input {
                 .iter()
                 .try_for_each(|manifests| require(manifests, format!("the component {}", named(name)?.name)))?;
             if uses.iter().any(|known| *known.release.name == **name) {
-                return Err(Error::Input(format!("--uses names {name} twice")));
+                return Err(InputError::DuplicateComponent { name: name.clone() }.into());
             }
             uses.push(Use {
                 release: named(name)?,
@@ -163,7 +170,11 @@ impl Input {
 
 impl Cluster {
     /// Applies a release step by step, waits for it to be ready, and prunes what it no longer has.
-    pub async fn apply(&self, request: &Apply, observer: &dyn Observer) -> Result<Report> {
+    pub async fn apply(&self, request: &Apply, observer: &dyn Observer) -> Result<Report, Error> {
+        Ok(self.run_apply(request, observer).await?)
+    }
+
+    async fn run_apply(&self, request: &Apply, observer: &dyn Observer) -> Result<Report> {
         let (input, run) = (Input::of(request, self.namespace())?, Run::new(self, observer, request.timeout));
         let parts = [&request.manifests]
             .into_iter()
@@ -189,7 +200,7 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
             })
             .await?;
         if !refusals.is_empty() {
-            return Err(Error::Refused(refusals));
+            return Err(RunError::Refused(refusals));
         }
         jobs.iter().flat_map(|job| &job.plan.warnings).for_each(|warning| run.warn(warning));
         for job in &mut jobs {
@@ -221,7 +232,7 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
     }
     let mut report = Report::default();
     for job in &jobs {
-        job.carry_out(run, locks, request, &mut report).await.map_err(Error::after_changes)?;
+        job.carry_out(run, locks, request, &mut report).await.map_err(RunError::after_changes)?;
     }
     Ok(report)
 }

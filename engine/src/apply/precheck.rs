@@ -1,5 +1,6 @@
 //! Finds, before the first write, the conflicts, the replacements and the prune, and has any deletion confirmed.
 
+use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{Ownership, Write};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::Refusal;
@@ -8,13 +9,13 @@ use kube_unwind_plan::teardown::{self, Request};
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::{excerpt, join_truncated};
 
-use super::Apply;
 use super::diff::{self, Effect};
 use super::put::address_of;
-use super::release::{Job, each};
+use super::release::Job;
+use super::{Apply, ApplyError};
 use crate::client::objects::Applying;
-use crate::client::{IN_FLIGHT, redacted};
-use crate::public::error::{Error, Result};
+use crate::client::{IN_FLIGHT, Rejection, Status, redacted};
+use crate::error::{Result, RunError};
 use crate::public::event::{Change, Event};
 use crate::run::Run;
 
@@ -32,10 +33,12 @@ pub async fn check(run: &Run<'_>, request: &Apply, job: &mut Job) -> Result<()> 
         if may_fail || (request.dry_run && !matches!(write.ownership, Ownership::Borrowed | Ownership::Terminating(_)))
         {
             let job = &*job;
-            trials.push(async move { Ok((write.id().clone(), Box::pin(try_out(run, request, job, write)).await?)) });
+            trials.push(async move {
+                Ok::<_, RunError>((write.id().clone(), Box::pin(try_out(run, request, job, write)).await?))
+            });
         }
     }
-    let mut trials = each(trials, IN_FLIGHT).await?;
+    let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(IN_FLIGHT).try_collect().await?;
     trials.sort_by(|a, b| a.0.cmp(&b.0));
     let mut refusals = Vec::new();
     for (id, trial) in trials {
@@ -46,7 +49,7 @@ pub async fn check(run: &Run<'_>, request: &Apply, job: &mut Job) -> Result<()> 
         }
     }
     if !refusals.is_empty() {
-        return Err(Error::Refused(refusals));
+        return Err(RunError::Refused(refusals));
     }
     if request.dry_run {
         preview(run, job).await?;
@@ -75,7 +78,7 @@ async fn confirm(
         run.show(&plan, title.clone());
     }
     match plan.refusals.is_empty() {
-        false => Err(Error::Refused(plan.refusals)),
+        false => Err(RunError::Refused(plan.refusals)),
         true if request.dry_run => Ok(()),
         true => run.confirm(&plan, title),
     }
@@ -88,7 +91,7 @@ async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Re
     let reply = run.api.apply(&address, &body, &release.manager(), Applying { force, dry_run: true }).await?;
     let status = reply.json();
     let causes = status.items("/details/causes");
-    if reply.code == 409 && !causes.is_empty() {
+    if reply.status == Status::FieldConflict {
         let fields =
             causes.iter().map(|cause| excerpt(&format!("{} ({})", cause.str("/field"), cause.str("/message"))));
         let ways = [
@@ -102,10 +105,10 @@ async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Re
         )));
     }
     // The error does not tell immutable from invalid. AlreadyExists comes only after validation and admission.
-    if reply.code == 422
+    if reply.status.is_invalid()
         && request.replace
         && write.live().is_some()
-        && run.api.create(&address, &body, true).await?.json()["reason"] == "AlreadyExists"
+        && run.api.create(&address, &body, true).await?.status == Status::AlreadyExists
     {
         return Ok(write.irreplaceable(release).map_or(Trial::NeedsReplacing, |why| {
             let problem = format!(
@@ -120,12 +123,16 @@ async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Re
         }));
     }
     // Other failures may pass once the earlier steps have made a namespace, a CRD or a webhook's backend.
-    if request.dry_run && (matches!(reply.code, 400 | 422) || reply.raw_message().contains("typed patch object")) {
-        return Err(Error::Failed(format!(
-            "{}: cannot apply {id}: {}",
-            write.item.manifest.place,
-            redacted(&reply, &body)
-        )));
+    let is_malformed =
+        reply.status.is_invalid() || matches!(reply.status, Status::BadRequest | Status::PatchViolatesSchema);
+    if request.dry_run && is_malformed {
+        let rejection = Rejection { status: reply.status, message: redacted(&reply, &body) };
+        return Err(ApplyError::Rejected {
+            place: write.item.manifest.place.to_string(),
+            object: id.clone(),
+            rejection,
+        }
+        .into());
     }
     Ok(Trial::Passes)
 }

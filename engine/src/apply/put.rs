@@ -17,15 +17,16 @@ use kube_unwind_plan::util::text::count;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Apply;
+use super::{Apply, ApplyError};
 use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::client::watch::Since;
-use crate::client::{backoff, redacted};
+use crate::client::{Rejection, Status, backoff, redacted};
 use crate::delete::amend;
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
 use crate::public::event::{Change, Event};
-use crate::run::{Run, locked};
+use crate::run::Run;
 use crate::state::lease::Locks;
+use crate::sync::locked;
 
 /// How long the server may take to serve a new kind everywhere, or to give a new namespace its default account.
 const CATCH_UP: Duration = Duration::from_secs(15);
@@ -51,9 +52,9 @@ pub fn address_of(write: &Write) -> Address {
     Address::at(&write.item.resource, write.item.manifest.version(), write.id())
 }
 
-fn change_of(write: &Write, code: u16, object: &Value) -> Change {
+fn change_of(write: &Write, status: Status, object: &Value) -> Change {
     match &write.ownership {
-        _ if code == 201 => Change::Created,
+        _ if status == Status::Created => Change::Created,
         Ownership::Adopting(..) => Change::Adopted,
         Ownership::Joining(_) => Change::Joined,
         Ownership::Ours(live) if *live.version == *object.str("/metadata/resourceVersion") => Change::Unchanged,
@@ -116,26 +117,22 @@ async fn write_to_stay<'w>(
         attempt += 1;
         let sent = Instant::now();
         let reply = run.api.apply(&address, &body, &release.manager(), how).await?;
-        let live = match reply.code {
-            200..300 => Some(reply.json()),
-            409 | 422 => {
-                if let Found::Present(live) = run.api.get(&address, Depth::Metadata).await? {
-                    Some(live)
-                } else {
-                    None
-                }
+        let live = match reply.status {
+            status if status.is_success() => Some(reply.json()),
+            status if status.is_conflict() || status.is_invalid() => {
+                if let Found::Present(live) = run.api.get(&address, Depth::Metadata).await? { Some(live) } else { None }
             }
             _ => None,
         };
         let is_guarded = !body["metadata"]["resourceVersion"].is_null();
         match live {
             // Some kinds, such as Services on old servers, take no version at creation.
-            None if is_guarded && reply.code != 409 && reply.raw_message().contains("resourceVersion") => {
+            None if is_guarded && matches!(reply.status, Status::VersionNotAllowed | Status::InvalidVersion) => {
                 body = write.body(release)
             }
             // An apply onto a terminating object succeeds, and then vanishes with it.
             Some(live) if is_terminating(&live) => wait_until_gone(run, write, &address, &uid_of(&live), began).await?,
-            Some(live) if is_guarded && reply.code == 409 => {
+            Some(live) if is_guarded && reply.status.is_conflict() => {
                 let found = Object::parse(&id.kind, &live.to_string(), Depth::Metadata);
                 match found.map_or(Latecomer::Refused, |found| write.latecomer(release, &found, request.adopt)) {
                     Latecomer::Applied => {}
@@ -145,16 +142,14 @@ async fn write_to_stay<'w>(
                         return Ok(Written { write, uid, change: Change::Used, readiness: Readiness::Ready, since });
                     }
                     Latecomer::Refused => {
-                        return Err(Error::Failed(format!(
-                            "{}: somebody else has made {id} during this run; --adopt takes it over",
-                            write.item.manifest.place
-                        )));
+                        let place = write.item.manifest.place.to_string();
+                        return Err(ApplyError::CreatedByAnother { place, object: id.clone() }.into());
                     }
                 }
                 body = write.body(release);
             }
             Some(live) if reply.is_success() => {
-                let (uid, change) = (uid_of(&live), change_of(write, reply.code, &live));
+                let (uid, change) = (uid_of(&live), change_of(write, reply.status, &live));
                 if let Ownership::Adopting(_, losers) = &write.ownership {
                     let edits: Vec<_> =
                         losers.iter().map(|loser| Edit::Leave { release: loser.clone(), others: Vec::new() }).collect();
@@ -170,21 +165,14 @@ async fn write_to_stay<'w>(
             }
             _ => {
                 let message = redacted(&reply, &body);
-                let is_unanswered = matches!(reply.code, 429 | 502..)
-                    || ["failed calling webhook", "conversion webhook"].iter().any(|words| message.contains(words));
-                let is_early = matches!(reply.code, 404 | 405) || message.contains("error looking up service account");
-                // The object went or changed under the server's own hands, which is no conflict of fields.
-                let is_raced = reply.code == 409 && reply.json().items("/details/causes").is_empty();
-                if !is_unanswered && !((is_early || is_raced) && began.elapsed() < CATCH_UP) {
-                    let hint = if reply.code == 422 && write.live().is_some() {
-                        "\nif that field cannot be changed, --replace deletes the object and makes it anew"
-                    } else {
-                        ""
-                    };
-                    return Err(Error::Failed(format!(
-                        "{}: cannot apply {id}: {message}{hint}",
-                        write.item.manifest.place
-                    )));
+                let status = reply.status;
+                let is_early =
+                    status.is_not_found() || matches!(status, Status::MethodNotAllowed | Status::ServiceAccountMissing);
+                // The object was deleted or changed while the server handled the request.
+                let is_raced = matches!(status, Status::PreconditionConflict | Status::AlreadyExists);
+                let may_catch_up = (is_early || is_raced) && began.elapsed() < CATCH_UP;
+                if !status.is_unavailable() && !may_catch_up {
+                    return Err(rejected(write, Rejection { status, message }).into());
                 }
                 if Instant::now() >= run.limit(began, write.item.policy.timeout) {
                     return Err(run.stuck(format!("{id} is still not accepted: {message}")));
@@ -195,6 +183,16 @@ async fn write_to_stay<'w>(
                 sleep(backoff(attempt.min(5))).await;
             }
         }
+    }
+}
+
+fn rejected(write: &Write, rejection: Rejection) -> ApplyError {
+    let place = write.item.manifest.place.to_string();
+    let object = write.id().clone();
+    if rejection.status.is_invalid() && write.live().is_some() {
+        ApplyError::InvalidUpdate { place, object, rejection }
+    } else {
+        ApplyError::Rejected { place, object, rejection }
     }
 }
 
@@ -214,7 +212,7 @@ async fn wait_until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &
         return result;
     }
     let findings = run.api.observe(|view| why::object(view, id)).await.unwrap_or_default();
-    Err(Error::Stuck {
+    Err(RunError::Stuck {
         summary: format!(
             "{} cannot be made while the old {id} is still terminating; the same command resumes",
             write.id()
@@ -242,7 +240,7 @@ pub async fn await_readiness(run: &Run<'_>, objects: Vec<Written<'_>>) -> Result
                 count(number, "object"),
                 late.join("\n  ")
             );
-            Err(Error::Stuck { summary, findings: Vec::new() })
+            Err(RunError::Stuck { summary, findings: Vec::new() })
         }
     }
 }
@@ -277,7 +275,7 @@ async fn await_one(run: &Run<'_>, written: Written<'_>) -> Result<Option<String>
             Err(_) => return Ok(Some(format!("{id}: {}", locked(&last)))),
         },
     };
-    outcome.map_err(|why| Error::Failed(format!("{id} will not become ready: {why}")))?;
+    outcome.map_err(|reason| ApplyError::NeverReady { object: id.clone(), reason })?;
     run.emit(Event::Ready { object: id.clone() });
     Ok(None)
 }

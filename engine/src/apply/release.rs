@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use futures::stream::{FuturesUnordered, StreamExt};
+use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::{Name, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, NAMESPACE};
@@ -15,7 +15,7 @@ use super::Apply;
 use super::put::{self, Written};
 use crate::client::IN_FLIGHT;
 use crate::delete::tear_down;
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
 use crate::public::event::{Change, Event, Report};
 use crate::run::Run;
 use crate::state::lease::Locks;
@@ -28,18 +28,6 @@ pub struct Job {
     pub digest: String,
     /// What can be changed only by deleting it first.
     pub replaced: BTreeSet<ObjectRef>,
-}
-
-/// Runs at most `limit` at a time, and stops at the first failure.
-pub async fn each<T, F: Future<Output = Result<T>>>(tasks: Vec<F>, limit: usize) -> Result<Vec<T>> {
-    let (mut waiting, mut running, mut results) = (tasks.into_iter(), FuturesUnordered::new(), Vec::new());
-    loop {
-        running.extend(waiting.by_ref().take(limit - running.len()));
-        match running.next().await {
-            Some(result) => results.push(result?),
-            None => return Ok(results),
-        }
-    }
 }
 
 impl Job {
@@ -173,9 +161,9 @@ impl Job {
                 let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
                 let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
                 run.emit(Event::Applied { object: write.id().clone(), change });
-                Ok::<_, Error>(written)
+                Ok::<_, RunError>(written)
             });
         }
-        each(puts, IN_FLIGHT).await
+        stream::iter(puts).buffer_unordered(IN_FLIGHT).try_collect().await
     }
 }

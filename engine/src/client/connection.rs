@@ -9,10 +9,12 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube_unwind_plan::k8s::identity::is_label;
 use kube_unwind_plan::util::json::combine;
-use kube_unwind_plan::util::text::{excerpt, printable};
+use kube_unwind_plan::util::text::excerpt;
 use serde_json::{Value, json};
 
-use crate::public::error::{Error, Result};
+use super::ClientError;
+use crate::error::{Result, RunError};
+use crate::public::input_error::InputError;
 
 /// Where the cluster is and who calls it. The default is what kubectl would use.
 ///
@@ -64,28 +66,22 @@ pub struct Exec {
 const OVERRIDDEN: &str = "unwind-overrides";
 
 /// A parser's later lines quote the file, which holds credentials.
-fn unusable(error: impl ToString) -> Error {
-    Error::Failed(format!(
-        "cannot use the kubeconfig: {}",
-        excerpt(error.to_string().lines().next().unwrap_or_default())
-    ))
+fn unusable(error: impl ToString) -> RunError {
+    ClientError::Kubeconfig { problem: excerpt(error.to_string().lines().next().unwrap_or_default()) }.into()
 }
 
 impl Connection {
     /// The client's settings, and the name of the context.
     pub(crate) async fn resolve(&self) -> Result<(Config, String)> {
         if let Some(namespace) = self.namespace.as_deref().filter(|namespace| !is_label(namespace)) {
-            return Err(Error::Input(format!("\"{}\" cannot be a namespace's name", printable(namespace))));
+            return Err(InputError::InvalidNamespace { name: namespace.to_owned() }.into());
         }
         if self.impersonate.is_none() && !self.impersonate_groups.is_empty() {
-            return Err(Error::Input("groups can be impersonated only together with a user".into()));
+            return Err(InputError::GroupsWithoutUser.into());
         }
         let (mut config, context) = match self.files()? {
             None if self.host.is_none() && self.context.is_none() => {
-                let none = |_| {
-                    Error::Failed("no cluster to talk to: there is no kubeconfig, and this is not a pod; pass --kubeconfig or set KUBECONFIG".into())
-                };
-                (Config::incluster().map_err(none)?, "in-cluster".to_owned())
+                (Config::incluster().map_err(|_| ClientError::NoCluster)?, "in-cluster".to_owned())
             }
             files => self.in_context(files.unwrap_or_default()).await?,
         };

@@ -10,9 +10,9 @@ use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{ApiClient, Call};
-use crate::public::error::{Error, Result};
-use crate::run::locked;
+use super::{ApiClient, Call, ClientError};
+use crate::error::Result;
+use crate::sync::locked;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
@@ -58,7 +58,7 @@ impl ApiClient {
         }
         self.add_unaggregated(&core, &groups, &mut catalog).await?;
         if catalog.all().next().is_none() {
-            return Err(Error::Failed(format!("{} does not look like a Kubernetes API server", self.server())));
+            return Err(ClientError::NotKubernetes { server: self.server() }.into());
         }
         let catalog = Arc::new(catalog);
         *locked(&self.catalog) = Some((catalog.clone(), Instant::now() + FRESH_FOR));
@@ -68,7 +68,7 @@ impl ApiClient {
     async fn index(&self, path: &str) -> Result<Value> {
         let reply = self.send(&Call { accept: AGGREGATED, ..Call::get(path) }).await?;
         if !reply.is_success() {
-            return Err(Error::Failed(format!("{} refuses to list its APIs: {}", self.server(), reply.message())));
+            return Err(ClientError::DiscoveryRefused { server: self.server(), rejection: reply.rejection() }.into());
         }
         Ok(reply.json())
     }
@@ -90,7 +90,7 @@ impl ApiClient {
         for ((group, version), reply) in
             versions.iter().zip(try_join_all(calls.iter().map(|call| self.send(call))).await?)
         {
-            if !reply.is_success() && reply.code != 404 {
+            if !reply.is_success() && !reply.status.is_not_found() {
                 catalog.unavailable.insert((*group).into());
             }
             reply

@@ -3,9 +3,12 @@
 pub mod connection;
 mod connector;
 mod discovery;
+mod error;
 pub mod objects;
 mod observe;
 mod redaction;
+mod status;
+mod transport_error;
 pub mod watch;
 
 use std::collections::HashMap;
@@ -20,16 +23,18 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::{Client, Config};
 use kube_unwind_plan::snapshot::Access;
-use kube_unwind_plan::util::json::Lookup;
-use kube_unwind_plan::util::text::{Commands, excerpt};
+use kube_unwind_plan::util::text::Commands;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use self::connector::{build, describe, is_about_credentials};
+use self::connector::build;
+pub use self::error::ClientError;
 pub use self::redaction::redacted;
-use crate::public::error::{Error, Result};
-use crate::run::locked;
+pub use self::status::{Rejection, Reply, Status};
+use self::transport_error::{TransportError, TransportErrorKind};
+use crate::error::Result;
+use crate::sync::locked;
 
 pub const IN_FLIGHT: usize = 32;
 /// How long a server that has answered before may be away, as for a restart.
@@ -86,53 +91,13 @@ impl Call {
     }
 }
 
-pub struct Reply {
-    pub code: u16,
-    pub body: Bytes,
-}
-
-impl Reply {
-    pub fn is_success(&self) -> bool {
-        (200..300).contains(&self.code)
-    }
-
-    /// Null if the body is not JSON.
-    pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
-    }
-
-    pub fn raw_message(&self) -> String {
-        let stated = self.json().text("/message").map(str::to_owned);
-        stated.unwrap_or_else(|| {
-            format!("HTTP {} {}", self.code, String::from_utf8_lossy(&self.body[..self.body.len().min(200)]))
-        })
-    }
-
-    pub fn message(&self) -> String {
-        excerpt(&self.raw_message())
-    }
-
-    /// Any other 404 may mean only that this version of the kind is not served.
-    pub fn proves_absence(&self) -> bool {
-        self.code == 404 && self.json().text("/details/name").is_some()
-    }
-
-    /// A 5xx that says more about the request than about the server.
-    pub fn is_verdict(&self) -> bool {
-        let message = self.raw_message();
-        ["webhook", "typed patch object", "typed live object", "should not be set"]
-            .iter()
-            .any(|words| message.contains(words))
-    }
-}
-
 pub fn backoff(attempt: u32) -> Duration {
     Duration::from_millis(25 << attempt.min(6)).mul_f64(0.5 + fastrand::f64())
 }
 
 enum Miss {
     Answered(Reply, Option<Duration>),
-    Silent(String),
+    Silent(TransportError),
 }
 
 impl ApiClient {
@@ -176,10 +141,7 @@ impl ApiClient {
     async fn exchange(&self, client: &Client, call: &Call) -> Result<(Reply, Option<Duration>), kube::Error> {
         let (head, body) = self.open(client, call).await?.into_parts();
         let pause = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Ok((
-            Reply { code: head.status.as_u16(), body: body.collect().await?.to_bytes() },
-            pause.map(Duration::from_secs),
-        ))
+        Ok((Reply::new(head.status.as_u16(), body.collect().await?.to_bytes()), pause.map(Duration::from_secs)))
     }
 
     /// Sends a request until it gets an answer that means something. Every request of ours is safe to repeat.
@@ -202,7 +164,7 @@ impl ApiClient {
             let patience = if is_first { FIRST_PATIENCE } else { PATIENCE * (1 + silences) };
             let (permit, sent) = (self.permits.acquire().await, Instant::now());
             let miss = match timeout(patience, self.exchange(&client, call)).await {
-                Ok(Ok((reply, _))) if reply.code == 401 => {
+                Ok(Ok((reply, _))) if reply.status == Status::Unauthorized => {
                     rejections += 1;
                     self.renew_credentials(generation, rejections).await?;
                     continue;
@@ -210,31 +172,33 @@ impl ApiClient {
                 Ok(Ok((reply, pause))) => {
                     self.has_answered.store(true, Ordering::Relaxed);
                     self.is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
-                    if !(reply.code == 429 || reply.code >= 500) || reply.is_verdict() {
+                    if !matches!(
+                        reply.status,
+                        Status::Throttled | Status::StorageInitializing | Status::InternalError | Status::Unavailable
+                    ) {
                         return Ok(reply);
                     }
                     Miss::Answered(reply, pause)
                 }
-                Ok(Err(error)) if is_about_credentials(&error) => {
-                    return Err(Error::Failed(format!("cannot get credentials: {}", describe(&error))));
-                }
-                Ok(Err(error)) => Miss::Silent(describe(&error)),
+                Ok(Err(error)) => match TransportError::from(error) {
+                    source if source.kind == TransportErrorKind::Credentials => {
+                        return Err(ClientError::CredentialsUnavailable { source }.into());
+                    }
+                    error => Miss::Silent(error),
+                },
                 Err(_) => {
                     silences += 1;
-                    Miss::Silent(format!("no answer in {} s", patience.as_secs()))
+                    Miss::Silent(TransportError::timeout(patience))
                 }
             };
             drop(permit);
             let is_hopeless = began.elapsed() > OUTAGE || (is_first && (attempt >= FIRST_ATTEMPTS || silences >= 2));
             let is_local = call.is_custom
-                || (call.method != Method::GET && matches!(&miss, Miss::Answered(reply, _) if reply.code == 500));
+                || (call.method != Method::GET
+                    && matches!(&miss, Miss::Answered(reply, _) if reply.status == Status::InternalError));
             match miss {
                 // A kind whose conversion webhook is dead also answers 429, for ever.
-                Miss::Answered(reply, pause)
-                    if reply.code == 429
-                        && !reply.raw_message().contains("initializing")
-                        && began.elapsed() < OUTAGE =>
-                {
+                Miss::Answered(reply, pause) if reply.status == Status::Throttled && began.elapsed() < OUTAGE => {
                     let pause = pause.unwrap_or_default().min(Duration::from_secs(5)).max(backoff(attempt));
                     *locked(&self.throttled_until) = Instant::now() + pause;
                     continue;
@@ -244,16 +208,12 @@ impl ApiClient {
                 }
                 Miss::Silent(why) if call.is_custom && silences >= 2 => {
                     self.await_health().await?;
-                    return Ok(Reply { code: 504, body: why.into() });
+                    return Ok(Reply::gateway_timeout(why.detail));
                 }
-                Miss::Silent(why) if is_hopeless => {
-                    let message = format!("cannot reach {} (context {}): {why}", self.server(), excerpt(&self.context));
-                    // A wrong certificate is a live server, and must never be taken for one that is gone.
-                    return Err(if why.contains("certificate") {
-                        Error::Failed(message)
-                    } else {
-                        Error::Unreachable(message)
-                    });
+                Miss::Silent(source) if is_hopeless => {
+                    return Err(
+                        ClientError::NoReply { server: self.server(), context: self.context.clone(), source }.into()
+                    );
                 }
                 // Such failures count only while the server itself is well.
                 Miss::Answered(..) if is_local && attempt % 3 == 0 => self.await_health().await?,
@@ -271,11 +231,9 @@ impl ApiClient {
     async fn renew_credentials(&self, generation: u32, rejections: u32) -> Result<()> {
         let can_renew = self.config.auth_info.exec.is_some() || self.config.auth_info.token_file.is_some();
         if rejections > if can_renew { 3 } else { 1 } {
-            return Err(Error::Failed(format!(
-                "{} does not accept the credentials of context {}",
-                self.server(),
-                excerpt(&self.context)
-            )));
+            return Err(
+                ClientError::CredentialsRejected { server: self.server(), context: self.context.clone() }.into()
+            );
         }
         let mut client = self.client.write().await;
         if client.1 == generation {

@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{ApiClient, Call, JSON, Reply};
-use crate::public::error::Result;
+use crate::error::Result;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -155,7 +155,7 @@ impl ApiClient {
         version: Option<&str>,
         propagation: Propagation,
     ) -> Result<Reply> {
-        let mut options = json!({"propagationPolicy": format!("{propagation:?}"), "preconditions": {"uid": uid}});
+        let mut options = json!({"propagationPolicy": propagation.api_value(), "preconditions": {"uid": uid}});
         if let Some(version) = version {
             options["preconditions"]["resourceVersion"] = version.into();
         }

@@ -18,9 +18,9 @@ use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use super::objects::{Address, collection, escape};
-use super::{ApiClient, Call, JSON, Reply, backoff};
-use crate::public::error::{Error, Result};
-use crate::run::locked;
+use super::{ApiClient, Call, ClientError, JSON, Reply, Status, backoff};
+use crate::error::{Result, RunError};
+use crate::sync::locked;
 
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Discovery lags a moment behind a CRD's deletion. A kind that stays advertised and unserved longer is unavailable.
@@ -43,21 +43,26 @@ struct PageMetadata {
 /// Nothing means that discovery is out of date about the kind.
 type Reading = Result<Option<Answer>>;
 
-fn failure(reply: &Reply) -> Option<Answer> {
-    match reply.code {
-        404 => None,
-        403 => Some(Answer::Failed(Failure::Forbidden(reply.message().into()))),
-        _ => Some(Answer::Failed(Failure::Unavailable(reply.message().into()))),
+/// What one version of a kind gave.
+enum AtVersion {
+    Answered(Answer),
+    NotServed,
+    /// Another version may still be readable.
+    ConversionFailed(Answer),
+}
+
+fn failure(reply: &Reply) -> AtVersion {
+    let message = reply.message().into();
+    match reply.status {
+        status if status.is_not_found() => AtVersion::NotServed,
+        status if status.is_forbidden() => AtVersion::Answered(Answer::Failed(Failure::Forbidden(message))),
+        Status::ConversionFailed => AtVersion::ConversionFailed(Answer::Failed(Failure::Unavailable(message))),
+        _ => AtVersion::Answered(Answer::Failed(Failure::Unavailable(message))),
     }
 }
 
-fn malformed(kind: &GroupKind) -> impl Fn(serde_json::Error) -> Error {
-    move |error| {
-        Error::Failed(format!(
-            "cannot read the server's {kind} objects: {}",
-            kube_unwind_plan::model::error::json_problem(&error)
-        ))
-    }
+fn malformed(kind: &GroupKind) -> impl Fn(serde_json::Error) -> ClientError {
+    move |source| ClientError::MalformedObjects { kind: kind.clone(), source }
 }
 
 impl ApiClient {
@@ -78,7 +83,7 @@ impl ApiClient {
             prepare(&mut snapshot);
             loop {
                 let reads = match attempt(&snapshot, &question) {
-                    Attempt::Done(result) => return result.map_err(Error::planning),
+                    Attempt::Done(result) => return result.map_err(RunError::Plan),
                     Attempt::Needs(reads) => reads,
                 };
                 let mut asked = Vec::new();
@@ -122,26 +127,31 @@ impl ApiClient {
             let answer = match read {
                 Read::List(query) => self.list(resource, version, query).await?,
                 Read::Get(id, depth) => self.one(&Address::at(resource, version, id), *depth).await?,
-                _ => None,
+                _ => AtVersion::NotServed,
             };
-            if !matches!(&answer, Some(Answer::Failed(Failure::Unavailable(why))) if why.contains("conversion")) {
-                return Ok(first.filter(|_| answer.is_none()).or(answer));
+            match answer {
+                AtVersion::Answered(answer) => return Ok(Some(answer)),
+                AtVersion::NotServed => break,
+                AtVersion::ConversionFailed(answer) => first = first.or(Some(answer)),
             }
-            first = first.or(answer);
         }
         Ok(first)
     }
 
-    async fn one(&self, address: &Address, depth: Depth) -> Reading {
+    async fn one(&self, address: &Address, depth: Depth) -> Result<AtVersion> {
         let reply = self.fetch(address, depth).await?;
         if !reply.is_success() {
-            return Ok(if reply.proves_absence() { Some(Answer::Objects(Vec::new())) } else { failure(&reply) });
+            return Ok(if reply.proves_absence() {
+                AtVersion::Answered(Answer::Objects(Vec::new()))
+            } else {
+                failure(&reply)
+            });
         }
         let object = Object::parse(&address.id.kind, &String::from_utf8_lossy(&reply.body), depth);
-        Ok(Some(Answer::Objects(vec![object.map_err(malformed(&address.id.kind))?])))
+        Ok(AtVersion::Answered(Answer::Objects(vec![object.map_err(malformed(&address.id.kind))?])))
     }
 
-    async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Reading {
+    async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Result<AtVersion> {
         let (accept, mut limit) =
             if query.depth == Depth::Full { (JSON, "limit=500") } else { (METADATA_LIST, "limit=2000") };
         let labels =
@@ -150,7 +160,7 @@ impl ApiClient {
         loop {
             let path = format!("{}?{limit}{labels}{token}", collection(resource, version, query.namespace.as_ref()));
             let reply = self.send(&Call { accept, is_custom: query.kind.is_custom(), ..Call::get(path) }).await?;
-            if reply.code == 410 && !token.is_empty() {
+            if reply.status == Status::Expired && !token.is_empty() {
                 // Going on from an expired token would skip objects, so start again, in one piece.
                 (objects, token, limit) = (Vec::new(), String::new(), "");
                 continue;
@@ -164,7 +174,7 @@ impl ApiClient {
             }
             match page.metadata.r#continue.filter(|next| !next.is_empty()) {
                 Some(next) => token = format!("&continue={}", escape(&next)),
-                None => return Ok(Some(Answer::Objects(objects))),
+                None => return Ok(AtVersion::Answered(Answer::Objects(objects))),
             }
         }
     }

@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::objects::{Address, Found, accept, is_terminating, uid_of};
 use super::observe::METADATA_LIST;
 use super::{ApiClient, Call, Reply, backoff};
-use crate::public::error::Result;
-use crate::run::locked;
+use crate::error::Result;
+use crate::sync::locked;
 
 /// The server is asked to end a watch after this long, so a silence that lasts longer is a dead connection.
 const WATCH_SECONDS: u64 = 240;
@@ -164,7 +164,7 @@ impl Watches {
                         check(Some(&sighting(&id.kind, &object, depth)))
                     }
                     Found::Absent => check(None),
-                    Found::Unknown(reply) if reply.code < 429 => return Ok(Err(reply)),
+                    Found::Unknown(reply) if !reply.status.is_server_error() => return Ok(Err(reply)),
                     Found::Unknown(_) => None,
                 };
                 if let Some(value) = seen {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use super::act::{Acted, change, look};
 use crate::client::objects::{Address, is_terminating};
 use crate::client::watch::Since;
-use crate::public::error::Result;
+use crate::error::Result;
 use crate::public::event::Event;
 use crate::run::Run;
 

@@ -16,7 +16,7 @@ use super::{external, hooks};
 use crate::client::Reply;
 use crate::client::objects::{Address, Found, is_terminating, uid_of};
 use crate::client::watch::Since;
-use crate::public::error::Result;
+use crate::error::Result;
 use crate::run::Run;
 
 /// After this many conflicts in a row, the object is left to the next plan.
@@ -49,13 +49,13 @@ impl Objection {
 }
 
 pub fn objection(run: &Run, reply: &Reply) -> Acted {
-    match reply.code {
-        404 => {
+    match reply.status {
+        status if status.is_not_found() => {
             run.api.expire_catalog();
             Acted::Replan
         }
-        400..429 => Acted::Objected(Objection::Denied(reply.message())),
-        _ => Acted::Objected(Objection::Passing(reply.message())),
+        status if status.is_server_error() => Acted::Objected(Objection::Passing(reply.message())),
+        _ => Acted::Objected(Objection::Denied(reply.message())),
     }
 }
 
@@ -125,17 +125,17 @@ pub async fn request_deletion(
     let is_held = !object.items("/metadata/finalizers").is_empty()
         || address.id.is(NAMESPACE)
         || object.number("/metadata/deletionGracePeriodSeconds") > Some(0);
-    Ok(match reply.code {
-        200..300 if !is_terminating(&object) => Some(Acted::Gone),
-        200..300 if is_held => Some(Acted::Accepted(Since::written(&object, sent))),
+    Ok(match reply.status {
+        status if status.is_success() && !is_terminating(&object) => Some(Acted::Gone),
+        status if status.is_success() && is_held => Some(Acted::Accepted(Since::written(&object, sent))),
         // With no grace period, it is returned as terminating although it is gone, and no watch would say so.
-        200..300 if address.id.is(POD) => Some(Acted::Gone),
-        200..300 => Some(
+        status if status.is_success() && address.id.is(POD) => Some(Acted::Gone),
+        status if status.is_success() => Some(
             look(run, address, uid, Depth::Metadata)
                 .await?
                 .map_or_else(|acted| acted, |_| Acted::Accepted(Since { version: None, at: sent })),
         ),
-        409 => None,
+        status if status.is_conflict() => None,
         _ if reply.proves_absence() => Some(Acted::Gone),
         _ => Some(objection(run, &reply)),
     })
@@ -160,7 +160,7 @@ pub async fn change(run: &Run<'_>, address: &Address, uid: &Uid, decide: impl Fn
         };
         match run.api.merge(address, &patch).await? {
             reply if reply.is_success() => return Ok(Acted::Edited),
-            reply if reply.code == 409 || reply.proves_absence() => {}
+            reply if reply.status.is_conflict() || reply.proves_absence() => {}
             reply => return Ok(objection(run, &reply)),
         }
     }

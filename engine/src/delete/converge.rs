@@ -11,16 +11,16 @@ use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::InitialPlan;
 use super::round::{Ending, GRACE, Round};
 use super::run_state::RunState;
 use super::suspended::Suspended;
+use super::{DeleteError, InitialPlan};
 use crate::client::objects::Address;
-use crate::public::error::{Error, Result, paragraphs};
+use crate::error::{Result, RunError};
 use crate::public::event::Report;
 use crate::run::Run;
 use crate::state::journal::Journal;
-use crate::state::records;
+use crate::state::{StateError, records};
 
 pub async fn carry_out(run: &Run<'_>, request: &Request, initial: InitialPlan, mut journal: Journal) -> Result<Report> {
     let InitialPlan { mut plan, mut progress, mut at, .. } = initial;
@@ -69,20 +69,13 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, initial: InitialPlan, m
             Ending::Again(when) => sleep_until(when).await,
             Ending::Stuck(active) => return Err(stuck(run, &plan, &progress, &state, &active).await),
             Ending::Denied(denials) => {
-                let left = count(state.remaining(), "object");
-                return Err(Error::Failed(format!(
-                    "{}\n{left} of the plan remain; the same command resumes",
-                    denials.join("\n")
-                )));
+                return Err(DeleteError::Denied { denials, remaining: state.remaining() }.into());
             }
         }
         at = Instant::now();
         plan = run.api.observe(|view| teardown::plan(view, request, &progress)).await?;
         if !plan.refusals.is_empty() {
-            return Err(Error::Failed(format!(
-                "stopped halfway, since the cluster has changed:\n{}",
-                paragraphs(&plan.refusals)
-            )));
+            return Err(DeleteError::RefusedHalfway { refusals: plan.refusals }.into());
         }
     }
     suspended.retain(|_| false);
@@ -92,7 +85,8 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, initial: InitialPlan, m
     if pending.is_empty() {
         let removal = async { try_join(journal.remove(run), remove_records(run, &releases)).await };
         match removal.await {
-            Err(Error::Failed(_)) if !plan.unverified.is_empty() => {}
+            // The run has deleted its own permissions or ServiceAccount, so it cannot remove its records.
+            Err(error) if error.is_loss_of_access() && !plan.unverified.is_empty() => {}
             result => _ = result?,
         }
     }
@@ -101,10 +95,10 @@ pub async fn carry_out(run: &Run<'_>, request: &Request, initial: InitialPlan, m
 
 async fn mark_deleting(run: &Run<'_>, release: &ReleaseId) -> Result<()> {
     let reply = run.api.merge(&Address::built_in(&record::head_of(release)), &ReleaseState::Deleting.patch()).await?;
-    if reply.is_success() || reply.code == 404 {
+    if reply.is_success() || reply.status.is_not_found() {
         return Ok(());
     }
-    Err(Error::Failed(format!("cannot update the record of release {release}: {}", reply.message())))
+    Err(StateError::UpdateRecord { release: release.clone(), rejection: reply.rejection() }.into())
 }
 
 async fn remove_records(run: &Run<'_>, releases: &[ReleaseId]) -> Result<()> {
@@ -127,7 +121,7 @@ async fn stuck(
     progress: &Progress,
     state: &RunState,
     active: &[(usize, Option<String>)],
-) -> Error {
+) -> RunError {
     let findings = run.api.observe(|view| why::stalled(view, plan, progress, active)).await.unwrap_or_default();
     let waited_for = active.iter().filter(|(index, _)| !matches!(plan.nodes[*index].action, Action::WithNamespace));
     let names = join_truncated(waited_for.map(|(index, _)| &plan.nodes[*index].object.id), 3);
@@ -139,5 +133,5 @@ async fn stuck(
         count(state.deleted, "object"),
         state.remaining(),
     );
-    Error::Stuck { summary, findings }
+    RunError::Stuck { summary, findings }
 }

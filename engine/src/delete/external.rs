@@ -11,8 +11,9 @@ use kube_unwind_plan::teardown::plan::{Node, Plan};
 use kube_unwind_plan::util::json::{Lookup, satisfies};
 
 use super::act::{Acted, CONFLICTS_TOLERATED, Objection, objection, request_deletion};
+use crate::client::Status;
 use crate::client::objects::Address;
-use crate::public::error::Result;
+use crate::error::Result;
 use crate::run::Run;
 use crate::state::lease::Locks;
 
@@ -51,12 +52,12 @@ async fn depart(
         let mut version = live.version.to_string();
         if let Some(patch) = patch {
             let reply = run.api.merge(address, &conditional(patch.clone(), live.body())).await?;
-            match reply.code {
-                409 => continue,
-                200 if satisfies(&reply.json(), &patch) => {
+            match reply.status {
+                status if status.is_conflict() => continue,
+                Status::Success if satisfies(&reply.json(), &patch) => {
                     version = reply.json().str("/metadata/resourceVersion").to_owned()
                 }
-                200 => {
+                Status::Success => {
                     let why =
                         format!("{} did not keep the patch that protects its backend, so it was not deleted", live.id);
                     return Ok(Acted::Objected(Objection::Final(why)));

@@ -13,7 +13,7 @@ use super::act::{Acted, Objection, request_deletion};
 use crate::client::objects::{Address, Applying, Found, uid_of};
 use crate::client::redacted;
 use crate::client::watch::Since;
-use crate::public::error::Result;
+use crate::error::Result;
 use crate::public::event::Event;
 use crate::run::Run;
 

@@ -3,6 +3,7 @@
 mod absence;
 mod act;
 mod converge;
+mod error;
 mod external;
 mod hooks;
 mod round;
@@ -24,10 +25,13 @@ use kube_unwind_plan::teardown::{self, Request};
 use tokio::time::Instant;
 
 pub(crate) use self::act::amend;
+pub(crate) use self::error::DeleteError;
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
-use crate::public::error::{Error, Result};
+use crate::public::error::Error;
 use crate::public::event::{Observer, Report};
 use crate::public::files::Manifests;
+use crate::public::input_error::InputError;
 use crate::run::{DEFAULT_TIMEOUT, Run};
 use crate::state::journal::Journal;
 use crate::state::lease::Locks;
@@ -76,21 +80,23 @@ impl Delete {
     }
 
     /// Checks what can be checked without a cluster.
-    pub fn validate(&self) -> Result<()> {
-        self.request("default").map(drop)
+    pub fn validate(&self) -> Result<(), Error> {
+        self.request("default")?;
+        Ok(())
     }
 
     pub(crate) fn request(&self, namespace: &str) -> Result<Request> {
         let targets = self.targets.iter().map(|target| Target::parse(target, namespace));
-        let mut targets = targets.collect::<Result<Vec<_>, _>>().map_err(Error::Input)?;
+        let mut targets =
+            targets.collect::<Result<Vec<_>, _>>().map_err(|problem| InputError::InvalidTarget { problem })?;
         match &self.manifests {
             Some(manifests) if manifests.objects.is_empty() => {
-                return Err(Error::Input("the input has no objects".into()));
+                return Err(InputError::EmptyDelete.into());
             }
             Some(manifests) => {
                 targets.push(Target::Manifests { manifests: manifests.objects.clone(), namespace: namespace.into() })
             }
-            None if targets.is_empty() => return Err(Error::Input("name at least one target".into())),
+            None if targets.is_empty() => return Err(InputError::NoTarget.into()),
             None => {}
         }
         let options = Options {
@@ -111,13 +117,21 @@ impl Delete {
 
 impl Cluster {
     /// Plans a teardown, has it confirmed, carries it out, and proves that everything in it is gone.
-    pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
+    pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report, Error> {
+        Ok(self.run_delete(delete, observer).await?)
+    }
+
+    async fn run_delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
         let (request, run) = (delete.request(self.namespace())?, Run::new(self, observer, delete.timeout));
         delete.manifests.iter().flat_map(|manifests| &manifests.warnings).for_each(|warning| run.warn(warning));
         if delete.dry_run {
             let InitialPlan { plan, .. } = run.bounded(InitialPlan::observe(&run, &request)).await?;
             run.show(&plan, None);
-            return if plan.refusals.is_empty() { Ok(Report::default()) } else { Err(Error::Refused(plan.refusals)) };
+            return if plan.refusals.is_empty() {
+                Ok(Report::default())
+            } else {
+                Err(RunError::Refused(plan.refusals))
+            };
         }
         let locks = Locks::new(run.api);
         let result = run.bounded(locks.guarding(Box::pin(tear_down(&run, &locks, request, None)))).await;
@@ -158,7 +172,7 @@ pub(crate) async fn tear_down(
         let initial = InitialPlan::observe(run, &request).await?;
         let InitialPlan { plan, progress, versions, .. } = &initial;
         if !plan.refusals.is_empty() {
-            return Err(Error::Refused(initial.plan.refusals));
+            return Err(RunError::Refused(initial.plan.refusals));
         }
         let asked = Instant::now();
         run.confirm(plan, title.clone())?;
@@ -178,7 +192,9 @@ pub(crate) async fn tear_down(
                 && run.api.observe(|view| record::versions(view, &releases)).await? == *versions;
         }
         if holds && !is_stale {
-            return Box::pin(converge::carry_out(run, &request, initial, journal)).await.map_err(Error::after_changes);
+            return Box::pin(converge::carry_out(run, &request, initial, journal))
+                .await
+                .map_err(RunError::after_changes);
         }
         // The run that we waited for may have done the whole job.
         request.options.ignore_not_found = true;

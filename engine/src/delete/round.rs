@@ -15,7 +15,7 @@ use super::act::{self, Acted, Objection};
 use super::run_state::RunState;
 use crate::client::IN_FLIGHT;
 use crate::client::watch::Since;
-use crate::public::error::Result;
+use crate::error::Result;
 use crate::public::event::Event;
 use crate::run::Run;
 

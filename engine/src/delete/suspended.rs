@@ -11,10 +11,11 @@ use kube_unwind_plan::util::text::join_truncated;
 use serde_json::Value;
 use tokio::time::timeout_at;
 
+use super::DeleteError;
 use super::act::{Acted, change, detach, request_deletion};
 use super::run_state::RunState;
 use crate::client::objects::is_terminating;
-use crate::public::error::{Error, Result};
+use crate::error::Result;
 use crate::public::event::Event;
 use crate::run::Run;
 
@@ -84,7 +85,9 @@ async fn stop(run: &Run<'_>, pause: &Suspension) -> Result<()> {
         },
     };
     match acted {
-        Some(Acted::Objected(objection)) => Err(Error::Failed(format!("cannot stop {id}: {}", objection.message()))),
+        Some(Acted::Objected(objection)) => {
+            Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message().to_owned() }.into())
+        }
         Some(Acted::Accepted(since)) => {
             run.waiting(id, "the garbage collector to release what it made");
             let gone = timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await;

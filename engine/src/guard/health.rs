@@ -13,17 +13,16 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::public::error::{Error, Result};
-use crate::run::locked;
+use super::GuardError;
+use crate::error::Result;
+use crate::sync::locked;
 
 const HEALTHY_FOR: Duration = Duration::from_secs(60);
 const CONNECTION_LIMIT: Duration = Duration::from_secs(5);
 
 /// Serves until the result is dropped.
 pub async fn serve(address: SocketAddr, last_pass: Arc<Mutex<Option<Instant>>>) -> Result<JoinSet<()>> {
-    let listener = TcpListener::bind(address)
-        .await
-        .map_err(|error| Error::Failed(format!("cannot listen on {address}: {error}")))?;
+    let listener = TcpListener::bind(address).await.map_err(|source| GuardError::Listen { address, source })?;
     let mut server = JoinSet::new();
     server.spawn(async move {
         loop {

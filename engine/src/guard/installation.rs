@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::apply::diff::to_yaml;
 use crate::public::cluster::Cluster;
-use crate::public::error::Result;
+use crate::public::error::Error;
 
 const NAME: &str = "unwind-guard";
 const PORT: u16 = 8081;
@@ -39,7 +39,7 @@ impl Default for GuardInstallation {
 impl GuardInstallation {
     /// The manifests as YAML. RBAC cannot match groups by pattern, so those are covered only as far as `cluster`
     /// serves them now.
-    pub async fn to_yaml(&self, cluster: Option<&Cluster>) -> Result<String> {
+    pub async fn to_yaml(&self, cluster: Option<&Cluster>) -> Result<String, Error> {
         let mut guarded: BTreeMap<String, Vec<String>> = BTreeMap::new();
         if let Some(cluster) = cluster {
             let catalog = cluster.until_interrupted(cluster.api.catalog()).await?;

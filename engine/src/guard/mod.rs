@@ -3,6 +3,7 @@
 //! It keeps no state, and each of its patches holds only for the version that it read. So it may be restarted at any
 //! time, and replicas need no leader.
 
+mod error;
 mod health;
 mod installation;
 
@@ -10,6 +11,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use error::GuardError;
 pub use installation::GuardInstallation;
 use kube_unwind_plan::external::Rules;
 use kube_unwind_plan::external::guard::{self, Amendment, Effect};
@@ -20,10 +22,12 @@ use kube_unwind_plan::util::json::satisfies;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::objects::collection;
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
-use crate::public::error::{Error, Result};
+use crate::public::error::Error;
 use crate::public::event::{Event, Observer};
-use crate::run::{Run, locked};
+use crate::run::Run;
+use crate::sync::locked;
 
 /// Also the most by which it notices a change in a controller's version, or a watch that has stalled.
 const RESYNC: Duration = Duration::from_secs(10);
@@ -43,15 +47,15 @@ pub struct Guard {
 
 impl Cluster {
     /// Guards until [`Cluster::interrupt`] is called. Only a failure of the first pass is an error.
-    pub async fn guard(&self, settings: &Guard, observer: &dyn Observer) -> Result<()> {
+    pub async fn guard(&self, settings: &Guard, observer: &dyn Observer) -> Result<(), Error> {
         let (run, last_pass) = (Run::new(self, observer, Duration::ZERO), Arc::new(Mutex::new(None)));
         let _server = match settings.health_address {
             Some(address) => Some(health::serve(address, last_pass.clone()).await?),
             None => None,
         };
         match self.until_interrupted(keep_watch(&run, settings, &last_pass)).await {
-            Err(Error::Interrupted) => Ok(()),
-            result => result,
+            Err(RunError::Interrupted) => Ok(()),
+            result => Ok(result?),
         }
     }
 }
@@ -102,7 +106,7 @@ async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<bool> {
     let Amendment { object, patch, effect, message, .. } = amendment;
     let Some(address) = run.api.address(&object.id).await? else { return Ok(true) };
     let reply = run.api.merge(&address, &conditional(patch.clone(), object.body())).await?;
-    if matches!(reply.code, 404 | 409) {
+    if reply.status.is_not_found() || reply.status.is_conflict() {
         return Ok(true);
     }
     if !reply.is_success() || !satisfies(&reply.json(), patch) {

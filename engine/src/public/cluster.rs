@@ -9,7 +9,8 @@ use kube_unwind_plan::util::text::Commands;
 
 use crate::client::ApiClient;
 use crate::client::connection::Connection;
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
+use crate::public::error::Error;
 
 /// A connection to one cluster. Clones share it.
 #[derive(Clone)]
@@ -19,7 +20,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reads the settings and the credentials. It sends no request yet.
-    pub async fn connect(connection: &Connection) -> Result<Self> {
+    pub async fn connect(connection: &Connection) -> Result<Self, Error> {
         let (config, context) = connection.resolve().await?;
         Ok(Self {
             api: Arc::new(ApiClient::new(config, context, Commands { connection_flags: connection.flags() }).await?),
@@ -38,7 +39,7 @@ impl Cluster {
 
     /// The UID of `kube-system`, which tells this cluster from a later one at the same address. It is `None` if the
     /// caller may not read it.
-    pub async fn identity(&self) -> Result<Option<String>> {
+    pub async fn identity(&self) -> Result<Option<String>, Error> {
         let id = ObjectRef::new(NAMESPACE, "", "kube-system");
         let read = self.api.observe(|view| Ok(view.get(&id, Depth::Metadata).ok().flatten()));
         Ok(self.until_interrupted(read).await?.map(|namespace| namespace.uid.0.to_string()))
@@ -53,7 +54,7 @@ impl Cluster {
         let mut interrupted = self.api.interrupted.subscribe();
         tokio::select! {
             biased;
-            _ = interrupted.wait_for(|interrupted| *interrupted) => Err(Error::Interrupted),
+            _ = interrupted.wait_for(|interrupted| *interrupted) => Err(RunError::Interrupted),
             result = work => result,
         }
     }

@@ -1,10 +1,10 @@
 //! The ways in which a run ends short of done.
 
-use std::fmt::Display;
-
 use kube_unwind_plan::inspect::why::Finding;
 use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::refusal::Refusal;
+
+use crate::error::{RunError, paragraphs};
 
 /// Why a run did not finish. Each message is complete, and safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -42,29 +42,28 @@ pub enum Error {
     Failed(String),
 }
 
-pub(crate) fn paragraphs(items: &[impl Display]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n")
-}
+/// The one place where the engine's errors become public ones.
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        tracing::info!(code = error.code(), "ended with an error");
 
-impl Error {
-    pub(crate) fn planning(error: PlanError) -> Self {
+        let message = error.to_string();
         match error {
-            PlanError::Input(message) => Self::Input(message),
-            PlanError::NotFound { .. } => Self::NotFound(error.to_string()),
-            _ => Self::Failed(error.to_string()),
-        }
-    }
-
-    /// The variants that promise "nothing was changed" no longer can.
-    pub(crate) fn after_changes(self) -> Self {
-        match self {
-            Self::Input(_) | Self::Refused(_) => {
-                Self::Failed(format!("stopped halfway, since the cluster has changed: {self}"))
-            }
-            Self::NotConfirmed => Self::Failed("stopped halfway, since the plan grew and was not confirmed".into()),
-            other => other,
+            RunError::Input(_) | RunError::File(_) | RunError::Plan(PlanError::Input(_)) => Self::Input(message),
+            RunError::Plan(PlanError::NotFound { .. }) => Self::NotFound(message),
+            RunError::Refused(refusals) => Self::Refused(refusals),
+            RunError::NotConfirmed => Self::NotConfirmed,
+            RunError::Stuck { summary, findings } => Self::Stuck { summary, findings },
+            RunError::Interrupted => Self::Interrupted,
+            RunError::Client(error) if error.is_unreachable() => Self::Unreachable(message),
+            RunError::Plan(_)
+            | RunError::Client(_)
+            | RunError::State(_)
+            | RunError::Apply(_)
+            | RunError::Delete(_)
+            | RunError::Guard(_)
+            | RunError::StoppedHalfway(_)
+            | RunError::GrowthNotConfirmed => Self::Failed(message),
         }
     }
 }
-
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,12 +5,14 @@ use std::io::Read;
 use std::path::Path;
 
 use kube_unwind_plan::external::Rules;
-use kube_unwind_plan::model::manifest::{self, KUSTOMIZATION, Manifest, Strictness};
+use kube_unwind_plan::model::manifest::{self, Manifest, Strictness};
 use kube_unwind_plan::util::text::printable;
 use kube_unwind_plan::util::yaml::{self, Problem};
 use walkdir::WalkDir;
 
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
+use crate::public::error::Error;
+use crate::public::input_error::FileError;
 
 const MAX_FILE_MIB: u64 = 256;
 const MAX_RULES_MIB: u64 = 1;
@@ -25,18 +27,18 @@ pub struct Manifests {
     pub(crate) was_read: bool,
 }
 
-fn located(file: &str) -> impl Fn(Problem) -> String {
-    move |problem| format!("{}:{}: {}", printable(file), problem.line, problem.message)
+fn malformed(file: &str, problem: Problem) -> FileError {
+    FileError::Malformed { file: file.to_owned(), line: problem.line, problem: problem.message }
 }
 
-fn unreadable(path: &Path, error: impl ToString) -> Error {
-    Error::Input(printable(&format!("cannot read {}: {}", path.display(), error.to_string())).into())
+fn unreadable(path: &Path, source: std::io::Error) -> FileError {
+    FileError::Unreadable { path: path.to_owned(), source }
 }
 
 fn read_text(path: &Path, most_mib: u64) -> Result<(String, String)> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-    let too_large = || Error::Input(format!("{} is larger than {most_mib} MiB", printable(&name)));
+    let too_large = || RunError::from(FileError::TooLarge { file: name.clone(), limit_mib: most_mib });
     let source: Box<dyn Read> = if is_stdin {
         Box::new(std::io::stdin())
     } else {
@@ -50,20 +52,21 @@ fn read_text(path: &Path, most_mib: u64) -> Result<(String, String)> {
     if bytes.len() as u64 > most_mib << 20 {
         return Err(too_large());
     }
-    let text = yaml::decode(bytes).map_err(located(&name)).map_err(Error::Input)?;
+    let text = yaml::decode(bytes).map_err(|problem| malformed(&name, problem))?;
     Ok((name, text))
 }
 
 impl Manifests {
     /// Reads text, with `name` standing for its file in messages.
-    pub fn parse(name: &str, text: &str) -> Result<Self> {
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let mut manifests = Self::default();
-        manifests.add(name, &yaml::decode(text.into()).map_err(located(name)).map_err(Error::Input)?)?;
+        let text = yaml::decode(text.into()).map_err(|problem| RunError::from(malformed(name, problem)))?;
+        manifests.add(name, &text)?;
         Ok(manifests)
     }
 
     /// Reads files, folders (recursively, for `.yaml`, `.yml` and `.json`), and `-` for standard input.
-    pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+    pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, Error> {
         let mut manifests = Self::default();
         for path in paths {
             let path = path.as_ref();
@@ -78,12 +81,14 @@ impl Manifests {
     }
 
     fn add(&mut self, name: &str, text: &str) -> Result<()> {
-        let parsed = manifest::parse(name, text, Strictness::Input).map_err(located(name)).map_err(Error::Input)?;
+        let parsed = manifest::parse(name, text, Strictness::Input).map_err(|problem| malformed(name, problem))?;
         self.was_read = true;
         self.objects.extend(parsed.manifests);
-        self.warnings.extend(parsed.warnings.into_iter().map(located(name)));
+        for warning in parsed.warnings {
+            self.warnings.push(format!("{}:{}: {}", printable(name), warning.line, warning.message));
+        }
         if self.objects.len() > MAX_OBJECTS {
-            return Err(Error::Input(format!("{}: the input has more than {MAX_OBJECTS} objects", printable(name))));
+            return Err(FileError::TooManyObjects { file: name.to_owned(), limit: MAX_OBJECTS }.into());
         }
         Ok(())
     }
@@ -95,30 +100,32 @@ fn files_in(folder: &Path) -> Result<Vec<std::path::PathBuf>> {
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
-        let entry = entry.map_err(|error| unreadable(folder, error))?;
+        let entry = entry.map_err(|source| FileError::UnreadableFolder { path: folder.to_owned(), source })?;
+        if !entry.file_type().is_file() {
+            continue;
+        }
+
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        let misuse = match &*name {
-            _ if !entry.file_type().is_file() => continue,
-            "kustomization.yaml" | "kustomization.yml" | "kustomization" => KUSTOMIZATION,
-            "chart.yaml" if entry.path().with_file_name("templates").is_dir() => {
-                "this is a Helm chart, an unrendered template: helm template DIR | unwind apply NAME -f -"
-            }
-            _ => {
-                files.extend(
-                    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)).then(|| entry.into_path()),
-                );
-                continue;
-            }
-        };
-        return Err(Error::Input(format!("{}:1: {misuse}", printable(&entry.path().display().to_string()))));
+        let file = entry.path().display().to_string();
+        if matches!(&*name, "kustomization.yaml" | "kustomization.yml" | "kustomization") {
+            return Err(FileError::Kustomization { file }.into());
+        }
+        if name == "chart.yaml" && entry.path().with_file_name("templates").is_dir() {
+            return Err(FileError::HelmChart { file }.into());
+        }
+        if [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) {
+            files.push(entry.into_path());
+        }
     }
     Ok(files)
 }
 
 /// The built-in backend rules, extended by those in some files. A later file wins.
-pub fn read_rules(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Rules> {
-    paths.into_iter().try_fold(Rules::default(), |rules, path| {
+pub fn read_rules(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Rules, Error> {
+    let mut rules = Rules::default();
+    for path in paths {
         let (name, text) = read_text(path.as_ref(), MAX_RULES_MIB)?;
-        rules.extended(&text).map_err(located(&name)).map_err(Error::Input)
-    })
+        rules = rules.extended(&text).map_err(|problem| RunError::from(malformed(&name, problem)))?;
+    }
+    Ok(rules)
 }

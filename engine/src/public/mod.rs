@@ -4,4 +4,5 @@ pub mod cluster;
 pub mod error;
 pub mod event;
 pub mod files;
+pub mod input_error;
 pub mod inspect;

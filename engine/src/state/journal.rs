@@ -6,7 +6,7 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::teardown::Request;
 use kube_unwind_plan::teardown::plan::Plan;
 
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
 use crate::run::Run;
 use crate::state::records;
 
@@ -45,10 +45,11 @@ impl Journal {
                     self.written.extend((!self.written.contains(&place)).then_some(place));
                     break;
                 }
-                Err(Error::Failed(why)) if self.places.len() == 1 => {
-                    run.warn(format!("if this run is cut off, a second one may miss what is left: {why}"));
+                Err(RunError::State(error)) if error.is_about_record() => {
+                    if self.places.len() == 1 {
+                        run.warn(format!("if this run is cut off, a second one may miss what is left: {error}"));
+                    }
                 }
-                Err(Error::Failed(_)) => {}
                 Err(other) => return Err(other),
             }
             self.places.remove(0);

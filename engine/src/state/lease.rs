@@ -16,11 +16,13 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::StateError;
 use crate::client::objects::{Address, Found, uid_of};
-use crate::client::{ApiClient, backoff};
-use crate::public::error::{Error, Result};
+use crate::client::{ApiClient, Status, backoff};
+use crate::error::Result;
 use crate::public::event::Event;
-use crate::run::{Run, locked};
+use crate::run::Run;
+use crate::sync::locked;
 
 const LAPSES_AFTER: Duration = Duration::from_secs(10);
 const RENEWED_EVERY: Duration = Duration::from_secs(2);
@@ -121,18 +123,18 @@ impl Locks {
                     api.merge(address, &conditional(claim, &lease)).await?
                 }
             };
-            match reply.code {
-                200..300 => break Some(reply.json()),
-                409 => _ = unchanged.get_or_insert((String::new(), Instant::now())),
-                404 if unchanged.is_some() && reply.json().str("/details/kind") != "namespaces" => {}
+            match reply.status {
+                Status::Success | Status::Created => break Some(reply.json()),
+                status if status.is_conflict() => _ = unchanged.get_or_insert((String::new(), Instant::now())),
+                Status::ObjectAbsent | Status::KindNotServed if unchanged.is_some() => {}
                 // A namespace that is going or gone takes no Lease, and no other run can write there either.
-                404 => break None,
-                403 if reply.raw_message().contains("being terminated") => break None,
-                403 => {
+                status if status.is_not_found() => break None,
+                Status::NamespaceTerminating => break None,
+                Status::Forbidden => {
                     run.warn(format!("going on without a lock, so do not start a second run: {}", reply.message()));
                     break None;
                 }
-                _ => return Err(Error::Failed(format!("cannot take {id}: {}", reply.message()))),
+                _ => return Err(StateError::AcquireLease { lease: id.clone(), rejection: reply.rejection() }.into()),
             }
         };
         *waited |= unchanged.is_some();
@@ -145,11 +147,10 @@ impl Locks {
     /// Stops the work if another run takes a lock over, as after this process was frozen.
     pub async fn guarding<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut lost = self.lost.subscribe();
+        let first_lost = async { lost.wait_for(Option::is_some).await.ok()?.clone() };
         tokio::select! {
             biased;
-            Ok(lock) = lost.wait_for(Option::is_some) => {
-                Err(Error::Failed(format!("another run has taken over {}", lock.as_ref().map(ToString::to_string).unwrap_or_default())))
-            }
+            Some(lease) = first_lost => Err(StateError::LeaseTakenOver { lease }.into()),
             result = work => result,
         }
     }
@@ -167,7 +168,8 @@ impl Locks {
     async fn give_back(&self, address: Address, mut lease: Value) -> Result<()> {
         while lease.str("/spec/holderIdentity") == self.holder {
             let version = lease.text("/metadata/resourceVersion");
-            if self.api.delete(&address, &uid_of(&lease), version, Propagation::Background).await?.code != 409 {
+            if !self.api.delete(&address, &uid_of(&lease), version, Propagation::Background).await?.status.is_conflict()
+            {
                 break;
             }
             let Found::Present(current) = self.api.get(&address, Depth::Full).await? else { break };
@@ -198,12 +200,14 @@ async fn renew(
         else {
             continue;
         };
-        let current = match reply.code {
-            200 => reply.json(),
-            409 | 422 => match timeout(RENEWED_EVERY, api.get(&address, Depth::Full)).await {
-                Ok(Ok(Found::Present(current))) => current,
-                _ => continue,
-            },
+        let current = match reply.status {
+            Status::Success => reply.json(),
+            status if status.is_conflict() || status.is_invalid() => {
+                match timeout(RENEWED_EVERY, api.get(&address, Depth::Full)).await {
+                    Ok(Ok(Found::Present(current))) => current,
+                    _ => continue,
+                }
+            }
             _ => continue,
         };
         if current.str("/spec/holderIdentity") != holder {

@@ -8,9 +8,10 @@ use kube_unwind_plan::model::policy::Propagation;
 use kube_unwind_plan::store::secrets;
 use serde_json::Value;
 
+use super::StateError;
 use crate::client::ApiClient;
 use crate::client::objects::{Address, Applying, MANAGER};
-use crate::public::error::{Error, Result};
+use crate::error::{Result, RunError};
 
 pub type Secrets = Vec<(ObjectRef, Value)>;
 
@@ -18,7 +19,7 @@ pub async fn write(api: &ApiClient, secrets: &Secrets) -> Result<()> {
     for (id, body) in secrets {
         let reply = api.apply(&Address::built_in(id), body, MANAGER, Applying { force: true, dry_run: false }).await?;
         if !reply.is_success() {
-            return Err(Error::Failed(format!("cannot write the record {id}: {}", reply.message())));
+            return Err(StateError::WriteRecord { record: id.clone(), rejection: reply.rejection() }.into());
         }
     }
     // The shards of the version before are unreferenced now. If they are missed here, `remove` finds them.
@@ -39,18 +40,21 @@ pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &Secrets) -> Res
 }
 
 async fn parts(api: &ApiClient, head: &ObjectRef) -> Result<(Option<LiveObject>, Vec<LiveObject>)> {
-    api.observe(|view| {
+    let read = api.observe(|view| {
         let shards = view.select(SECRET, head.ns(), &secrets::shard_selector(head), Depth::Metadata);
         Ok((view.require(head, Depth::Metadata)?, shards.map_err(PlanError::unreadable(head))?))
-    })
-    .await
+    });
+    match read.await {
+        Err(RunError::Plan(source)) => Err(StateError::ReadRecord { source }.into()),
+        result => result,
+    }
 }
 
 async fn erase(api: &ApiClient, secrets: &[LiveObject]) -> Result<()> {
     for secret in secrets {
         let reply = api.delete(&Address::built_in(&secret.id), &secret.uid, None, Propagation::Background).await?;
-        if !reply.is_success() && !reply.proves_absence() && reply.code != 409 {
-            return Err(Error::Failed(format!("cannot remove the record {}: {}", secret.id, reply.message())));
+        if !reply.is_success() && !reply.proves_absence() && !reply.status.is_conflict() {
+            return Err(StateError::RemoveRecord { record: secret.id.clone(), rejection: reply.rejection() }.into());
         }
     }
     Ok(())

@@ -27,6 +27,17 @@ pub enum Propagation {
     Orphan,
 }
 
+impl Propagation {
+    /// The value of `propagationPolicy` in Kubernetes' `DeleteOptions`.
+    pub fn api_value(self) -> &'static str {
+        match self {
+            Self::Background => "Background",
+            Self::Foreground => "Foreground",
+            Self::Orphan => "Orphan",
+        }
+    }
+}
+
 impl FromStr for Propagation {
     type Err = String;
 

@@ -1,0 +1,56 @@
+//! Why the API server cannot be used.
+
+use kube_unwind_plan::k8s::identity::GroupKind;
+use kube_unwind_plan::model::error::json_problem;
+use kube_unwind_plan::util::text::excerpt;
+
+use super::status::Rejection;
+use super::transport_error::TransportError;
+
+/// The errors of kube are kept as text and not as sources, because they can quote a credential.
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(
+        "no cluster to talk to: there is no kubeconfig, and this is not a pod; pass --kubeconfig or set KUBECONFIG"
+    )]
+    NoCluster,
+    #[error("cannot use the kubeconfig: {problem}")]
+    Kubeconfig { problem: String },
+    #[error("cannot set up the connection: {problem}")]
+    Setup { problem: String },
+    #[error("cannot get credentials: {source}")]
+    CredentialsUnavailable { source: TransportError },
+    #[error("{server} does not accept the credentials of context {}", excerpt(.context))]
+    CredentialsRejected { server: String, context: String },
+    /// No HTTP reply came. The source tells whether anything is there at all.
+    #[error("cannot reach {server} (context {}): {source}", excerpt(.context))]
+    NoReply { server: String, context: String, source: TransportError },
+    #[error("{server} does not look like a Kubernetes API server")]
+    NotKubernetes { server: String },
+    #[error("{server} refuses to list its APIs: {rejection}")]
+    DiscoveryRefused { server: String, rejection: Rejection },
+    #[error("cannot read the server's {kind} objects: {}", json_problem(.source))]
+    MalformedObjects { kind: GroupKind, source: serde_json::Error },
+}
+
+impl ClientError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::NoCluster => "no-cluster",
+            Self::Kubeconfig { .. } => "unusable-kubeconfig",
+            Self::Setup { .. } => "connection-setup-failed",
+            Self::CredentialsUnavailable { .. } => "credentials-unavailable",
+            Self::CredentialsRejected { .. } => "credentials-rejected",
+            Self::NoReply { .. } if self.is_unreachable() => "unreachable",
+            Self::NoReply { .. } => "connection-failed",
+            Self::NotKubernetes { .. } => "not-kubernetes",
+            Self::DiscoveryRefused { .. } => "discovery-refused",
+            Self::MalformedObjects { .. } => "malformed-objects",
+        }
+    }
+
+    /// Whether the cluster may no longer exist.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::NoReply { source, .. } if source.kind.is_unreachable())
+    }
+}

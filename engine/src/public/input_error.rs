@@ -1,0 +1,82 @@
+//! What can be wrong with a request, or with the files that it names.
+
+use std::io;
+use std::path::PathBuf;
+
+use kube_unwind_plan::model::manifest::KUSTOMIZATION;
+use kube_unwind_plan::util::text::printable;
+
+/// A request that cannot be carried out on any cluster.
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("\"{}\" cannot be a namespace's name", printable(.name))]
+    InvalidNamespace { name: String },
+    #[error("groups can be impersonated only together with a user")]
+    GroupsWithoutUser,
+    #[error("{problem}")]
+    InvalidReleaseName { problem: String },
+    #[error("{problem}")]
+    InvalidTarget { problem: String },
+    #[error("{part} has no objects, which would prune what it had; add --allow-empty if you mean that")]
+    EmptyApply { part: String },
+    #[error("--uses names {name} twice")]
+    DuplicateComponent { name: String },
+    #[error("the input has no objects")]
+    EmptyDelete,
+    #[error("name at least one target")]
+    NoTarget,
+    #[error("status takes one target; write an object as KIND/NAME")]
+    SeveralTargets,
+}
+
+impl InputError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidNamespace { .. } => "invalid-namespace",
+            Self::GroupsWithoutUser => "groups-without-user",
+            Self::InvalidReleaseName { .. } => "invalid-release-name",
+            Self::InvalidTarget { .. } => "invalid-target",
+            Self::EmptyApply { .. } => "empty-apply",
+            Self::DuplicateComponent { .. } => "duplicate-component",
+            Self::EmptyDelete => "empty-delete",
+            Self::NoTarget => "no-target",
+            Self::SeveralTargets => "several-targets",
+        }
+    }
+}
+
+/// A file of manifests or rules that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("{}", printable(&format!("cannot read {}: {source}", .path.display())))]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{}", printable(&format!("cannot read {}: {source}", .path.display())))]
+    UnreadableFolder { path: PathBuf, source: walkdir::Error },
+    #[error("{} is larger than {limit_mib} MiB", printable(.file))]
+    TooLarge { file: String, limit_mib: u64 },
+    #[error("{}: the input has more than {limit} objects", printable(.file))]
+    TooManyObjects { file: String, limit: usize },
+    #[error("{}:{line}: {problem}", printable(.file))]
+    Malformed { file: String, line: usize, problem: String },
+    #[error("{}:1: {KUSTOMIZATION}", printable(.file))]
+    Kustomization { file: String },
+    #[error(
+        "{}:1: this is a Helm chart, an unrendered template: helm template DIR | unwind apply NAME -f -",
+        printable(.file)
+    )]
+    HelmChart { file: String },
+}
+
+impl FileError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unreadable { .. } => "unreadable-file",
+            Self::UnreadableFolder { .. } => "unreadable-folder",
+            Self::TooLarge { .. } => "file-too-large",
+            Self::TooManyObjects { .. } => "too-many-objects",
+            Self::Malformed { .. } => "malformed-file",
+            Self::Kustomization { .. } => "unrendered-kustomization",
+            Self::HelmChart { .. } => "unrendered-helm-chart",
+        }
+    }
+}
