@@ -4,31 +4,58 @@ use std::time::Duration;
 
 use crate::util::text::printable;
 
-const UNITS: [(&str, f64); 7] =
-    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
 /// Go's own limit, about 292 years.
-const MOST_SECONDS: f64 = 9.2e9;
+const MAX_SECONDS: f64 = 9.2e9;
 
-/// Reads a duration in Go's syntax.
+/// Reads a duration in Go's syntax. A negative duration is an error.
 pub fn parse(text: &str) -> Result<Duration, String> {
-    let bad = || format!("\"{}\" is not a duration such as 90s, 10m or 1h30m", printable(text));
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut seconds) = (text.strip_prefix('+').unwrap_or(text), 0.0);
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or_else(bad)?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(bad)?;
-        seconds += number.parse::<f64>().map_err(|_| bad())? * scale;
-        rest = tail;
-        if rest.is_empty() {
-            return if seconds <= MOST_SECONDS { Ok(Duration::from_secs_f64(seconds)) } else { Err(bad()) };
-        }
+    match total_seconds(text) {
+        Some(seconds) if seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(format!("\"{}\" is not a duration such as 90s, 10m or 1h30m", printable(text))),
     }
 }
 
+/// Adds up the terms of a duration. Each term is a number and a unit.
+fn total_seconds(text: &str) -> Option<f64> {
+    // This is the only duration that needs no unit.
+    if text == "0" {
+        return Some(0.0);
+    }
+
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut seconds = 0.0;
+    loop {
+        let unit_start = rest.find(|c| !is_part_of_number(c))?;
+        let (number, after_number) = rest.split_at(unit_start);
+        let unit_length = after_number.find(is_part_of_number).unwrap_or(after_number.len());
+        let (unit, after_unit) = after_number.split_at(unit_length);
+
+        seconds += number.parse::<f64>().ok()? * seconds_per_unit(unit)?;
+
+        if after_unit.is_empty() {
+            return Some(seconds);
+        }
+        rest = after_unit;
+    }
+}
+
+fn is_part_of_number(c: char) -> bool {
+    c.is_ascii_digit() || c == '.'
+}
+
+fn seconds_per_unit(unit: &str) -> Option<f64> {
+    match unit {
+        "ns" => Some(1e-9),
+        "us" | "µs" => Some(1e-6),
+        "ms" => Some(1e-3),
+        "s" => Some(1.0),
+        "m" => Some(60.0),
+        "h" => Some(3600.0),
+        _ => None,
+    }
+}
+
+/// Writes a duration for people to read. Tenths of a second are shown only below ten seconds.
 pub fn show(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
@@ -40,13 +67,30 @@ pub fn show(duration: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn reads_go_syntax_only() {
-        for (text, millis) in [("0", 0), ("90s", 90_000), ("1h30m", 5_400_000), ("1.5m", 90_000), ("250ms", 250)] {
-            assert_eq!(super::parse(text).unwrap().as_millis(), millis, "{text}");
-        }
-        for text in ["", "10", "-1s", "1d", "s", "1m5", "1 m", "99999999999999h"] {
-            assert!(super::parse(text).is_err(), "{text}");
-        }
+    use rstest::rstest;
+
+    use super::parse;
+
+    #[rstest]
+    #[case::zero_without_a_unit("0", 0)]
+    #[case::seconds("90s", 90_000)]
+    #[case::two_terms("1h30m", 5_400_000)]
+    #[case::fraction("1.5m", 90_000)]
+    #[case::milliseconds("250ms", 250)]
+    fn reads_go_syntax(#[case] text: &str, #[case] milliseconds: u128) {
+        assert_eq!(parse(text).unwrap().as_millis(), milliseconds);
+    }
+
+    #[rstest]
+    #[case::empty("")]
+    #[case::no_unit("10")]
+    #[case::negative("-1s")]
+    #[case::days("1d")]
+    #[case::no_number("s")]
+    #[case::last_term_without_a_unit("1m5")]
+    #[case::space("1 m")]
+    #[case::too_long("99999999999999h")]
+    fn rejects_anything_else(#[case] text: &str) {
+        assert_eq!(parse(text), Err(format!("\"{text}\" is not a duration such as 90s, 10m or 1h30m")));
     }
 }

@@ -1,31 +1,40 @@
-//! Compression and base64, with a limit on what a record may unpack to.
+//! Compression and base64. Records come from the cluster, so there is a limit on the size that one may unpack to.
 
 use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use ruzstd::decoding::StreamingDecoder;
 
-const MOST_MIB: u64 = 64;
+const MAX_UNPACKED_MIB: u64 = 64;
+const MAX_UNPACKED_BYTES: u64 = MAX_UNPACKED_MIB << 20;
+const DAMAGED: &str = "its compressed data is damaged";
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory does not fail")
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).expect("writing to memory does not fail");
+    encoder.finish().expect("writing to memory does not fail")
 }
 
 pub fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, String> {
-    bounded(flate2::read::GzDecoder::new(bytes))
+    read_within_limit(GzDecoder::new(bytes))
 }
 
 pub fn unzstd(bytes: &[u8]) -> Result<Vec<u8>, String> {
-    let decoder = ruzstd::decoding::StreamingDecoder::new_with_max_window_size(bytes, MOST_MIB << 20);
-    bounded(decoder.map_err(|_| "its compressed data is damaged")?)
+    let decoder = StreamingDecoder::new_with_max_window_size(bytes, MAX_UNPACKED_BYTES).map_err(|_| DAMAGED)?;
+    read_within_limit(decoder)
 }
 
-fn bounded(reader: impl Read) -> Result<Vec<u8>, String> {
+fn read_within_limit(decoder: impl Read) -> Result<Vec<u8>, String> {
+    // One extra byte is enough to show that the data is over the limit.
     let mut bytes = Vec::new();
-    reader.take((MOST_MIB << 20) + 1).read_to_end(&mut bytes).map_err(|_| "its compressed data is damaged")?;
-    if bytes.len() as u64 > MOST_MIB << 20 {
-        return Err(format!("it unpacks to more than {MOST_MIB} MiB"));
+    decoder.take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut bytes).map_err(|_| DAMAGED)?;
+
+    if bytes.len() as u64 > MAX_UNPACKED_BYTES {
+        return Err(format!("it unpacks to more than {MAX_UNPACKED_MIB} MiB"));
     }
     Ok(bytes)
 }

@@ -1,46 +1,65 @@
-//! Reading and building JSON by pointer.
+//! Reading JSON by pointer, and working with JSON merge patches (RFC 7386).
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
+/// Lenient reads by JSON pointer.
+///
+/// A field of the wrong type reads the same as a missing field. Where that could be a reason to delete something, read
+/// the object through a serde struct instead.
 pub trait Lookup {
-    /// The value at a JSON pointer, or null.
+    /// The value at the pointer, or null if there is none.
     fn at(&self, pointer: &str) -> &Value;
 
-    /// A string that is present and not empty.
+    /// The string at the pointer. Returns `None` if it is missing, empty or not a string.
     fn text(&self, pointer: &str) -> Option<&str> {
         self.at(pointer).as_str().filter(|text| !text.is_empty())
     }
 
-    /// A string, or the empty one.
+    /// The string at the pointer, or the empty string if there is none.
     fn str(&self, pointer: &str) -> &str {
         self.text(pointer).unwrap_or("")
     }
 
+    /// The items of the list at the pointer, or no items if there is no list.
     fn items(&self, pointer: &str) -> &[Value] {
-        self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+        match self.at(pointer) {
+            Value::Array(items) => items,
+            _ => &[],
+        }
     }
 
+    /// The strings in the list at the pointer. Items of other types are skipped.
     fn texts(&self, pointer: &str) -> impl Iterator<Item = &str> {
         self.items(pointer).iter().filter_map(Value::as_str)
     }
 
+    /// The keys and values of the map at the pointer. Values that are not strings are skipped.
     fn pairs(&self, pointer: &str) -> impl Iterator<Item = (&str, &str)> {
-        let map = self.at(pointer).as_object().into_iter().flatten();
-        map.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+        static NO_FIELDS: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+
+        let fields = self.at(pointer).as_object().unwrap_or(&NO_FIELDS);
+        fields.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
+    /// Whether the value at the pointer is the boolean `true`. The string `"true"` does not count.
     fn is_true(&self, pointer: &str) -> bool {
         self.at(pointer) == true
     }
 
+    /// The integer at the pointer. Returns `None` if it is missing or does not fit an `i64`.
     fn number(&self, pointer: &str) -> Option<i64> {
         self.at(pointer).as_i64()
     }
 
+    /// The first entry of `status.conditions` with this type, whatever its status is.
     fn condition(&self, name: &str) -> Option<&Value> {
         self.items("/status/conditions").iter().find(|condition| condition["type"] == name)
     }
 
+    /// Whether the condition with this type is present and has the status `True`.
     fn has_condition(&self, name: &str) -> bool {
         self.condition(name).is_some_and(|condition| condition["status"] == "True")
     }
@@ -48,7 +67,7 @@ pub trait Lookup {
 
 impl Lookup for Value {
     fn at(&self, pointer: &str) -> &Value {
-        // `Value::pointer` allocates for every key, which only escapes and list indexes need.
+        // `Value::pointer` allocates for every key, so it is used only for escapes and list indexes.
         let mut value = self;
         for key in pointer.split('/').skip(1) {
             if value.is_array() || key.contains('~') {
@@ -60,19 +79,19 @@ impl Lookup for Value {
     }
 }
 
-/// Adds one merge patch to another. Unlike applying it, this keeps nulls.
+/// Adds the merge patch `more` to `patch`. Nulls are kept, so the result still removes those fields.
 pub fn combine(patch: &mut Value, more: &Value) {
     match (patch, more) {
-        (Value::Object(patch), Value::Object(more)) => {
-            for (key, value) in more {
-                combine(patch.entry(key).or_insert(Value::Null), value);
+        (Value::Object(fields), Value::Object(more_fields)) => {
+            for (key, value) in more_fields {
+                combine(fields.entry(key).or_insert(Value::Null), value);
             }
         }
         (patch, more) => *patch = more.clone(),
     }
 }
 
-/// Whether applying a merge patch would change nothing.
+/// Whether the object already has every value that the merge patch would set.
 pub fn satisfies(object: &Value, patch: &Value) -> bool {
     match patch {
         Value::Object(fields) => fields.iter().all(|(key, value)| satisfies(&object[key], value)),
@@ -80,40 +99,57 @@ pub fn satisfies(object: &Value, patch: &Value) -> bool {
     }
 }
 
-/// The merge patch that would undo `patch` on `object`.
+/// The merge patch that would undo `patch` after it is applied to `object`.
 pub fn inverse(object: &Value, patch: &Value) -> Value {
-    match patch {
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (key.clone(), inverse(&object[key], value))).collect::<Map<_, _>>().into()
-        }
-        _ => object.clone(),
+    let Value::Object(fields) = patch else {
+        return object.clone();
+    };
+
+    let mut undo = Map::new();
+    for (key, value) in fields {
+        undo.insert(key.clone(), inverse(&object[key], value));
     }
+    Value::Object(undo)
 }
 
 /// The merge patch that removes the field at a pointer.
 pub fn removal(pointer: &str) -> Value {
-    let keys = pointer.rsplit('/').filter(|key| !key.is_empty()).map(|key| key.replace("~1", "/").replace("~0", "~"));
-    keys.fold(Value::Null, |inner, key| Value::Object([(key, inner)].into_iter().collect()))
-}
-
-/// The part of a merge patch that stays within the fields of another.
-pub fn within(patch: &Value, shape: &Value) -> Value {
-    let (Value::Object(patch), Value::Object(shape)) = (patch, shape) else {
-        return if shape.is_object() { Value::Object(Map::new()) } else { patch.clone() };
-    };
+    let mut patch = Value::Null;
+    for escaped_key in pointer.rsplit('/').filter(|key| !key.is_empty()) {
+        let key = escaped_key.replace("~1", "/").replace("~0", "~");
+        patch = Value::Object(Map::from_iter([(key, patch)]));
+    }
     patch
-        .iter()
-        .filter_map(|(key, value)| Some((key.clone(), within(value, shape.get(key)?))))
-        .collect::<Map<_, _>>()
-        .into()
 }
 
-/// The paths, in dotted form, at which two values differ.
+/// The part of a merge patch that sets only fields that `shape` also has.
+pub fn within(patch: &Value, shape: &Value) -> Value {
+    let Value::Object(allowed_fields) = shape else {
+        return patch.clone();
+    };
+
+    // Where the shape has a map, any other value would replace the whole map, so it is dropped.
+    let mut kept = Map::new();
+    if let Value::Object(fields) = patch {
+        for (key, value) in fields {
+            if let Some(allowed) = allowed_fields.get(key) {
+                kept.insert(key.clone(), within(value, allowed));
+            }
+        }
+    }
+    Value::Object(kept)
+}
+
+/// The dotted paths at which two values differ. Each one starts with `path`.
 pub fn differences(path: &str, ours: &Value, theirs: &Value) -> Vec<String> {
     match (ours, theirs) {
-        (Value::Object(left), Value::Object(right)) => {
-            let keys: std::collections::BTreeSet<_> = left.keys().chain(right.keys()).collect();
-            keys.into_iter().flat_map(|key| differences(&format!("{path}.{key}"), &ours[key], &theirs[key])).collect()
+        (Value::Object(our_fields), Value::Object(their_fields)) => {
+            let keys: BTreeSet<_> = our_fields.keys().chain(their_fields.keys()).collect();
+            let mut paths = Vec::new();
+            for key in keys {
+                paths.extend(differences(&format!("{path}.{key}"), &ours[key], &theirs[key]));
+            }
+            paths
         }
         _ if ours == theirs => Vec::new(),
         _ => vec![path.to_owned()],

@@ -1,147 +1,174 @@
 //! Builds values from a YAML parser's events, within limits on nesting and on what aliases may copy.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 
-use granit_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
 
 use super::scalar::scalar;
-use super::{Document, MAX_DEPTH, MAX_NODES, Piece, Problem, depth};
+use super::{Document, MAX_DEPTH, MAX_NODES, Problem, Section, depth};
 use crate::util::text::{excerpt, printable};
 
-/// Bytes that anchors and aliases may copy within one document, and within one stream.
-const MAX_COPIED: usize = 32 << 20;
+/// Nested aliases let a small file expand to a huge value, so the bytes that anchors and aliases copy are limited.
+const MAX_COPIED_IN_DOCUMENT: usize = 32 << 20;
 const MAX_COPIED_IN_STREAM: usize = 256 << 20;
-/// What one node is taken to weigh, beside its text.
+/// The estimated size of one node in memory, without its text.
 const NODE_BYTES: usize = 64;
+/// The parser's anchor id for a node that has no anchor.
+const NO_ANCHOR: usize = 0;
 
 pub struct Builder<'t> {
-    parser: Parser<'t, granit_parser::StrInput<'t>>,
-    piece: Piece<'t>,
+    parser: Parser<'t, StrInput<'t>>,
+    section: Section<'t>,
+    /// The line of the latest event.
     line: usize,
-    anchors: HashMap<usize, (Value, usize)>,
-    nodes: usize,
-    weight: usize,
-    copied: usize,
+    anchors: HashMap<usize, Anchor>,
+    node_count: usize,
+    /// The estimated size of everything that was built so far.
+    built_bytes: usize,
+    /// The estimated size of the copies that were made for anchors and aliases.
+    copied_bytes: usize,
+    /// The top-level key whose value is being built.
     top_key: String,
     item_lines: HashMap<String, Vec<usize>>,
     warnings: Vec<Problem>,
 }
 
+/// A value that aliases can refer to.
+struct Anchor {
+    value: Value,
+    bytes: usize,
+}
+
 impl<'t> Builder<'t> {
-    pub(super) fn read(piece: Piece<'t>, copied_in_stream: &mut usize) -> Result<Vec<Document<'t>>, Problem> {
-        let mut builder = Self {
-            parser: Parser::new_from_str(piece.text),
-            piece,
-            line: piece.line,
-            anchors: HashMap::new(),
-            nodes: 0,
-            weight: 0,
-            copied: 0,
-            top_key: String::new(),
-            item_lines: HashMap::new(),
-            warnings: Vec::new(),
-        };
+    /// Reads the documents of one section, and adds the bytes that it copied to `copied_in_stream`.
+    pub(super) fn read(section: Section<'t>, copied_in_stream: &mut usize) -> Result<Vec<Document<'t>>, Problem> {
+        let mut builder = Self::new(section);
         let mut documents = Vec::new();
         loop {
-            match builder.next()? {
+            match builder.next_event()? {
                 Event::StreamEnd { .. } => break,
                 Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. } => {}
-                event => {
-                    let line = builder.line;
-                    let value = builder.node(event, 0)?;
-                    let (item_lines, warnings) =
-                        (std::mem::take(&mut builder.item_lines), std::mem::take(&mut builder.warnings));
-                    documents.push(Document { value, line, item_lines, warnings, piece });
-                }
+                event => documents.push(builder.document(event)?),
             }
         }
-        *copied_in_stream += builder.copied;
+
+        *copied_in_stream += builder.copied_bytes;
         if *copied_in_stream > MAX_COPIED_IN_STREAM {
-            return Err(builder.problem(format!("aliases expand to more than {} MiB", MAX_COPIED_IN_STREAM >> 20)));
+            return Err(builder.too_much_copied(MAX_COPIED_IN_STREAM));
         }
         Ok(documents)
     }
 
-    fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem::new(self.line, message)
-    }
-
-    /// An unrendered template is the usual cause of a syntax error near `{{`.
-    fn syntax_problem(&self, line: usize, message: &str) -> Problem {
-        let is_action =
-            |text: &str| text.trim_start().starts_with("{{") || text.contains(": {{") || text.contains("- {{");
-        match (self.piece.line..=line).zip(self.piece.text.lines()).find(|(_, text)| is_action(text)) {
-            Some((line, _)) => {
-                Problem::new(line, "this looks like an unrendered template; render it first, as with `helm template`")
-            }
-            None => Problem::new(line, format!("invalid YAML: {}", excerpt(message))),
+    fn new(section: Section<'t>) -> Self {
+        Self {
+            parser: Parser::new_from_str(section.text),
+            section,
+            line: section.first_line,
+            anchors: HashMap::new(),
+            node_count: 0,
+            built_bytes: 0,
+            copied_bytes: 0,
+            top_key: String::new(),
+            item_lines: HashMap::new(),
+            warnings: Vec::new(),
         }
     }
 
-    fn next(&mut self) -> Result<Event<'t>, Problem> {
+    fn next_event(&mut self) -> Result<Event<'t>, Problem> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
-                self.line = self.piece.line + span.start.line().saturating_sub(1);
+                self.line = self.line_in_stream(span.start.line());
                 Ok(event)
             }
-            Some(Err(error)) => {
-                Err(self.syntax_problem(self.piece.line + error.marker().line().saturating_sub(1), &error.info()))
-            }
+            Some(Err(error)) => Err(self.syntax_problem(self.line_in_stream(error.marker().line()), &error.info())),
             None => Err(self.problem("the document ends early")),
         }
     }
 
-    fn copy(&mut self, weight: usize) -> Result<(), Problem> {
-        self.copied += weight;
-        if self.copied > MAX_COPIED {
-            return Err(self.problem(format!("aliases expand to more than {} MiB", MAX_COPIED >> 20)));
-        }
-        Ok(())
+    fn line_in_stream(&self, line_in_section: usize) -> usize {
+        self.section.first_line + line_in_section.saturating_sub(1)
     }
 
+    fn document(&mut self, event: Event<'t>) -> Result<Document<'t>, Problem> {
+        let line = self.line;
+        let value = self.node(event, 0)?;
+
+        Ok(Document {
+            value,
+            line,
+            item_lines: mem::take(&mut self.item_lines),
+            warnings: mem::take(&mut self.warnings),
+            section: self.section,
+        })
+    }
+
+    /// Builds the value that starts with `event`. `level` is the number of lists and maps around it.
     fn node(&mut self, event: Event<'t>, level: usize) -> Result<Value, Problem> {
-        let too_deep = |builder: &Self| builder.problem(format!("the document nests deeper than {MAX_DEPTH} levels"));
-        self.nodes += 1;
-        if self.nodes > MAX_NODES {
+        self.node_count += 1;
+        if self.node_count > MAX_NODES {
             return Err(self.problem(format!("the document has more than {MAX_NODES} values")));
         }
-        let weight_before = self.weight;
-        self.weight += NODE_BYTES;
-        let (value, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                self.weight += value.len();
-                (scalar(&value, style, tag.as_deref()).map_err(|message| self.problem(message))?, anchor_id)
+
+        let bytes_before = self.built_bytes;
+        self.built_bytes += NODE_BYTES;
+
+        let (value, anchor_id) = match event {
+            Event::Scalar { value: text, style, anchor_id, tag, .. } => {
+                self.built_bytes += text.len();
+                let value = scalar(&text, style, tag.as_deref()).map_err(|message| self.problem(message))?;
+                (value, anchor_id)
             }
-            Event::Alias { anchor_id, .. } => {
-                let weight = self.anchors.get(&anchor_id).ok_or_else(|| self.problem("an alias refers to itself"))?.1;
-                self.copy(weight)?;
-                self.weight += weight;
-                let value = self.anchors[&anchor_id].0.clone();
-                if level + depth(&value) > MAX_DEPTH {
-                    return Err(too_deep(self));
-                }
-                (value, 0)
-            }
-            _ if level >= MAX_DEPTH => return Err(too_deep(self)),
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, level),
+            _ if level >= MAX_DEPTH => return Err(self.too_deep()),
             Event::SequenceStart { anchor_id, .. } => (self.sequence(level)?, anchor_id),
             Event::MappingStart { anchor_id, .. } => (self.mapping(level)?, anchor_id),
             _ => return Err(self.problem("invalid YAML")),
         };
-        if anchor != 0 {
-            self.copy(self.weight - weight_before)?;
-            self.anchors.insert(anchor, (value.clone(), self.weight - weight_before));
+
+        if anchor_id != NO_ANCHOR {
+            let bytes = self.built_bytes - bytes_before;
+            self.count_copy(bytes)?;
+            self.anchors.insert(anchor_id, Anchor { value: value.clone(), bytes });
         }
         Ok(value)
+    }
+
+    fn alias(&mut self, anchor_id: usize, level: usize) -> Result<Value, Problem> {
+        // The parser rejects unknown anchors, so a missing one is an anchor whose value is still being built.
+        let Some(anchor) = self.anchors.get(&anchor_id) else {
+            return Err(self.problem("an alias refers to itself"));
+        };
+
+        let bytes = anchor.bytes;
+        self.count_copy(bytes)?;
+        self.built_bytes += bytes;
+
+        let value = &self.anchors[&anchor_id].value;
+        if level + depth(value) > MAX_DEPTH {
+            return Err(self.too_deep());
+        }
+        Ok(value.clone())
+    }
+
+    /// Call this before making a copy, so that a copy over the limit is never made.
+    fn count_copy(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.copied_bytes += bytes;
+        if self.copied_bytes > MAX_COPIED_IN_DOCUMENT {
+            return Err(self.too_much_copied(MAX_COPIED_IN_DOCUMENT));
+        }
+        Ok(())
     }
 
     fn sequence(&mut self, level: usize) -> Result<Value, Problem> {
         let mut items = Vec::new();
         loop {
-            let event = self.next()?;
+            let event = self.next_event()?;
             if matches!(event, Event::SequenceEnd { .. }) {
-                return Ok(items.into());
+                return Ok(Value::Array(items));
             }
+
             if level == 1 {
                 self.item_lines.entry(self.top_key.clone()).or_default().push(self.line);
             }
@@ -150,48 +177,108 @@ impl<'t> Builder<'t> {
     }
 
     fn mapping(&mut self, level: usize) -> Result<Value, Problem> {
-        let (mut fields, mut merged, mut repeated_head) = (Map::new(), HashSet::new(), 0);
+        let mut fields = Map::new();
+        // A key that came from a merge may be set once more without being a repeat.
+        let mut merged_keys = HashSet::new();
+        let mut repeated_header_keys = 0;
+
         loop {
-            let event = self.next()?;
+            let key_event = self.next_event()?;
+            if matches!(key_event, Event::MappingEnd { .. }) {
+                return Ok(Value::Object(fields));
+            }
+
             let line = self.line;
-            let is_merge = match &event {
-                Event::MappingEnd { .. } => return Ok(fields.into()),
-                Event::Scalar { value, style, .. } => value == "<<" && matches!(style, ScalarStyle::Plain { .. }),
-                _ => false,
-            };
-            let key = match self.node(event, level + 1)? {
-                Value::String(key) => key,
-                key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
-                _ => return Err(self.syntax_problem(line, "a key must be a string, a number or a boolean")),
-            };
+            let is_merge = is_merge_key(&key_event);
+            let key = self.key(key_event, level + 1)?;
             if level == 0 {
                 self.top_key.clone_from(&key);
             }
-            let event = self.next()?;
-            let value = self.node(event, level + 1)?;
+
+            let value_event = self.next_event()?;
+            let value = self.node(value_event, level + 1)?;
+
             if is_merge {
-                let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
-                for source in sources.into_iter().rev() {
-                    let Value::Object(source) = source else {
-                        return Err(Problem::new(line, "<< merges only mappings"));
-                    };
-                    merged.extend(source.keys().cloned());
-                    fields.extend(source);
-                }
+                let merged = fields_to_merge(value, line)?;
+                merged_keys.extend(merged.keys().cloned());
+                fields.extend(merged);
                 continue;
             }
-            if fields.contains_key(&key) && !merged.remove(&key) {
-                repeated_head += usize::from(level == 0 && matches!(&*key, "kind" | "metadata"));
-                if repeated_head == 2 {
-                    // kubectl would drop the first object without a word, and a prune would then delete it.
+
+            if fields.contains_key(&key) && !merged_keys.remove(&key) {
+                if level == 0 && matches!(key.as_str(), "kind" | "metadata") {
+                    repeated_header_keys += 1;
+                }
+                if repeated_header_keys == 2 {
+                    // kubectl would silently drop the first object, and a prune would then delete it.
                     return Err(Problem::new(line, "two objects run together here; put a line with --- between them"));
                 }
-                self.warnings.push(Problem::new(
-                    line,
-                    format!("the key \"{}\" is repeated; the last value counts", printable(&key)),
-                ));
+
+                let message = format!("the key \"{}\" is repeated; the last value counts", printable(&key));
+                self.warnings.push(Problem::new(line, message));
             }
             fields.insert(key, value);
         }
     }
+
+    fn key(&mut self, event: Event<'t>, level: usize) -> Result<String, Problem> {
+        let line = self.line;
+        match self.node(event, level)? {
+            Value::String(key) => Ok(key),
+            key @ (Value::Bool(_) | Value::Number(_)) => Ok(key.to_string()),
+            _ => Err(self.syntax_problem(line, "a key must be a string, a number or a boolean")),
+        }
+    }
+
+    fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::new(self.line, message)
+    }
+
+    fn too_deep(&self) -> Problem {
+        self.problem(format!("the document nests deeper than {MAX_DEPTH} levels"))
+    }
+
+    fn too_much_copied(&self, limit: usize) -> Problem {
+        self.problem(format!("aliases expand to more than {} MiB", limit >> 20))
+    }
+
+    /// A syntax error at or after a `{{` usually comes from an unrendered template, so that is reported instead.
+    fn syntax_problem(&self, error_line: usize, message: &str) -> Problem {
+        for (number, line) in self.section.numbered_lines() {
+            if number > error_line {
+                break;
+            }
+            if has_template_action(line) {
+                let advice = "this looks like an unrendered template; render it first, as with `helm template`";
+                return Problem::new(number, advice);
+            }
+        }
+        Problem::new(error_line, format!("invalid YAML: {}", excerpt(message)))
+    }
+}
+
+fn has_template_action(line: &str) -> bool {
+    line.trim_start().starts_with("{{") || line.contains(": {{") || line.contains("- {{")
+}
+
+/// Whether the event is an unquoted `<<`.
+fn is_merge_key(event: &Event<'_>) -> bool {
+    matches!(event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value == "<<")
+}
+
+/// The fields that a merge key adds. Its value is a mapping, or a list of mappings in which the earlier ones win.
+fn fields_to_merge(value: Value, line: usize) -> Result<Map<String, Value>, Problem> {
+    let sources = match value {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+
+    let mut fields = Map::new();
+    for source in sources.into_iter().rev() {
+        let Value::Object(source_fields) = source else {
+            return Err(Problem::new(line, "<< merges only mappings"));
+        };
+        fields.extend(source_fields);
+    }
+    Ok(fields)
 }

@@ -1,6 +1,8 @@
-//! YAML and JSON streams, read as kubectl reads them: YAML 1.1 scalars, merge keys, and the last of two equal keys.
+//! YAML and JSON streams, read as kubectl reads them: with YAML 1.1 scalars and merge keys, and with the last value of
+//! a repeated key.
 
 mod builder;
+mod charset;
 mod scalar;
 
 use std::collections::HashMap;
@@ -8,11 +10,15 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use self::builder::Builder;
+pub use self::charset::decode;
 
 const MAX_DEPTH: usize = 100;
 const MAX_DOCUMENT_MIB: usize = 32;
 const MAX_NODES: usize = 2_000_000;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// An error or a warning about one line of a file. Lines are counted from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub line: usize,
@@ -25,108 +31,144 @@ impl Problem {
     }
 }
 
+/// One document of a stream.
 pub struct Document<'t> {
     pub value: Value,
+    /// The line on which the value starts.
     pub line: usize,
-    /// Where the entries of its top-level lists start, by the list's key.
+    /// The line of each item of the top-level lists, by the list's key. It is empty for a JSON document.
     pub item_lines: HashMap<String, Vec<usize>>,
     pub warnings: Vec<Problem>,
-    piece: Piece<'t>,
+    section: Section<'t>,
 }
 
 impl Document<'_> {
-    /// The first line at or after `from` that mentions some text, or else `from`.
+    /// The first line at or after `from` that contains `needle`. Returns `from` if there is none.
     pub fn line_of(&self, needle: &str, from: usize) -> usize {
-        let mut lines = (self.piece.line..).zip(self.piece.text.lines());
-        lines.find(|(number, line)| *number >= from && line.contains(needle)).map_or(from, |(number, _)| number)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Piece<'t> {
-    text: &'t str,
-    line: usize,
-}
-
-/// Decodes a file by its byte order mark, or as UTF-8.
-pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok();
-        text.filter(|_| odd.is_empty()).ok_or_else(|| Problem::new(1, "the file is not valid UTF-16"))
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            Problem::new(
-                1 + valid.iter().filter(|byte| **byte == b'\n').count(),
-                "the file is not UTF-8 or UTF-16 text",
-            )
-        })?,
-    };
-    if let Some(at) = text.find('\0') {
-        return Err(Problem::new(1 + text[..at].matches('\n').count(), "the file holds a NUL byte, so it is not text"));
-    }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
-}
-
-/// Cuts at each line that starts with `---` or a byte order mark, which is where files were joined.
-fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let (mut pieces, mut start, mut start_line, mut offset) = (Vec::new(), 0, 1, 0);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let unmarked = line.trim_start_matches('\u{feff}');
-        let is_directive = unmarked.starts_with("%YAML");
-        let rest = if is_directive { "" } else { unmarked.strip_prefix("---").unwrap_or(unmarked) };
-        if rest.len() < line.len() {
-            pieces.push(Piece { text: &text[start..offset], line: start_line });
-            (start, start_line) = (offset + line.len() - rest.len(), number + usize::from(is_directive));
+        for (number, line) in self.section.numbered_lines() {
+            if number >= from && line.contains(needle) {
+                return number;
+            }
         }
-        offset += line.len();
+        from
     }
-    pieces.push(Piece { text: &text[start..], line: start_line });
-    pieces
 }
 
-/// Hands over each document that has content, one at a time.
+/// The text between two document separators.
+#[derive(Clone, Copy)]
+struct Section<'t> {
+    text: &'t str,
+    first_line: usize,
+}
+
+impl<'t> Section<'t> {
+    /// Each line, with its number in the whole stream.
+    fn numbered_lines(self) -> impl Iterator<Item = (usize, &'t str)> {
+        (self.first_line..).zip(self.text.lines())
+    }
+}
+
+/// Calls `visit` for each document that has content. Sections are parsed one at a time, to save memory.
 pub fn each_document<'t>(
     text: &'t str,
-    mut take: impl FnMut(Document<'t>) -> Result<(), Problem>,
+    mut visit: impl FnMut(Document<'t>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let mut copied = 0;
-    for piece in pieces(text) {
-        if piece.text.len() > MAX_DOCUMENT_MIB << 20 {
-            return Err(Problem::new(piece.line, format!("the document is larger than {MAX_DOCUMENT_MIB} MiB")));
+    let mut copied_bytes = 0;
+    for section in split_into_sections(text) {
+        if section.text.len() > MAX_DOCUMENT_MIB << 20 {
+            let message = format!("the document is larger than {MAX_DOCUMENT_MIB} MiB");
+            return Err(Problem::new(section.first_line, message));
         }
-        let documents = match json_stream(piece) {
+
+        let documents = match read_json_stream(section) {
             Some(documents) => documents,
-            None => Builder::read(piece, &mut copied)?,
+            None => Builder::read(section, &mut copied_bytes)?,
         };
-        documents.into_iter().filter(|document| !document.value.is_null()).try_for_each(&mut take)?;
+        for document in documents {
+            if !document.value.is_null() {
+                visit(document)?;
+            }
+        }
     }
     Ok(())
 }
 
-fn json_stream(piece: Piece<'_>) -> Option<Vec<Document<'_>>> {
-    let is_blank = |line: &&str| line.trim().is_empty() || line.starts_with('#');
-    let skipped: usize = piece.text.split_inclusive('\n').take_while(is_blank).map(str::len).sum();
-    let text = &piece.text[skipped..];
-    if !text.trim_start().starts_with('{') || text.matches([',', '[', '{']).count() > MAX_NODES {
+/// Splits at each line that starts with `---`, a `%YAML` directive or a byte order mark. A byte order mark in the
+/// middle of a stream shows where two files were joined.
+fn split_into_sections(text: &str) -> Vec<Section<'_>> {
+    let mut sections = Vec::new();
+    let mut section_start = 0;
+    let mut first_line = 1;
+    let mut line_start = 0;
+
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+        let line_end = line_start + line.len();
+        let unmarked = line.trim_start_matches(BYTE_ORDER_MARK);
+        let is_directive = unmarked.starts_with("%YAML");
+
+        // A directive is dropped whole. Text that follows any other separator belongs to the next section.
+        let content = if is_directive { "" } else { unmarked.strip_prefix("---").unwrap_or(unmarked) };
+        let has_separator = content.len() < line.len();
+        if has_separator {
+            sections.push(Section { text: &text[section_start..line_start], first_line });
+            section_start = line_end - content.len();
+            first_line = if is_directive { number + 1 } else { number };
+        }
+
+        line_start = line_end;
+    }
+
+    sections.push(Section { text: &text[section_start..], first_line });
+    sections
+}
+
+/// Reads JSON values that follow each other with no separator. Returns `None` if the section is not JSON or may be over
+/// a limit. The YAML parser then reads it, and reports any problem.
+fn read_json_stream(section: Section<'_>) -> Option<Vec<Document<'_>>> {
+    let json = skip_leading_comments(section.text);
+    if !json.trim_start().starts_with('{') {
         return None;
     }
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut documents, mut counted, mut line) = (Vec::new(), 0, piece.line);
+
+    // Each nested value follows one of these characters, so this bounds the number of values before parsing.
+    if json.matches([',', '[', '{']).count() > MAX_NODES {
+        return None;
+    }
+
+    let mut stream = serde_json::Deserializer::from_str(json).into_iter::<Value>();
+    let mut documents = Vec::new();
+    let mut line = section.first_line;
+    let mut previous_start = 0;
     loop {
-        let start = piece.text.len() - text[stream.byte_offset()..].trim_start().len();
-        line += piece.text[counted..start].matches('\n').count();
-        counted = start;
-        let Some(value) = stream.next() else { return Some(documents) };
-        let value = value.ok().filter(|value| depth(value) <= MAX_DEPTH)?;
-        documents.push(Document { value, line, item_lines: HashMap::new(), warnings: Vec::new(), piece });
+        let unread = json[stream.byte_offset()..].trim_start();
+        let start = section.text.len() - unread.len();
+        line += section.text[previous_start..start].matches('\n').count();
+        previous_start = start;
+
+        let Some(parsed) = stream.next() else {
+            return Some(documents);
+        };
+        let value = parsed.ok()?;
+        if depth(&value) > MAX_DEPTH {
+            return None;
+        }
+        documents.push(Document { value, line, item_lines: HashMap::new(), warnings: Vec::new(), section });
     }
 }
 
+/// The text from the first line that is neither blank nor a comment.
+fn skip_leading_comments(text: &str) -> &str {
+    let mut skipped = 0;
+    for line in text.split_inclusive('\n') {
+        if !line.trim().is_empty() && !line.starts_with('#') {
+            break;
+        }
+        skipped += line.len();
+    }
+    &text[skipped..]
+}
+
+/// How many levels of lists and maps a value has.
 fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
