@@ -1,13 +1,23 @@
-//! The objects that another one names in its fields.
+//! Finds the objects that an object names in its fields. No schema is used: the name of a field shows what it means.
 
 use serde_json::Value;
 
-use crate::installers::Holder;
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::KnownKind;
 use crate::k8s::object::Object;
 use crate::util::json::Lookup;
 
-/// A name found in a field, with what the field says of its kind and namespace.
+const ARGO_APPLICATION: KnownKind = ("argoproj.io", "Application");
+const TERRAFORM_CONFIGURATION: KnownKind = ("terraform.core.oam.dev", "Configuration");
+
+/// A field with one of these endings refers to an object. `KeyRef` must come before `Ref`, which it ends with.
+const REFERENCE_ENDINGS: [&str; 5] = ["KeyRef", "Ref", "Refs", "Reference", "From"];
+/// Most fields that end in `Name` do not name an object, but these do. They are in lower case.
+const NAME_ENDINGS: [&str; 4] = ["secretname", "configmapname", "serviceaccountname", "classname"];
+/// A stem with one of these endings leaves no doubt about the kind.
+const KIND_ENDINGS: [&str; 3] = ["secret", "configmap", "account"];
+
+/// A name found in a field, with what the field says about the object's kind and namespace.
 pub struct Reference<'o> {
     pub name: &'o str,
     namespace: &'o str,
@@ -16,80 +26,143 @@ pub struct Reference<'o> {
     stem: String,
 }
 
-impl Reference<'_> {
-    /// Picks what is meant among objects that have the name.
+impl<'o> Reference<'o> {
+    fn to_kind(kind: &'o str, namespace: &'o str, name: &'o str) -> Self {
+        Self { name, namespace, kind: Some(kind), stem: String::new() }
+    }
+
+    /// Picks the objects that the reference can mean, out of those that have its name.
     pub fn choose<T>(&self, named: impl Iterator<Item = T>, id: impl Fn(&T) -> &ObjectRef) -> Vec<T> {
-        let near =
-            named.filter(|found| id(found).namespace.as_deref().is_none_or(|namespace| namespace == self.namespace));
-        let (fitting, others): (Vec<T>, Vec<T>) = near.partition(|found| {
-            let kind = &id(found).kind.kind;
-            self.kind.map_or_else(|| ends_like(&self.stem, kind), |stated| *stated == **kind)
-        });
-        let says_kind =
-            self.kind.is_some() || ["secret", "configmap", "account"].iter().any(|kind| self.stem.ends_with(kind));
-        if says_kind || !fitting.is_empty() {
-            return fitting;
+        let reachable = named.filter(|candidate| self.can_reach(id(candidate)));
+        let (matching, others): (Vec<T>, Vec<T>) =
+            reachable.partition(|candidate| self.matches_kind(&id(candidate).kind));
+
+        if self.is_kind_certain() || !matching.is_empty() {
+            return matching;
         }
-        let is_plausible =
-            |found: &T| id(found).kind.is_custom() || matches!(&*id(found).kind.kind, "Secret" | "ConfigMap");
-        others.into_iter().filter(is_plausible).collect()
+        others.into_iter().filter(|candidate| is_likely_target(&id(candidate).kind)).collect()
+    }
+
+    /// Whether the object is cluster-scoped or in the reference's namespace.
+    fn can_reach(&self, id: &ObjectRef) -> bool {
+        id.namespace.as_deref().is_none_or(|namespace| namespace == self.namespace)
+    }
+
+    fn matches_kind(&self, kind: &GroupKind) -> bool {
+        match self.kind {
+            Some(stated) => stated == &*kind.kind,
+            None => ends_with_ignoring_case(&self.stem, &kind.kind),
+        }
+    }
+
+    fn is_kind_certain(&self) -> bool {
+        self.kind.is_some() || KIND_ENDINGS.iter().any(|ending| self.stem.ends_with(ending))
     }
 }
 
-fn ends_like(text: &str, ending: &str) -> bool {
-    text.len()
-        .checked_sub(ending.len())
-        .and_then(|start| text.get(start..))
-        .is_some_and(|end| end.eq_ignore_ascii_case(ending))
+/// Whether a field that does not show its kind, such as `credentialsRef`, could mean an object of this kind.
+fn is_likely_target(kind: &GroupKind) -> bool {
+    kind.is_custom() || matches!(&*kind.kind, "Secret" | "ConfigMap")
 }
 
+fn ends_with_ignoring_case(text: &str, ending: &str) -> bool {
+    let Some(start) = text.len().checked_sub(ending.len()) else {
+        return false;
+    };
+    text.get(start..).is_some_and(|end| end.eq_ignore_ascii_case(ending))
+}
+
+/// Every reference that the object makes.
 pub fn of(object: &Object) -> Vec<Reference<'_>> {
-    let (body, namespace, mut found) = (object.body(), object.id.ns(), Vec::new());
-    for (key, value) in
-        body.as_object().into_iter().flatten().filter(|(key, _)| !matches!(&key[..], "metadata" | "status"))
-    {
-        collect(key, value, namespace, &mut found);
+    let body = object.body();
+    let namespace = object.id.ns();
+    let mut found = Vec::new();
+
+    if let Value::Object(fields) = body {
+        for (key, value) in fields {
+            if key != "metadata" && key != "status" {
+                scan_field(key, value, namespace, &mut found);
+            }
+        }
     }
-    let mut implied =
-        |kind, namespace, name| found.push(Reference { name, namespace, kind: Some(kind), stem: String::new() });
-    if object.is(Holder::ArgoApplication.kind()) {
-        implied("AppProject", body.text("/status/controllerNamespace").unwrap_or(namespace), body.str("/spec/project"));
+
+    // The scan cannot find the references below, because of their field names or their defaults.
+    if object.is(ARGO_APPLICATION) {
+        let project_namespace = body.text("/status/controllerNamespace").unwrap_or(namespace);
+        found.push(Reference::to_kind("AppProject", project_namespace, body.str("/spec/project")));
     }
-    if object.is(("terraform.core.oam.dev", "Configuration")) {
-        let or_default = |pointer| body.text(pointer).unwrap_or("default");
-        implied("Provider", or_default("/spec/providerRef/namespace"), or_default("/spec/providerRef/name"));
+    if object.is(TERRAFORM_CONFIGURATION) {
+        let provider_namespace = body.text("/spec/providerRef/namespace").unwrap_or("default");
+        let provider_name = body.text("/spec/providerRef/name").unwrap_or("default");
+        found.push(Reference::to_kind("Provider", provider_namespace, provider_name));
     }
-    drivers(object).for_each(|driver| implied("CSIDriver", "", driver));
+    for driver in drivers(object) {
+        found.push(Reference::to_kind("CSIDriver", "", driver));
+    }
+
     found
 }
 
-/// The storage driver of a volume, a claim or a class.
+/// The storage driver of a PV, a StorageClass or a PVC.
 pub fn drivers(object: &Object) -> impl Iterator<Item = &str> {
-    let stated = ["/spec/csi/driver", "/provisioner"].into_iter().filter_map(|field| object.body().text(field));
-    stated.chain(object.annotations.get("volume.kubernetes.io/storage-provisioner"))
+    let of_pv = object.body().text("/spec/csi/driver");
+    let of_storage_class = object.body().text("/provisioner");
+    let of_pvc = object.annotations.get("volume.kubernetes.io/storage-provisioner");
+
+    [of_pv, of_storage_class, of_pvc].into_iter().flatten()
 }
 
-fn collect<'o>(key: &str, value: &'o Value, namespace: &'o str, found: &mut Vec<Reference<'o>>) {
-    const POINTING: [&str; 5] = ["KeyRef", "Ref", "Refs", "Reference", "From"];
-    const NAMING: [&str; 4] = ["secretname", "configmapname", "serviceaccountname", "classname"];
-    let pointing = || POINTING.iter().find_map(|ending| key.strip_suffix(ending)).map(str::to_lowercase);
+/// Adds the references in a field, and in everything below it, to `found`.
+fn scan_field<'o>(key: &str, value: &'o Value, namespace: &'o str, found: &mut Vec<Reference<'o>>) {
+    // A PV's `claimRef` names the PVC that uses the PV, not something that the PV needs.
+    if key == "claimRef" {
+        return;
+    }
+
     match value {
-        // A volume's claimRef points at what uses it, not at what it needs.
-        _ if key == "claimRef" => {}
-        Value::Array(items) => items.iter().for_each(|item| collect(key, item, namespace, found)),
+        Value::Array(items) => {
+            for item in items {
+                scan_field(key, item, namespace, found);
+            }
+        }
         Value::Object(fields) => {
-            if let (Some(stem), Some(name)) = (pointing(), value.text("/name")) {
+            if let Some(stem) = reference_stem(key)
+                && let Some(name) = value.text("/name")
+            {
                 let namespace = value.text("/namespace").unwrap_or(namespace);
                 found.push(Reference { name, namespace, kind: value.text("/kind"), stem });
             }
-            fields.iter().for_each(|(key, value)| collect(key, value, namespace, found));
+            for (inner_key, inner_value) in fields {
+                scan_field(inner_key, inner_value, namespace, found);
+            }
         }
-        Value::String(name) if key.ends_with("Name") || key.ends_with("Ref") => {
-            let lower = key.to_lowercase();
-            let naming =
-                NAMING.iter().any(|ending| lower.ends_with(ending)).then(|| lower[..lower.len() - 4].to_owned());
-            found.extend(naming.or_else(pointing).map(|stem| Reference { name, namespace, kind: None, stem }));
+        Value::String(name) => {
+            if let Some(stem) = string_field_stem(key) {
+                found.push(Reference { name, namespace, kind: None, stem });
+            }
         }
         _ => {}
     }
+}
+
+/// The stem of a field such as `secretRef`. Returns `None` if the field has no such ending.
+fn reference_stem(key: &str) -> Option<String> {
+    let stem = REFERENCE_ENDINGS.iter().find_map(|ending| key.strip_suffix(ending))?;
+    Some(stem.to_lowercase())
+}
+
+/// The stem of a field whose string value is an object's name, such as `secretName` or `issuerRef`.
+fn string_field_stem(key: &str) -> Option<String> {
+    if key.ends_with("Ref") {
+        return reference_stem(key);
+    }
+    if !key.ends_with("Name") {
+        return None;
+    }
+
+    let lower_case = key.to_lowercase();
+    if !NAME_ENDINGS.iter().any(|ending| lower_case.ends_with(ending)) {
+        return None;
+    }
+    lower_case.strip_suffix("name").map(str::to_owned)
 }

@@ -1,13 +1,13 @@
-//! The kinds that Kubernetes itself gives a meaning to.
+//! The kinds, API groups and finalizers that are built into Kubernetes.
 
-/// Group and kind.
+/// An API group and a kind. The core group is the empty string. This is a tuple so that the constants can be patterns
+/// in a `match` on `GroupKind::parts`.
 pub type KnownKind = (&'static str, &'static str);
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
 pub const API_SERVICE: KnownKind = ("apiregistration.k8s.io", "APIService");
-pub const PVC: KnownKind = ("", "PersistentVolumeClaim");
 pub const CLUSTER_ROLE: KnownKind = (RBAC, "ClusterRole");
 pub const CLUSTER_ROLE_BINDING: KnownKind = (RBAC, "ClusterRoleBinding");
 pub const CONFIG_MAP: KnownKind = ("", "ConfigMap");
@@ -29,6 +29,8 @@ pub const NETWORK_POLICY: KnownKind = ("networking.k8s.io", "NetworkPolicy");
 pub const NODE: KnownKind = ("", "Node");
 pub const POD: KnownKind = ("", "Pod");
 pub const PRIORITY_CLASS: KnownKind = ("scheduling.k8s.io", "PriorityClass");
+pub const PV: KnownKind = ("", "PersistentVolume");
+pub const PVC: KnownKind = ("", "PersistentVolumeClaim");
 pub const REPLICATION_CONTROLLER: KnownKind = ("", "ReplicationController");
 pub const REPLICA_SET: KnownKind = ("apps", "ReplicaSet");
 pub const ROLE: KnownKind = (RBAC, "Role");
@@ -40,17 +42,24 @@ pub const SERVICE_ACCOUNT: KnownKind = ("", "ServiceAccount");
 pub const STATEFUL_SET: KnownKind = ("apps", "StatefulSet");
 pub const STORAGE_CLASS: KnownKind = ("storage.k8s.io", "StorageClass");
 pub const VALIDATING_WEBHOOK: KnownKind = (ADMISSION, "ValidatingWebhookConfiguration");
-pub const PV: KnownKind = ("", "PersistentVolume");
 
+/// The kinds that configure admission webhooks.
 pub const WEBHOOKS: [KnownKind; 2] = [MUTATING_WEBHOOK, VALIDATING_WEBHOOK];
+
+/// Pods, and the kinds that have a pod template.
 pub const WORKLOADS: [KnownKind; 8] =
     [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, CRON_JOB, JOB, REPLICA_SET, REPLICATION_CONTROLLER, POD];
-/// What the control plane makes for workloads and Services.
+
+/// The kinds that the control plane creates for workloads and Services.
 pub const CONTROL_PLANE_CHILDREN: [KnownKind; 5] = [POD, REPLICA_SET, CONTROLLER_REVISION, ENDPOINTS, ENDPOINT_SLICE];
-/// Making one of these again does not bring back what it held.
+
+/// Creating one of these again does not bring back the objects or the data that it contained.
 pub const IRREPLACEABLE: [KnownKind; 4] = [NAMESPACE, CRD, PVC, PV];
+
+/// The namespaces that Kubernetes creates in every cluster.
 pub const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
+/// The API groups of Kubernetes itself. A kind in any other group counts as a custom resource.
 pub const BUILT_IN_GROUPS: [&str; 24] = [
     "",
     "apps",
@@ -78,7 +87,7 @@ pub const BUILT_IN_GROUPS: [&str; 24] = [
     "storagemigration.k8s.io",
 ];
 
-/// Whether the API server or the controller manager clears this finalizer, so that no workload has to.
+/// Whether the API server or the controller manager removes this finalizer, so that it depends on no workload.
 pub fn is_control_plane_finalizer(finalizer: &str) -> bool {
     matches!(
         finalizer,

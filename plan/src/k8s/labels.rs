@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::util::json::Lookup;
 
-/// A small string map, kept as a list because there is one for every object in the cluster.
+/// The labels or annotations of an object. Every object in the cluster has these, so they are a list to save memory.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StringMap(Box<[(Box<str>, Box<str>)]>);
 
@@ -13,6 +13,7 @@ impl StringMap {
         self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
+    /// Whether the key is present with exactly this value.
     pub fn has(&self, key: &str, value: &str) -> bool {
         self.get(key) == Some(value)
     }
@@ -21,7 +22,7 @@ impl StringMap {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
-    /// Matches a selector of the form `key=value,key`.
+    /// Whether these labels match a selector of the form `key=value,key`. A key alone only has to be present.
     pub fn match_query(&self, query: &str) -> bool {
         query.split(',').all(|term| match term.split_once('=') {
             Some((key, value)) => self.has(key, value),
@@ -29,20 +30,23 @@ impl StringMap {
         })
     }
 
-    /// Matches a `LabelSelector`. An empty one matches everything.
+    /// Whether these labels match a `LabelSelector`. An empty selector matches everything.
     pub fn match_selector(&self, selector: &Value) -> bool {
-        let holds = |term: &Value| {
-            let value = self.get(term.str("/key"));
-            let listed = term.texts("/values").any(|listed| Some(listed) == value);
-            match term.str("/operator") {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                _ => value.is_none(),
-            }
-        };
         selector.pairs("/matchLabels").all(|(key, value)| self.has(key, value))
-            && selector.items("/matchExpressions").iter().all(holds)
+            && selector.items("/matchExpressions").iter().all(|expression| self.match_expression(expression))
+    }
+
+    fn match_expression(&self, expression: &Value) -> bool {
+        let value = self.get(expression.str("/key"));
+        let is_listed = expression.texts("/values").any(|listed| Some(listed) == value);
+
+        match expression.str("/operator") {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => value.is_some(),
+            // The only other valid operator is `DoesNotExist`.
+            _ => value.is_none(),
+        }
     }
 }
 
