@@ -1,8 +1,8 @@
-//! What the guard should change so that any deletion of a backend's holder is safe.
+//! What the guard must change, so that any tool can safely delete an object that shares an external resource.
 
 use serde_json::{Value, json};
 
-use super::{ExternalResource, Rules, holders, resolve};
+use super::{ExternalResource, Rule, Rules, holders, resolve};
 use crate::k8s::object::{LiveObject, Object};
 use crate::model::error::Result;
 use crate::snapshot::view::View;
@@ -11,84 +11,126 @@ use crate::util::text::join_truncated;
 
 /// The admission policy denies the deletion of objects with this label.
 pub const GUARDED: &str = "unwind.dev/guarded";
+/// The annotation that says why an object has that label.
 pub const GUARD_REASON: &str = "unwind.dev/guard-reason";
 
+/// What an amendment does to a later deletion of the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
+    /// The deletion keeps the external resource.
     LeftStanding,
+    /// The deletion is denied.
     Marked,
+    /// The deletion does what the object's own spec says, because our changes are undone.
     Restored,
 }
 
+/// A merge patch that the guard should send for one object.
 pub struct Amendment {
     pub object: LiveObject,
     pub patch: Value,
     pub effect: Effect,
     pub message: String,
-    /// What to do instead if the server does not take the patch.
+    /// What to do instead if the API server does not accept the patch.
     pub fallback: Option<Box<Amendment>>,
+}
+
+impl Amendment {
+    fn new(object: &LiveObject, patch: Value, effect: Effect, message: String) -> Self {
+        Self { object: object.clone(), patch, effect, message, fallback: None }
+    }
 }
 
 #[derive(Default)]
 pub struct Survey {
-    /// Every kind that has a rule could be read.
+    /// Whether every kind that has a rule could be read.
     pub is_complete: bool,
     pub amendments: Vec<Amendment>,
     pub warnings: Vec<String>,
 }
 
+impl Survey {
+    /// Adds what is needed for a group of objects that all stand for the same external resource.
+    fn add_group(&mut self, view: &View, rule: &Rule, group: &[LiveObject]) {
+        for object in group {
+            let Some(external) = resolve(view, rule, object) else {
+                continue;
+            };
+
+            if let Some(doubt) = &external.doubt {
+                self.warnings.push(format!("cannot tell for sure what {} shares: {doubt}", object.id));
+            }
+
+            let amendment =
+                if group.len() == 1 { restore(&external, object) } else { protect(&external, object, group) };
+            if let Some(amendment) = amendment {
+                self.amendments.push(amendment);
+            }
+        }
+    }
+}
+
+/// Looks at every object of every kind that has a rule.
 pub fn survey(view: &View, rules: &Rules) -> Result<Survey> {
     let mut survey = Survey { is_complete: true, ..Survey::default() };
+
     for resource in view.catalog().searchable() {
-        let Some(rule) = rules.all().iter().find(|rule| rule.covers(&resource.kind)) else { continue };
-        let found = holders(view, rule, &resource.kind);
-        if let Err(failure) = &*found {
-            survey.is_complete = false;
-            survey.warnings.push(format!("{} is not guarded: {failure}", resource.kind));
-        }
-        for group in found.iter().flat_map(|holders| holders.values()) {
-            for (object, backend) in group.iter().filter_map(|object| Some((object, resolve(view, rule, object)?))) {
-                let doubt = backend
-                    .doubt
-                    .iter()
-                    .map(|doubt| format!("cannot tell for sure what {} shares: {doubt}", object.id));
-                survey.warnings.extend(doubt);
-                survey.amendments.extend(amend(&backend, object, group));
+        let Some(rule) = rules.all().iter().find(|rule| rule.covers(&resource.kind)) else {
+            continue;
+        };
+
+        match &*holders(view, rule, &resource.kind) {
+            Ok(groups) => {
+                for group in groups.values() {
+                    survey.add_group(view, rule, group);
+                }
+            }
+            Err(failure) => {
+                survey.is_complete = false;
+                survey.warnings.push(format!("{} is not guarded: {failure}", resource.kind));
             }
         }
     }
     Ok(survey)
 }
 
-fn amend(backend: &ExternalResource, object: &LiveObject, group: &[LiveObject]) -> Option<Amendment> {
-    let amendment =
-        |patch, effect, message| Amendment { object: object.clone(), patch, effect, message, fallback: None };
-    if group.len() == 1 {
-        let message = format!("it is the last holder of {}, so deleting it does what its own spec says", backend.key);
-        return backend.restoration(object).map(|patch| amendment(patch, Effect::Restored, message));
-    }
-    let others = group.iter().filter(|other| other.uid != object.uid).map(|other| &other.id);
-    let shares = format!("it shares {} with {}", backend.key, join_truncated(others, 3));
-    let mark = |why: &str| {
-        let reason = format!("{shares}, and {why}");
-        let patch = json!({"metadata": {"labels": {GUARDED: "true"}, "annotations": {GUARD_REASON: reason}}});
-        (!satisfies(object.body(), &patch))
-            .then(|| amendment(patch, Effect::Marked, format!("{reason}; its deletion is denied")))
-    };
-    if let Some(hazard) = &backend.hazard {
-        return mark(hazard);
-    }
-    let patch = backend.detachment(object, None).or_else(|| unmarking(object))?;
-    let fallback = mark("the patch that would leave that standing was not accepted").map(Box::new);
-    Some(Amendment {
-        fallback,
-        ..amendment(patch, Effect::LeftStanding, format!("{shares}, so deleting it leaves that standing"))
-    })
+/// Undoes our changes to an object that no longer shares its external resource. Returns `None` if there are none.
+fn restore(external: &ExternalResource, object: &LiveObject) -> Option<Amendment> {
+    let patch = external.restoration(object)?;
+    let message = format!("it is the last holder of {}, so deleting it does what its own spec says", external.key);
+    Some(Amendment::new(object, patch, Effect::Restored, message))
 }
 
+/// Makes sure that deleting the object cannot destroy what it shares. Returns `None` if that is already so.
+fn protect(external: &ExternalResource, object: &LiveObject, group: &[LiveObject]) -> Option<Amendment> {
+    let others = group.iter().filter(|other| other.uid != object.uid).map(|other| &other.id);
+    let sharing = format!("it shares {} with {}", external.key, join_truncated(others, 3));
+
+    if let Some(hazard) = &external.hazard {
+        return deny_deletion(object, &format!("{sharing}, and {hazard}"));
+    }
+
+    // An object that already has the rule's patch no longer needs the label.
+    let patch = external.detachment(object, None).or_else(|| unmarking(object))?;
+    let message = format!("{sharing}, so deleting it leaves that standing");
+    let mut amendment = Amendment::new(object, patch, Effect::LeftStanding, message);
+
+    let fallback_reason = format!("{sharing}, and the patch that would leave that standing was not accepted");
+    amendment.fallback = deny_deletion(object, &fallback_reason).map(Box::new);
+    Some(amendment)
+}
+
+/// Adds the guard's label and the reason for it. Returns `None` if the object already has both.
+fn deny_deletion(object: &LiveObject, reason: &str) -> Option<Amendment> {
+    let patch = json!({"metadata": {"labels": {GUARDED: "true"}, "annotations": {GUARD_REASON: reason}}});
+    if satisfies(object.body(), &patch) {
+        return None;
+    }
+    Some(Amendment::new(object, patch, Effect::Marked, format!("{reason}; its deletion is denied")))
+}
+
+/// The merge patch that removes the guard's label and its reason. Returns `None` if the object has no such label.
 pub(super) fn unmarking(object: &Object) -> Option<Value> {
-    object
-        .labels
-        .get(GUARDED)
-        .map(|_| json!({"metadata": {"labels": {GUARDED: null}, "annotations": {GUARD_REASON: null}}}))
+    object.labels.get(GUARDED)?;
+    Some(json!({"metadata": {"labels": {GUARDED: null}, "annotations": {GUARD_REASON: null}}}))
 }

@@ -1,8 +1,16 @@
-//! Where terraform-controller and tofu-controller keep an object's state, which depends on how they are run.
+//! Where terraform-controller and tofu-controller keep an object's state. That depends on the object's spec and on how
+//! the controller is run. In this module, "backend" has Terraform's meaning: the place that stores the state.
 
-use hcl_edit::structure::{Block, Body};
-use serde_json::{Value, json};
+mod backend;
+#[cfg(test)]
+mod tests;
 
+use semver::Version;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value, json};
+
+use self::backend::Backend;
 use crate::k8s::identity::{ObjectRef, digest};
 use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, JOB, SECRET};
 use crate::k8s::object::{Depth, Object};
@@ -12,158 +20,276 @@ use crate::util::json::Lookup;
 use crate::util::text::printable;
 
 pub const FINALIZER: &str = "configuration.finalizers.terraform-controller";
-/// Before this, `deleteResource: false` still deletes the state, and in v0.7.5 it even destroys.
-const FIRST_SAFE: semver::Version = semver::Version::new(0, 8, 0);
-/// A backend block has a handful of settings. The parser recurses, so longer or deeper text is not read.
-const LONGEST_INLINE: usize = 16 << 10;
-const MOST_NESTING_MARKS: usize = 48;
+/// Earlier versions of terraform-controller delete the state even with `deleteResource: false`, and v0.7.5 also
+/// destroys the external resource.
+const FIRST_SAFE_VERSION: Version = Version::new(0, 8, 0);
 
 #[derive(Default)]
 pub struct StateLocation {
+    /// Objects with the same name share their state. The name is stored in journals and determines the name of a Lease,
+    /// so its spelling must never change.
     pub name: String,
+    /// The Secret that holds the state, if it is in the cluster.
     pub secret: Option<ObjectRef>,
+    /// Why `name` may not show correctly which objects share the state.
     pub doubt: Option<String>,
+    /// Why the rule's patch must not be used.
     pub hazard: Option<String>,
 }
 
 impl StateLocation {
     fn in_secret(namespace: &str, name: &str) -> Self {
-        let secret = ObjectRef::new(SECRET, namespace, name);
-        Self { name: secret.to_string(), secret: Some(secret), ..Self::default() }
-    }
-
-    /// Objects with equal settings are taken to share. The settings may hold credentials, so only a digest is kept.
-    fn opaque(settings: &Value, why: &str) -> Self {
         Self {
-            name: format!("settings {}", digest(settings.to_string().as_bytes())),
-            doubt: Some(why.into()),
+            name: stored_secret_name(namespace, name),
+            secret: Some(ObjectRef::new(SECRET, namespace, name)),
             ..Self::default()
         }
     }
+
+    fn in_s3(bucket: &str, key: &str) -> Self {
+        Self { name: format!("s3://{}/{}", printable(bucket), printable(key)), ..Self::default() }
+    }
+
+    /// A location that cannot be worked out. Objects with equal settings are assumed to share their state. The settings
+    /// may contain credentials, so only their digest is kept.
+    fn unknown(settings: &Value, doubt: &str) -> Self {
+        let json = serde_json::to_vec(settings).expect("a JSON value can be written as JSON");
+        Self { name: format!("settings {}", digest(&json)), doubt: Some(doubt.into()), ..Self::default() }
+    }
 }
 
-/// Looks at each container that runs one of some images.
-fn containers<T>(view: &View, images: &[&str], read: impl Fn(&Container) -> T) -> Vec<T> {
-    let deployments = view.list(DEPLOYMENT, "", Depth::Full).unwrap_or_default();
-    let all = deployments.iter().filter_map(|deployment| deployment.workload()).flat_map(|pods| &pods.containers);
-    all.filter(|container| images.contains(&image_parts(&container.image).0)).map(read).collect()
+/// "Secret NAMESPACE/NAME", or "Secret NAME" if the namespace is empty. This is spelled out on purpose: it is stored, so
+/// it must not follow a change in how an `ObjectRef` is displayed.
+fn stored_secret_name(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() {
+        return format!("Secret {}", printable(name));
+    }
+    format!("Secret {}/{}", printable(namespace), printable(name))
 }
 
-/// The last part of the repository, and the tag.
-fn image_parts(image: &str) -> (&str, &str) {
-    let name = image.split('@').next().and_then(|named| named.rsplit('/').next()).unwrap_or_default();
-    name.split_once(':').unwrap_or((name, "latest"))
+/// Reads a part of a spec. A missing part has its default. Returns `None` if it or one of its fields has the wrong type.
+fn read_fields<T: DeserializeOwned + Default>(value: &Value) -> Option<T> {
+    match value {
+        Value::Null => Some(T::default()),
+        Value::Object(_) => T::deserialize(value).ok(),
+        // Serde would also fill a struct from a list.
+        _ => None,
+    }
 }
 
-fn variable<'c>(container: &'c Container, name: &str) -> Option<Option<&'c str>> {
-    container.environment.iter().find(|(known, _)| **known == *name).map(|(_, value)| value.as_deref())
+/// Both controllers treat an empty string as a field that is not set.
+fn non_empty(field: Option<String>) -> Option<String> {
+    field.filter(|text| !text.is_empty())
 }
 
-#[derive(Clone, PartialEq)]
-struct Settings {
-    /// None when it cannot be read; empty when it is not set.
-    backend_namespace: Option<String>,
-    names_by_uid: bool,
-}
-
-pub fn configuration(view: &View, object: &Object) -> StateLocation {
-    let found = containers(view, &["terraform-controller"], |container| {
-        let stated = variable(container, "TERRAFORM_BACKEND_NAMESPACE");
-        let backend_namespace = stated.unwrap_or((!container.imports_environment).then_some("")).map(Into::into);
-        let sets_namespace = |argument: &str| {
-            argument.trim_start_matches('-').strip_prefix("controller-namespace").is_some_and(|rest| rest != "=")
+/// Calls `read` for each container of a Deployment that runs an image with one of these names.
+fn read_containers<T>(view: &View, image_names: &[&str], read: impl Fn(&Container) -> T) -> Vec<T> {
+    let mut found = Vec::new();
+    for deployment in view.list(DEPLOYMENT, "", Depth::Full).unwrap_or_default() {
+        let Some(workload) = deployment.workload() else {
+            continue;
         };
-        let names_by_uid = container.arguments.iter().any(|argument| sets_namespace(argument));
-        (Settings { backend_namespace, names_by_uid }, image_parts(&container.image).1.to_owned())
-    });
-    let is_safe =
-        |tag: &str| semver::Version::parse(tag.trim_start_matches('v')).is_ok_and(|version| version >= FIRST_SAFE);
-    let hazard = match found.iter().find(|(_, tag)| !is_safe(tag)) {
-        Some((_, tag)) => Some(format!("terraform-controller {} is not known to be v0.8.0 or later", printable(tag))),
-        None => found.is_empty().then(|| "the version of terraform-controller cannot be seen".to_owned()),
-    };
-    let agreed =
-        found.first().map(|(settings, _)| settings).filter(|first| found.iter().all(|(other, _)| other == *first));
-    StateLocation { hazard, ..locate(object, agreed) }
+        for container in &workload.containers {
+            if image_names.contains(&Image::parse(&container.image).name) {
+                found.push(read(container));
+            }
+        }
+    }
+    found
 }
 
-fn locate(object: &Object, settings: Option<&Settings>) -> StateLocation {
+struct Image<'i> {
+    /// The last part of the repository.
+    name: &'i str,
+    tag: &'i str,
+}
+
+impl<'i> Image<'i> {
+    fn parse(image: &'i str) -> Self {
+        let without_digest = image.split('@').next().unwrap_or_default();
+        let last_part = without_digest.rsplit('/').next().unwrap_or_default();
+        let (name, tag) = last_part.split_once(':').unwrap_or((last_part, "latest"));
+        Self { name, tag }
+    }
+}
+
+/// The value of an environment variable. It is empty if the variable is not set, and `None` if the value comes, or may
+/// come, from a ConfigMap, a Secret or another indirect source.
+fn variable<'c>(container: &'c Container, name: &str) -> Option<&'c str> {
+    match container.environment.iter().find(|(known, _)| &**known == name) {
+        Some((_, value)) => value.as_deref(),
+        None if container.imports_environment => None,
+        None => Some(""),
+    }
+}
+
+/// One container that runs terraform-controller.
+struct Controller {
+    tag: String,
+    settings: ControllerSettings,
+}
+
+#[derive(PartialEq)]
+struct ControllerSettings {
+    /// The namespace for all state. It is empty if it is not set, and `None` if it cannot be read.
+    backend_namespace: Option<String>,
+    /// With `--controller-namespace`, the default state Secret is named after the Configuration's UID.
+    names_state_by_uid: bool,
+}
+
+impl Controller {
+    fn read(container: &Container) -> Self {
+        let settings = ControllerSettings {
+            backend_namespace: variable(container, "TERRAFORM_BACKEND_NAMESPACE").map(str::to_owned),
+            names_state_by_uid: container.arguments.iter().any(|argument| sets_controller_namespace(argument)),
+        };
+        Self { tag: Image::parse(&container.image).tag.to_owned(), settings }
+    }
+
+    fn is_safe_version(&self) -> bool {
+        Version::parse(self.tag.trim_start_matches('v')).is_ok_and(|version| version >= FIRST_SAFE_VERSION)
+    }
+}
+
+fn sets_controller_namespace(argument: &str) -> bool {
+    let flag = argument.trim_start_matches('-');
+    flag.starts_with("controller-namespace") && flag != "controller-namespace="
+}
+
+/// Where terraform-controller keeps the state of a Configuration.
+pub fn configuration(view: &View, object: &Object) -> StateLocation {
+    let controllers = read_containers(view, &["terraform-controller"], Controller::read);
+
+    let mut location = locate_configuration(object, common_settings(&controllers));
+    location.hazard = version_hazard(&controllers);
+    location
+}
+
+/// Returns `None` if no controller can be seen, or if their settings differ.
+fn common_settings(controllers: &[Controller]) -> Option<&ControllerSettings> {
+    let (first, others) = controllers.split_first()?;
+    if others.iter().any(|other| other.settings != first.settings) {
+        return None;
+    }
+    Some(&first.settings)
+}
+
+fn version_hazard(controllers: &[Controller]) -> Option<String> {
+    if controllers.is_empty() {
+        return Some("the version of terraform-controller cannot be seen".to_owned());
+    }
+
+    let controller = controllers.iter().find(|controller| !controller.is_safe_version())?;
+    Some(format!("terraform-controller {} is not known to be v0.8.0 or later", printable(&controller.tag)))
+}
+
+fn locate_configuration(object: &Object, settings: Option<&ControllerSettings>) -> StateLocation {
     let backend = object.body().at("/spec/backend");
-    let (form, block) = match (backend.text("/inline"), backend.text("/backendType")) {
-        (Some(inline), None) => inline_backend(inline).unwrap_or_default(),
-        (None, Some(form)) => (form.to_owned(), backend[form].clone()),
-        (Some(_), Some(_)) => Default::default(),
-        (None, None) => {
-            let by_uid = settings.is_some_and(|settings| settings.names_by_uid) && !object.uid.0.is_empty();
-            let suffix = if by_uid { &object.uid.0 } else { backend.text("/secretSuffix").unwrap_or(&object.id.name) };
-            return in_kubernetes(settings, None, object.id.ns(), suffix);
+    let backend_namespace = settings.and_then(|settings| settings.backend_namespace.as_deref());
+
+    match Backend::read(backend) {
+        Some(Backend::Default { secret_suffix }) => {
+            let uid = &*object.uid.0;
+            let is_named_by_uid = settings.is_some_and(|settings| settings.names_state_by_uid) && !uid.is_empty();
+            let suffix = if is_named_by_uid { uid } else { secret_suffix.as_deref().unwrap_or(&object.id.name) };
+
+            match backend_namespace {
+                Some("") => configuration_secret(Some(object.id.ns()), suffix),
+                namespace => configuration_secret(namespace, suffix),
+            }
         }
-    };
-    match (&*form, block.text("/secret_suffix"), block.text("/bucket").zip(block.text("/key"))) {
-        ("kubernetes", Some(suffix), _) => in_kubernetes(settings, block.text("/namespace"), "", suffix),
-        ("s3", _, Some((bucket, key))) => {
-            StateLocation { name: printable(&format!("s3://{bucket}/{key}")).into(), ..StateLocation::default() }
+        Some(Backend::Kubernetes { secret_suffix, namespace }) => {
+            configuration_secret(namespace.as_deref().or(backend_namespace), &secret_suffix)
         }
-        _ => StateLocation::opaque(backend, "spec.backend cannot be understood"),
+        Some(Backend::S3 { bucket, key }) => StateLocation::in_s3(&bucket, &key),
+        None => StateLocation::unknown(backend, "spec.backend cannot be understood"),
     }
 }
 
-fn in_kubernetes(settings: Option<&Settings>, stated: Option<&str>, otherwise: &str, suffix: &str) -> StateLocation {
+/// The state Secret of a Configuration. The namespace is `None` if it is not known.
+fn configuration_secret(namespace: Option<&str>, suffix: &str) -> StateLocation {
     let name = format!("tfstate-default-{suffix}");
-    match stated.or_else(|| settings?.backend_namespace.as_deref()) {
-        Some(namespace) => StateLocation::in_secret(if namespace.is_empty() { otherwise } else { namespace }, &name),
-        None => {
-            let doubt = Some("the controller's TERRAFORM_BACKEND_NAMESPACE cannot be read".into());
-            StateLocation { name: format!("Secret {}", printable(&name)), doubt, ..StateLocation::default() }
-        }
+    match namespace {
+        Some(namespace) => StateLocation::in_secret(namespace, &name),
+        None => StateLocation {
+            name: stored_secret_name("", &name),
+            doubt: Some("the controller's TERRAFORM_BACKEND_NAMESPACE cannot be read".into()),
+            ..StateLocation::default()
+        },
     }
 }
 
-fn inline_backend(text: &str) -> Option<(String, Value)> {
-    let nesting =
-        text.matches(['(', '[', '{', '!', '?']).count() + text.matches("--").count() + text.matches("- ").count();
-    let body: Body =
-        Some(text).filter(|_| text.len() <= LONGEST_INLINE && nesting <= MOST_NESTING_MARKS)?.parse().ok()?;
-    let nested = body.get_blocks("terraform").flat_map(|block| block.body.get_blocks("backend"));
-    let block: &Block = body.get_blocks("backend").chain(nested).next()?;
-    // A setting that is not a plain string leaves the identity unknown.
-    let literal = |key: &str| block.body.get_attribute(key).map_or(Some(""), |attribute| attribute.value.as_str());
-    let settings = ["secret_suffix", "namespace", "bucket", "key"]
-        .into_iter()
-        .map(|key| Some((key.to_owned(), literal(key)?.into())));
-    Some((block.labels.first()?.as_str().to_owned(), Value::Object(settings.collect::<Option<_>>()?)))
-}
-
-/// What the controller would have cleaned up, had it seen the deletion.
+/// The objects that terraform-controller deletes with a Configuration. They remain if its finalizer is removed.
 pub fn leftovers(configuration: &ObjectRef) -> Vec<ObjectRef> {
+    let namespace = configuration.ns();
     let name = &configuration.name;
-    let named = [
-        (JOB, format!("{name}-apply")),
-        (JOB, format!("{name}-destroy")),
-        (SECRET, format!("variable-{name}")),
-        (CONFIG_MAP, format!("tf-{name}")),
-    ];
-    named.iter().map(|(kind, name)| ObjectRef::new(*kind, configuration.ns(), name)).collect()
+    vec![
+        ObjectRef::new(JOB, namespace, &format!("{name}-apply")),
+        ObjectRef::new(JOB, namespace, &format!("{name}-destroy")),
+        ObjectRef::new(SECRET, namespace, &format!("variable-{name}")),
+        ObjectRef::new(CONFIG_MAP, namespace, &format!("tf-{name}")),
+    ]
 }
 
+/// The fields of a Terraform object's spec that decide where its state is.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TerraformSpec {
+    workspace: Option<String>,
+    backend_configs_from: Option<Vec<IgnoredAny>>,
+    cloud: Option<Map<String, Value>>,
+}
+
+/// A Terraform object's `spec.backendConfig`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BackendConfig {
+    disable: Option<bool>,
+    secret_suffix: Option<String>,
+    custom_configuration: Option<String>,
+    config_path: Option<String>,
+}
+
+/// Where tofu-controller keeps the state of a Terraform object.
 pub fn tofu(view: &View, object: &Object) -> StateLocation {
-    let spec = &object.body()["spec"];
-    let (config, workspace) = (&spec["backendConfig"], spec.text("/workspace").unwrap_or("default"));
-    let disabled = containers(view, &["tofu-controller", "tf-controller"], |c| {
-        variable(c, "DISABLE_TF_K8S_BACKEND") == Some(Some("1"))
+    let disabled = read_containers(view, &["tofu-controller", "tf-controller"], |container| {
+        variable(container, "DISABLE_TF_K8S_BACKEND") == Some("1")
     });
-    let elsewhere = config.text("/customConfiguration").or(config.text("/configPath")).is_some()
-        || !spec.items("/backendConfigsFrom").is_empty()
-        || spec["cloud"].is_object();
-    if elsewhere {
-        let from = spec.items("/backendConfigsFrom").first().map(|_| object.id.ns());
-        let settings = json!([config, spec["backendConfigsFrom"], from, spec["cloud"], workspace]);
-        return StateLocation::opaque(&settings, "its backend is configured outside Kubernetes");
+
+    // The digests cover the fields as they are written, including those that the structs do not read.
+    let namespace = object.id.ns();
+    let raw = &object.body()["spec"];
+    let raw_config = &raw["backendConfig"];
+    let (Some(spec), Some(config)) = (read_fields::<TerraformSpec>(raw), read_fields::<BackendConfig>(raw_config))
+    else {
+        return StateLocation::unknown(&backend_settings(namespace, raw), "its backend settings cannot be understood");
+    };
+
+    let is_outside_kubernetes = non_empty(config.custom_configuration).is_some()
+        || non_empty(config.config_path).is_some()
+        || spec.backend_configs_from.is_some_and(|sources| !sources.is_empty())
+        || spec.cloud.is_some();
+    if is_outside_kubernetes {
+        let settings = backend_settings(namespace, raw);
+        return StateLocation::unknown(&settings, "its backend is configured outside Kubernetes");
     }
-    if config.is_true("/disable") || disabled.contains(&true) {
-        let settings = json!([object.id.ns(), spec["sourceRef"], spec["path"], spec["vars"], workspace]);
-        return StateLocation::opaque(&settings, "its backend is set in the Terraform source");
+
+    let workspace = non_empty(spec.workspace).unwrap_or_else(|| "default".to_owned());
+    if config.disable == Some(true) || disabled.contains(&true) {
+        let settings = json!([namespace, raw["sourceRef"], raw["path"], raw["vars"], workspace]);
+        return StateLocation::unknown(&settings, "its backend is set in the Terraform source");
     }
-    let suffix = if config.is_null() { &object.id.name } else { config.str("/secretSuffix") };
-    StateLocation::in_secret(object.id.ns(), &format!("tfstate-{workspace}-{suffix}"))
+
+    // The object's name is the suffix only if there is no `backendConfig` at all.
+    let suffix = if raw_config.is_null() { &object.id.name } else { config.secret_suffix.as_deref().unwrap_or("") };
+    StateLocation::in_secret(namespace, &format!("tfstate-{workspace}-{suffix}"))
+}
+
+/// Everything in a Terraform object's spec that configures a backend. The digest of this list is stored.
+fn backend_settings(namespace: &str, spec: &Value) -> Value {
+    // `backendConfigsFrom` names objects in the same namespace, so it means something else in each namespace.
+    let sources_namespace = if spec.items("/backendConfigsFrom").is_empty() { None } else { Some(namespace) };
+    let workspace = spec.text("/workspace").unwrap_or("default");
+
+    json!([spec["backendConfig"], spec["backendConfigsFrom"], sources_namespace, spec["cloud"], workspace])
 }
