@@ -2,6 +2,11 @@
 
 use std::process::{Command, Output};
 
+use rstest::rstest;
+
+const UNWIND: &str = env!("CARGO_BIN_EXE_unwind");
+const KUBECTL_PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-unwind");
+
 fn run(program: &str, words: &str) -> Output {
     Command::new(program).args(words.split(' ')).env_clear().env("KUBECONFIG", "/nonexistent").output().unwrap()
 }
@@ -9,36 +14,34 @@ fn run(program: &str, words: &str) -> Output {
 #[test]
 fn the_reference_is_current() {
     let written = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference.md")).unwrap();
-    assert!(
-        run(env!("CARGO_BIN_EXE_unwind"), "manual").stdout == written,
-        "run: cargo run -- manual > docs/reference.md"
-    );
+
+    let generated = run(UNWIND, "manual").stdout;
+
+    assert!(generated == written, "run: cargo run -- manual > docs/reference.md");
 }
 
 #[test]
 fn the_plugin_calls_itself_kubectl_unwind() {
-    assert!(
-        String::from_utf8_lossy(&run(env!("CARGO_BIN_EXE_kubectl-unwind"), "delete --help").stdout)
-            .contains("Usage: kubectl unwind delete")
-    );
+    let help = String::from_utf8(run(KUBECTL_PLUGIN, "delete --help").stdout).unwrap();
+
+    assert!(help.contains("Usage: kubectl unwind delete"), "{help}");
 }
 
-#[test]
-fn bad_usage_is_found_before_any_cluster_is_needed() {
-    for (words, problem) in [
-        ("delete", "required"),
-        ("delete app --timeout=10", "not a duration"),
-        ("delete app --include=everything", "is not volumes"),
-        ("delete app --cascade=sideways", "background, foreground or orphan"),
-        ("delete hlem:app", "the prefixes are"),
-        ("delete pod/shop/web", "give the namespace with -n"),
-        ("delete app -o mermaid", "--dry-run"),
-        ("apply App --uses db", "not a release name"),
-        ("apply app -f - --step -", "only once"),
-        ("list -n Shop", "cannot be a namespace's name"),
-    ] {
-        let output = run(env!("CARGO_BIN_EXE_unwind"), words);
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(2) && said.contains(problem), "{words}: {said}");
-    }
+#[rstest]
+#[case::no_target("delete", "required")]
+#[case::timeout_without_unit("delete app --timeout=10", "not a duration")]
+#[case::unknown_include("delete app --include=everything", "is not volumes")]
+#[case::unknown_cascade("delete app --cascade=sideways", "background, foreground or orphan")]
+#[case::unknown_prefix("delete hlem:app", "the prefixes are")]
+#[case::namespace_in_target("delete pod/shop/web", "give the namespace with -n")]
+#[case::diagram_of_a_real_run("delete app -o mermaid", "--dry-run")]
+#[case::bad_release_name("apply App --uses db", "not a release name")]
+#[case::stdin_twice("apply app -f - --step -", "only once")]
+#[case::bad_namespace("list -n Shop", "cannot be a namespace's name")]
+fn bad_usage_is_found_before_any_cluster_is_needed(#[case] words: &str, #[case] problem: &str) {
+    let output = run(UNWIND, words);
+
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2), "{stderr}");
+    assert!(stderr.contains(problem), "{stderr}");
 }

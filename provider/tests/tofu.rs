@@ -1,32 +1,60 @@
 //! The provider under the real OpenTofu. `UNWIND_TEST_TERRAFORM` names a Terraform to use instead.
 
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use unwind_testkit::objects::*;
+use unwind_testkit::objects::{Build, HOLD, bucket, config_map, namespace};
 use unwind_testkit::process::Running;
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Lab, Outcome, flux};
+use unwind_testkit::{Lab, Outcome, flux, uid_of};
 
 const BY_FILE: &str = r#"config_path = "kubeconfig""#;
+const APPLY: &str = "apply -auto-approve";
+const DESTROY: &str = "destroy -auto-approve";
 
+/// A lab whose Terraform configuration finds the provider that was just built.
 fn lab() -> Lab {
     let lab = Lab::start("unwind");
     let folder = Path::new(env!("CARGO_BIN_EXE_terraform-provider-unwind")).parent().unwrap();
-    lab.write(
-        "cli.tfrc",
-        format!("provider_installation {{\n dev_overrides {{\n \"local/unwind/unwind\" = {folder:?}\n }}\n}}\n"),
+    let settings = format!(
+        r#"
+        provider_installation {{
+          dev_overrides {{
+            "local/unwind/unwind" = {folder:?}
+          }}
+        }}
+        "#
     );
+    lab.write("cli.tfrc", settings);
     lab
 }
 
+/// Writes a configuration with these attributes in its provider block and in its one resource.
 fn configure(lab: &Lab, provider: &str, resource: &str) {
-    let required = "terraform {\n required_providers {\n unwind = { source = \"local/unwind/unwind\" }\n }\n}";
-    lab.write("main.tf", format!("{required}\nprovider \"unwind\" {{\n{provider}\n}}\nresource \"unwind_teardown\" \"all\" {{\n{resource}\n}}\n"));
+    let configuration = format!(
+        r#"
+        terraform {{
+          required_providers {{
+            unwind = {{ source = "local/unwind/unwind" }}
+          }}
+        }}
+        provider "unwind" {{
+          {provider}
+        }}
+        resource "unwind_teardown" "all" {{
+          {resource}
+        }}
+        "#
+    );
+    lab.write("main.tf", configuration);
 }
 
 fn begin(lab: &Lab, words: &str) -> Running {
-    let program = std::env::var_os("UNWIND_TEST_TERRAFORM").map_or_else(|| Tool::Tofu.path(), PathBuf::from);
+    let program = match std::env::var_os("UNWIND_TEST_TERRAFORM") {
+        Some(path) => PathBuf::from(path),
+        None => Tool::Tofu.path(),
+    };
     let mut command = lab.command(program, &format!("{words} -no-color"));
     command
         .env("TF_CLI_CONFIG_FILE", "cli.tfrc")
@@ -41,104 +69,157 @@ fn tofu(lab: &Lab, words: &str) -> Outcome {
 }
 
 fn is_in_state(lab: &Lab) -> bool {
-    std::fs::read_to_string(lab.folder().join("terraform.tfstate")).unwrap().contains("unwind_teardown")
+    lab.read("terraform.tfstate").contains("unwind_teardown")
+}
+
+/// The lines that the provider wrote to Terraform's log.
+fn provider_log(lab: &Lab) -> String {
+    let log = lab.read("trace.log");
+    let lines: Vec<_> = log.lines().filter(|line| line.contains("provider.terraform-provider-unwind")).collect();
+    lines.join("\n")
 }
 
 #[test]
-fn apply_update_plan_refusal_and_destroy() {
+fn a_connection_may_be_unknown_at_plan_time_and_its_token_is_not_logged() {
+    let lab = lab();
+    let target = [config_map("default", "settings")];
+    lab.create(&target);
+
+    // The output of this resource is unknown until it is applied, like that of a cluster that is still to be made.
+    let connection = json!({"host": lab.api.server, "token": lab.api.token, "authority": lab.authority()});
+    let cluster = r#"
+        resource "terraform_data" "cluster" {
+          input = sensitive(jsondecode(file("cluster.json")))
+        }
+    "#;
+    let provider = "
+        host                   = terraform_data.cluster.output.host
+        token                  = terraform_data.cluster.output.token
+        cluster_ca_certificate = terraform_data.cluster.output.authority
+    ";
+    lab.write("cluster.json", connection.to_string());
+    lab.write("cluster.tf", cluster);
+    configure(&lab, provider, r#"targets = ["configmap/settings"]"#);
+
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, "plan -detailed-exitcode").ok();
+    lab.assert_intact(&target);
+
+    tofu(&lab, DESTROY).ok();
+    lab.assert_gone(&target);
+
+    let log = provider_log(&lab);
+    assert!(log.contains("ConfigMap default/settings gone"), "{log}");
+    assert!(!log.contains(&lab.api.token), "{log}");
+}
+
+#[test]
+fn a_refused_destroy_of_flux_succeeds_after_an_update_in_place() {
     let lab = lab();
     let before = lab.census();
     flux::bootstrap(&lab);
     lab.create(&[bucket("default", "theirs")]);
     lab.await_cloud(2);
-    // The connection is unknown at plan time, as it is while the cluster is still to be made.
-    let connection = json!({"host": lab.api.server, "token": lab.api.token, "authority": lab.authority()});
-    lab.write("cluster.json", connection.to_string());
-    lab.write(
-        "cluster.tf",
-        "resource \"terraform_data\" \"cluster\" {\n input = sensitive(jsondecode(file(\"cluster.json\")))\n}\n",
-    );
-    let provider = [("host", "host"), ("token", "token"), ("cluster_ca_certificate", "authority")];
-    let provider = provider.map(|(name, field)| format!("{name} = terraform_data.cluster.output.{field}")).join("\n");
-    configure(&lab, &provider, "targets = [\"flux:flux-system\"]");
-    tofu(&lab, "apply -auto-approve").ok();
-    tofu(&lab, "plan -detailed-exitcode").ok();
-    tofu(&lab, "destroy -auto-approve").exits(1).says("Bucket default/theirs").says("apply such a change before");
-    configure(&lab, &provider, "targets = [\"flux:flux-system\"]\ninclude = [\"all\"]\ntimeout = \"2m\"");
-    tofu(&lab, "apply -auto-approve").ok().says("0 added, 1 changed, 0 destroyed");
+
+    configure(&lab, BY_FILE, r#"targets = ["flux:flux-system"]"#);
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).exits(1).says("Bucket default/theirs").says("apply such a change before");
+
+    let including_all = r#"
+        targets = ["flux:flux-system"]
+        include = ["all"]
+        timeout = "2m"
+    "#;
+    configure(&lab, BY_FILE, including_all);
+    tofu(&lab, APPLY).ok().says("0 added, 1 changed, 0 destroyed");
     tofu(&lab, "plan -destroy").ok().says("runs this teardown").says("PersistentVolumeClaim shop/data-db-0");
-    assert!(lab.writes().is_empty() && is_in_state(&lab));
-    tofu(&lab, "destroy -auto-approve").ok();
+    assert!(lab.writes().is_empty());
+    assert!(is_in_state(&lab));
+
+    tofu(&lab, DESTROY).ok();
     lab.assert_as_before(&before);
-    let log = std::fs::read_to_string(lab.folder().join("trace.log")).unwrap();
-    let ours: String = log.lines().filter(|line| line.contains("provider.terraform-provider-unwind")).collect();
-    assert!(ours.contains("Bucket shop/media gone") && !ours.contains(&lab.api.token), "{ours}");
 }
 
 #[test]
-fn a_stuck_or_interrupted_destroy_stays_in_the_state_and_resumes() {
+fn a_stuck_or_interrupted_destroy_is_kept_in_the_state_and_resumes() {
     let lab = lab();
-    let (slow, slower) = (config_map("default", "slow").held(HOLD), config_map("default", "slower").held(HOLD));
-    lab.create(&[slow.clone(), slower.clone()]);
+    let slow = lab.create(&[config_map("default", "slow").held(HOLD)]);
+    let slower = lab.create(&[config_map("default", "slower").held(HOLD)]);
+
     configure(&lab, BY_FILE, "targets = [\"configmap/slow\"]\ntimeout = \"1s\"");
-    tofu(&lab, "apply -auto-approve").ok();
-    tofu(&lab, "destroy -auto-approve").exits(1).says("destroy again to resume").says(HOLD);
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).exits(1).says("destroy again to resume").says(HOLD);
+
     configure(&lab, BY_FILE, "targets = [\"configmap/slow\", \"configmap/slower\"]\ntimeout = \"1h\"");
-    tofu(&lab, "apply -auto-approve").ok();
-    let mut destroy = begin(&lab, "destroy -auto-approve");
+    tofu(&lab, APPLY).ok();
+    let mut destroy = begin(&lab, DESTROY);
     lab.await_terminating(&slower);
     destroy.signal("INT");
     destroy.finish().exits(1).says("nterrupt");
     assert!(is_in_state(&lab));
-    [&slow, &slower].iter().for_each(|held| lab.clear_finalizers(held));
-    tofu(&lab, "destroy -auto-approve").ok();
+
+    lab.clear_finalizers(&slow);
+    lab.clear_finalizers(&slower);
+    tofu(&lab, DESTROY).ok();
     assert!(!is_in_state(&lab));
 }
 
 #[test]
 fn it_acts_only_on_the_cluster_that_it_was_created_against() {
-    let (lab, other) = (lab(), lab());
-    let (same_name, targets) = (namespace("shop"), "targets = [\"namespace/shop\"]");
-    other.create(std::slice::from_ref(&same_name));
-    configure(&lab, BY_FILE, "targets = [\"namespace shop\"]");
+    const TARGETS: &str = r#"targets = ["namespace/shop"]"#;
+
+    let other = lab();
+    let lab = lab();
+    let same_name = other.create(&[namespace("shop")]);
+    configure(&lab, BY_FILE, r#"targets = ["namespace shop"]"#);
     tofu(&lab, "validate").exits(1).says("targets:");
-    configure(&lab, BY_FILE, targets);
-    tofu(&lab, "apply -auto-approve").ok();
-    let closed = lab.kubeconfig(
-        &format!("https://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()),
-        json!({}),
-    );
-    for (provider, problem) in [
-        (format!("config_path = {:?}", other.folder().join("kubeconfig")), "created against another cluster"),
-        (String::new(), "never falls back"),
-        (format!("{BY_FILE}\nconfig_context = \"gone\""), "no context \"gone\""),
-        (format!("config_path = {closed:?}"), "on_unreachable"),
-    ] {
-        configure(&lab, &provider, targets);
-        tofu(&lab, "destroy -auto-approve").exits(1).says(problem);
-    }
+    configure(&lab, BY_FILE, TARGETS);
+    tofu(&lab, APPLY).ok();
+
+    configure(&lab, &format!("config_path = {:?}", other.folder().join("kubeconfig")), TARGETS);
+    tofu(&lab, DESTROY).exits(1).says("created against another cluster");
     other.assert_intact(&[same_name]);
-    configure(&lab, &format!("config_path = {closed:?}"), &format!("{targets}\non_unreachable = \"forget\""));
-    tofu(&lab, "apply -auto-approve").ok();
-    tofu(&lab, "destroy -auto-approve").ok().says("forgotten");
+
+    configure(&lab, "", TARGETS);
+    tofu(&lab, DESTROY).exits(1).says("never falls back");
+
+    configure(&lab, &format!("{BY_FILE}\nconfig_context = \"gone\""), TARGETS);
+    tofu(&lab, DESTROY).exits(1).says("no context \"gone\"");
+
+    let closed_address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let unreachable = format!("config_path = {:?}", lab.kubeconfig(&format!("https://{closed_address}"), json!({})));
+    configure(&lab, &unreachable, TARGETS);
+    tofu(&lab, DESTROY).exits(1).says("on_unreachable");
+
+    configure(&lab, &unreachable, &format!("{TARGETS}\non_unreachable = \"forget\""));
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).ok().says("forgotten");
 }
 
 /// The fixture is never rewritten.
 #[test]
 fn a_state_of_version_1_opens_whole() {
     let lab = lab();
-    let (taken, kept) = (config_map("default", "taken"), config_map("default", "kept"));
-    lab.create(&[taken.clone(), kept.clone()]);
-    let id = lab.live(&namespace("kube-system"))["metadata"]["uid"].clone();
-    let state = include_str!("fixtures/state-version-1.json").replace("\"CLUSTER\"", &id.to_string());
-    let attributes = "targets = [\"configmap/taken\", \"configmap/kept\"]\ninclude = [\"volumes\"]\nkeep = [\"configmap/kept\"]\n\
-        namespace = \"default\"\ntimeout = \"5m\"\non_unreachable = \"fail\"";
+    let deleted = lab.create(&[config_map("default", "taken")]);
+    let kept = lab.create(&[config_map("default", "kept")]);
+    let kube_system = lab.live(&namespace("kube-system"));
+    let state = include_str!("fixtures/state-version-1.json").replace("CLUSTER", uid_of(&kube_system));
+    let attributes = r#"
+        targets        = ["configmap/taken", "configmap/kept"]
+        include        = ["volumes"]
+        keep           = ["configmap/kept"]
+        namespace      = "default"
+        timeout        = "5m"
+        on_unreachable = "fail"
+    "#;
     configure(&lab, BY_FILE, attributes);
+
     lab.write("terraform.tfstate", state.replace("\"schema_version\": 1", "\"schema_version\": 99"));
     tofu(&lab, "plan").exits(1);
+
     lab.write("terraform.tfstate", state);
     tofu(&lab, "plan -detailed-exitcode").ok();
-    tofu(&lab, "destroy -auto-approve").ok();
-    lab.assert_gone(&[taken]);
+    tofu(&lab, DESTROY).ok();
+    lab.assert_gone(&[deleted]);
     lab.assert_intact(&[kept]);
 }

@@ -2,142 +2,243 @@
 //!
 //! Name some of `planning small wide deep huge crowded far`, or none for all.
 
-use std::process::Command;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use unwind_testkit::objects::*;
-use unwind_testkit::process::build_unwind;
+use unwind_testkit::objects::{Build, HOLD, config_map, deployment, secret, service};
+use unwind_testkit::process::{build_unwind, cargo};
 use unwind_testkit::proxy::{Proxy, Schedule};
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Lab, is_terminating, until};
+use unwind_testkit::{Lab, is_terminating, wait_until};
 
+const PARTS: [&str; 7] = ["planning", "small", "wide", "deep", "huge", "crowded", "far"];
 const NS: &str = "default";
 const RAW_CONNECTIONS: usize = 16;
 const ROUNDS: usize = 3;
 
-fn small() -> Vec<Value> {
-    (0..5).flat_map(|n| [config_map, secret, service, deployment].map(|make| make(NS, &format!("app-{n}")))).collect()
+fn main() {
+    let asked: Vec<String> = std::env::args().skip(1).collect();
+    assert!(asked.iter().all(|name| PARTS.contains(&name.as_str())), "the parts are {PARTS:?}");
+
+    let unwind = build_unwind("release");
+    for part in PARTS {
+        if asked.is_empty() || asked.iter().any(|name| name == part) {
+            run_part(part, &unwind);
+        }
+    }
 }
 
-fn plain(count: usize, prefix: &str) -> Vec<Value> {
-    (0..count / 2).flat_map(|n| [config_map, secret].map(|make| make(NS, &format!("{prefix}-{n}")))).collect()
+fn run_part(part: &str, unwind: &Path) {
+    if part == "planning" {
+        let status = cargo().args(["bench", "-q", "--bench", "planning"]).status().expect("cargo starts");
+        assert!(status.success());
+        return;
+    }
+
+    let lab = Lab::start(unwind);
+    match part {
+        "small" => compare(&lab, part, &small_app(), Baseline::RawAndHelm),
+        "wide" => compare(&lab, part, &plain_objects(2000, "item"), Baseline::RawAndHelm),
+        "deep" => {
+            start_finalizer_controller(&lab);
+            compare(&lab, part, &eight_steps(), Baseline::Raw);
+        }
+        "huge" => compare(&lab, part, &plain_objects(20_000, "item"), Baseline::Raw),
+        "crowded" => {
+            apply_raw(&lab, &plain_objects(50_000, "other"));
+            compare(&lab, part, &small_app(), Baseline::Raw);
+        }
+        "far" => {
+            start_finalizer_controller(&lab);
+            measure_with_latency(&lab);
+        }
+        _ => unreachable!("{part} is not a part"),
+    }
 }
 
-fn deep() -> Vec<Value> {
-    (0..40).map(|n| config_map(NS, &format!("item-{n}")).step(n / 5).held(HOLD)).collect()
+fn small_app() -> Vec<Value> {
+    let mut objects = Vec::new();
+    for number in 0..5 {
+        let name = format!("app-{number}");
+        objects.extend([config_map(NS, &name), secret(NS, &name), service(NS, &name), deployment(NS, &name)]);
+    }
+    objects
 }
 
-fn raw(objects: &[Value], send: impl Fn(&Value) + Sync) {
-    let next = AtomicUsize::new(0);
-    let work = || std::iter::from_fn(|| objects.get(next.fetch_add(1, Ordering::Relaxed))).for_each(&send);
-    std::thread::scope(|scope| (0..RAW_CONNECTIONS).for_each(|_| _ = scope.spawn(work)));
+fn plain_objects(count: usize, prefix: &str) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for number in 0..count / 2 {
+        let name = format!("{prefix}-{number}");
+        objects.extend([config_map(NS, &name), secret(NS, &name)]);
+    }
+    objects
 }
 
-fn timed<T>(work: impl FnOnce() -> T) -> f64 {
+/// Each step has five objects with a finalizer.
+fn eight_steps() -> Vec<Value> {
+    (0..40).map(|number| config_map(NS, &format!("item-{number}")).step(number / 5).held(HOLD)).collect()
+}
+
+fn start_finalizer_controller(lab: &Lab) {
+    lab.every(|api| {
+        for object in api.select("v1", "ConfigMap", NS, "limit=50") {
+            if is_terminating(&object) {
+                api.remove_finalizer(&object, HOLD);
+            }
+        }
+    });
+}
+
+/// What unwind is compared with.
+#[derive(Clone, Copy, PartialEq)]
+enum Baseline {
+    Raw,
+    RawAndHelm,
+}
+
+/// What each round measured for one verb.
+#[derive(Default)]
+struct Samples {
+    unwind_seconds: Vec<f64>,
+    peak_mib: Vec<f64>,
+    raw_seconds: Vec<f64>,
+    helm_seconds: Vec<f64>,
+}
+
+impl Samples {
+    fn add(&mut self, usage: Usage) {
+        self.unwind_seconds.push(usage.seconds);
+        self.peak_mib.push(usage.peak_mib);
+    }
+
+    fn print(&self, part: &str, verb: &str) {
+        let unwind = median(&self.unwind_seconds);
+        let memory = median(&self.peak_mib);
+        let raw = median(&self.raw_seconds);
+        print!("{part:7} {verb:6} {unwind:6.2} s  peak {memory:4.0} MiB  raw {raw:6.2} s");
+
+        if !self.helm_seconds.is_empty() {
+            print!("  Helm {:6.2} s", median(&self.helm_seconds));
+        }
+        println!();
+    }
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+fn compare(lab: &Lab, part: &str, objects: &[Value], baseline: Baseline) {
+    let file = lab.file(objects);
+    let mut apply = Samples::default();
+    let mut delete = Samples::default();
+
+    for _ in 0..ROUNDS {
+        apply.add(measure(lab, &format!("apply app -f {file}")));
+        delete.add(measure(lab, "delete app --yes"));
+
+        apply.raw_seconds.push(seconds_for(|| apply_raw(lab, objects)));
+        delete.raw_seconds.push(seconds_for(|| delete_raw(lab, objects)));
+        await_no_pods(lab);
+
+        if baseline == Baseline::RawAndHelm {
+            let install = format!("install app {}", lab.chart(objects));
+            apply.helm_seconds.push(seconds_for(|| lab.tool(Tool::Helm4, &install).ok()));
+            delete.helm_seconds.push(seconds_for(|| lab.tool(Tool::Helm4, "uninstall app --wait").ok()));
+            await_no_pods(lab);
+        }
+    }
+
+    apply.print(part, "apply");
+    delete.print(part, "delete");
+}
+
+fn measure_with_latency(lab: &Lab) {
+    let proxy = Proxy::start(lab);
+    for (part, objects) in [("small", small_app()), ("wide", plain_objects(2000, "item")), ("deep", eight_steps())] {
+        for (verb, flags) in [("apply", format!("-f {}", lab.file(&objects))), ("delete", "--yes".into())] {
+            proxy.set(Schedule { latency: Duration::from_millis(50), ..Schedule::default() });
+            let seconds = measure(lab, &format!("{verb} app {flags} {}", proxy.flag)).seconds;
+
+            let requests = proxy.requests();
+            let trips = proxy.round_trips();
+            println!("{part:7} {verb:6} {seconds:6.2} s with 50 ms added  {requests} requests  {trips} round trips");
+        }
+    }
+}
+
+fn await_no_pods(lab: &Lab) {
+    wait_until("the pods are gone", || lab.api.list("v1", "Pod", NS).is_empty());
+}
+
+fn seconds_for<T>(work: impl FnOnce() -> T) -> f64 {
     let began = Instant::now();
     work();
     began.elapsed().as_secs_f64()
 }
 
-/// Seconds, and peak resident memory in MiB where /proc shows it.
-fn measure(lab: &Lab, words: &str) -> (f64, f64) {
-    let (began, mut run, mut peak) = (Instant::now(), lab.begin(words), f64::NAN);
+/// What one run of unwind needed.
+struct Usage {
+    seconds: f64,
+    /// It is NaN on a system without /proc.
+    peak_mib: f64,
+}
+
+fn measure(lab: &Lab, words: &str) -> Usage {
+    let began = Instant::now();
+    let mut run = lab.begin(words);
+    let mut peak_mib = f64::NAN;
     while !run.has_ended() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap_or_default();
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
-        peak = kib.map_or(peak, |kib| kib / 1024.0);
+        if let Some(mib) = peak_resident_mib(run.id()) {
+            peak_mib = mib;
+        }
         std::thread::sleep(Duration::from_millis(4));
     }
+
     let seconds = began.elapsed().as_secs_f64();
     run.finish().ok();
-    (seconds, peak)
+    Usage { seconds, peak_mib }
 }
 
-fn median(runs: &[[f64; 8]], column: usize) -> f64 {
-    let mut values: Vec<_> = runs.iter().map(|run| run[column]).collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+fn peak_resident_mib(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let kib: f64 = value.trim_end_matches("kB").trim().parse().ok()?;
+    Some(kib / 1024.0)
 }
 
-fn compare(lab: &Lab, name: &str, objects: &[Value], with_helm: bool) {
-    let (file, chart) = (lab.file(objects), with_helm.then(|| lab.chart(objects)));
-    let settle = || until("the pods are gone", || lab.api.list("v1", "Pod", NS).is_empty().then_some(()));
-    let round = |_| {
-        let (apply, delete) = (measure(lab, &format!("apply app -f {file}")), measure(lab, "delete app --yes"));
-        let raw_apply = timed(|| raw(objects, |object| _ = lab.api.apply(object).unwrap()));
-        let raw_delete = timed(|| {
-            for step in objects.chunk_by(|a, b| a["metadata"]["annotations"] == b["metadata"]["annotations"]).rev() {
-                raw(step, |object| _ = lab.api.delete(object).unwrap());
-                while step.len() < objects.len() && !step.iter().all(|object| lab.api.is_absent(object)) {
-                    std::thread::sleep(Duration::from_millis(5));
+fn apply_raw(lab: &Lab, objects: &[Value]) {
+    in_parallel(objects, |object| {
+        lab.api.apply(object).unwrap();
+    });
+}
+
+/// Deletes the last step first. If there are several steps, it waits for each.
+fn delete_raw(lab: &Lab, objects: &[Value]) {
+    let steps: Vec<_> = objects.chunk_by(|a, b| a["metadata"]["annotations"] == b["metadata"]["annotations"]).collect();
+    for step in steps.iter().rev() {
+        in_parallel(step, |object| {
+            lab.api.delete(object).unwrap();
+        });
+        while steps.len() > 1 && !step.iter().all(|object| lab.api.is_absent(object)) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+fn in_parallel(objects: &[Value], send: impl Fn(&Value) + Sync) {
+    let next = AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        for _ in 0..RAW_CONNECTIONS {
+            scope.spawn(|| {
+                while let Some(object) = objects.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    send(object);
                 }
-            }
-        });
-        settle();
-        let helm = |words: String| timed(|| lab.tool(Tool::Helm4, &words).ok());
-        let helm = chart.as_ref().map_or((f64::NAN, f64::NAN), |chart| {
-            (helm(format!("install app {chart}")), helm("uninstall app --wait".into()))
-        });
-        settle();
-        [apply.0, raw_apply, helm.0, apply.1, delete.0, raw_delete, helm.1, delete.1]
-    };
-    let runs: Vec<_> = (0..ROUNDS).map(round).collect();
-    for (verb, first) in [("apply", 0), ("delete", 4)] {
-        let [ours, raw, helm, memory] = [0, 1, 2, 3].map(|offset| median(&runs, first + offset));
-        let helm = if with_helm { format!("  Helm {helm:6.2} s") } else { String::new() };
-        println!("{name:7} {verb:6} {ours:6.2} s  peak {memory:4.0} MiB  raw {raw:6.2} s{helm}");
-    }
-}
-
-fn far(lab: &Lab) {
-    let proxy = Proxy::start(lab);
-    for (name, objects) in [("small", small()), ("wide", plain(2000, "item")), ("deep", deep())] {
-        for words in [format!("apply app -f {}", lab.file(&objects)), "delete app --yes".into()] {
-            proxy.set(Schedule { latency: Duration::from_millis(50), ..Schedule::default() });
-            let (seconds, _) = measure(lab, &format!("{words} {}", proxy.flag));
-            let (verb, requests, trips) = (words.split(' ').next().unwrap(), proxy.requests(), proxy.round_trips());
-            println!("{name:7} {verb:6} {seconds:6.2} s with 50 ms added  {requests} requests  {trips} round trips");
+            });
         }
-    }
-}
-
-fn main() {
-    let (asked, unwind) = (std::env::args().skip(1).collect::<Vec<_>>(), build_unwind(true));
-    let parts = ["planning", "small", "wide", "deep", "huge", "crowded", "far"];
-    assert!(asked.iter().all(|name| parts.contains(&&**name)), "the parts are {parts:?}");
-    for name in parts.into_iter().filter(|name| asked.is_empty() || asked.iter().any(|asked| asked == name)) {
-        if name == "planning" {
-            let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
-            assert!(
-                Command::new(cargo)
-                    .args(["bench", "-q", "--bench", "planning"])
-                    .status()
-                    .expect("cargo starts")
-                    .success()
-            );
-            continue;
-        }
-        let lab = Lab::start(&unwind);
-        if matches!(name, "deep" | "far") {
-            let dying = |api: &unwind_testkit::Api| {
-                api.select("v1", "ConfigMap", NS, "limit=50").into_iter().filter(is_terminating)
-            };
-            lab.every(move |api| dying(api).for_each(|object| _ = api.set_finalizer(&object, HOLD, false)));
-        }
-        match name {
-            "small" => compare(&lab, name, &small(), true),
-            "wide" => compare(&lab, name, &plain(2000, "item"), true),
-            "deep" => compare(&lab, name, &deep(), false),
-            "huge" => compare(&lab, name, &plain(20_000, "item"), false),
-            "crowded" => {
-                raw(&plain(50_000, "other"), |object| _ = lab.api.apply(object).unwrap());
-                compare(&lab, name, &small(), false);
-            }
-            _ => far(&lab),
-        }
-    }
+    });
 }

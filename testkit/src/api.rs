@@ -6,10 +6,97 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
+pub(crate) const MAX_BODY_BYTES: u64 = 1 << 30;
+
 pub(crate) fn install_crypto() {
-    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // It fails only if a provider is already installed.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 
+/// The resource name of a kind, for the regular kinds that tests use.
+pub fn plural(kind: &str) -> String {
+    let name = kind.to_lowercase();
+    if name == "endpoints" {
+        name
+    } else if name.ends_with('s') {
+        format!("{name}es")
+    } else if let Some(stem) = name.strip_suffix('y') {
+        format!("{stem}ies")
+    } else {
+        format!("{name}s")
+    }
+}
+
+/// The string at a JSON pointer, or the empty string.
+pub(crate) fn text<'v>(object: &'v Value, pointer: &str) -> &'v str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or("")
+}
+
+/// The array in a field, or an empty one.
+pub(crate) fn items<'v>(object: &'v Value, field: &str) -> &'v [Value] {
+    match &object[field] {
+        Value::Array(items) => items,
+        _ => &[],
+    }
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+/// It is empty for a manifest that has not come from the server.
+pub fn uid_of(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+/// `Kind/name`
+pub fn label(object: &Value) -> String {
+    format!("{}/{}", text(object, "/kind"), name_of(object))
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    !text(object, "/metadata/deletionTimestamp").is_empty()
+}
+
+fn collection_path(api_version: &str, kind: &str, namespace: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let resource = plural(kind);
+    if namespace.is_empty() {
+        format!("/{root}/{api_version}/{resource}")
+    } else {
+        format!("/{root}/{api_version}/namespaces/{namespace}/{resource}")
+    }
+}
+
+fn collection_path_of(object: &Value) -> String {
+    collection_path(text(object, "/apiVersion"), text(object, "/kind"), text(object, "/metadata/namespace"))
+}
+
+pub(crate) fn path_of(object: &Value) -> String {
+    format!("{}/{}", collection_path_of(object), name_of(object))
+}
+
+/// What the server answered.
+pub struct Reply {
+    /// The HTTP status, or 0 if the server did not answer.
+    pub status: u16,
+    pub body: Value,
+}
+
+impl Reply {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    fn into_body(self) -> Option<Value> {
+        if self.is_success() { Some(self.body) } else { None }
+    }
+}
+
+/// A method that returns an `Option` returns `None` for any failure, because a stand-in just tries again later.
 #[derive(Clone)]
 pub struct Api {
     pub(crate) agent: Agent,
@@ -17,145 +104,129 @@ pub struct Api {
     pub token: String,
 }
 
-pub fn plural(kind: &str) -> String {
-    match kind.to_lowercase() {
-        name if name == "endpoints" => name,
-        name if name.ends_with('s') => name + "es",
-        name => name.strip_suffix('y').map_or_else(|| format!("{name}s"), |stem| format!("{stem}ies")),
-    }
-}
-
-fn text<'v>(object: &'v Value, pointer: &str) -> &'v str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or("")
-}
-
-fn collection(api_version: &str, kind: &str, namespace: &str) -> String {
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-    format!("/{root}/{api_version}{scope}/{}", plural(kind))
-}
-
-fn collection_of(object: &Value) -> String {
-    collection(text(object, "/apiVersion"), text(object, "/kind"), text(object, "/metadata/namespace"))
-}
-
-pub fn path(object: &Value) -> String {
-    format!("{}/{}", collection_of(object), text(object, "/metadata/name"))
-}
-
-/// `Kind/name`
-pub fn label(object: &Value) -> String {
-    format!("{}/{}", text(object, "/kind"), text(object, "/metadata/name"))
-}
-
-pub fn is_terminating(object: &Value) -> bool {
-    !text(object, "/metadata/deletionTimestamp").is_empty()
-}
-
 impl Api {
     pub(crate) fn new(server: &str, authority: &str, token: &str) -> Self {
         install_crypto();
-        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(authority.as_bytes()).expect("a certificate")]);
+        let certificate = Certificate::from_pem(authority.as_bytes()).expect("the authority is a certificate");
+        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[certificate])).build();
         let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .tls_config(tls)
             .http_status_as_error(false)
             .proxy(None)
             .user_agent("stand-in")
             .max_idle_connections(64)
             .max_idle_connections_per_host(64)
-            .timeout_recv_response(Some(Duration::from_secs(300)));
-        Self { agent: config.build().into(), server: server.into(), token: token.into() }
+            .timeout_recv_response(Some(Duration::from_secs(300)))
+            .build();
+
+        Self { agent: config.into(), server: server.into(), token: token.into() }
     }
 
-    /// The status and the body. A status of 0 means that the server did not answer.
-    pub fn call(&self, method: &str, path: &str, content_type: &str, body: Option<&Value>) -> (u16, Value) {
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.server));
-        let request =
-            request.header("Authorization", format!("Bearer {}", self.token)).header("Content-Type", content_type);
-        let request = request.body(body.map(Value::to_string).unwrap_or_default()).expect("a valid request");
-        let Ok(mut response) = self.agent.run(request) else { return (0, Value::Null) };
-        let bytes = response.body_mut().with_config().limit(1 << 30).read_to_vec().unwrap_or_default();
-        (response.status().as_u16(), serde_json::from_slice(&bytes).unwrap_or_default())
+    fn send(&self, method: &str, path: &str, content_type: &str, body: Option<&Value>) -> Reply {
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.server))
+            .header("Authorization", format!("Bearer {}", self.token))
+            .header("Content-Type", content_type)
+            .body(body.map(Value::to_string).unwrap_or_default())
+            .expect("the request is valid");
+
+        let Ok(mut response) = self.agent.run(request) else {
+            return Reply { status: 0, body: Value::Null };
+        };
+        let bytes = response.body_mut().with_config().limit(MAX_BODY_BYTES).read_to_vec().unwrap_or_default();
+        Reply { status: response.status().as_u16(), body: serde_json::from_slice(&bytes).unwrap_or_default() }
     }
 
-    fn attempt(&self, method: &str, path: &str, body: Option<&Value>) -> Option<Value> {
-        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let (status, body) = self.call(method, path, content_type, body);
-        (200..300).contains(&status).then_some(body)
+    pub fn get_path(&self, path: &str) -> Reply {
+        self.send("GET", path, JSON, None)
     }
 
     pub fn get(&self, object: &Value) -> Option<Value> {
-        self.attempt("GET", &path(object), None)
+        self.get_path(&path_of(object)).into_body()
     }
 
+    /// True only if the server says so. A read that fails proves nothing.
     pub fn is_absent(&self, object: &Value) -> bool {
-        self.call("GET", &path(object), "application/json", None).0 == 404
+        self.get_path(&path_of(object)).status == 404
     }
 
-    /// An empty namespace means all.
+    /// An empty namespace means all namespaces.
     pub fn list(&self, api_version: &str, kind: &str, namespace: &str) -> Vec<Value> {
         self.select(api_version, kind, namespace, "")
     }
 
+    /// Lists with a query string, such as `labelSelector=app%3Dweb`.
     pub fn select(&self, api_version: &str, kind: &str, namespace: &str, query: &str) -> Vec<Value> {
-        let listed = self.attempt("GET", &format!("{}?{query}", collection(api_version, kind, namespace)), None);
-        let mut items =
-            listed.and_then(|mut list| list["items"].take().as_array_mut().map(std::mem::take)).unwrap_or_default();
-        items.iter_mut().for_each(|item| (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into()));
-        items
+        let reply = self.get_path(&format!("{}?{query}", collection_path(api_version, kind, namespace)));
+        let mut objects = items(&reply.body, "items").to_vec();
+
+        // The server leaves the type out of the items of a list of a built-in kind.
+        for object in &mut objects {
+            object["apiVersion"] = api_version.into();
+            object["kind"] = kind.into();
+        }
+        objects
     }
 
     pub fn create(&self, object: &Value) -> Option<Value> {
-        self.attempt("POST", &collection_of(object), Some(object))
+        self.send("POST", &collection_path_of(object), JSON, Some(object)).into_body()
     }
 
+    /// Forces a server-side apply. The error is the server's Status.
     pub fn apply(&self, object: &Value) -> Result<Value, Value> {
-        let (status, body) = self.call(
-            "PATCH",
-            &format!("{}?fieldManager=stand-in&force=true", path(object)),
-            "application/apply-patch+yaml",
-            Some(object),
-        );
-        if (200..300).contains(&status) { Ok(body) } else { Err(body) }
+        let path = format!("{}?fieldManager=stand-in&force=true", path_of(object));
+        let reply = self.send("PATCH", &path, APPLY_PATCH, Some(object));
+        if reply.is_success() { Ok(reply.body) } else { Err(reply.body) }
     }
 
     pub fn patch(&self, object: &Value, patch: Value) -> Option<Value> {
-        self.attempt("PATCH", &path(object), Some(&patch))
+        self.send("PATCH", &path_of(object), MERGE_PATCH, Some(&patch)).into_body()
     }
 
     pub fn set_status(&self, object: &Value, status: Value) -> Option<Value> {
-        self.attempt("PATCH", &format!("{}/status", path(object)), Some(&json!({"status": status})))
+        let path = format!("{}/status", path_of(object));
+        self.send("PATCH", &path, MERGE_PATCH, Some(&json!({"status": status}))).into_body()
     }
 
     pub fn delete(&self, object: &Value) -> Option<Value> {
-        self.delete_with(object, "Background")
+        let options = json!({"propagationPolicy": "Background"});
+        self.send("DELETE", &path_of(object), JSON, Some(&options)).into_body()
     }
 
-    pub fn delete_with(&self, object: &Value, propagation: &str) -> Option<Value> {
-        self.attempt("DELETE", &path(object), Some(&json!({"propagationPolicy": propagation})))
+    /// Shows what admission control would say to a deletion.
+    pub fn delete_dry_run(&self, object: &Value) -> Reply {
+        self.send("DELETE", &format!("{}?dryRun=All", path_of(object)), JSON, None)
     }
 
-    /// Tells whether the object now has the finalizer, or lacks it, as asked.
-    pub fn set_finalizer(&self, object: &Value, name: &str, is_wanted: bool) -> bool {
-        let mut held = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-        if held.contains(&name.into()) == is_wanted {
-            return true;
+    /// Returns the object with the finalizer, or `None` if the object has changed since it was read.
+    pub fn add_finalizer(&self, live: &Value, name: &str) -> Option<Value> {
+        let mut finalizers = items(&live["metadata"], "finalizers").to_vec();
+        if !finalizers.contains(&name.into()) {
+            finalizers.push(name.into());
         }
-        held.retain(|held| held != name);
-        held.extend(is_wanted.then(|| name.into()));
-        self.patch(
-            object,
-            json!({"metadata": {"finalizers": held, "resourceVersion": object["metadata"]["resourceVersion"]}}),
-        )
-        .is_some()
+        self.replace_finalizers(live, &finalizers)
     }
 
-    pub fn as_account(&self, namespace: &str, account: &str) -> Option<Self> {
-        let grant = self.attempt(
-            "POST",
-            &format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"),
-            Some(&json!({"spec": {}})),
-        )?;
-        Some(Self { token: text(&grant, "/status/token").into(), ..self.clone() })
+    /// Returns the object without the finalizer, or `None` if the object has changed since it was read.
+    pub fn remove_finalizer(&self, live: &Value, name: &str) -> Option<Value> {
+        let mut finalizers = items(&live["metadata"], "finalizers").to_vec();
+        finalizers.retain(|finalizer| finalizer != name);
+        self.replace_finalizers(live, &finalizers)
+    }
+
+    fn replace_finalizers(&self, live: &Value, finalizers: &[Value]) -> Option<Value> {
+        if finalizers == items(&live["metadata"], "finalizers") {
+            return Some(live.clone());
+        }
+        let version = &live["metadata"]["resourceVersion"];
+        self.patch(live, json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}}))
+    }
+
+    /// A client with a new token of a ServiceAccount.
+    pub fn as_service_account(&self, namespace: &str, name: &str) -> Option<Self> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let granted = self.send("POST", &path, JSON, Some(&json!({"spec": {}}))).into_body()?;
+        Some(Self { token: text(&granted, "/status/token").into(), ..self.clone() })
     }
 }

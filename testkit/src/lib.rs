@@ -6,11 +6,15 @@ mod api;
 pub mod flux;
 mod lab;
 pub mod objects;
+mod outcome;
 mod plane;
 pub mod process;
 pub mod proxy;
+mod terminal;
 pub mod tools;
+mod wait;
 
-pub use api::{Api, is_terminating, label};
-pub use lab::{Cloud, Lab, until};
-pub use process::Outcome;
+pub use api::{Api, Reply, is_terminating, label, name_of, uid_of};
+pub use lab::{Census, Cloud, Lab};
+pub use outcome::Outcome;
+pub use wait::{until, wait_until};

@@ -1,20 +1,23 @@
-//! Builders for manifests. An empty namespace means none.
+//! Builders for manifests. An empty namespace leaves the field out.
 
 use serde_json::{Value, json};
 
 pub use crate::api::plural;
 
+/// The API version of the custom kinds that stand for cloud resources.
 pub const CLOUD: &str = "cloud.unwind.test/v1";
 pub const CLOUD_GROUP: &str = "cloud.unwind.test";
+/// The finalizer of the stand-in operators.
 pub const CLEAN_UP: &str = "cloud.unwind.test/clean-up";
 /// A finalizer that only the test itself clears.
 pub const HOLD: &str = "unwind.test/hold";
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub trait Build: Sized {
-    /// Merges fields in.
+    /// Merges fields in. Maps are merged key by key, and any other value is replaced.
     fn with(self, fields: Value) -> Self;
 
+    /// Adds an annotation.
     fn noted(self, key: &str, value: &str) -> Self {
         self.with(json!({"metadata": {"annotations": {key: value}}}))
     }
@@ -23,6 +26,7 @@ pub trait Build: Sized {
         self.with(json!({"metadata": {"labels": {key: value}}}))
     }
 
+    /// Makes this the only finalizer.
     fn held(self, finalizer: &str) -> Self {
         self.with(json!({"metadata": {"finalizers": [finalizer]}}))
     }
@@ -39,10 +43,16 @@ pub trait Build: Sized {
         self.noted("unwind.dev/keep", "true")
     }
 
-    /// The owner must have its UID.
+    /// The owner must have its UID, as a live object does.
     fn owned_by(self, owner: &Value) -> Self {
-        let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true});
+        let reference = json!({
+            "apiVersion": owner["apiVersion"],
+            "kind": owner["kind"],
+            "name": owner["metadata"]["name"],
+            "uid": owner["metadata"]["uid"],
+            "controller": true,
+            "blockOwnerDeletion": true,
+        });
         self.with(json!({"metadata": {"ownerReferences": [reference]}}))
     }
 
@@ -54,7 +64,9 @@ pub trait Build: Sized {
 
 impl Build for Value {
     fn with(mut self, fields: Value) -> Self {
-        let (Some(own), Value::Object(more)) = (self.as_object_mut(), &fields) else { return fields };
+        let Some(own) = self.as_object_mut() else { return fields };
+        let Some(more) = fields.as_object() else { return fields };
+
         for (key, value) in more {
             let merged = own.remove(key).unwrap_or_default().with(value.clone());
             own.insert(key.clone(), merged);
@@ -85,17 +97,19 @@ pub fn service(namespace: &str, name: &str) -> Value {
         .with(json!({"spec": {"selector": {"app": name}, "ports": [{"port": 443, "protocol": "TCP"}]}}))
 }
 
-fn container(name: &str) -> Value {
+fn pod_spec(name: &str) -> Value {
     json!({"containers": [{"name": "main", "image": format!("unwind.test/{name}:1")}]})
 }
 
 pub fn pod(namespace: &str, name: &str) -> Value {
-    object("v1", "Pod", namespace, name).with(json!({"spec": container(name)}))
+    object("v1", "Pod", namespace, name).with(json!({"spec": pod_spec(name)}))
 }
 
 pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
-    let (labels, pods) = (json!({"app": name}), container(name));
-    object("apps/v1", kind, namespace, name).with(json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pods}}}))
+    let labels = json!({"app": name});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod_spec(name)});
+    object("apps/v1", kind, namespace, name)
+        .with(json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}))
 }
 
 pub fn deployment(namespace: &str, name: &str) -> Value {
@@ -105,41 +119,53 @@ pub fn deployment(namespace: &str, name: &str) -> Value {
 pub fn job(namespace: &str, name: &str) -> Value {
     object("batch/v1", "Job", namespace, name)
         .with(json!({"spec": {"backoffLimit": 0}}))
-        .pods(container(name))
+        .pods(pod_spec(name))
         .pods(json!({"restartPolicy": "Never"}))
 }
 
+/// A PersistentVolumeClaim.
 pub fn claim(namespace: &str, name: &str) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     object("v1", "PersistentVolumeClaim", namespace, name).with(json!({"spec": spec}))
 }
 
-/// Its claim is `data-NAME-0`.
+/// Its PVC is `data-NAME-0`.
 pub fn stateful_set(namespace: &str, name: &str) -> Value {
     workload("StatefulSet", namespace, name)
         .with(json!({"spec": {"serviceName": name, "volumeClaimTemplates": [claim("", "data")]}}))
 }
 
-/// A volume for one claim.
-pub fn volume(name: &str, claim: &Value, policy: &str) -> Value {
-    object("v1", "PersistentVolume", "", name).noted("pv.kubernetes.io/provisioned-by", "disks.unwind.test").with(
-        json!({"spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "persistentVolumeReclaimPolicy": policy,
-            "csi": {"driver": "disks.unwind.test", "volumeHandle": name},
-            "claimRef": {"namespace": claim["metadata"]["namespace"], "name": claim["metadata"]["name"]},
-        }}),
-    )
+/// A PersistentVolume that is reserved for one PVC.
+pub fn volume(name: &str, pvc: &Value, reclaim_policy: &str) -> Value {
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "persistentVolumeReclaimPolicy": reclaim_policy,
+        "csi": {"driver": "disks.unwind.test", "volumeHandle": name},
+        "claimRef": {"namespace": pvc["metadata"]["namespace"], "name": pvc["metadata"]["name"]},
+    });
+    object("v1", "PersistentVolume", "", name)
+        .noted("pv.kubernetes.io/provisioned-by", "disks.unwind.test")
+        .with(json!({"spec": spec}))
 }
 
+/// The CRD of a namespaced kind that accepts any fields.
 pub fn crd(api_version: &str, kind: &str) -> Value {
-    let (group, version) = api_version.split_once('/').expect("a group and a version");
+    let (group, version) = api_version.split_once('/').expect("a custom kind has a group and a version");
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{}.{group}", plural(kind))).with(
-        json!({"spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural(kind)},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-        }}),
-    )
+    let spec = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural(kind)},
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+    });
+
+    let name = format!("{}.{group}", plural(kind));
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name).with(json!({"spec": spec}))
+}
+
+pub fn lease(namespace: &str, name: &str) -> Value {
+    object("coordination.k8s.io/v1", "Lease", namespace, name)
 }
 
 pub fn bucket(namespace: &str, name: &str) -> Value {
@@ -148,39 +174,48 @@ pub fn bucket(namespace: &str, name: &str) -> Value {
 
 /// A ClusterRoleBinding, or a RoleBinding if a namespace is given.
 pub fn binding(namespace: &str, name: &str, role: &Value, subject: Value) -> Value {
+    let kind = if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role["kind"], "name": role["metadata"]["name"]});
-    object(RBAC, if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" }, namespace, name)
-        .with(json!({"roleRef": role, "subjects": [subject]}))
+    object(RBAC, kind, namespace, name).with(json!({"roleRef": role, "subjects": [subject]}))
 }
 
-/// An account, a role over an API group and over Secrets and ConfigMaps, their binding, and a Deployment.
+/// A ServiceAccount, a ClusterRole for an API group and for Secrets and ConfigMaps, their binding, and a Deployment.
 pub fn operator(namespace: &str, name: &str, group: &str) -> [Value; 4] {
-    let role = object(RBAC, "ClusterRole", "", name).with(json!({"rules": [
+    let rules = json!([
         {"apiGroups": [group], "resources": ["*"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["secrets", "configmaps"], "verbs": ["get", "list", "create"]},
-    ]}));
+    ]);
+
+    let service_account = object("v1", "ServiceAccount", namespace, name);
+    let role = object(RBAC, "ClusterRole", "", name).with(json!({"rules": rules}));
     let binding = binding("", name, &role, json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}));
-    [
-        object("v1", "ServiceAccount", namespace, name),
-        role,
-        binding,
-        deployment(namespace, name).pods(json!({"serviceAccountName": name})),
-    ]
+    let deployment = deployment(namespace, name).pods(json!({"serviceAccountName": name}));
+    [service_account, role, binding, deployment]
 }
 
 pub fn api_service(group: &str, namespace: &str, service: &str) -> Value {
-    object("apiregistration.k8s.io/v1", "APIService", "", &format!("v1.{group}")).with(json!({"spec": {
-        "group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
-        "insecureSkipTLSVerify": true, "service": {"namespace": namespace, "name": service},
-    }}))
+    let spec = json!({
+        "group": group,
+        "version": "v1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "insecureSkipTLSVerify": true,
+        "service": {"namespace": namespace, "name": service},
+    });
+    object("apiregistration.k8s.io/v1", "APIService", "", &format!("v1.{group}")).with(json!({"spec": spec}))
 }
 
 /// A fail-closed webhook for one operation on objects labelled `checked: "true"`.
 pub fn webhook(name: &str, namespace: &str, service: &str, operation: &str) -> Value {
-    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", name).with(json!({"webhooks": [{
-        "name": "check.unwind.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 1,
+    let webhook = json!({
+        "name": "check.unwind.test",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 1,
         "clientConfig": {"service": {"namespace": namespace, "name": service}},
         "objectSelector": {"matchLabels": {"checked": "true"}},
         "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": [operation]}],
-    }]}))
+    });
+    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", name)
+        .with(json!({"webhooks": [webhook]}))
 }

@@ -6,19 +6,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::objects::object;
 use crate::process::Daemon;
-use crate::tools::{self, Tool};
+use crate::tools::{Tool, kubernetes_version};
 
-const STARTUP: Duration = Duration::from_secs(120);
+const STARTUP_PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const SERVER_LOG: &str = "server.log";
+const CONTROLLERS_LOG: &str = "controllers.log";
 
 pub struct Plane {
     pub api: Api,
+    /// The API server's certificate, in PEM.
     pub authority: String,
-    // Dropped in this order, so that none logs the loss of the one below it.
+    // These three are dropped in this order, so that none logs the loss of the one below it.
     controllers: Option<Daemon>,
     server: Mutex<Option<Daemon>>,
     _etcd: Daemon,
@@ -26,124 +30,187 @@ pub struct Plane {
     folder: PathBuf,
 }
 
-/// Below the range from which the kernel hands out ports, so that no connection takes one before its server does.
-pub fn free_port() -> u16 {
-    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
-    let mut given = GIVEN.lock().unwrap();
-    let is_free = |port: &u16| !given.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    let port = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).find(is_free).expect("the search is endless");
-    given.push(port);
-    port
-}
-
-fn flags(text: &str, folder: &Path) -> Vec<String> {
-    text.split_whitespace().map(|flag| flag.replace("@", &folder.display().to_string())).collect()
-}
-
 impl Plane {
     pub fn start(folder: &Path) -> Self {
-        let (client, peer, port) = (free_port(), free_port(), free_port());
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate can be made");
-        let accounts = rcgen::KeyPair::generate().expect("a key can be made");
-        let token: String = rcgen::KeyPair::generate().expect("a key can be made").public_key_raw()[1..17]
-            .iter()
-            .map(|b| format!("{b:02x}"))
-            .collect();
-        let api = Api::new(&format!("https://127.0.0.1:{port}"), &serving.cert.pem(), &token);
-        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [
-            {"level": "None", "users": ["system:apiserver"]},
-            {"level": "Request", "verbs": ["delete"]},
-            {"level": "Metadata", "verbs": ["create", "update", "patch"]},
-        ]});
-        for (name, text) in [
-            ("serving.crt", serving.cert.pem()),
-            ("serving.key", serving.signing_key.serialize_pem()),
-            ("accounts.key", accounts.serialize_pem()),
-            ("accounts.pub", accounts.public_key_pem()),
-            ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
-            ("audit.json", audit.to_string()),
-            ("kubeconfig", kubeconfig(&api.server, &folder.join("serving.crt"), json!({"token": token}))),
-        ] {
-            fs::write(folder.join(name), text).expect("the folder can be written");
-        }
-        let etcd = format!(
-            "--data-dir=@/etcd --unsafe-no-fsync --listen-peer-urls=http://127.0.0.1:{peer}
-             --listen-client-urls=http://127.0.0.1:{client} --advertise-client-urls=http://127.0.0.1:{client}"
-        );
-        // Before 1.22 the servers open ports without authentication, and namespaces may get no root certificate.
-        let is_ancient = tools::kubernetes().as_str() < "1.22";
-        let closed = |flag: &'static str| if is_ancient { flag } else { "" };
-        let server = format!(
-            "--etcd-servers=http://127.0.0.1:{client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
-             --secure-port={port} --tls-cert-file=@/serving.crt --tls-private-key-file=@/serving.key --cert-dir=@
-             --token-auth-file=@/tokens.csv --authorization-mode=RBAC --endpoint-reconciler-type=none
-             --service-account-issuer=https://unwind.test --service-account-key-file=@/accounts.pub
-             --service-account-signing-key-file=@/accounts.key --service-cluster-ip-range=127.96.0.0/16
-             --audit-policy-file=@/audit.json --audit-log-path=@/audit.log --audit-log-maxsize=4096 --allow-privileged
-             {}",
-            closed("--insecure-port=0")
-        );
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let port = free_port();
+        let authority = write_keys(folder);
+        let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority, &random_token());
+        write_configuration(folder, &api);
+
         let mut plane = Self {
             api,
-            authority: serving.cert.pem(),
+            authority,
             controllers: None,
             server: Mutex::new(None),
-            _etcd: Daemon::start(&Tool::Etcd.path(), &flags(&etcd, folder), &folder.join("etcd.log")),
-            server_flags: flags(&server, folder),
+            _etcd: start_etcd(folder, &etcd_url),
+            server_flags: server_flags(folder, &etcd_url, port),
             folder: folder.into(),
         };
         plane.restart_server();
-        let controllers = format!(
-            "--kubeconfig=@/kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=@/serving.crt
-            --service-account-private-key-file=@/accounts.key {}",
-            closed("--port=0")
-        );
-        plane.controllers = Some(Daemon::start(
-            &Tool::ControllerManager.path(),
-            &flags(&controllers, folder),
-            &folder.join("controllers.log"),
-        ));
-        // Its first objects must be there before a test notes what the cluster holds.
-        let first = [("ServiceAccount", "default")]
-            .into_iter()
-            .chain((!is_ancient).then_some(("ConfigMap", "kube-root-ca.crt")));
-        for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {
-            for (kind, name) in first.clone() {
-                plane.await_start("controllers.log", || plane.api.get(&object("v1", kind, namespace, name)).is_some());
-            }
-        }
+        plane.controllers = Some(start_controllers(folder));
+        plane.await_default_objects();
         plane
     }
 
     /// Kills the API server, if it runs, and starts it again.
     pub fn restart_server(&self) {
         let mut server = self.server.lock().unwrap();
+        // The old server must free its port first.
         *server = None;
-        *server = Some(Daemon::start(&Tool::ApiServer.path(), &self.server_flags, &self.folder.join("server.log")));
-        self.await_start("server.log", || self.api.call("GET", "/readyz", "application/json", None).0 == 200);
+        *server = Some(Daemon::start(&Tool::ApiServer.path(), &self.server_flags, &self.folder.join(SERVER_LOG)));
+        self.await_startup(SERVER_LOG, || self.api.get_path("/readyz").is_success());
     }
 
-    fn await_start(&self, log: &str, is_up: impl Fn() -> bool) {
+    /// The controllers' first objects must exist before a test takes a census.
+    fn await_default_objects(&self) {
+        for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {
+            let service_account = object("v1", "ServiceAccount", namespace, "default");
+            self.await_startup(CONTROLLERS_LOG, || self.api.get(&service_account).is_some());
+
+            if !is_before_1_22() {
+                let root_certificate = object("v1", "ConfigMap", namespace, "kube-root-ca.crt");
+                self.await_startup(CONTROLLERS_LOG, || self.api.get(&root_certificate).is_some());
+            }
+        }
+    }
+
+    fn await_startup(&self, log: &str, is_up: impl Fn() -> bool) {
         let began = Instant::now();
         while !is_up() {
-            if began.elapsed() > STARTUP {
+            if began.elapsed() > STARTUP_PATIENCE {
                 let log = fs::read_to_string(self.folder.join(log)).unwrap_or_default();
-                panic!(
-                    "the control plane does not start:\n{}",
-                    log.lines().rev().take(15).collect::<Vec<_>>().join("\n")
-                );
+                let newest_first: Vec<_> = log.lines().rev().take(15).collect();
+                panic!("the control plane does not start:\n{}", newest_first.join("\n"));
             }
-            std::thread::sleep(Duration::from_millis(100));
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
 
-pub fn kubeconfig(server: &str, authority: &Path, user: serde_json::Value) -> String {
-    json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+/// Before 1.22 the servers open ports without authentication, and namespaces may get no root certificate.
+fn is_before_1_22() -> bool {
+    kubernetes_version().as_str() < "1.22"
+}
+
+/// The port is below the range that the kernel hands out, so no connection takes it before its server does.
+fn free_port() -> u16 {
+    static GIVEN_OUT: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+
+    let mut given_out = GIVEN_OUT.lock().unwrap();
+    loop {
+        let port = fastrand::u16(12_000..32_000);
+        if !given_out.contains(&port) && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            given_out.push(port);
+            return port;
+        }
+    }
+}
+
+/// Other users of the machine can reach the port, so the token comes from a secure source: a new key.
+fn random_token() -> String {
+    let key = rcgen::KeyPair::generate().expect("a key can be made");
+    key.public_key_raw()[1..17].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn write(folder: &Path, name: &str, contents: &str) {
+    fs::write(folder.join(name), contents).expect("the folder can be written");
+}
+
+/// Returns the API server's certificate.
+fn write_keys(folder: &Path) -> String {
+    let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate can be made");
+    write(folder, "serving.crt", &serving.cert.pem());
+    write(folder, "serving.key", &serving.signing_key.serialize_pem());
+
+    let service_accounts = rcgen::KeyPair::generate().expect("a key can be made");
+    write(folder, "accounts.key", &service_accounts.serialize_pem());
+    write(folder, "accounts.pub", &service_accounts.public_key_pem());
+
+    serving.cert.pem()
+}
+
+fn write_configuration(folder: &Path, api: &Api) {
+    let token = &api.token;
+    write(folder, "tokens.csv", &format!("{token},admin,admin,system:masters\n"));
+    write(folder, "kubeconfig", &kubeconfig(&api.server, &folder.join("serving.crt"), json!({"token": token})));
+
+    let audit_policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "None", "users": ["system:apiserver"]},
+            {"level": "Request", "verbs": ["delete"]},
+            {"level": "Metadata", "verbs": ["create", "update", "patch"]},
+        ],
+    });
+    write(folder, "audit.json", &audit_policy.to_string());
+}
+
+fn start_etcd(folder: &Path, client_url: &str) -> Daemon {
+    let flags = [
+        format!("--data-dir={}/etcd", folder.display()),
+        "--unsafe-no-fsync".into(),
+        format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()),
+        format!("--listen-client-urls={client_url}"),
+        format!("--advertise-client-urls={client_url}"),
+    ];
+    Daemon::start(&Tool::Etcd.path(), &flags, &folder.join("etcd.log"))
+}
+
+fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
+    let folder = folder.display();
+    let mut flags = vec![
+        format!("--etcd-servers={etcd_url}"),
+        "--bind-address=127.0.0.1".into(),
+        "--advertise-address=127.0.0.1".into(),
+        format!("--secure-port={port}"),
+        format!("--tls-cert-file={folder}/serving.crt"),
+        format!("--tls-private-key-file={folder}/serving.key"),
+        format!("--cert-dir={folder}"),
+        format!("--token-auth-file={folder}/tokens.csv"),
+        "--authorization-mode=RBAC".into(),
+        "--endpoint-reconciler-type=none".into(),
+        "--service-account-issuer=https://unwind.test".into(),
+        format!("--service-account-key-file={folder}/accounts.pub"),
+        format!("--service-account-signing-key-file={folder}/accounts.key"),
+        "--service-cluster-ip-range=127.96.0.0/16".into(),
+        format!("--audit-policy-file={folder}/audit.json"),
+        format!("--audit-log-path={folder}/audit.log"),
+        "--audit-log-maxsize=4096".into(),
+        "--allow-privileged".into(),
+    ];
+    if is_before_1_22() {
+        flags.push("--insecure-port=0".into());
+    }
+    flags
+}
+
+fn start_controllers(folder: &Path) -> Daemon {
+    let log = folder.join(CONTROLLERS_LOG);
+    let folder = folder.display();
+    let mut flags = vec![
+        format!("--kubeconfig={folder}/kubeconfig"),
+        "--leader-elect=false".into(),
+        "--secure-port=0".into(),
+        format!("--root-ca-file={folder}/serving.crt"),
+        format!("--service-account-private-key-file={folder}/accounts.key"),
+    ];
+    if is_before_1_22() {
+        flags.push("--port=0".into());
+    }
+    Daemon::start(&Tool::ControllerManager.path(), &flags, &log)
+}
+
+pub fn kubeconfig(server: &str, authority: &Path, user: Value) -> String {
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
         "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority": authority}}],
         "users": [{"name": "lab", "user": user}],
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-    })
-    .to_string()
+    });
+    kubeconfig.to_string()
 }

@@ -1,4 +1,4 @@
-//! Child processes that never outlive the test, and what they printed.
+//! Child processes that never outlive the test.
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -6,56 +6,101 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const LONGEST_RUN: Duration = Duration::from_secs(300);
+use serde_json::Value;
 
-/// A server. Its watchdog kills it when our end of a pipe closes, which happens even if we are killed.
-pub struct Daemon(Child);
+use crate::outcome::Outcome;
+use crate::terminal::Terminal;
+use crate::wait::wait_until;
+
+const LONGEST_RUN: Duration = Duration::from_secs(300);
+/// It is short, because the benchmark times commands by waiting for them.
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// Starts its arguments in the background, and kills them when its own standard input closes.
+const WATCHDOG_SCRIPT: &str = r#""$@" </dev/null & read -r _; kill -9 $!; wait"#;
+
+/// A server. Its watchdog kills it when our end of a pipe closes, which happens even if the test is killed.
+pub struct Daemon {
+    watchdog: Child,
+}
 
 impl Daemon {
     pub fn start(program: &Path, arguments: &[String], log: &Path) -> Self {
         let log = File::options().append(true).create(true).open(log).expect("the log can be opened");
-        let mut watchdog = Command::new("sh");
-        watchdog
-            .args(["-c", r#""$@" </dev/null & read -r _; kill -9 $!; wait"#, "watchdog"])
+        let watchdog = Command::new("sh")
+            .args(["-c", WATCHDOG_SCRIPT, "watchdog"])
             .arg(program)
-            .args(arguments);
-        watchdog
+            .args(arguments)
+            // In a group of its own, Ctrl-C does not end the watchdog before it has killed the server.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(log.try_clone().expect("the log can be shared"))
-            .stderr(log);
-        Self(watchdog.spawn().expect("sh starts"))
+            .stderr(log)
+            .spawn()
+            .expect("sh starts");
+        Self { watchdog }
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
-        _ = self.0.wait();
+        let _ = self.watchdog.wait();
     }
 }
 
-/// A command that is running, with both of its streams going to one file.
+/// A command that is running. Each of its output streams goes to a file of its own.
 pub struct Running {
     child: Child,
-    shown: String,
+    arguments: String,
     log: PathBuf,
+    terminal: Option<Terminal>,
+}
+
+fn create_log(log: &Path, stream: &str) -> File {
+    File::create(log.with_extension(stream)).expect("the log can be made")
 }
 
 impl Running {
-    pub(crate) fn start(command: &mut Command, log: PathBuf) -> Self {
-        let file = File::create(&log).expect("the log can be made");
-        command.stdout(file.try_clone().expect("the log can be shared")).stderr(file);
-        let shown = command.get_args().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-        Self { child: command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), shown, log }
+    pub(crate) fn start(command: &mut Command, log: &Path) -> Self {
+        command.stderr(create_log(log, "stderr"));
+        Self::spawn(command, log, None)
+    }
+
+    /// What the terminal shows counts as standard error. The command is consumed, since it holds the terminal open.
+    pub(crate) fn start_on_terminal(mut command: Command, log: &Path) -> Self {
+        let terminal = Terminal::open(create_log(log, "stderr")).expect("a terminal can be opened");
+        command.stdin(terminal.device()).stderr(terminal.device());
+        Self::spawn(&mut command, log, Some(terminal))
+    }
+
+    fn spawn(command: &mut Command, log: &Path, terminal: Option<Terminal>) -> Self {
+        command.stdout(create_log(log, "stdout"));
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+
+        let arguments: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
+        Self { child, arguments: arguments.join(" "), log: log.into(), terminal }
     }
 
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    pub fn printed(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+    fn read_log(&self, stream: &str) -> String {
+        let bytes = std::fs::read(self.log.with_extension(stream)).expect("the log can be read");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Waits until the command has written the words to standard error. It fails if the command ends without them.
+    #[track_caller]
+    pub fn await_stderr(&mut self, words: &str) {
+        wait_until(&format!("it says {words:?}"), || self.read_log("stderr").contains(words) || self.has_ended());
+
+        let so_far = self.outcome(None);
+        assert!(so_far.stderr.contains(words), "expected {words:?} on stderr: {}", so_far.transcript());
+    }
+
+    pub fn type_line(&mut self, line: &str) {
+        self.terminal.as_mut().expect("the command was started on a terminal").type_line(line);
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -64,76 +109,68 @@ impl Running {
 
     /// Sends a signal by name, such as INT or KILL.
     pub fn signal(&mut self, name: &str) {
-        if !self.has_ended() {
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().expect("sh starts");
+        // Once it has ended, its ID may belong to another process.
+        if self.has_ended() {
+            return;
         }
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().expect("sh starts");
     }
 
+    /// Waits for the command to end.
+    #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let began = Instant::now();
         while !self.has_ended() {
-            assert!(began.elapsed() < LONGEST_RUN, "`{}` hangs:\n{}", self.shown, self.printed());
-            std::thread::sleep(Duration::from_millis(2));
+            assert!(began.elapsed() < LONGEST_RUN, "it hangs: {}", self.outcome(None).transcript());
+            std::thread::sleep(EXIT_POLL_INTERVAL);
         }
-        let code = self.child.wait().expect("the child has ended").code();
-        Outcome { code, text: self.printed(), shown: self.shown.clone() }
+
+        if let Some(terminal) = self.terminal.take() {
+            terminal.close();
+        }
+        let status = self.child.wait().expect("the child has ended");
+        self.outcome(status.code())
+    }
+
+    fn outcome(&self, code: Option<i32>) -> Outcome {
+        Outcome {
+            code,
+            stdout: self.read_log("stdout"),
+            stderr: self.read_log("stderr"),
+            arguments: self.arguments.clone(),
+        }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 
-pub struct Outcome {
-    /// None if a signal ended it.
-    pub code: Option<i32>,
-    pub text: String,
-    shown: String,
-}
-
-impl Outcome {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "`{}` printed:\n{}", self.shown, self.text);
-        self
-    }
-
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        self.exits(0)
-    }
-
-    /// Line breaks and runs of spaces count as one space.
-    fn has(&self, words: &str) -> bool {
-        self.text.split_whitespace().collect::<Vec<_>>().join(" ").contains(words)
-    }
-
-    #[track_caller]
-    pub fn says(self, words: &str) -> Self {
-        assert!(self.has(words), "`{}` does not say {words:?}:\n{}", self.shown, self.text);
-        self
-    }
-
-    #[track_caller]
-    pub fn never_says(self, words: &str) -> Self {
-        assert!(!self.has(words), "`{}` says {words:?}:\n{}", self.shown, self.text);
-        self
-    }
-}
-
-/// Builds the workspace's programs for the demo or the benchmark, and returns the path of `unwind`.
-pub fn build_unwind(release: bool) -> PathBuf {
+/// The cargo that started this program, in the workspace's folder.
+pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--bins", "--message-format=json-render-diagnostics"]).args(release.then_some("--release"));
-    let output = cargo
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+    cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    cargo
+}
+
+/// Builds the workspace's programs with a Cargo profile, and returns the path of `unwind`.
+pub fn build_unwind(profile: &str) -> PathBuf {
+    let output = cargo()
+        .args(["build", "--bins", "--message-format=json-render-diagnostics", "--profile", profile])
         .stderr(Stdio::inherit())
         .output()
         .expect("cargo starts");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
-    let mut programs = messages.filter(|message| message["target"]["name"] == "unwind");
-    programs.find_map(|message| Some(message["executable"].as_str()?.into())).expect("unwind builds")
+
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        let message: Value = serde_json::from_str(line).unwrap_or_default();
+        if message["target"]["name"] == "unwind"
+            && let Some(path) = message["executable"].as_str()
+        {
+            return path.into();
+        }
+    }
+    panic!("unwind does not build");
 }

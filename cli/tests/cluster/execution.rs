@@ -1,26 +1,39 @@
 //! How deletions are sent, awaited and reported.
 
-use serde_json::{Value, json};
-use unwind_testkit::objects::*;
-use unwind_testkit::until;
+use std::slice::from_ref;
 
-use crate::{NS, bucket_operator, deletions, lab};
+use serde_json::{Value, json};
+use unwind_testkit::objects::{Build, HOLD, bucket, config_map, deployment, job, object, secret, service};
+use unwind_testkit::{Lab, name_of, wait_until};
+
+use crate::{NS, bucket_operator, delete_requests, deletions, joined, lab};
+
+/// The propagation policy with which unwind first deleted an object of this name.
+#[track_caller]
+fn policy_sent_for(lab: &Lab, name: &str) -> Value {
+    let requests = delete_requests(lab);
+    let request = requests.iter().find(|request| request["objectRef"]["name"] == name).expect("it was deleted");
+    request["requestObject"]["propagationPolicy"].clone()
+}
 
 #[test]
-fn a_stuck_step_holds_back_only_what_is_below_it_and_the_run_resumes() {
+fn a_stuck_step_holds_back_only_the_lower_steps_and_the_run_resumes() {
     let lab = lab();
-    let (low, high, aside) =
-        (config_map(NS, "low").step(2), config_map(NS, "high").step(10).held(HOLD), config_map(NS, "aside"));
+    let low = config_map(NS, "low").step(2);
+    let high = config_map(NS, "high").step(10).held(HOLD);
+    let aside = config_map(NS, "aside");
     lab.apply("app", &[low.clone(), high.clone()]).ok();
-    lab.apply("other", std::slice::from_ref(&aside)).ok();
-    lab.unwind("delete app").exits(3).says("in context lab").says("add --yes");
+    lab.apply("other", from_ref(&aside)).ok();
+
     lab.delete("app other --timeout=2s").exits(4).says(HOLD).says("the same command resumes");
-    lab.assert_intact(std::slice::from_ref(&low));
+    lab.assert_intact(from_ref(&low));
     lab.assert_gone(&[aside]);
     lab.unwind("status app").ok().says("deleting").says("ConfigMap default/high terminating");
+
     lab.clear_finalizers(&high);
     lab.delete("app other").ok();
     lab.assert_gone(&[low, high]);
+
     lab.delete("app").exits(1).says("does not exist");
     lab.delete("app --ignore-not-found").ok();
 }
@@ -29,49 +42,90 @@ fn a_stuck_step_holds_back_only_what_is_below_it_and_the_run_resumes() {
 fn each_deletion_has_its_policy_and_a_uid_precondition() {
     let lab = lab();
     let before = lab.census();
-    let with = |name: &str, policy: &str| deployment(NS, name).noted("unwind.dev/propagation", policy);
-    lab.apply(
-        "app",
-        &[with("front", "foreground"), with("loose", "background"), job(NS, "once"), service(NS, "front")],
-    )
-    .ok();
-    lab.api.patch(&deployment(NS, "loose"), json!({"metadata": {"annotations": {"unwind.dev/propagation": "orphan"}}}));
+    let front = deployment(NS, "front").noted("unwind.dev/propagation", "foreground");
+    let loose = deployment(NS, "loose").noted("unwind.dev/propagation", "background");
+    lab.apply("app", &[front, loose.clone(), job(NS, "once"), service(NS, "front")]).ok();
+    // The annotation on the live object wins over the recorded one.
+    lab.api.patch(&loose, json!({"metadata": {"annotations": {"unwind.dev/propagation": "orphan"}}})).unwrap();
+
     lab.delete("app").ok();
-    let sent: Vec<_> = lab.writes().into_iter().filter(|write| write["verb"] == "delete").collect();
-    for write in &sent {
-        let options = &write["requestObject"];
-        assert!(options["preconditions"]["uid"].is_string() && options["propagationPolicy"].is_string(), "{write}");
+
+    for request in delete_requests(&lab) {
+        assert!(request["requestObject"]["preconditions"]["uid"].is_string(), "{request}");
+        assert!(request["requestObject"]["propagationPolicy"].is_string(), "{request}");
     }
-    let policy = |name: &str| {
-        sent.iter().find(|write| write["objectRef"]["name"] == name).unwrap()["requestObject"]["propagationPolicy"]
-            .clone()
-    };
-    assert_eq!(["front", "loose", "once"].map(policy), ["Foreground", "Orphan", "Background"]);
+    assert_eq!(policy_sent_for(&lab, "front"), "Foreground");
+    assert_eq!(policy_sent_for(&lab, "loose"), "Orphan");
+    assert_eq!(policy_sent_for(&lab, "once"), "Background");
+
     let orphans = lab.api.list("apps/v1", "ReplicaSet", NS);
-    assert_eq!((orphans.len(), lab.api.list("v1", "Pod", NS).len()), (1, 1));
-    lab.api.patch(&orphans[0], json!({"metadata": {"annotations": null}}));
-    lab.delete(&format!(
-        "-f {}",
-        lab.file(&[object("apps/v1", "ReplicaSet", "", orphans[0]["metadata"]["name"].as_str().unwrap())])
-    ))
-    .ok();
+    assert_eq!(orphans.len(), 1);
+    assert_eq!(lab.api.list("v1", "Pod", NS).len(), 1);
+
+    // The ReplicaSet has a copy of the Deployment's annotations, and would orphan its pod.
+    lab.api.patch(&orphans[0], json!({"metadata": {"annotations": null}})).unwrap();
+    lab.delete(&format!("-f {}", lab.file(&[object("apps/v1", "ReplicaSet", "", name_of(&orphans[0]))]))).ok();
     lab.assert_as_before(&before);
 }
 
 #[test]
-fn a_skipped_wait_is_reported_but_still_binds_the_controller() {
+fn cascade_foreground_keeps_the_owner_until_its_children_are_gone() {
+    let lab = lab();
+    let before = lab.census();
+    lab.apply("app", &[config_map(NS, "owner")]).ok();
+    let owner = lab.live(&config_map(NS, "owner"));
+    let child = lab.create(&[secret(NS, "child").owned_by(&owner).held(HOLD)]);
+
+    let delete = lab.begin("delete app --yes --cascade=foreground");
+    lab.await_terminating(&child);
+    assert_eq!(lab.api.get(&owner).unwrap()["metadata"]["finalizers"], json!(["foregroundDeletion"]));
+
+    lab.clear_finalizers(&child);
+    delete.finish().ok();
+    lab.assert_as_before(&before);
+}
+
+#[test]
+fn cascade_orphan_keeps_the_children() {
+    let lab = lab();
+    let members = [deployment(NS, "web")];
+    lab.apply("app", &members).ok();
+    let children = joined(&lab.api.list("apps/v1", "ReplicaSet", NS), &lab.api.list("v1", "Pod", NS));
+    assert_eq!(children.len(), 2);
+    lab.await_all(&children);
+
+    lab.delete("app --cascade=orphan").ok();
+
+    assert_eq!(policy_sent_for(&lab, "web"), "Orphan");
+    lab.assert_gone(&members);
+    lab.assert_intact(&children);
+}
+
+#[test]
+fn a_skipped_wait_is_reported() {
     let lab = lab();
     let before = lab.census();
     let slow = config_map(NS, "slow").step(1).held(HOLD).noted("unwind.dev/wait-deleted", "false");
     lab.apply("app", &[slow.clone(), config_map(NS, "other")]).ok();
+
     lab.delete("app").ok().says("Still pending").says("ConfigMap default/slow");
     lab.assert_gone(&[config_map(NS, "other")]);
+
     lab.clear_finalizers(&slow);
     lab.delete("app").ok();
-    lab.apply("stack", &[&bucket_operator(&lab, NS)[..], &[bucket(NS, "logs")]].concat()).ok();
+    lab.assert_as_before(&before);
+}
+
+#[test]
+fn no_wait_still_keeps_a_controller_until_its_resources_are_gone() {
+    let lab = lab();
+    let before = lab.census();
+    lab.apply("stack", &joined(&bucket_operator(&lab, NS), &[bucket(NS, "logs")])).ok();
     lab.await_cloud(1);
+
     lab.delete("stack --no-wait").ok();
-    until("what was pending is gone", || lab.api.list("v1", "Pod", NS).is_empty().then_some(()));
+
+    wait_until("what was pending is gone", || lab.api.list("v1", "Pod", NS).is_empty());
     lab.delete("stack --ignore-not-found").ok();
     lab.assert_as_before(&before);
 }
@@ -80,35 +134,39 @@ fn a_skipped_wait_is_reported_but_still_binds_the_controller() {
 fn an_object_has_its_own_timeout() {
     let lab = lab();
     lab.apply("app", &[config_map(NS, "brief").held(HOLD).noted("unwind.dev/timeout", "1s")]).ok();
+
     lab.delete("app --timeout=1h").exits(4);
+}
+
+/// Denies the deletion of ConfigMaps labelled `locked`. Returns the binding, without which the policy does nothing.
+fn deny_deletion_of_locked(lab: &Lab) -> Value {
+    const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+
+    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["configmaps"]});
+    let policy = object(ADMISSION, "ValidatingAdmissionPolicy", "", "lock").with(json!({"spec": {
+        "matchConstraints": {"objectSelector": {"matchLabels": {"locked": "true"}}, "resourceRules": [rule]},
+        "validations": [{"expression": "false", "message": "it is locked"}],
+    }}));
+    let policy_binding = object(ADMISSION, "ValidatingAdmissionPolicyBinding", "", "lock")
+        .with(json!({"spec": {"policyName": "lock", "validationActions": ["Deny"]}}));
+
+    lab.create(&[policy, policy_binding])
 }
 
 #[test]
 fn the_record_outlives_a_denied_deletion() {
     let lab = lab();
-    let (locked, free) = (config_map(NS, "locked").labelled("locked", "true"), config_map(NS, "free"));
+    let locked = config_map(NS, "locked").labelled("locked", "true");
+    let free = config_map(NS, "free");
     lab.apply("app", &[locked.clone(), free.clone()]).ok();
-    let rules = json!({"objectSelector": {"matchLabels": {"locked": "true"}}, "resourceRules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["configmaps"]}]});
-    let admission = |kind: &str, spec: Value| {
-        object("admissionregistration.k8s.io/v1", kind, "", "lock").with(json!({"spec": spec}))
-    };
-    let policy = admission(
-        "ValidatingAdmissionPolicy",
-        json!({"matchConstraints": rules, "validations": [{"expression": "false", "message": "it is locked"}]}),
-    );
-    let bound = lab.create(&[
-        policy,
-        admission("ValidatingAdmissionPolicyBinding", json!({"policyName": "lock", "validationActions": ["Deny"]})),
-    ]);
-    let is_denied = || {
-        lab.api.call("DELETE", "/api/v1/namespaces/default/configmaps/locked?dryRun=All", "application/json", None).0
-            >= 400
-    };
-    until("the policy holds", || is_denied().then_some(()));
+    let policy_binding = deny_deletion_of_locked(&lab);
+    wait_until("the policy is in force", || lab.api.delete_dry_run(&locked).status >= 400);
+
     lab.delete("app").exits(1).says("it is locked");
     lab.assert_gone(&[free]);
-    lab.api.delete(&bound);
-    until("the policy is lifted", || (!is_denied()).then_some(()));
+
+    lab.api.delete(&policy_binding).unwrap();
+    wait_until("the policy is lifted", || lab.api.delete_dry_run(&locked).is_success());
     lab.delete("app").ok();
     lab.assert_gone(&[locked]);
 }
@@ -116,11 +174,20 @@ fn the_record_outlives_a_denied_deletion() {
 #[test]
 fn json_is_one_versioned_event_a_line() {
     let lab = lab();
-    let apply = lab.apply("app -o json", &[config_map(NS, "a").step(1), config_map(NS, "b")]).ok();
-    let rest = ["list", "status app", "why", "delete app --yes", "delete app"]
-        .map(|words| lab.unwind(&format!("{words} -o json")).text);
-    let events = [apply.text, rest.concat()].concat().replace(&lab.api.server, "SERVER");
-    assert!(events.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["version"] == 1));
+    let mut outcomes = vec![lab.apply("app -o json", &[config_map(NS, "a").step(1), config_map(NS, "b")]).ok()];
+    for words in ["list", "status app", "why", "delete app --yes", "delete app"] {
+        outcomes.push(lab.unwind(&format!("{words} -o json")));
+    }
+
+    let mut events = String::new();
+    for outcome in outcomes {
+        assert!(outcome.stderr.is_empty(), "{}", outcome.transcript());
+        events.push_str(&outcome.stdout.replace(&lab.api.server, "SERVER"));
+    }
+    for line in events.lines() {
+        let event: Value = serde_json::from_str(line).unwrap();
+        assert_eq!(event["version"], 1);
+    }
     insta::assert_snapshot!(events);
     assert_eq!(deletions(&lab), ["a", "b"]);
 }

@@ -1,14 +1,15 @@
 //! Seeded schedules of kills and faults. `UNWIND_FAULT_SEEDS=FROM..TO` runs more of them.
 
+use std::slice::from_ref;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::*;
+use unwind_testkit::objects::{Build, CLEAN_UP, CLOUD, HOLD, bucket, config_map, crd, deployment, secret};
 use unwind_testkit::proxy::{Fault, Proxy, Schedule};
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Lab, is_terminating, until};
+use unwind_testkit::{Api, Lab, Outcome, is_terminating, until, wait_until};
 
-use crate::{NS, lab};
+use crate::{NS, joined, lab};
 
 const FAULTS: [(Fault, f64); 6] = [
     (Fault::Throttled, 0.03),
@@ -19,78 +20,134 @@ const FAULTS: [(Fault, f64); 6] = [
     (Fault::Stall, 0.0003),
 ];
 
+fn lower_steps() -> Vec<Value> {
+    vec![secret(NS, "keys"), deployment(NS, "web").step(1), config_map(NS, "settings").step(1)]
+}
+
+/// Three steps: a resource with a finalizer above a workload, above the Secret that both need.
+fn stack() -> Vec<Value> {
+    joined(&lower_steps(), &[bucket(NS, "logs").step(2).held(CLEAN_UP)])
+}
+
+fn is_a_lower_step_deleted(api: &Api) -> bool {
+    lower_steps()
+        .iter()
+        .any(|object| api.is_absent(object) || api.get(object).is_some_and(|live| is_terminating(&live)))
+}
+
+/// The operator of this lab fails the test if it ever sees the order broken.
+fn lab_with_strict_operator() -> Lab {
+    let lab = lab();
+    lab.create(&[crd(CLOUD, "Bucket"), config_map(NS, "bystander"), bucket(NS, "bystander")]);
+    lab.every(|api| {
+        if let Some(logs) = api.get(&bucket(NS, "logs")).filter(is_terminating) {
+            assert!(!is_a_lower_step_deleted(api), "a lower step was deleted first");
+            api.remove_finalizer(&logs, CLEAN_UP);
+        }
+    });
+    lab
+}
+
+/// The command that is cut off.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Work {
     Apply,
     Prune,
     Delete,
-    Foreign,
+    DeleteHelmRelease,
 }
 
-/// Three steps: a resource with a finalizer above a workload, above the Secret that both need.
-fn stack() -> Vec<Value> {
-    vec![
-        secret(NS, "keys"),
-        deployment(NS, "web").step(1),
-        config_map(NS, "settings").step(1),
-        bucket(NS, "logs").step(2).held(CLEAN_UP),
-    ]
-}
+impl Work {
+    const ALL: [Self; 4] = [Self::Apply, Self::Prune, Self::Delete, Self::DeleteHelmRelease];
 
-/// The operator fails the test if it ever sees the order broken.
-fn set_up() -> (Lab, Proxy) {
-    let lab = lab();
-    lab.create(&[crd(CLOUD, "Bucket"), config_map(NS, "bystander"), bucket(NS, "bystander")]);
-    lab.every(|api| {
-        let is_going =
-            |object: &Value| api.is_absent(object) || api.get(object).is_some_and(|live| is_terminating(&live));
-        let lower_steps_going = stack()[..3].iter().any(is_going);
-        if let Some(logs) = api.get(&bucket(NS, "logs")).filter(is_terminating) {
-            assert!(!lower_steps_going || !stack()[..3].iter().any(is_going), "a lower step went first");
-            api.set_finalizer(&logs, CLEAN_UP, false);
+    /// What exists once the work is done. It is the start of the stack.
+    fn survivors(self) -> Vec<Value> {
+        match self {
+            Self::Apply => stack(),
+            Self::Prune => vec![secret(NS, "keys")],
+            Self::Delete | Self::DeleteHelmRelease => Vec::new(),
         }
-    });
-    let proxy = Proxy::start(&lab);
-    (lab, proxy)
+    }
+
+    /// Installs what the work starts from, and returns its command line.
+    fn prepare(self, lab: &Lab) -> String {
+        match self {
+            Self::Apply => format!("apply app -f {}", lab.file(&stack())),
+            Self::Prune => {
+                lab.apply("app", &stack()).ok();
+                format!("apply app -f {}", lab.file(&self.survivors()))
+            }
+            Self::Delete => {
+                lab.apply("app", &stack()).ok();
+                "delete app --ignore-not-found".into()
+            }
+            Self::DeleteHelmRelease => {
+                lab.tool(Tool::Helm4, &format!("install app {}", lab.chart(&stack()))).ok();
+                "delete helm:app --ignore-not-found".into()
+            }
+        }
+    }
+
+    fn assert_done(self, lab: &Lab) {
+        let survivors = self.survivors();
+        lab.await_all(&survivors);
+        lab.assert_intact(&survivors);
+        lab.assert_gone(&stack()[survivors.len()..]);
+
+        if self != Self::Apply {
+            assert!(lab.api.list("v1", "Pod", NS).is_empty());
+        }
+    }
+}
+
+/// Sends the signal once the proxy holds a write back. A run with fewer writes ends by itself.
+fn run_and_cut_off(lab: &Lab, proxy: &Proxy, words: &str, signal: &str) -> Outcome {
+    let mut run = lab.begin(words);
+    wait_until("it ends or is held", || proxy.is_holding() || run.has_ended());
+    run.signal(signal);
+
+    let outcome = run.finish();
+    assert!(matches!(outcome.code, None | Some(0 | 130)), "{}", outcome.transcript());
+    outcome
+}
+
+fn run_side_by_side(lab: &Lab, words: &str, copies: usize) {
+    let runs: Vec<_> = (0..copies).map(|_| lab.begin(words)).collect();
+    for run in runs {
+        run.finish().ok();
+    }
 }
 
 fn play(lab: &Lab, proxy: &Proxy, seed: u64) {
-    let (before, mut random) = (lab.census(), fastrand::Rng::with_seed(seed));
-    let work = [Work::Apply, Work::Prune, Work::Delete, Work::Foreign][seed as usize % 4];
-    let survivors = if work == Work::Apply { stack() } else { stack()[..usize::from(work == Work::Prune)].to_vec() };
-    match work {
-        Work::Apply => {}
-        Work::Prune | Work::Delete => _ = lab.apply("app", &stack()).ok(),
-        Work::Foreign => _ = lab.tool(Tool::Helm4, &format!("install app {}", lab.chart(&stack()))).ok(),
-    }
-    let words = match work {
-        Work::Apply | Work::Prune => format!("apply app -f {}", lab.file(&survivors)),
-        Work::Delete => "delete app --ignore-not-found".into(),
-        Work::Foreign => "delete helm:app --ignore-not-found".into(),
-    };
-    let words = format!("{words} --yes --timeout=200s {}", proxy.flag);
-    let schedule = Schedule { seed, faults: FAULTS.into(), page: random.bool().then_some(3), ..Schedule::default() };
-    let (write, signal) = (1 + (seed as usize / 4 * 5) % 16, if random.u8(..3) == 0 { "INT" } else { "KILL" });
+    let before = lab.census();
+    let mut random = fastrand::Rng::with_seed(seed);
+    let work = Work::ALL[seed as usize % 4];
+    let words = format!("{} --yes --timeout=200s {}", work.prepare(lab), proxy.flag);
+
+    let page = if random.bool() { Some(3) } else { None };
+    let schedule = Schedule { seed, faults: FAULTS.into(), page, ..Schedule::default() };
+    // Over 64 seeds, each kind of work is cut off at each of its first 16 writes.
+    let write = 1 + (seed as usize / 4 * 5) % 16;
+    let signal = if random.u8(..3) == 0 { "INT" } else { "KILL" };
     eprintln!("seed {seed}: {work:?}, {signal} at write {write}");
+
     proxy.set(Schedule { hold_write: Some(write), ..schedule.clone() });
-    let mut first = lab.begin(&words);
-    until("it ends or is held", || (proxy.is_holding() || first.has_ended()).then_some(()));
-    first.signal(signal);
-    let first = first.finish();
-    assert!(matches!(first.code, None | Some(0 | 130)), "{}", first.text);
-    // Half of the cut-off applies are not resumed: what they made must be on record all the same.
-    if first.code != Some(0) && !(work == Work::Apply && random.bool()) {
-        proxy.set(schedule);
-        let runs: Vec<_> = (0..random.usize(1..3)).map(|_| lab.begin(&words)).collect();
-        runs.into_iter().for_each(|run| _ = run.finish().ok());
-    } else if first.code != Some(0) {
+    let was_cut_off = run_and_cut_off(lab, proxy, &words, signal).code != Some(0);
+
+    // Half of the applies that were cut off are not resumed. What they made must be in the record all the same.
+    if was_cut_off && work == Work::Apply && random.bool() {
         lab.delete("app --ignore-not-found").ok();
-        return lab.assert_as_before(&before);
+        lab.assert_as_before(&before);
+        return;
     }
-    lab.assert_intact(&survivors);
-    if !survivors.is_empty() {
-        lab.assert_gone(&stack()[survivors.len()..]);
-        assert!(work == Work::Apply || lab.api.list("v1", "Pod", NS).is_empty());
+
+    if was_cut_off {
+        proxy.set(schedule);
+        run_side_by_side(lab, &words, random.usize(1..3));
+    }
+    work.assert_done(lab);
+
+    if !work.survivors().is_empty() {
         lab.delete("app").ok();
     }
     lab.assert_as_before(&before);
@@ -100,23 +157,30 @@ fn play(lab: &Lab, proxy: &Proxy, seed: u64) {
 fn the_same_command_finishes_the_job_whatever_happens() {
     let seeds = std::env::var("UNWIND_FAULT_SEEDS").unwrap_or("0..8".into());
     let (from, to) = seeds.split_once("..").unwrap();
-    let (lab, proxy) = set_up();
-    (from.parse().unwrap()..to.parse().unwrap()).for_each(|seed| play(&lab, &proxy, seed));
+    let lab = lab_with_strict_operator();
+    let proxy = Proxy::start(&lab);
+
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        play(&lab, &proxy, seed);
+    }
 }
 
 #[test]
 fn a_run_outlasts_a_stalled_connection_and_a_restart_of_the_server() {
-    let (lab, proxy) = set_up();
+    let lab = lab_with_strict_operator();
+    let proxy = Proxy::start(&lab);
     let before = lab.census();
     let slow = config_map(NS, "slow").step(3).held(HOLD);
-    lab.apply("app", &[&stack()[..], std::slice::from_ref(&slow)].concat()).ok();
+    lab.apply("app", &joined(&stack(), from_ref(&slow))).ok();
+
     let delete = lab.begin(&format!("delete app --yes --timeout=200s {}", proxy.flag));
     lab.await_terminating(&slow);
     proxy.set(Schedule { faults: vec![(Fault::Stall, 1.0)], ..Schedule::default() });
-    until("a request stalls", || (proxy.requests() > 0).then_some(()));
+    wait_until("a request stalls", || proxy.requests() > 0);
     proxy.set(Schedule { latency: Duration::from_millis(1), ..Schedule::default() });
     lab.restart_server();
-    until("the server takes writes", || lab.api.patch(&slow, json!({"metadata": {"finalizers": null}})));
+    until("the server accepts writes", || lab.api.patch(&slow, json!({"metadata": {"finalizers": null}})));
+
     delete.finish().ok();
     lab.assert_as_before(&before);
 }

@@ -1,30 +1,39 @@
-//! The guard, under the rights and the admission policy of its own manifests.
+//! The guard, under the permissions and the admission policy of its own manifests.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use serde_json::json;
-use unwind_testkit::objects::*;
+use unwind_testkit::objects::{Build, config_map};
 use unwind_testkit::process::Running;
-use unwind_testkit::{Lab, until};
+use unwind_testkit::{Api, Lab, until, wait_until};
 
-use crate::sharing::{await_provisioned, configuration, state, terraform_controller};
+use crate::shared_state::{FINALIZER, await_provisioned, configuration, state, terraform_controller};
 use crate::{NS, lab};
 
 fn install(lab: &Lab) {
-    let manifests = lab.write("guard.yaml", lab.unwind("guard --manifests").ok().text);
-    lab.unwind(&format!("apply guard -n unwind-system -f {manifests}")).ok();
+    lab.write("guard.yaml", lab.unwind("guard --manifests").ok().stdout);
+    lab.unwind("apply guard -n unwind-system -f guard.yaml").ok();
 }
 
-fn replica(lab: &Lab, flags: &str) -> Running {
-    let token = lab.api.as_account("unwind-system", "unwind-guard").unwrap().token;
-    lab.begin(&format!("guard --kubeconfig={} {flags}", lab.kubeconfig(&lab.api.server, json!({"token": token}))))
+fn as_guard(lab: &Lab) -> Api {
+    lab.api.as_service_account("unwind-system", "unwind-guard").unwrap()
 }
 
-fn await_switch(lab: &Lab, name: &str, is_left_standing: bool) {
-    until("the guard has acted", || {
-        ((lab.live(&configuration(name))["spec"]["deleteResource"] == false) == is_left_standing).then_some(())
-    });
+fn start_replica(lab: &Lab, flags: &str) -> Running {
+    let kubeconfig = lab.kubeconfig(&lab.api.server, json!({"token": as_guard(lab).token}));
+    lab.begin(&format!("guard --kubeconfig={kubeconfig} {flags}"))
+}
+
+fn get_health(address: SocketAddr) -> std::io::Result<String> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: guard\r\n\r\n")?;
+    std::io::read_to_string(stream)
+}
+
+/// Whether the controller would keep the state if this Configuration were deleted.
+fn keeps_state(lab: &Lab, name: &str) -> bool {
+    lab.live(&configuration(name))["spec"]["deleteResource"] == false
 }
 
 #[test]
@@ -32,27 +41,28 @@ fn plain_deletions_are_safe_across_late_crds_and_restarts() {
     let lab = lab();
     install(&lab);
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let (first, mut second) = (replica(&lab, ""), replica(&lab, &format!("--health-address={address}")));
-    until("it is healthy", || {
-        let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
-        stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: guard\r\n\r\n").ok()?;
-        stream.read_to_string(&mut reply).ok().filter(|_| reply.starts_with("HTTP/1.1 200"))
-    });
+    let first = start_replica(&lab, "");
+    let mut second = start_replica(&lab, &format!("--health-address={address}"));
+    wait_until("it is healthy", || get_health(address).is_ok_and(|reply| reply.starts_with("HTTP/1.1 200")));
+
     terraform_controller(&lab, "v0.8.0");
-    let own_choice =
+    let kept_by_its_author =
         configuration("c").with(json!({"spec": {"backend": {"secretSuffix": "other"}, "deleteResource": false}}));
-    lab.create(&[configuration("a"), configuration("b"), own_choice]);
-    let uid = await_provisioned(&lab, &["a", "b"]);
-    ["a", "b"].iter().for_each(|name| await_switch(&lab, name, true));
+    lab.create(&[configuration("a"), configuration("b"), kept_by_its_author]);
+    await_provisioned(&lab, &["a", "b"]);
+    wait_until("the guard protects both", || keeps_state(&lab, "a") && keeps_state(&lab, "b"));
     until("it explains itself", || lab.api.select("v1", "Event", NS, "fieldSelector=reason%3DBackendShared").pop());
+
     drop(first);
     lab.restart_server();
     lab.api.delete(&configuration("a")).unwrap();
-    await_switch(&lab, "b", false);
-    assert_eq!(lab.live(&state())["metadata"]["uid"], uid);
-    lab.api.delete(&configuration("b"));
-    until("the last holder destroys", || lab.api.is_absent(&state()).then_some(()));
-    await_switch(&lab, "c", true);
+    wait_until("the last holder would destroy the state", || !keeps_state(&lab, "b"));
+    lab.assert_intact(&[state()]);
+
+    lab.api.delete(&configuration("b")).unwrap();
+    lab.await_gone(&state());
+    assert!(keeps_state(&lab, "c"));
+
     second.signal("TERM");
     second.finish().ok();
 }
@@ -62,27 +72,22 @@ fn where_it_cannot_patch_the_policy_denies() {
     let lab = lab();
     terraform_controller(&lab, "v0.7.5");
     install(&lab);
-    let _guard = replica(&lab, "");
+    let _replica = start_replica(&lab, "");
     lab.create(&[configuration("a"), configuration("b")]);
     await_provisioned(&lab, &["a", "b"]);
-    let try_delete = |name: &str| {
-        lab.api.call(
-            "DELETE",
-            &format!("/apis/terraform.core.oam.dev/v1beta2/namespaces/default/configurations/{name}?dryRun=All"),
-            "application/json",
-            None,
-        )
-    };
-    let (_, denial) = until("the policy denies", || Some(try_delete("a")).filter(|(code, _)| *code >= 400));
+
+    wait_until("the policy denies", || lab.api.delete_dry_run(&configuration("a")).status >= 400);
+    let denial = lab.api.delete_dry_run(&configuration("a")).body;
     assert!(denial["message"].as_str().unwrap().contains("Configuration default/b"), "{denial}");
     assert!(lab.live(&configuration("a"))["spec"]["deleteResource"].is_null());
-    lab.delete("configuration/a --remove-finalizer=configuration.finalizers.terraform-controller").ok();
+
+    lab.delete(&format!("configuration/a --remove-finalizer={FINALIZER}")).ok();
     lab.assert_intact(&[state()]);
-    until("the last holder may go", || (try_delete("b").0 == 200).then_some(()));
-    let guard = lab.api.as_account("unwind-system", "unwind-guard").unwrap();
-    assert!(
-        guard.get(&state()).is_none()
-            && guard.delete(&configuration("b")).is_none()
-            && guard.create(&config_map(NS, "x")).is_none()
-    );
+    wait_until("the last holder may be deleted", || lab.api.delete_dry_run(&configuration("b")).is_success());
+
+    // The guard has no permission that it does not need.
+    let guard = as_guard(&lab);
+    assert_eq!(guard.get(&state()), None);
+    assert_eq!(guard.delete(&configuration("b")), None);
+    assert_eq!(guard.create(&config_map(NS, "x")), None);
 }

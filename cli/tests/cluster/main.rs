@@ -1,50 +1,75 @@
 //! The built program on a real control plane. Each test starts its own.
 
 mod apply;
+mod apply_input;
 mod connection;
 mod execution;
 mod faults;
+mod flux;
 mod guard;
 mod helm;
 mod installers;
+mod locks;
 mod order;
 mod resume;
 mod safety;
+mod shared_state;
 mod sharing;
 mod stored;
+mod streams;
 mod stuck;
 
 use std::time::Duration;
 
 use serde_json::Value;
 use unwind_testkit::Lab;
-use unwind_testkit::objects::*;
+use unwind_testkit::objects::{CLOUD, CLOUD_GROUP, crd, operator, secret};
 
 const NS: &str = "default";
-/// Long enough that a run which did not wait would be caught.
+/// It is long enough that a run which did not wait would be caught.
 const CLEAN_UP_TAKES: Duration = Duration::from_millis(1500);
 
 fn lab() -> Lab {
     Lab::start(env!("CARGO_BIN_EXE_unwind"))
 }
 
-/// The manifests of an operator for Buckets, which cleans up only while it can read its Secret.
+/// Starts a stand-in operator for Buckets, which cleans up only while it can read its Secret.
+///
+/// Returns the manifests that it needs in order to run. The CRD is the first, and the Deployment the last.
 fn bucket_operator(lab: &Lab, namespace: &str) -> Vec<Value> {
     let keys = secret(namespace, "keys");
-    let manifests = [&[crd(CLOUD, "Bucket"), keys.clone()][..], &operator(namespace, "buckets", CLOUD_GROUP)].concat();
-    lab.operate(
-        namespace,
-        "buckets",
-        lab.provisioner(CLOUD, "Bucket", CLEAN_UP_TAKES, move |api, _| api.get(&keys).is_some()),
-    );
+    let mut manifests = vec![crd(CLOUD, "Bucket"), keys.clone()];
+    manifests.extend(operator(namespace, "buckets", CLOUD_GROUP));
+
+    let provisioner = lab.provisioner(CLOUD, "Bucket", CLEAN_UP_TAKES, move |api, _| api.get(&keys).is_some());
+    lab.operate(namespace, "buckets", provisioner);
     manifests
+}
+
+/// The audit log's entries for the deletions that unwind has sent, in order.
+fn delete_requests(lab: &Lab) -> Vec<Value> {
+    lab.writes().into_iter().filter(|write| write["verb"] == "delete").collect()
 }
 
 /// The names that unwind has asked to delete, in order, without its own records and locks.
 fn deletions(lab: &Lab) -> Vec<String> {
-    let deletes = lab.writes().into_iter().filter(|write| write["verb"] == "delete");
-    deletes
-        .filter_map(|write| Some(write["objectRef"]["name"].as_str()?.to_owned()))
-        .filter(|name| !name.starts_with("unwind."))
-        .collect()
+    let mut names = Vec::new();
+    for request in delete_requests(lab) {
+        let name = request["objectRef"]["name"].as_str().expect("a deletion names one object");
+        if !name.starts_with("unwind.") {
+            names.push(name.to_owned());
+        }
+    }
+    names
+}
+
+/// Asserts that unwind has not even tried to change anything.
+#[track_caller]
+fn assert_no_writes(lab: &Lab) {
+    let writes = lab.writes();
+    assert!(writes.is_empty(), "{writes:#?}");
+}
+
+fn joined(first: &[Value], second: &[Value]) -> Vec<Value> {
+    [first, second].concat()
 }

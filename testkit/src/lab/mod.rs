@@ -1,0 +1,107 @@
+//! One control plane with a stand-in kubelet, stand-in operators, and a folder to run commands in.
+
+mod census;
+mod commands;
+mod objects;
+mod stand_ins;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use serde_json::Value;
+
+pub use self::census::Census;
+use crate::api::Api;
+use crate::plane::Plane;
+
+/// The resources that stand-in operators have made outside the cluster, each as `Kind/name`.
+pub type Cloud = Arc<Mutex<BTreeSet<String>>>;
+
+pub struct Lab {
+    /// The administrator's client.
+    pub api: Api,
+    pub cloud: Cloud,
+    unwind: PathBuf,
+    /// The UID that each object is expected to keep, by the object's API path.
+    known_uids: Mutex<HashMap<String, String>>,
+    is_stopped: Arc<AtomicBool>,
+    stand_ins: Mutex<Vec<JoinHandle<()>>>,
+    files_written: AtomicUsize,
+    // The control plane is dropped before the folder that holds its data.
+    plane: Plane,
+    folder: tempfile::TempDir,
+}
+
+impl Lab {
+    /// `unwind` is the path of the program under test.
+    pub fn start(unwind: impl Into<PathBuf>) -> Self {
+        let folder = tempfile::Builder::new().prefix("unwind-lab-").tempdir().expect("a temporary folder can be made");
+        let plane = Plane::start(folder.path());
+        let lab = Self {
+            api: plane.api.clone(),
+            cloud: Cloud::default(),
+            unwind: unwind.into(),
+            known_uids: Mutex::default(),
+            is_stopped: Arc::default(),
+            stand_ins: Mutex::default(),
+            files_written: AtomicUsize::new(0),
+            plane,
+            folder,
+        };
+
+        lab.every(stand_ins::start_pending_pods);
+        lab
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The API server's certificate, in PEM.
+    pub fn authority(&self) -> &str {
+        &self.plane.authority
+    }
+
+    pub fn restart_server(&self) {
+        self.plane.restart_server();
+    }
+
+    /// The audit log's entries for what unwind wrote or tried to write. Dry runs and its questions about its own
+    /// permissions are left out.
+    pub fn writes(&self) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.folder().join("audit.log")).expect("there is an audit log");
+        let mut entries = Vec::new();
+        for line in log.lines() {
+            let is_from_unwind = line.contains("\"userAgent\":\"unwind/");
+            let changes_nothing = line.contains("selfsubject") || line.contains("dryRun=");
+            if !is_from_unwind || changes_nothing {
+                continue;
+            }
+            // The server may still be writing the last line.
+            if let Ok(entry) = serde_json::from_str(line) {
+                entries.push(entry);
+            }
+        }
+        entries
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+
+        let mut failures = 0;
+        for stand_in in self.stand_ins.lock().unwrap().drain(..) {
+            if stand_in.join().is_err() {
+                failures += 1;
+            }
+        }
+        // A second panic would abort the process and hide the first.
+        if !std::thread::panicking() {
+            assert_eq!(failures, 0, "a stand-in failed");
+        }
+    }
+}

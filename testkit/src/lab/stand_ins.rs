@@ -1,0 +1,124 @@
+//! Threads that play the kubelet and operators.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::Lab;
+use crate::api::{Api, is_terminating, label, text, uid_of};
+use crate::objects::CLEAN_UP;
+use crate::wait::wait_until;
+
+const RECONCILE_INTERVAL: Duration = Duration::from_millis(100);
+
+impl Lab {
+    /// Calls a function ten times a second, as the administrator, until the lab ends.
+    pub fn every(&self, mut reconcile: impl FnMut(&Api) + Send + 'static) {
+        let api = self.api.clone();
+        let is_stopped = self.is_stopped.clone();
+        let stand_in = std::thread::spawn(move || {
+            while !is_stopped.load(Ordering::Relaxed) {
+                reconcile(&api);
+                std::thread::sleep(RECONCILE_INTERVAL);
+            }
+        });
+        self.stand_ins.lock().unwrap().push(stand_in);
+    }
+
+    /// Reconciles only while a pod labelled `app` is alive, and only with the permissions of that pod's ServiceAccount.
+    pub fn operate(&self, namespace: &str, app: &str, mut reconcile: impl FnMut(&Api) + Send + 'static) {
+        let namespace = namespace.to_owned();
+        let query = format!("labelSelector=app%3D{app}");
+        // As in a real cluster, a pod keeps its token even if its ServiceAccount is deleted and made again.
+        let mut clients_by_pod: HashMap<String, Api> = HashMap::new();
+
+        self.every(move |api| {
+            let pods = api.select("v1", "Pod", &namespace, &query);
+            let Some(pod) = pods.iter().find(|pod| !is_terminating(pod)) else {
+                return;
+            };
+
+            if !clients_by_pod.contains_key(uid_of(pod)) {
+                let service_account = pod["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+                let Some(client) = api.as_service_account(&namespace, service_account) else {
+                    return;
+                };
+                clients_by_pod.insert(uid_of(pod).to_owned(), client);
+            }
+            reconcile(&clients_by_pod[uid_of(pod)]);
+        });
+    }
+
+    /// A reconciler that makes a cloud resource for each object of a kind. Removing one takes `clean_up_time`, and
+    /// works only while `can_clean_up` is true.
+    pub fn provisioner<F>(
+        &self,
+        api_version: &'static str,
+        kind: &'static str,
+        clean_up_time: Duration,
+        can_clean_up: F,
+    ) -> impl FnMut(&Api) + Send + use<F>
+    where
+        F: Fn(&Api, &Value) -> bool + Send,
+    {
+        let cloud = self.cloud.clone();
+        let mut terminating_since: HashMap<String, Instant> = HashMap::new();
+
+        move |api| {
+            for object in api.list(api_version, kind, "") {
+                if !is_terminating(&object) {
+                    if api.add_finalizer(&object, CLEAN_UP).is_some() {
+                        cloud.lock().unwrap().insert(label(&object));
+                    }
+                    continue;
+                }
+
+                let since = terminating_since.entry(uid_of(&object).to_owned()).or_insert_with(Instant::now);
+                if since.elapsed() >= clean_up_time && can_clean_up(api, &object) {
+                    cloud.lock().unwrap().remove(&label(&object));
+                    api.remove_finalizer(&object, CLEAN_UP);
+                }
+            }
+        }
+    }
+
+    /// Waits until the operators have made at least this many cloud resources.
+    #[track_caller]
+    pub fn await_cloud(&self, resources: usize) {
+        wait_until("the operators have run", || self.cloud.lock().unwrap().len() >= resources);
+    }
+
+    pub fn is_cloud_empty(&self) -> bool {
+        self.cloud.lock().unwrap().is_empty()
+    }
+}
+
+/// Pods become ready, and those that run once succeed. A pod whose image is called `failing` fails.
+pub(super) fn start_pending_pods(api: &Api) {
+    for pod in api.select("v1", "Pod", "", "fieldSelector=status.phase%3DPending") {
+        api.set_status(&pod, status_once_started(&pod));
+    }
+}
+
+fn status_once_started(pod: &Value) -> Value {
+    let is_failing = text(pod, "/spec/containers/0/image").contains("failing");
+    let runs_once = pod["spec"]["restartPolicy"] != "Always";
+
+    if runs_once {
+        return json!({"phase": if is_failing { "Failed" } else { "Succeeded" }});
+    }
+    if is_failing {
+        let container = json!({
+            "name": "main",
+            "image": "failing",
+            "imageID": "",
+            "ready": false,
+            "restartCount": 5,
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        });
+        return json!({"phase": "Running", "containerStatuses": [container]});
+    }
+    json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
+}

@@ -1,0 +1,123 @@
+//! Finds the programs that tests run: on PATH, else from conda-forge, else as official releases with checked digests.
+
+mod conda;
+mod download;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use self::download::Download;
+
+/// Names a minor version of Kubernetes, such as 1.29, to install and use instead of what is on PATH.
+const VERSION_VARIABLE: &str = "UNWIND_TEST_KUBERNETES";
+const DEFAULT_KUBERNETES: &str = "1.34";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Kubectl,
+    Helm3,
+    Helm4,
+    Tofu,
+}
+
+pub(crate) fn kubernetes_version() -> String {
+    env::var(VERSION_VARIABLE).unwrap_or(DEFAULT_KUBERNETES.into())
+}
+
+impl Tool {
+    /// The path of the program. It is installed first if that is necessary.
+    pub fn path(self) -> PathBuf {
+        match on_path(self.program()) {
+            Some(found) if self.is_right_version(&found) => found,
+            _ => self.install(),
+        }
+    }
+
+    fn program(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Helm3 | Self::Helm4 => "helm",
+            Self::Tofu => "tofu",
+        }
+    }
+
+    fn conda_package(self) -> String {
+        match self {
+            Self::Etcd => "etcd".into(),
+            Self::ApiServer | Self::ControllerManager => format!("kubernetes-server={}", kubernetes_version()),
+            Self::Kubectl => format!("kubernetes-client={DEFAULT_KUBERNETES}"),
+            Self::Helm3 => "kubernetes-helm=3".into(),
+            Self::Helm4 => "kubernetes-helm=4".into(),
+            Self::Tofu => "opentofu".into(),
+        }
+    }
+
+    fn is_right_version(self, found: &Path) -> bool {
+        match self {
+            Self::Helm3 => helm_version(found).starts_with("v3"),
+            Self::Helm4 => helm_version(found).starts_with("v4"),
+            Self::ApiServer | Self::ControllerManager => env::var_os(VERSION_VARIABLE).is_none(),
+            Self::Etcd | Self::Kubectl | Self::Tofu => true,
+        }
+    }
+
+    fn install(self) -> PathBuf {
+        let cache = cache_folder();
+        fs::create_dir_all(&cache).expect("the cache folder can be made");
+
+        // Tests in several threads and processes ask at once.
+        let lock = File::create(cache.join("lock")).expect("the lock file can be made");
+        lock.lock().expect("the lock can be taken");
+
+        let package = self.conda_package();
+        let prefix = cache.join(package.replace('=', "-"));
+        let program = prefix.join("bin").join(self.program());
+        // It is written last, so that an installation that was cut off is not used.
+        let completion_marker = prefix.join("complete");
+        if program.exists() && completion_marker.exists() {
+            return program;
+        }
+
+        eprintln!("installing {package} into {}", prefix.display());
+        let installed = conda::install(&package, &prefix).or_else(|_| Download::of(self).save_as(&program));
+        if let Err(error) = installed {
+            panic!("cannot install {}: {error}", self.program());
+        }
+        fs::write(completion_marker, "").expect("the cache folder can be written");
+        program
+    }
+}
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    let folders = env::var_os("PATH")?;
+    env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// It is empty if the program does not run.
+fn helm_version(helm: &Path) -> String {
+    match Command::new(helm).args(["version", "--short"]).output() {
+        Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),
+        Err(_) => String::new(),
+    }
+}
+
+fn cache_folder() -> PathBuf {
+    let base = if let Some(cache) = env::var_os("XDG_CACHE_HOME") {
+        PathBuf::from(cache)
+    } else if let Some(home) = env::home_dir() {
+        home.join(".cache")
+    } else {
+        env::temp_dir()
+    };
+    base.join("unwind-testkit")
+}
