@@ -1,4 +1,4 @@
-//! Learns which kinds the server has, without waiting on a group whose backend is dead.
+//! Learns which kinds the server has, without waiting for an aggregated API server that is down.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,7 +10,8 @@ use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{ApiClient, Call, ClientError};
+use super::address::group_path;
+use super::{ApiClient, Call, ClientError, Reply};
 use crate::error::Result;
 use crate::sync::locked;
 
@@ -18,50 +19,62 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
-pub type Cache = Mutex<Option<(Arc<Catalog>, Instant)>>;
+pub type Cache = Mutex<Option<Cached>>;
+
+#[derive(Clone)]
+pub struct Cached {
+    catalog: Arc<Catalog>,
+    fresh_until: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct GroupVersion<'a> {
+    group: &'a str,
+    version: &'a str,
+}
 
 impl ApiClient {
     /// Makes the next snapshot discover again.
     pub fn expire_catalog(&self) {
-        locked(&self.catalog).iter_mut().for_each(|(_, fresh_until)| *fresh_until = Instant::now());
+        if let Some(cached) = locked(&self.catalog).as_mut() {
+            cached.fresh_until = Instant::now();
+        }
     }
 
-    /// The catalog as last read, however old.
+    /// The catalog as it was last read, however old it is.
     pub async fn known_catalog(&self) -> Result<Arc<Catalog>> {
-        let known = locked(&self.catalog).clone();
-        match known {
-            Some((catalog, _)) => Ok(catalog),
+        let cached = locked(&self.catalog).clone();
+        match cached {
+            Some(cached) => Ok(cached.catalog),
             None => self.catalog().await,
         }
     }
 
+    /// A catalog that is at most a few seconds old.
     pub async fn catalog(&self) -> Result<Arc<Catalog>> {
-        if let Some((catalog, _)) =
-            locked(&self.catalog).clone().filter(|(_, fresh_until)| Instant::now() < *fresh_until)
+        let cached = locked(&self.catalog).clone();
+        if let Some(cached) = cached
+            && Instant::now() < cached.fresh_until
         {
-            return Ok(catalog);
+            return Ok(cached.catalog);
         }
+
+        let catalog = Arc::new(self.discover().await?);
+        *locked(&self.catalog) = Some(Cached { catalog: catalog.clone(), fresh_until: Instant::now() + FRESH_FOR });
+        Ok(catalog)
+    }
+
+    async fn discover(&self) -> Result<Catalog> {
         let (core, groups) = try_join(self.index("/api"), self.index("/apis")).await?;
+
         let mut catalog = Catalog::default();
-        for group in core.items("/items").iter().chain(groups.items("/items")) {
-            let name = group.str("/metadata/name");
-            for version in group.items("/versions") {
-                if version["freshness"] == "Stale" {
-                    catalog.unavailable.insert(name.into());
-                    continue;
-                }
-                let resources = version.items("/resources").iter();
-                resources
-                    .filter_map(|found| resource(name, version.str("/version"), found))
-                    .for_each(|found| catalog.add(found));
-            }
-        }
-        self.add_unaggregated(&core, &groups, &mut catalog).await?;
+        add_aggregated(&mut catalog, &core);
+        add_aggregated(&mut catalog, &groups);
+        self.add_unaggregated(&mut catalog, &unaggregated_versions(&core, &groups)).await?;
+
         if catalog.all().next().is_none() {
             return Err(ClientError::NotKubernetes { server: self.server() }.into());
         }
-        let catalog = Arc::new(catalog);
-        *locked(&self.catalog) = Some((catalog.clone(), Instant::now() + FRESH_FOR));
         Ok(catalog)
     }
 
@@ -73,47 +86,85 @@ impl ApiClient {
         Ok(reply.json())
     }
 
-    /// Servers before 1.27 list only their groups, and each must be asked.
-    async fn add_unaggregated(&self, core: &Value, groups: &Value, catalog: &mut Catalog) -> Result<()> {
-        let mut versions: Vec<_> = core.texts("/versions").map(|version| ("", version)).collect();
-        for group in groups.items("/groups") {
-            versions
-                .extend(group.items("/versions").iter().map(|version| (group.str("/name"), version.str("/version"))));
+    async fn add_unaggregated(&self, catalog: &mut Catalog, versions: &[GroupVersion<'_>]) -> Result<()> {
+        let mut requests = Vec::new();
+        for served in versions {
+            requests.push(self.list_resources(*served));
         }
-        let calls: Vec<_> = versions
-            .iter()
-            .map(|(group, version)| Call {
-                is_custom: GroupKind::new(group, "").is_custom(),
-                ..Call::get(super::objects::root(group, version))
-            })
-            .collect();
-        for ((group, version), reply) in
-            versions.iter().zip(try_join_all(calls.iter().map(|call| self.send(call))).await?)
-        {
-            if !reply.is_success() && !reply.status.is_not_found() {
-                catalog.unavailable.insert((*group).into());
+        let replies = try_join_all(requests).await?;
+
+        for (served, reply) in versions.iter().zip(replies) {
+            if reply.is_success() {
+                add_resources(catalog, *served, &reply.json());
+            } else if !reply.status.is_not_found() {
+                catalog.unavailable.insert(served.group.into());
             }
-            reply
-                .json()
-                .items("/resources")
-                .iter()
-                .filter_map(|found| resource(group, version, found))
-                .for_each(|found| catalog.add(found));
         }
         Ok(())
     }
+
+    async fn list_resources(&self, served: GroupVersion<'_>) -> Result<Reply> {
+        let is_custom = GroupKind::new(served.group, "").is_custom();
+        self.send(&Call { is_custom, ..Call::get(group_path(served.group, served.version)) }).await
+    }
 }
 
-/// Reads either form of discovery.
-fn resource(group: &str, version: &str, found: &Value) -> Option<Resource> {
-    let plural = found.text("/resource").or(found.text("/name")).filter(|name| !name.contains('/'))?;
-    let singular = found.text("/singularResource").or(found.text("/singularName"));
+fn add_aggregated(catalog: &mut Catalog, index: &Value) {
+    for item in index.items("/items") {
+        let group = item.str("/metadata/name");
+        for version in item.items("/versions") {
+            if version["freshness"] == "Stale" {
+                catalog.unavailable.insert(group.into());
+            } else {
+                add_resources(catalog, GroupVersion { group, version: version.str("/version") }, version);
+            }
+        }
+    }
+}
+
+/// Servers before 1.27 list only their groups, and each version of each group must be asked for its kinds.
+fn unaggregated_versions<'a>(core: &'a Value, groups: &'a Value) -> Vec<GroupVersion<'a>> {
+    let mut versions = Vec::new();
+    for version in core.texts("/versions") {
+        versions.push(GroupVersion { group: "", version });
+    }
+    for group in groups.items("/groups") {
+        for version in group.items("/versions") {
+            versions.push(GroupVersion { group: group.str("/name"), version: version.str("/version") });
+        }
+    }
+    versions
+}
+
+fn add_resources(catalog: &mut Catalog, served: GroupVersion, list: &Value) {
+    for entry in list.items("/resources") {
+        if let Some(resource) = parse_resource(served, entry) {
+            catalog.add(resource);
+        }
+    }
+}
+
+/// Reads an entry of either form of discovery. Returns `None` for a subresource.
+fn parse_resource(served: GroupVersion, entry: &Value) -> Option<Resource> {
+    let plural = entry.text("/resource").or(entry.text("/name"))?;
+    if plural.contains('/') {
+        return None;
+    }
+    let kind = entry.text("/responseKind/kind").or(entry.text("/kind"))?;
+
+    let mut aliases = Vec::new();
+    if let Some(singular) = entry.text("/singularResource").or(entry.text("/singularName")) {
+        aliases.push(singular.into());
+    }
+    aliases.extend(entry.texts("/shortNames").map(Into::into));
+
+    let verbs: Vec<_> = entry.texts("/verbs").collect();
     Some(Resource {
-        kind: GroupKind::new(group, found.text("/responseKind/kind").or(found.text("/kind"))?),
-        versions: vec![version.into()],
+        kind: GroupKind::new(served.group, kind),
+        versions: vec![served.version.into()],
         plural: plural.into(),
-        aliases: singular.into_iter().chain(found.texts("/shortNames")).map(Into::into).collect(),
-        namespaced: found["scope"] == "Namespaced" || found.is_true("/namespaced"),
-        searchable: ["list", "delete"].iter().all(|verb| found.texts("/verbs").any(|listed| listed == *verb)),
+        aliases,
+        namespaced: entry["scope"] == "Namespaced" || entry.is_true("/namespaced"),
+        searchable: verbs.contains(&"list") && verbs.contains(&"delete"),
     })
 }

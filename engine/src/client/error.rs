@@ -1,6 +1,6 @@
 //! Why the API server cannot be used.
 
-use kube_unwind_plan::k8s::identity::GroupKind;
+use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
 use kube_unwind_plan::model::error::json_problem;
 use kube_unwind_plan::util::text::excerpt;
 
@@ -31,6 +31,9 @@ pub enum ClientError {
     DiscoveryRefused { server: String, rejection: Rejection },
     #[error("cannot read the server's {kind} objects: {}", json_problem(.source))]
     MalformedObjects { kind: GroupKind, source: serde_json::Error },
+    /// A write was not sent, because the lock that it needs may have expired.
+    #[error("cannot renew {lease}, so another run may have taken it; the same command resumes")]
+    LeaseNotRenewed { lease: ObjectRef },
 }
 
 impl ClientError {
@@ -46,6 +49,7 @@ impl ClientError {
             Self::NotKubernetes { .. } => "not-kubernetes",
             Self::DiscoveryRefused { .. } => "discovery-refused",
             Self::MalformedObjects { .. } => "malformed-objects",
+            Self::LeaseNotRenewed { .. } => "lease-not-renewed",
         }
     }
 

@@ -1,5 +1,7 @@
 //! Keeps a Secret's values out of the server's messages.
 
+use std::cmp::Reverse;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube_unwind_plan::util::text::excerpt;
@@ -7,34 +9,59 @@ use serde_json::Value;
 
 use super::Reply;
 
-/// The server's message about a write, without the values if the body is a Secret's.
+/// Shorter values occur in any text, so hiding them would only garble the message.
+const SHORTEST_HIDDEN: usize = 3;
+
+/// The server's message about a write. If `body` is a Secret, its values are hidden.
 pub fn redacted(reply: &Reply, body: &Value) -> String {
+    let mut spellings = Vec::new();
+    if body["kind"] == "Secret" {
+        collect_spellings(&body["data"], &mut spellings);
+        collect_spellings(&body["stringData"], &mut spellings);
+    }
+
     let mut message = reply.raw_message();
-    let mut open: Vec<_> =
-        ["data", "stringData"].iter().filter(|_| body["kind"] == "Secret").map(|field| &body[*field]).collect();
-    let mut values = Vec::new();
-    while let Some(value) = open.pop() {
-        match value {
-            Value::Object(fields) => open.extend(fields.values()),
-            Value::Array(items) => open.extend(items),
-            Value::Null => {}
-            Value::String(text) => {
-                let decoded = STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-                values.extend(
-                    [text.clone(), STANDARD.encode(text), value.to_string().trim_matches('"').to_owned()]
-                        .into_iter()
-                        .chain(decoded),
-                );
-            }
-            other => values.push(other.to_string()),
+    // The server prints what it cannot parse in Go's own notation, which no list of spellings would cover.
+    if !spellings.is_empty()
+        && let Some(start_of_value) = message.find(", got ")
+    {
+        message.truncate(start_of_value);
+    }
+
+    // The longest comes first, because one value can contain another.
+    spellings.sort_by_key(|spelling| Reverse(spelling.len()));
+    for spelling in spellings {
+        if spelling.len() >= SHORTEST_HIDDEN {
+            message = message.replace(&spelling, "***");
         }
     }
-    // The server prints what it cannot parse in Go's own notation, which no list of spellings would cover.
-    if let Some(at) = message.find(", got ").filter(|_| !values.is_empty()) {
-        message.truncate(at);
+    excerpt(&message)
+}
+
+/// Adds each form in which the server might quote a value: as it is, encoded, escaped and decoded.
+fn collect_spellings(value: &Value, spellings: &mut Vec<String>) {
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            for field in fields.values() {
+                collect_spellings(field, spellings);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                collect_spellings(item, spellings);
+            }
+        }
+        Value::String(text) => {
+            spellings.push(text.clone());
+            spellings.push(STANDARD.encode(text));
+            spellings.push(value.to_string().trim_matches('"').to_owned());
+            if let Ok(bytes) = STANDARD.decode(text)
+                && let Ok(decoded) = String::from_utf8(bytes)
+            {
+                spellings.push(decoded);
+            }
+        }
+        Value::Bool(_) | Value::Number(_) => spellings.push(value.to_string()),
     }
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    excerpt(
-        &values.iter().filter(|value| value.len() > 2).fold(message, |message, value| message.replace(value, "***")),
-    )
 }

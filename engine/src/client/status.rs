@@ -1,6 +1,7 @@
 //! Classifies the API server's replies. No other file looks at a status code or searches a server's message.
 
 use std::fmt;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kube_unwind_plan::util::json::Lookup;
@@ -179,17 +180,19 @@ impl Status {
 pub struct Reply {
     pub status: Status,
     pub body: Bytes,
+    /// How long the server asks us to wait.
+    pub(super) retry_after: Option<Duration>,
     code: u16,
 }
 
 impl Reply {
     pub fn new(code: u16, body: Bytes) -> Self {
-        Self { status: classify(code, &body), body, code }
+        Self { status: classify(code, &body), body, retry_after: None, code }
     }
 
     /// Stands for the reply that an aggregated API server or a conversion webhook never gave.
     pub fn gateway_timeout(detail: String) -> Self {
-        Self { status: Status::Unavailable, body: detail.into(), code: 504 }
+        Self { status: Status::Unavailable, body: detail.into(), retry_after: None, code: 504 }
     }
 
     pub fn is_success(&self) -> bool {

@@ -20,6 +20,8 @@ pub enum StateError {
     AcquireLease { lease: ObjectRef, rejection: Rejection },
     #[error("another run has taken over {lease}")]
     LeaseTakenOver { lease: ObjectRef },
+    #[error("somebody has deleted {lease}, so another run may be at work; the same command resumes")]
+    LeaseDeleted { lease: ObjectRef },
 }
 
 impl StateError {
@@ -31,6 +33,7 @@ impl StateError {
             Self::RemoveRecord { .. } => "record-not-removed",
             Self::AcquireLease { .. } => "lease-not-acquired",
             Self::LeaseTakenOver { .. } => "lease-taken-over",
+            Self::LeaseDeleted { .. } => "lease-deleted",
         }
     }
 
@@ -51,7 +54,7 @@ impl StateError {
             | Self::UpdateRecord { rejection, .. }
             | Self::RemoveRecord { rejection, .. }
             | Self::AcquireLease { rejection, .. } => rejection.status.is_forbidden(),
-            Self::LeaseTakenOver { .. } => false,
+            Self::LeaseTakenOver { .. } | Self::LeaseDeleted { .. } => false,
         }
     }
 }

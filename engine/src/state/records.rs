@@ -1,4 +1,6 @@
 //! Writes and removes records and journals, so that a kill at any point leaves one that can be read.
+//!
+//! Each is stored in a head Secret. A large one also has shards, which are further Secrets that the head names.
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
@@ -13,36 +15,57 @@ use crate::client::ApiClient;
 use crate::client::objects::{Address, Applying, MANAGER};
 use crate::error::{Result, RunError};
 
+/// The Secrets of one record in the order in which they must be written: the shards, and then the head.
 pub type Secrets = Vec<(ObjectRef, Value)>;
+
+/// The Secrets of one record that are in the cluster.
+struct Stored {
+    head: Option<LiveObject>,
+    shards: Vec<LiveObject>,
+}
 
 pub async fn write(api: &ApiClient, secrets: &Secrets) -> Result<()> {
     for (id, body) in secrets {
-        let reply = api.apply(&Address::built_in(id), body, MANAGER, Applying { force: true, dry_run: false }).await?;
+        let options = Applying { force: true, dry_run: false };
+        let reply = api.apply(&Address::built_in(id), body, MANAGER, options).await?;
         if !reply.is_success() {
             return Err(StateError::WriteRecord { record: id.clone(), rejection: reply.rejection() }.into());
         }
     }
-    // The shards of the version before are unreferenced now. If they are missed here, `remove` finds them.
-    let [.., _, (head, _)] = &secrets[..] else { return Ok(()) };
-    let (_, mut shards) = parts(api, head).await?;
-    shards.retain(|shard| secrets.iter().all(|(id, _)| *id != shard.id));
-    erase(api, &shards).await
+
+    // The shards of the previous version are unused now. A record without shards saves the search for them, and
+    // `remove` finds any that are left.
+    let [.., _last_shard, (head, _)] = &secrets[..] else { return Ok(()) };
+    for shard in find(api, head).await?.shards {
+        if !secrets.iter().any(|(id, _)| *id == shard.id) {
+            delete(api, &shard).await?;
+        }
+    }
+    Ok(())
 }
 
-/// `emptied` is the same record with nothing in it, which stands in while the shards go.
+/// `emptied` is the same record with no entries. It is written first, so that the head never names a deleted shard.
 pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &Secrets) -> Result<()> {
-    let (live, shards) = parts(api, head).await?;
-    if live.is_some() && !shards.is_empty() {
+    let stored = find(api, head).await?;
+    if stored.head.is_some() && !stored.shards.is_empty() {
         write(api, emptied).await?;
     }
-    erase(api, &shards).await?;
-    erase(api, live.as_slice()).await
+
+    for shard in &stored.shards {
+        delete(api, shard).await?;
+    }
+    if let Some(head) = &stored.head {
+        delete(api, head).await?;
+    }
+    Ok(())
 }
 
-async fn parts(api: &ApiClient, head: &ObjectRef) -> Result<(Option<LiveObject>, Vec<LiveObject>)> {
+async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
     let read = api.observe(|view| {
+        // Both reads are asked for before either can fail, so that they share one round trip.
         let shards = view.select(SECRET, head.ns(), &secrets::shard_selector(head), Depth::Metadata);
-        Ok((view.require(head, Depth::Metadata)?, shards.map_err(PlanError::unreadable(head))?))
+        let live_head = view.require(head, Depth::Metadata);
+        Ok(Stored { head: live_head?, shards: shards.map_err(PlanError::unreadable(head))? })
     });
     match read.await {
         Err(RunError::Plan(source)) => Err(StateError::ReadRecord { source }.into()),
@@ -50,12 +73,11 @@ async fn parts(api: &ApiClient, head: &ObjectRef) -> Result<(Option<LiveObject>,
     }
 }
 
-async fn erase(api: &ApiClient, secrets: &[LiveObject]) -> Result<()> {
-    for secret in secrets {
-        let reply = api.delete(&Address::built_in(&secret.id), &secret.uid, None, Propagation::Background).await?;
-        if !reply.is_success() && !reply.proves_absence() && !reply.status.is_conflict() {
-            return Err(StateError::RemoveRecord { record: secret.id.clone(), rejection: reply.rejection() }.into());
-        }
+async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {
+    let reply = api.delete(&Address::built_in(&secret.id), &secret.uid, None, Propagation::Background).await?;
+    // A conflict means that the name has another UID, so this Secret is gone too.
+    if reply.is_success() || reply.proves_absence() || reply.status.is_conflict() {
+        return Ok(());
     }
-    Ok(())
+    Err(StateError::RemoveRecord { record: secret.id.clone(), rejection: reply.rejection() }.into())
 }

@@ -1,0 +1,61 @@
+//! One request, in a form that can be sent more than once.
+
+use bytes::Bytes;
+use http::{Method, Request, header};
+use serde_json::Value;
+
+use super::transport::{TransportError, TransportErrorKind};
+
+pub const JSON: &str = "application/json";
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const USER_AGENT: &str = concat!("unwind/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone)]
+pub struct Call {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    pub accept: &'static str,
+    pub content_type: &'static str,
+    pub body: Bytes,
+    /// A custom kind can fail for good while the server itself is healthy.
+    pub is_custom: bool,
+}
+
+impl Call {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            accept: JSON,
+            content_type: JSON,
+            body: Bytes::new(),
+            is_custom: false,
+        }
+    }
+
+    pub fn write(method: Method, path: impl Into<String>, body: &Value) -> Self {
+        Self { method, body: body.to_string().into(), ..Self::get(path) }
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != Method::GET
+    }
+
+    /// The query is left out of logs, because it can hold a continue token.
+    pub fn path_without_query(&self) -> &str {
+        self.path.split_once('?').map_or(&self.path, |(path, _)| path)
+    }
+
+    pub fn to_request(&self) -> Result<Request<Bytes>, TransportError> {
+        Request::builder()
+            .method(&self.method)
+            .uri(&self.path)
+            .header(header::ACCEPT, self.accept)
+            .header(header::CONTENT_TYPE, self.content_type)
+            .header(header::USER_AGENT, USER_AGENT)
+            .body(self.body.clone())
+            .map_err(|error| TransportError { kind: TransportErrorKind::Other, detail: error.to_string() })
+    }
+}

@@ -1,0 +1,46 @@
+use kube::config::Kubeconfig;
+
+use crate::client::connection::{Connection, Exec};
+use crate::client::kubeconfig::load;
+
+fn files() -> Kubeconfig {
+    let text = "
+clusters: [{name: east, cluster: {server: 'https://east.invalid', tls-server-name: east}}]
+users: [{name: ada, user: {token: from-the-file}}]
+contexts: [{name: work, context: {cluster: east, user: ada, namespace: shop}}]
+";
+    Kubeconfig::from_yaml(text).unwrap()
+}
+
+#[tokio::test]
+async fn a_host_overrides_only_the_server() {
+    let connection = Connection { host: Some("west.invalid:6443".into()), ..Connection::default() };
+
+    let config = load(&connection, &files(), Some("work")).await.unwrap();
+
+    assert_eq!(config.cluster_url, "https://west.invalid:6443/");
+    assert_eq!(config.tls_server_name.as_deref(), Some("east"));
+    assert_eq!(config.default_namespace, "shop");
+    assert!(config.auth_info.token.is_some());
+}
+
+#[tokio::test]
+async fn a_plugin_replaces_the_credentials_of_the_context() {
+    let exec = Exec { command: "login".into(), env: vec![("REGION".into(), "west".into())], ..Exec::default() };
+    let connection = Connection { exec: Some(exec), ..Connection::default() };
+
+    let user = load(&connection, &files(), Some("work")).await.unwrap().auth_info;
+
+    assert!(user.token.is_none());
+    let env = user.exec.unwrap().env.unwrap();
+    assert_eq!([&env[0]["name"], &env[0]["value"]], ["REGION", "west"]);
+}
+
+#[tokio::test]
+async fn an_unknown_context_is_an_error_even_with_a_host() {
+    let connection = Connection { host: Some("west.invalid".into()), ..Connection::default() };
+
+    let error = load(&connection, &files(), Some("home")).await.unwrap_err();
+
+    assert_eq!(error.to_string(), "cannot use the kubeconfig: it has no context \"home\"");
+}

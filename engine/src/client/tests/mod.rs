@@ -1,0 +1,6 @@
+mod kubeconfig;
+mod retry;
+mod send;
+mod status;
+mod transport_errors;
+mod watch;

@@ -1,0 +1,191 @@
+//! Waits for objects to change, with one watch for each kind and namespace. Where a watch fails, this polls.
+
+mod sighting;
+mod stream;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use kube_unwind_plan::k8s::identity::{GroupKind, Uid};
+use kube_unwind_plan::k8s::object::Depth;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+use tracing::{Instrument, debug};
+
+use self::sighting::version_of;
+pub use self::sighting::{Sighting, Since};
+use self::stream::{Start, Stream, Update};
+use super::call::METADATA_LIST;
+use super::objects::{Address, Found};
+use super::{ApiClient, Call, Reply};
+use crate::error::Result;
+use crate::sync::locked;
+
+/// A connection can stall without ending. So after a silence of one to two times this, the object is read again.
+const RECHECK: Duration = Duration::from_secs(5);
+
+pub struct Watches {
+    api: Arc<ApiClient>,
+    /// By the path of the collection.
+    streams: Mutex<HashMap<(String, Depth), Arc<Stream>>>,
+    tasks: Mutex<JoinSet<()>>,
+    /// Signalled on any event, and when a watch ends.
+    pub activity: Arc<Notify>,
+}
+
+/// How listening to one watch ended.
+enum Listened<T> {
+    Done(T),
+    WatchEnded,
+    Silence,
+}
+
+impl Watches {
+    pub fn new(api: &Arc<ApiClient>) -> Self {
+        Self { api: api.clone(), streams: Mutex::default(), tasks: Mutex::default(), activity: Arc::default() }
+    }
+
+    /// Makes sure that a collection is being watched.
+    pub async fn follow(&self, kind: &GroupKind, collection: &str) {
+        let stream = self.stream(kind, collection, Depth::Metadata, None).await;
+        // Nobody waits for single names here, and their updates would pile up.
+        stream.forget_updates();
+    }
+
+    /// Waits until one particular object is gone.
+    pub async fn gone(&self, address: &Address, uid: &Uid, since: Since) -> Result<Result<(), Reply>> {
+        let check = |seen: Option<&Sighting>| match seen {
+            Some(seen) if seen.uid == *uid => None,
+            _ => Some(()),
+        };
+        self.until(address, Depth::Metadata, since, check).await
+    }
+
+    /// Calls `check` with each later state of an object, or with `None` once it is absent, until it returns a value.
+    /// The inner error is a reply which shows that the object cannot be read.
+    pub async fn until<T>(
+        &self,
+        address: &Address,
+        depth: Depth,
+        mut since: Since,
+        mut check: impl FnMut(Option<&Sighting>) -> Option<T>,
+    ) -> Result<Result<T, Reply>> {
+        let id = &address.id;
+        let mut ended_watches = 0;
+        let mut is_first_pass = true;
+
+        loop {
+            // Later, the caller's version may be too old for the server to start a watch from.
+            let start_version = if is_first_pass { since.version } else { None };
+            let stream = self.stream(&id.kind, &address.collection, depth, start_version).await;
+            let updates = stream.subscribe(&id.name);
+
+            if !is_first_pass || !stream.covers(since) {
+                let asked = Instant::now();
+                let checked = match self.api.get(address, depth).await? {
+                    Found::Present(object) => {
+                        since = Since::written(&object, asked);
+                        check(Some(&Sighting::of(&id.kind, &object, depth)))
+                    }
+                    Found::Absent => check(None),
+                    Found::Unknown(reply) if reply.status.is_server_error() => None,
+                    Found::Unknown(reply) => return Ok(Err(reply)),
+                };
+                if let Some(value) = checked {
+                    return Ok(Ok(value));
+                }
+            }
+            is_first_pass = false;
+
+            match self.listen(&stream, updates, since, &mut check).await {
+                Listened::Done(value) => return Ok(Ok(value)),
+                Listened::WatchEnded => ended_watches += 1,
+                Listened::Silence => ended_watches = 0,
+            }
+            sleep(self.api.backoff(ended_watches)).await;
+        }
+    }
+
+    async fn listen<T>(
+        &self,
+        stream: &Stream,
+        mut updates: watch::Receiver<Option<Update>>,
+        since: Since,
+        check: &mut impl FnMut(Option<&Sighting>) -> Option<T>,
+    ) -> Listened<T> {
+        loop {
+            let latest = updates.borrow_and_update().clone();
+            if let Some(update) = latest
+                && !update.is_older_than(since)
+                && let Some(value) = check(update.object.as_ref())
+            {
+                return Listened::Done(value);
+            }
+
+            let silence = RECHECK.mul_f64(1.0 + self.api.jitter());
+            tokio::select! {
+                biased;
+                Ok(()) = updates.changed() => {}
+                () = stream.ended() => return Listened::WatchEnded,
+                () = sleep(silence) => return Listened::Silence,
+            }
+        }
+    }
+
+    /// The running watch of a collection, or else a new one. A new one starts from `version` if that is given.
+    async fn stream(&self, kind: &GroupKind, collection: &str, depth: Depth, version: Option<u64>) -> Arc<Stream> {
+        let stream = self.find_or_insert(kind, collection, depth);
+        stream.start.get_or_init(|| self.start(&stream, version)).await;
+        stream
+    }
+
+    fn find_or_insert(&self, kind: &GroupKind, collection: &str, depth: Depth) -> Arc<Stream> {
+        let key = (collection.to_owned(), depth);
+        let mut streams = locked(&self.streams);
+        if let Some(stream) = streams.get(&key)
+            && !stream.has_ended()
+        {
+            return stream.clone();
+        }
+
+        let stream = Arc::new(Stream::new(kind, collection, depth));
+        streams.insert(key, stream.clone());
+        stream
+    }
+
+    async fn start(&self, stream: &Arc<Stream>, mut version: Option<u64>) -> Option<Start> {
+        if version.is_none() {
+            version = self.newest_version(stream).await;
+        }
+        let Some(version) = version else {
+            debug!(collection = stream.collection, "no version to start a watch from");
+            stream.end();
+            return None;
+        };
+
+        self.spawn(stream.clone(), version);
+        Some(Start { version, known_at: Instant::now() })
+    }
+
+    async fn newest_version(&self, stream: &Stream) -> Option<u64> {
+        let path = format!("{}?limit=1", stream.collection);
+        let call = Call { accept: METADATA_LIST, is_custom: stream.kind.is_custom(), ..Call::get(path) };
+        match self.api.send(&call).await {
+            Ok(reply) if reply.is_success() => version_of(&reply.json()),
+            _ => None,
+        }
+    }
+
+    fn spawn(&self, stream: Arc<Stream>, version: u64) {
+        let api = self.api.clone();
+        let activity = self.activity.clone();
+        let task = async move { stream.run(&api, version, &activity).await };
+
+        let mut tasks = locked(&self.tasks);
+        // The set keeps each finished task until it is joined.
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(task.in_current_span());
+    }
+}
