@@ -3,6 +3,7 @@
 //! Everything above [`Transport`] takes its time from `tokio::time` and its random numbers from the [`ApiClient`].
 //! So a test with its own transport, a paused clock and a fixed seed runs the same way each time.
 
+mod access;
 mod address;
 mod call;
 pub mod connection;
@@ -13,6 +14,7 @@ mod kube_transport;
 mod kubeconfig;
 pub mod objects;
 mod observe;
+mod reads;
 mod redaction;
 mod retry;
 #[cfg(test)]
@@ -60,7 +62,7 @@ pub struct ClientConfig {
     /// The server's URL, as it is shown to the user.
     pub server: String,
     pub default_namespace: String,
-    pub auth_info: kube::config::AuthInfo,
+    pub impersonated_user: Option<String>,
     /// Decides the jitter and the random names. Clients of one cluster need different seeds, or they take each
     /// other's Leases for their own.
     pub seed: u64,
@@ -83,7 +85,7 @@ pub struct ApiClient {
     started: Instant,
     random: Mutex<Rng>,
     catalog: discovery::Cache,
-    rights: Mutex<HashMap<Access, bool>>,
+    permissions: Mutex<HashMap<Access, bool>>,
 }
 
 impl ApiClient {
@@ -92,7 +94,7 @@ impl ApiClient {
         let client_config = ClientConfig {
             server: without_user_info(&config.cluster_url),
             default_namespace: config.default_namespace.clone(),
-            auth_info: config.auth_info.clone(),
+            impersonated_user: config.auth_info.impersonate.clone(),
             seed: fastrand::u64(..),
             started_at: Timestamp::now(),
         };
@@ -120,7 +122,7 @@ impl ApiClient {
             is_near: AtomicBool::new(false),
             started: Instant::now(),
             catalog: discovery::Cache::default(),
-            rights: Mutex::default(),
+            permissions: Mutex::default(),
         }
     }
 

@@ -63,7 +63,7 @@ impl ScriptedTransport {
         let config = ClientConfig {
             server: "https://scripted.invalid".into(),
             default_namespace: "default".into(),
-            auth_info: Default::default(),
+            impersonated_user: None,
             seed,
             started_at: Timestamp::UNIX_EPOCH,
         };

@@ -1,4 +1,5 @@
 mod kubeconfig;
+mod reads;
 mod retry;
 mod send;
 mod status;

@@ -1,0 +1,54 @@
+//! Asks the server who the caller is, and what the caller may do.
+
+use http::Method;
+use kube_unwind_plan::k8s::catalog::Catalog;
+use kube_unwind_plan::snapshot::{Access, Caller};
+use kube_unwind_plan::util::json::Lookup;
+use serde_json::{Value, json};
+
+use super::{ApiClient, Call};
+use crate::error::Result;
+use crate::sync::locked;
+
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const SELF_REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+
+impl ApiClient {
+    /// Each question is sent only once. A review that fails counts as a yes, because the server still checks the
+    /// request itself.
+    pub(super) async fn is_allowed(&self, catalog: &Catalog, access: &Access) -> Result<bool> {
+        if let Some(is_allowed) = locked(&self.permissions).get(access) {
+            return Ok(*is_allowed);
+        }
+
+        let review = json!({"spec": {"resourceAttributes": resource_attributes(catalog, access)}});
+        let reply = self.send(&Call::write(Method::POST, ACCESS_REVIEWS, &review)).await?;
+        let is_allowed = !reply.is_success() || reply.json().is_true("/status/allowed");
+
+        locked(&self.permissions).insert(access.clone(), is_allowed);
+        Ok(is_allowed)
+    }
+
+    /// Servers before 1.28 do not tell. The caller is then the impersonated user, or has an empty name.
+    pub(super) async fn caller(&self) -> Result<Caller> {
+        let review = self.send(&Call::write(Method::POST, SELF_REVIEWS, &json!({}))).await?.json();
+        let user_info = review.at("/status/userInfo");
+
+        let user = user_info.text("/username").or(self.config.impersonated_user.as_deref());
+        let groups = user_info.texts("/groups").map(Into::into).collect();
+        Ok(Caller { user: user.unwrap_or_default().to_owned(), groups })
+    }
+}
+
+fn resource_attributes(catalog: &Catalog, access: &Access) -> Value {
+    match access {
+        Access::Everything => json!({"verb": "*", "group": "*", "resource": "*"}),
+        Access::To { verb, kind, namespace, name } => json!({
+            "verb": verb.word(),
+            "group": kind.group,
+            "resource": catalog.get(kind).map(|resource| &resource.plural),
+            "namespace": namespace,
+            "name": name,
+        }),
+    }
+}

@@ -1,0 +1,166 @@
+//! Makes one read that the planner has asked for.
+
+use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
+use kube_unwind_plan::k8s::identity::GroupKind;
+use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::snapshot::{Answer, Failure, Query, Read};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::address::{Address, collection, escape};
+use super::call::{JSON, METADATA_LIST};
+use super::{ApiClient, Call, ClientError, Reply, Status};
+use crate::error::Result;
+
+const FULL_PAGE_SIZE: u32 = 500;
+const METADATA_PAGE_SIZE: u32 = 2000;
+
+pub enum Reading {
+    Answered(Answer),
+    /// Discovery is out of date about the kind.
+    NotServed,
+}
+
+/// What a read at one version of a kind gave.
+enum Fetched {
+    Objects(Vec<Object>),
+    Rejected(Reply),
+}
+
+/// Which part of a list to ask for.
+enum Part {
+    FirstPage,
+    PageAt { token: String },
+    Everything,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(default)]
+    metadata: PageMetadata,
+    /// An empty list of metadata has `null` here.
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+struct PageMetadata {
+    r#continue: Option<String>,
+}
+
+impl ApiClient {
+    pub(super) async fn read(&self, catalog: &Catalog, read: &Read) -> Result<Reading> {
+        match read {
+            Read::List(query) => {
+                let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed) };
+                at_any_version(resource, |version| self.list(resource, version, query)).await
+            }
+            Read::Get(id, depth) => {
+                let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
+                at_any_version(resource, |version| self.get_one(Address::at(resource, version, id), *depth)).await
+            }
+            Read::Access(access) => Ok(Reading::Answered(Answer::Allowed(self.is_allowed(catalog, access).await?))),
+            Read::Caller => Ok(Reading::Answered(Answer::Caller(self.caller().await?))),
+            Read::Events(id, uid) => Ok(Reading::Answered(Answer::Events(self.quote_events(id, uid).await?))),
+        }
+    }
+
+    async fn get_one(&self, address: Address, depth: Depth) -> Result<Fetched> {
+        let reply = self.fetch(&address, depth).await?;
+        if reply.proves_absence() {
+            return Ok(Fetched::Objects(Vec::new()));
+        }
+        if !reply.is_success() {
+            return Ok(Fetched::Rejected(reply));
+        }
+
+        let kind = &address.id.kind;
+        let object = Object::parse(kind, &String::from_utf8_lossy(&reply.body), depth).map_err(malformed(kind))?;
+        Ok(Fetched::Objects(vec![object]))
+    }
+
+    async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Result<Fetched> {
+        let collection = collection(resource, version, query.namespace.as_ref());
+        let mut objects = Vec::new();
+        let mut part = Part::FirstPage;
+
+        loop {
+            let reply = self.send(&list_call(&collection, query, &part)).await?;
+            if reply.status == Status::Expired && matches!(part, Part::PageAt { .. }) {
+                // Going on after an expired token could skip objects, and new pages could expire in the same way.
+                objects.clear();
+                part = Part::Everything;
+                continue;
+            }
+            if !reply.is_success() {
+                return Ok(Fetched::Rejected(reply));
+            }
+
+            let page: Page = serde_json::from_slice(&reply.body).map_err(malformed(&query.kind))?;
+            for item in page.items.unwrap_or_default() {
+                objects.push(Object::parse(&query.kind, item.get(), query.depth).map_err(malformed(&query.kind))?);
+            }
+
+            match page.metadata.r#continue {
+                Some(token) if !token.is_empty() => part = Part::PageAt { token },
+                _ => return Ok(Fetched::Objects(objects)),
+            }
+        }
+    }
+}
+
+/// Reads at the preferred version. When a conversion webhook is down, objects can still be read at the version in
+/// which they are stored, so then the other versions are tried.
+async fn at_any_version<'r, F>(resource: &'r Resource, fetch: impl Fn(&'r str) -> F) -> Result<Reading>
+where
+    F: Future<Output = Result<Fetched>>,
+{
+    let mut first_conversion_failure = None;
+    for version in &resource.versions {
+        match fetch(version).await? {
+            Fetched::Objects(objects) => return Ok(Reading::Answered(Answer::Objects(objects))),
+            Fetched::Rejected(reply) if reply.status.is_not_found() => break,
+            Fetched::Rejected(reply) if reply.status == Status::ConversionFailed => {
+                first_conversion_failure.get_or_insert(reply);
+            }
+            Fetched::Rejected(reply) => return Ok(failed(&reply)),
+        }
+    }
+
+    match first_conversion_failure {
+        Some(reply) => Ok(failed(&reply)),
+        None => Ok(Reading::NotServed),
+    }
+}
+
+fn list_call(collection: &str, query: &Query, part: &Part) -> Call {
+    let is_full = query.depth == Depth::Full;
+
+    let mut parameters = Vec::new();
+    if !matches!(part, Part::Everything) {
+        let page_size = if is_full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
+        parameters.push(format!("limit={page_size}"));
+    }
+    if let Some(labels) = &query.labels {
+        parameters.push(format!("labelSelector={}", escape(labels)));
+    }
+    if let Part::PageAt { token } = part {
+        parameters.push(format!("continue={}", escape(token)));
+    }
+
+    Call {
+        accept: if is_full { JSON } else { METADATA_LIST },
+        is_custom: query.kind.is_custom(),
+        ..Call::get(format!("{collection}?{}", parameters.join("&")))
+    }
+}
+
+fn failed(reply: &Reply) -> Reading {
+    let message = reply.message().into();
+    let failure = if reply.status.is_forbidden() { Failure::Forbidden(message) } else { Failure::Unavailable(message) };
+    Reading::Answered(Answer::Failed(failure))
+}
+
+fn malformed(kind: &GroupKind) -> impl Fn(serde_json::Error) -> ClientError {
+    move |source| ClientError::MalformedObjects { kind: kind.clone(), source }
+}
