@@ -4,16 +4,22 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use kube_unwind::{Include, Pattern, Propagation, parse_duration};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use kube_unwind::{Include, Pattern, Propagation, parse_duration, target_forms};
 
-pub const TARGETS: &str = "\
+/// The prefixes come from the library, so that a new installer needs no edit here.
+pub fn targets_help() -> String {
+    format!(
+        "\
 Targets:
-  NAME                   A release of unwind's own
-  helm:[NAMESPACE/]NAME  A Helm release; likewise timoni:, timoni-bundle:, kapp: and applyset:
-  flux:NAMESPACE         Everything that this Flux runs, and then Flux
-  KIND/NAME              Any object. A namespace brings its contents, and a Kustomization,
-                         HelmRelease or Application brings what it installed";
+  NAME       A release of unwind's own
+  KIND/NAME  Any object. A namespace brings its contents, and an installer's object,
+             such as a Kustomization, brings what it installed
+  What another installer has installed, by the installer's prefix:
+    {}",
+        target_forms().join("\n    ")
+    )
+}
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
@@ -67,9 +73,12 @@ pub struct Global {
     /// Name every object and every ordering in a plan
     #[arg(long, global = true)]
     pub full: bool,
-    /// A file of further backend rules; may be repeated
+    /// A file of further rules for shared external resources; may be repeated
     #[arg(long, global = true, value_name = "FILE")]
     pub rules: Vec<PathBuf>,
+    /// Log to standard error; -vv adds each request, and -vvv everything
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
 }
 
 impl Global {
@@ -78,7 +87,7 @@ impl Global {
     }
 }
 
-// kubectl's words. A plan always needs the server, so the last two mean the same.
+// These are kubectl's words. A plan always needs the server, so `client` and `server` mean the same.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DryRun {
     None,
@@ -97,11 +106,11 @@ pub enum Format {
 pub enum Command {
     /// Apply manifests step by step, and prune what the release no longer has
     Apply(ApplyArgs),
-    /// Take something down in a safe order, and prove that it is gone
-    #[command(after_help = TARGETS)]
+    /// Delete something in a safe order, and prove that it is gone
+    #[command(after_help = targets_help())]
     Delete(DeleteArgs),
     /// Find the root causes of a stuck deletion; changes nothing
-    #[command(after_help = TARGETS)]
+    #[command(after_help = targets_help())]
     Why {
         /// What to explain; without one, everything in the cluster, or in the namespace of -n
         targets: Vec<String>,
@@ -116,7 +125,7 @@ pub enum Command {
         all_namespaces: bool,
     },
     /// Show an installation's members, holders and progress
-    #[command(after_help = TARGETS)]
+    #[command(after_help = targets_help())]
     Status {
         /// What to show
         #[arg(required = true, value_name = "TARGET")]
@@ -124,7 +133,7 @@ pub enum Command {
     },
     /// Show what an apply would change, with Secret values masked
     Diff(InputArgs),
-    /// Protect shared backends from deletions that others make
+    /// Protect shared external resources from deletions that others make
     Guard(GuardArgs),
     /// Print a script that completes unwind's commands in a shell
     Completions {
@@ -155,7 +164,7 @@ pub struct InputArgs {
     /// Accept input with no objects, which prunes everything
     #[arg(long)]
     pub allow_empty: bool,
-    // kubectl's flag. Folders are always read recursively.
+    // This is accepted because kubectl has it. Folders are always read recursively.
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
 }
@@ -167,7 +176,7 @@ pub struct ApplyArgs {
     /// Overrule other field managers
     #[arg(long)]
     pub force_conflicts: bool,
-    /// Delete and recreate objects whose change the server takes in no other way
+    /// Delete and recreate objects that the server cannot update in place
     #[arg(long)]
     pub replace: bool,
     /// Do not wait for readiness; CRDs and terminating objects are still waited for
@@ -179,37 +188,37 @@ pub struct ApplyArgs {
 
 #[derive(Args)]
 pub struct ScopeArgs {
-    /// Also take: volumes, crds, dependents[=KIND[/NAME]], kept, or all (the first three)
+    /// Also delete: volumes, crds, dependents[=KIND[/NAME]], kept, or all (the first three)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub include: Vec<Include>,
-    /// Leave these in place, with what they need; may be repeated
+    /// Keep these, with what they need; may be repeated
     #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
     pub keep: Vec<Pattern>,
-    /// Go on even if objects outside the plan will break; deletes nothing more
+    /// Continue even if objects outside the plan will break; deletes nothing more
     #[arg(long)]
     pub abandon: bool,
 }
 
 #[derive(Args)]
 pub struct DeleteArgs {
-    /// What to take down; several targets make one plan with one order
+    /// What to delete; several targets make one plan with one order
     #[arg(required_unless_present = "files")]
     pub targets: Vec<String>,
-    /// Take down the objects that these manifests name; may be repeated
+    /// Delete the objects that these manifests name; may be repeated
     #[arg(short, long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub scope: ScopeArgs,
-    /// background, foreground or orphan, for objects with no annotation that says
+    /// background, foreground or orphan, for objects whose annotations do not set one
     #[arg(long, value_name = "POLICY")]
     pub cascade: Option<Propagation>,
-    /// Send the deletions and go on; controllers, CRDs and namespaces still wait their turn
+    /// Send the deletions without waiting; controllers, CRDs and namespaces still wait their turn
     #[arg(long)]
     pub no_wait: bool,
     /// Skip Helm's delete hooks
     #[arg(long)]
     pub no_hooks: bool,
-    /// Remove this finalizer from terminating objects in the plan, which may leak what they stand for
+    /// Remove this finalizer from terminating objects in the plan, which may leak external resources
     #[arg(long = "remove-finalizer", value_name = "NAME")]
     pub remove_finalizers: Vec<String>,
     /// Count a target that does not exist as done

@@ -1,4 +1,4 @@
-// Takes down the target named on the command line, with its volumes.
+// Deletes the target named on the command line, with its volumes.
 use kube_unwind::{Cluster, Connection, Delete, Event, Include, Observer, Plan};
 
 struct Log;

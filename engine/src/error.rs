@@ -1,7 +1,5 @@
 //! The error that the engine uses inside. The public functions convert it to [`Error`](crate::Error).
 
-use std::fmt::Display;
-
 use kube_unwind_plan::inspect::why::Finding;
 use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::refusal::Refusal;
@@ -15,7 +13,7 @@ use crate::state::StateError;
 
 pub type Result<T, E = RunError> = std::result::Result<T, E>;
 
-/// Why a run did not finish.
+/// Why a run did not finish. `Display` gives the cause alone, and the public error adds the front end's hints.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
@@ -35,7 +33,7 @@ pub enum RunError {
     Delete(#[from] DeleteError),
     #[error(transparent)]
     Guard(#[from] GuardError),
-    #[error("{}", paragraphs(.0))]
+    #[error("the request was refused")]
     Refused(Vec<Refusal>),
     #[error("the plan was not confirmed, so nothing was changed")]
     NotConfirmed,
@@ -62,11 +60,7 @@ impl RunError {
         match self {
             Self::Input(error) => error.code(),
             Self::File(error) => error.code(),
-            Self::Plan(PlanError::Input(_)) => "invalid-input",
-            Self::Plan(PlanError::NotFound { .. }) => "target-not-found",
-            Self::Plan(PlanError::Unreadable { .. }) => "unreadable",
-            Self::Plan(PlanError::BadRecord { .. }) => "bad-record",
-            Self::Plan(_) => "planning-failed",
+            Self::Plan(error) => error.code(),
             Self::Client(error) => error.code(),
             Self::State(error) => error.code(),
             Self::Apply(error) => error.code(),
@@ -102,8 +96,4 @@ impl RunError {
             _ => false,
         }
     }
-}
-
-pub fn paragraphs(items: &[impl Display]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,7 +1,7 @@
 //! Ordered apply and complete, safe teardown for Kubernetes.
 //!
 //! Connect to a [`Cluster`], describe the work, and follow it through an [`Observer`]. The library never prints, and
-//! it needs a multi-threaded Tokio runtime.
+//! it needs a multi-threaded Tokio runtime. It logs through `tracing`, under targets that begin with `kube_unwind`.
 //!
 //! ```no_run
 #![doc = include_str!("../examples/teardown.rs")]
@@ -18,22 +18,24 @@ mod public;
 mod run;
 mod state;
 mod sync;
+mod yaml;
 
-pub use apply::diff::{Difference, Effect};
-pub use apply::{Apply, Component};
 pub use client::connection::{Connection, Exec};
-pub use delete::Delete;
-pub use guard::{Guard, GuardInstallation};
-pub use kube_unwind_plan::external::Rules;
-pub use kube_unwind_plan::inspect::survey::{Condition, Installation, Listing, MemberStatus, Status};
-pub use kube_unwind_plan::inspect::why::{Finding, Remedy};
-pub use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
-pub use kube_unwind_plan::model::options::{Include, Pattern};
-pub use kube_unwind_plan::model::policy::Propagation;
-pub use kube_unwind_plan::model::refusal::Refusal;
-pub use kube_unwind_plan::render::Outline as Plan;
-pub use kube_unwind_plan::util::duration::{parse as parse_duration, show as show_duration};
+pub use public::apply::{Apply, Component};
 pub use public::cluster::Cluster;
+pub use public::delete::{Delete, target_forms};
+pub use public::diff::{Difference, Effect};
+pub use public::duration::{parse_duration, show_duration};
 pub use public::error::Error;
 pub use public::event::{Change, Event, Observer, Report};
 pub use public::files::{Manifests, read_rules};
+pub use public::finding::{Finding, Remedy};
+pub use public::guard::{Guard, GuardInstallation};
+pub use public::identity::{GroupKind, ObjectRef};
+pub use public::listing::{Installation, Listing};
+pub use public::options::{Include, Pattern, Propagation};
+pub use public::plan::Plan;
+pub use public::refusal::Refusal;
+pub use public::rules::{Rule, Rules, RulesError};
+pub use public::status::{Condition, MemberStatus, Status};
+pub use public::vocabulary::{Setting, Vocabulary};

@@ -8,36 +8,52 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::model::target::Target;
-use kube_unwind_plan::teardown::{self, Request};
+use kube_unwind_plan::teardown;
 use serde_json::json;
-use unwind_testkit::objects::*;
-use world::{World, live};
+use unwind_testkit::objects::{
+    Build, CLEAN_UP, CLOUD, CLOUD_GROUP, bucket, config_map, crd, namespace, operator, pod, secret, workload,
+};
 
-/// One operator, and for every ten objects: a workload with its pod, two finalized resources, and configuration.
-fn cluster(size: usize) -> World {
-    let (mut members, mut pods) =
-        ([&[crd(CLOUD, "Bucket")][..], &operator("default", "buckets", CLOUD_GROUP)].concat(), Vec::new());
-    for number in 0..size / 10 {
-        let (home, name) = (format!("team-{}", number / 100), |part: usize| format!("app-{number}-{part}"));
-        members.extend((number % 100 == 0).then(|| namespace(&home)));
-        let mounts = json!({"volumes": [{"secret": {"secretName": name(0)}}]});
-        let workload = workload("StatefulSet", &home, &name(0)).pods(mounts.clone()).step(1);
-        pods.push(pod(&home, &name(0)).with(json!({"spec": mounts})).owned_by(&live(&workload)));
-        members.push(workload);
-        members.extend((0..2).map(|part| {
-            bucket(&home, &name(part)).held(CLEAN_UP).step(2).with(json!({"spec": {"secretRef": {"name": name(part)}}}))
-        }));
-        members.extend((0..3).flat_map(|part| [secret(&home, &name(part)), config_map(&home, &name(part))]));
+use crate::world::{NS, World, app, live, request};
+
+/// Ten objects are one application, and a hundred applications share a namespace.
+const OBJECTS_PER_APPLICATION: usize = 10;
+const APPLICATIONS_PER_NAMESPACE: usize = 100;
+
+/// One operator, and for each application a workload with its pod, two finalized resources, and configuration.
+fn large_release(size: usize) -> World {
+    let mut members = vec![crd(CLOUD, "Bucket")];
+    members.extend(operator(NS, "buckets", CLOUD_GROUP));
+    let mut pods = Vec::new();
+
+    for number in 0..size / OBJECTS_PER_APPLICATION {
+        let home = format!("team-{}", number / APPLICATIONS_PER_NAMESPACE);
+        if number % APPLICATIONS_PER_NAMESPACE == 0 {
+            members.push(namespace(&home));
+        }
+
+        let names = [0, 1, 2].map(|part| format!("app-{number}-{part}"));
+        let mounts = json!({"volumes": [{"secret": {"secretName": names[0]}}]});
+        let owner = workload("StatefulSet", &home, &names[0]).pods(mounts.clone()).step(1);
+        pods.push(pod(&home, &names[0]).with(json!({"spec": mounts})).owned_by(&live(&owner)));
+        members.push(owner);
+
+        for name in &names[..2] {
+            members
+                .push(bucket(&home, name).held(CLEAN_UP).step(2).with(json!({"spec": {"secretRef": {"name": name}}})));
+        }
+        for name in &names {
+            members.extend([secret(&home, name), config_map(&home, name)]);
+        }
     }
-    World::default().release("app", &members).with(&pods)
+    app(&members).with(&pods)
 }
 
 fn main() {
-    let request = Request { targets: vec![Target::parse("app", "default").unwrap()], ..Request::default() };
+    let request = request("app");
     for size in [10_000, 30_000, 100_000] {
         let spent = Cell::new(Duration::ZERO);
-        let plan = cluster(size).ask(|view| {
+        let plan = large_release(size).ask(|view| {
             let began = Instant::now();
             let plan = teardown::plan(view, &request, &Progress::default());
             spent.set(spent.get() + began.elapsed());

@@ -1,17 +1,22 @@
-//! `terraform-provider-unwind`: the plugin protocol in, the engine's events out as diagnostics.
+//! `terraform-provider-unwind` answers Terraform's plugin protocol, and reports the engine's events as diagnostics.
 
+mod logging;
 mod plugin;
 mod protocol;
 mod provider;
 mod schema;
 mod settings;
 mod teardown;
+mod tls;
 mod values;
+mod vocabulary;
 
 use std::process::ExitCode;
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
+    logging::start();
+
     match plugin::serve().await {
         // A credential plugin that hangs must not keep us from exiting.
         Ok(()) => std::process::exit(0),

@@ -65,16 +65,16 @@ fn provider() -> Block {
 
 pub fn teardown() -> Block {
     Block {
-        description: "Does nothing when created or updated, and takes its targets down when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
+        description: "Does nothing when created or updated, and deletes its targets when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
         blocks: Vec::new(),
         attributes: vec![
-            required("targets", STRINGS, "What to take down, as for `unwind delete`."),
-            optional("include", STRINGS, "What else to take: volumes, crds, dependents[=KIND[/NAME]], kept or all."),
-            optional("keep", STRINGS, "What to leave, as KIND or KIND/NAME."),
+            required("targets", STRINGS, "What to delete, as for `unwind delete`."),
+            optional("include", STRINGS, "What else to delete: volumes, crds, dependents[=KIND[/NAME]], kept or all."),
+            optional("keep", STRINGS, "What to keep, as KIND or KIND/NAME."),
             optional("namespace", STRING, "The namespace of targets that name none. The default is `default`."),
             optional("timeout", STRING, "How long the teardown may take. The default is 10m."),
             optional("on_unreachable", STRING, "`fail`, the default, or `forget`, which drops the resource if the cluster does not answer."),
-            optional("rules", STRINGS, "Files of further backend rules."),
+            optional("rules", STRINGS, "Files of further rules for shared external resources."),
             computed("cluster_id", "The UID of the kube-system namespace at creation, if that could be read."),
             computed("server", "The server's URL at creation."),
         ],

@@ -1,5 +1,6 @@
 //! The `unwind_teardown` resource.
 
+use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 use kube_unwind::{Cluster, Delete, Error, Event, Observer, Plan, parse_duration, read_rules};
@@ -7,136 +8,192 @@ use kube_unwind::{Cluster, Delete, Error, Event, Observer, Plan, parse_duration,
 use crate::protocol::Diagnostic;
 use crate::values::Attributes;
 
-const APPLY_FIRST: &str = "The flags above are this resource's attributes, where it has them: include and keep. \
-    A destroy uses the values in the state, so apply such a change before you destroy again.";
+pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
+const APPLY_FIRST: &str = "A destroy uses the values in the state. \
+    If you change an attribute, apply such a change before you destroy again.";
+const HOW_TO_FORGET: &str = "If the cluster is gone for good, apply on_unreachable = \"forget\" and destroy again.";
 
 pub struct Teardown {
     delete: Delete,
     pub namespace: String,
-    forgets: bool,
+    on_unreachable: OnUnreachable,
     cluster_id: Option<String>,
     server: Option<String>,
 }
 
+#[derive(Clone, Copy)]
+enum OnUnreachable {
+    Fail,
+    Forget,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Preview,
+    Destroy,
+}
+
+pub struct Destroyed {
+    /// Whether the resource may be removed from the state.
+    pub is_done: bool,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
 impl Teardown {
-    /// Values that are not known yet are left out, and checked once they are.
+    /// Values that are not known yet are left out, and are checked once they are known.
     pub fn of(state: &Attributes) -> Result<Self, String> {
         let mut delete = Delete::new(state.texts("targets"));
-        let within = |name: &'static str| move |problem: String| format!("{name}: {problem}");
-        let words =
-            |name| state.texts(name).iter().flat_map(|list| list.split(',')).map(str::to_owned).collect::<Vec<_>>();
-        delete.include =
-            words("include").iter().map(|word| word.parse()).collect::<Result<_, _>>().map_err(within("include"))?;
-        delete.keep =
-            words("keep").iter().map(|word| word.parse()).collect::<Result<_, _>>().map_err(within("keep"))?;
-        delete.timeout = state
-            .text("timeout")
-            .map_or(Ok(delete.timeout), |text| parse_duration(&text))
-            .map_err(within("timeout"))?;
+        delete.include = parse_list(state, "include")?;
+        delete.keep = parse_list(state, "keep")?;
+        if let Some(text) = state.text("timeout") {
+            delete.timeout = parse_duration(&text).map_err(|problem| format!("timeout: {problem}"))?;
+        }
         delete.rules = read_rules(state.texts("rules")).map_err(|error| format!("rules: {error}"))?;
-        if !delete.targets.is_empty() || !state.has_unknown("targets") {
+
+        let targets_are_unknown = delete.targets.is_empty() && state.has_unknown("targets");
+        if !targets_are_unknown {
             delete.validate().map_err(|error| format!("targets: {error}"))?;
         }
-        let forgets = match state.text("on_unreachable").as_deref() {
-            None | Some("fail") => false,
-            Some("forget") => true,
+
+        let on_unreachable = match state.text("on_unreachable").as_deref() {
+            None | Some("fail") => OnUnreachable::Fail,
+            Some("forget") => OnUnreachable::Forget,
             Some(_) => return Err("on_unreachable: expected \"fail\" or \"forget\"".into()),
         };
-        let namespace = state.text("namespace").unwrap_or("default".into());
-        Ok(Self { delete, namespace, forgets, cluster_id: state.text("cluster_id"), server: state.text("server") })
-    }
 
-    async fn check_identity(&self, cluster: &Cluster) -> Result<(), Error> {
-        let (id, server) = (cluster.identity().await?, cluster.server());
-        let is_same =
-            if self.cluster_id.is_some() { id == self.cluster_id } else { self.server.as_ref() == Some(&server) };
-        if is_same {
-            return Ok(());
-        }
-        let shown = |id: &Option<String>| id.as_ref().map_or("unreadable".into(), |id| id.escape_default().to_string());
-        Err(Error::Failed(format!(
-            "This resource was created against another cluster, so nothing was changed.\n  then: {}, kube-system UID {}\n  now:  {server}, kube-system UID {}\n\
-             Point the provider at that cluster. If it is gone, remove this resource from the state.",
-            self.server.as_deref().unwrap_or_default().escape_default(),
-            shown(&self.cluster_id),
-            shown(&id),
-        )))
-    }
-
-    /// A target that is gone already is done, but it may also be misspelt, so that is worth a warning.
-    async fn run(&self, cluster: &Cluster, dry_run: bool, notes: &Notes) -> Result<(), Error> {
-        let mut delete = self.delete.clone();
-        delete.dry_run = dry_run;
-        match cluster.delete(&delete, notes).await {
-            Err(Error::NotFound(message)) => {
-                notes.add(Diagnostic::warning("A target does not exist", message));
-                delete.ignore_not_found = true;
-                cluster.delete(&delete, notes).await.map(drop)
-            }
-            result => result.map(|report| {
-                let unproven = report.pending.iter().chain(&report.unverified);
-                unproven.for_each(|object| {
-                    notes.add(Diagnostic::warning("A deletion was accepted but not awaited", object))
-                });
-            }),
-        }
+        Ok(Self {
+            delete,
+            namespace: state.text("namespace").unwrap_or("default".into()),
+            on_unreachable,
+            cluster_id: state.text("cluster_id"),
+            server: state.text("server"),
+        })
     }
 
     pub async fn preview(&self, cluster: &Cluster) -> Vec<Diagnostic> {
-        let notes = Notes { shows_plan: true, diagnostics: Mutex::default() };
-        let previewed = async {
-            self.check_identity(cluster).await?;
-            self.run(cluster, true, &notes).await
-        };
-        match previewed.await {
+        if let Err(error) = self.check_identity(cluster).await {
+            return vec![Diagnostic::warning(CANNOT_PREVIEW, error)];
+        }
+
+        let collector = Collector::new(Mode::Preview);
+        match self.run(cluster, &collector).await {
             Ok(()) => {}
             Err(error @ Error::Refused(_)) => {
-                notes.add(Diagnostic::warning("unwind would refuse this teardown", format!("{error}\n\n{APPLY_FIRST}")))
+                let detail = format!("{error}\n\n{APPLY_FIRST}");
+                collector.add(Diagnostic::warning("unwind would refuse this teardown", detail));
             }
-            Err(error) => notes.add(Diagnostic::warning("unwind cannot preview this teardown", error)),
+            Err(error) => collector.add(Diagnostic::warning(CANNOT_PREVIEW, error)),
         }
-        notes.into_diagnostics()
+        collector.into_diagnostics()
     }
 
-    /// Tells whether the resource may leave the state.
-    pub async fn destroy(&self, cluster: &Cluster) -> (bool, Vec<Diagnostic>) {
-        let notes = Notes { shows_plan: false, diagnostics: Mutex::default() };
-        let result = match self.check_identity(cluster).await {
-            // Only a cluster that is silent from the start counts as gone; one that falls silent halfway may come back.
-            Err(error @ Error::Unreachable(_)) if self.forgets => {
-                return (
-                    true,
-                    vec![Diagnostic::warning("The cluster is unreachable, so its teardown is forgotten", error)],
-                );
-            }
-            Err(error @ Error::Unreachable(_)) => Err(Error::Failed(format!(
-                "{error}\nIf the cluster is gone for good, apply on_unreachable = \"forget\" and destroy again."
-            ))),
-            Err(error) => Err(error),
-            Ok(()) => self.run(cluster, false, &notes).await,
-        };
-        match &result {
+    pub async fn destroy(&self, cluster: &Cluster) -> Destroyed {
+        match self.check_identity(cluster).await {
             Ok(()) => {}
-            Err(error @ Error::Refused(_)) => notes.add(Diagnostic::error(
-                "unwind refused this teardown, and changed nothing",
-                format!("{error}\n\n{APPLY_FIRST}"),
-            )),
-            Err(error @ Error::Stuck { .. }) => {
-                notes.add(Diagnostic::error("The teardown is stuck; destroy again to resume it", error))
-            }
-            Err(error) => notes.add(Diagnostic::error("The teardown did not finish", error)),
+            // Only a cluster that is unreachable from the start counts as gone. One that fails halfway may come back.
+            Err(Error::Unreachable(message)) => return self.unreachable(&message),
+            Err(error) => return Destroyed { is_done: false, diagnostics: vec![failure(&error)] },
         }
-        (result.is_ok(), notes.into_diagnostics())
+
+        let collector = Collector::new(Mode::Destroy);
+        let result = self.run(cluster, &collector).await;
+        if let Err(error) = &result {
+            collector.add(failure(error));
+        }
+        Destroyed { is_done: result.is_ok(), diagnostics: collector.into_diagnostics() }
+    }
+
+    fn unreachable(&self, message: &str) -> Destroyed {
+        match self.on_unreachable {
+            OnUnreachable::Forget => {
+                let warning = Diagnostic::warning("The cluster is unreachable, so its teardown is forgotten", message);
+                Destroyed { is_done: true, diagnostics: vec![warning] }
+            }
+            OnUnreachable::Fail => {
+                let error = Error::Unreachable(format!("{message}\n{HOW_TO_FORGET}"));
+                Destroyed { is_done: false, diagnostics: vec![failure(&error)] }
+            }
+        }
+    }
+
+    /// Makes sure that this is the cluster against which the resource was created.
+    async fn check_identity(&self, cluster: &Cluster) -> Result<(), Error> {
+        let id = cluster.identity().await?;
+        let server = cluster.server();
+
+        let is_same = match self.cluster_id {
+            Some(_) => self.cluster_id == id,
+            None => self.server.as_ref() == Some(&server),
+        };
+        if is_same {
+            return Ok(());
+        }
+
+        Err(Error::Failed(format!(
+            "This resource was created against another cluster, so nothing was changed.\n  then: {}\n  now:  {}\n\
+             Point the provider at that cluster. If it is gone, remove this resource from the state.",
+            describe_cluster(self.server.as_deref().unwrap_or_default(), self.cluster_id.as_deref()),
+            describe_cluster(&server, id.as_deref()),
+        )))
+    }
+
+    async fn run(&self, cluster: &Cluster, collector: &Collector) -> Result<(), Error> {
+        let mut delete = self.delete.clone();
+        delete.dry_run = collector.mode == Mode::Preview;
+
+        let report = match cluster.delete(&delete, collector).await {
+            // A target that is gone already is done. But it may also be misspelled, which is worth a warning.
+            Err(Error::NotFound(message)) => {
+                collector.add(Diagnostic::warning("A target does not exist", message));
+                delete.ignore_not_found = true;
+                cluster.delete(&delete, collector).await?
+            }
+            result => result?,
+        };
+
+        for object in report.pending.iter().chain(&report.unverified) {
+            collector.add(Diagnostic::warning("A deletion was accepted but not awaited", object));
+        }
+        Ok(())
     }
 }
 
-/// Terraform has asked already, so every plan is confirmed.
-struct Notes {
-    shows_plan: bool,
+/// As on the command line, one item may hold several values with commas between them.
+fn parse_list<T: FromStr<Err = String>>(state: &Attributes, name: &str) -> Result<Vec<T>, String> {
+    let mut values = Vec::new();
+    for item in state.texts(name) {
+        for word in item.split(',') {
+            values.push(word.parse().map_err(|problem| format!("{name}: {problem}"))?);
+        }
+    }
+    Ok(values)
+}
+
+fn describe_cluster(server: &str, id: Option<&str>) -> String {
+    format!("{}, kube-system UID {}", server.escape_default(), id.unwrap_or("unreadable").escape_default())
+}
+
+fn failure(error: &Error) -> Diagnostic {
+    match error {
+        Error::Refused(_) => {
+            Diagnostic::error("unwind refused this teardown, and changed nothing", format!("{error}\n\n{APPLY_FIRST}"))
+        }
+        Error::Stuck { .. } => Diagnostic::error("The teardown is stuck; destroy again to resume it", error),
+        _ => Diagnostic::error("The teardown did not finish", error),
+    }
+}
+
+/// Collects the events of a run as diagnostics.
+struct Collector {
+    mode: Mode,
     diagnostics: Mutex<Vec<Diagnostic>>,
 }
 
-impl Notes {
+impl Collector {
+    fn new(mode: Mode) -> Self {
+        Self { mode, diagnostics: Mutex::default() }
+    }
+
     fn add(&self, diagnostic: Diagnostic) {
         self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).push(diagnostic);
     }
@@ -146,11 +203,11 @@ impl Notes {
     }
 }
 
-impl Observer for Notes {
+impl Observer for Collector {
     fn event(&self, event: &Event) {
         match event {
-            Event::Plan { plan, .. } if self.shows_plan => {
-                self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)))
+            Event::Plan { plan, .. } if self.mode == Mode::Preview => {
+                self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)));
             }
             Event::Warning { message, .. } => self.add(Diagnostic::warning("unwind", message)),
             // Terraform shows a provider's standard error with TF_LOG=debug.
@@ -160,6 +217,7 @@ impl Observer for Notes {
         }
     }
 
+    /// Terraform has asked the user already.
     fn confirm(&self, _: &Plan) -> bool {
         true
     }

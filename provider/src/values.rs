@@ -23,12 +23,14 @@ fn is_known(value: &Value) -> bool {
 
 impl Attributes {
     pub fn decode(value: Option<&DynamicValue>) -> Result<Self, String> {
-        let Some(mut bytes) = value.map(|value| &value.msgpack[..]).filter(|bytes| !bytes.is_empty()) else {
-            return Ok(Self(Value::Nil));
+        let mut bytes = match value {
+            Some(value) if !value.msgpack.is_empty() => value.msgpack.as_slice(),
+            _ => return Ok(Self(Value::Nil)),
         };
-        rmpv::decode::read_value(&mut bytes)
-            .map(Self)
-            .map_err(|_| "Terraform sent a value that is not MessagePack".into())
+        match rmpv::decode::read_value(&mut bytes) {
+            Ok(decoded) => Ok(Self(decoded)),
+            Err(_) => Err("Terraform sent a value that is not MessagePack".into()),
+        }
     }
 
     pub fn encode(&self) -> Option<DynamicValue> {
@@ -66,12 +68,23 @@ impl Attributes {
 
     /// The known strings of a list.
     pub fn texts(&self, name: &str) -> Vec<String> {
-        self.0[name].as_array().into_iter().flatten().filter_map(|item| item.as_str().map(Into::into)).collect()
+        let Some(items) = self.0[name].as_array() else { return Vec::new() };
+        items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
+    /// The known entries of a map of strings.
     pub fn pairs(&self, name: &str) -> Vec<(String, String)> {
-        let fields = self.0[name].as_map().into_iter().flatten();
-        fields.filter_map(|(key, value)| Some((key.as_str()?.into(), value.as_str()?.into()))).collect()
+        let Some(fields) = self.0[name].as_map() else { return Vec::new() };
+
+        let mut pairs = Vec::new();
+        for (key, value) in fields {
+            if let Some(key) = key.as_str()
+                && let Some(value) = value.as_str()
+            {
+                pairs.push((key.to_owned(), value.to_owned()));
+            }
+        }
+        pairs
     }
 
     pub fn block(&self, name: &str) -> Option<Self> {

@@ -1,9 +1,11 @@
-//! Everything that reaches the terminal. Results go to standard output; progress, warnings and errors do not.
+//! Everything that reaches the terminal. Results go to standard output. Progress, warnings and errors do not.
 
 mod progress;
+mod prompt;
 mod results;
+mod table;
 
-use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,41 +13,52 @@ use std::time::Duration;
 use kube_unwind::{Error, Event, Observer, Plan};
 use serde_json::{Value, json};
 
-use self::progress::Progress;
+use self::progress::{Progress, Style};
+use self::prompt::Terminal;
 use crate::args::{Format, Global};
+use crate::exit::Exit;
 
 /// Raised only when a field changes its meaning. New events and new fields may appear in any version.
 const JSON_VERSION: u32 = 1;
 const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-pub struct Output(Arc<Shared>);
+pub struct Output(Arc<State>);
 
-struct Shared {
+struct State {
     format: Format,
     is_dry_run: bool,
-    is_full: bool,
-    is_confirmed: bool,
+    shows_full_plan: bool,
+    assumes_yes: bool,
     is_asking: AtomicBool,
     had_no_terminal: AtomicBool,
     progress: Mutex<Progress>,
 }
 
+fn progress_style(global: &Global) -> Style {
+    if global.is_dry_run() {
+        return Style::DryRunLines;
+    }
+
+    let is_terminal = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+    let can_redraw = is_terminal && std::env::var("TERM").is_ok_and(|name| name != "dumb");
+    // Log lines and a summary that is redrawn would overwrite each other.
+    let is_logging = global.verbose > 0;
+    if global.output == Format::Text && can_redraw && !is_logging { Style::Live } else { Style::Lines }
+}
+
 impl Output {
     pub fn start(global: &Global) -> Self {
-        let is_live = global.output == Format::Text
-            && !global.is_dry_run()
-            && std::io::stdout().is_terminal()
-            && std::io::stderr().is_terminal();
-        let output = Self(Arc::new(Shared {
+        let output = Self(Arc::new(State {
             format: global.output,
             is_dry_run: global.is_dry_run(),
-            is_full: global.full,
-            is_confirmed: global.yes,
+            shows_full_plan: global.full,
+            assumes_yes: global.yes,
             is_asking: AtomicBool::new(false),
             had_no_terminal: AtomicBool::new(false),
-            progress: Mutex::new(Progress::new(is_live && std::env::var("TERM").is_ok_and(|name| name != "dumb"))),
+            progress: Mutex::new(Progress::new(progress_style(global))),
         }));
+
         let ticking = output.clone();
         std::thread::spawn(move || {
             loop {
@@ -72,33 +85,40 @@ impl Output {
         self.progress().print(text);
     }
 
+    fn print_to_stderr(&self, text: &str) {
+        self.progress().print_to_stderr(text);
+    }
+
     pub fn warn(&self, message: &str) {
-        self.progress().remark(&format!("warning: {message}"));
+        self.print_to_stderr(&format!("warning: {message}"));
     }
 
-    fn json(&self, event: &str, mut fields: Value) {
-        (fields["version"], fields["event"]) = (JSON_VERSION.into(), event.into());
-        self.print(&fields.to_string());
+    fn print_event(&self, name: &str, mut fields: Value) {
+        fields["event"] = name.into();
+        self.print_json(fields);
     }
 
-    pub fn error(&self, error: &Error, kind: &str, code: u8) {
+    fn print_json(&self, mut event: Value) {
+        event["version"] = JSON_VERSION.into();
+        self.print(&event.to_string());
+    }
+
+    pub fn error(&self, error: &Error) {
         self.progress().end();
-        let message = match error {
-            Error::NotConfirmed if self.0.had_no_terminal.load(Ordering::Relaxed) => {
-                "there is no terminal to ask on, so nothing was changed; add --yes to go on".to_owned()
-            }
-            _ => error.to_string(),
+
+        let could_not_ask = matches!(error, Error::NotConfirmed) && self.0.had_no_terminal.load(Ordering::Relaxed);
+        let message = if could_not_ask {
+            "there is no terminal to ask on, so nothing was changed; add --yes to continue".to_owned()
+        } else {
+            error.to_string()
         };
-        let mut fields = json!({"kind": kind, "exit": code, "message": message});
-        match error {
-            Error::Refused(refusals) => fields["refusals"] = json!(refusals),
-            Error::Stuck { findings, .. } => fields["findings"] = json!(findings),
-            _ => {}
-        }
-        match error {
-            _ if self.is_json() => self.json("error", fields),
-            Error::Refused(_) => self.progress().remark(&format!("refused: {message}\n\nNothing was changed.")),
-            _ => self.progress().remark(&format!("error: {message}")),
+
+        if self.is_json() {
+            self.print_event("error", error_fields(error, &message));
+        } else if let Error::Refused(_) = error {
+            self.print_to_stderr(&format!("refused: {message}\n\nNothing was changed."));
+        } else {
+            self.print_to_stderr(&format!("error: {message}"));
         }
     }
 
@@ -106,51 +126,63 @@ impl Output {
         self.progress().end();
     }
 
-    /// With manifests on standard input, the answer has to come from the terminal itself.
-    fn ask(&self, plan: &Plan) -> Option<bool> {
-        let reads_manifests = std::env::args().any(|word| word == "-" || word.ends_with("=-") || word == "-f-");
-        let mut terminal: Box<dyn BufRead> = match std::io::stdin() {
-            _ if !std::io::stderr().is_terminal() => return None,
-            stdin if stdin.is_terminal() => Box::new(stdin.lock()),
-            _ => Box::new(BufReader::new(std::fs::File::open("/dev/tty").ok().filter(|_| reads_manifests)?)),
-        };
+    fn ask(&self, mut terminal: Terminal, plan: &Plan) -> bool {
+        // Holding the lock keeps other output away from the question.
         let mut progress = self.progress();
-        if self.is_json() || !std::io::stdout().is_terminal() {
-            progress.remark(&plan.to_text(self.0.is_full));
+
+        let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
+        if !has_seen_plan {
+            progress.print_to_stderr(&plan.to_text(self.0.shows_full_plan));
         }
-        progress.clear();
+        progress.flush();
+
         self.0.is_asking.store(true, Ordering::Relaxed);
-        let mut answer = String::new();
-        let read = write!(std::io::stderr(), "Go on? [y/N] ").and_then(|()| terminal.read_line(&mut answer));
+        let is_confirmed = terminal.confirm("Continue?");
         self.0.is_asking.store(false, Ordering::Relaxed);
+
         progress.restart_clock();
-        Some(read.is_ok() && matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+        is_confirmed
     }
+}
+
+fn error_fields(error: &Error, message: &str) -> Value {
+    let exit = Exit::of(error);
+    let mut fields = json!({"kind": exit.kind(), "exit": exit.code(), "message": message});
+    match error {
+        Error::Refused(refusals) => fields["refusals"] = json!(refusals),
+        Error::Stuck { findings, .. } => fields["findings"] = json!(findings),
+        _ => {}
+    }
+    fields
 }
 
 impl Observer for Output {
     fn event(&self, event: &Event) {
+        if self.is_json() {
+            self.print_json(json!(event));
+            return;
+        }
+
         match event {
-            _ if self.is_json() => {
-                let fields = json!(event);
-                let name = fields["event"].as_str().unwrap_or_default().to_owned();
-                self.json(&name, fields);
-            }
             Event::Plan { plan, .. } if self.0.format == Format::Mermaid => self.print(&plan.to_mermaid()),
             Event::Plan { plan, .. } => {
-                self.print(&plan.to_text(self.0.is_full));
-                self.progress().expect(plan.deletions().count());
+                self.print(&plan.to_text(self.0.shows_full_plan));
+                self.progress().expect_deletions(plan.deletions().count());
             }
             Event::Warning { message, .. } => self.warn(message),
-            _ => self.progress().follow(event, self.0.is_dry_run),
+            _ => self.progress().follow(event),
         }
     }
 
     fn confirm(&self, plan: &Plan) -> bool {
-        self.0.is_confirmed
-            || self.ask(plan).unwrap_or_else(|| {
-                self.0.had_no_terminal.store(true, Ordering::Relaxed);
-                false
-            })
+        if self.0.assumes_yes {
+            return true;
+        }
+
+        let Some(terminal) = Terminal::open() else {
+            self.0.had_no_terminal.store(true, Ordering::Relaxed);
+            return false;
+        };
+        self.ask(terminal, plan)
     }
 }

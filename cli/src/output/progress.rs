@@ -4,27 +4,48 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use kube_unwind::{Change, Event, ObjectRef, show_duration};
 
 /// Shorter waits are not worth a line.
 const NOTABLE_WAIT: Duration = Duration::from_secs(2);
 const SHOWN_WAITS: usize = 6;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// A summary that is redrawn in place.
+    Live,
+    Lines,
+    DryRunLines,
+}
+
 struct Wait {
     reason: String,
     since: Instant,
-    is_told: bool,
+    is_reported: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Applying,
+    Deleting,
+}
+
+/// How far the current activity has come.
+struct Tally {
+    activity: Activity,
+    done: usize,
+    total: usize,
 }
 
 pub struct Progress {
-    is_live: bool,
+    style: Style,
     bar: Option<ProgressBar>,
-    /// Written out at each tick, since a write for each of many thousand lines would slow the run.
+    /// This is written at each tick, because a write for each of many thousand lines would slow the run.
     unwritten: String,
     waits: HashMap<ObjectRef, Wait>,
-    /// What is being counted, how many are done, and of how many.
-    tally: Option<(&'static str, usize, usize)>,
+    tally: Option<Tally>,
+    /// The number of applied objects, by the word for their change.
     pub changes: BTreeMap<&'static str, usize>,
     pub began: Instant,
 }
@@ -41,60 +62,94 @@ fn verb(change: Change) -> &'static str {
     }
 }
 
+fn whole_seconds_since(start: Instant) -> String {
+    show_duration(Duration::from_secs(start.elapsed().as_secs()))
+}
+
 impl Progress {
-    pub fn new(is_live: bool) -> Self {
-        let (unwritten, waits, changes) = Default::default();
-        Self { is_live, bar: None, unwritten, waits, tally: None, changes, began: Instant::now() }
+    pub fn new(style: Style) -> Self {
+        Self {
+            style,
+            bar: None,
+            unwritten: String::new(),
+            waits: HashMap::new(),
+            tally: None,
+            changes: BTreeMap::new(),
+            began: Instant::now(),
+        }
     }
 
     pub fn restart_clock(&mut self) {
         self.began = Instant::now();
     }
 
-    pub fn expect(&mut self, deletions: usize) {
-        self.tally = Some(("gone", 0, deletions));
+    pub fn expect_deletions(&mut self, total: usize) {
+        self.tally = Some(Tally { activity: Activity::Deleting, done: 0, total });
     }
 
-    pub fn follow(&mut self, event: &Event, is_dry_run: bool) {
-        let (object, line) = match event {
-            Event::Applying { objects, .. } => return self.tally = Some(("applied", 0, *objects)),
-            Event::Waiting { object, reason, .. } => {
-                let wait = self.waits.entry(object.clone()).or_insert(Wait {
-                    reason: String::new(),
-                    since: Instant::now(),
-                    is_told: false,
-                });
-                wait.is_told &= wait.reason == *reason;
-                return wait.reason.clone_from(reason);
+    pub fn follow(&mut self, event: &Event) {
+        match event {
+            Event::Applying { objects, .. } => {
+                self.tally = Some(Tally { activity: Activity::Applying, done: 0, total: *objects });
             }
+            Event::Waiting { object, reason, .. } => self.note_wait(object, reason),
             Event::Applied { object, change, .. } => {
                 *self.changes.entry(verb(*change)).or_default() += 1;
-                self.count("applied");
-                (
-                    object,
-                    (!self.is_live)
-                        .then(|| format!("{object} {}{}", verb(*change), if is_dry_run { " (dry run)" } else { "" })),
-                )
+                self.count_one(Activity::Applying);
+
+                let suffix = if self.style == Style::DryRunLines { " (dry run)" } else { "" };
+                self.report_routine(object, &format!("{object} {}{suffix}", verb(*change)));
             }
             Event::Gone { object, .. } => {
-                self.count("gone");
-                (object, (!self.is_live).then(|| format!("{object} gone")))
+                self.count_one(Activity::Deleting);
+                self.report_routine(object, &format!("{object} gone"));
             }
-            Event::Suspended { object, .. } => (object, Some(format!("{object} stopped"))),
-            Event::LetGo { object, .. } => (object, (!self.is_live).then(|| format!("{object} let go"))),
-            Event::HookRan { object, .. } => (object, Some(format!("hook {object} ran"))),
-            Event::Guarded { object, message, .. } => (object, Some(format!("{object}: {message}"))),
-            Event::Ready { object, .. } | Event::Proceeding { object, .. } => (object, None),
-            _ => return,
-        };
-        self.waits.remove(object);
-        line.iter().for_each(|line| self.print(line));
+            Event::LetGo { object, .. } => self.report_routine(object, &format!("{object} kept")),
+            Event::Suspended { object, .. } => self.report(object, &format!("{object} suspended")),
+            Event::HookRan { object, .. } => self.report(object, &format!("hook {object} ran")),
+            Event::Guarded { object, message, .. } => self.report(object, &format!("{object}: {message}")),
+            Event::Ready { object, .. } | Event::Proceeding { object, .. } => {
+                self.waits.remove(object);
+            }
+            _ => {}
+        }
     }
 
-    fn count(&mut self, what: &'static str) {
-        let (done, total) =
-            self.tally.filter(|(counted, ..)| *counted == what).map_or((0, 0), |(_, done, total)| (done, total));
-        self.tally = Some((what, done + 1, total.max(done + 1)));
+    fn note_wait(&mut self, object: &ObjectRef, reason: &str) {
+        let Some(wait) = self.waits.get_mut(object) else {
+            let wait = Wait { reason: reason.to_owned(), since: Instant::now(), is_reported: false };
+            self.waits.insert(object.clone(), wait);
+            return;
+        };
+
+        if wait.reason != reason {
+            wait.reason = reason.to_owned();
+            wait.is_reported = false;
+        }
+    }
+
+    /// Ends the object's wait, and prints a line.
+    fn report(&mut self, object: &ObjectRef, line: &str) {
+        self.waits.remove(object);
+        self.print(line);
+    }
+
+    /// Ends the object's wait, and prints a line unless the live summary stands in for it.
+    fn report_routine(&mut self, object: &ObjectRef, line: &str) {
+        self.waits.remove(object);
+        if self.style != Style::Live {
+            self.print(line);
+        }
+    }
+
+    fn count_one(&mut self, activity: Activity) {
+        match &mut self.tally {
+            Some(tally) if tally.activity == activity => {
+                tally.done += 1;
+                tally.total = tally.total.max(tally.done);
+            }
+            _ => self.tally = Some(Tally { activity, done: 1, total: 1 }),
+        }
     }
 
     pub fn print(&mut self, text: &str) {
@@ -102,62 +157,84 @@ impl Progress {
         self.unwritten.push('\n');
     }
 
-    /// Writes to standard error.
-    pub fn remark(&mut self, text: &str) {
-        self.clear();
-        _ = writeln!(std::io::stderr(), "{text}");
+    pub fn print_to_stderr(&mut self, text: &str) {
+        self.flush();
+        let _ = writeln!(std::io::stderr(), "{text}");
     }
 
-    /// Takes the live summary off the screen, and writes out what is due. A closed pipe must not stop a teardown.
-    pub fn clear(&mut self) {
-        self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+    /// Removes the live summary from the screen, and writes the buffered lines.
+    pub fn flush(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+
+        // A closed pipe must not end a teardown, so errors are ignored.
         let mut stdout = std::io::stdout();
-        _ = stdout.write_all(std::mem::take(&mut self.unwritten).as_bytes()).and_then(|()| stdout.flush());
+        let _ = stdout.write_all(self.unwritten.as_bytes());
+        let _ = stdout.flush();
+        self.unwritten.clear();
     }
 
     pub fn end(&mut self) {
         self.tally = None;
         self.waits.clear();
-        self.clear();
+        self.flush();
     }
 
     pub fn tick(&mut self) {
         if !self.unwritten.is_empty() {
-            self.clear();
+            self.flush();
         }
-        if self.is_live { self.draw() } else { self.tell_waits() }
+
+        if self.style == Style::Live {
+            self.draw();
+        } else {
+            self.report_long_waits();
+        }
     }
 
-    fn tell_waits(&mut self) {
-        let due = self.waits.iter_mut().filter(|(_, wait)| !wait.is_told && wait.since.elapsed() > NOTABLE_WAIT);
+    fn report_long_waits(&mut self) {
         let mut lines = Vec::new();
-        for (object, wait) in due {
-            wait.is_told = true;
-            lines.push(format!("{object} waits: {}", wait.reason));
+        for (object, wait) in &mut self.waits {
+            if !wait.is_reported && wait.since.elapsed() > NOTABLE_WAIT {
+                wait.is_reported = true;
+                lines.push(format!("{object} waits: {}", wait.reason));
+            }
         }
+
         lines.sort();
-        lines.iter().for_each(|line| self.remark(line));
+        for line in lines {
+            self.print_to_stderr(&line);
+        }
     }
 
     fn draw(&mut self) {
         if self.tally.is_none() && self.waits.is_empty() {
             return;
         }
-        let elapsed = |since: Instant| show_duration(Duration::from_secs(since.elapsed().as_secs()));
-        let tally = self.tally.map(|(what, done, total)| format!("{done} of {total} {what}, ")).unwrap_or_default();
+
+        let summary = self.summary();
+        let bar = self.bar.get_or_insert_with(ProgressBar::new_spinner);
+        bar.set_message(summary);
+        bar.tick();
+    }
+
+    fn summary(&self) -> String {
+        let mut summary = match self.tally {
+            Some(Tally { activity: Activity::Applying, done, total }) => format!("{done} of {total} applied, "),
+            Some(Tally { activity: Activity::Deleting, done, total }) => format!("{done} of {total} gone, "),
+            None => String::new(),
+        };
+        summary += &whole_seconds_since(self.began);
+
         let mut waits: Vec<_> = self.waits.iter().collect();
         waits.sort_by_key(|(object, wait)| (wait.since, *object));
-        let mut lines = vec![format!("{tally}{}", elapsed(self.began))];
-        lines.extend(
-            waits
-                .iter()
-                .take(SHOWN_WAITS)
-                .map(|(object, wait)| format!("  {object} waits ({}): {}", elapsed(wait.since), wait.reason)),
-        );
-        lines.extend((waits.len() > SHOWN_WAITS).then(|| format!("  and {} more", waits.len() - SHOWN_WAITS)));
-        let bar =
-            self.bar.get_or_insert_with(|| ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner()));
-        bar.set_message(lines.join("\n"));
-        bar.tick();
+        for (object, wait) in waits.iter().take(SHOWN_WAITS) {
+            summary += &format!("\n  {object} waits ({}): {}", whole_seconds_since(wait.since), wait.reason);
+        }
+        if waits.len() > SHOWN_WAITS {
+            summary += &format!("\n  and {} more", waits.len() - SHOWN_WAITS);
+        }
+        summary
     }
 }

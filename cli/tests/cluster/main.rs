@@ -10,6 +10,7 @@ mod guard;
 mod helm;
 mod installers;
 mod locks;
+mod logging;
 mod order;
 mod resume;
 mod safety;

@@ -2,168 +2,152 @@
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
-use kube_unwind_plan::k8s::identity::{ObjectRef, ReleaseId};
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown;
+use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::util::text::printable;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use similar::TextDiff;
 
+use super::precheck::plan_prune;
 use super::put::address_of;
-use super::{Apply, ApplyError, Input};
+use super::{ApplyError, Input};
 use crate::client::objects::{Applying, Found};
 use crate::client::{ApiClient, IN_FLIGHT, redacted};
 use crate::error::{Result, RunError};
+use crate::public::apply::Apply;
 use crate::public::cluster::Cluster;
-use crate::public::error::Error;
+use crate::public::diff::{Difference, Effect};
+use crate::public::refusal::Refusal;
+use crate::yaml::to_yaml;
 
-/// What would happen to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Effect {
-    Create,
-    Update,
-    Prune,
-    /// The apply would be refused or rejected.
-    Fail,
-}
+const SERVER_METADATA: [&str; 5] = ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"];
+/// Other tools keep a copy of the manifest in these annotations, with a Secret's values in it.
+const MANIFEST_COPIES: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
+const MASK: &str = "***";
 
-/// One object that an apply would change.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub struct Difference {
-    pub object: ObjectRef,
-    pub effect: Effect,
-    /// A unified diff, or for [`Effect::Fail`] the reason.
-    pub text: String,
-}
+pub async fn of_apply(cluster: &Cluster, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
+    let api = &cluster.api;
+    let planned = api.observe(|view| input.plan(view)).await?;
 
-impl Cluster {
-    /// What an apply would change. Objects that would stay as they are do not appear.
-    pub async fn diff(&self, request: &Apply) -> Result<Vec<Difference>, Error> {
-        let input = Input::of(request, self.namespace())?;
-        Ok(self.until_interrupted(self.differences(request, &input)).await?)
+    let mut refusals = planned.refusals;
+    let mut differences = Vec::new();
+    for apply in &planned.applies {
+        differences.extend(of_writes(api, &apply.plan).await?);
+
+        let mut prune = plan_prune(api, request, apply).await?;
+        refusals.append(&mut prune.refusals);
+        for id in prune.roots().filter(|id| prune.deletes(id)) {
+            differences.push(Difference { object: id.into(), effect: Effect::Prune, text: String::new() });
+        }
     }
 
-    async fn differences(&self, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
-        let (jobs, mut refusals) = self.api.observe(|view| input.plan(view)).await?;
-        let mut differences = Vec::new();
-        for job in &jobs {
-            differences.extend(of_writes(&self.api, &job.plan).await?);
-            let prune = job.prune_request(request, job.plan.prune.clone());
-            let mut plan = self
-                .api
-                .assume_applied(
-                    |snapshot| job.assume_applied(snapshot),
-                    |view| teardown::plan(view, &prune, &Progress::default()),
-                )
-                .await?;
-            refusals.append(&mut plan.refusals);
-            let pruned = plan.roots().filter(|id| plan.deletes(id));
-            differences.extend(pruned.map(|id| Difference {
-                object: id.clone(),
-                effect: Effect::Prune,
-                text: String::new(),
-            }));
+    for refusal in refusals {
+        // A difference is about an object, so a refusal without one can only be an error.
+        if refusal.objects.is_empty() {
+            return Err(RunError::Refused(vec![refusal]));
         }
-        if let Some(refusal) = refusals.iter().find(|refusal| refusal.objects.is_empty()) {
-            return Err(RunError::Refused(vec![refusal.clone()]));
-        }
-        for refusal in refusals {
-            let text = refusal.problem.trim_end_matches(':');
-            differences.extend(refusal.objects.into_iter().map(|object| Difference {
-                object,
-                effect: Effect::Fail,
-                text: text.into(),
-            }));
-        }
-        Ok(differences)
+        differences.extend(failures(Refusal::worded(&refusal, &cluster.wording)));
     }
+    Ok(differences)
 }
 
+fn failures(refusal: Refusal) -> Vec<Difference> {
+    // No list of objects follows the text here.
+    let text = refusal.problem.trim_end_matches(':');
+    refusal.objects.into_iter().map(|object| Difference { object, effect: Effect::Fail, text: text.into() }).collect()
+}
+
+/// The differences are in the order of the writes.
 pub(super) async fn of_writes(api: &ApiClient, plan: &ApplyPlan) -> Result<Vec<Difference>> {
-    let mut comparisons = Vec::new();
-    for (index, write) in plan.writes.iter().enumerate() {
+    let mut pending = Vec::new();
+    for write in &plan.writes {
         if !matches!(write.ownership, Ownership::Borrowed) {
-            comparisons
-                .push(async move { Ok::<_, RunError>((index, Box::pin(compare(api, &plan.release, write)).await?)) });
+            // The box keeps the futures that wait for their turn small.
+            pending.push(async move { Box::pin(compare(api, &plan.release, write)).await });
         }
     }
-    let mut found: Vec<_> = stream::iter(comparisons).buffer_unordered(IN_FLIGHT).try_collect().await?;
-    found.sort_by_key(|(index, _)| *index);
-    Ok(found.into_iter().filter_map(|(_, difference)| difference).collect())
+
+    let compared: Vec<Option<Difference>> = stream::iter(pending).buffered(IN_FLIGHT).try_collect().await?;
+    Ok(compared.into_iter().flatten().collect())
 }
 
+/// Returns `None` if the write would change nothing.
 async fn compare(api: &ApiClient, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
-    let (address, body, object) = (address_of(write), write.body(release), write.id().clone());
-    let live = match write.live() {
-        Some(_) => api.get(&address, Depth::Full).await?,
-        None => Found::Absent,
-    };
-    let (effect, mut before, mut after) = match live {
-        Found::Absent => (Effect::Create, Value::Null, body),
-        Found::Unknown(reply) => return Err(ApplyError::Unreadable { object, rejection: reply.rejection() }.into()),
-        Found::Present(live) => {
-            let reply = api.apply(&address, &body, &release.manager(), Applying { force: true, dry_run: true }).await?;
-            if !reply.is_success() {
-                return Ok(Some(Difference { object, effect: Effect::Fail, text: redacted(&reply, &body) }));
-            }
-            (Effect::Update, live, reply.json())
+    let address = address_of(write);
+    let body = write.body(release);
+
+    let found = if write.live().is_some() { api.get(&address, Depth::Full).await? } else { Found::Absent };
+    let live = match found {
+        Found::Present(live) => live,
+        Found::Absent => return Ok(difference(write, Effect::Create, Value::Null, body)),
+        Found::Unknown(reply) => {
+            return Err(ApplyError::Unreadable { object: write.id().clone(), rejection: reply.rejection() }.into());
         }
     };
-    [&mut before, &mut after].into_iter().for_each(tidy);
-    if object.is(SECRET) {
-        mask(&mut before, &mut after);
+
+    let reply = api.apply(&address, &body, &release.manager(), Applying { force: true, dry_run: true }).await?;
+    if !reply.is_success() {
+        return Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text: redacted(&reply, &body) }));
     }
-    let (before, after) = (to_yaml(&before), to_yaml(&after));
-    let text = similar::TextDiff::from_lines(&before, &after).unified_diff().to_string();
-    Ok((before != after).then(|| Difference {
-        object,
-        effect,
-        text: text.lines().map(printable).collect::<Vec<_>>().join("\n"),
-    }))
+    Ok(difference(write, Effect::Update, live, reply.json()))
 }
 
-pub fn to_yaml(value: &Value) -> String {
-    if value.is_null() {
-        String::new()
-    } else {
-        serde_saphyr::to_string(value).unwrap_or_else(|_| format!("{value:#}\n"))
+fn difference(write: &Write, effect: Effect, mut before: Value, mut after: Value) -> Option<Difference> {
+    remove_noise(&mut before);
+    remove_noise(&mut after);
+    if write.id().is(SECRET) {
+        mask_secret(&mut before, &mut after);
+    }
+
+    let before = to_yaml(&before);
+    let after = to_yaml(&after);
+    if before == after {
+        return None;
+    }
+
+    let unified = TextDiff::from_lines(&before, &after).unified_diff().to_string();
+    let lines: Vec<_> = unified.lines().map(printable).collect();
+    Some(Difference { object: write.id().into(), effect, text: lines.join("\n") })
+}
+
+/// Removes what changes by itself, and the copies of the manifest.
+fn remove_noise(object: &mut Value) {
+    remove_fields(object, "", &["status"]);
+    remove_fields(object, "/metadata", &SERVER_METADATA);
+    remove_fields(object, "/metadata/annotations", &MANIFEST_COPIES);
+}
+
+fn remove_fields(object: &mut Value, parent: &str, fields: &[&str]) {
+    if let Some(Value::Object(map)) = object.pointer_mut(parent) {
+        map.retain(|key, _| !fields.contains(&key.as_str()));
     }
 }
 
-/// Leaves out what changes by itself, and kubectl's copy of the manifest, which has a Secret's values in it.
-fn tidy(object: &mut Value) {
-    let bookkeeping = ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"];
-    let copies = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
-    for (parent, fields) in [("", &["status"][..]), ("/metadata", &bookkeeping), ("/metadata/annotations", &copies)] {
-        object
-            .pointer_mut(parent)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|map| map.retain(|key, _| !fields.contains(&&**key)));
-    }
-}
-
-fn mask(before: &mut Value, after: &mut Value) {
+fn mask_secret(before: &mut Value, after: &mut Value) {
     for field in ["data", "stringData"] {
-        let (old, new) = (before[field].clone(), after[field].clone());
-        for (side, other, changed) in [(&mut *before, new, "*** (before)"), (&mut *after, old, "*** (after)")] {
-            match side.get_mut(field) {
-                Some(Value::Object(values)) => {
-                    for (key, value) in values {
-                        *value =
-                            json!(if other.get(key).is_none_or(|theirs| theirs == value) { "***" } else { changed });
-                    }
-                }
-                Some(malformed) => *malformed = json!("***"),
-                None => {}
-            }
+        let old_values = before[field].clone();
+        let new_values = after[field].clone();
+
+        if let Some(values) = before.get_mut(field) {
+            mask_values(values, &new_values, "*** (before)");
         }
+        if let Some(values) = after.get_mut(field) {
+            mask_values(values, &old_values, "*** (after)");
+        }
+    }
+}
+
+/// A value that differs on the other side gets `changed_mask`, so that the diff still shows the change.
+fn mask_values(values: &mut Value, other_side: &Value, changed_mask: &str) {
+    let Value::Object(entries) = values else {
+        // A malformed field may still hold a secret.
+        *values = MASK.into();
+        return;
+    };
+
+    for (key, value) in entries {
+        let has_changed = other_side.get(key).is_some_and(|other| other != value);
+        *value = Value::from(if has_changed { changed_mask } else { MASK });
     }
 }

@@ -1,158 +1,196 @@
-//! Finds, before the first write, the conflicts, the replacements and the prune, and has any deletion confirmed.
+//! Before the first write, finds the conflicts, the replacements and the prune, and has any deletion confirmed.
+
+use std::collections::HashSet;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{Ownership, Write};
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::model::refusal::Refusal;
-use kube_unwind_plan::snapshot::Snapshot;
-use kube_unwind_plan::teardown::{self, Request};
+use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::teardown;
+use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::json::Lookup;
-use kube_unwind_plan::util::text::{excerpt, join_truncated};
+use kube_unwind_plan::util::text::excerpt;
 
-use super::diff::{self, Effect};
-use super::put::address_of;
-use super::release::Job;
-use super::{Apply, ApplyError};
+use super::put::{address_of, must_force};
+use super::release::{ReleaseApply, prune_request};
+use super::{ApplyError, diff};
 use crate::client::objects::Applying;
-use crate::client::{IN_FLIGHT, Rejection, Status, redacted};
+use crate::client::{ApiClient, IN_FLIGHT, Rejection, Reply, Status, redacted};
 use crate::error::{Result, RunError};
+use crate::public::apply::Apply;
+use crate::public::diff::Effect;
 use crate::public::event::{Change, Event};
 use crate::run::Run;
 
-enum Trial {
-    Passes,
-    NeedsReplacing,
-    Refused(Refusal),
+/// What a server-side dry run showed about one object.
+struct Trial {
+    object: ObjectRef,
+    outcome: Outcome,
 }
 
-pub async fn check(run: &Run<'_>, request: &Apply, job: &mut Job) -> Result<()> {
-    let (release, mut trials) = (&job.plan.release, Vec::new());
-    for write in &job.plan.writes {
-        let may_fail =
-            (write.may_conflict(release) && !request.force_conflicts) || (request.replace && write.live().is_some());
-        if may_fail || (request.dry_run && !matches!(write.ownership, Ownership::Borrowed | Ownership::Terminating(_)))
-        {
-            let job = &*job;
-            trials.push(async move {
-                Ok::<_, RunError>((write.id().clone(), Box::pin(try_out(run, request, job, write)).await?))
-            });
-        }
-    }
-    let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(IN_FLIGHT).try_collect().await?;
-    trials.sort_by(|a, b| a.0.cmp(&b.0));
+enum Outcome {
+    Passes,
+    NeedsReplacing,
+    Refused(Box<Refusal>),
+}
+
+pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> Result<()> {
     let mut refusals = Vec::new();
-    for (id, trial) in trials {
-        match trial {
-            Trial::Passes => {}
-            Trial::NeedsReplacing => _ = job.replaced.insert(id),
-            Trial::Refused(refusal) => refusals.push(refusal),
+    for trial in try_writes(run, request, apply).await? {
+        match trial.outcome {
+            Outcome::Passes => {}
+            Outcome::NeedsReplacing => {
+                apply.replaced.insert(trial.object);
+            }
+            Outcome::Refused(refusal) => refusals.push(*refusal),
         }
     }
     if !refusals.is_empty() {
         return Err(RunError::Refused(refusals));
     }
+
     if request.dry_run {
-        preview(run, job).await?;
+        preview(run, apply).await?;
     }
-    if let Some(replace) = job.replace_request(request, &job.plan.writes) {
-        confirm(run, request, &replace, job.title("Replace in"), |_| {}).await?;
+    if let Some(replace) = apply.replace_request(request, &apply.plan.writes) {
+        let plan = run.api.observe(|view| teardown::plan(view, &replace, &Progress::default())).await?;
+        confirm(run, request, plan, apply.replace_title())?;
     }
-    let prune = &job.plan.prune;
-    if !prune.members.is_empty() || !prune.dropped.is_empty() {
-        let assume_applied = |snapshot: &mut Snapshot| job.assume_applied(snapshot);
-        confirm(run, request, &job.prune_request(request, prune.clone()), job.title("Prune from"), assume_applied)
-            .await?;
+    if !apply.plan.prune.is_empty() {
+        let plan = plan_prune(run.api, request, apply).await?;
+        confirm(run, request, plan, apply.prune_title())?;
     }
     Ok(())
 }
 
-async fn confirm(
-    run: &Run<'_>,
-    request: &Apply,
-    teardown: &Request,
-    title: Option<String>,
-    prepare: impl Fn(&mut Snapshot),
-) -> Result<()> {
-    let plan = run.api.assume_applied(prepare, |view| teardown::plan(view, teardown, &Progress::default())).await?;
-    if request.dry_run {
-        run.show(&plan, title.clone());
-    }
-    match plan.refusals.is_empty() {
-        false => Err(RunError::Refused(plan.refusals)),
-        true if request.dry_run => Ok(()),
-        true => run.confirm(&plan, title),
-    }
+/// Plans the prune as it will be once the release has been written.
+pub async fn plan_prune(api: &ApiClient, request: &Apply, apply: &ReleaseApply) -> Result<Plan> {
+    let prune = prune_request(request, &apply.plan.prune);
+    api.assume_applied(
+        |snapshot| apply.assume_applied(snapshot),
+        |view| teardown::plan(view, &prune, &Progress::default()),
+    )
+    .await
 }
 
-async fn try_out(run: &Run<'_>, request: &Apply, job: &Job, write: &Write) -> Result<Trial> {
-    let (release, address, id) = (&job.plan.release, address_of(write), write.id());
-    let (body, force) =
-        (write.body(release), request.force_conflicts || matches!(write.ownership, Ownership::Adopting(..)));
-    let reply = run.api.apply(&address, &body, &release.manager(), Applying { force, dry_run: true }).await?;
-    let status = reply.json();
-    let causes = status.items("/details/causes");
+fn confirm(run: &Run<'_>, request: &Apply, plan: Plan, title: String) -> Result<()> {
+    if request.dry_run {
+        run.show(&plan, Some(title.clone()));
+    }
+    if !plan.refusals.is_empty() {
+        return Err(RunError::Refused(plan.refusals));
+    }
+    if !request.dry_run {
+        run.confirm(&plan, Some(title))?;
+    }
+    Ok(())
+}
+
+/// Each trial costs a request, so only the writes that may fail get one, unless the whole apply is a dry run.
+fn needs_trial(request: &Apply, release: &ReleaseId, write: &Write) -> bool {
+    let may_conflict = write.may_conflict(release) && !request.force_conflicts;
+    let may_need_replacing = request.replace && write.live().is_some();
+    let can_be_tried = !matches!(write.ownership, Ownership::Borrowed | Ownership::Terminating(_));
+    may_conflict || may_need_replacing || (request.dry_run && can_be_tried)
+}
+
+async fn try_writes(run: &Run<'_>, request: &Apply, apply: &ReleaseApply) -> Result<Vec<Trial>> {
+    let release = &apply.plan.release;
+    let mut pending = Vec::new();
+    for write in &apply.plan.writes {
+        if needs_trial(request, release, write) {
+            pending.push(async move {
+                let outcome = Box::pin(try_write(run, request, release, write)).await?;
+                Ok::<_, RunError>(Trial { object: write.id().clone(), outcome })
+            });
+        }
+    }
+
+    let mut trials: Vec<Trial> = stream::iter(pending).buffer_unordered(IN_FLIGHT).try_collect().await?;
+    trials.sort_by(|a, b| a.object.cmp(&b.object));
+    Ok(trials)
+}
+
+async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &Write) -> Result<Outcome> {
+    let address = address_of(write);
+    let body = write.body(release);
+    let options = Applying { force: must_force(request, write), dry_run: true };
+    let reply = run.api.apply(&address, &body, &release.manager(), options).await?;
+
     if reply.status == Status::FieldConflict {
-        let fields =
-            causes.iter().map(|cause| excerpt(&format!("{} ({})", cause.str("/field"), cause.str("/message"))));
-        let ways = [
-            "give those fields the values that they have, or leave them out",
-            "overrule the others: add --force-conflicts",
-        ];
-        return Ok(Trial::Refused(Refusal::new(
-            format!("this would change fields that others hold: {}", join_truncated(fields, 10)),
-            vec![id.clone()],
-            ways,
-        )));
+        return Ok(Outcome::Refused(Box::new(field_conflict(write.id(), &reply))));
     }
-    // The error does not tell immutable from invalid. AlreadyExists comes only after validation and admission.
-    if reply.status.is_invalid()
-        && request.replace
-        && write.live().is_some()
-        && run.api.create(&address, &body, true).await?.status == Status::AlreadyExists
-    {
-        return Ok(write.irreplaceable(release).map_or(Trial::NeedsReplacing, |why| {
-            let problem = format!(
-                "{id} can be changed only by deleting it, which --replace does not do, since {why}: {}",
-                redacted(&reply, &body)
-            );
-            Trial::Refused(Refusal::new(
-                problem,
-                vec![id.clone()],
-                ["undo that change", "give the new object another name"],
-            ))
-        }));
+
+    // The reply does not tell an immutable field from an invalid value. A dry-run create does, because the server
+    // answers AlreadyExists only after validation and admission have passed.
+    if reply.status.is_invalid() && request.replace && write.live().is_some() {
+        let created = run.api.create(&address, &body, true).await?;
+        if created.status == Status::AlreadyExists {
+            return Ok(replacement(release, write, redacted(&reply, &body)));
+        }
     }
-    // Other failures may pass once the earlier steps have made a namespace, a CRD or a webhook's backend.
+
+    // Other failures may pass once the earlier steps have created a namespace, a CRD or a webhook's Service.
     let is_malformed =
         reply.status.is_invalid() || matches!(reply.status, Status::BadRequest | Status::PatchViolatesSchema);
     if request.dry_run && is_malformed {
+        let place = write.item.manifest.place.to_string();
         let rejection = Rejection { status: reply.status, message: redacted(&reply, &body) };
-        return Err(ApplyError::Rejected {
-            place: write.item.manifest.place.to_string(),
-            object: id.clone(),
-            rejection,
-        }
-        .into());
+        return Err(ApplyError::Rejected { place, object: write.id().clone(), rejection }.into());
     }
-    Ok(Trial::Passes)
+    Ok(Outcome::Passes)
 }
 
-async fn preview(run: &Run<'_>, job: &Job) -> Result<()> {
-    run.emit(Event::Applying { release: job.plan.release.to_string(), objects: job.plan.writes.len() });
-    let differences = diff::of_writes(run.api, &job.plan).await?;
-    let updated: std::collections::HashSet<_> =
-        differences.iter().filter(|found| found.effect == Effect::Update).map(|found| &found.object).collect();
-    for write in &job.plan.writes {
+fn field_conflict(object: &ObjectRef, reply: &Reply) -> Refusal {
+    let status = reply.json();
+    let mut fields = Vec::new();
+    for cause in status.items("/details/causes") {
+        fields.push(excerpt(&format!("{} ({})", cause.str("/field"), cause.str("/message"))));
+    }
+
+    Refusal {
+        cause: RefusalCause::FieldConflict { fields },
+        objects: vec![object.clone()],
+        resolutions: vec![Resolution::MatchLiveFields, Resolution::ForceConflicts],
+    }
+}
+
+/// The outcome for an object that can be changed only by deleting it.
+fn replacement(release: &ReleaseId, write: &Write, server_message: String) -> Outcome {
+    let Some(reason) = write.irreplaceable(release) else { return Outcome::NeedsReplacing };
+
+    Outcome::Refused(Box::new(Refusal {
+        cause: RefusalCause::CannotReplace { object: write.id().clone(), reason, server_message },
+        objects: vec![write.id().clone()],
+        resolutions: vec![Resolution::UndoChange, Resolution::UseAnotherName],
+    }))
+}
+
+/// Emits the events that the real apply would.
+async fn preview(run: &Run<'_>, apply: &ReleaseApply) -> Result<()> {
+    apply.announce(run);
+
+    let mut updated = HashSet::new();
+    for difference in diff::of_writes(run.api, &apply.plan).await? {
+        if difference.effect == Effect::Update {
+            updated.insert(difference.object);
+        }
+    }
+
+    for write in &apply.plan.writes {
+        let object = write.id().into();
         let change = match &write.ownership {
-            _ if job.replaced.contains(write.id()) => Change::Replaced,
+            _ if apply.replaced.contains(write.id()) => Change::Replaced,
             Ownership::Borrowed => Change::Used,
             Ownership::Absent | Ownership::Terminating(_) => Change::Created,
             Ownership::Adopting(..) => Change::Adopted,
             Ownership::Joining(_) => Change::Joined,
-            Ownership::Ours(_) if updated.contains(write.id()) => Change::Updated,
+            Ownership::Ours(_) if updated.contains(&object) => Change::Updated,
             Ownership::Ours(_) => Change::Unchanged,
         };
-        run.emit(Event::Applied { object: write.id().clone(), change });
+        run.emit(Event::Applied { object, change });
     }
     Ok(())
 }

@@ -7,134 +7,136 @@ use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::{Name, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, NAMESPACE};
 use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::request::{Prune, RecordEntry, Request};
 use kube_unwind_plan::snapshot::Snapshot;
-use kube_unwind_plan::store::record::{Head, Record, RecordEntry, ReleaseState};
-use kube_unwind_plan::teardown::{Prune, Request};
+use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 
-use super::Apply;
 use super::put::{self, Written};
+use super::wait;
 use crate::client::IN_FLIGHT;
 use crate::delete::tear_down;
-use crate::error::{Result, RunError};
+use crate::error::Result;
+use crate::public::apply::Apply;
 use crate::public::event::{Change, Event, Report};
 use crate::run::Run;
 use crate::state::lease::Locks;
 use crate::state::records;
 
-pub struct Job {
+/// The apply of one release, which may be a component.
+pub struct ReleaseApply {
     pub plan: ApplyPlan,
     pub uses: BTreeSet<Name>,
-    pub goes_with_users: bool,
+    /// It is applied only as a component, so it is deleted with its last user.
+    pub is_component: bool,
     pub digest: String,
-    /// What can be changed only by deleting it first.
+    /// The objects that can be changed only by deleting them first.
     pub replaced: BTreeSet<ObjectRef>,
 }
 
-impl Job {
-    /// Creates the release's own namespace, which its lock and record need. Tells whether an old one was waited out.
-    pub async fn make_home(&self, run: &Run<'_>, request: &Apply) -> Result<bool> {
-        let home = ObjectRef::new(NAMESPACE, "", &self.plan.release.namespace);
-        let is_due = |write: &&Write| {
-            *write.id() == home && matches!(write.ownership, Ownership::Absent | Ownership::Terminating(_))
-        };
-        let Some(write) = self.plan.writes.iter().find(is_due) else { return Ok(false) };
-        put::put(run, &self.plan.release, write, request).await?;
-        Ok(matches!(write.ownership, Ownership::Terminating(_)))
+/// The UID that each member has after its write.
+type Uids = HashMap<ObjectRef, Uid>;
+
+impl ReleaseApply {
+    /// The write of the release's own namespace, if that is in the input.
+    fn namespace_write(&self) -> Option<&Write> {
+        let namespace = ObjectRef::cluster_scoped(NAMESPACE, &self.plan.release.namespace);
+        self.plan.writes.iter().find(|write| *write.id() == namespace)
     }
 
-    async fn record(
+    pub fn has_terminating_namespace(&self) -> bool {
+        self.namespace_write().is_some_and(|write| matches!(write.ownership, Ownership::Terminating(_)))
+    }
+
+    /// Creates the release's own namespace ahead of the other members, because the lock and the record are kept in it.
+    pub async fn create_namespace(&self, run: &Run<'_>, request: &Apply) -> Result<()> {
+        if let Some(write) = self.namespace_write()
+            && matches!(write.ownership, Ownership::Absent | Ownership::Terminating(_))
+        {
+            put::put(run, &self.plan.release, write, request).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_record(
         &self,
         run: &Run<'_>,
         state: ReleaseState,
         uses: BTreeSet<Name>,
         entries: Vec<RecordEntry>,
     ) -> Result<()> {
-        let head = Head { release: self.plan.release.clone(), state, uses, component: self.goes_with_users };
-        records::write(run.api, &Record { head, entries, digest: Some(self.digest.clone()) }.encode()).await
+        let head = Head { release: self.plan.release.clone(), state, uses, is_component: self.is_component };
+        let record = Record { head, entries, digest: Some(self.digest.clone()) };
+        records::write(run.api, &record.encode()).await
     }
 
-    /// Everything that the release has or is about to have is on record before any of it is written.
+    /// Everything that the release has, or is about to have, is recorded before any of it is written.
     pub async fn record_intent(&self, run: &Run<'_>) -> Result<()> {
-        let entries = self.plan.writes.iter().filter_map(Write::entry).chain(self.plan.prune.members.iter().cloned());
-        self.record(run, ReleaseState::Applying, &self.uses | &self.plan.prune.dropped, entries.collect()).await
+        let mut entries: Vec<RecordEntry> = self.plan.writes.iter().filter_map(Write::entry).collect();
+        entries.extend_from_slice(&self.plan.prune.members);
+
+        let uses = self.uses.union(&self.plan.prune.dropped).cloned().collect();
+        self.write_record(run, ReleaseState::Applying, uses, entries).await
     }
 
-    /// The prune runs after the apply, so it is planned on the cluster as that will leave it.
+    /// The prune runs after the writes, so it is planned on the cluster as they will leave it.
     pub fn assume_applied(&self, snapshot: &mut Snapshot) {
-        self.plan
-            .writes
-            .iter()
-            .filter_map(|write| write.as_applied(&self.plan.release))
-            .for_each(|object| snapshot.assume_applied(object));
-    }
-
-    pub fn prune_request(&self, request: &Apply, prune: Prune) -> Request {
-        let (include, keep, rules) = (request.include.clone(), request.keep.clone(), request.rules.clone());
-        Request {
-            targets: Vec::new(),
-            prune: Some(prune),
-            options: Options { include, keep, abandon: request.abandon, rules, ..Options::default() },
+        for write in &self.plan.writes {
+            if let Some(object) = write.as_applied(&self.plan.release) {
+                snapshot.assume_applied(object);
+            }
         }
     }
 
-    /// What depends on a replaced object loses it only for a moment.
+    /// The teardown of those of `writes` that have to be replaced. Returns `None` if there are none.
     pub fn replace_request(&self, request: &Apply, writes: &[Write]) -> Option<Request> {
-        let members: Vec<_> =
-            writes.iter().filter(|write| self.replaced.contains(write.id())).filter_map(Write::entry).collect();
+        let replaced = writes.iter().filter(|write| self.replaced.contains(write.id()));
+        let members: Vec<RecordEntry> = replaced.filter_map(Write::entry).collect();
+        if members.is_empty() {
+            return None;
+        }
+
         let prune = Prune { release: self.plan.release.clone(), members, dropped: BTreeSet::new() };
-        let options =
-            Options { abandon: true, is_replacement: true, rules: request.rules.clone(), ..Options::default() };
-        (!prune.members.is_empty()).then(|| Request { targets: Vec::new(), prune: Some(prune), options })
+        let options = Options {
+            // What depends on a replaced object loses it only for a moment.
+            abandon: true,
+            is_replacement: true,
+            rules: request.rules.for_planner().clone(),
+            ..Options::default()
+        };
+        Some(Request { targets: Vec::new(), prune: Some(prune), options })
     }
 
-    pub fn title(&self, verb: &str) -> Option<String> {
-        Some(format!("{verb} release {}", self.plan.release))
+    pub fn replace_title(&self) -> String {
+        format!("Replace in release {}", self.plan.release)
+    }
+
+    pub fn prune_title(&self) -> String {
+        format!("Prune from release {}", self.plan.release)
+    }
+
+    pub fn announce(&self, run: &Run<'_>) {
+        run.emit(Event::Applying { release: self.plan.release.to_string(), objects: self.plan.writes.len() });
     }
 
     pub async fn carry_out(&self, run: &Run<'_>, locks: &Locks, request: &Apply, report: &mut Report) -> Result<()> {
-        run.emit(Event::Applying { release: self.plan.release.to_string(), objects: self.plan.writes.len() });
-        let mut uids: HashMap<&ObjectRef, Uid> = HashMap::new();
-        for stage in self.plan.writes.chunk_by(|a, b| a.item.stage == b.item.stage).collect::<Vec<_>>() {
-            let mut unready = Vec::new();
-            for phase in stage.chunk_by(|a, b| a.item.phase == b.item.phase).collect::<Vec<_>>() {
-                if let Some(replace) = self.replace_request(request, phase) {
-                    tear_down(run, locks, replace, self.title("Replace in")).await?;
-                }
-                let mut definitions = Vec::new();
-                for written in self
-                    .write_all(run, request, phase)
-                    .await?
-                    .into_iter()
-                    .filter(|written| written.change != Change::Used)
-                {
-                    uids.insert(written.write.id(), written.uid.clone());
-                    let is_awaited = !request.no_wait && written.write.item.policy.wait_ready != Some(false);
-                    match written.write.id().is(CRD) {
-                        true => definitions.push(written),
-                        false => unready.extend((is_awaited && written.is_unready()).then_some(written)),
-                    }
-                }
-                put::await_readiness(run, definitions).await?;
-            }
-            put::await_readiness(run, unready).await?;
+        self.announce(run);
+
+        let mut uids = Uids::new();
+        // The chunks are collected, because the compiler cannot prove that a future which holds the closure is `Send`.
+        let stages: Vec<&[Write]> = self.plan.writes.chunk_by(|a, b| a.item.stage == b.item.stage).collect();
+        for stage in stages {
+            self.write_stage(run, locks, request, stage, &mut uids).await?;
         }
         report.applied += uids.len();
-        let applied: HashSet<_> = uids.values().collect();
-        let mut prune = self.plan.prune.clone();
-        prune.members.retain(|member| member.uid.as_ref().is_none_or(|uid| !applied.contains(uid)));
-        let mut entries: Vec<_> = self
-            .plan
-            .writes
-            .iter()
-            .filter_map(Write::entry)
-            .filter_map(|entry| Some(RecordEntry { uid: Some(uids.get(&entry.id)?.clone()), ..entry }))
-            .collect();
+
+        let mut entries = self.applied_entries(&uids);
         let mut uses = self.uses.clone();
-        if !prune.members.is_empty() || !prune.dropped.is_empty() {
+        let prune = self.remaining_prune(&uids);
+        if !prune.is_empty() {
             run.api.expire_catalog();
-            let pruned =
-                tear_down(run, locks, self.prune_request(request, prune.clone()), self.title("Prune from")).await?;
-            // What is not proven gone stays on record for the next run.
+            let pruned = tear_down(run, locks, prune_request(request, &prune), Some(self.prune_title())).await?;
+
+            // What is not proven gone stays in the record for the next run.
             if !pruned.pending.is_empty() {
                 entries.extend(prune.members);
                 uses.extend(prune.dropped);
@@ -142,28 +144,94 @@ impl Job {
             report.deleted += pruned.deleted;
             report.pending.extend(pruned.pending);
         }
-        self.record(run, ReleaseState::Applied, uses, entries).await
+
+        self.write_record(run, ReleaseState::Applied, uses, entries).await
     }
 
-    async fn write_all<'w>(
-        &'w self,
-        run: &'w Run<'_>,
+    fn applied_entries(&self, uids: &Uids) -> Vec<RecordEntry> {
+        let mut entries = Vec::new();
+        for entry in self.plan.writes.iter().filter_map(Write::entry) {
+            if let Some(uid) = uids.get(&entry.id) {
+                entries.push(RecordEntry { uid: Some(uid.clone()), ..entry });
+            }
+        }
+        entries
+    }
+
+    /// One object can be served under two groups. If it was just applied, it must not be pruned under its other name.
+    fn remaining_prune(&self, uids: &Uids) -> Prune {
+        let applied: HashSet<&Uid> = uids.values().collect();
+        let mut prune = self.plan.prune.clone();
+        prune.members.retain(|member| member.uid.as_ref().is_none_or(|uid| !applied.contains(uid)));
+        prune
+    }
+
+    /// Writes the phases of a stage in turn, and then waits for the whole stage to be ready.
+    async fn write_stage(
+        &self,
+        run: &Run<'_>,
+        locks: &Locks,
         request: &Apply,
-        phase: &'w [Write],
-    ) -> Result<Vec<Written<'w>>> {
-        let mut puts = Vec::new();
+        stage: &[Write],
+        uids: &mut Uids,
+    ) -> Result<()> {
+        let mut awaited = Vec::new();
+        let phases: Vec<&[Write]> = stage.chunk_by(|a, b| a.item.phase == b.item.phase).collect();
+        for phase in phases {
+            if let Some(replace) = self.replace_request(request, phase) {
+                tear_down(run, locks, replace, Some(self.replace_title())).await?;
+            }
+
+            let mut crds = Vec::new();
+            for written in self.write_phase(run, request, phase).await? {
+                if written.change == Change::Used {
+                    continue;
+                }
+
+                let write = written.write;
+                uids.insert(write.id().clone(), written.uid.clone());
+                if write.id().is(CRD) {
+                    crds.push(written);
+                } else if !request.no_wait && write.item.policy.wait_ready != Some(false) {
+                    awaited.push(written);
+                }
+            }
+
+            // The next phase may have objects of these kinds.
+            wait::until_ready(run, crds).await?;
+        }
+        wait::until_ready(run, awaited).await
+    }
+
+    async fn write_phase<'w>(&self, run: &Run<'_>, request: &Apply, phase: &'w [Write]) -> Result<Vec<Written<'w>>> {
+        let mut writes = Vec::new();
         for write in phase {
             if matches!(write.ownership, Ownership::Borrowed) {
-                run.emit(Event::Applied { object: write.id().clone(), change: Change::Used });
-                continue;
+                run.emit(Event::Applied { object: write.id().into(), change: Change::Used });
+            } else {
+                writes.push(self.write_one(run, request, write));
             }
-            puts.push(async move {
-                let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
-                let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
-                run.emit(Event::Applied { object: write.id().clone(), change });
-                Ok::<_, RunError>(written)
-            });
         }
-        stream::iter(puts).buffer_unordered(IN_FLIGHT).try_collect().await
+        stream::iter(writes).buffer_unordered(IN_FLIGHT).try_collect().await
     }
+
+    async fn write_one<'w>(&self, run: &Run<'_>, request: &Apply, write: &'w Write) -> Result<Written<'w>> {
+        // The box keeps the futures that wait for their turn small.
+        let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
+
+        let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
+        run.emit(Event::Applied { object: write.id().into(), change });
+        Ok(written)
+    }
+}
+
+pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
+    let options = Options {
+        include: request.include.iter().map(Into::into).collect(),
+        keep: request.keep.iter().map(Into::into).collect(),
+        abandon: request.abandon,
+        rules: request.rules.for_planner().clone(),
+        ..Options::default()
+    };
+    Request { targets: Vec::new(), prune: Some(prune.clone()), options }
 }

@@ -2,7 +2,7 @@
 
 use http::Method;
 use kube_unwind_plan::k8s::catalog::Catalog;
-use kube_unwind_plan::snapshot::{Access, Caller};
+use kube_unwind_plan::snapshot::read::{Access, Caller};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::Config;
-use kube_unwind_plan::k8s::identity::is_label;
+use kube_unwind_plan::k8s::identity::is_dns_label;
 
 use super::{ClientError, kubeconfig};
 use crate::error::Result;
@@ -78,7 +78,7 @@ impl Connection {
 
     fn validate(&self) -> Result<(), InputError> {
         if let Some(namespace) = &self.namespace
-            && !is_label(namespace)
+            && !is_dns_label(namespace)
         {
             return Err(InputError::InvalidNamespace { name: namespace.clone() });
         }

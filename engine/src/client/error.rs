@@ -1,7 +1,7 @@
 //! Why the API server cannot be used.
 
 use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
-use kube_unwind_plan::model::error::json_problem;
+use kube_unwind_plan::util::decode::JsonError;
 use kube_unwind_plan::util::text::excerpt;
 
 use super::status::Rejection;
@@ -29,8 +29,8 @@ pub enum ClientError {
     NotKubernetes { server: String },
     #[error("{server} refuses to list its APIs: {rejection}")]
     DiscoveryRefused { server: String, rejection: Rejection },
-    #[error("cannot read the server's {kind} objects: {}", json_problem(.source))]
-    MalformedObjects { kind: GroupKind, source: serde_json::Error },
+    #[error("cannot read the server's {kind} objects: {source}")]
+    MalformedObjects { kind: GroupKind, source: JsonError },
     /// A write was not sent, because the lock that it needs may have expired.
     #[error("cannot renew {lease}, so another run may have taken it; the same command resumes")]
     LeaseNotRenewed { lease: ObjectRef },

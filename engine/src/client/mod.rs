@@ -36,8 +36,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use http::Uri;
 use jiff::Timestamp;
-use kube_unwind_plan::snapshot::Access;
-use kube_unwind_plan::util::text::Commands;
+use kube_unwind_plan::snapshot::read::Access;
 use tokio::sync::{RwLock, Semaphore};
 use tokio::time::Instant;
 
@@ -73,7 +72,6 @@ pub struct ClientConfig {
 pub struct ApiClient {
     pub config: ClientConfig,
     pub context: String,
-    pub commands: Commands,
     pub interrupted: tokio::sync::watch::Sender<bool>,
     transport: Arc<dyn Transport>,
     /// How often the credentials have been renewed. It is locked for writing during a renewal, so requests wait.
@@ -90,7 +88,7 @@ pub struct ApiClient {
 
 impl ApiClient {
     /// A client of a real server. This may run a credential plugin, but it sends no request.
-    pub async fn new(config: kube::Config, context: String, commands: Commands) -> Result<Self> {
+    pub async fn new(config: kube::Config, context: String) -> Result<Self> {
         let client_config = ClientConfig {
             server: without_user_info(&config.cluster_url),
             default_namespace: config.default_namespace.clone(),
@@ -99,20 +97,14 @@ impl ApiClient {
             started_at: Timestamp::now(),
         };
         let transport = KubeTransport::new(config).await?;
-        Ok(Self::with_transport(Arc::new(transport), client_config, context, commands))
+        Ok(Self::with_transport(Arc::new(transport), client_config, context))
     }
 
-    pub fn with_transport(
-        transport: Arc<dyn Transport>,
-        config: ClientConfig,
-        context: String,
-        commands: Commands,
-    ) -> Self {
+    pub fn with_transport(transport: Arc<dyn Transport>, config: ClientConfig, context: String) -> Self {
         Self {
             random: Mutex::new(Rng::with_seed(config.seed)),
             config,
             context,
-            commands,
             interrupted: tokio::sync::watch::Sender::new(false),
             transport,
             credential_renewals: RwLock::new(0),
@@ -153,11 +145,6 @@ impl ApiClient {
     fn reads_in_flight(&self) -> usize {
         if self.is_near.load(Ordering::Relaxed) { NEAR_READS_IN_FLIGHT } else { IN_FLIGHT }
     }
-}
-
-/// Like [`ApiClient::backoff`], but no seed decides its jitter.
-pub fn backoff(attempts: u32) -> Duration {
-    retry::backoff(attempts, fastrand::f64())
 }
 
 /// A URL can hold a user name and a password.

@@ -3,7 +3,7 @@
 use http::Method;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
 

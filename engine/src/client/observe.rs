@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use futures::stream::{self, StreamExt};
 use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::snapshot::Snapshot;
+use kube_unwind_plan::snapshot::read::{Answer, Failure, Read};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
-use kube_unwind_plan::snapshot::{Answer, Failure, Read, Snapshot};
 use tokio::time::sleep;
 use tracing::{Instrument, info, info_span};
 
@@ -69,7 +70,7 @@ impl ApiClient {
     }
 
     async fn empty_snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.catalog().await?, self.commands.clone()))
+        Ok(Snapshot::new(self.catalog().await?))
     }
 
     async fn read_into(

@@ -3,7 +3,8 @@
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::{Depth, Object};
-use kube_unwind_plan::snapshot::{Answer, Failure, Query, Read};
+use kube_unwind_plan::snapshot::read::{Answer, Failure, Query, Read};
+use kube_unwind_plan::util::decode::JsonError;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -96,7 +97,8 @@ impl ApiClient {
                 return Ok(Fetched::Rejected(reply));
             }
 
-            let page: Page = serde_json::from_slice(&reply.body).map_err(malformed(&query.kind))?;
+            let page: Page =
+                serde_json::from_slice(&reply.body).map_err(JsonError::from).map_err(malformed(&query.kind))?;
             for item in page.items.unwrap_or_default() {
                 objects.push(Object::parse(&query.kind, item.get(), query.depth).map_err(malformed(&query.kind))?);
             }
@@ -161,6 +163,6 @@ fn failed(reply: &Reply) -> Reading {
     Reading::Answered(Answer::Failed(failure))
 }
 
-fn malformed(kind: &GroupKind) -> impl Fn(serde_json::Error) -> ClientError {
+fn malformed(kind: &GroupKind) -> impl Fn(JsonError) -> ClientError {
     move |source| ClientError::MalformedObjects { kind: kind.clone(), source }
 }

@@ -10,7 +10,6 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use http::{Request, Response};
 use jiff::Timestamp;
-use kube_unwind_plan::util::text::Commands;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -67,7 +66,7 @@ impl ScriptedTransport {
             seed,
             started_at: Timestamp::UNIX_EPOCH,
         };
-        Arc::new(ApiClient::with_transport(self.clone(), config, "scripted".into(), Commands::default()))
+        Arc::new(ApiClient::with_transport(self.clone(), config, "scripted".into()))
     }
 
     /// When each request was sent.

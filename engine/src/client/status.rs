@@ -101,7 +101,9 @@ pub fn classify(code: u16, body: &[u8]) -> Status {
         ..429 => Status::Rejected,
         _ if message.contains("conversion webhook") => Status::ConversionFailed,
         _ if message.contains("failed calling webhook") => Status::WebhookFailed,
-        _ if message.contains("webhook") => Status::WebhookDenied,
+        // A webhook chooses the code of its denial. With these, it says that it is not ready.
+        429 | 502.. if message.contains("admission webhook") => Status::WebhookFailed,
+        _ if message.contains("admission webhook") => Status::WebhookDenied,
         _ if message.contains("typed patch object") => Status::PatchViolatesSchema,
         _ if message.contains("typed live object") => Status::LiveObjectViolatesSchema,
         _ if message.contains("should not be set") => Status::VersionNotAllowed,

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use futures::future::{Either, select};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
-use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::options::Options;
-use kube_unwind_plan::model::policy::Propagation;
-use kube_unwind_plan::teardown::edit::{Change, conditional};
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::render;
+use kube_unwind_plan::teardown::edit::{PatchDecision, conditional};
 use kube_unwind_plan::teardown::plan::{Action, Node};
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::{join_truncated, printable};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::act::{Acted, change, look};
+use super::outcome::Outcome;
+use super::requests::{Look, look, patch_live};
 use crate::client::objects::{Address, is_terminating};
 use crate::client::watch::Since;
 use crate::error::Result;
@@ -25,77 +27,78 @@ const GRACE_FOR_A_LIVE_CONTROLLER: Duration = Duration::from_secs(30);
 /// A controller may run outside the cluster, where we cannot see it.
 const GRACE_FOR_AN_UNSEEN_CONTROLLER: Duration = Duration::from_secs(2);
 
-pub async fn wait(run: &Run<'_>, options: &Options, node: &Node, since: Since, began: Instant) -> Result<Acted> {
-    let object = &*node.object;
-    let Some(address) = run.api.address(&object.id).await? else { return Ok(Acted::Replan) };
-    let finalizers = join_truncated(object.controller_finalizers().map(|name| printable(name)), 3);
-    run.waiting(
-        &object.id,
-        match &node.action {
-            _ if !finalizers.is_empty() => format!("finalizer {finalizers}"),
-            Action::Await(_) => "its controller to delete it".into(),
-            _ if object.is(NAMESPACE) => "the namespace controller".into(),
-            _ if node.propagation == Propagation::Foreground => "its children".into(),
-            _ => "the control plane".into(),
+/// `began` is when the run first got to the object, which may have been in an earlier round.
+pub async fn wait(run: &Run<'_>, options: &Options, node: &Node, since: Since, began: Instant) -> Result<Outcome> {
+    let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Outcome::Replan) };
+    run.waiting(&node.object.id, awaited_party(node));
+
+    let mut absence = std::pin::pin!(until_gone(run, &address, node, since));
+    if options.remove_finalizers.is_empty() {
+        return absence.await;
+    }
+
+    let grace = if node.has_live_controller { GRACE_FOR_A_LIVE_CONTROLLER } else { GRACE_FOR_AN_UNSEEN_CONTROLLER };
+    let removal = async {
+        sleep_until(began + grace.min(run.timeout / 2)).await;
+        remove_finalizers(run, &address, node, &options.remove_finalizers).await
+    };
+    tokio::select! {
+        biased;
+        removed = removal => match removed? {
+            Outcome::Edited => absence.await,
+            other => Ok(other),
         },
-    );
-    let absence = async {
-        Ok(match run.watches.gone(&address, &object.uid, since).await? {
-            Ok(()) => Acted::Gone,
-            // The next plan finds out whether our rights or its CRD have gone.
-            Err(_) => {
-                run.api.expire_catalog();
-                Acted::Replan
-            }
-        })
-    };
-    let force = async {
-        if !options.remove_finalizers.is_empty() {
-            let grace =
-                if node.controller_lives { GRACE_FOR_A_LIVE_CONTROLLER } else { GRACE_FOR_AN_UNSEEN_CONTROLLER };
-            sleep_until(began + grace.min(run.timeout / 2)).await;
-        }
-        remove_finalizers(run, &address, object, &options.remove_finalizers).await
-    };
-    let (absence, force) = (std::pin::pin!(absence), std::pin::pin!(force));
-    match select(force, absence).await {
-        Either::Left((Ok(None), absence)) => absence.await,
-        Either::Left((Ok(Some(objection)), _)) => Ok(objection),
-        Either::Left((Err(error), _)) => Err(error),
-        Either::Right((acted, _)) => acted,
+        outcome = &mut absence => outcome,
     }
 }
 
-async fn remove_finalizers(
-    run: &Run<'_>,
-    address: &Address,
-    object: &Object,
-    names: &[String],
-) -> Result<Option<Acted>> {
-    if names.is_empty() {
-        return Ok(None);
+fn awaited_party(node: &Node) -> String {
+    let object = &node.object;
+    if object.needs_finalizing() {
+        return format!("finalizer {}", join_truncated(object.controller_finalizers().map(|name| printable(name)), 3));
     }
-    let Ok(live) = look(run, address, &object.uid, Depth::Metadata).await? else { return Ok(None) };
-    let named: Vec<_> = live
-        .texts("/metadata/finalizers")
-        .filter(|held| is_terminating(&live) && names.iter().any(|name| name == held))
-        .collect();
-    if named.is_empty() {
-        return Ok(None);
-    }
-    // Said first: once the patch lands, the object and this wait are both over.
-    for finalizer in named.iter().map(|name| printable(name).into_owned()) {
-        let message = format!(
-            "removing the finalizer {finalizer} from {}, as asked; what it would have cleaned up may have leaked",
-            object.id
-        );
-        run.api.create_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
-        run.warn(message);
-        run.emit(Event::FinalizerRemoved { object: object.id.clone(), finalizer });
-    }
-    let without = |live: &Value| {
-        let rest: Vec<_> = live.texts("/metadata/finalizers").filter(|held| !named.contains(held)).collect();
-        Change::Patch(conditional(json!({"metadata": {"finalizers": rest}}), live))
+    let party = match node.action {
+        Action::Await(_) => "its controller to delete it",
+        _ if object.is(NAMESPACE) => "the namespace controller",
+        _ if node.propagation == Propagation::Foreground => "its children",
+        _ => "the control plane",
     };
-    Ok(Some(change(run, address, &object.uid, without).await?).filter(|acted| !matches!(acted, Acted::Edited)))
+    party.into()
+}
+
+async fn until_gone(run: &Run<'_>, address: &Address, node: &Node, since: Since) -> Result<Outcome> {
+    if run.watches.gone(address, &node.object.uid, since).await?.is_ok() {
+        return Ok(Outcome::Gone);
+    }
+    // The object cannot be read any more. The next plan finds out whether our permissions or its CRD are gone.
+    run.api.expire_catalog();
+    Ok(Outcome::Replan)
+}
+
+/// The outcome is `Edited` also if there was nothing to remove.
+async fn remove_finalizers(run: &Run<'_>, address: &Address, node: &Node, names: &[String]) -> Result<Outcome> {
+    let object = &node.object;
+    let Look::Present(live) = look(run, address, &object.uid, Depth::Metadata).await? else {
+        return Ok(Outcome::Edited);
+    };
+    let named: Vec<&str> =
+        live.texts("/metadata/finalizers").filter(|held| names.iter().any(|name| name == held)).collect();
+    if named.is_empty() || !is_terminating(&live) {
+        return Ok(Outcome::Edited);
+    }
+
+    // This is said first, because once the patch lands, the object and this wait are both over.
+    for finalizer in named.iter().map(|name| printable(name).into_owned()) {
+        let warning = Warning::FinalizerRemoved { object: object.id.clone(), finalizer: finalizer.clone() };
+        let message = render::warning::warning(&warning, &run.cluster.wording);
+        run.api.create_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
+        run.warn(warning);
+        run.emit(Event::FinalizerRemoved { object: (&object.id).into(), finalizer });
+    }
+
+    let without_them = |live: &Value| {
+        let rest: Vec<&str> = live.texts("/metadata/finalizers").filter(|held| !named.contains(held)).collect();
+        PatchDecision::Send(conditional(json!({"metadata": {"finalizers": rest}}), live))
+    };
+    patch_live(run, address, &object.uid, without_them).await
 }

@@ -3,108 +3,149 @@
 use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::kinds::{CRD, IRREPLACEABLE, JOB, NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::k8s::readiness::Readiness;
 use kube_unwind_plan::model::inventory::{Hook, HookRun};
-use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::model::target::Source;
 use tokio::time::Instant;
 
-use super::act::{Acted, Objection, request_deletion};
+use super::outcome::{HookObject, Outcome};
+use super::requests::{Deletion, request_deletion};
 use crate::client::objects::{Address, Applying, Found, uid_of};
 use crate::client::redacted;
-use crate::client::watch::Since;
-use crate::error::Result;
+use crate::client::watch::{Sighting, Since};
+use crate::error::{Result, RunError};
 use crate::public::event::Event;
 use crate::run::Run;
 
-type Outcome<T> = Result<Result<T, String>>;
-
-pub async fn run(run: &Run<'_>, phase: &HookRun, source: &Source) -> Result<Acted> {
-    let (mut made, mut failure) = (Vec::new(), None);
-    for hook in &phase.hooks {
-        let outcome = match start(run, hook).await? {
-            Ok((address, uid, since)) => {
-                let outcome = finish(run, &address, &uid, since).await?;
-                made.push((
-                    address,
-                    uid,
-                    if outcome.is_ok() { hook.delete_on_success } else { hook.delete_on_failure },
-                ));
-                outcome
-            }
-            Err(why) => Err(why),
-        };
-        if let Err(why) = outcome {
-            failure = Some(format!(
-                "the {} hook {} of {source} failed: {why}; mend it, or skip the hooks with --no-hooks",
-                phase.phase.word(),
-                hook.id
-            ));
-            break;
-        }
-        run.emit(Event::HookRan { object: hook.id.clone() });
-    }
-    // Last first, and only after all have run, so that a hook's ServiceAccount outlives its Job.
-    for (address, uid, is_deleted) in made.iter().rev() {
-        if *is_deleted && !address.id.is(CRD) && !address.id.is(NAMESPACE) {
-            remove(run, address, uid).await?.ok();
-        }
-    }
-    Ok(match failure {
-        Some(why) => Acted::Objected(Objection::Final(why)),
-        None => Acted::HooksRan(
-            (phase.record.clone(), phase.phase),
-            made.into_iter().map(|(address, uid, _)| (address.id, uid)).collect(),
-        ),
-    })
+enum HookError {
+    /// The hook has failed, for this printable reason.
+    Failed(String),
+    /// The whole run cannot continue.
+    Run(RunError),
 }
 
-async fn start(run: &Run<'_>, hook: &Hook) -> Outcome<(Address, Uid, Since)> {
+impl From<RunError> for HookError {
+    fn from(error: RunError) -> Self {
+        Self::Run(error)
+    }
+}
+
+/// An object that was created for a hook.
+struct Started {
+    address: Address,
+    uid: Uid,
+    since: Since,
+    /// The hook's delete policy asks for its deletion.
+    is_cleaned_up: bool,
+}
+
+pub async fn run(run: &Run<'_>, phase: &HookRun, source: &Source) -> Result<Outcome> {
+    let mut started = Vec::new();
+    let mut failure = None;
+    for hook in &phase.hooks {
+        match run_hook(run, hook, &mut started).await {
+            Ok(()) => run.emit(Event::HookRan { object: (&hook.id).into() }),
+            Err(HookError::Run(error)) => return Err(error),
+            Err(HookError::Failed(reason)) => {
+                failure = Some(format!("the {} hook {} of {source} failed: {reason}", phase.id.phase.word(), hook.id));
+                break;
+            }
+        }
+    }
+    clean_up(run, &started).await?;
+
+    if let Some(mut message) = failure {
+        if let Some(setting) = run.cluster.wording.vocabulary.spell(&Setting::NoHooks) {
+            message.push_str(&format!("; fix it, or skip the hooks with {setting}"));
+        }
+        return Ok(Outcome::failed_for_good(message));
+    }
+    let created = started.into_iter().map(|hook| HookObject { id: hook.address.id, uid: hook.uid });
+    Ok(Outcome::HooksRan { run: phase.id.clone(), created: created.collect() })
+}
+
+async fn run_hook(run: &Run<'_>, hook: &Hook, all_started: &mut Vec<Started>) -> Result<(), HookError> {
+    let mut started = start(run, hook).await?;
+    let result = finish(run, &started).await;
+    started.is_cleaned_up = if result.is_ok() { hook.delete_on_success } else { hook.delete_on_failure };
+    all_started.push(started);
+    result
+}
+
+/// The last hook is deleted first, and only after all have run, so that a hook's ServiceAccount outlives its Job.
+async fn clean_up(run: &Run<'_>, started: &[Started]) -> Result<()> {
+    for hook in started.iter().rev() {
+        let id = &hook.address.id;
+        if !hook.is_cleaned_up || id.is(CRD) || id.is(NAMESPACE) {
+            continue;
+        }
+        // If it cannot be deleted now, the next plan has it as a leftover of the release.
+        if let Err(HookError::Run(error)) = remove(run, &hook.address, &hook.uid).await {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+async fn start(run: &Run<'_>, hook: &Hook) -> Result<Started, HookError> {
     let catalog = run.api.known_catalog().await?;
-    let Some(resource) = catalog.get(&hook.id.kind) else { return Ok(Err("the server no longer has its kind".into())) };
+    let Some(resource) = catalog.get(&hook.id.kind) else {
+        return Err(HookError::Failed("the server no longer has its kind".into()));
+    };
     let address = Address::at(resource, hook.manifest.version(), &hook.id);
+
     if let Found::Present(earlier) = run.api.get(&address, Depth::Metadata).await? {
         if earlier["metadata"]["annotations"]["helm.sh/hook"].is_null() {
-            return Ok(Err("an object of its name exists and is not a hook".into()));
+            return Err(HookError::Failed("an object of its name exists and is not a hook".into()));
         }
-        let holds_data = IRREPLACEABLE.contains(&hook.id.kind.parts());
-        if !holds_data && let Err(why) = remove(run, &address, &uid_of(&earlier)).await? {
-            return Ok(Err(why));
+        if !IRREPLACEABLE.contains(&hook.id.kind.parts()) {
+            remove(run, &address, &uid_of(&earlier)).await?;
         }
     }
-    let (mut body, sent) = (hook.manifest.body(), Instant::now());
+
+    let mut body = hook.manifest.body();
     body["metadata"]["namespace"] = hook.id.namespace.as_deref().into();
+    let sent_at = Instant::now();
     let reply = run.api.apply(&address, &body, "helm", Applying { force: true, dry_run: false }).await?;
     if !reply.is_success() {
-        return Ok(Err(redacted(&reply, &body)));
+        return Err(HookError::Failed(redacted(&reply, &body)));
     }
-    Ok(Ok((address, uid_of(&reply.json()), Since::written(&reply.json(), sent))))
+    let created = reply.json();
+    Ok(Started { address, uid: uid_of(&created), since: Since::written(&created, sent_at), is_cleaned_up: false })
 }
 
-async fn finish(run: &Run<'_>, address: &Address, uid: &Uid, since: Since) -> Outcome<()> {
-    if !address.id.is(JOB) && !address.id.is(POD) {
-        return Ok(Ok(()));
+async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
+    let id = &hook.address.id;
+    if !id.is(JOB) && !id.is(POD) {
+        return Ok(());
     }
-    run.waiting(&address.id, "the hook to complete");
-    let ended = run.watches.until(address, Depth::Full, since, |seen| match seen.filter(|seen| seen.uid == *uid) {
-        Some(seen) if seen.has_completed => Some(Ok(())),
-        Some(seen) => {
-            if let Readiness::Failed(why) = &seen.readiness {
-                Some(Err(why.clone()))
-            } else {
-                None
-            }
+    run.waiting(id, "the hook to complete");
+    let ending = run.watches.until(&hook.address, Depth::Full, hook.since, |seen| ending(hook, seen));
+    match ending.await? {
+        Ok(result) => result,
+        Err(reply) => Err(HookError::Failed(reply.message())),
+    }
+}
+
+/// `None` while the hook is still running.
+fn ending(hook: &Started, seen: Option<&Sighting>) -> Option<Result<(), HookError>> {
+    // A Job with a time to live can be gone before we see it complete. Helm 3 also counts that as success.
+    let Some(seen) = seen.filter(|seen| seen.uid == hook.uid) else { return Some(Ok(())) };
+    match &seen.readiness {
+        _ if seen.has_completed => Some(Ok(())),
+        Readiness::Failed(reason) => Some(Err(HookError::Failed(reason.clone()))),
+        Readiness::Ready | Readiness::Waiting(_) => None,
+    }
+}
+
+async fn remove(run: &Run<'_>, address: &Address, uid: &Uid) -> Result<(), HookError> {
+    match request_deletion(run, address, uid, None, Propagation::Background).await? {
+        Deletion::Answered(Outcome::Accepted(since)) => {
+            run.watches.gone(address, uid, since).await?.map_err(|reply| HookError::Failed(reply.message()))
         }
-        // A Job with a time to live can go before we see it complete. Helm 3 also counts that as success.
-        None => Some(Ok(())),
-    });
-    Ok(ended.await?.unwrap_or_else(|reply| Err(reply.message())))
-}
-
-async fn remove(run: &Run<'_>, address: &Address, uid: &Uid) -> Outcome<()> {
-    Ok(match request_deletion(run, address, uid, None, Propagation::Background).await? {
-        Some(Acted::Accepted(since)) => run.watches.gone(address, uid, since).await?.map_err(|reply| reply.message()),
-        Some(Acted::Objected(objection)) => Err(objection.message().to_owned()),
+        Deletion::Answered(Outcome::Objected(objection)) => Err(HookError::Failed(objection.message)),
         _ => Ok(()),
-    })
+    }
 }

@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown::plan::{Action, Node, Origin, Plan, Until};
+use kube_unwind_plan::teardown::plan::{Action, Node, Plan, Until};
 use tokio::time::{Instant, sleep_until};
 
 use super::absence;
-use super::act::{self, Acted, Objection};
+use super::outcome::{Objection, ObjectionKind, Outcome};
+use super::requests;
 use super::run_state::RunState;
 use crate::client::IN_FLIGHT;
 use crate::client::watch::Since;
@@ -32,11 +35,11 @@ pub enum Ending {
     Settled,
     Again(Instant),
     /// The nodes that were being waited for, each with the server's last objection.
-    Stuck(Vec<(usize, Option<String>)>),
+    Stuck(Vec<StalledNode>),
     Denied(Vec<String>),
 }
 
-type Tasks<'a> = FuturesUnordered<BoxFuture<'a, (usize, Result<Acted>)>>;
+type Tasks<'a> = FuturesUnordered<BoxFuture<'a, (usize, Result<Outcome>)>>;
 
 pub struct Round<'a, 'm> {
     run: &'a Run<'a>,
@@ -123,12 +126,12 @@ impl<'a, 'm> Round<'a, 'm> {
             if is_idle && now >= self.replan_at {
                 return Ok(Ending::Again(now));
             }
-            let (index, acted) = tokio::select! {
+            let (index, outcome) = tokio::select! {
                 Some(done) = self.acting.next() => done,
                 Some(done) = self.waiting.next() => done,
                 () = sleep_until(if is_idle { self.replan_at.min(give_up_at) } else { give_up_at }) => continue,
             };
-            self.absorb(index, acted?);
+            self.absorb(index, outcome?);
         }
     }
 
@@ -150,9 +153,10 @@ impl<'a, 'm> Round<'a, 'm> {
         }
         free.into_iter().for_each(|index| self.enter(index, true));
         // A gate whose predecessors have come back needs a new quiet period.
-        for (node, _) in self.plan.nodes.iter().zip(&self.follows).filter(|(node, follows)| **follows > 0 && node.gated)
-        {
-            self.state.opens_at.remove(&node.object.uid);
+        for (index, node) in self.plan.nodes.iter().enumerate() {
+            if self.follows[index] > 0 && self.plan.gated[index] {
+                self.state.opens_at.remove(&node.object.uid);
+            }
         }
     }
 
@@ -177,7 +181,7 @@ impl<'a, 'm> Round<'a, 'm> {
             self.run.limit(began, *timeout);
         }
         match self.state.objections.get(&object.uid) {
-            Some((Objection::Final(_), ..)) => {}
+            Some((Objection { kind: ObjectionKind::Final, .. }, ..)) => {}
             Some((_, _, at)) if at.elapsed() < RETRY_AFTER => self.replan_by(*at + RETRY_AFTER),
             _ => self.queue.push_back(index),
         }
@@ -206,7 +210,7 @@ impl<'a, 'm> Round<'a, 'm> {
             if is_waited_out {
                 self.await_absence(index, Since { version: None, at: self.observed_at });
             } else {
-                self.acting.push(Box::pin(async move { (index, act::perform(run, plan, options, node).await) }));
+                self.acting.push(Box::pin(async move { (index, requests::perform(run, plan, options, node).await) }));
             }
         }
     }
@@ -223,36 +227,38 @@ impl<'a, 'm> Round<'a, 'm> {
         self.reach(index, if node.wait { Until::Accepted } else { Until::Released }, !self.has_changed);
     }
 
-    fn absorb(&mut self, index: usize, acted: Acted) {
+    fn absorb(&mut self, index: usize, outcome: Outcome) {
         let node = &self.plan.nodes[index];
         let (id, uid) = (&node.object.id, &node.object.uid);
         self.has_changed = true;
         let earlier = self.state.objections.remove(uid);
-        match acted {
-            Acted::Accepted(since) => {
+        match outcome {
+            Outcome::Accepted(since) => {
                 self.state.sent.insert(uid.clone());
-                self.run.emit(Event::Terminating { object: id.clone() });
+                self.run.emit(Event::Terminating { object: id.into() });
                 return self.await_absence(index, since);
             }
-            Acted::Gone => {
+            Outcome::Gone => {
                 self.progress.accepted.insert(id.clone());
                 self.state.gone(self.run, uid, self.progress);
             }
-            Acted::Edited => {
-                self.state.extend_quiet_period(node.quiet);
+            Outcome::Edited => {
+                self.state.extend_quiet_period(node.quiet_period);
                 self.state.opens_at.remove(uid);
-                if self.progress.let_go.insert(uid.clone()) {
-                    self.run.emit(Event::LetGo { object: id.clone() });
+                if self.progress.edited.insert(uid.clone()) {
+                    self.run.emit(Event::LetGo { object: id.into() });
                 }
             }
-            Acted::HooksRan(run, made) => {
-                self.progress.hooks_run.insert(run);
-                made.into_iter().for_each(|(id, uid)| self.progress.ran_hook(&id, uid, &node.source));
-                self.state.extend_quiet_period(node.quiet);
+            Outcome::HooksRan { run, created } => {
+                self.progress.journal.hooks_run.insert(run);
+                for hook in created {
+                    self.progress.journal.add_hook_object(&hook.id, hook.uid, node.source());
+                }
+                self.state.extend_quiet_period(node.quiet_period);
             }
-            Acted::Replan => return self.replan_by(Instant::now() + Duration::from_millis(20)),
-            Acted::Objected(objection) => {
-                self.run.waiting(id, objection.message());
+            Outcome::Replan => return self.replan_by(Instant::now() + Duration::from_millis(20)),
+            Outcome::Objected(objection) => {
+                self.run.waiting(id, &objection.message);
                 self.state
                     .objections
                     .insert(uid.clone(), (objection, earlier.map_or(1, |(_, times, _)| times + 1), Instant::now()));
@@ -298,8 +304,8 @@ impl<'a, 'm> Round<'a, 'm> {
         let denial = |index: &usize| {
             let object = &self.plan.nodes[*index].object;
             match self.state.objections.get(&object.uid)? {
-                (Objection::Final(why), ..) => Some(why.clone()),
-                (Objection::Denied(why), times, _) if *times > DENIALS_TOLERATED => {
+                (Objection { kind: ObjectionKind::Final, message: why }, ..) => Some(why.clone()),
+                (Objection { kind: ObjectionKind::Denied, message: why }, times, _) if *times > DENIALS_TOLERATED => {
                     Some(format!("cannot delete or change {}: {why}", object.id))
                 }
                 _ => None,
@@ -313,11 +319,16 @@ impl<'a, 'm> Round<'a, 'm> {
     }
 
     fn stuck(&self) -> Ending {
-        let objection = |index: usize| {
-            self.state.objections.get(&self.plan.nodes[index].object.uid).map(|(why, ..)| why.message().to_owned())
-        };
-        let mut active: Vec<_> = self.active.iter().map(|index| (*index, objection(*index))).collect();
-        active.sort();
-        Ending::Stuck(active)
+        let mut stalled = Vec::new();
+        for &index in &self.active {
+            let last = self.state.objections.get(&self.plan.nodes[index].object.uid);
+            let objection = last.map(|(objection, ..)| why::Objection {
+                message: objection.message.clone(),
+                is_webhook_failure: objection.kind == ObjectionKind::WebhookFailed,
+            });
+            stalled.push(StalledNode { index, objection });
+        }
+        stalled.sort_by_key(|node| node.index);
+        Ending::Stuck(stalled)
     }
 }

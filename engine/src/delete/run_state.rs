@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown::plan::{Action, Origin, Plan};
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::teardown::plan::{Action, Plan};
 use tokio::time::Instant;
 
-use super::act::Objection;
+use super::outcome::Objection;
 use crate::public::event::Event;
 use crate::run::Run;
 
@@ -66,7 +68,8 @@ impl RunState {
             plan.nodes.iter().filter(|node| node.origin != Origin::Kept).map(|node| &node.object.uid).collect();
         let unread =
             plan.nodes.iter().filter(|node| matches!(node.action, Action::Blocked(_))).map(|node| &node.object.id);
-        let unproven: HashSet<_> = plan.stays.iter().map(|(id, _)| id).chain(&plan.unverified).chain(unread).collect();
+        let unproven: HashSet<_> =
+            plan.kept.iter().map(|kept| &kept.id).chain(&plan.unverified).chain(unread).collect();
         let mut vanished: Vec<_> = self
             .outstanding
             .iter()
@@ -77,22 +80,25 @@ impl RunState {
         for (id, uid) in vanished {
             if !unproven.contains(&id) {
                 self.gone(run, &uid, progress);
-            } else if let (Some(_), Some((_, why))) =
-                (self.outstanding.remove(&uid), plan.stays.iter().find(|(staying, _)| *staying == id))
-            {
-                run.warn(format!("{id} stays after all: {why}"));
+                continue;
+            }
+            self.outstanding.remove(&uid);
+            if let Some(kept) = plan.kept.iter().find(|kept| kept.id == id) {
+                run.warn(Warning::KeptAfterAll(kept.clone()));
             }
         }
-        for node in &plan.nodes {
+        for (node, is_gated) in plan.nodes.iter().zip(&plan.gated) {
             let (id, uid) = (&node.object.id, &node.object.uid);
-            self.gated.extend(node.gated.then(|| id.clone()));
+            if *is_gated {
+                self.gated.insert(id.clone());
+            }
             if node.origin != Origin::Kept && !matches!(node.action, Action::Hooks(_) | Action::Blocked(_)) {
                 if progress.gone.remove(id) {
                     progress.came_back(id);
                     self.extra_sweeps = self.extra_sweeps.max(progress.times_back(id).min(MOST_EXTRA_SWEEPS));
                 }
-                let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet));
-                *quiet = node.quiet.max(*quiet);
+                let (_, quiet) = self.outstanding.entry(uid.clone()).or_insert_with(|| (id.clone(), node.quiet_period));
+                *quiet = node.quiet_period.max(*quiet);
             }
         }
     }
@@ -109,6 +115,6 @@ impl RunState {
         self.extend_quiet_period(quiet);
         self.deleted += 1;
         progress.gone.insert(id.clone());
-        run.emit(Event::Gone { object: id });
+        run.emit(Event::Gone { object: (&id).into() });
     }
 }

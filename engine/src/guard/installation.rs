@@ -1,120 +1,163 @@
-//! The manifests that install the guard, with no more rights than its rules need.
+//! The manifests that install the guard, with no more permissions than its rules need.
 
 use std::collections::BTreeMap;
 
-use kube_unwind_plan::external::Rules;
 use kube_unwind_plan::external::guard::{GUARD_REASON, GUARDED};
+use kube_unwind_plan::k8s::catalog::Catalog;
+use kube_unwind_plan::model::rules::Rules;
 use serde_json::{Value, json};
 
-use crate::apply::diff::to_yaml;
-use crate::public::cluster::Cluster;
-use crate::public::error::Error;
+use crate::public::guard::GuardInstallation;
+use crate::yaml;
 
 const NAME: &str = "unwind-guard";
 const PORT: u16 = 8081;
 const RBAC: &str = "rbac.authorization.k8s.io";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
-/// Describes an installation of the guard.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct GuardInstallation {
-    /// The namespace to make and run in.
-    pub namespace: String,
-    /// An image whose entry point is `unwind`.
-    pub image: String,
-    /// The kinds to guard.
-    pub rules: Rules,
+/// The plural names of the guarded resources, by API group.
+type Guarded = BTreeMap<String, Vec<String>>;
+/// The text of each rules file, by file name.
+type RulesFiles<'a> = BTreeMap<String, &'a str>;
+
+pub fn to_yaml(installation: &GuardInstallation, catalog: Option<&Catalog>) -> String {
+    let namespace = &installation.namespace;
+    let rules = installation.rules.for_planner();
+    let guarded = guarded_resources(rules, catalog);
+    let files = rules_files(rules);
+
+    let metadata = json!({"name": NAME, "namespace": namespace});
+    let objects = [
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files}),
+        cluster_role(&guarded),
+        cluster_role_binding(namespace),
+        deployment(installation, &files),
+        admission_policy(&guarded),
+        admission_policy_binding(),
+    ];
+    objects.iter().map(|object| format!("---\n{}", yaml::to_yaml(object))).collect()
 }
 
-impl Default for GuardInstallation {
-    fn default() -> Self {
-        Self {
-            namespace: "unwind-system".into(),
-            image: concat!("unwind:", env!("CARGO_PKG_VERSION")).into(),
-            rules: Rules::default(),
-        }
-    }
-}
-
-impl GuardInstallation {
-    /// The manifests as YAML. RBAC cannot match groups by pattern, so those are covered only as far as `cluster`
-    /// serves them now.
-    pub async fn to_yaml(&self, cluster: Option<&Cluster>) -> Result<String, Error> {
-        let mut guarded: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        if let Some(cluster) = cluster {
-            let catalog = cluster.until_interrupted(cluster.api.catalog()).await?;
-            for resource in
-                catalog.searchable().filter(|resource| self.rules.all().iter().any(|rule| rule.covers(&resource.kind)))
-            {
+fn guarded_resources(rules: &Rules, catalog: Option<&Catalog>) -> Guarded {
+    let mut guarded = Guarded::new();
+    if let Some(catalog) = catalog {
+        for resource in catalog.searchable() {
+            if rules.all().iter().any(|rule| rule.covers(&resource.kind)) {
                 guarded.entry(resource.kind.group.to_string()).or_default().push(resource.plural.to_string());
             }
         }
-        for rule in self.rules.all() {
-            for group in rule.groups.iter().filter(|group| !group.starts_with('*')) {
-                guarded.entry(group.clone()).or_insert_with(|| vec![rule.plural.clone().unwrap_or("*".into())]);
-            }
-        }
-        Ok(self.objects(&guarded).iter().map(|object| format!("---\n{}", to_yaml(object))).collect())
     }
 
-    fn objects(&self, guarded: &BTreeMap<String, Vec<String>>) -> Vec<Value> {
-        let (global, local) = (json!({"name": NAME}), json!({"name": NAME, "namespace": self.namespace}));
-        let mut rules = vec![
-            json!({"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list", "watch"]}),
-            json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}),
-            json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
-        ];
-        rules.extend(guarded.iter().map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": ["list", "watch", "patch"]})));
-        let files: BTreeMap<_, _> =
-            self.rules.files().iter().enumerate().map(|(number, text)| (format!("{number:03}.yaml"), text)).collect();
-        let flags = files.keys().map(|file| format!("--rules=/rules/{file}"));
-        let arguments: Vec<_> =
-            ["guard".into(), format!("--health-address=0.0.0.0:{PORT}")].into_iter().chain(flags).collect();
-        let (labels, probe) =
-            (json!({"app.kubernetes.io/name": NAME}), json!({"httpGet": {"path": "/healthz", "port": PORT}}));
-        let pod = json!({
-            "serviceAccountName": NAME,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [{
-                "name": "guard", "image": self.image, "args": arguments, "readinessProbe": probe,
-                "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-                "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
-                "volumeMounts": [{"name": "rules", "mountPath": "/rules", "readOnly": true}],
-            }],
-            "volumes": [{"name": "rules", "configMap": {"name": NAME}}],
-        });
-        let policy = json!({
+    // A group that a rule names in full is covered even before it is served. RBAC cannot match a pattern.
+    for rule in rules.all() {
+        let plural = rule.plural.as_deref().unwrap_or("*");
+        for group in rule.groups.iter().filter(|group| !group.starts_with('*')) {
+            guarded.entry(group.clone()).or_insert_with(|| vec![plural.to_owned()]);
+        }
+    }
+    guarded
+}
+
+/// The names keep the files in their order, because a later file wins.
+fn rules_files(rules: &Rules) -> RulesFiles<'_> {
+    let mut files = RulesFiles::new();
+    for (number, text) in rules.files().iter().enumerate() {
+        files.insert(format!("{number:03}.yaml"), text);
+    }
+    files
+}
+
+fn cluster_role(guarded: &Guarded) -> Value {
+    let mut rules = vec![
+        json!({"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list", "watch"]}),
+        json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}),
+        json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
+    ];
+    for (group, resources) in guarded {
+        rules.push(json!({"apiGroups": [group], "resources": resources, "verbs": ["list", "watch", "patch"]}));
+    }
+
+    json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": {"name": NAME}, "rules": rules})
+}
+
+fn cluster_role_binding(namespace: &str) -> Value {
+    json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": NAME},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
+        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+    })
+}
+
+fn deployment(installation: &GuardInstallation, files: &RulesFiles) -> Value {
+    let mut arguments = vec!["guard".to_owned(), format!("--health-address=0.0.0.0:{PORT}")];
+    for file in files.keys() {
+        arguments.push(format!("--rules=/rules/{file}"));
+    }
+
+    let container = json!({
+        "name": "guard",
+        "image": installation.image,
+        "args": arguments,
+        "readinessProbe": {"httpGet": {"path": "/healthz", "port": PORT}},
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": "rules", "mountPath": "/rules", "readOnly": true}],
+    });
+    let pod = json!({
+        "serviceAccountName": NAME,
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [{"name": "rules", "configMap": {"name": NAME}}],
+    });
+
+    let labels = json!({"app.kubernetes.io/name": NAME});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": NAME, "namespace": installation.namespace},
+        "spec": {
+            "replicas": 2,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    })
+}
+
+/// Denies the deletion of every object that has the guard's label.
+fn admission_policy(guarded: &Guarded) -> Value {
+    let groups: Vec<&String> = guarded.keys().collect();
+    json!({
+        "apiVersion": ADMISSION,
+        "kind": "ValidatingAdmissionPolicy",
+        "metadata": {"name": NAME},
+        "spec": {
             "failurePolicy": "Fail",
             "matchConstraints": {
-                "resourceRules": [{"apiGroups": guarded.keys().collect::<Vec<_>>(), "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
+                "resourceRules": [{"apiGroups": groups, "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
                 "objectSelector": {"matchLabels": {GUARDED: "true"}},
             },
             "validations": [{
                 "expression": "false",
-                "message": "unwind guard: this object shares a backend that its deletion would destroy",
+                "message": "unwind guard: this object shares an external resource that its deletion would destroy",
                 "messageExpression": format!("'unwind guard: ' + oldObject.metadata.annotations['{GUARD_REASON}']"),
             }],
-        });
-        let admission = "admissionregistration.k8s.io/v1";
-        vec![
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}),
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": local}),
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": local, "data": files}),
-            json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": global, "rules": rules}),
-            json!({
-                "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRoleBinding", "metadata": global,
-                "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
-                "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": self.namespace}],
-            }),
-            json!({
-                "apiVersion": "apps/v1", "kind": "Deployment", "metadata": local,
-                "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
-            }),
-            json!({"apiVersion": admission, "kind": "ValidatingAdmissionPolicy", "metadata": global, "spec": policy}),
-            json!({
-                "apiVersion": admission, "kind": "ValidatingAdmissionPolicyBinding", "metadata": global,
-                "spec": {"policyName": NAME, "validationActions": ["Deny"]},
-            }),
-        ]
-    }
+        },
+    })
+}
+
+fn admission_policy_binding() -> Value {
+    json!({
+        "apiVersion": ADMISSION,
+        "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": {"name": NAME},
+        "spec": {"policyName": NAME, "validationActions": ["Deny"]},
+    })
 }

@@ -1,10 +1,14 @@
 //! The ways in which a run ends short of done.
 
-use kube_unwind_plan::inspect::why::Finding;
-use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::model::refusal::Refusal;
+use std::fmt::Display;
 
-use crate::error::{RunError, paragraphs};
+use kube_unwind_plan::model::error::Error as PlanError;
+use kube_unwind_plan::render;
+use kube_unwind_plan::render::wording::Wording;
+
+use crate::error::RunError;
+use crate::public::finding::Finding;
+use crate::public::refusal::Refusal;
 
 /// Why a run did not finish. Each message is complete, and safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +20,7 @@ pub enum Error {
     /// The target does not exist.
     #[error("{0}")]
     NotFound(String),
-    /// Going on would do harm. Nothing was changed.
+    /// Continuing would do harm. Nothing was changed.
     #[error("{}", paragraphs(.0))]
     Refused(Vec<Refusal>),
     /// The observer did not confirm the plan. Nothing was changed.
@@ -42,28 +46,64 @@ pub enum Error {
     Failed(String),
 }
 
-/// The one place where the engine's errors become public ones.
-impl From<RunError> for Error {
-    fn from(error: RunError) -> Self {
-        tracing::info!(code = error.code(), "ended with an error");
-
-        let message = error.to_string();
-        match error {
-            RunError::Input(_) | RunError::File(_) | RunError::Plan(PlanError::Input(_)) => Self::Input(message),
-            RunError::Plan(PlanError::NotFound { .. }) => Self::NotFound(message),
-            RunError::Refused(refusals) => Self::Refused(refusals),
-            RunError::NotConfirmed => Self::NotConfirmed,
-            RunError::Stuck { summary, findings } => Self::Stuck { summary, findings },
-            RunError::Interrupted => Self::Interrupted,
-            RunError::Client(error) if error.is_unreachable() => Self::Unreachable(message),
-            RunError::Plan(_)
-            | RunError::Client(_)
-            | RunError::State(_)
-            | RunError::Apply(_)
-            | RunError::Delete(_)
-            | RunError::Guard(_)
-            | RunError::StoppedHalfway(_)
-            | RunError::GrowthNotConfirmed => Self::Failed(message),
+impl Error {
+    /// A stable name for the variant, such as `not-found`. Each [`Refusal`] and [`Finding`] has a finer one.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Input(_) => "input",
+            Self::NotFound(_) => "not-found",
+            Self::Refused(_) => "refused",
+            Self::NotConfirmed => "not-confirmed",
+            Self::Stuck { .. } => "stuck",
+            Self::Interrupted => "interrupted",
+            Self::Unreachable(_) => "unreachable",
+            Self::Failed(_) => "failed",
         }
     }
+
+    /// The one place where the engine's errors become public ones.
+    pub(crate) fn worded(error: RunError, wording: &Wording) -> Self {
+        match error {
+            RunError::Input(error) => Self::Input(error.message(wording)),
+            RunError::File(error) => Self::Input(error.to_string()),
+            RunError::Plan(error) => Self::of_planner(&error, wording),
+            RunError::Refused(refusals) => {
+                Self::Refused(refusals.iter().map(|refusal| Refusal::worded(refusal, wording)).collect())
+            }
+            RunError::NotConfirmed => Self::NotConfirmed,
+            RunError::Stuck { summary, findings } => {
+                Self::Stuck { summary, findings: Finding::all_worded(&findings, wording) }
+            }
+            RunError::Interrupted => Self::Interrupted,
+            RunError::Client(error) if error.is_unreachable() => Self::Unreachable(error.to_string()),
+            RunError::Apply(error) => Self::Failed(error.message(wording)),
+            RunError::StoppedHalfway(cause) => {
+                let cause = Self::worded(*cause, wording);
+                Self::Failed(format!("stopped halfway, since the cluster has changed: {cause}"))
+            }
+            RunError::Client(_)
+            | RunError::State(_)
+            | RunError::Delete(_)
+            | RunError::Guard(_)
+            | RunError::GrowthNotConfirmed => Self::Failed(error.to_string()),
+        }
+    }
+
+    /// For an error that arises before there is a cluster, and so before a front end has given its vocabulary.
+    pub(crate) fn with_default_wording(error: impl Into<RunError>) -> Self {
+        Self::worded(error.into(), &Wording::default())
+    }
+
+    fn of_planner(error: &PlanError, wording: &Wording) -> Self {
+        let message = render::error::error(error, wording);
+        match error {
+            PlanError::Input(_) => Self::Input(message),
+            PlanError::NotFound(_) => Self::NotFound(message),
+            _ => Self::Failed(message),
+        }
+    }
+}
+
+fn paragraphs(items: &[impl Display]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,9 +1,12 @@
 //! What a run tells its front end.
 
-use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::render;
+use kube_unwind_plan::render::wording::Wording;
 use serde::Serialize;
 
-use crate::Plan;
+use crate::public::identity::ObjectRef;
+use crate::public::plan::Plan;
 
 /// Follows a run, and decides whether it may delete.
 pub trait Observer: Sync {
@@ -38,8 +41,9 @@ pub enum Change {
 pub enum Event {
     #[non_exhaustive]
     Plan { plan: Plan },
+    /// `code` is a stable name for the kind of warning, such as `unused-keep`.
     #[non_exhaustive]
-    Warning { message: String },
+    Warning { code: &'static str, message: String },
     /// The writing of a release begins.
     #[non_exhaustive]
     Applying { release: String, objects: usize },
@@ -60,7 +64,7 @@ pub enum Event {
     Terminating { object: ObjectRef },
     #[non_exhaustive]
     Gone { object: ObjectRef },
-    /// It stays, and no longer belongs to what is being deleted.
+    /// It is kept, and no longer belongs to what is being deleted.
     #[non_exhaustive]
     LetGo { object: ObjectRef },
     #[non_exhaustive]
@@ -72,6 +76,12 @@ pub enum Event {
     Guarded { object: ObjectRef, message: String },
 }
 
+impl Event {
+    pub(crate) fn warning(warning: &Warning, wording: &Wording) -> Self {
+        Self::Warning { code: warning.code(), message: render::warning::warning(warning, wording) }
+    }
+}
+
 /// How a run that succeeded left things.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -80,7 +90,7 @@ pub struct Report {
     pub applied: usize,
     /// How many objects were proven gone.
     pub deleted: usize,
-    /// Objects that are still going, because the wait for them was skipped.
+    /// Objects that are still being deleted, because the wait for them was skipped.
     pub pending: Vec<ObjectRef>,
     /// Deletions that were accepted, but that the caller can no longer look at.
     pub unverified: Vec<ObjectRef>,

@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use kube_unwind_plan::model::manifest::KUSTOMIZATION;
+use kube_unwind_plan::model::options::Setting;
+use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::util::text::printable;
 
 /// A request that cannot be carried out on any cluster.
@@ -13,13 +15,9 @@ pub enum InputError {
     InvalidNamespace { name: String },
     #[error("groups can be impersonated only together with a user")]
     GroupsWithoutUser,
-    #[error("{problem}")]
-    InvalidReleaseName { problem: String },
-    #[error("{problem}")]
-    InvalidTarget { problem: String },
-    #[error("{part} has no objects, which would prune what it had; add --allow-empty if you mean that")]
+    #[error("{part} has no objects, which would prune what it had")]
     EmptyApply { part: String },
-    #[error("--uses names {name} twice")]
+    #[error("the component {name} is named twice")]
     DuplicateComponent { name: String },
     #[error("the input has no objects")]
     EmptyDelete,
@@ -34,14 +32,22 @@ impl InputError {
         match self {
             Self::InvalidNamespace { .. } => "invalid-namespace",
             Self::GroupsWithoutUser => "groups-without-user",
-            Self::InvalidReleaseName { .. } => "invalid-release-name",
-            Self::InvalidTarget { .. } => "invalid-target",
             Self::EmptyApply { .. } => "empty-apply",
             Self::DuplicateComponent { .. } => "duplicate-component",
             Self::EmptyDelete => "empty-delete",
             Self::NoTarget => "no-target",
             Self::SeveralTargets => "several-targets",
         }
+    }
+
+    /// The cause, and the setting that would get past it if the front end has one.
+    pub fn message(&self, wording: &Wording) -> String {
+        if let Self::EmptyApply { .. } = self
+            && let Some(allow_empty) = wording.spell(&Setting::AllowEmpty)
+        {
+            return format!("{self}; add {allow_empty} if you mean that");
+        }
+        self.to_string()
     }
 }
 

@@ -1,8 +1,23 @@
-//! The stable types of the library.
+//! The stable types of the library, and the operations on a cluster.
+//!
+//! No type of the planner appears in a public signature, so the planner is free to change.
 
+pub mod apply;
 pub mod cluster;
+pub mod delete;
+pub mod diff;
+pub mod duration;
 pub mod error;
 pub mod event;
 pub mod files;
+pub mod finding;
+pub mod guard;
+pub mod identity;
 pub mod input_error;
-pub mod inspect;
+pub mod listing;
+pub mod options;
+pub mod plan;
+pub mod refusal;
+pub mod rules;
+pub mod status;
+pub mod vocabulary;

@@ -1,8 +1,9 @@
 //! Why a record, a journal or a Lease cannot be kept.
 
-use kube_unwind_plan::k8s::identity::{ObjectRef, ReleaseId};
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::snapshot::Failure;
+use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::snapshot::read::{Failure, Unreadable};
 
 use crate::client::Rejection;
 
@@ -48,7 +49,7 @@ impl StateError {
     pub fn is_forbidden(&self) -> bool {
         match self {
             Self::ReadRecord { source } => {
-                matches!(source, PlanError::Unreadable { failure: Failure::Forbidden(_), .. })
+                matches!(source, PlanError::Unreadable(Unreadable { failure: Failure::Forbidden(_), .. }))
             }
             Self::WriteRecord { rejection, .. }
             | Self::UpdateRecord { rejection, .. }

@@ -1,65 +1,71 @@
-//! Keeps a teardown's progress in the cluster, so that any machine can resume it.
+//! Keeps a teardown's journal in the cluster, so that any machine can resume it.
+
+use std::collections::VecDeque;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::k8s::kinds::{LEASE, NAMESPACE};
-use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown::Request;
+use kube_unwind_plan::k8s::kinds::NAMESPACE;
+use kube_unwind_plan::model::progress::{Journal, Progress};
+use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::target::TargetKey;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::store::journal;
 use kube_unwind_plan::teardown::plan::Plan;
 
 use crate::error::{Result, RunError};
 use crate::run::Run;
 use crate::state::records;
 
-pub struct Journal {
-    keys: Vec<String>,
-    /// Where it may go, best first. A place that refuses it is dropped.
-    places: Vec<ObjectRef>,
+pub struct JournalStore {
+    keys: Vec<TargetKey>,
+    /// The Secrets that it may be written to, the best first. One that the server refuses is dropped.
+    places: VecDeque<ObjectRef>,
     written: Vec<ObjectRef>,
 }
 
-impl Journal {
+impl JournalStore {
     pub fn new(run: &Run, request: &Request, plan: &Plan, progress: &Progress) -> Self {
-        let (keys, namespace) = (request.keys(), run.cluster.namespace());
-        let outlasts_plan = namespace != "default" && !plan.deletes(&ObjectRef::new(NAMESPACE, "", namespace));
-        let homes = outlasts_plan.then_some(namespace).into_iter().chain(["default"]);
-        Self {
-            places: homes.map(|home| Progress::journal_in(home, &keys)).collect(),
-            keys,
-            written: progress.journals.clone(),
+        let keys = request.keys();
+        let mut places = VecDeque::from([journal::head_in("default", &keys)]);
+        let namespace = run.cluster.namespace();
+        if namespace != "default" && !plan.deletes(&ObjectRef::cluster_scoped(NAMESPACE, namespace)) {
+            places.push_front(journal::head_in(namespace, &keys));
         }
+        Self { keys, places, written: progress.stored_in.clone() }
     }
 
-    /// Two runs on one foreign target would run its hooks twice.
+    /// Without this lock, two runs on another installer's target would run its hooks twice.
     pub fn lock(&self) -> Option<ObjectRef> {
-        self.places.first().map(|place| ObjectRef { kind: LEASE.into(), ..place.clone() })
+        self.places.front().map(journal::lock_of)
     }
 
     pub fn exists(&self) -> bool {
         !self.written.is_empty()
     }
 
-    pub async fn save(&mut self, run: &Run<'_>, progress: &Progress) -> Result<()> {
-        while let Some(place) = self.places.first().cloned() {
-            match records::write(run.api, &progress.encode(&place, &self.keys)).await {
+    pub async fn save(&mut self, run: &Run<'_>, contents: &Journal) -> Result<()> {
+        while let Some(place) = self.places.front().cloned() {
+            let error = match records::write(run.api, &journal::encode(contents, &place, &self.keys)).await {
                 Ok(()) => {
-                    self.written.extend((!self.written.contains(&place)).then_some(place));
-                    break;
-                }
-                Err(RunError::State(error)) if error.is_about_record() => {
-                    if self.places.len() == 1 {
-                        run.warn(format!("if this run is cut off, a second one may miss what is left: {error}"));
+                    if !self.written.contains(&place) {
+                        self.written.push(place);
                     }
+                    return Ok(());
                 }
+                Err(RunError::State(error)) if error.is_about_record() => error,
                 Err(other) => return Err(other),
+            };
+
+            self.places.pop_front();
+            if self.places.is_empty() {
+                run.warn(Warning::NoJournal { cause: error.to_string() });
             }
-            self.places.remove(0);
         }
         Ok(())
     }
 
     pub async fn remove(&self, run: &Run<'_>) -> Result<()> {
-        for journal in &self.written {
-            records::remove(run.api, journal, &Progress::default().encode(journal, &self.keys)).await?;
+        for head in &self.written {
+            records::remove(run.api, head, &journal::encode(&Journal::default(), head, &self.keys)).await?;
         }
         Ok(())
     }

@@ -5,18 +5,13 @@
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::{Depth, LiveObject};
-use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::model::policy::Propagation;
-use kube_unwind_plan::store::secrets;
-use serde_json::Value;
+use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::store::secrets::{self, StoredSecret};
 
 use super::StateError;
 use crate::client::ApiClient;
 use crate::client::objects::{Address, Applying, MANAGER};
 use crate::error::{Result, RunError};
-
-/// The Secrets of one record in the order in which they must be written: the shards, and then the head.
-pub type Secrets = Vec<(ObjectRef, Value)>;
 
 /// The Secrets of one record that are in the cluster.
 struct Stored {
@@ -24,8 +19,9 @@ struct Stored {
     shards: Vec<LiveObject>,
 }
 
-pub async fn write(api: &ApiClient, secrets: &Secrets) -> Result<()> {
-    for (id, body) in secrets {
+/// Writes the Secrets in their order: the shards, and then the head.
+pub async fn write(api: &ApiClient, secrets: &[StoredSecret]) -> Result<()> {
+    for StoredSecret { id, body } in secrets {
         let options = Applying { force: true, dry_run: false };
         let reply = api.apply(&Address::built_in(id), body, MANAGER, options).await?;
         if !reply.is_success() {
@@ -35,9 +31,9 @@ pub async fn write(api: &ApiClient, secrets: &Secrets) -> Result<()> {
 
     // The shards of the previous version are unused now. A record without shards saves the search for them, and
     // `remove` finds any that are left.
-    let [.., _last_shard, (head, _)] = &secrets[..] else { return Ok(()) };
-    for shard in find(api, head).await?.shards {
-        if !secrets.iter().any(|(id, _)| *id == shard.id) {
+    let [.., _last_shard, head] = secrets else { return Ok(()) };
+    for shard in find(api, &head.id).await?.shards {
+        if !secrets.iter().any(|secret| secret.id == shard.id) {
             delete(api, &shard).await?;
         }
     }
@@ -45,7 +41,7 @@ pub async fn write(api: &ApiClient, secrets: &Secrets) -> Result<()> {
 }
 
 /// `emptied` is the same record with no entries. It is written first, so that the head never names a deleted shard.
-pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &Secrets) -> Result<()> {
+pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &[StoredSecret]) -> Result<()> {
     let stored = find(api, head).await?;
     if stored.head.is_some() && !stored.shards.is_empty() {
         write(api, emptied).await?;
@@ -63,9 +59,10 @@ pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &Secrets) -> Res
 async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
     let read = api.observe(|view| {
         // Both reads are asked for before either can fail, so that they share one round trip.
-        let shards = view.select(SECRET, head.ns(), &secrets::shard_selector(head), Depth::Metadata);
+        let shards =
+            view.require_selected(SECRET, head.surroundings(), &secrets::shard_selector(head), Depth::Metadata);
         let live_head = view.require(head, Depth::Metadata);
-        Ok(Stored { head: live_head?, shards: shards.map_err(PlanError::unreadable(head))? })
+        Ok(Stored { head: live_head?, shards: shards? })
     });
     match read.await {
         Err(RunError::Plan(source)) => Err(StateError::ReadRecord { source }.into()),

@@ -1,4 +1,4 @@
-//! Finds the workloads that may act on a kind: rule → binding → ServiceAccount → workload.
+//! Finds the workloads that may act on a kind: from an RBAC rule to its binding, ServiceAccount and workload.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,34 +6,51 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::analysis::rbac::{Account, Fit, READ, Rbac, WRITE};
-use crate::k8s::identity::{GroupKind, Name, ObjectRef};
-use crate::k8s::kinds::*;
+use crate::analysis::rbac::{Fit, Grant, READ, Rbac, ServiceAccounts, WRITE};
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
+use crate::k8s::kinds::{NETWORK_POLICY, SERVICE_ACCOUNT, WORKLOADS};
 use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::shapes::Shape;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+
+/// What a workload may do to a kind. A later variant is stronger evidence that it is the kind's controller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Permission {
+    /// A rule names the custom kind, but only to read it.
+    Reads,
+    WritesByWildcard,
+    WritesByName,
+}
+
+/// A binding and the role that it grants. Without either, the permission is gone.
+#[derive(Clone)]
+pub struct BoundRole {
+    pub binding: ObjectRef,
+    pub role: ObjectRef,
+}
 
 #[derive(Clone)]
 pub struct Controller {
     pub workload: LiveObject,
-    /// A workload that can only read a kind counts as a wildcard match.
-    pub fit: Fit,
-    pub writes: bool,
-    /// Each binding, with its role, that gives it this fit.
-    pub grants: Vec<[ObjectRef; 2]>,
+    pub permission: Permission,
+    /// Each of these gives it that permission.
+    pub grants: Vec<BoundRole>,
 }
 
 impl Controller {
+    pub fn writes(&self) -> bool {
+        self.permission != Permission::Reads
+    }
+
     pub fn is_running(&self) -> bool {
         !self.workload.terminating && self.workload.workload().is_some_and(|pods| pods.replicas != Some(0))
     }
-
-    pub fn account(&self) -> Option<ObjectRef> {
-        account_of(&self.workload)
-    }
 }
 
-pub fn account_of(object: &Object) -> Option<ObjectRef> {
-    Some(ObjectRef::new(SERVICE_ACCOUNT, object.id.ns(), &object.workload()?.account))
+pub fn service_account_of(object: &Object) -> Option<ObjectRef> {
+    Some(ObjectRef::new(SERVICE_ACCOUNT, object.id.ns(), &object.workload()?.service_account))
 }
 
 type Cache<K, V> = RefCell<HashMap<K, Rc<V>>>;
@@ -43,93 +60,127 @@ pub struct Controllers<'v> {
     pub view: &'v View<'v>,
     fallback: BTreeSet<Name>,
     rbac: OnceCell<Rbac>,
-    found: Cache<(GroupKind, Option<Name>), Vec<Controller>>,
+    by_kind_and_namespace: Cache<(GroupKind, Option<Name>), Vec<Controller>>,
     workloads: Cache<Name, Vec<LiveObject>>,
 }
 
 impl<'v> Controllers<'v> {
     /// A caller who may not read the whole cluster is taken to see the `fallback` namespaces.
     pub fn new(view: &'v View<'v>, fallback: BTreeSet<Name>) -> Self {
-        Self { view, fallback, rbac: OnceCell::new(), found: Cache::default(), workloads: Cache::default() }
+        Self {
+            view,
+            fallback,
+            rbac: OnceCell::new(),
+            by_kind_and_namespace: Cache::default(),
+            workloads: Cache::default(),
+        }
     }
 
     pub fn rbac(&self) -> &Rbac {
         self.rbac.get_or_init(|| Rbac::load(self.view, &self.fallback))
     }
 
-    /// The workloads of a namespace that have not run to their end, without those that run for an owner among them.
+    /// The workloads of a namespace that have not finished. A Deployment stands for its ReplicaSets and pods.
     pub fn workloads_in(&self, namespace: &Name) -> Rc<Vec<LiveObject>> {
-        let list = || {
-            let all =
-                WORKLOADS.into_iter().flat_map(|kind| self.view.list(kind, namespace, Depth::Full).unwrap_or_default());
-            let is_workload = |owner: &crate::k8s::object::Owner| WORKLOADS.contains(&owner.kind().parts());
-            let is_top = |object: &LiveObject| {
-                let mut owners = object.owners.iter().filter(|owner| is_workload(owner));
-                let stands_for_it = |owner: LiveObject| account_of(&self.view.detailed(&owner)) == account_of(object);
-                !owners.any(|owner| self.view.owner(object, owner).ok().flatten().is_some_and(stands_for_it))
-            };
-            Rc::new(
-                all.filter(|object| object.workload().is_some_and(|pods| !pods.finished) && is_top(object)).collect(),
-            )
-        };
-        self.workloads.borrow_mut().entry(namespace.clone()).or_insert_with(list).clone()
+        let mut cache = self.workloads.borrow_mut();
+        cache.entry(namespace.clone()).or_insert_with(|| Rc::new(self.list_workloads(namespace))).clone()
     }
 
-    pub fn running_as(&self, (namespace, name): &Account) -> Vec<LiveObject> {
-        let runs_as =
-            |object: &&LiveObject| name.is_none() || object.workload().map(|pods| &pods.account) == name.as_ref();
-        self.workloads_in(namespace).iter().filter(runs_as).cloned().collect()
+    fn list_workloads(&self, namespace: &str) -> Vec<LiveObject> {
+        let reads = self.view.best_effort(Check::Controllers);
+        let mut workloads = Vec::new();
+        for kind in WORKLOADS {
+            for object in reads.list(kind, Within::Namespace(namespace), Depth::Full) {
+                let is_active = object.workload().is_some_and(|pods| !pods.finished);
+                if is_active && !self.runs_for_its_owner(&object) {
+                    workloads.push(object);
+                }
+            }
+        }
+        workloads
     }
 
+    /// Whether an owner of the workload is a workload with the same ServiceAccount.
+    fn runs_for_its_owner(&self, object: &Object) -> bool {
+        for reference in object.owners.iter().filter(|owner| WORKLOADS.contains(&owner.kind().parts())) {
+            let Ok(Some(owner)) = self.view.owner(object, reference) else { continue };
+            let owner = self.view.best_effort(Check::Controllers).detailed(&owner);
+            if service_account_of(&owner) == service_account_of(object) {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub fn running_as(&self, accounts: &ServiceAccounts) -> Vec<LiveObject> {
+        let mut workloads = self.workloads_in(&accounts.namespace).to_vec();
+        if let Some(name) = &accounts.name {
+            workloads.retain(|object| object.workload().is_some_and(|pods| pods.service_account == *name));
+        }
+        workloads
+    }
+
+    /// The workloads that may act on objects of this one's kind, in its namespace.
     pub fn of(&self, id: &ObjectRef) -> Rc<Vec<Controller>> {
+        let mut cache = self.by_kind_and_namespace.borrow_mut();
         let key = (id.kind.clone(), id.namespace.clone());
-        self.found.borrow_mut().entry(key).or_insert_with(|| Rc::new(self.find(id))).clone()
+        cache.entry(key).or_insert_with(|| Rc::new(self.find(id))).clone()
     }
 
     /// The controllers whose rules name the kind and allow them to write it.
     pub fn named(&self, id: &ObjectRef) -> Vec<Controller> {
-        self.of(id).iter().filter(|controller| controller.fit == Fit::Named).cloned().collect()
+        self.of(id).iter().filter(|controller| controller.permission == Permission::WritesByName).cloned().collect()
     }
 
     fn find(&self, id: &ObjectRef) -> Vec<Controller> {
         let Some(resource) = self.view.catalog().get(&id.kind) else { return Vec::new() };
         let mut found: BTreeMap<ObjectRef, Controller> = BTreeMap::new();
         for grant in self.rbac().granted_in(id.namespace.clone()) {
-            let watches = || id.kind.is_custom() && grant.fit(self.view, resource, &READ) == Some(Fit::Named);
-            let (fit, writes) = match grant.fit(self.view, resource, &WRITE) {
-                Some(fit) => (fit, true),
-                None if watches() => (Fit::Wildcard, false),
-                None => continue,
-            };
-            for workload in grant.accounts.iter().flat_map(|account| self.running_as(account)) {
-                let new = Controller { workload: workload.clone(), fit, writes, grants: Vec::new() };
-                let known = found.entry(workload.id.clone()).or_insert_with(|| new.clone());
-                if (fit, writes) > (known.fit, known.writes) {
-                    *known = new;
+            let Some(permission) = self.permission(grant, resource) else { continue };
+            for workload in grant.service_accounts.iter().flat_map(|accounts| self.running_as(accounts)) {
+                let new = Controller { workload: workload.clone(), permission, grants: Vec::new() };
+                let controller = found.entry(workload.id.clone()).or_insert_with(|| new.clone());
+                if permission > controller.permission {
+                    *controller = new;
                 }
-                if (fit, writes) == (known.fit, known.writes) {
-                    known.grants.push([grant.binding.id.clone(), grant.role.clone()]);
+                if permission == controller.permission {
+                    controller.grants.push(BoundRole { binding: grant.binding.id.clone(), role: grant.role.clone() });
                 }
             }
         }
         found.into_values().collect()
     }
 
-    /// What a workload or pod needs in order to run and to act. Claims are among them.
+    fn permission(&self, grant: &Grant, resource: &Resource) -> Option<Permission> {
+        match grant.fit(self.view, resource, &WRITE) {
+            Some(Fit::Named) => Some(Permission::WritesByName),
+            Some(Fit::Wildcard) => Some(Permission::WritesByWildcard),
+            None if resource.kind.is_custom() && grant.fit(self.view, resource, &READ) == Some(Fit::Named) => {
+                Some(Permission::Reads)
+            }
+            None => None,
+        }
+    }
+
+    /// What a workload or pod needs in order to run and to act. Its PVCs are among them.
     pub fn needs(&self, object: &Object) -> Vec<ObjectRef> {
-        let (Some(pods), Some(account)) = (object.workload(), account_of(object)) else { return Vec::new() };
-        let (view, namespace) = (self.view, object.id.ns());
-        let named = |(kind, name): &(KnownKind, Box<str>)| {
-            view.catalog().normalize(&ObjectRef::new(*kind, "", name), namespace)
-        };
-        let mut needs: Vec<_> = pods.uses.iter().map(named).collect();
-        needs.extend(self.rbac().granted_to(namespace, &pods.account).flat_map(|grant| grant.objects(view)));
-        for policy in view.list(NETWORK_POLICY, namespace, Depth::Full).unwrap_or_default() {
-            if pods.pod_labels.match_selector(&policy.body()["spec"]["podSelector"]) {
+        let Some(pods) = object.workload() else { return Vec::new() };
+        let namespace = object.id.ns();
+        let mut needs = Vec::new();
+        for used in &pods.uses {
+            needs.push(self.view.catalog().normalize(&ObjectRef::cluster_scoped(used.kind, &used.name), namespace));
+        }
+        for grant in self.rbac().granted_to(namespace, &pods.service_account) {
+            needs.extend(grant.objects(self.view));
+        }
+        for policy in self.view.best_effort(Check::Order).list(NETWORK_POLICY, object.id.surroundings(), Depth::Full) {
+            if let Some(Shape::NetworkPolicy(shape)) = policy.shape()
+                && pods.pod_labels.match_selector(&shape.spec.pod_selector)
+            {
                 needs.push(policy.id.clone());
             }
         }
-        needs.push(account);
+        needs.push(ObjectRef::new(SERVICE_ACCOUNT, namespace, &pods.service_account));
         needs
     }
 }

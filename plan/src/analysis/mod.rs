@@ -1,6 +1,8 @@
 //! Questions about how objects depend on each other: RBAC, controllers, webhooks, owners and references.
 
 pub mod controllers;
+pub mod names;
+pub mod owners;
 pub mod rbac;
 pub mod references;
 pub mod webhooks;

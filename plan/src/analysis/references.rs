@@ -74,7 +74,7 @@ fn ends_with_ignoring_case(text: &str, ending: &str) -> bool {
 
 /// Every reference that the object makes.
 pub fn of(object: &Object) -> Vec<Reference<'_>> {
-    let body = object.body();
+    let body = object.body().unwrap_or(&Value::Null);
     let namespace = object.id.ns();
     let mut found = Vec::new();
 
@@ -105,8 +105,8 @@ pub fn of(object: &Object) -> Vec<Reference<'_>> {
 
 /// The storage driver of a PV, a StorageClass or a PVC.
 pub fn drivers(object: &Object) -> impl Iterator<Item = &str> {
-    let of_pv = object.body().text("/spec/csi/driver");
-    let of_storage_class = object.body().text("/provisioner");
+    let of_pv = object.as_pv().and_then(|pv| Some(pv.spec.csi.as_ref()?.driver.as_str()));
+    let of_storage_class = object.body().and_then(|body| body.text("/provisioner"));
     let of_pvc = object.annotations.get("volume.kubernetes.io/storage-provisioner");
 
     [of_pv, of_storage_class, of_pvc].into_iter().flatten()

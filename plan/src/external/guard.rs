@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{ExternalResource, Rule, Rules, holders, resolve};
+use super::holders::holders;
+use super::resource::{ExternalResource, body_of, resolve};
 use crate::k8s::object::{LiveObject, Object};
 use crate::model::error::Result;
+use crate::model::rules::{Rule, Rules};
+use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 use crate::util::json::satisfies;
 use crate::util::text::join_truncated;
@@ -46,7 +49,7 @@ pub struct Survey {
     /// Whether every kind that has a rule could be read.
     pub is_complete: bool,
     pub amendments: Vec<Amendment>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Survey {
@@ -58,7 +61,8 @@ impl Survey {
             };
 
             if let Some(doubt) = &external.doubt {
-                self.warnings.push(format!("cannot tell for sure what {} shares: {doubt}", object.id));
+                self.warnings
+                    .push(Warning::UncertainSharing { objects: vec![object.id.clone()], doubt: doubt.clone() });
             }
 
             let amendment =
@@ -87,7 +91,7 @@ pub fn survey(view: &View, rules: &Rules) -> Result<Survey> {
             }
             Err(failure) => {
                 survey.is_complete = false;
-                survey.warnings.push(format!("{} is not guarded: {failure}", resource.kind));
+                survey.warnings.push(Warning::Unguarded { kind: resource.kind.clone(), cause: failure.to_string() });
             }
         }
     }
@@ -96,7 +100,7 @@ pub fn survey(view: &View, rules: &Rules) -> Result<Survey> {
 
 /// Undoes our changes to an object that no longer shares its external resource. Returns `None` if there are none.
 fn restore(external: &ExternalResource, object: &LiveObject) -> Option<Amendment> {
-    let patch = external.restoration(object)?;
+    let patch = external.undo_patch(object)?;
     let message = format!("it is the last holder of {}, so deleting it does what its own spec says", external.key);
     Some(Amendment::new(object, patch, Effect::Restored, message))
 }
@@ -111,7 +115,7 @@ fn protect(external: &ExternalResource, object: &LiveObject, group: &[LiveObject
     }
 
     // An object that already has the rule's patch no longer needs the label.
-    let patch = external.detachment(object, None).or_else(|| unmarking(object))?;
+    let patch = external.keep_patch(object, None).or_else(|| unmarking(object))?;
     let message = format!("{sharing}, so deleting it leaves that standing");
     let mut amendment = Amendment::new(object, patch, Effect::LeftStanding, message);
 
@@ -123,7 +127,7 @@ fn protect(external: &ExternalResource, object: &LiveObject, group: &[LiveObject
 /// Adds the guard's label and the reason for it. Returns `None` if the object already has both.
 fn deny_deletion(object: &LiveObject, reason: &str) -> Option<Amendment> {
     let patch = json!({"metadata": {"labels": {GUARDED: "true"}, "annotations": {GUARD_REASON: reason}}});
-    if satisfies(object.body(), &patch) {
+    if satisfies(body_of(object), &patch) {
         return None;
     }
     Some(Amendment::new(object, patch, Effect::Marked, format!("{reason}; its deletion is denied")))

@@ -11,11 +11,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use self::backend::Backend;
-use crate::k8s::identity::{ObjectRef, digest};
+use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, JOB, SECRET};
 use crate::k8s::object::{Depth, Object};
-use crate::k8s::workload::Container;
+use crate::k8s::workload::{Container, VariableValue};
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+use crate::util::digest::digest;
 use crate::util::json::Lookup;
 use crate::util::text::printable;
 
@@ -85,7 +87,7 @@ fn non_empty(field: Option<String>) -> Option<String> {
 /// Calls `read` for each container of a Deployment that runs an image with one of these names.
 fn read_containers<T>(view: &View, image_names: &[&str], read: impl Fn(&Container) -> T) -> Vec<T> {
     let mut found = Vec::new();
-    for deployment in view.list(DEPLOYMENT, "", Depth::Full).unwrap_or_default() {
+    for deployment in view.best_effort(Check::ExternalResources).list(DEPLOYMENT, Within::Cluster, Depth::Full) {
         let Some(workload) = deployment.workload() else {
             continue;
         };
@@ -116,10 +118,11 @@ impl<'i> Image<'i> {
 /// The value of an environment variable. It is empty if the variable is not set, and `None` if the value comes, or may
 /// come, from a ConfigMap, a Secret or another indirect source.
 fn variable<'c>(container: &'c Container, name: &str) -> Option<&'c str> {
-    match container.environment.iter().find(|(known, _)| &**known == name) {
-        Some((_, value)) => value.as_deref(),
-        None if container.imports_environment => None,
-        None => Some(""),
+    match container.variable(name) {
+        VariableValue::Literal(value) => Some(value),
+        VariableValue::FromAnotherObject => None,
+        VariableValue::NotListed if container.imports_environment => None,
+        VariableValue::NotListed => Some(""),
     }
 }
 
@@ -157,10 +160,10 @@ fn sets_controller_namespace(argument: &str) -> bool {
 }
 
 /// Where terraform-controller keeps the state of a Configuration.
-pub fn configuration(view: &View, object: &Object) -> StateLocation {
+pub fn configuration(view: &View, object: &Object, body: &Value) -> StateLocation {
     let controllers = read_containers(view, &["terraform-controller"], Controller::read);
 
-    let mut location = locate_configuration(object, common_settings(&controllers));
+    let mut location = locate_configuration(object, body, common_settings(&controllers));
     location.hazard = version_hazard(&controllers);
     location
 }
@@ -183,8 +186,8 @@ fn version_hazard(controllers: &[Controller]) -> Option<String> {
     Some(format!("terraform-controller {} is not known to be v0.8.0 or later", printable(&controller.tag)))
 }
 
-fn locate_configuration(object: &Object, settings: Option<&ControllerSettings>) -> StateLocation {
-    let backend = object.body().at("/spec/backend");
+fn locate_configuration(object: &Object, body: &Value, settings: Option<&ControllerSettings>) -> StateLocation {
+    let backend = body.at("/spec/backend");
     let backend_namespace = settings.and_then(|settings| settings.backend_namespace.as_deref());
 
     match Backend::read(backend) {
@@ -251,14 +254,14 @@ struct BackendConfig {
 }
 
 /// Where tofu-controller keeps the state of a Terraform object.
-pub fn tofu(view: &View, object: &Object) -> StateLocation {
+pub fn tofu(view: &View, object: &Object, body: &Value) -> StateLocation {
     let disabled = read_containers(view, &["tofu-controller", "tf-controller"], |container| {
         variable(container, "DISABLE_TF_K8S_BACKEND") == Some("1")
     });
 
     // The digests cover the fields as they are written, including those that the structs do not read.
     let namespace = object.id.ns();
-    let raw = &object.body()["spec"];
+    let raw = &body["spec"];
     let raw_config = &raw["backendConfig"];
     let (Some(spec), Some(config)) = (read_fields::<TerraformSpec>(raw), read_fields::<BackendConfig>(raw_config))
     else {

@@ -1,4 +1,4 @@
-//! The questions that change nothing: `list`, `status` and `why`.
+//! The questions that change nothing: `status` and `why`. The installers themselves answer `list`.
 
-pub mod survey;
+pub mod status;
 pub mod why;

@@ -1,67 +1,190 @@
 //! kapp: a ConfigMap that names a label, and whatever carries that label.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::marks::Mark;
-use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::installers::policy::Marker;
+use crate::installers::{Installer, Lister, TargetForm, marks};
+use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::CONFIG_MAP;
-use crate::k8s::labels::is_label_text;
-use crate::k8s::object::{Depth, Object};
-use crate::model::error::{Error, Result, json_problem};
+use crate::k8s::labels::{StringMap, is_label_text};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::secret::ConfigMap;
+use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::policy::Policy;
-use crate::model::target::{Prefix, Source};
+use crate::model::marks::{InstallationRef, InstallerId, Mark};
+use crate::model::policy::{GroupRule, Policy};
+use crate::model::target::Source;
 use crate::snapshot::view::View;
-use crate::util::json::Lookup;
+use crate::util::decode::{self, null_as_default};
 
-pub const SELECTOR: &str = "kapp.k14s.io/is-app";
-pub const SUFFIX: &str = ".apps.k14s.io";
+const SELECTOR: &str = "kapp.k14s.io/is-app";
+const SUFFIX: &str = ".apps.k14s.io";
+const KEEP: Marker = Marker { key: "kapp.k14s.io/delete-strategy", value: "orphan" };
 
-pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory>> {
-    let find = |name: &str| view.require(&ObjectRef::new(CONFIG_MAP, namespace, name), Depth::Full);
-    let candidates = [find(&format!("{name}{SUFFIX}"))?, find(name)?];
-    view.settle()?;
-    let Some(app) = candidates.into_iter().flatten().find(|map| map.labels.match_query(SELECTOR)) else {
-        return Ok(None);
-    };
-    let spec = serde_json::from_str::<Value>(app.body().str("/data/spec"));
-    let spec = spec.map_err(|error| Error::bad_record(&app.id, json_problem(&error)))?;
-    let (key, value) = (spec.str("/labelKey"), spec.str("/labelValue"));
-    if !is_label_text(key) || !is_label_text(value) {
-        return Err(Error::bad_record(&app.id, "it names no label to find the members by"));
-    }
-    let used = spec.items("/usedGKs").iter().map(|kind| GroupKind::new(kind.str("/Group"), kind.str("/Kind")));
-    let mut kinds: Vec<_> = used.collect();
-    if kinds.is_empty() {
-        kinds.extend(view.catalog().searchable().map(|resource| resource.kind.clone()));
-    }
-    let (selector, mut members) = (format!("{key}={value}"), Vec::new());
-    let homes: Vec<_> =
-        spec.texts("/lastChange/namespaces").filter(|home| *home != "(cluster)").chain([namespace]).collect();
-    for kind in kinds {
-        let select = |namespace: &str| view.select(kind.clone(), namespace, &selector, Depth::Metadata);
-        let nearby =
-            || homes.iter().map(|home| select(home)).collect::<Result<Vec<_>, _>>().map(|found| found.concat());
-        let found = select("").or_else(|_| nearby()).map_err(Error::unreadable(&kind))?;
-        members.extend(found.iter().filter(|o| is_direct(o)).map(|o| Member::listed(o.id.clone(), Policy::default())));
-    }
-    let history = view.select(CONFIG_MAP, namespace, "kapp.k14s.io/is-app-change", Depth::Metadata);
-    for change in history.map_err(Error::unreadable("kapp's history"))? {
-        if change.labels.has("kapp.k14s.io/app-change-app-label", value)
-            || change.labels.has("kapp.k14s.io/app-change-app", name)
-        {
-            members.push(Member::live(&change, MemberRole::Record));
-        }
-    }
-    members.push(Member::live(&app, MemberRole::Record));
-    let mark = Mark::Label { key: key.into(), value: value.into() };
-    Ok(Some(Inventory::new(Source::installed(Prefix::Kapp, namespace, name), Some(mark), members)))
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    #[serde(default)]
+    label_key: String,
+    #[serde(default)]
+    label_value: String,
+    #[serde(default, rename = "usedGKs", deserialize_with = "null_as_default")]
+    used_kinds: Vec<UsedKind>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    last_change: LastChange,
 }
 
-/// The label also reaches pods and claims through templates. What kapp applied names itself in an annotation.
-fn is_direct(object: &Object) -> bool {
-    let ObjectRef { kind, name, .. } = &object.id;
-    let own = format!("{}/{}/{}/{name}", object.id.ns(), kind.group, kind.kind);
-    object.annotations.get("kapp.k14s.io/identity").is_some_and(|identity| identity.split(';').nth(1) == Some(&own))
-        || object.annotations.get("kapp.k14s.io/owned-for-deletion").is_some()
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct UsedKind {
+    #[serde(default)]
+    group: String,
+    kind: String,
+}
+
+#[derive(Default, Deserialize)]
+struct LastChange {
+    #[serde(default, deserialize_with = "null_as_default")]
+    namespaces: Vec<String>,
+}
+
+pub struct Kapp;
+
+impl Installer for Kapp {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("kapp")
+    }
+
+    fn product(&self) -> &'static str {
+        "kapp"
+    }
+
+    fn target_form(&self) -> Option<TargetForm> {
+        Some(TargetForm::Name)
+    }
+
+    fn read_named(&self, view: &View, app: &InstallationRef) -> Result<Option<Inventory>> {
+        let Some(record) = find_record(view, app)? else { return Ok(None) };
+        let spec = Spec::of(&record).map_err(|problem| Error::bad_record(&record.id, problem))?;
+
+        let mut members = Vec::new();
+        for kind in spec.kinds(view) {
+            for object in labelled_objects(view, app, &spec, &kind)? {
+                if was_applied_directly(&object) {
+                    members.push(Member::listed(object.id.clone(), Policy::default()));
+                }
+            }
+        }
+        for change in history(view, app, &spec)? {
+            members.push(Member::live(&change, MemberRole::Record));
+        }
+        members.push(Member::live(&record, MemberRole::Record));
+
+        let mark = Mark::Label { key: spec.label_key.into(), value: spec.label_value.into() };
+        Ok(Some(Inventory::new(Source::Named(app.clone()), Some(mark), members)))
+    }
+
+    fn list(&self, lister: &mut Lister) {
+        for record in lister.select(CONFIG_MAP, SELECTOR, Depth::Metadata) {
+            let name = record.id.name.strip_suffix(SUFFIX).unwrap_or(&record.id.name);
+            lister.add_named(self, &record, name, "applied");
+        }
+    }
+
+    fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
+        KEEP.find_in(labels, annotations)
+    }
+
+    fn add_order(&self, annotations: &StringMap, policy: &mut Policy) {
+        policy.groups.extend(annotations.iter().filter_map(|(key, value)| group_rule(key, value)));
+    }
+
+    fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
+        marks::from_key(self.id(), labels, "kapp.k14s.io/app")
+    }
+}
+
+impl Spec {
+    fn of(record: &Object) -> Result<Self, RecordProblem> {
+        let config_map = ConfigMap::of(record)?;
+        let json = config_map.value("spec").ok_or(RecordProblem::Lacks("spec"))?;
+        let spec: Self = decode::from_slice(json.as_bytes())?;
+        if !is_label_text(&spec.label_key) || !is_label_text(&spec.label_value) {
+            return Err(RecordProblem::NoMemberLabel);
+        }
+        Ok(spec)
+    }
+
+    /// If the record names no kinds, a member may be of any kind.
+    fn kinds(&self, view: &View) -> Vec<GroupKind> {
+        if self.used_kinds.is_empty() {
+            return view.catalog().searchable().map(|resource| resource.kind.clone()).collect();
+        }
+        self.used_kinds.iter().map(|used| GroupKind::new(&used.group, &used.kind)).collect()
+    }
+}
+
+fn find_record(view: &View, app: &InstallationRef) -> Result<Option<LiveObject>> {
+    let mut candidates = Vec::new();
+    for name in [format!("{}{SUFFIX}", app.name), app.name.to_string()] {
+        if let Some(config_map) = view.require(&ObjectRef::new(CONFIG_MAP, app.ns(), &name), Depth::Full)? {
+            candidates.push(config_map);
+        }
+    }
+    view.settle()?;
+    Ok(candidates.into_iter().find(|config_map| config_map.labels.match_query(SELECTOR)))
+}
+
+/// Searches the whole cluster. If that fails, it searches the namespaces that the app is known to use.
+fn labelled_objects(view: &View, app: &InstallationRef, spec: &Spec, kind: &GroupKind) -> Result<Vec<LiveObject>> {
+    let selector = format!("{}={}", spec.label_key, spec.label_value);
+    if let Ok(objects) = view.select(kind.clone(), Within::Cluster, &selector, Depth::Metadata) {
+        return Ok(objects);
+    }
+
+    let changed = spec.last_change.namespaces.iter().map(String::as_str).filter(|name| *name != "(cluster)");
+    let mut objects = Vec::new();
+    for namespace in changed.chain([app.ns()]) {
+        objects.extend(view.require_selected(
+            kind.clone(),
+            Within::Namespace(namespace),
+            &selector,
+            Depth::Metadata,
+        )?);
+    }
+    Ok(objects)
+}
+
+/// The ConfigMaps in which kapp recorded each change to the app.
+fn history(view: &View, app: &InstallationRef, spec: &Spec) -> Result<Vec<LiveObject>> {
+    let within = Within::Namespace(app.ns());
+    let mut changes = view.require_selected(CONFIG_MAP, within, "kapp.k14s.io/is-app-change", Depth::Metadata)?;
+    changes.retain(|change| {
+        change.labels.has("kapp.k14s.io/app-change-app-label", &spec.label_value)
+            || change.labels.has("kapp.k14s.io/app-change-app", &app.name)
+    });
+    Ok(changes)
+}
+
+/// The label also reaches pods and PVCs through templates. An object that kapp applied names itself in an annotation.
+fn was_applied_directly(object: &Object) -> bool {
+    if object.annotations.get("kapp.k14s.io/owned-for-deletion").is_some() {
+        return true;
+    }
+    let Some(identity) = object.annotations.get("kapp.k14s.io/identity") else { return false };
+    let id = &object.id;
+    let own_identity = format!("{}/{}/{}/{}", id.ns(), id.kind.group, id.kind.kind, id.name);
+    identity.split(';').nth(1) == Some(&own_identity)
+}
+
+/// Reads `change-group` or `change-rule`. Either key may have a suffix, so that an object can have several.
+fn group_rule(key: &str, value: &str) -> Option<GroupRule> {
+    let name = key.strip_prefix("kapp.k14s.io/change-")?.split('.').next()?;
+    let words: Vec<&str> = value.split(' ').collect();
+    match (name, words.as_slice()) {
+        ("group", &[group]) => Some(GroupRule::In(group.into())),
+        ("rule", &["delete", "before", "deleting", group]) => Some(GroupRule::Before(group.into())),
+        ("rule", &["delete", "after", "deleting", group]) => Some(GroupRule::After(group.into())),
+        _ => None,
+    }
 }

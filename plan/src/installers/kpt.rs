@@ -1,39 +1,93 @@
 //! kpt and cli-utils: a ResourceGroup, or a ConfigMap whose keys are inventory ids.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::flux_ids;
-use super::marks::{Installer, Mark};
-use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::CONFIG_MAP;
-use crate::k8s::object::Object;
-use crate::model::error::{Error, Result};
+use crate::installers::entries::{ObjectEntry, members_from_ids};
+use crate::installers::policy::Marker;
+use crate::installers::{Installer, Lister, decode_body, marks};
+use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
+use crate::k8s::labels::StringMap;
+use crate::k8s::object::{Depth, Object};
+use crate::k8s::secret::ConfigMap;
+use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member};
+use crate::model::marks::{InstallationRef, InstallerId, Mark};
 use crate::model::policy::Policy;
-use crate::util::json::Lookup;
+use crate::snapshot::view::View;
+use crate::util::decode::null_as_default;
 
-pub const INVENTORY_ID: &str = "cli-utils.sigs.k8s.io/inventory-id";
+const RESOURCE_GROUP: KnownKind = ("kpt.dev", "ResourceGroup");
+const INVENTORY_ID: &str = "cli-utils.sigs.k8s.io/inventory-id";
+const KEEP_MARKERS: [Marker; 2] = [
+    Marker { key: "cli-utils.sigs.k8s.io/on-remove", value: "keep" },
+    Marker { key: "client.lifecycle.config.k8s.io/deletion", value: "detach" },
+];
 
-pub fn read(object: &Object) -> Result<Inventory> {
-    let id = object.labels.get(INVENTORY_ID).ok_or_else(|| Error::bad_record(&object.id, "it has no inventory id"))?;
-    let members = if object.is(CONFIG_MAP) {
-        flux_ids::members(&object.id, object.body().pairs("/data").map(|(key, _)| key), &Policy::default())?
-    } else {
-        let member = |entry| Ok(Member::listed(listed_object(&object.id, entry)?, Policy::default()));
-        object.body().items("/spec/resources").iter().map(member).collect::<Result<_>>()?
-    };
-    Ok(Inventory::held_by(object, Mark::claim(Installer::Kpt, "", id), members))
+#[derive(Deserialize)]
+struct ResourceGroup {
+    #[serde(default, deserialize_with = "null_as_default")]
+    spec: Spec,
 }
 
-/// Reads `{group or apiVersion, kind, namespace, name}`, which Argo CD and KubeVela also write.
-pub fn listed_object(record: &ObjectRef, entry: &Value) -> Result<ObjectRef> {
-    let (Some(kind), Some(name)) = (entry.text("/kind"), entry.text("/name")) else {
-        return Err(Error::bad_record(record, "it lists an object with no kind or no name"));
-    };
-    let versioned = entry.text("/apiVersion").map(|version| GroupKind::from_api_version(version, kind));
-    Ok(ObjectRef::new(
-        versioned.unwrap_or_else(|| GroupKind::new(entry.str("/group"), kind)),
-        entry.str("/namespace"),
-        name,
-    ))
+#[derive(Default, Deserialize)]
+struct Spec {
+    #[serde(default, deserialize_with = "null_as_default")]
+    resources: Vec<ObjectEntry>,
+}
+
+pub struct Kpt;
+
+impl Installer for Kpt {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("kpt")
+    }
+
+    fn product(&self) -> &'static str {
+        "kpt"
+    }
+
+    fn object_kind(&self) -> Option<KnownKind> {
+        Some(RESOURCE_GROUP)
+    }
+
+    fn is_installer_object(&self, object: &Object) -> bool {
+        object.is(RESOURCE_GROUP) || (object.is(CONFIG_MAP) && object.labels.get(INVENTORY_ID).is_some())
+    }
+
+    fn read_object(&self, _view: &View, object: &Object) -> Result<Inventory> {
+        let Some(inventory_id) = object.labels.get(INVENTORY_ID) else {
+            return Err(Error::bad_record(&object.id, RecordProblem::Lacks("inventory id")));
+        };
+        let mark = Mark::Installation(InstallationRef::unqualified(self.id(), inventory_id));
+        Ok(Inventory::of_installer_object(object, Some(mark), members(object)?))
+    }
+
+    fn list(&self, lister: &mut Lister) {
+        for config_map in lister.select(CONFIG_MAP, INVENTORY_ID, Depth::Metadata) {
+            lister.add_installer_object(&config_map);
+        }
+        lister.add_installer_objects(RESOURCE_GROUP);
+    }
+
+    fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
+        KEEP_MARKERS.iter().find_map(|marker| marker.find_in(labels, annotations))
+    }
+
+    fn marks_in(&self, _labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {
+        marks::from_key(self.id(), annotations, "config.k8s.io/owning-inventory")
+    }
+}
+
+fn members(object: &Object) -> Result<Vec<Member>> {
+    if object.is(CONFIG_MAP) {
+        let config_map: ConfigMap = decode_body(object)?;
+        return members_from_ids(&object.id, config_map.data.keys().map(String::as_str), &Policy::default());
+    }
+
+    let group: ResourceGroup = decode_body(object)?;
+    let mut members = Vec::new();
+    for entry in &group.spec.resources {
+        members.push(Member::listed(entry.id(&object.id)?, Policy::default()));
+    }
+    Ok(members)
 }

@@ -1,31 +1,95 @@
-//! A release of ours as an inventory.
+//! unwind's own releases, and its unfinished teardowns.
 
-use super::marks::Mark;
-use crate::k8s::identity::{ObjectRef, ReleaseId};
-use crate::k8s::kinds::NAMESPACE;
-use crate::k8s::object::Depth;
+use crate::installers::{Installer, Lister};
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{NAMESPACE, SECRET};
+use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::marks::{Holder, InstallerId, Mark};
+use crate::model::policy::Policy;
+use crate::model::release::ReleaseId;
+use crate::model::request::RecordEntry;
 use crate::model::target::Source;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
-use crate::store::record::{self, Record, RecordEntry};
+use crate::store::journal;
+use crate::store::record::{self, Head, Record};
+use crate::store::secrets::RecordKind;
+use crate::util::text::join_truncated;
 
-pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Inventory>> {
-    if let Some(record) = Record::read(view, release)? {
-        return Ok(Some(of(release, &record.entries)));
+pub(super) struct Unwind;
+
+impl Installer for Unwind {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("unwind")
     }
-    view.settle()?;
-    // A run that was killed at its very end leaves only its lock.
-    let is_locked = view.peek(&record::lock_of(release), Depth::Metadata).is_some();
-    // A release's own namespace exists before its record and after it, and its mark is enough to resume from.
-    let namespace = view.peek(&ObjectRef::new(NAMESPACE, "", &release.namespace), Depth::Metadata);
-    let marked = namespace.filter(|namespace| Mark::Release(release.clone()).is_on(namespace));
-    let entry = marked.map(|namespace| RecordEntry { id: namespace.id.clone(), uid: None, policy: Default::default() });
-    Ok((is_locked || entry.is_some()).then(|| of(release, entry.as_slice())))
+
+    fn product(&self) -> &'static str {
+        "unwind"
+    }
+
+    fn list(&self, lister: &mut Lister) {
+        for secret in lister.select(SECRET, &RecordKind::Release.selector(), Depth::Metadata) {
+            let Some(head) = Head::of(&secret) else { continue };
+            let mut state = head.state.word().to_owned();
+            if head.is_component {
+                state.push_str(" (component)");
+            }
+            lister.add(self, &secret, &head.release.name, &head.release.name, &state);
+        }
+
+        for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Full) {
+            let name = RecordKind::Teardown.name_in(&secret.id).unwrap_or_default();
+            let state = teardown_state(lister.view, &secret);
+            lister.add(self, &secret, name, &secret.id.argument(), &state);
+        }
+    }
+
+    fn recorded_in(&self, object: &Object) -> Option<Holder> {
+        if !object.is(SECRET) {
+            return None;
+        }
+        Some(Holder::Release(Head::of(object)?.release))
+    }
 }
 
-pub fn of(release: &ReleaseId, entries: &[RecordEntry]) -> Inventory {
-    let member = |RecordEntry { id, uid, policy }| Member { id, uid, policy, role: MemberRole::Member };
-    let members = entries.iter().cloned().map(member).collect();
+fn teardown_state(view: &View, head: &Object) -> String {
+    match journal::decode(view, head) {
+        Ok(journal) if journal.targets.is_empty() => "unfinished teardown of a prune".into(),
+        Ok(journal) => format!("unfinished teardown of {}", join_truncated(journal.targets.values(), 10)),
+        Err(_) => "unfinished teardown whose journal cannot be read".into(),
+    }
+}
+
+pub(super) fn read(view: &View, release: &ReleaseId) -> Result<Option<Inventory>> {
+    if let Some(record) = Record::read(view, release)? {
+        return Ok(Some(inventory(release, &record.entries)));
+    }
+    view.settle()?;
+
+    let reads = view.best_effort(Check::Hint);
+    let lock = reads.get(&record::lock_of(release), Depth::Metadata);
+    let namespace = reads.get(&ObjectRef::cluster_scoped(NAMESPACE, &release.namespace), Depth::Metadata);
+
+    // A release's own namespace exists before its record and after it, and its mark is enough to resume from.
+    if let Some(namespace) = namespace
+        && release.has_applied(&namespace)
+    {
+        let entry = RecordEntry { id: namespace.id.clone(), uid: None, policy: Policy::default() };
+        return Ok(Some(inventory(release, &[entry])));
+    }
+    // A run that was killed at its very end leaves only its lock.
+    if lock.is_some() {
+        return Ok(Some(inventory(release, &[])));
+    }
+    Ok(None)
+}
+
+pub fn inventory(release: &ReleaseId, entries: &[RecordEntry]) -> Inventory {
+    let mut members = Vec::new();
+    for RecordEntry { id, uid, policy } in entries.iter().cloned() {
+        members.push(Member { id, uid, policy, role: MemberRole::Member });
+    }
     Inventory::new(Source::Release(release.clone()), Some(Mark::Release(release.clone())), members)
 }

@@ -1,59 +1,160 @@
-//! Timoni: a Secret for each instance, and a label for a bundle.
+//! Timoni: a Secret for each instance, and a label for a bundle of instances.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::flux_ids;
-use super::marks::{Installer, Mark};
-use crate::k8s::identity::ObjectRef;
+use crate::installers::entries::IdList;
+use crate::installers::policy::Marker;
+use crate::installers::{Installer, Lister, TargetForm, marks};
+use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::SECRET;
+use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
-use crate::model::error::{Error, Result, json_problem};
+use crate::k8s::secret::Secret;
+use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::marks::{InstallationRef, InstallerId, Mark};
 use crate::model::policy::Policy;
-use crate::model::target::{Prefix, Source};
+use crate::model::target::Source;
 use crate::snapshot::view::View;
-use crate::util::encoding::unbase64;
-use crate::util::json::Lookup;
+use crate::util::decode::{self, empty_as_none};
 
-pub const SELECTOR: &str = "app.kubernetes.io/created-by=timoni,app.kubernetes.io/component=instance";
-pub const BUNDLE: &str = "bundle.timoni.sh/name";
+const SELECTOR: &str = "app.kubernetes.io/created-by=timoni,app.kubernetes.io/component=instance";
+const BUNDLE_LABEL: &str = "bundle.timoni.sh/name";
+const SECRET_PREFIX: &str = "timoni.";
+const SECRET_TYPE: &str = "timoni.sh/instance";
+const API_VERSION: &str = "timoni.sh/v1alpha1";
+const KEEP: Marker = Marker { key: "action.timoni.sh/prune", value: "disabled" };
 
-pub fn instance_in(secret: &Object) -> Option<&str> {
-    secret.id.name.strip_prefix("timoni.")
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredInstance {
+    #[serde(default, deserialize_with = "empty_as_none")]
+    api_version: Option<String>,
+    inventory: Option<IdList>,
 }
 
-pub fn read(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory>> {
-    let id = ObjectRef::new(SECRET, namespace, &format!("timoni.{name}"));
-    let Some(secret) = view.require(&id, Depth::Full)?.filter(|secret| secret.depth() == Depth::Full) else {
-        return Ok(None);
-    };
-    let bad = |problem: String| Error::bad_record(&id, problem);
-    let stored: Vec<_> = ["/data/instance", "/data/pending"].iter().filter_map(|key| secret.body().text(key)).collect();
-    if secret.body().str("/type") != "timoni.sh/instance" || stored.is_empty() {
-        return Err(bad("it is not a Secret of type timoni.sh/instance with an instance in it".into()));
+pub struct Instance;
+
+impl Installer for Instance {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("timoni")
     }
-    let mut members = Vec::new();
-    for text in stored {
-        let instance: Value =
-            serde_json::from_slice(&unbase64(text).map_err(bad)?).map_err(|e| bad(json_problem(&e)))?;
-        if !instance.is_object() || instance.text("/apiVersion").is_some_and(|version| version != "timoni.sh/v1alpha1")
-        {
-            return Err(bad("it is not of version timoni.sh/v1alpha1, the only one known".into()));
+
+    fn product(&self) -> &'static str {
+        "timoni"
+    }
+
+    fn target_form(&self) -> Option<TargetForm> {
+        Some(TargetForm::Name)
+    }
+
+    fn read_named(&self, view: &View, instance: &InstallationRef) -> Result<Option<Inventory>> {
+        let id = ObjectRef::new(SECRET, instance.ns(), &format!("{SECRET_PREFIX}{}", instance.name));
+        let Some(secret) = view.require(&id, Depth::Full)? else { return Ok(None) };
+        if secret.depth() != Depth::Full {
+            return Ok(None);
         }
-        members.extend(flux_ids::entries(&id, &instance["inventory"], &Policy::default())?);
+
+        let mut members = Vec::new();
+        for inventory in stored_inventories(&secret).map_err(|problem| Error::bad_record(&id, problem))? {
+            members.extend(inventory.members(&id, &Policy::default())?);
+        }
+        members.push(Member::live(&secret, MemberRole::Record));
+
+        let mark = Mark::Installation(instance.clone());
+        Ok(Some(Inventory::new(Source::Named(instance.clone()), Some(mark), members)))
     }
-    members.push(Member::live(&secret, MemberRole::Record));
-    let source = Source::installed(Prefix::Timoni, namespace, name);
-    Ok(Some(Inventory::new(source, Mark::claim(Installer::Timoni, namespace, name), members)))
+
+    fn list(&self, lister: &mut Lister) {
+        for secret in lister.select(SECRET, SELECTOR, Depth::Metadata) {
+            if let Some(name) = instance_name(&secret) {
+                lister.add_named(self, &secret, name, "applied");
+            }
+        }
+    }
+
+    fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
+        KEEP.find_in(labels, annotations)
+    }
+
+    fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
+        marks::from_pair(self.id(), labels, "instance.timoni.sh/namespace", "instance.timoni.sh/name")
+    }
+
+    fn marks_are_targets(&self) -> bool {
+        true
+    }
 }
 
-pub fn read_bundle(view: &View, namespace: &str, name: &str) -> Result<Option<Inventory>> {
-    let source = Source::installed(Prefix::TimoniBundle, namespace, name);
-    let secrets = view.select(SECRET, namespace, &format!("{SELECTOR},{BUNDLE}={name}"), Depth::Metadata);
-    let mut secrets = secrets.map_err(Error::unreadable(&source))?;
-    // Timestamps have whole seconds only; the resource version tells instances of one second apart.
-    secrets.sort_by_key(|secret| (secret.created.clone(), secret.version.len(), secret.version.clone()));
-    let instance = |secret: &Object| Some(Source::installed(Prefix::Timoni, secret.id.ns(), instance_in(secret)?));
-    let includes: Vec<_> = secrets.iter().rev().filter_map(|secret| instance(secret)).collect();
-    Ok((!includes.is_empty()).then(|| Inventory { includes, ..Inventory::new(source, None, Vec::new()) }))
+fn instance_name(secret: &Object) -> Option<&str> {
+    secret.id.name.strip_prefix(SECRET_PREFIX)
+}
+
+/// The inventory of the applied instance, and that of an apply that has not finished.
+fn stored_inventories(secret: &Object) -> Result<Vec<IdList>, RecordProblem> {
+    let secret = Secret::of(secret)?;
+    if secret.r#type != SECRET_TYPE {
+        return Err(RecordProblem::WrongSecretType(SECRET_TYPE));
+    }
+
+    let mut inventories = Vec::new();
+    for key in ["instance", "pending"] {
+        let json = secret.value(key)?.unwrap_or_default();
+        if json.is_empty() {
+            continue;
+        }
+        let instance: StoredInstance = decode::from_slice(&json)?;
+        if instance.api_version.is_some_and(|version| version != API_VERSION) {
+            return Err(RecordProblem::UnknownVersion(API_VERSION));
+        }
+        inventories.push(instance.inventory.unwrap_or_default());
+    }
+
+    if inventories.is_empty() {
+        return Err(RecordProblem::Lacks("instance"));
+    }
+    Ok(inventories)
+}
+
+pub struct Bundle;
+
+impl Installer for Bundle {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("timoni-bundle")
+    }
+
+    fn product(&self) -> &'static str {
+        "timoni-bundle"
+    }
+
+    fn target_form(&self) -> Option<TargetForm> {
+        Some(TargetForm::NameInAnyNamespace)
+    }
+
+    fn read_named(&self, view: &View, bundle: &InstallationRef) -> Result<Option<Inventory>> {
+        let selector = format!("{SELECTOR},{BUNDLE_LABEL}={}", bundle.name);
+        let within = Within::from(bundle.namespace.as_deref());
+        let mut secrets = view.require_selected(SECRET, within, &selector, Depth::Metadata)?;
+        // Timestamps have whole seconds only, so the resource version orders the instances of one second.
+        secrets.sort_by_key(|secret| (secret.created.clone(), secret.version.len(), secret.version.clone()));
+
+        let mut inventory = Inventory::new(Source::Named(bundle.clone()), None, Vec::new());
+        for secret in secrets.iter().rev() {
+            if let Some(name) = instance_name(secret) {
+                inventory.includes.push(Source::Named(InstallationRef::new(Instance.id(), secret.id.ns(), name)));
+            }
+        }
+        if inventory.includes.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(inventory))
+    }
+
+    fn list(&self, lister: &mut Lister) {
+        for secret in lister.select(SECRET, SELECTOR, Depth::Metadata) {
+            if let Some(name) = secret.labels.get(BUNDLE_LABEL) {
+                lister.add_named(self, &secret, name, "applied");
+            }
+        }
+    }
 }

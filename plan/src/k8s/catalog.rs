@@ -1,11 +1,12 @@
 //! The kinds that a cluster serves, and how command lines name them.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
-use crate::k8s::kinds::{EVENT, EVENT_V1};
+use crate::k8s::kinds::{CRD, EVENT, EVENT_V1};
 use crate::util::json::Lookup;
 use crate::util::text::{join_truncated, printable};
 
@@ -18,7 +19,7 @@ pub struct Resource {
     /// The singular and the short names.
     pub aliases: Vec<Name>,
     pub namespaced: bool,
-    /// Has both `list` and `delete`.
+    /// It has both `list` and `delete`.
     pub searchable: bool,
 }
 
@@ -40,22 +41,47 @@ impl Resource {
         format!("{}.{}", self.plural, self.kind.group)
     }
 
-    /// An identity with a namespace exactly when the kind has one.
+    /// An identity that has a namespace exactly when the kind has one.
     pub fn identify(&self, namespace: &str, name: &str) -> ObjectRef {
-        ObjectRef::new(self.kind.clone(), if self.namespaced { namespace } else { "" }, name)
+        if self.namespaced {
+            ObjectRef::new(self.kind.clone(), namespace, name)
+        } else {
+            ObjectRef::cluster_scoped(self.kind.clone(), name)
+        }
     }
 
-    fn answers_to(&self, name: &str, qualifier: Option<&str>) -> bool {
-        let group = &*self.kind.group;
-        let in_group =
-            |text: &str| group.strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let versioned = |text: &str| {
-            let (version, rest) = text.split_once('.').unwrap_or((text, ""));
-            self.versions.iter().any(|served| **served == *version) && in_group(rest)
-        };
-        [&self.kind.kind, &self.plural].into_iter().chain(&self.aliases).any(|known| known.eq_ignore_ascii_case(name))
-            && qualifier.is_none_or(|text| in_group(text) || versioned(text))
+    fn has_name(&self, name: &str) -> bool {
+        self.kind.kind.eq_ignore_ascii_case(name)
+            || self.plural.eq_ignore_ascii_case(name)
+            || self.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name))
     }
+
+    /// Whether the text after a kind's name, `GROUP` or `VERSION.GROUP`, fits. A group may be cut short at a dot.
+    fn has_qualifier(&self, qualifier: &str) -> bool {
+        if self.group_starts_with(qualifier) {
+            return true;
+        }
+        let (version, group) = qualifier.split_once('.').unwrap_or((qualifier, ""));
+        self.versions.iter().any(|served| **served == *version) && self.group_starts_with(group)
+    }
+
+    fn group_starts_with(&self, start: &str) -> bool {
+        let rest = self.kind.group.strip_prefix(start);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+/// Why a word on the command line does not name one kind.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum KindError {
+    #[error("the server has no kind \"{}\"", printable(.word))]
+    Unknown { word: String },
+    #[error(
+        "\"{}\" names several kinds; write one of {}",
+        printable(.word),
+        join_truncated(.kinds.iter().map(GroupKind::word), 8)
+    )]
+    Ambiguous { word: String, kinds: Vec<GroupKind> },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,17 +94,26 @@ pub struct Catalog {
 impl Catalog {
     /// Adds a kind, or further versions of it.
     pub fn add(&mut self, resource: Resource) {
-        match self.resources.get_mut(&resource.kind) {
-            Some(known) => {
-                let new: Vec<_> = resource.versions.into_iter().filter(|v| !known.versions.contains(v)).collect();
-                known.versions.extend(new);
+        let known = match self.resources.entry(resource.kind.clone()) {
+            Entry::Vacant(place) => {
+                place.insert(resource);
+                return;
             }
-            None => drop(self.resources.insert(resource.kind.clone(), resource)),
+            Entry::Occupied(place) => place.into_mut(),
+        };
+        for version in resource.versions {
+            if !known.versions.contains(&version) {
+                known.versions.push(version);
+            }
         }
     }
 
     pub fn get(&self, kind: &GroupKind) -> Option<&Resource> {
         self.resources.get(kind)
+    }
+
+    pub fn serves(&self, kind: &GroupKind) -> bool {
+        self.resources.contains_key(kind)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Resource> {
@@ -90,9 +125,15 @@ impl Catalog {
         self.all().filter(|resource| resource.searchable && !matches!(resource.kind.parts(), EVENT | EVENT_V1))
     }
 
+    /// Finds a kind by `PLURAL.GROUP`, which is also the name of its CRD.
     pub fn by_plural(&self, qualified: &str) -> Option<&Resource> {
         let (plural, group) = qualified.split_once('.').unwrap_or((qualified, ""));
         self.all().find(|resource| *resource.plural == *plural && *resource.kind.group == *group)
+    }
+
+    /// The name that the CRD of a served kind would have.
+    pub fn crd_of(&self, kind: &GroupKind) -> Option<ObjectRef> {
+        Some(ObjectRef::cluster_scoped(CRD, &self.get(kind)?.crd_name()))
     }
 
     /// Drops a stray namespace, or fills in a missing one.
@@ -104,23 +145,29 @@ impl Catalog {
     }
 
     /// Reads a kind as kubectl does, except that it does not choose between custom kinds of one name.
-    pub fn resolve(&self, word: &str) -> Result<Option<&Resource>, String> {
-        let word = word.to_ascii_lowercase();
-        let (name, qualifier) = word.split_once('.').map_or((&*word, None), |(name, rest)| (name, Some(rest)));
-        let matches: Vec<_> = self.all().filter(|resource| resource.answers_to(name, qualifier)).collect();
-        let exact = matches.iter().find(|resource| Some(&*resource.kind.group) == qualifier);
-        match (exact.or_else(|| matches.iter().find(|resource| !resource.kind.is_custom())), &matches[..]) {
-            (Some(resource), _) | (None, [resource]) => Ok(Some(resource)),
-            (None, []) => Ok(None),
-            (None, several) => Err(format!(
-                "\"{}\" names several kinds; write one of {}",
-                printable(&word),
-                join_truncated(several.iter().map(|resource| resource.kind.word()), 8)
-            )),
-        }
-    }
+    pub fn resolve(&self, word: &str) -> Result<&Resource, KindError> {
+        let lower_case = word.to_ascii_lowercase();
+        let (name, qualifier) = match lower_case.split_once('.') {
+            Some((name, qualifier)) => (name, Some(qualifier)),
+            None => (lower_case.as_str(), None),
+        };
+        let matches: Vec<&Resource> = self
+            .all()
+            .filter(|resource| resource.has_name(name) && qualifier.is_none_or(|text| resource.has_qualifier(text)))
+            .collect();
 
-    pub fn require(&self, word: &str) -> Result<&Resource, String> {
-        self.resolve(word)?.ok_or_else(|| format!("the server has no kind \"{}\"", printable(word)))
+        let in_exact_group = matches.iter().find(|resource| Some(&*resource.kind.group) == qualifier);
+        let built_in = matches.iter().find(|resource| !resource.kind.is_custom());
+        if let Some(resource) = in_exact_group.or(built_in) {
+            return Ok(resource);
+        }
+        match matches[..] {
+            [] => Err(KindError::Unknown { word: word.into() }),
+            [only] => Ok(only),
+            _ => {
+                let kinds = matches.iter().map(|resource| resource.kind.clone()).collect();
+                Err(KindError::Ambiguous { word: word.into(), kinds })
+            }
+        }
     }
 }

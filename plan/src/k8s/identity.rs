@@ -1,12 +1,11 @@
-//! What objects and releases are called. An identity has no API version.
+//! What objects are called. An identity has no API version.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::k8s::kinds::{self, KnownKind};
+use crate::k8s::kinds::{BUILT_IN_GROUPS, KnownKind, NAMESPACE};
 use crate::util::text::printable;
 
 pub type Name = Arc<str>;
@@ -24,15 +23,19 @@ impl GroupKind {
     }
 
     pub fn from_api_version(api_version: &str, kind: &str) -> Self {
-        Self::new(api_version.rsplit_once('/').map_or("", |(group, _)| group), kind)
+        match api_version.rsplit_once('/') {
+            Some((group, _version)) => Self::new(group, kind),
+            None => Self::new("", kind),
+        }
     }
 
+    /// The group and the kind, to match against the constants in [`crate::k8s::kinds`].
     pub fn parts(&self) -> (&str, &str) {
         (&self.group, &self.kind)
     }
 
     pub fn is_custom(&self) -> bool {
-        !kinds::BUILT_IN_GROUPS.contains(&&*self.group)
+        !BUILT_IN_GROUPS.contains(&&*self.group)
     }
 
     /// The kind as a command line names it without ambiguity.
@@ -51,7 +54,32 @@ impl From<KnownKind> for GroupKind {
 impl fmt::Display for GroupKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.kind))?;
-        if self.is_custom() { write!(f, ".{}", printable(&self.group)) } else { Ok(()) }
+        if self.is_custom() {
+            write!(f, ".{}", printable(&self.group))?;
+        }
+        Ok(())
+    }
+}
+
+/// Where a list looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Within<'a> {
+    Cluster,
+    Namespace(&'a str),
+}
+
+impl<'a> Within<'a> {
+    pub fn namespace(self) -> Option<&'a str> {
+        match self {
+            Self::Cluster => None,
+            Self::Namespace(namespace) => Some(namespace),
+        }
+    }
+}
+
+impl<'a> From<Option<&'a str>> for Within<'a> {
+    fn from(namespace: Option<&'a str>) -> Self {
+        namespace.map_or(Self::Cluster, Self::Namespace)
     }
 }
 
@@ -66,9 +94,19 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
-    /// An empty namespace means none.
+    /// An empty namespace means none, as it does in the Kubernetes API.
     pub fn new(kind: impl Into<GroupKind>, namespace: &str, name: &str) -> Self {
-        Self { kind: kind.into(), namespace: (!namespace.is_empty()).then(|| namespace.into()), name: name.into() }
+        let namespace = if namespace.is_empty() { None } else { Some(namespace.into()) };
+        Self { kind: kind.into(), namespace, name: name.into() }
+    }
+
+    pub fn cluster_scoped(kind: impl Into<GroupKind>, name: &str) -> Self {
+        Self { kind: kind.into(), namespace: None, name: name.into() }
+    }
+
+    /// The object of another kind that has the same namespace and name.
+    pub fn with_kind(&self, kind: KnownKind) -> Self {
+        Self { kind: kind.into(), ..self.clone() }
     }
 
     pub fn is(&self, kind: KnownKind) -> bool {
@@ -80,12 +118,32 @@ impl ObjectRef {
         self.namespace.as_deref().unwrap_or("")
     }
 
+    /// The object's namespace, or the whole cluster for a cluster-scoped object.
+    pub fn surroundings(&self) -> Within<'_> {
+        self.namespace.as_deref().into()
+    }
+
+    /// The Namespace object that contains this one.
+    pub fn containing_namespace(&self) -> Option<ObjectRef> {
+        Some(Self::cluster_scoped(NAMESPACE, self.namespace.as_deref()?))
+    }
+
+    /// The namespace that the object is in, or that it is.
+    pub fn related_namespace(&self) -> Option<&Name> {
+        if self.is(NAMESPACE) { Some(&self.name) } else { self.namespace.as_ref() }
+    }
+
     /// `namespace/name`, or the name alone, safe to print.
     pub fn path(&self) -> String {
         match &self.namespace {
             Some(namespace) => format!("{}/{}", printable(namespace), printable(&self.name)),
             None => printable(&self.name).into_owned(),
         }
+    }
+
+    /// `KIND/NAME` as a command line names the object, not yet quoted.
+    pub fn argument(&self) -> String {
+        format!("{}/{}", self.kind.word(), self.name)
     }
 }
 
@@ -104,80 +162,17 @@ impl From<&str> for Uid {
     }
 }
 
-/// A release of ours.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ReleaseId {
-    pub namespace: Name,
-    pub name: Name,
-}
-
-impl ReleaseId {
-    /// Leaves room for a prefix and a shard suffix in an object name of 253 bytes.
-    const MAX_NAME: usize = 200;
-    const MAX_MANAGER: usize = 128;
-
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-
-    pub fn checked(namespace: &str, name: &str) -> Result<Self, String> {
-        if name.len() <= Self::MAX_NAME && is_subdomain(name) {
-            return Ok(Self::new(namespace, name));
-        }
-        Err(format!(
-            "\"{}\" is not a release name: use up to {} lower-case letters, digits, '-' and '.', with a letter or digit at each end",
-            printable(name),
-            Self::MAX_NAME
-        ))
-    }
-
-    pub fn from_mark(mark: &str) -> Option<Self> {
-        let (namespace, name) = mark.split_once('/')?;
-        (is_label(namespace) && is_subdomain(name)).then(|| Self::new(namespace, name))
-    }
-
-    /// The field manager under which this release applies.
-    pub fn manager(&self) -> String {
-        let mut manager = format!("unwind/{self}");
-        if manager.len() > Self::MAX_MANAGER {
-            let suffix = format!("-{}", digest(manager.as_bytes()));
-            manager.truncate(manager.floor_char_boundary(Self::MAX_MANAGER - suffix.len()));
-            manager.push_str(&suffix);
-        }
-        manager
-    }
-
-    pub fn sibling(&self, name: &str) -> Self {
-        Self { namespace: self.namespace.clone(), name: name.into() }
-    }
-}
-
-impl fmt::Display for ReleaseId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", printable(&self.namespace), printable(&self.name))
-    }
-}
-
-/// SHA-256 in lower-case hexadecimal.
-pub fn sha256_hex(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A short stand-in for text that cannot be part of a name.
-pub fn digest(bytes: &[u8]) -> String {
-    sha256_hex(bytes)[..20].to_owned()
-}
-
 fn is_dns_part(part: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    !part.is_empty() && part.bytes().all(allowed) && !part.starts_with('-') && !part.ends_with('-')
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    !part.is_empty() && part.bytes().all(is_allowed) && !part.starts_with('-') && !part.ends_with('-')
 }
 
-pub fn is_label(text: &str) -> bool {
+/// Whether the text is a DNS label, as a namespace's name must be.
+pub fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && is_dns_part(text)
 }
 
-pub fn is_subdomain(text: &str) -> bool {
+pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_part)
 }
 

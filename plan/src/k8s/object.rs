@@ -7,19 +7,26 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::installers::helm_record::HelmRecord;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
-use crate::k8s::kinds::{self, *};
+use crate::k8s::kinds::{
+    self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, SECRET,
+    WORKLOADS,
+};
 use crate::k8s::labels::StringMap;
+use crate::k8s::shapes::{self, Shape};
 use crate::k8s::workload::Workload;
+use crate::util::decode::JsonError;
 use crate::util::json::Lookup;
 
 /// Longer annotations are copies of manifests or other payloads, never marks.
 const LONGEST_MARK: usize = 8192;
+/// A list of objects, which may be of any length.
+pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub type LiveObject = Arc<Object>;
 
+/// How much of an object is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Depth {
     Metadata,
@@ -38,6 +45,7 @@ impl Depth {
     }
 }
 
+/// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Owner {
@@ -57,16 +65,23 @@ impl Owner {
 
 #[derive(Debug)]
 enum Detail {
-    Unread,
+    MetadataOnly,
+    /// Pods are many and large, so a workload keeps only a summary.
     Workload(Box<Workload>),
-    Helm(Box<Result<HelmRecord, String>>),
-    Body(Box<Value>),
+    Body(Box<Body>),
+}
+
+#[derive(Debug)]
+struct Body {
+    json: Value,
+    shape: Option<Shape>,
 }
 
 #[derive(Debug)]
 pub struct Object {
     pub id: ObjectRef,
     pub uid: Uid,
+    /// Its `resourceVersion`.
     pub version: Name,
     /// RFC 3339 in UTC, which sorts as text.
     pub created: Box<str>,
@@ -77,7 +92,7 @@ pub struct Object {
     pub owners: Vec<Owner>,
     /// The field managers of anything but its status.
     pub managers: Vec<Box<str>>,
-    /// Set on a CRD whose managed fields leave room for a conversion webhook; the others need not be read whole.
+    /// Set on a CRD that may have a conversion webhook, going by its managed fields. Other CRDs need not be read whole.
     pub may_convert: bool,
     detail: Detail,
 }
@@ -102,57 +117,72 @@ struct Metadata<'a> {
     finalizers: Option<Vec<Name>>,
     owner_references: Option<Vec<Owner>>,
     #[serde(borrow)]
-    managed_fields: Option<Vec<Managed<'a>>>,
+    managed_fields: Option<Vec<ManagedFields<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Managed<'a> {
+struct ManagedFields<'a> {
     manager: Box<str>,
     subresource: Box<str>,
     #[serde(borrow)]
     fields_v1: Option<&'a RawValue>,
 }
 
+impl ManagedFields<'_> {
+    fn mentions_webhook(&self) -> bool {
+        self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:webhook\""))
+    }
+}
+
+/// Whether an annotation is small enough to be an installer's mark or a policy. Others are dropped to save memory.
+pub fn may_be_mark(key: &str, value: &str) -> bool {
+    key == DEPENDS_ON || (value.len() <= LONGEST_MARK && key != LAST_APPLIED)
+}
+
 impl Object {
-    pub fn parse(kind: &GroupKind, json: &str, depth: Depth) -> serde_json::Result<Self> {
-        let meta = serde_json::from_str::<Envelope>(json)?.metadata;
-        let managed = meta.managed_fields.unwrap_or_default();
-        let mentions_webhook = |entry: &Managed| entry.fields_v1.is_some_and(|raw| raw.get().contains("\"f:webhook\""));
-        let is_mark = |(key, value): &(String, String)| value.len() <= LONGEST_MARK && key != LAST_APPLIED;
-        let labels: StringMap = meta.labels.into_iter().flatten().collect();
+    pub fn parse(kind: &GroupKind, json: &str, depth: Depth) -> Result<Self, JsonError> {
+        let metadata = serde_json::from_str::<Envelope>(json)?.metadata;
+        let managed = metadata.managed_fields.unwrap_or_default();
+        let may_convert =
+            kind.parts() == CRD && (managed.is_empty() || managed.iter().any(ManagedFields::mentions_webhook));
+        let managers = managed.into_iter().filter(|entry| &*entry.subresource != "status").map(|entry| entry.manager);
+
+        let mut annotations = metadata.annotations.unwrap_or_default();
+        annotations.retain(|key, value| may_be_mark(key, value));
+
+        let detail = match depth {
+            Depth::Metadata => Detail::MetadataOnly,
+            Depth::Full => Detail::parse(kind, serde_json::from_str(json)?)?,
+        };
+        let namespace = metadata.namespace.filter(|namespace| !namespace.is_empty());
         Ok(Self {
-            id: ObjectRef { kind: kind.clone(), namespace: meta.namespace.filter(|n| !n.is_empty()), name: meta.name },
-            uid: meta.uid,
-            version: meta.resource_version,
-            created: meta.creation_timestamp.unwrap_or_default(),
-            terminating: meta.deletion_timestamp.is_some(),
-            annotations: meta.annotations.into_iter().flatten().filter(is_mark).collect(),
-            finalizers: meta.finalizers.unwrap_or_default(),
-            owners: meta.owner_references.unwrap_or_default(),
-            may_convert: kind.parts() == CRD && (managed.is_empty() || managed.iter().any(mentions_webhook)),
-            managers: managed.into_iter().filter(|e| &*e.subresource != "status").map(|e| e.manager).collect(),
-            detail: match depth {
-                Depth::Metadata => Detail::Unread,
-                Depth::Full => Detail::of(kind, &labels, serde_json::from_str(json)?),
-            },
-            labels,
+            id: ObjectRef { kind: kind.clone(), namespace, name: metadata.name },
+            uid: metadata.uid,
+            version: metadata.resource_version,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels.unwrap_or_default().into_iter().collect(),
+            annotations: annotations.into_iter().collect(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            owners: metadata.owner_references.unwrap_or_default(),
+            managers: managers.collect(),
+            may_convert,
+            detail,
         })
     }
 
-    pub fn from_value(value: &Value, depth: Depth) -> serde_json::Result<Self> {
-        Self::parse(
-            &GroupKind::from_api_version(value.str("/apiVersion"), value.str("/kind")),
-            &value.to_string(),
-            depth,
-        )
+    pub fn from_value(value: &Value, depth: Depth) -> Result<Self, JsonError> {
+        let kind = GroupKind::from_api_version(value.str("/apiVersion"), value.str("/kind"));
+        Self::parse(&kind, &value.to_string(), depth)
     }
 
-    /// Stands in for a member that may exist but cannot be read.
+    /// Stands in for an object that may exist but cannot be read.
     pub(crate) fn placeholder(id: &ObjectRef, uid: Option<&Uid>) -> Self {
+        let made_up = || Uid(format!("unread {}/{}/{}/{}", id.kind.group, id.kind.kind, id.ns(), id.name).into());
         Self {
             id: id.clone(),
-            uid: uid.cloned().unwrap_or_else(|| Uid(format!("unread {} {id}", id.kind.group).into())),
+            uid: uid.cloned().unwrap_or_else(made_up),
             version: "".into(),
             created: "".into(),
             terminating: false,
@@ -162,38 +192,61 @@ impl Object {
             owners: Vec::new(),
             managers: Vec::new(),
             may_convert: false,
-            detail: Detail::Unread,
+            detail: Detail::MetadataOnly,
         }
     }
 
     pub fn depth(&self) -> Depth {
-        if matches!(self.detail, Detail::Unread) { Depth::Metadata } else { Depth::Full }
-    }
-
-    /// The object without its managed fields; null for a workload, and when only the metadata was read.
-    pub fn body(&self) -> &Value {
-        match &self.detail {
-            Detail::Body(body) => body,
-            _ => &Value::Null,
+        match self.detail {
+            Detail::MetadataOnly => Depth::Metadata,
+            Detail::Workload(_) | Detail::Body(_) => Depth::Full,
         }
     }
 
-    pub(crate) fn workload(&self) -> Option<&Workload> {
+    /// The object without its managed fields. `None` for a workload, and when only the metadata was read.
+    pub fn body(&self) -> Option<&Value> {
+        match &self.detail {
+            Detail::Body(body) => Some(&body.json),
+            Detail::MetadataOnly | Detail::Workload(_) => None,
+        }
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
         match &self.detail {
             Detail::Workload(workload) => Some(workload),
-            _ => None,
+            Detail::MetadataOnly | Detail::Body(_) => None,
         }
     }
 
-    pub(crate) fn helm_record(&self) -> Option<&Result<HelmRecord, String>> {
+    pub fn shape(&self) -> Option<&Shape> {
         match &self.detail {
-            Detail::Helm(record) => Some(record),
-            _ => None,
+            Detail::Body(body) => body.shape.as_ref(),
+            Detail::MetadataOnly | Detail::Workload(_) => None,
         }
+    }
+
+    pub fn as_pv(&self) -> Option<&shapes::Pv> {
+        if let Shape::Pv(pv) = self.shape()? { Some(pv) } else { None }
+    }
+
+    pub fn as_pvc(&self) -> Option<&shapes::Pvc> {
+        if let Shape::Pvc(pvc) = self.shape()? { Some(pvc) } else { None }
+    }
+
+    pub fn as_role(&self) -> Option<&shapes::Role> {
+        if let Shape::Role(role) = self.shape()? { Some(role) } else { None }
+    }
+
+    pub fn as_service(&self) -> Option<&shapes::Service> {
+        if let Shape::Service(service) = self.shape()? { Some(service) } else { None }
     }
 
     pub fn is(&self, kind: KnownKind) -> bool {
         self.id.is(kind)
+    }
+
+    pub fn is_owned_by(&self, owner: &Uid) -> bool {
+        self.owners.iter().any(|reference| reference.uid == *owner)
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {
@@ -215,22 +268,26 @@ impl Object {
 }
 
 impl Detail {
-    fn of(kind: &GroupKind, labels: &StringMap, mut body: Value) -> Self {
+    fn parse(kind: &GroupKind, mut json: Value) -> Result<Self, JsonError> {
         if WORKLOADS.contains(&kind.parts()) {
-            return Self::Workload(Box::new(Workload::of(kind, &body)));
+            return Ok(Self::Workload(Box::new(Workload::parse(kind, &json)?)));
         }
-        if matches!(kind.parts(), SECRET | CONFIG_MAP) && labels.has("owner", "helm") {
-            return Self::Helm(Box::new(HelmRecord::decode(&body, kind.parts() == SECRET)));
-        }
-        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+
+        if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
             metadata.remove("managedFields");
         }
         if kind.parts() == CRD {
-            let versions = body.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
-            for version in versions.into_iter().flatten().filter_map(Value::as_object_mut) {
-                version.remove("schema");
-            }
+            remove_schemas(&mut json);
         }
-        Self::Body(Box::new(body))
+        let shape = Shape::parse(kind, &json)?;
+        Ok(Self::Body(Box::new(Body { json, shape })))
+    }
+}
+
+/// A CRD's schemas can be megabytes, and nothing reads them.
+fn remove_schemas(crd: &mut Value) {
+    let Some(Value::Array(versions)) = crd.pointer_mut("/spec/versions") else { return };
+    for version in versions.iter_mut().filter_map(Value::as_object_mut) {
+        version.remove("schema");
     }
 }

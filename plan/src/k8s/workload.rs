@@ -1,128 +1,157 @@
 //! What a pod, or anything with a pod template, runs as and depends on.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, Name};
-use crate::k8s::kinds::*;
+use crate::k8s::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET};
 use crate::k8s::labels::StringMap;
+use crate::k8s::pod_spec::{ContainerSpec, PodSpec, UsedObject};
 use crate::k8s::readiness::{self, Readiness};
+use crate::util::decode::{self, JsonError};
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
 
 #[derive(Debug)]
 pub struct Workload {
-    pub account: Name,
+    pub service_account: Name,
     pub pod_labels: StringMap,
-    /// What the pod spec names, in its own namespace or cluster-wide.
-    pub uses: Vec<(KnownKind, Box<str>)>,
+    pub uses: Vec<UsedObject>,
     pub node: Option<Box<str>>,
     pub containers: Vec<Container>,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Vec<Box<str>>,
     pub replicas: Option<i64>,
     /// Its controller has no pods left to make, so none can appear after it is deleted.
     pub settled: bool,
-    /// A pod that has run to its end.
+    /// It is a pod that has run to its end.
     pub finished: bool,
-    /// Why a pod's containers are not running.
-    pub trouble: Option<String>,
+    pub trouble: Option<PodTrouble>,
     pub readiness: Readiness,
 }
 
-#[derive(Debug)]
+/// Why a pod's containers are not running, in the kubelet's or the scheduler's words.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodTrouble {
+    pub reason: Box<str>,
+    pub message: Box<str>,
+}
+
 pub struct Container {
     pub image: Box<str>,
+    /// The command and its arguments.
     pub arguments: Vec<Box<str>>,
-    /// Only the variables that backend rules read, since others may hold secrets. No value means that it is indirect.
-    pub environment: Vec<(Box<str>, Option<Box<str>>)>,
+    /// Empty for pods and ReplicaSets, which are many and only copy their owner's.
+    environment: Vec<Variable>,
+    /// It has `envFrom`, so any variable may be set.
     pub imports_environment: bool,
 }
 
-const READ_VARIABLES: [&str; 2] = ["TERRAFORM_BACKEND_NAMESPACE", "DISABLE_TF_K8S_BACKEND"];
+struct Variable {
+    name: Box<str>,
+    /// `None` if the value comes from another object.
+    literal: Option<Box<str>>,
+}
+
+/// How a container sets one environment variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum VariableValue<'c> {
+    NotListed,
+    Literal(&'c str),
+    FromAnotherObject,
+}
+
+/// Leaves out the arguments and the environment, which may hold secrets.
+impl fmt::Debug for Container {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Container").field("image", &self.image).finish_non_exhaustive()
+    }
+}
 
 impl Workload {
-    pub fn of(kind: &GroupKind, body: &Value) -> Self {
+    pub fn parse(kind: &GroupKind, body: &Value) -> Result<Self, JsonError> {
         let template = match kind.parts() {
             POD => body,
             CRON_JOB => body.at("/spec/jobTemplate/spec/template"),
             _ => body.at("/spec/template"),
         };
-        let spec = &template["spec"];
-        let templates = body.items("/spec/volumeClaimTemplates");
-        let account = spec.text("/serviceAccountName").or(spec.text("/serviceAccount"));
-        Self {
-            account: account.unwrap_or("default").into(),
+        let spec: Option<PodSpec> = decode::from_value(&template["spec"])?;
+        let spec = spec.unwrap_or_default();
+
+        let uses = spec.used_objects();
+        let service_account = spec.service_account_name.or(spec.service_account);
+        let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
+        let claim_templates = body.items("/spec/volumeClaimTemplates");
+        Ok(Self {
+            service_account: service_account.as_deref().unwrap_or("default").into(),
             pod_labels: template.pairs("/metadata/labels").collect(),
-            uses: uses(spec),
-            node: spec.text("/nodeName").map(Into::into),
-            containers: spec.items("/containers").iter().map(Container::of).collect(),
-            claim_templates: templates.iter().map(|claim| claim.str("/metadata/name").into()).collect(),
+            uses,
+            node: spec.node_name.map(Into::into),
+            containers: containers.collect(),
+            claim_templates: claim_templates.iter().map(|template| template.str("/metadata/name").into()).collect(),
             replicas: body.number("/spec/replicas"),
             settled: is_settled(kind, body),
             finished: matches!(body.str("/status/phase"), "Succeeded" | "Failed"),
             trouble: trouble(body),
             readiness: readiness::of(kind, body),
-        }
+        })
+    }
+
+    pub fn mounted_pvcs(&self) -> impl Iterator<Item = &str> {
+        self.uses.iter().filter(|used| used.kind == PVC).map(|used| &*used.name)
+    }
+
+    pub fn mounts_pvc(&self, name: &str) -> bool {
+        self.mounted_pvcs().any(|mounted| mounted == name)
     }
 }
 
 impl Container {
-    fn of(container: &Value) -> Self {
-        let read = container.items("/env").iter().filter(|variable| READ_VARIABLES.contains(&variable.str("/name")));
-        let literal = |variable: &Value| variable["valueFrom"].is_null().then(|| variable.str("/value").into());
+    fn new(kind: &GroupKind, spec: ContainerSpec) -> Self {
+        let mut environment = Vec::new();
+        if !matches!(kind.parts(), POD | REPLICA_SET) {
+            for variable in spec.env {
+                let literal = if variable.value_from.is_none() { Some(variable.value) } else { None };
+                environment.push(Variable { name: variable.name, literal });
+            }
+        }
         Self {
-            image: container.str("/image").into(),
-            arguments: container.texts("/command").chain(container.texts("/args")).map(Into::into).collect(),
-            environment: read.map(|variable| (variable.str("/name").into(), literal(variable))).collect(),
-            imports_environment: !container.items("/envFrom").is_empty(),
+            image: spec.image,
+            arguments: spec.command.into_iter().chain(spec.args).collect(),
+            environment,
+            imports_environment: !spec.env_from.is_empty(),
         }
     }
-}
 
-fn uses(spec: &Value) -> Vec<(KnownKind, Box<str>)> {
-    let mut found = Vec::new();
-    let mut take = |from: &Value, fields: &[(KnownKind, &str)]| {
-        found.extend(fields.iter().filter_map(|(kind, pointer)| Some((*kind, from.text(pointer)?.into()))));
-    };
-    take(spec, &[(PRIORITY_CLASS, "/priorityClassName"), (RUNTIME_CLASS, "/runtimeClassName")]);
-    for secret in spec.items("/imagePullSecrets") {
-        take(secret, &[(SECRET, "/name")]);
-    }
-    for volume in spec.items("/volumes") {
-        take(volume, &[(SECRET, "/secret/secretName"), (CONFIG_MAP, "/configMap/name")]);
-        take(volume, &[(PVC, "/persistentVolumeClaim/claimName")]);
-        take(volume, &[(CSI_DRIVER, "/csi/driver"), (SECRET, "/csi/nodePublishSecretRef/name")]);
-        for source in volume.items("/projected/sources") {
-            take(source, &[(SECRET, "/secret/name"), (CONFIG_MAP, "/configMap/name")]);
+    pub fn variable(&self, name: &str) -> VariableValue<'_> {
+        match self.environment.iter().find(|variable| *variable.name == *name) {
+            None => VariableValue::NotListed,
+            Some(Variable { literal: Some(value), .. }) => VariableValue::Literal(value),
+            Some(_) => VariableValue::FromAnotherObject,
         }
     }
-    for container in spec.items("/initContainers").iter().chain(spec.items("/containers")) {
-        for variable in container.items("/env") {
-            take(&variable["valueFrom"], &[(SECRET, "/secretKeyRef/name"), (CONFIG_MAP, "/configMapKeyRef/name")]);
-        }
-        for source in container.items("/envFrom") {
-            take(source, &[(SECRET, "/secretRef/name"), (CONFIG_MAP, "/configMapRef/name")]);
-        }
-    }
-    found.sort();
-    found.dedup();
-    found
 }
 
 fn is_settled(kind: &GroupKind, body: &Value) -> bool {
-    let observed = body.number("/status/observedGeneration") >= body.number("/metadata/generation");
+    let is_observed = body.number("/status/observedGeneration") >= body.number("/metadata/generation");
     let number = |pointer| body.number(pointer).unwrap_or(0);
     match kind.parts() {
         POD => true,
         CRON_JOB => false,
         JOB => body.has_condition("Complete") || body.has_condition("Failed"),
-        DAEMON_SET => observed && number("/status/currentNumberScheduled") == number("/status/desiredNumberScheduled"),
-        _ => observed && number("/status/replicas") == body.number("/spec/replicas").unwrap_or(1),
+        DAEMON_SET => {
+            is_observed && number("/status/currentNumberScheduled") == number("/status/desiredNumberScheduled")
+        }
+        _ => is_observed && number("/status/replicas") == body.number("/spec/replicas").unwrap_or(1),
     }
 }
 
-fn trouble(pod: &Value) -> Option<String> {
+fn trouble(pod: &Value) -> Option<PodTrouble> {
     let statuses = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
     let waiting = statuses.map(|status| status.at("/state/waiting")).find(|state| state.text("/reason").is_some());
     let unscheduled = pod.condition("PodScheduled").filter(|condition| condition["status"] == "False");
-    waiting.or(unscheduled).map(|state| excerpt(&format!("{} {}", state.str("/reason"), state.str("/message"))))
+
+    let state = waiting.or(unscheduled)?;
+    Some(PodTrouble { reason: excerpt(state.str("/reason")).into(), message: excerpt(state.str("/message")).into() })
 }

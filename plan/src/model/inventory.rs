@@ -1,66 +1,70 @@
 //! The one form that every target takes: a list of members, and how to tell that a live object is still one.
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
 
-use crate::installers::marks::Mark;
-use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::Object;
 use crate::model::manifest::Manifest;
+use crate::model::marks::Mark;
 use crate::model::policy::Policy;
 use crate::model::target::Source;
+use crate::model::warning::Warning;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What an object is to its installation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MemberRole {
-    /// Belongs while it carries the installer's mark.
+    /// It belongs while it carries the installer's mark.
     #[default]
     Member,
-    /// Named by the user, or found by a selector: belongs while it has the same UID.
+    /// The user named it, or a selector found it. It belongs while it has the same UID.
     Pinned,
     /// An unmarked CRD that the installer would leave.
     LeftCrd,
     /// An unmarked object that a hook may have left.
     HookLeftover,
-    /// The installer's own record, removed after the members.
+    /// The installer's own record, deleted after the members.
     Record,
-    /// A record that the installer's controller frees, removed after the installer's object.
-    #[serde(rename = "remnant")]
+    /// A record that the installer's controller frees, deleted after the installer's object.
     ControllerOwnedRecord,
-    /// A part of the installer itself, removed after all that it ran.
-    #[serde(rename = "machinery")]
+    /// A part of the installer itself, deleted after all that it ran.
     InstallerComponent,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl MemberRole {
+    /// Whether the installation's author or the user listed it, as opposed to the installer's own bookkeeping.
+    pub fn is_declared(self) -> bool {
+        matches!(self, Self::Member | Self::Pinned)
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Member {
     pub id: ObjectRef,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<Uid>,
-    #[serde(default)]
     pub policy: Policy,
-    #[serde(default)]
     pub role: MemberRole,
 }
 
 impl Member {
+    /// A member that a record lists by name.
     pub fn listed(id: ObjectRef, policy: Policy) -> Self {
         Self { id, uid: None, policy, role: MemberRole::Member }
     }
 
+    /// A member that is this very object.
     pub fn live(object: &Object, role: MemberRole) -> Self {
         Self { id: object.id.clone(), uid: Some(object.uid.clone()), policy: Policy::default(), role }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HookPhase {
     PreDelete,
     PostDelete,
 }
 
 impl HookPhase {
+    /// Helm's name for the phase.
     pub fn word(self) -> &'static str {
         match self {
             Self::PreDelete => "pre-delete",
@@ -77,67 +81,86 @@ pub struct Hook {
     pub delete_on_failure: bool,
 }
 
-/// The hooks of one phase, in the order in which they run.
-#[derive(Clone, Debug)]
-pub struct HookRun {
-    /// The record that they were read from.
+/// One phase of the hooks in one record. It is run at most once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HookRunId {
     pub record: Uid,
     pub phase: HookPhase,
+}
+
+/// The hooks of one phase, in the order in which they run. There is at least one.
+#[derive(Clone, Debug)]
+pub struct HookRun {
+    pub id: HookRunId,
     pub hooks: Vec<Hook>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// Why an installation's members are not in this cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OtherCluster {
+    pub evidence: &'static str,
+}
+
+#[derive(Clone, Debug)]
 pub struct Inventory {
     pub source: Source,
     pub mark: Option<Mark>,
     pub members: Vec<Member>,
     /// The installation that this one was found in.
-    #[serde(default)]
     pub parent: Option<Source>,
-    /// The UID of the installer's object, for a [`Source::Holder`].
-    #[serde(default)]
-    pub holder: Option<Uid>,
-    /// Installations that are part of this one, the last made first.
-    #[serde(default)]
+    /// The UID of the installer's object, for a [`Source::InstallerObject`].
+    pub installer_object: Option<Uid>,
+    /// Installations that are part of this one, the newest first.
     pub includes: Vec<Source>,
     /// Installations that must outlive this one.
-    #[serde(default)]
     pub depends_on: Vec<Source>,
-    /// Why the members are not in this cluster.
-    #[serde(skip)]
-    pub remote: Option<Name>,
-    /// Never copied into a journal: hook manifests may hold secrets.
-    #[serde(skip)]
+    pub other_cluster: Option<OtherCluster>,
+    /// These are never copied into a journal, because hook manifests may hold secrets.
     pub hooks: Vec<HookRun>,
-    #[serde(skip)]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Inventory {
     pub fn new(source: Source, mark: Option<Mark>, members: Vec<Member>) -> Self {
-        let (includes, depends_on, hooks, warnings) = Default::default();
-        Self { source, mark, members, parent: None, holder: None, includes, depends_on, remote: None, hooks, warnings }
+        Self {
+            source,
+            mark,
+            members,
+            parent: None,
+            installer_object: None,
+            includes: Vec::new(),
+            depends_on: Vec::new(),
+            other_cluster: None,
+            hooks: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
-    pub fn held_by(holder: &Object, mark: Option<Mark>, members: Vec<Member>) -> Self {
-        Self { holder: Some(holder.uid.clone()), ..Self::new(Source::Holder(holder.id.clone()), mark, members) }
+    pub fn of_installer_object(object: &Object, mark: Option<Mark>, members: Vec<Member>) -> Self {
+        let mut inventory = Self::new(Source::InstallerObject(object.id.clone()), mark, members);
+        inventory.installer_object = Some(object.uid.clone());
+        inventory
     }
 
-    pub fn remote(holder: &Object, why: &str) -> Self {
-        Self { remote: Some(why.into()), ..Self::held_by(holder, None, Vec::new()) }
+    pub fn in_other_cluster(object: &Object, evidence: &'static str) -> Self {
+        let mut inventory = Self::of_installer_object(object, None, Vec::new());
+        inventory.other_cluster = Some(OtherCluster { evidence });
+        inventory
     }
 
     /// Adds the members that an earlier reading had, since an installer may forget them before they are gone.
     pub fn remembering(mut self, earlier: &Self) -> Self {
-        // A mark that was inferred from the members must not change as they go.
-        if self.holder.is_some() && self.holder == earlier.holder && earlier.mark.is_some() {
+        // A mark that was inferred from the members must not change as they are deleted.
+        let is_same_object = self.installer_object.is_some() && self.installer_object == earlier.installer_object;
+        if is_same_object && earlier.mark.is_some() {
             self.mark.clone_from(&earlier.mark);
         }
+
         let forgotten: Vec<_> = earlier.includes.iter().filter(|part| !self.includes.contains(part)).cloned().collect();
         self.includes.splice(..0, forgotten);
+
         if self.mark == earlier.mark {
-            let listed: HashSet<_> = self.members.iter().map(|member| member.id.clone()).collect();
+            let listed: HashSet<ObjectRef> = self.members.iter().map(|member| member.id.clone()).collect();
             self.members.extend(earlier.members.iter().filter(|member| !listed.contains(&member.id)).cloned());
         }
         self

@@ -1,91 +1,91 @@
-//! Why an object that a teardown touches on is left in place.
-
-use std::fmt;
+//! Why an object that a teardown reaches is not deleted.
 
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::util::text::{join_truncated, printable};
+use crate::model::marks::Holder;
+use crate::model::options::Include;
+use crate::snapshot::read::Unreadable;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeepReason {
-    KeepFlag,
+    /// The user asked to keep it.
+    Requested,
+    /// It has this keep marker.
     Marked(Name),
-    /// With the other holders, as they are shown.
-    Shared(Vec<String>),
+    /// These installations still hold it.
+    Shared(Vec<Holder>),
+    /// This kept object needs it.
     NeededBy(ObjectRef),
     SystemNamespace,
+    /// It holds data, and the teardown only makes room for a replacement.
     Irreplaceable,
+    /// A CRD that its installer leaves by design.
     LeftCrd,
-    Holds(Vec<ObjectRef>),
-    Unsearchable(String),
-    TemplateVolume(ObjectRef),
+    /// A namespace or CRD whose deletion would delete these objects outside the plan.
+    Contains(Vec<ObjectRef>),
+    /// A namespace or CRD whose contents cannot all be listed.
+    Unsearchable(Unreadable),
+    /// A PVC that this StatefulSet made.
+    TemplatePvc(ObjectRef),
+    /// A PVC or PersistentVolume that this object outside the plan uses.
     InUse(ObjectRef),
     RetainedVolume,
-    OtherOwner(String),
+    /// It also has this owner outside the plan.
+    OtherOwner(ObjectRef),
     /// The recorded name now stands for somebody else's object.
-    NotOurs(String),
+    NotOurs(NotOurs),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NotOurs {
+    Replaced,
+    Unmarked,
+    BelongsTo(Vec<Holder>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptObject {
+    pub id: ObjectRef,
+    pub reason: KeepReason,
 }
 
 impl KeepReason {
-    /// Whether what the object needs must stay too.
-    pub(crate) fn protects(&self) -> bool {
-        matches!(self, Self::KeepFlag | Self::Marked(_) | Self::Shared(_) | Self::NeededBy(_))
+    /// Whether what the object needs must be kept too.
+    pub(crate) fn keeps_its_needs(&self) -> bool {
+        matches!(self, Self::Requested | Self::Marked(_) | Self::Shared(_) | Self::NeededBy(_))
     }
 
-    /// Whether this only says that one way into the scope does not apply.
+    /// Whether this only says that one way into the scope does not apply. Another way still may.
     pub(crate) fn is_provisional(&self) -> bool {
         matches!(
             self,
-            Self::NotOurs(_) | Self::OtherOwner(_) | Self::TemplateVolume(_) | Self::RetainedVolume | Self::LeftCrd
+            Self::NotOurs(_) | Self::OtherOwner(_) | Self::TemplatePvc(_) | Self::RetainedVolume | Self::LeftCrd
         )
     }
 
     pub fn code(&self) -> &'static str {
         match self {
-            Self::KeepFlag | Self::Marked(_) => "kept",
+            Self::Requested | Self::Marked(_) => "kept",
             Self::Shared(_) => "shared",
             Self::NeededBy(_) | Self::InUse(_) => "needed",
             Self::SystemNamespace
             | Self::Irreplaceable
             | Self::LeftCrd
-            | Self::TemplateVolume(_)
+            | Self::TemplatePvc(_)
             | Self::RetainedVolume => "by-design",
-            Self::Holds(_) => "holds-others",
+            Self::Contains(_) => "holds-others",
             Self::Unsearchable(_) => "unsearchable",
             Self::OtherOwner(_) | Self::NotOurs(_) => "not-ours",
         }
     }
 
-    /// The flag that would take it.
-    pub fn taken_by(&self) -> Option<&'static str> {
+    /// What the user can include to have the object deleted.
+    pub fn overridden_by(&self) -> Option<Include> {
         match self {
-            Self::Marked(_) => Some("--include kept"),
-            Self::LeftCrd => Some("--include crds"),
-            Self::Holds(_) => Some("--include dependents"),
-            Self::TemplateVolume(_) => Some("--include volumes"),
+            Self::Marked(_) => Some(Include::Kept),
+            Self::LeftCrd => Some(Include::Crds),
+            Self::Contains(_) => Some(Include::Dependents(None)),
+            Self::TemplatePvc(_) => Some(Include::Volumes),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for KeepReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::KeepFlag => f.write_str("named by --keep"),
-            Self::Marked(marker) => write!(f, "kept by {}", printable(marker)),
-            Self::Shared(holders) => {
-                write!(f, "still held by {}; it goes with its last holder", join_truncated(holders, 5))
-            }
-            Self::NeededBy(object) => write!(f, "needed by {object}, which stays"),
-            Self::SystemNamespace => f.write_str("Kubernetes itself needs it"),
-            Self::Irreplaceable => f.write_str("it holds data, which --replace never deletes"),
-            Self::LeftCrd => f.write_str("its installer leaves CRDs"),
-            Self::Holds(objects) => write!(f, "holds {}, outside this plan", join_truncated(objects, 5)),
-            Self::Unsearchable(why) => write!(f, "may hold others' objects: {why}"),
-            Self::TemplateVolume(set) => write!(f, "holds the data of {set}"),
-            Self::InUse(user) => write!(f, "in use by {user}, outside this plan"),
-            Self::RetainedVolume => f.write_str("its reclaim policy is Retain, so the disk and its data remain"),
-            Self::OtherOwner(owner) => write!(f, "also owned by {owner}, outside this plan"),
-            Self::NotOurs(why) => f.write_str(why),
         }
     }
 }

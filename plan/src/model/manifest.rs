@@ -4,15 +4,21 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::installers::marks::{self, Claimant};
 use crate::k8s::catalog::Resource;
-use crate::k8s::identity::{GroupKind, Name, ObjectRef, is_addressable, is_label};
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, is_addressable, is_dns_label};
 use crate::k8s::kinds::CRD;
 use crate::k8s::labels::StringMap;
+use crate::k8s::object::may_be_mark;
 use crate::model::policy::Policy;
 use crate::util::json::Lookup;
 use crate::util::text::printable;
 use crate::util::yaml::{self, Document, Problem};
+
+pub const KUSTOMIZATION: &str =
+    "this is a kustomization, which has to be built first: kubectl kustomize DIR | unwind apply NAME -f -";
+/// An exported object carries these fields, and they would make the apply conditional on the old copy.
+const SET_BY_SERVER: [&str; 6] =
+    ["uid", "resourceVersion", "managedFields", "creationTimestamp", "generation", "selfLink"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -32,8 +38,9 @@ pub struct Manifest {
     pub id: ObjectRef,
     pub api_version: Name,
     pub place: Place,
-    pub policy: Policy,
-    pub(crate) claimants: Vec<Claimant>,
+    pub labels: StringMap,
+    /// Only those that may be marks or policies.
+    pub annotations: StringMap,
     /// What it defines, if it is a CRD.
     pub defines: Option<Box<Resource>>,
     /// Compact JSON, which takes a tenth of the memory of a tree.
@@ -72,13 +79,31 @@ pub struct Parsed {
 }
 
 pub fn parse(file: &str, text: &str, strictness: Strictness) -> Result<Parsed, Problem> {
-    let (mut parsed, file) = (Parsed::default(), Name::from(file));
+    let mut parsed = Parsed::default();
+    let file = Name::from(file);
     yaml::each_document(text, |mut document| {
         parsed.warnings.append(&mut document.warnings);
         let value = document.value.take();
-        Reader { file: &file, document: &document, strictness }.flatten(value, document.line, &mut parsed.manifests)
+        let reader = Reader { file: &file, document: &document, strictness };
+        reader.read(value, document.line, &mut parsed.manifests)
     })?;
     Ok(parsed)
+}
+
+/// A mistake in one object, with some text to look for so as to point at the right line.
+struct Mistake {
+    near: String,
+    message: String,
+}
+
+impl Mistake {
+    fn near(text: &str, message: impl Into<String>) -> Self {
+        Self { near: text.into(), message: message.into() }
+    }
+
+    fn in_document(message: impl Into<String>) -> Self {
+        Self::near("", message)
+    }
 }
 
 struct Reader<'a> {
@@ -88,113 +113,143 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn flatten(&self, mut value: Value, line: usize, into: &mut Vec<Manifest>) -> Result<(), Problem> {
-        let item_kind = value.str("/kind").strip_suffix("List").map(str::to_owned);
-        let has_items = value.get("items").is_some_and(|items| items.is_array() || items.is_null());
-        // A custom resource whose kind merely ends in List has a name; a list has none.
-        let is_list = |kind: &String| kind.is_empty() || (has_items && value.text("/metadata/name").is_none());
-        let Some(item_kind) = item_kind.filter(is_list) else {
-            let unnamed_hook = value.text("/metadata/name").is_none() && self.strictness == Strictness::Recorded;
-            if !unnamed_hook {
-                into.push(self.object(value, line)?);
-            }
+    fn read(&self, value: Value, line: usize, manifests: &mut Vec<Manifest>) -> Result<(), Problem> {
+        if let Some(item_kind) = list_item_kind(&value) {
+            return self.read_list(value, &item_kind, line, manifests);
+        }
+        let is_unnamed_hook = self.strictness == Strictness::Recorded && value.text("/metadata/name").is_none();
+        if is_unnamed_hook {
             return Ok(());
-        };
-        let items = match value["items"].take() {
-            Value::Array(items) => items,
-            Value::Null => Vec::new(),
-            _ => return Err(Problem::new(line, "the items of a List must be a list")),
-        };
-        let lines = self.document.item_lines.get("items").filter(|_| line == self.document.line);
-        for (index, mut item) in items.into_iter().enumerate() {
-            if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-                fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
-                fields.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
-            }
-            self.flatten(item, lines.and_then(|lines| lines.get(index)).copied().unwrap_or(line), into)?;
+        }
+
+        match self.read_object(value, line) {
+            Ok(manifest) => manifests.push(manifest),
+            Err(mistake) => return Err(Problem::new(self.document.line_of(&mistake.near, line), mistake.message)),
         }
         Ok(())
     }
 
-    fn object(&self, mut value: Value, line: usize) -> Result<Manifest, Problem> {
-        let at = |needle: &str, message: String| Problem::new(self.document.line_of(needle, line), message);
-        let id = identify(&value).map_err(|(needle, message)| at(needle, message))?;
-        if self.strictness == Strictness::Input {
-            for field in ["labels", "annotations"] {
-                let map = &value["metadata"][field];
-                if !map.is_null() && !map.is_object() {
-                    return Err(at(field, format!("{id}: metadata.{field} must be a mapping")));
-                }
-                if let Some((key, _)) =
-                    map.as_object().into_iter().flatten().find(|(_, v)| !v.is_string() && !v.is_null())
-                {
-                    return Err(at(
-                        key,
-                        format!("{id}: the value of \"{}\" in {field} must be a string; quote it", printable(key)),
-                    ));
-                }
+    fn read_list(
+        &self,
+        mut list: Value,
+        item_kind: &str,
+        line: usize,
+        manifests: &mut Vec<Manifest>,
+    ) -> Result<(), Problem> {
+        let items = match list["items"].take() {
+            Value::Array(items) => items,
+            Value::Null => Vec::new(),
+            _ => return Err(Problem::new(line, "the items of a List must be a list")),
+        };
+        // Lines are known only for the items of the outermost list.
+        let item_lines: &[usize] = match self.document.item_lines.get("items") {
+            Some(lines) if line == self.document.line => lines,
+            _ => &[],
+        };
+
+        for (index, mut item) in items.into_iter().enumerate() {
+            if let Value::Object(fields) = &mut item
+                && !item_kind.is_empty()
+            {
+                fields.entry("kind").or_insert_with(|| item_kind.into());
+                fields.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
             }
+            self.read(item, item_lines.get(index).copied().unwrap_or(line), manifests)?;
         }
+        Ok(())
+    }
+
+    fn read_object(&self, mut value: Value, line: usize) -> Result<Manifest, Mistake> {
+        let id = identify(&value)?;
         let labels: StringMap = value.pairs("/metadata/labels").collect();
-        let annotations: StringMap = value.pairs("/metadata/annotations").collect();
-        let (policy, mistakes) = Policy::read(&labels, &annotations);
-        if let Some(mistake) = mistakes.first().filter(|_| self.strictness == Strictness::Input) {
-            return Err(at(&mistake.key, format!("{id}: {mistake}")));
+        let annotations: StringMap =
+            value.pairs("/metadata/annotations").filter(|(key, text)| may_be_mark(key, text)).collect();
+        if self.strictness == Strictness::Input {
+            check_string_map(&id, &value, "labels")?;
+            check_string_map(&id, &value, "annotations")?;
+            Policy::check_annotations(&annotations).map_err(|bad| Mistake::near(&bad.key, format!("{id}: {bad}")))?;
         }
-        if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
-            // An exported object carries these, and they would make the apply conditional on the old copy.
-            for field in ["uid", "resourceVersion", "managedFields", "creationTimestamp", "generation", "selfLink"] {
-                metadata.remove(field);
-            }
+
+        if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
+            metadata.retain(|field, _| !SET_BY_SERVER.contains(&field.as_str()));
         }
+        let defines = if id.is(CRD) { Resource::defined_by(&value).map(Box::new) } else { None };
         Ok(Manifest {
+            id,
             api_version: value.str("/apiVersion").into(),
             place: Place { file: self.file.clone(), line },
-            policy,
-            claimants: marks::claimants(&labels, &annotations),
-            defines: id.is(CRD).then(|| Resource::defined_by(&value)).flatten().map(Box::new),
+            labels,
+            annotations,
+            defines,
             json: value.to_string().into(),
-            id,
         })
     }
 }
 
-/// The error comes with text to look for, so as to point at the right line.
-fn identify(value: &Value) -> Result<ObjectRef, (&'static str, String)> {
-    if !value.is_object() {
-        return Err(("", "this document is not a Kubernetes object".into()));
-    }
-    let kind = value.text("/kind").ok_or(("", "this document has no kind".to_owned()))?;
-    let api_version = value.text("/apiVersion").ok_or(("", format!("this {} has no apiVersion", printable(kind))))?;
-    if api_version.starts_with("kustomize.config.k8s.io/") {
-        return Err(("", KUSTOMIZATION.into()));
-    }
-    for field in ["name", "namespace"] {
-        let found = &value["metadata"][field];
-        if found.as_str().is_some_and(|text| text.contains("{{") || text.contains("${")) {
-            return Err((field, format!("metadata.{field} looks like an unrendered template; render it first")));
-        }
-        if !found.is_string() && !found.is_null() {
-            return Err((field, format!("metadata.{field} must be a string; quote it")));
-        }
-    }
-    let name = match (value.text("/metadata/name"), value.text("/metadata/generateName")) {
-        (Some(name), _) if is_addressable(name) => name,
-        (Some(name), _) => return Err(("name", format!("\"{}\" cannot be an object's name", printable(name)))),
-        (None, Some(_)) => {
-            return Err((
-                "generateName",
-                "generateName is not supported, since a release records objects by name; set metadata.name".into(),
-            ));
-        }
-        (None, None) => return Err(("", format!("this {} has no metadata.name", printable(kind)))),
+/// The kind of a list's items, which is empty for a plain `List`. `None` if the value is no list.
+fn list_item_kind(value: &Value) -> Option<String> {
+    let item_kind = value.str("/kind").strip_suffix("List")?;
+    let has_items = value.get("items").is_some_and(|items| items.is_array() || items.is_null());
+    // A custom resource whose kind merely ends in List has a name. A list has none.
+    let is_typed_list = has_items && value.text("/metadata/name").is_none();
+    if item_kind.is_empty() || is_typed_list { Some(item_kind.to_owned()) } else { None }
+}
+
+fn check_string_map(id: &ObjectRef, object: &Value, field: &str) -> Result<(), Mistake> {
+    let map = match &object["metadata"][field] {
+        Value::Null => return Ok(()),
+        Value::Object(map) => map,
+        _ => return Err(Mistake::near(field, format!("{id}: metadata.{field} must be a mapping"))),
     };
-    let namespace = value.str("/metadata/namespace");
-    if !namespace.is_empty() && !is_label(namespace) {
-        return Err(("namespace", format!("\"{}\" cannot be a namespace's name", printable(namespace))));
+    for (key, value) in map {
+        if !value.is_string() && !value.is_null() {
+            let message = format!("{id}: the value of \"{}\" in {field} must be a string; quote it", printable(key));
+            return Err(Mistake::near(key, message));
+        }
+    }
+    Ok(())
+}
+
+fn identify(value: &Value) -> Result<ObjectRef, Mistake> {
+    if !value.is_object() {
+        return Err(Mistake::in_document("this document is not a Kubernetes object"));
+    }
+    let Some(kind) = value.text("/kind") else {
+        return Err(Mistake::in_document("this document has no kind"));
+    };
+    let Some(api_version) = value.text("/apiVersion") else {
+        return Err(Mistake::in_document(format!("this {} has no apiVersion", printable(kind))));
+    };
+    if api_version.starts_with("kustomize.config.k8s.io/") {
+        return Err(Mistake::in_document(KUSTOMIZATION));
+    }
+
+    let name = metadata_text(value, "name")?;
+    let namespace = metadata_text(value, "namespace")?;
+    if name.is_empty() && value.text("/metadata/generateName").is_some() {
+        let message = "generateName is not supported, since a release records objects by name; set metadata.name";
+        return Err(Mistake::near("generateName", message));
+    }
+    if name.is_empty() {
+        return Err(Mistake::in_document(format!("this {} has no metadata.name", printable(kind))));
+    }
+    if !is_addressable(name) {
+        return Err(Mistake::near("name", format!("\"{}\" cannot be an object's name", printable(name))));
+    }
+    if !namespace.is_empty() && !is_dns_label(namespace) {
+        return Err(Mistake::near("namespace", format!("\"{}\" cannot be a namespace's name", printable(namespace))));
     }
     Ok(ObjectRef::new(GroupKind::from_api_version(api_version, kind), namespace, name))
 }
 
-pub const KUSTOMIZATION: &str =
-    "this is a kustomization, which has to be built first: kubectl kustomize DIR | unwind apply NAME -f -";
+/// A string field of the metadata, which is empty if it is not set.
+fn metadata_text<'v>(object: &'v Value, field: &str) -> Result<&'v str, Mistake> {
+    match &object["metadata"][field] {
+        Value::Null => Ok(""),
+        Value::String(text) if text.contains("{{") || text.contains("${") => {
+            Err(Mistake::near(field, format!("metadata.{field} looks like an unrendered template; render it first")))
+        }
+        Value::String(text) => Ok(text),
+        _ => Err(Mistake::near(field, format!("metadata.{field} must be a string; quote it"))),
+    }
+}

@@ -1,11 +1,18 @@
 //! The types that the rest of the planner shares: requests, targets, inventories, policies, refusals and warnings.
 
 pub mod error;
+pub mod external;
 pub mod inventory;
 pub mod keep;
 pub mod manifest;
+pub mod marks;
 pub mod options;
+pub mod origin;
 pub mod policy;
 pub mod progress;
 pub mod refusal;
+pub mod release;
+pub mod request;
+pub mod rules;
 pub mod target;
+pub mod warning;

@@ -1,41 +1,66 @@
 //! The choices that widen or narrow a teardown.
 
+use std::fmt;
 use std::str::FromStr;
 
-use crate::external::Rules;
-use crate::k8s::catalog::Catalog;
-use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::model::policy::Propagation;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::propagation::Propagation;
+use crate::model::rules::Rules;
 use crate::util::text::printable;
 
-/// `KIND` or `KIND/NAME`.
+/// `KIND` or `KIND/NAME`, with the kind as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
-    kind: String,
-    name: Option<String>,
+    pub kind: String,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum OptionSyntaxError {
+    #[error("\"{}\" is not KIND or KIND/NAME", printable(.0))]
+    Pattern(String),
+    #[error("\"{}\" is not volumes, crds, dependents[=KIND[/NAME]], kept or all", printable(.0))]
+    Include(String),
+}
+
+impl Pattern {
+    pub fn naming(id: &ObjectRef) -> Self {
+        Self { kind: id.kind.word(), name: Some(id.name.to_string()) }
+    }
 }
 
 impl FromStr for Pattern {
-    type Err = String;
+    type Err = OptionSyntaxError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
+    fn from_str(text: &str) -> Result<Self, OptionSyntaxError> {
+        let (kind, name) = match text.split_once('/') {
+            Some((kind, name)) => (kind, Some(name)),
+            None => (text, None),
+        };
         if kind.is_empty() || name.is_some_and(|name| name.is_empty() || name.contains('/')) {
-            return Err(format!("\"{}\" is not KIND or KIND/NAME", printable(text)));
+            return Err(OptionSyntaxError::Pattern(text.into()));
         }
         Ok(Self { kind: kind.into(), name: name.map(Into::into) })
     }
 }
 
-/// Something that a teardown takes only when asked.
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "{}/{}", printable(&self.kind), printable(name)),
+            None => f.write_str(&printable(&self.kind)),
+        }
+    }
+}
+
+/// Something that a teardown deletes only when asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Include {
-    /// Claims made from `volumeClaimTemplates`.
+    /// PVCs made from `volumeClaimTemplates`.
     Volumes,
     /// CRDs that the installer leaves by design.
     Crds,
-    /// Others' objects that cannot work without the scope, or only those that match.
+    /// Others' objects that cannot work without what is deleted, or only those that match.
     Dependents(Option<Pattern>),
     /// What a keep marker protects.
     Kept,
@@ -44,16 +69,32 @@ pub enum Include {
 }
 
 impl FromStr for Include {
-    type Err = String;
+    type Err = OptionSyntaxError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once('=').map_or((text, None), |(word, pattern)| (word, Some(pattern))) {
-            ("volumes", None) => Ok(Self::Volumes),
-            ("crds", None) => Ok(Self::Crds),
-            ("dependents", pattern) => Ok(Self::Dependents(pattern.map(str::parse).transpose()?)),
-            ("kept", None) => Ok(Self::Kept),
-            ("all", None) => Ok(Self::All),
-            _ => Err(format!("\"{}\" is not volumes, crds, dependents[=KIND[/NAME]], kept or all", printable(text))),
+    fn from_str(text: &str) -> Result<Self, OptionSyntaxError> {
+        if let Some(pattern) = text.strip_prefix("dependents=") {
+            return Ok(Self::Dependents(Some(pattern.parse()?)));
+        }
+        match text {
+            "volumes" => Ok(Self::Volumes),
+            "crds" => Ok(Self::Crds),
+            "dependents" => Ok(Self::Dependents(None)),
+            "kept" => Ok(Self::Kept),
+            "all" => Ok(Self::All),
+            _ => Err(OptionSyntaxError::Include(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Include {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Volumes => f.write_str("volumes"),
+            Self::Crds => f.write_str("crds"),
+            Self::Dependents(None) => f.write_str("dependents"),
+            Self::Dependents(Some(pattern)) => write!(f, "dependents={pattern}"),
+            Self::Kept => f.write_str("kept"),
+            Self::All => f.write_str("all"),
         }
     }
 }
@@ -68,64 +109,37 @@ pub struct Options {
     pub no_hooks: bool,
     pub remove_finalizers: Vec<String>,
     pub ignore_not_found: bool,
-    /// What goes is about to be made again.
+    /// What is deleted is about to be created again.
     pub is_replacement: bool,
     pub rules: Rules,
 }
 
 impl Options {
     pub(crate) fn includes(&self, what: &Include) -> bool {
-        self.include.contains(what) || (*what != Include::Kept && self.include.contains(&Include::All))
-    }
-}
-
-/// Patterns with their kinds resolved.
-#[derive(Default)]
-pub(crate) struct Matcher {
-    everything: bool,
-    patterns: Vec<(GroupKind, Option<String>)>,
-}
-
-impl Matcher {
-    /// A misspelt kind is an error, since `--keep` would otherwise protect nothing. Once a run has begun, the kind's
-    /// CRD may rightly be gone.
-    fn new<'a>(patterns: impl Iterator<Item = &'a Pattern>, catalog: &Catalog, begun: bool) -> Result<Self, String> {
-        let mut resolved = Vec::new();
-        for Pattern { kind, name } in patterns {
-            let resource = if begun { catalog.resolve(kind)? } else { Some(catalog.require(kind)?) };
-            resolved.extend(resource.map(|resource| (resource.kind.clone(), name.clone())));
-        }
-        Ok(Self { everything: false, patterns: resolved })
+        let is_part_of_all = *what != Include::Kept;
+        self.include.contains(what) || (is_part_of_all && self.include.contains(&Include::All))
     }
 
-    pub fn keep(options: &Options, catalog: &Catalog, begun: bool) -> Result<Self, String> {
-        Self::new(options.keep.iter(), catalog, begun).map_err(|problem| format!("--keep: {problem}"))
-    }
-
-    pub fn dependents(options: &Options, catalog: &Catalog, begun: bool) -> Result<Self, String> {
-        let patterns = options.include.iter().filter_map(|include| match include {
+    pub(crate) fn dependent_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.include.iter().filter_map(|include| match include {
             Include::Dependents(pattern) => pattern.as_ref(),
             _ => None,
-        });
-        let matcher = Self::new(patterns, catalog, begun).map_err(|problem| format!("--include: {problem}"))?;
-        Ok(Self { everything: options.includes(&Include::Dependents(None)), ..matcher })
-    }
-
-    /// The patterns, as `KIND[/NAME]`, that match none of some objects.
-    pub fn idle<'a>(&self, ids: impl Iterator<Item = &'a ObjectRef> + Clone) -> impl Iterator<Item = String> {
-        let idle = self.patterns.iter().filter(move |pattern| !ids.clone().any(|id| fits(pattern, id)));
-        idle.map(|(kind, name)| name.iter().fold(kind.word(), |kind, name| format!("{kind}/{name}")))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        !self.everything && self.patterns.is_empty()
-    }
-
-    pub fn matches(&self, id: &ObjectRef) -> bool {
-        self.everything || self.patterns.iter().any(|pattern| fits(pattern, id))
+        })
     }
 }
 
-fn fits((kind, name): &(GroupKind, Option<String>), id: &ObjectRef) -> bool {
-    *kind == id.kind && name.as_deref().is_none_or(|name| *name == *id.name)
+/// An option that a message mentions. Each front end spells it in its own way, or does not have it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Keep(Pattern),
+    Include(Include),
+    Abandon,
+    NoHooks,
+    RemoveFinalizer(String),
+    Adopt,
+    AllowEmpty,
+    ForceConflicts,
+    Replace,
+    /// Holds a component, given as `NAME` or `NAME=PATH`.
+    Uses(String),
 }

@@ -1,58 +1,19 @@
-//! What annotations ask for: ours, and other tools' markers for keep, order and propagation.
+//! What annotations ask for: order, waiting, propagation, keeping and sharing.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::labels::StringMap;
+use crate::k8s::object::DEPENDS_ON;
+use crate::k8s::propagation::Propagation;
 use crate::util::duration;
 use crate::util::text::printable;
 
 pub const SHARED: &str = "unwind.dev/shared";
-const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
-/// Marks that we write ourselves, and that an exported object therefore carries.
+/// Annotations that we write ourselves, and that an exported object therefore carries.
 const OUR_MARKS: [&str; 4] = ["release", "adopted-from", "left-standing", "guard-reason"];
 
-/// How a deletion treats an object's descendants.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Propagation {
-    #[default]
-    Background,
-    Foreground,
-    Orphan,
-}
-
-impl Propagation {
-    /// The value of `propagationPolicy` in Kubernetes' `DeleteOptions`.
-    pub fn api_value(self) -> &'static str {
-        match self {
-            Self::Background => "Background",
-            Self::Foreground => "Foreground",
-            Self::Orphan => "Orphan",
-        }
-    }
-}
-
-impl FromStr for Propagation {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "background" => Ok(Self::Background),
-            "foreground" => Ok(Self::Foreground),
-            "orphan" => Ok(Self::Orphan),
-            _ => Err("expected background, foreground or orphan".into()),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Keep {
     No,
     /// Holds the marker, as it is shown to the user.
@@ -60,134 +21,137 @@ pub enum Keep {
 }
 
 /// A kapp rule that orders deletions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupRule {
     In(Name),
     Before(Name),
     After(Name),
 }
 
-/// Unset fields fall back to the recorded policy, and then to the defaults.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// Fields that are not set fall back to the recorded policy, and then to the defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<i32>,
     /// Orders objects within a step.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wave: Option<i32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub propagation: Option<Propagation>,
-    #[serde(skip)]
     pub wait_ready: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_deleted: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<Keep>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<bool>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<ObjectRef>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupRule>,
 }
 
-#[derive(Debug)]
-pub struct Mistake {
-    pub key: String,
-    value: String,
-    expected: String,
+/// Where an object is in the declared order. Lower positions are applied first and deleted last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub step: i32,
+    pub wave: i32,
 }
 
-impl fmt::Display for Mistake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "bad annotation {}: \"{}\": {}", printable(&self.key), printable(&self.value), self.expected)
-    }
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("bad annotation {}: \"{}\": {expected}", printable(.key), printable(.value))]
+pub struct BadAnnotation {
+    pub key: String,
+    value: String,
+    expected: Expected,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+enum Expected {
+    #[error("expected \"true\" or \"false\"")]
+    Boolean,
+    #[error("expected an integer")]
+    Integer,
+    #[error("expected a duration such as 90s")]
+    Duration,
+    #[error("expected background, foreground or orphan")]
+    Propagation,
+    #[error("expected a comma-separated list of GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME")]
+    Dependencies,
+    #[error("the known ones are step, propagation, wait-ready, wait-deleted, timeout, keep and shared")]
+    KnownKey,
 }
 
 impl Policy {
-    pub(crate) fn read(labels: &StringMap, annotations: &StringMap) -> (Self, Vec<Mistake>) {
-        let mut policy = Self::from_other_tools(labels, annotations);
-        let mut mistakes = Vec::new();
+    /// What unwind's own annotations, and `depends-on`, ask for. Values that cannot be read are skipped.
+    pub fn from_annotations(annotations: &StringMap) -> Self {
+        let mut policy = Self::default();
         for (key, value) in annotations.iter() {
-            if let Err(expected) = policy.set(key, value) {
-                mistakes.push(Mistake { key: key.into(), value: value.into(), expected });
-            }
+            // A mistake on a live object must not block its teardown. `check_annotations` reports it in input.
+            policy.set(key, value).ok();
         }
-        (policy, mistakes)
+        policy
     }
 
-    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
-        let flag = || value.parse::<bool>().map_err(|_| "expected \"true\" or \"false\"".to_owned());
-        if key == DEPENDS_ON {
-            self.depends_on =
-                value.split(',').map(dependency).collect::<Option<_>>().ok_or(
-                    "expected a comma-separated list of GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME",
-                )?;
-        }
-        match key.strip_prefix("unwind.dev/") {
-            Some("step") => self.step = Some(value.parse().map_err(|_| "expected an integer")?),
-            Some("propagation") => self.propagation = Some(value.parse()?),
-            Some("wait-ready") => self.wait_ready = Some(flag()?),
-            Some("wait-deleted") => self.wait_deleted = Some(flag()?),
-            Some("timeout") => {
-                self.timeout = Some(duration::parse(value).map_err(|_| "expected a duration such as 90s")?)
+    pub fn check_annotations(annotations: &StringMap) -> Result<(), BadAnnotation> {
+        for (key, value) in annotations.iter() {
+            if let Err(expected) = Self::default().set(key, value) {
+                return Err(BadAnnotation { key: key.into(), value: value.into(), expected });
             }
-            Some("shared") => self.shared = Some(flag()?),
-            Some("keep") => {
-                // On a live object a misspelt value still keeps: the author hardly meant "delete".
-                self.keep = Some(if value == "false" { Keep::No } else { Keep::Marked(key.into()) });
-                flag()?;
-            }
-            Some(name) if !OUR_MARKS.contains(&name) => {
-                return Err(
-                    "the known ones are step, propagation, wait-ready, wait-deleted, timeout, keep and shared".into()
-                );
-            }
-            _ => {}
         }
         Ok(())
     }
 
-    fn from_other_tools(labels: &StringMap, annotations: &StringMap) -> Self {
-        let propagation = annotations.get("pulumi.com/deletionPropagationPolicy");
-        let seconds = annotations.get("pulumi.com/timeoutSeconds").and_then(|text| text.parse::<u32>().ok());
-        Self {
-            wave: annotations.get("argocd.argoproj.io/sync-wave").and_then(|wave| wave.trim().parse().ok()),
-            propagation: propagation.map(|text| text.to_lowercase().parse().unwrap_or(Propagation::Foreground)),
-            wait_ready: annotations.has("pulumi.com/skipAwait", "true").then_some(false),
-            timeout: seconds.map(|seconds| Duration::from_secs(seconds.into())),
-            keep: keep_marker(labels, annotations).map(|marker| Keep::Marked(printable(&marker).into())),
-            groups: annotations.iter().filter_map(group_rule).collect(),
-            ..Self::default()
+    fn set(&mut self, key: &str, value: &str) -> Result<(), Expected> {
+        if key == DEPENDS_ON {
+            let dependencies: Option<Vec<_>> = value.split(',').map(parse_dependency).collect();
+            self.depends_on = dependencies.ok_or(Expected::Dependencies)?;
         }
+
+        let Some(name) = key.strip_prefix("unwind.dev/") else { return Ok(()) };
+        let boolean = value.parse::<bool>().or(Err(Expected::Boolean));
+        match name {
+            "step" => self.step = Some(value.parse().or(Err(Expected::Integer))?),
+            "propagation" => self.propagation = Some(value.parse().or(Err(Expected::Propagation))?),
+            "wait-ready" => self.wait_ready = Some(boolean?),
+            "wait-deleted" => self.wait_deleted = Some(boolean?),
+            "timeout" => self.timeout = Some(duration::parse(value).or(Err(Expected::Duration))?),
+            "shared" => self.shared = Some(boolean?),
+            "keep" => {
+                // A misspelt value still keeps the object: its author hardly meant "delete".
+                self.keep = Some(if boolean == Ok(false) { Keep::No } else { Keep::Marked(key.into()) });
+                boolean?;
+            }
+            _ if OUR_MARKS.contains(&name) => {}
+            _ => return Err(Expected::KnownKey),
+        }
+        Ok(())
     }
 
-    /// This policy, with its gaps filled from a recorded one.
-    pub fn over(self, recorded: &Self) -> Self {
-        Self {
-            step: self.step.or(recorded.step),
-            wave: self.wave.or(recorded.wave),
-            propagation: self.propagation.or(recorded.propagation),
-            wait_ready: self.wait_ready.or(recorded.wait_ready),
-            wait_deleted: self.wait_deleted.or(recorded.wait_deleted),
-            timeout: self.timeout.or(recorded.timeout),
-            keep: self.keep.or_else(|| recorded.keep.clone()),
-            shared: self.shared.or(recorded.shared),
-            depends_on: if self.depends_on.is_empty() { recorded.depends_on.clone() } else { self.depends_on },
-            groups: if self.groups.is_empty() { recorded.groups.clone() } else { self.groups },
+    /// This policy, with its gaps filled from another.
+    pub fn over(mut self, fallback: &Self) -> Self {
+        self.step = self.step.or(fallback.step);
+        self.wave = self.wave.or(fallback.wave);
+        self.propagation = self.propagation.or(fallback.propagation);
+        self.wait_ready = self.wait_ready.or(fallback.wait_ready);
+        self.wait_deleted = self.wait_deleted.or(fallback.wait_deleted);
+        self.timeout = self.timeout.or(fallback.timeout);
+        self.shared = self.shared.or(fallback.shared);
+        if self.keep.is_none() {
+            self.keep.clone_from(&fallback.keep);
         }
+        if self.depends_on.is_empty() {
+            self.depends_on.clone_from(&fallback.depends_on);
+        }
+        if self.groups.is_empty() {
+            self.groups.clone_from(&fallback.groups);
+        }
+        self
     }
 
     pub fn kept_by(marker: &str) -> Self {
         Self { keep: Some(Keep::Marked(marker.into())), ..Self::default() }
     }
 
-    pub fn position(&self) -> (i32, i32) {
-        (self.step.unwrap_or(0), self.wave.unwrap_or(0))
+    pub fn keep_marker(&self) -> Option<&Name> {
+        if let Some(Keep::Marked(marker)) = &self.keep { Some(marker) } else { None }
+    }
+
+    pub fn position(&self) -> Position {
+        Position { step: self.step.unwrap_or(0), wave: self.wave.unwrap_or(0) }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -195,46 +159,12 @@ impl Policy {
     }
 }
 
-/// Looks for a marker that may be a label or an annotation, whatever the case of its value.
-pub(crate) fn either(labels: &StringMap, annotations: &StringMap, (key, value): (&str, &str)) -> Option<String> {
-    let mut found = labels.get(key).into_iter().chain(annotations.get(key));
-    found.any(|found| found.eq_ignore_ascii_case(value)).then(|| format!("{key}: {value}"))
-}
-
-fn keep_marker(labels: &StringMap, annotations: &StringMap) -> Option<String> {
-    const MARKERS: [(&str, &str); 6] = [
-        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-        ("fluxcd.controlplane.io/prune", "disabled"),
-        ("action.timoni.sh/prune", "disabled"),
-        ("kapp.k14s.io/delete-strategy", "orphan"),
-        ("cli-utils.sigs.k8s.io/on-remove", "keep"),
-        ("client.lifecycle.config.k8s.io/deletion", "detach"),
-    ];
-    // Helm spares an object whatever this annotation's value is.
-    let helm = annotations.get("helm.sh/resource-policy").map(|value| format!("helm.sh/resource-policy: {value}"));
-    let argo = || {
-        let mut options = annotations.get("argocd.argoproj.io/sync-options")?.split(',').map(str::trim);
-        let option = options.find(|option| matches!(*option, "Delete=false" | "Delete=confirm" | "Prune=false"))?;
-        Some(format!("argocd.argoproj.io/sync-options: {option}"))
-    };
-    helm.or_else(argo).or_else(|| MARKERS.into_iter().find_map(|marker| either(labels, annotations, marker)))
-}
-
-fn group_rule((key, value): (&str, &str)) -> Option<GroupRule> {
-    let name = key.strip_prefix("kapp.k14s.io/change-")?.split('.').next()?;
-    match (name, &value.split(' ').collect::<Vec<_>>()[..]) {
-        ("group", [group]) => Some(GroupRule::In((*group).into())),
-        ("rule", ["delete", "before", "deleting", group]) => Some(GroupRule::Before((*group).into())),
-        ("rule", ["delete", "after", "deleting", group]) => Some(GroupRule::After((*group).into())),
-        _ => None,
-    }
-}
-
-fn dependency(text: &str) -> Option<ObjectRef> {
-    let (group, namespace, kind, name) = match text.trim().split('/').collect::<Vec<_>>()[..] {
-        [group, kind, name] => (group, "", kind, name),
-        [group, "namespaces", namespace, kind, name] => (group, namespace, kind, name),
+fn parse_dependency(text: &str) -> Option<ObjectRef> {
+    let parts: Vec<&str> = text.trim().split('/').collect();
+    let id = match parts[..] {
+        [group, kind, name] => ObjectRef::cluster_scoped(GroupKind::new(group, kind), name),
+        [group, "namespaces", namespace, kind, name] => ObjectRef::new(GroupKind::new(group, kind), namespace, name),
         _ => return None,
     };
-    (!kind.is_empty() && !name.is_empty()).then(|| ObjectRef::new(GroupKind::new(group, kind), namespace, name))
+    if id.kind.kind.is_empty() || id.name.is_empty() { None } else { Some(id) }
 }

@@ -1,47 +1,185 @@
-//! A reason not to begin.
+//! Reasons not to begin, and what the user can do about each. `render` has their wording.
 
-use std::fmt;
+use serde_json::Value;
 
-use serde::Serialize;
+use crate::k8s::identity::{Name, ObjectRef};
+use crate::model::external::ExternalKey;
+use crate::model::inventory::OtherCluster;
+use crate::model::keep::KeptObject;
+use crate::model::marks::Holder;
+use crate::model::options::Include;
+use crate::model::release::ReleaseId;
+use crate::snapshot::read::Verb;
 
-use crate::k8s::identity::ObjectRef;
-
-/// Going on would do harm, so nothing is changed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+/// Continuing would do harm, so nothing is changed.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
-    /// What would go wrong, and who holds what is at stake.
-    pub problem: String,
+    pub cause: RefusalCause,
     /// The objects at stake.
     pub objects: Vec<ObjectRef>,
-    /// The ways on, least destructive first.
-    pub ways: Vec<String>,
+    /// The least destructive first.
+    pub resolutions: Vec<Resolution>,
 }
 
-impl Refusal {
-    #[doc(hidden)]
-    pub fn new(
-        problem: impl Into<String>,
-        objects: Vec<ObjectRef>,
-        ways: impl IntoIterator<Item = impl Into<String>>,
-    ) -> Self {
-        Self { problem: problem.into(), objects, ways: ways.into_iter().map(Into::into).collect() }
+#[derive(Clone, Debug, PartialEq)]
+pub enum RefusalCause {
+    /// Objects outside the plan cannot work without `lost`.
+    BreaksOthers {
+        lost: ObjectRef,
+        harm: Harm,
+    },
+    /// An object that the user named would be kept.
+    TargetIsKept(KeptObject),
+    /// A namespace that the user named contains objects that must be kept.
+    NamespaceContainsKept {
+        namespace: ObjectRef,
+        kept: Vec<KeptObject>,
+    },
+    ComponentInUse {
+        component: ReleaseId,
+        users: Vec<ReleaseId>,
+    },
+    OtherCluster {
+        installer_object: ObjectRef,
+        cluster: OtherCluster,
+    },
+    /// Deleting one holder would destroy an external resource that others hold too.
+    DestroysShared {
+        object: ObjectRef,
+        resource: ExternalKey,
+        hazard: String,
+    },
+    /// An installer outside the plan would create the objects again.
+    WouldBeRestored {
+        installer_object: ObjectRef,
+    },
+    NotPermitted(Verb),
+    /// Each component uses the next.
+    ComponentCycle(Vec<Name>),
+    /// With no other users, the component was applied in its own right.
+    ComponentDiffers {
+        component: ReleaseId,
+        other_users: Vec<ReleaseId>,
+    },
+    /// With no holders, nobody's mark is on the objects.
+    AlreadyExists {
+        release: ReleaseId,
+        holders: Vec<Holder>,
+    },
+    MustRemainShared,
+    SharesByAccident {
+        object: ObjectRef,
+        resource: ExternalKey,
+    },
+    /// Each field is as the server describes it.
+    FieldConflict {
+        fields: Vec<String>,
+    },
+    CannotReplace {
+        object: ObjectRef,
+        reason: Irreplaceable,
+        server_message: String,
+    },
+}
+
+/// What an object outside the plan suffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    FinalizerLosesController,
+    /// A webhook that fails closed, or an APIService, loses its Service.
+    RequestsFail,
+    VolumeLosesDriver,
+    /// A custom resource with no finalizer loses its controller.
+    LosesController,
+    /// A webhook that fails open, or a CRD's conversion, loses its Service.
+    LosesService,
+}
+
+impl Harm {
+    /// Whether it is a refusal. Lesser harms are warnings.
+    pub fn is_serious(self) -> bool {
+        matches!(self, Self::FinalizerLosesController | Self::RequestsFail | Self::VolumeLosesDriver)
+    }
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::FinalizerLosesController => "finalizer-loses-controller",
+            Self::RequestsFail => "requests-would-fail",
+            Self::VolumeLosesDriver => "volume-loses-driver",
+            Self::LosesController => "loses-controller",
+            Self::LosesService => "loses-service",
+        }
     }
 }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 20;
-        f.write_str(&self.problem)?;
-        for object in self.objects.iter().take(SHOWN) {
-            write!(f, "\n    {object}")?;
+/// Why an object may not be deleted in order to create it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Irreplaceable {
+    NotOursYet,
+    HoldsData,
+    Kept,
+    Shared,
+}
+
+impl RefusalCause {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::BreaksOthers { harm, .. } => harm.code(),
+            Self::TargetIsKept(_) => "target-is-kept",
+            Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
+            Self::ComponentInUse { .. } => "component-in-use",
+            Self::OtherCluster { .. } => "other-cluster",
+            Self::DestroysShared { .. } => "destroys-shared-resource",
+            Self::WouldBeRestored { .. } => "would-be-restored",
+            Self::NotPermitted(_) => "not-permitted",
+            Self::ComponentCycle(_) => "component-cycle",
+            Self::ComponentDiffers { .. } => "component-differs",
+            Self::AlreadyExists { .. } => "already-exists",
+            Self::MustRemainShared => "must-remain-shared",
+            Self::SharesByAccident { .. } => "shares-by-accident",
+            Self::FieldConflict { .. } => "field-conflict",
+            Self::CannotReplace { .. } => "cannot-replace",
         }
-        if self.objects.len() > SHOWN {
-            write!(f, "\n    and {} more", self.objects.len() - SHOWN)?;
-        }
-        if !self.ways.is_empty() {
-            f.write_str("\n  ways on, least destructive first:")?;
-        }
-        self.ways.iter().try_for_each(|way| write!(f, "\n    - {way}"))
     }
+}
+
+/// One way to get past a refusal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Resolution {
+    Keep(ObjectRef),
+    /// Keep the objects at stake, whichever they are.
+    KeepThem,
+    Include(Include),
+    Abandon,
+    /// Delete the objects at stake first. This is one of them.
+    DeleteThemFirst(ObjectRef),
+    DeleteHoldersFirst,
+    MoveToAnotherNamespace,
+    StopUsingComponent(ReleaseId),
+    /// Delete a component's users. This is one of them.
+    DeleteUsers(ReleaseId),
+    DeleteThroughController(ObjectRef),
+    UpgradeTerraformController,
+    BypassController {
+        finalizer: &'static str,
+    },
+    RemoveFromSource(ObjectRef),
+    Suspend {
+        installer_object: ObjectRef,
+        patch: Value,
+    },
+    DeleteInstallation(ObjectRef),
+    RunAsAnotherUser,
+    BreakComponentCycle,
+    UseComponentAsItIs(ReleaseId),
+    UpdateComponentFirst(ReleaseId),
+    LeaveOutOfManifests,
+    MarkShared,
+    Adopt,
+    WaitForOtherHolders,
+    UseOwnExternalResource,
+    MatchLiveFields,
+    ForceConflicts,
+    UndoChange,
+    UseAnotherName,
 }

@@ -2,59 +2,32 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use crate::k8s::identity::{Name, ObjectRef, ReleaseId, digest, is_addressable, is_label};
+use crate::k8s::identity::{Name, ObjectRef};
 use crate::model::manifest::Manifest;
-use crate::util::text::printable;
-
-/// The installers whose installations are named with a prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Prefix {
-    Helm,
-    Timoni,
-    TimoniBundle,
-    Kapp,
-    Applyset,
-}
-
-impl Prefix {
-    const ALL: [Self; 5] = [Self::Helm, Self::Timoni, Self::TimoniBundle, Self::Kapp, Self::Applyset];
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Helm => "helm",
-            Self::Timoni => "timoni",
-            Self::TimoniBundle => "timoni-bundle",
-            Self::Kapp => "kapp",
-            Self::Applyset => "applyset",
-        }
-    }
-}
+use crate::model::marks::InstallationRef;
+use crate::model::release::ReleaseId;
+use crate::util::digest::digest;
 
 /// Where an inventory comes from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Release(ReleaseId),
-    /// A Timoni bundle that was named without a namespace has an empty one, which means all.
-    Installed {
-        by: Prefix,
-        namespace: Name,
-        name: Name,
-    },
-    Flux(Name),
+    /// An installation that is named with a prefix, such as `helm:shop`.
+    Named(InstallationRef),
     /// What an installer's object, such as a Kustomization, installed.
-    Holder(ObjectRef),
+    InstallerObject(ObjectRef),
     Object(ObjectRef),
     /// The objects that some manifests name, by a digest of their identities.
     Manifests(Name),
 }
 
 impl Source {
-    pub fn installed(by: Prefix, namespace: &str, name: &str) -> Self {
-        Self::Installed { by, namespace: namespace.into(), name: name.into() }
+    pub fn release(&self) -> Option<&ReleaseId> {
+        if let Self::Release(release) = self { Some(release) } else { None }
+    }
+
+    pub fn installer_object(&self) -> Option<&ObjectRef> {
+        if let Self::InstallerObject(id) = self { Some(id) } else { None }
     }
 }
 
@@ -62,14 +35,8 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Release(release) => write!(f, "release {release}"),
-            Self::Installed { by, namespace, name } if namespace.is_empty() => {
-                write!(f, "{}:{}", by.word(), printable(name))
-            }
-            Self::Installed { by, namespace, name } => {
-                write!(f, "{}:{}/{}", by.word(), printable(namespace), printable(name))
-            }
-            Self::Flux(namespace) => write!(f, "flux:{}", printable(namespace)),
-            Self::Holder(object) | Self::Object(object) => object.fmt(f),
+            Self::Named(installation) => installation.fmt(f),
+            Self::InstallerObject(object) | Self::Object(object) => object.fmt(f),
             Self::Manifests(_) => f.write_str("what the manifests name"),
         }
     }
@@ -77,7 +44,8 @@ impl fmt::Display for Source {
 
 #[derive(Clone, Debug)]
 pub enum Target {
-    Source(Source),
+    Release(ReleaseId),
+    Named(InstallationRef),
     /// The kind is a word that only the cluster can resolve.
     Object {
         kind: String,
@@ -90,43 +58,41 @@ pub enum Target {
     },
 }
 
-impl Target {
-    pub fn parse(text: &str, namespace: &str) -> Result<Self, String> {
-        let bad = |expected: &str| format!("\"{}\" is not a target: {expected}", printable(text));
-        match text.split_once(':').filter(|(prefix, _)| !prefix.contains('/')) {
-            Some(("flux", namespace)) if is_label(namespace) => Ok(Self::Source(Source::Flux(namespace.into()))),
-            Some(("flux", _)) => Err(bad("write flux:NAMESPACE")),
-            Some((prefix, rest)) => {
-                let by = Prefix::ALL.into_iter().find(|known| known.word() == prefix);
-                let by =
-                    by.ok_or_else(|| bad("the prefixes are helm, timoni, timoni-bundle, kapp, applyset and flux"))?;
-                let (named, name) = rest.split_once('/').map_or((None, rest), |(named, name)| (Some(named), name));
-                if !named.is_none_or(is_label) || !crate::k8s::labels::is_label_text(name) || !is_addressable(name) {
-                    return Err(bad(&format!("write {prefix}:[NAMESPACE/]NAME")));
-                }
-                let namespace = named.unwrap_or(if by == Prefix::TimoniBundle { "" } else { namespace });
-                Ok(Self::Source(Source::installed(by, namespace, name)))
-            }
-            None => match text.split_once('/') {
-                Some((kind, name)) if !kind.is_empty() && is_addressable(name) => {
-                    Ok(Self::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into() })
-                }
-                Some(_) => Err(bad("write KIND/NAME, and give the namespace with -n")),
-                None => ReleaseId::checked(namespace, text).map(|release| Self::Source(Source::Release(release))),
-            },
-        }
+/// Recognises the same target in a later run, even when its kind is no longer served.
+///
+/// Journals are named after these keys and hold them, so their spelling never changes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TargetKey(pub String);
+
+impl TargetKey {
+    pub fn of_prune(release: &ReleaseId) -> Self {
+        Self(format!("prune {}", release.mark()))
     }
 
-    /// Recognises the same target in a later run, even when its kind is no longer served.
-    pub fn key(&self) -> String {
-        match self {
-            Self::Source(source) => source.to_string(),
+    pub fn digest(&self) -> String {
+        digest(self.0.as_bytes())
+    }
+}
+
+impl Target {
+    pub fn key(&self) -> TargetKey {
+        TargetKey(match self {
+            Self::Release(release) => format!("release {}", release.mark()),
+            Self::Named(installation) => installation.key(),
             Self::Object { kind, namespace, name } => format!("{kind}/{name} -n {namespace}"),
             Self::Manifests { manifests, namespace } => {
-                let mut ids: Vec<_> = manifests.iter().map(|m| format!("{} {}", m.id.kind.group, m.id)).collect();
-                ids.sort();
-                format!("manifests {}", digest(format!("{namespace}\n{}", ids.join("\n")).as_bytes()))
+                let mut lines: Vec<String> = manifests.iter().map(|manifest| key_line(&manifest.id)).collect();
+                lines.sort();
+                let text = format!("{namespace}\n{}", lines.join("\n"));
+                format!("manifests {}", digest(text.as_bytes()))
             }
-        }
+        })
+    }
+}
+
+fn key_line(id: &ObjectRef) -> String {
+    match &id.namespace {
+        Some(namespace) => format!("{} {} {namespace}/{}", id.kind.group, id.kind.kind, id.name),
+        None => format!("{} {} {}", id.kind.group, id.kind.kind, id.name),
     }
 }

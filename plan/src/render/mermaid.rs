@@ -1,50 +1,92 @@
-//! The plan as a Mermaid flowchart, with like objects in one box.
+//! The plan as a Mermaid flowchart, with similar objects in one box.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Outline, Verb};
+use super::Outline;
+use super::groups::{Detail, Group};
+use super::step::Verb;
+use crate::k8s::identity::ObjectRef;
 use crate::util::text::{join_truncated, printable};
 
 /// Up to this many objects each get a box of their own.
-const DRAWN_APART: usize = 40;
+const MOST_SEPARATE_BOXES: usize = 40;
 
-/// Anything but plain text becomes an entity, so that no name can close a label or carry markup.
-fn label(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || " -./,:'".contains(c);
-    text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
+/// Orderings that start at the same boxes, for the same reason, are drawn as one arrow.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ArrowStart<'o> {
+    boxes: BTreeSet<usize>,
+    reason: &'o str,
 }
 
 impl Outline {
-    /// A flowchart in which an arrow means "goes before".
+    /// A flowchart in which an arrow means "is deleted before".
     pub fn to_mermaid(&self) -> String {
+        let detail = if self.steps.len() <= MOST_SEPARATE_BOXES { Detail::Full } else { Detail::Summary };
         let mut lines = vec!["flowchart TD".to_owned()];
-        let mut box_of = vec![0; self.steps.len()];
-        for (number, group) in self.groups(self.steps.len() <= DRAWN_APART).iter().enumerate() {
-            group.members.iter().for_each(|index| box_of[*index] = number);
-            let names = join_truncated(group.members.iter().map(|index| self.steps[*index].object.path()), 3);
-            let text = match group.like.action {
-                Verb::WithNamespace => continue,
-                Verb::RunHooks => format!("hooks: {}", group.like.notes.join(", ")),
-                Verb::LetGo => format!("let go of {} {names}", printable(&group.like.object.kind.kind)),
-                _ => format!("{} {names}", printable(&group.like.object.kind.kind)),
-            };
-            lines.push(format!("  n{number}[\"{}\"]", label(&text)));
+
+        let mut box_of_step = vec![0; self.steps.len()];
+        for (number, group) in self.groups(detail).iter().enumerate() {
+            for index in &group.members {
+                box_of_step[*index] = number;
+            }
+            if let Some(text) = self.box_text(group) {
+                lines.push(format!("  n{number}[\"{}\"]", escape(&text)));
+            }
         }
-        let mut arrows: BTreeMap<(BTreeSet<usize>, &str), BTreeSet<usize>> = BTreeMap::new();
+
+        let mut arrows: BTreeMap<ArrowStart, BTreeSet<usize>> = BTreeMap::new();
         for edge in &self.orderings {
-            let boxes = |steps: &[usize]| steps.iter().map(|index| box_of[*index]).collect::<BTreeSet<_>>();
-            arrows.entry((boxes(&edge.first), &edge.reason)).or_default().extend(boxes(&edge.then));
+            let boxes = edge.first.iter().map(|index| box_of_step[*index]).collect();
+            let ends = arrows.entry(ArrowStart { boxes, reason: &edge.reason }).or_default();
+            ends.extend(edge.then.iter().map(|index| box_of_step[*index]));
         }
-        for (number, ((first, reason), then)) in arrows.iter().enumerate() {
-            let side = |boxes: &BTreeSet<usize>| {
-                boxes.iter().map(|number| format!("n{number}")).collect::<Vec<_>>().join(" & ")
-            };
-            lines.push(if first.len() > 1 && then.len() > 1 {
-                format!("  {} --> r{number}([\"{}\"]) --> {}", side(first), label(reason), side(then))
-            } else {
-                format!("  {} -->|\"{}\"| {}", side(first), label(reason), side(then))
-            });
+        for (number, (start, ends)) in arrows.iter().enumerate() {
+            lines.push(arrow(number, start, ends));
         }
+
         lines.join("\n")
     }
+
+    /// Returns `None` for what is deleted with its namespace, which is not drawn.
+    fn box_text(&self, group: &Group) -> Option<String> {
+        let kind = printable(&group.example.object.kind.kind);
+        let names = join_truncated(self.objects_at(&group.members).into_iter().map(ObjectRef::path), 3);
+        match group.example.action {
+            Verb::WithNamespace => None,
+            Verb::RunHooks => Some(format!("hooks: {}", group.example.notes.join(", "))),
+            Verb::Edit => Some(format!("let go of {kind} {names}")),
+            Verb::Delete | Verb::Await | Verb::Blocked => Some(format!("{kind} {names}")),
+        }
+    }
+}
+
+fn arrow(number: usize, start: &ArrowStart, ends: &BTreeSet<usize>) -> String {
+    let from = box_list(&start.boxes);
+    let to = box_list(ends);
+    let reason = escape(start.reason);
+
+    // With several boxes on both sides, a box in the middle saves drawing a line for each pair.
+    if start.boxes.len() > 1 && ends.len() > 1 {
+        format!("  {from} --> r{number}([\"{reason}\"]) --> {to}")
+    } else {
+        format!("  {from} -->|\"{reason}\"| {to}")
+    }
+}
+
+fn box_list(boxes: &BTreeSet<usize>) -> String {
+    let names: Vec<String> = boxes.iter().map(|number| format!("n{number}")).collect();
+    names.join(" & ")
+}
+
+/// Anything but plain text becomes an entity, so that no name can close a label or carry markup.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_ascii_alphanumeric() || " -./,:'".contains(c) {
+            escaped.push(c);
+        } else {
+            escaped.push_str(&format!("#{};", u32::from(c)));
+        }
+    }
+    escaped
 }

@@ -1,153 +1,261 @@
-//! The plan for a terminal: one line for each kind in each wave, with the reasons that the wave waits.
+//! The plan for a terminal: one line for each kind in each wave, with the reasons why the wave waits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
-use super::{Group, Outline, Verb};
+use super::Outline;
+use super::groups::{Detail, Group};
+use super::step::{Step, Verb};
 use crate::k8s::identity::ObjectRef;
 use crate::util::text::{count, join_truncated, printable};
 
 const WIDTH: usize = 110;
+/// A line is not broken before this column, since a word that does not fit there would not fit the next line either.
+const EARLIEST_BREAK: usize = 40;
+const CONTINUATION_INDENT: &str = "         ";
+
+/// Sorts the strongest reason first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RankedReason<'o> {
+    rank: u8,
+    text: &'o str,
+}
+
+/// Kept objects for which this is equal share a line.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct KeptFor<'o> {
+    reason: &'o str,
+    overridden_by: Option<&'o str>,
+}
 
 impl Outline {
     /// A summary that fits a screen or two; `full` names every object and every ordering instead.
     pub fn to_text(&self, full: bool) -> String {
-        let mut lines = vec![self.title.clone(), format!("  in context {}, server {}", self.context, self.server)];
-        if !self.suspends.is_empty() {
-            lines.push(format!("\nFirst stop: {}", join_truncated(&self.suspends, if full { usize::MAX } else { 6 })));
+        let detail = if full { Detail::Full } else { Detail::Summary };
+        let mut text = PlanText { outline: self, detail, lines: Vec::new() };
+
+        text.add_header();
+        text.add_steps();
+        if full {
+            text.add_orderings();
         }
-        let (along, groups): (Vec<_>, Vec<_>) =
-            self.groups(full).into_iter().partition(|group| group.like.action == Verb::WithNamespace);
-        let (owned, groups): (Vec<_>, Vec<_>) = groups
-            .into_iter()
-            .partition(|group| !full && group.members.iter().all(|index| self.steps[*index].is_plumbing()));
-        let reasons = self.reasons_by_wave(full);
-        for (place, wave) in groups.chunk_by(|a, b| a.like.wave == b.like.wave).enumerate() {
-            let because = reasons
-                .get(&wave[0].like.wave)
-                .map(|reasons| reasons.iter().map(|(_, reason)| *reason).collect::<Vec<_>>());
-            let heading = because.map_or("at once".to_owned(), |reasons| format!("because {}", reasons.join("; ")));
-            lines.push(wrap(&format!("{}{}. {heading}", if place == 0 { "\n" } else { "" }, place + 1)));
-            lines.extend(wave.iter().map(|group| self.line(group)));
+        text.add_kept();
+        text.add_warnings();
+        text.add_totals();
+        text.lines.join("\n")
+    }
+}
+
+struct PlanText<'o> {
+    outline: &'o Outline,
+    detail: Detail,
+    lines: Vec<String>,
+}
+
+impl<'o> PlanText<'o> {
+    fn add_header(&mut self) {
+        let outline = self.outline;
+        self.lines.push(outline.title.clone());
+        self.lines.push(format!("  in context {}, server {}", outline.context, outline.server));
+
+        if !outline.suspends.is_empty() {
+            self.add_blank_line();
+            self.lines.push(format!("First stop: {}", self.list(&outline.suspends, 6)));
         }
-        let mut kinds = BTreeMap::<_, usize>::new();
-        owned.iter().for_each(|group| *kinds.entry(&group.like.object.kind.kind).or_default() += group.members.len());
-        if !kinds.is_empty() {
-            lines.push(format!(
-                "Right after their owners: {}",
-                join_truncated(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 9)
-            ));
+    }
+
+    fn add_steps(&mut self) {
+        let outline = self.outline;
+        let mut listed = Vec::new();
+        let mut counted: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut with_namespace = Vec::new();
+        for group in outline.groups(self.detail) {
+            if group.example.action == Verb::WithNamespace {
+                with_namespace.extend(outline.objects_at(&group.members));
+            } else if group.members.iter().any(|index| self.is_listed(&outline.steps[*index])) {
+                listed.push(group);
+            } else {
+                *counted.entry(&group.example.object.kind.kind).or_default() += group.members.len();
+            }
         }
-        let along: Vec<_> =
-            along.iter().flat_map(|group| &group.members).map(|index| &self.steps[*index].object).collect();
-        if !along.is_empty() {
-            lines.push(wrap(&format!(
-                "With their namespace: {}",
-                join_truncated(along, if full { usize::MAX } else { 3 })
-            )));
+
+        self.add_waves(&listed);
+        if !counted.is_empty() {
+            let kinds = counted.iter().map(|(kind, number)| format!("{number} {kind}"));
+            self.lines.push(format!("Right after their owners: {}", join_truncated(kinds, 9)));
         }
-        if full && !self.orderings.is_empty() {
-            lines.push("\nOrderings:".into());
-            let side =
-                |steps: &[usize]| join_truncated(steps.iter().map(|index| &self.steps[*index].object), usize::MAX);
-            lines.extend(self.orderings.iter().map(|edge| {
-                format!(
-                    "  {}\n    before {}\n    rank {}: {}",
-                    side(&edge.first),
-                    side(&edge.then),
-                    edge.rank,
-                    edge.reason
-                )
-            }));
+        if !with_namespace.is_empty() {
+            self.lines.push(wrap(&format!("With their namespace: {}", self.list(&with_namespace, 3))));
         }
-        lines.extend(self.staying(full));
-        lines.extend(
-            self.warnings
-                .iter()
-                .enumerate()
-                .map(|(n, warning)| wrap(&format!("{}warning: {warning}", if n == 0 { "\n" } else { "" }))),
-        );
-        lines.push(format!(
-            "\n{} to delete, {} to leave.",
-            count(self.deletions().count(), "object"),
-            self.stays.len()
-        ));
-        lines.join("\n")
+    }
+
+    fn add_waves(&mut self, groups: &[Group]) {
+        if !groups.is_empty() {
+            self.add_blank_line();
+        }
+
+        let reasons_by_wave = self.reasons_by_wave();
+        for (index, wave) in groups.chunk_by(|a, b| a.example.wave == b.example.wave).enumerate() {
+            let heading = match reasons_by_wave.get(&wave[0].example.wave) {
+                Some(reasons) => {
+                    let texts: Vec<&str> = reasons.iter().map(|reason| reason.text).collect();
+                    format!("because {}", texts.join("; "))
+                }
+                None => "at once".to_owned(),
+            };
+            self.lines.push(wrap(&format!("{}. {heading}", index + 1)));
+
+            for group in wave {
+                self.lines.push(wrap(&group_line(self.outline, group)));
+            }
+        }
     }
 
     /// The reasons of the orderings that put a wave where it is: those that come from the wave just before it.
-    fn reasons_by_wave(&self, full: bool) -> BTreeMap<usize, BTreeSet<(u8, &str)>> {
-        let mut reasons: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for edge in &self.orderings {
-            let next = 1 + edge.first.iter().map(|index| self.steps[*index].wave).max().unwrap_or(0);
-            if edge
-                .then
-                .iter()
-                .map(|index| &self.steps[*index])
-                .any(|step| step.wave == next && (full || !step.is_plumbing()))
-            {
-                reasons.entry(next).or_default().insert((edge.rank, &*edge.reason));
+    fn reasons_by_wave(&self) -> BTreeMap<usize, BTreeSet<RankedReason<'o>>> {
+        let steps = &self.outline.steps;
+        let mut reasons: BTreeMap<usize, BTreeSet<RankedReason>> = BTreeMap::new();
+        for edge in &self.outline.orderings {
+            let next_wave = 1 + edge.first.iter().map(|index| steps[*index].wave).max().unwrap_or(0);
+            let mut waiting = edge.then.iter().map(|index| &steps[*index]);
+            if waiting.any(|step| step.wave == next_wave && self.is_listed(step)) {
+                reasons.entry(next_wave).or_default().insert(RankedReason { rank: edge.rank, text: &edge.reason });
             }
         }
         reasons
     }
 
-    fn line(&self, group: &Group) -> String {
-        let verb = match group.like.action {
-            Verb::RunHooks => return wrap(&format!("     run hooks [{}]", group.like.notes.join("; "))),
-            Verb::Await => "await ",
-            Verb::LetGo => "let go of ",
-            Verb::Blocked => "cannot read ",
-            Verb::Delete | Verb::WithNamespace => "",
-        };
-        let mut objects: Vec<_> = group.members.iter().map(|index| &self.steps[*index].object).collect();
-        objects.sort();
-        let number = if objects.len() > 1 { format!("{} ", objects.len()) } else { String::new() };
-        let notes =
-            if group.like.notes.is_empty() { String::new() } else { format!(" [{}]", group.like.notes.join("; ")) };
-        let head = format!("     {verb}{number}{} ", printable(&group.like.object.kind.kind));
-        // What is marked is what the reader must check, so more of it is named.
-        let room = if notes.is_empty() { WIDTH.saturating_sub(head.len()) } else { 4 * WIDTH };
-        wrap(&format!("{head}{}{notes}", names(&objects, room)))
+    fn add_orderings(&mut self) {
+        let outline = self.outline;
+        if outline.orderings.is_empty() {
+            return;
+        }
+
+        self.add_blank_line();
+        self.lines.push("Orderings:".into());
+        for edge in &outline.orderings {
+            self.lines.push(format!("  {}", join_truncated(outline.objects_at(&edge.first), usize::MAX)));
+            self.lines.push(format!("    before {}", join_truncated(outline.objects_at(&edge.then), usize::MAX)));
+            self.lines.push(format!("    rank {}: {}", edge.rank, edge.reason));
+        }
     }
 
-    fn staying(&self, full: bool) -> Vec<String> {
-        let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.stays
-            .iter()
-            .for_each(|stay| by_reason.entry((&stay.reason, stay.taken_by)).or_default().push(&stay.object));
-        let line = |((reason, flag), objects): ((&String, Option<&str>), Vec<_>)| {
-            let way = flag.map(|flag| format!(" ({flag} takes it)")).unwrap_or_default();
-            wrap(&format!("     {}: {reason}{way}", join_truncated(objects, if full { usize::MAX } else { 8 })))
-        };
-        (!self.stays.is_empty())
-            .then(|| "\nStays:".to_owned())
-            .into_iter()
-            .chain(by_reason.into_iter().map(line))
-            .collect()
+    fn add_kept(&mut self) {
+        let mut by_reason: BTreeMap<KeptFor, Vec<&ObjectRef>> = BTreeMap::new();
+        for kept in &self.outline.kept {
+            let key = KeptFor { reason: &kept.reason, overridden_by: kept.overridden_by.as_deref() };
+            by_reason.entry(key).or_default().push(&kept.object);
+        }
+        if by_reason.is_empty() {
+            return;
+        }
+
+        self.add_blank_line();
+        self.lines.push("Stays:".into());
+        for (kept_for, objects) in by_reason {
+            let mut line = format!("     {}: {}", self.list(&objects, 8), kept_for.reason);
+            if let Some(setting) = kept_for.overridden_by {
+                line += &format!(" ({setting} takes it)");
+            }
+            self.lines.push(wrap(&line));
+        }
+    }
+
+    fn add_warnings(&mut self) {
+        if !self.outline.warnings.is_empty() {
+            self.add_blank_line();
+        }
+        for warning in &self.outline.warnings {
+            self.lines.push(wrap(&format!("warning: {warning}")));
+        }
+    }
+
+    fn add_totals(&mut self) {
+        let deleted = count(self.outline.deletions().count(), "object");
+        self.add_blank_line();
+        self.lines.push(format!("{deleted} to delete, {} to leave.", self.outline.kept.len()));
+    }
+
+    fn add_blank_line(&mut self) {
+        self.lines.push(String::new());
+    }
+
+    /// Whether the step is named in its wave. The others are only counted.
+    fn is_listed(&self, step: &Step) -> bool {
+        self.detail == Detail::Full || !step.is_routine()
+    }
+
+    fn list<T: Display>(&self, items: &[T], most_in_summary: usize) -> String {
+        match self.detail {
+            Detail::Summary => join_truncated(items, most_in_summary),
+            Detail::Full => join_truncated(items, usize::MAX),
+        }
     }
 }
 
-/// As many names as fit, with a shared namespace written once.
+fn group_line(outline: &Outline, group: &Group) -> String {
+    let notes = group.example.notes.join("; ");
+    let verb = match group.example.action {
+        Verb::RunHooks => return format!("     run hooks [{notes}]"),
+        Verb::Await => "await ",
+        Verb::Edit => "let go of ",
+        Verb::Blocked => "cannot read ",
+        Verb::Delete | Verb::WithNamespace => "",
+    };
+
+    let mut objects = outline.objects_at(&group.members);
+    objects.sort();
+    let number = if objects.len() > 1 { format!("{} ", objects.len()) } else { String::new() };
+    let start = format!("     {verb}{number}{} ", printable(&group.example.object.kind.kind));
+
+    if notes.is_empty() {
+        return format!("{start}{}", names(&objects, WIDTH.saturating_sub(start.len())));
+    }
+    // The reader must check the objects that have notes, so more of them are named.
+    format!("{start}{} [{notes}]", names(&objects, 4 * WIDTH))
+}
+
+/// As many names as fit, and at least one. A namespace that they all share is written once.
 fn names(objects: &[&ObjectRef], room: usize) -> String {
-    let shared = objects.len() > 1
-        && objects[0].namespace.is_some()
-        && objects.iter().all(|o| o.namespace == objects[0].namespace);
-    let prefix = if shared { format!("in {}: ", printable(objects[0].ns())) } else { String::new() };
-    let all = || objects.iter().map(|object| if shared { printable(&object.name).into_owned() } else { object.path() });
-    let lengths = all().scan(prefix.len() + " and 00 more".len(), |used, name| {
-        *used += name.len() + 2;
-        Some(*used)
-    });
-    format!("{prefix}{}", join_truncated(all(), lengths.take_while(|used| *used <= room).count().max(1)))
+    let mut prefix = String::new();
+    let names: Vec<String> = match shared_namespace(objects) {
+        Some(namespace) => {
+            prefix = format!("in {}: ", printable(namespace));
+            objects.iter().map(|object| printable(&object.name).into_owned()).collect()
+        }
+        None => objects.iter().map(|object| object.path()).collect(),
+    };
+
+    let mut used = prefix.len() + " and 00 more".len();
+    let mut fitting = 0;
+    for name in &names {
+        used += name.len() + ", ".len();
+        if used > room {
+            break;
+        }
+        fitting += 1;
+    }
+    format!("{prefix}{}", join_truncated(names, fitting.max(1)))
+}
+
+/// Returns `None` unless there are several objects, all in one namespace.
+fn shared_namespace<'o>(objects: &[&'o ObjectRef]) -> Option<&'o str> {
+    let (first, others) = objects.split_first()?;
+    if others.is_empty() || others.iter().any(|other| other.namespace != first.namespace) {
+        return None;
+    }
+    first.namespace.as_deref()
 }
 
 fn wrap(text: &str) -> String {
-    let (mut wrapped, mut column) = (String::new(), 0);
+    let mut wrapped = String::new();
+    let mut column = 0;
     for word in text.split_inclusive(' ') {
-        if column > 40 && column + word.trim_end().len() > WIDTH {
+        if column > EARLIEST_BREAK && column + word.trim_end().len() > WIDTH {
             wrapped.truncate(wrapped.trim_end().len());
-            wrapped.push_str("\n         ");
-            column = 9;
+            wrapped.push('\n');
+            wrapped.push_str(CONTINUATION_INDENT);
+            column = CONTINUATION_INDENT.len();
         }
         wrapped.push_str(word);
         column += word.len();

@@ -1,36 +1,24 @@
-//! The record of a release of ours, and the marks that its members carry.
+//! The record of a release of unwind's own.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::k8s::identity::{Name, ObjectRef, ReleaseId, Uid, digest};
+use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{LEASE, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::error::{Error, Result};
-use crate::model::policy::Policy;
+use crate::model::error::{Error, RecordProblem, Result};
+use crate::model::release::{MANAGER_PREFIX, ReleaseId, marked_by};
+use crate::model::request::RecordEntry;
 use crate::snapshot::view::View;
-use crate::store::secrets::{self, RecordKind};
+use crate::store::format1;
+use crate::store::secrets::{self, RecordKind, StoredSecret};
 
-pub const RELEASE_MARK: &str = "unwind.dev/release";
-pub const ADOPTED_FROM: &str = "unwind.dev/adopted-from";
-pub const HOLDER_PREFIX: &str = "holders.unwind.dev/";
 const USES: &str = "unwind.dev/uses";
 const STATE: &str = "unwind.dev/state";
 const COMPONENT: &str = "unwind.dev/component";
 const MEMBERS: &str = "unwind.dev/members";
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RecordEntry {
-    pub id: ObjectRef,
-    /// Unknown until the object has been applied.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub uid: Option<Uid>,
-    #[serde(default)]
-    pub policy: Policy,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReleaseState {
@@ -40,6 +28,7 @@ pub enum ReleaseState {
 }
 
 impl ReleaseState {
+    /// As it is stored, and as `status` reports it.
     pub fn word(self) -> &'static str {
         match self {
             Self::Applying => "applying",
@@ -48,6 +37,7 @@ impl ReleaseState {
         }
     }
 
+    /// The merge patch that sets this state on a record's head.
     pub fn patch(self) -> Value {
         json!({"metadata": {"annotations": {STATE: self.word()}}})
     }
@@ -60,25 +50,29 @@ pub struct Head {
     pub state: ReleaseState,
     /// Components in the same namespace that this release holds.
     pub uses: BTreeSet<Name>,
-    /// It was applied only through `--uses`, so it goes with its last user.
-    pub component: bool,
+    /// It was applied only as a component, so it is deleted with its last user.
+    pub is_component: bool,
 }
 
 impl Head {
     pub fn of(secret: &Object) -> Option<Self> {
-        let notes = &secret.annotations;
-        let state =
-            [ReleaseState::Applied, ReleaseState::Deleting].into_iter().find(|state| notes.has(STATE, state.word()));
+        let annotations = &secret.annotations;
+        let later_states = [ReleaseState::Applied, ReleaseState::Deleting];
+        let state = later_states.into_iter().find(|state| annotations.has(STATE, state.word()));
         Some(Self {
             release: ReleaseId::new(secret.id.ns(), RecordKind::Release.name_in(&secret.id)?),
             state: state.unwrap_or(ReleaseState::Applying),
-            uses: notes.get(USES).unwrap_or("").split_terminator(',').map(Into::into).collect(),
-            component: notes.has(COMPONENT, "true"),
+            uses: annotations.get(USES).unwrap_or("").split_terminator(',').map(Into::into).collect(),
+            is_component: annotations.has(COMPONENT, "true"),
         })
     }
 
     pub fn is_using(&self, component: &ReleaseId) -> bool {
         self.release.namespace == component.namespace && self.uses.contains(&component.name)
+    }
+
+    pub fn components(&self) -> impl Iterator<Item = ReleaseId> {
+        self.uses.iter().map(|name| self.release.sibling(name))
     }
 }
 
@@ -90,39 +84,37 @@ pub struct Record {
     pub digest: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Body<E> {
-    release: ReleaseId,
-    #[serde(default)]
-    digest: Option<String>,
-    members: E,
-}
-
 impl Record {
     pub fn read(view: &View, release: &ReleaseId) -> Result<Option<Arc<Self>>> {
         let Some(secret) = view.require(&head_of(release), Depth::Full)? else { return Ok(None) };
-        view.decoded(&secret, || Self::decode(view, &secret)).map(Some)
+        Ok(Some(view.decode_once(&secret, || Self::decode(view, &secret))?))
     }
 
     fn decode(view: &View, secret: &Object) -> Result<Self> {
-        let body: Body<Vec<RecordEntry>> = secrets::decode(view, secret)?;
+        let stored: format1::Record = secrets::decode(view, secret)?;
+        let release = ReleaseId::from(stored.release);
         // A tool that replicates Secrets must not turn one release's record into another's.
-        let head = Head::of(secret).filter(|head| head.release == body.release);
-        let head = head
-            .ok_or_else(|| Error::bad_record(&secret.id, format!("it is a copy of the record of {}", body.release)))?;
-        Ok(Self { head, entries: body.members, digest: body.digest })
+        let Some(head) = Head::of(secret).filter(|head| head.release == release) else {
+            return Err(Error::bad_record(&secret.id, RecordProblem::CopyOf(release)));
+        };
+        Ok(Self { head, entries: stored.members.into_iter().map(Into::into).collect(), digest: stored.digest })
     }
 
-    pub fn encode(&self) -> Vec<(ObjectRef, Value)> {
-        let Head { release, state, uses, component } = &self.head;
+    pub fn encode(&self) -> Vec<StoredSecret> {
+        let head = &self.head;
+        let uses: Vec<&str> = head.uses.iter().map(|name| &**name).collect();
         let annotations = json!({
-            STATE: state.word(),
-            USES: uses.iter().map(|name| &**name).collect::<Vec<_>>().join(","),
-            COMPONENT: component.to_string(),
+            STATE: head.state.word(),
+            USES: uses.join(","),
+            COMPONENT: if head.is_component { "true" } else { "false" },
             MEMBERS: self.entries.len().to_string(),
         });
-        let body = Body { release: release.clone(), digest: self.digest.clone(), members: &self.entries };
-        secrets::encode(RecordKind::Release, &head_of(release), annotations, &body)
+        let stored = format1::Record {
+            release: (&head.release).into(),
+            digest: self.digest.clone(),
+            members: self.entries.iter().map(Into::into).collect(),
+        };
+        secrets::encode(RecordKind::Release, &head_of(&head.release), annotations, &stored)
     }
 }
 
@@ -131,55 +123,66 @@ pub fn head_of(release: &ReleaseId) -> ObjectRef {
 }
 
 pub fn lock_of(release: &ReleaseId) -> ObjectRef {
-    ObjectRef { kind: LEASE.into(), ..head_of(release) }
+    head_of(release).with_kind(LEASE)
 }
 
-/// The releases of one namespace, or of all if it is empty.
-pub fn heads(view: &View, namespace: &str) -> Result<Vec<(Head, LiveObject)>> {
-    let secrets = view.select(SECRET, namespace, &RecordKind::Release.selector(), Depth::Metadata);
-    let secrets = secrets.map_err(Error::unreadable("the release records"))?;
-    Ok(secrets.into_iter().filter_map(|secret| Some((Head::of(&secret)?, secret))).collect())
+fn head_secrets(view: &View, namespace: &str) -> Result<Vec<LiveObject>> {
+    let selector = RecordKind::Release.selector();
+    Ok(view.require_selected(SECRET, Within::Namespace(namespace), &selector, Depth::Metadata)?)
+}
+
+/// The releases of one namespace.
+pub fn heads(view: &View, namespace: &str) -> Result<Vec<Head>> {
+    Ok(head_secrets(view, namespace)?.iter().filter_map(|secret| Head::of(secret)).collect())
+}
+
+/// The `resourceVersion` of a release's record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordVersion {
+    release: ReleaseId,
+    version: Name,
 }
 
 /// The versions of some releases' records and of their users'. A plan holds for as long as these do.
-pub fn versions(view: &View, releases: &BTreeSet<ReleaseId>) -> Result<Vec<(ReleaseId, Name)>> {
+pub fn versions(view: &View, releases: &BTreeSet<ReleaseId>) -> Result<Vec<RecordVersion>> {
+    let namespaces: BTreeSet<&Name> = releases.iter().map(|release| &release.namespace).collect();
     let mut found = Vec::new();
-    for namespace in releases.iter().map(|release| &release.namespace).collect::<BTreeSet<_>>() {
-        for (Head { release, uses, .. }, secret) in heads(view, namespace)? {
-            if releases.contains(&release) || uses.iter().any(|name| releases.contains(&release.sibling(name))) {
-                found.push((release, secret.version.clone()));
+    for namespace in namespaces {
+        for secret in head_secrets(view, namespace)? {
+            let Some(head) = Head::of(&secret) else { continue };
+            if releases.contains(&head.release) || head.components().any(|component| releases.contains(&component)) {
+                found.push(RecordVersion { release: head.release, version: secret.version.clone() });
             }
         }
     }
     Ok(found)
 }
 
-/// A release that cannot be looked up is taken to exist.
-pub fn exists(view: &View, release: &ReleaseId) -> bool {
-    !matches!(view.get(&head_of(release), Depth::Metadata), Ok(None))
-}
-
-/// Each holder of a shared object writes a key of its own, so that holders never contend for one field.
-pub fn holder_key(release: &ReleaseId) -> String {
-    format!("{HOLDER_PREFIX}{}", digest(release.to_string().as_bytes()))
-}
-
-/// The releases whose marks an object carries. Operators copy annotations, so a mark alone proves nothing.
-pub fn marked_by(object: &Object) -> impl Iterator<Item = ReleaseId> {
-    let marks = object.annotations.iter().filter(|(key, _)| *key == RELEASE_MARK || key.starts_with(HOLDER_PREFIX));
-    marks.filter_map(|(_, value)| ReleaseId::from_mark(value))
-}
-
-/// The live releases that have applied an object: marked, and among its field managers unless those were wiped.
+/// The existing releases that have applied an object. A release that cannot be looked up counts as existing.
 pub fn holders(view: &View, object: &Object) -> Vec<ReleaseId> {
-    let original = object.owners.is_empty() && !object.managers.iter().any(|manager| manager.starts_with("unwind/"));
-    let lists_it = |release: &ReleaseId| match Record::read(view, release) {
-        Ok(record) => record.is_some_and(|record| record.entries.iter().any(|e| e.uid.as_ref() == Some(&object.uid))),
-        Err(_) => true,
-    };
-    let applied = |release: &ReleaseId| object.is_managed_by(&release.manager()) || (original && lists_it(release));
-    let mut holders: Vec<_> = marked_by(object).filter(|release| applied(release) && exists(view, release)).collect();
+    let mut holders = Vec::new();
+    for release in marked_by(object) {
+        if was_applied_by(view, object, &release) && !view.is_absent(&head_of(&release)) {
+            holders.push(release);
+        }
+    }
     holders.sort();
     holders.dedup();
     holders
+}
+
+/// A mark may have been copied from another object, so the field managers decide. If those were wiped, the record does.
+fn was_applied_by(view: &View, object: &Object, release: &ReleaseId) -> bool {
+    if object.is_managed_by(&release.manager()) {
+        return true;
+    }
+    let has_release_manager = object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX));
+    if has_release_manager || !object.owners.is_empty() {
+        return false;
+    }
+    match Record::read(view, release) {
+        Ok(Some(record)) => record.entries.iter().any(|entry| entry.uid.as_ref() == Some(&object.uid)),
+        Ok(None) => false,
+        Err(_) => true,
+    }
 }

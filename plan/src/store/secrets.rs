@@ -1,26 +1,28 @@
 //! How a value is kept in Secrets: gzipped JSON in a head, and in shards when one Secret is too small.
 //!
-//! Shards are named after the digest of the whole and written first, so that replacing the head switches atomically.
+//! Shards are named after the digest of the whole and are written first, so that replacing the head switches atomically.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::k8s::identity::{ObjectRef, digest};
+use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::{Depth, Object};
-use crate::model::error::{Error, Result, json_problem};
+use crate::k8s::secret::Secret;
+use crate::model::error::{Error, RecordProblem, Result};
 use crate::snapshot::view::View;
-use crate::util::encoding::{base64, gunzip, gzip, unbase64};
-use crate::util::json::Lookup;
-use crate::util::text::printable;
+use crate::util::decode;
+use crate::util::digest::digest;
+use crate::util::encoding::{base64, gunzip, gzip};
 
-pub const ROLE_LABEL: &str = "unwind.dev/record";
+pub const KIND_LABEL: &str = "unwind.dev/record";
 const SHARD_OF: &str = "unwind.dev/shard-of";
 const SECRET_TYPE: &str = "unwind.dev/record";
 const FORMAT: &str = "1";
 /// Well below the 1 MiB that a Secret may hold.
 const SHARD_BYTES: usize = 700 << 10;
+const MOST_SHARDS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RecordKind {
@@ -37,7 +39,7 @@ impl RecordKind {
     }
 
     pub fn selector(self) -> String {
-        format!("{ROLE_LABEL}={}", self.word())
+        format!("{KIND_LABEL}={}", self.word())
     }
 
     pub fn head(self, namespace: &str, name: &str) -> ObjectRef {
@@ -49,58 +51,100 @@ impl RecordKind {
     }
 }
 
+/// One Secret to write.
+#[derive(Clone)]
+pub struct StoredSecret {
+    pub id: ObjectRef,
+    pub body: Value,
+}
+
+impl StoredSecret {
+    fn new(id: ObjectRef, labels: Value, data: &[u8]) -> Self {
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": SECRET_TYPE,
+            "metadata": {"name": id.name, "namespace": id.namespace, "labels": labels},
+            "data": {"body": base64(data)},
+        });
+        Self { id, body }
+    }
+}
+
 /// The Secrets to write, shards first and the head last.
-pub fn encode(
-    role: RecordKind,
+pub(super) fn encode(
+    kind: RecordKind,
     head: &ObjectRef,
     annotations: Value,
     value: &impl Serialize,
-) -> Vec<(ObjectRef, Value)> {
+) -> Vec<StoredSecret> {
     let packed = gzip(&serde_json::to_vec(value).expect("records have only string keys"));
     let version = digest(&[head.name.as_bytes(), &packed].concat());
-    let secret = |id: &ObjectRef, labels: Value, body: &[u8]| {
-        let metadata = json!({"name": id.name, "namespace": id.namespace, "labels": labels});
-        json!({"apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE, "metadata": metadata, "data": {"body": base64(body)}})
-    };
     let mut chunks = packed.chunks(SHARD_BYTES);
-    let mut first = secret(head, json!({ROLE_LABEL: role.word()}), chunks.next().unwrap_or_default());
-    let shard = |(number, chunk)| {
+    let first_chunk = chunks.next().unwrap_or_default();
+
+    let mut secrets = Vec::new();
+    for (number, chunk) in (1..).zip(chunks) {
         let id = ObjectRef::new(SECRET, head.ns(), &format!("unwind.shard.{version}.{number}"));
-        let body = secret(&id, json!({ROLE_LABEL: "shard", SHARD_OF: digest(head.name.as_bytes())}), chunk);
-        (id, body)
-    };
-    let mut secrets: Vec<_> = (1..).zip(chunks).map(shard).collect();
-    let names: Vec<&str> = secrets.iter().map(|(id, _)| &*id.name).collect();
-    first["metadata"]["annotations"] = annotations;
-    first["data"]["format"] = base64(FORMAT.as_bytes()).into();
-    first["data"]["shards"] = base64(names.join(",").as_bytes()).into();
-    secrets.push((head.clone(), first));
+        let labels = json!({KIND_LABEL: "shard", SHARD_OF: digest(head.name.as_bytes())});
+        secrets.push(StoredSecret::new(id, labels, chunk));
+    }
+
+    let shard_names: Vec<&str> = secrets.iter().map(|shard| &*shard.id.name).collect();
+    let mut head = StoredSecret::new(head.clone(), json!({KIND_LABEL: kind.word()}), first_chunk);
+    head.body["metadata"]["annotations"] = annotations;
+    head.body["data"]["format"] = base64(FORMAT.as_bytes()).into();
+    head.body["data"]["shards"] = base64(shard_names.join(",").as_bytes()).into();
+    secrets.push(head);
     secrets
 }
 
-pub fn decode<T: DeserializeOwned>(view: &View, head: &Object) -> Result<T> {
-    let bad = |problem: String| Error::bad_record(&head.id, problem);
-    let field = |secret: &Object, key: &str| unbase64(secret.body()["data"][key].as_str().unwrap_or("")).map_err(bad);
-    if head.body().str("/type") != SECRET_TYPE {
-        return Err(bad(format!("it is not a Secret of type {SECRET_TYPE}")));
+pub(super) fn decode<T: DeserializeOwned>(view: &View, head: &Object) -> Result<T> {
+    let bad = |problem: RecordProblem| Error::bad_record(&head.id, problem);
+    let secret = whole_secret(view, head)?;
+    check_format(&secret).map_err(bad)?;
+
+    // All shards are asked for before any is looked at, so that they cost one round trip.
+    let names = String::from_utf8_lossy(&field(&secret, "shards").map_err(bad)?).into_owned();
+    let mut shards = Vec::new();
+    for name in names.split_terminator(',').take(MOST_SHARDS) {
+        let id = ObjectRef::new(SECRET, head.id.ns(), name);
+        shards.push(view.require(&id, Depth::Full)?.ok_or(RecordProblem::MissingShard(id)));
     }
-    let format = String::from_utf8_lossy(&field(head, "format")?).into_owned();
-    if format != FORMAT {
-        let format: String = format.chars().take(20).collect();
-        return Err(bad(format!(
-            "it has format \"{}\", and this version reads {FORMAT}; upgrade unwind",
-            printable(&format)
-        )));
+
+    let mut packed = field(&secret, "body").map_err(bad)?;
+    for shard in shards {
+        let shard = whole_secret(view, &*shard.map_err(bad)?)?;
+        packed.extend(field(&shard, "body").map_err(bad)?);
     }
-    let names = String::from_utf8_lossy(&field(head, "shards")?).into_owned();
-    let ids = names.split_terminator(',').map(|name| ObjectRef::new(SECRET, head.id.ns(), name));
-    let shards: Vec<_> = ids.take(100).map(|id| (view.require(&id, Depth::Full), id)).collect();
-    let mut packed = field(head, "body")?;
-    for (shard, id) in shards {
-        let shard = shard?.ok_or_else(|| bad(format!("its part {id} is missing")))?;
-        packed.extend(field(&shard, "body")?);
+    unpack(&packed).map_err(bad)
+}
+
+fn whole_secret(view: &View, object: &Object) -> Result<Secret> {
+    if object.body().is_none() {
+        view.settle()?;
     }
-    serde_json::from_slice(&gunzip(&packed).map_err(bad)?).map_err(|error| bad(json_problem(&error)))
+    Secret::of(object).map_err(|problem| Error::bad_record(&object.id, problem))
+}
+
+fn check_format(head: &Secret) -> Result<(), RecordProblem> {
+    if head.r#type != SECRET_TYPE {
+        return Err(RecordProblem::WrongSecretType(SECRET_TYPE));
+    }
+    let format = field(head, "format")?;
+    if format != FORMAT.as_bytes() {
+        let found = String::from_utf8_lossy(&format).chars().take(20).collect();
+        return Err(RecordProblem::NewerFormat { found, known: FORMAT });
+    }
+    Ok(())
+}
+
+fn field(secret: &Secret, key: &str) -> Result<Vec<u8>, RecordProblem> {
+    Ok(secret.value(key)?.unwrap_or_default())
+}
+
+fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, RecordProblem> {
+    Ok(decode::from_slice(&gunzip(packed)?)?)
 }
 
 /// Selects every shard ever written for a head, including those of a write that was cut off.
@@ -108,9 +152,9 @@ pub fn shard_selector(head: &ObjectRef) -> String {
     format!("{SHARD_OF}={}", digest(head.name.as_bytes()))
 }
 
+/// Whether an object is this head or one of its shards.
 pub fn is_part_of(object: &Object, head: &ObjectRef) -> bool {
-    object.is(SECRET)
-        && object.id.namespace == head.namespace
-        && object.labels.get(ROLE_LABEL).is_some()
-        && (object.id == *head || object.labels.match_query(&shard_selector(head)))
+    let is_stored_here =
+        object.is(SECRET) && object.id.namespace == head.namespace && object.labels.get(KIND_LABEL).is_some();
+    is_stored_here && (object.id == *head || object.labels.match_query(&shard_selector(head)))
 }

@@ -1,103 +1,140 @@
-//! Changes to objects that stay, as merge patches that hold only for the version they were made from.
+//! Changes to kept objects, as merge patches that hold only for the version they were made from.
 
 use serde_json::{Value, json};
 
-use crate::installers::marks::{self, Mark};
-use crate::installers::vela;
-use crate::k8s::identity::{ReleaseId, Uid};
+use crate::installers;
+use crate::k8s::identity::Uid;
+use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Object, Owner};
-use crate::model::policy::Policy;
-use crate::store::record::{self, RELEASE_MARK, holder_key};
+use crate::model::marks::Mark;
+use crate::model::release::{RELEASE_MARK, ReleaseId, marked_by};
 use crate::util::json::{Lookup, combine, satisfies};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
-    /// Takes off a release's mark and field manager. For a shared object, one of `others` must still hold it.
-    Leave { release: ReleaseId, others: Vec<ReleaseId> },
-    /// Takes off another installer's mark, so that its controller does not delete the object.
-    Unmark { mark: Mark, shared: bool },
-    /// Removes owner references, so that the garbage collector does not delete it, and may add one that stays.
+    /// Removes a release's mark and field manager. For a shared object, one of `other_holders` must still hold it.
+    RemoveRelease { release: ReleaseId, other_holders: Vec<ReleaseId> },
+    /// Removes another installer's mark, so that its controller does not delete the object.
+    RemoveMark { mark: Mark, needs_other_sharer: bool },
+    /// Removes owner references, so that the garbage collector does not delete it. It may add an owner that is kept.
     Detach { owners: Vec<Uid>, anchor: Option<Owner> },
 }
 
 impl Edit {
+    /// Whether the object is kept only for other holders, who may leave first.
     pub fn may_become_deletion(&self) -> bool {
-        matches!(self, Self::Leave { others, .. } if !others.is_empty())
-            || matches!(self, Self::Unmark { shared: true, .. })
+        match self {
+            Self::RemoveRelease { other_holders, .. } => !other_holders.is_empty(),
+            Self::RemoveMark { needs_other_sharer, .. } => *needs_other_sharer,
+            Self::Detach { .. } => false,
+        }
     }
 }
 
+/// What to do about a live object.
 #[derive(Debug, PartialEq)]
-pub enum Change {
-    Nothing,
-    Patch(Value),
-    /// We have become its last holder.
+pub enum PatchDecision {
+    AlreadyDone,
+    Send(Value),
+    /// What the plan assumed no longer holds.
     Replan,
 }
 
-pub fn change(edits: &[Edit], live: &Value) -> Change {
+pub fn decide(edits: &[Edit], live: &Value) -> PatchDecision {
+    let annotations: StringMap = live.pairs("/metadata/annotations").collect();
+    if edits.iter().any(|edit| has_become_last_holder(edit, &annotations)) {
+        return PatchDecision::Replan;
+    }
+
     let mut patch = json!({});
-    let note = |key: &str| live["metadata"]["annotations"][key].as_str().unwrap_or("");
-    let mut managers = live.items("/metadata/managedFields").to_vec();
+    let mut removed_managers = Vec::new();
     for edit in edits {
-        match edit {
-            Edit::Leave { release, others } => {
-                let holds = |other: &ReleaseId| {
-                    [&holder_key(other), RELEASE_MARK].iter().any(|key| note(key) == other.to_string())
-                };
-                if !others.is_empty() && !others.iter().any(holds) {
-                    return Change::Replan;
-                }
-                for key in
-                    [&holder_key(release), RELEASE_MARK].into_iter().filter(|key| note(key) == release.to_string())
-                {
-                    combine(&mut patch, &json!({"metadata": {"annotations": {key: null}}}));
-                }
-                managers.retain(|entry| entry.str("/manager") != release.manager());
+        let part = match edit {
+            Edit::RemoveRelease { release, .. } => {
+                removed_managers.push(release.manager());
+                Some(without_release_marks(release, &annotations))
             }
-            Edit::Unmark { mark, shared } => {
-                if let Mark::Claim(ours) = mark
-                    && *shared
-                    && vela::sharers(note(vela::SHARED_BY)).all(|sharer| sharer == *ours)
-                {
-                    return Change::Replan;
-                }
-                combine(&mut patch, &mark.removal(live).unwrap_or_else(|| json!({})));
-            }
-            Edit::Detach { owners, anchor } => {
-                let references = live.items("/metadata/ownerReferences");
-                let stays = |reference: &&Value| !owners.contains(&reference.str("/uid").into());
-                let mut rest: Vec<_> = references.iter().filter(stays).cloned().collect();
-                let missing =
-                    anchor.iter().filter(|anchor| references.iter().all(|known| *known.str("/uid") != *anchor.uid.0));
-                rest.extend(missing.map(|Owner { api_version, kind, name, uid, .. }| json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid})));
-                if rest != references {
-                    combine(&mut patch, &json!({"metadata": {"ownerReferences": rest}}));
-                }
-            }
+            Edit::RemoveMark { mark, .. } => installers::unmark_patch(mark, live),
+            Edit::Detach { owners, anchor } => with_other_owners(live, owners, anchor.as_ref()),
+        };
+        if let Some(part) = part {
+            combine(&mut patch, &part);
         }
     }
-    if managers.len() < live.items("/metadata/managedFields").len() {
-        // The server ignores an empty list here; one empty entry is how it is cleared.
-        let managers = if managers.is_empty() { vec![json!({})] } else { managers };
-        combine(&mut patch, &json!({"metadata": {"managedFields": managers}}));
+    if let Some(part) = without_managers(live, &removed_managers) {
+        combine(&mut patch, &part);
     }
-    if satisfies(live, &patch) { Change::Nothing } else { Change::Patch(conditional(patch, live)) }
+
+    if satisfies(live, &patch) { PatchDecision::AlreadyDone } else { PatchDecision::Send(conditional(patch, live)) }
+}
+
+fn has_become_last_holder(edit: &Edit, annotations: &StringMap) -> bool {
+    match edit {
+        Edit::RemoveRelease { other_holders, .. } => {
+            !other_holders.is_empty() && other_holders.iter().all(|other| mark_keys(other, annotations).is_empty())
+        }
+        Edit::RemoveMark { mark: Mark::Installation(ours), needs_other_sharer: true } => {
+            installers::sharers(annotations).iter().all(|sharer| sharer.installation == *ours)
+        }
+        Edit::RemoveMark { .. } | Edit::Detach { .. } => false,
+    }
+}
+
+/// The keys of the annotations by which a release holds an object.
+fn mark_keys(release: &ReleaseId, annotations: &StringMap) -> Vec<String> {
+    let mut keys = vec![release.holder_key(), RELEASE_MARK.to_owned()];
+    keys.retain(|key| annotations.has(key, &release.mark()));
+    keys
+}
+
+fn without_release_marks(release: &ReleaseId, annotations: &StringMap) -> Value {
+    let mut patch = json!({});
+    for key in mark_keys(release, annotations) {
+        combine(&mut patch, &json!({"metadata": {"annotations": {key: null}}}));
+    }
+    patch
+}
+
+fn with_other_owners(live: &Value, removed: &[Uid], anchor: Option<&Owner>) -> Option<Value> {
+    let before = live.items("/metadata/ownerReferences");
+    let mut after = before.to_vec();
+    after.retain(|reference| !removed.contains(&reference.str("/uid").into()));
+    if let Some(anchor) = anchor
+        && before.iter().all(|reference| *reference.str("/uid") != *anchor.uid.0)
+    {
+        after.push(
+            json!({"apiVersion": anchor.api_version, "kind": anchor.kind, "name": anchor.name, "uid": anchor.uid}),
+        );
+    }
+    if after == before { None } else { Some(json!({"metadata": {"ownerReferences": after}})) }
+}
+
+fn without_managers(live: &Value, removed: &[String]) -> Option<Value> {
+    let before = live.items("/metadata/managedFields");
+    let mut after = before.to_vec();
+    after.retain(|entry| !removed.iter().any(|manager| manager == entry.str("/manager")));
+    if after.len() == before.len() {
+        return None;
+    }
+    if after.is_empty() {
+        // The server ignores an empty list here. One empty entry is how it is cleared.
+        after.push(json!({}));
+    }
+    Some(json!({"metadata": {"managedFields": after}}))
 }
 
 /// Makes a patch fail with a conflict unless the object is still as it was read.
 pub fn conditional(mut patch: Value, live: &Value) -> Value {
-    let meta = &live["metadata"];
-    combine(&mut patch, &json!({"metadata": {"uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}}));
+    let metadata = &live["metadata"];
+    combine(&mut patch, &json!({"metadata": {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}}));
     patch
 }
 
-/// Whether a decision to delete still holds: nobody has claimed, joined, owned or kept the object since.
+/// Whether a decision to delete still holds: nobody has marked, joined, owned or kept the object since.
 pub fn has_same_ownership(planned: &Object, live: &Object) -> bool {
-    let ownership = |object: &Object| {
-        let keep = Policy::read(&object.labels, &object.annotations).0.keep;
-        (marks::claimants_of(object), record::marked_by(object).collect::<Vec<_>>(), keep)
-    };
-    let was_owner = |owner: &Owner| planned.owners.iter().any(|known| known.uid == owner.uid);
-    ownership(planned) == ownership(live) && live.owners.iter().all(was_owner)
+    let keep = |object: &Object| installers::policy_of(&object.labels, &object.annotations).keep;
+    installers::marks_on(planned) == installers::marks_on(live)
+        && marked_by(planned).eq(marked_by(live))
+        && keep(planned) == keep(live)
+        && live.owners.iter().all(|owner| planned.is_owned_by(&owner.uid))
 }

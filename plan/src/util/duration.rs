@@ -7,11 +7,15 @@ use crate::util::text::printable;
 /// Go's own limit, about 292 years.
 const MAX_SECONDS: f64 = 9.2e9;
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("\"{}\" is not a duration such as 90s, 10m or 1h30m", printable(.0))]
+pub struct BadDuration(String);
+
 /// Reads a duration in Go's syntax. A negative duration is an error.
-pub fn parse(text: &str) -> Result<Duration, String> {
+pub fn parse(text: &str) -> Result<Duration, BadDuration> {
     match total_seconds(text) {
         Some(seconds) if seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(format!("\"{}\" is not a duration such as 90s, 10m or 1h30m", printable(text))),
+        _ => Err(BadDuration(text.into())),
     }
 }
 
@@ -69,7 +73,7 @@ pub fn show(duration: Duration) -> String {
 mod tests {
     use rstest::rstest;
 
-    use super::parse;
+    use super::{BadDuration, parse};
 
     #[rstest]
     #[case::zero_without_a_unit("0", 0)]
@@ -91,6 +95,6 @@ mod tests {
     #[case::space("1 m")]
     #[case::too_long("99999999999999h")]
     fn rejects_anything_else(#[case] text: &str) {
-        assert_eq!(parse(text), Err(format!("\"{text}\" is not a duration such as 90s, 10m or 1h30m")));
+        assert_eq!(parse(text), Err(BadDuration(text.into())));
     }
 }

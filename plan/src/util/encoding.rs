@@ -11,7 +11,16 @@ use ruzstd::decoding::StreamingDecoder;
 
 const MAX_UNPACKED_MIB: u64 = 64;
 const MAX_UNPACKED_BYTES: u64 = MAX_UNPACKED_MIB << 20;
-const DAMAGED: &str = "its compressed data is damaged";
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum EncodingError {
+    #[error("its compressed data is damaged")]
+    Compression,
+    #[error("its base64 is damaged")]
+    Base64,
+    #[error("it unpacks to more than {MAX_UNPACKED_MIB} MiB")]
+    TooLarge,
+}
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -19,22 +28,23 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().expect("writing to memory does not fail")
 }
 
-pub fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, String> {
+pub fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {
     read_within_limit(GzDecoder::new(bytes))
 }
 
-pub fn unzstd(bytes: &[u8]) -> Result<Vec<u8>, String> {
-    let decoder = StreamingDecoder::new_with_max_window_size(bytes, MAX_UNPACKED_BYTES).map_err(|_| DAMAGED)?;
+pub fn unzstd(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {
+    let decoder = StreamingDecoder::new_with_max_window_size(bytes, MAX_UNPACKED_BYTES)
+        .map_err(|_| EncodingError::Compression)?;
     read_within_limit(decoder)
 }
 
-fn read_within_limit(decoder: impl Read) -> Result<Vec<u8>, String> {
+fn read_within_limit(decoder: impl Read) -> Result<Vec<u8>, EncodingError> {
     // One extra byte is enough to show that the data is over the limit.
     let mut bytes = Vec::new();
-    decoder.take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut bytes).map_err(|_| DAMAGED)?;
+    decoder.take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut bytes).map_err(|_| EncodingError::Compression)?;
 
     if bytes.len() as u64 > MAX_UNPACKED_BYTES {
-        return Err(format!("it unpacks to more than {MAX_UNPACKED_MIB} MiB"));
+        return Err(EncodingError::TooLarge);
     }
     Ok(bytes)
 }
@@ -43,6 +53,6 @@ pub fn base64(bytes: &[u8]) -> String {
     STANDARD.encode(bytes)
 }
 
-pub fn unbase64(text: impl AsRef<[u8]>) -> Result<Vec<u8>, String> {
-    STANDARD.decode(text).map_err(|_| "its base64 is damaged".to_owned())
+pub fn unbase64(text: impl AsRef<[u8]>) -> Result<Vec<u8>, EncodingError> {
+    STANDARD.decode(text).map_err(|_| EncodingError::Base64)
 }

@@ -1,7 +1,10 @@
 //! JSON, YAML, text and durations. Nothing here knows Kubernetes.
 
+pub mod decode;
+pub mod digest;
 pub mod duration;
 pub mod encoding;
+pub mod graph;
 pub mod json;
 pub mod text;
 pub mod yaml;

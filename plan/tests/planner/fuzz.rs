@@ -2,20 +2,31 @@
 //!
 //! `UNWIND_FUZZ_CASES` raises the number of cases for a longer run.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use std::env;
+
 use fastrand::Rng;
-use kube_unwind_plan::external::Rules;
-use kube_unwind_plan::model::manifest::{self, Strictness};
+use kube_unwind_plan::installers::parse_target;
+use kube_unwind_plan::model::manifest;
+use kube_unwind_plan::model::manifest::{Manifest, Strictness};
 use kube_unwind_plan::model::options::Include;
-use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::util::encoding::{base64, gzip};
+use kube_unwind_plan::util::yaml::Problem;
 use kube_unwind_plan::util::{duration, yaml};
+use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
-use unwind_testkit::objects::*;
+use unwind_testkit::objects::{Build, config_map, object};
 
-use crate::formats::{gzip, helm_record, helm_release, helms, kapp, timoni, vela};
-use crate::world::World;
+use crate::plans::full_text;
+use crate::records::{
+    argo_application, helm_member, helm_record, helm_release, kapp_record, listed, timoni_record, vela_application,
+};
+use crate::world::{NS, app, cluster};
+
+const CASES: u64 = 1500;
+/// A case that makes a whole plan is slower than one that only parses.
+const CASES_PER_RECORD: u64 = 200;
 
 const PIECES: [&str; 32] = [
     "\n",
@@ -77,100 +88,130 @@ fn mutate_value(random: &mut Rng, value: &mut Value) {
         Value::Array(items) if !items.is_empty() && random.u8(..8) > 0 => mutate_value(random, &mut items[0]),
         Value::String(text) if random.bool() => *text = mutate(random, text),
         _ => {
-            *value = random
-                .choice([json!(null), json!(1), json!(""), json!([]), json!([1]), json!({}), json!(true)])
-                .unwrap()
+            let replacements = [json!(null), json!(1), json!(""), json!([]), json!([1]), json!({}), json!(true)];
+            *value = random.choice(replacements).unwrap();
         }
     }
 }
 
-fn each_case(mut run: impl FnMut(&mut Rng) -> String) {
-    for seed in 0..std::env::var("UNWIND_FUZZ_CASES").map_or(1500, |cases| cases.parse().unwrap()) {
+fn damaged(random: &mut Rng, mut value: Value) -> Value {
+    mutate_value(random, &mut value);
+    value
+}
+
+/// `run` returns the text that a user would see.
+fn each_case(default_cases: u64, run: impl Fn(&mut Rng) -> String) {
+    let cases = env::var("UNWIND_FUZZ_CASES").map_or(default_cases, |cases| cases.parse().unwrap());
+    for seed in 0..cases {
         let message = run(&mut Rng::with_seed(seed));
         assert!(!message.contains(|c: char| c.is_control() && c != '\n'), "seed {seed}: {message:?}");
     }
 }
 
+fn message_of<T>(result: Result<T, impl ToString>) -> String {
+    match result {
+        Ok(_) => String::new(),
+        Err(error) => error.to_string(),
+    }
+}
+
 #[test]
 fn words_of_the_command_line() {
-    each_case(|random| {
-        let seed = random
-            .choice(["helm:ns/name", "flux:system", "deploy.v1.apps/web", "name", "1h30m", "dependents=kind/name"])
-            .unwrap();
+    let seeds = ["helm:ns/name", "flux:system", "deploy.v1.apps/web", "name", "1h30m", "dependents=kind/name"];
+    each_case(CASES, |random| {
+        let seed = random.choice(seeds).unwrap();
         let word = mutate(random, seed);
-        let target = Target::parse(&word, "default").map_or_else(|problem| problem, |_| String::new());
-        [Some(target), duration::parse(&word).err(), word.parse::<Include>().err()].into_iter().flatten().collect()
+        [message_of(parse_target(&word, NS)), message_of(duration::parse(&word)), message_of(word.parse::<Include>())]
+            .concat()
     });
 }
 
-#[test]
-fn manifests_and_rules() {
-    let manifest = "apiVersion: v1\nkind: List\nitems:\n- &a\n  apiVersion: v1\n  kind: Secret\n  metadata: {name: a, annotations: {unwind.dev/step: '1'}}\n- <<: *a\n  data: {k: !!binary YQ==}\n";
-    each_case(|random| {
-        let read = yaml::decode(mutate(random, manifest).into())
-            .and_then(|text| manifest::parse("f", &text, Strictness::Input));
-        let bodies = read.map(|parsed| parsed.manifests.iter().map(manifest::Manifest::body).count());
-        let rules = Rules::default().extended(&mutate(random, include_str!("../../src/external/built_in.yaml")));
-        [bodies.err(), rules.err()].into_iter().flatten().map(|problem| problem.message).collect()
-    });
+fn read_bodies(text: String) -> Result<Vec<Value>, Problem> {
+    let parsed = manifest::parse("f", &yaml::decode(text.into())?, Strictness::Input)?;
+    Ok(parsed.manifests.iter().map(Manifest::body).collect())
 }
 
 #[test]
-fn records_and_inventories() {
-    let member = config_map("default", "a");
-    let listed = json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "a"}]);
-    let id = json!({"group": "", "kind": "ConfigMap", "namespace": "default", "name": "a"});
-    let own = json!({"release": {"namespace": "default", "name": "app"}, "members": [{"id": id, "uid": "1", "policy": {"step": 1, "timeout": {"secs": 1, "nanos": 0}}}]});
-    let record: Value = serde_json::from_str(&World::default().release("app", &[]).objects[0].1).unwrap();
-    let backend = json!({"backend": {"inline": "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n }\n}"}, "writeConnectionSecretToRef": {"name": "s"}});
-    each_case(|random| {
-        let choice = random.u8(..8);
-        let mut damaged = |mut value: Value| {
-            mutate_value(random, &mut value);
-            value
-        };
-        let holder =
-            |version: &str, kind: &str, fields: Value| vec![object(version, kind, "default", "app").with(fields)];
-        let (target, objects) = match choice {
-            0 => (
-                "app",
-                vec![record.clone().with(
-                    json!({"data": {"body": STANDARD.encode(gzip(damaged(own.clone()).to_string().as_bytes()))}}),
-                )],
-            ),
-            1 => {
-                let release = serde_json::from_slice(&helm_release("deployed", &member.to_string())).unwrap();
-                ("helm:app", vec![helm_record(1, "deployed", damaged(release).to_string().as_bytes())])
-            }
-            2 => ("timoni:app", vec![timoni(damaged(json!({"entries": [flux::entry(&member)]})))]),
-            3 => (
-                "kapp:app",
-                vec![kapp(
-                    &damaged(
-                        json!({"labelKey": "k", "labelValue": "1", "usedGKs": [{"Group": "", "Kind": "ConfigMap"}]}),
-                    )
-                    .to_string(),
-                )],
-            ),
-            4 => ("application/app", vela(damaged(json!({"managedResources": listed}))).into()),
-            5 => {
-                let (spec, status) = (
-                    damaged(json!({"dependsOn": [{"name": "x"}]})),
-                    damaged(json!({"inventory": {"entries": [flux::entry(&member)]}})),
-                );
-                ("kustomization/app", holder(flux::KUSTOMIZE, "Kustomization", json!({"spec": spec, "status": status})))
-            }
-            6 => {
-                let fields = json!({"spec": {"destination": {"name": "in-cluster"}}, "status": damaged(json!({"resources": listed}))});
-                ("application/app", holder("argoproj.io/v1alpha1", "Application", fields))
-            }
-            _ => (
-                "configuration/app",
-                holder("terraform.core.oam.dev/v1beta2", "Configuration", json!({"spec": damaged(backend.clone())})),
-            ),
-        };
-        match World::default().with(&objects).with(&[helms(member.clone())]).try_plan(target) {
-            Ok(plan) => kube_unwind_plan::render::Outline::new(&plan, None, "", "").to_text(true),
+fn manifests() {
+    let seed = "apiVersion: v1\nkind: List\nitems:\n- &a\n  apiVersion: v1\n  kind: Secret\n  metadata: {name: a, annotations: {unwind.dev/step: '1'}}\n- <<: *a\n  data: {k: !!binary YQ==}\n";
+    each_case(CASES, |random| message_of(read_bodies(mutate(random, seed)).map_err(|problem| problem.message)));
+}
+
+#[test]
+fn rules_files() {
+    let seed = include_str!("../../src/model/built_in_rules.yaml");
+    each_case(CASES, |random| {
+        let rules = Rules::default().extended(&mutate(random, seed));
+        message_of(rules.map_err(|problem| problem.message))
+    });
+}
+
+fn member() -> Value {
+    config_map(NS, "a")
+}
+
+fn damaged_release(random: &mut Rng) -> Vec<Value> {
+    let id = json!({"group": "", "kind": "ConfigMap", "namespace": NS, "name": "a"});
+    let entry = json!({"id": id, "uid": "1", "policy": {"step": 1, "timeout": {"secs": 1, "nanos": 0}}});
+    let body = damaged(random, json!({"release": {"namespace": NS, "name": "app"}, "members": [entry]}));
+
+    let record: Value = serde_json::from_str(&app(&[]).objects[0].1).unwrap();
+    vec![record.with(json!({"data": {"body": base64(&gzip(body.to_string().as_bytes()))}}))]
+}
+
+fn damaged_helm(random: &mut Rng) -> Vec<Value> {
+    let release = damaged(random, helm_release("deployed", &member().to_string()));
+    vec![helm_record(1, "deployed", release.to_string().as_bytes())]
+}
+
+fn damaged_timoni(random: &mut Rng) -> Vec<Value> {
+    vec![timoni_record(damaged(random, flux::inventory(&[member()])))]
+}
+
+fn damaged_kapp(random: &mut Rng) -> Vec<Value> {
+    let spec = json!({"labelKey": "k", "labelValue": "1", "usedGKs": [{"Group": "", "Kind": "ConfigMap"}]});
+    vec![kapp_record(&damaged(random, spec))]
+}
+
+fn damaged_vela(random: &mut Rng) -> Vec<Value> {
+    vela_application(damaged(random, json!({"managedResources": listed(&["a"])}))).into()
+}
+
+fn damaged_kustomization(random: &mut Rng) -> Vec<Value> {
+    let spec = json!({"prune": true, "dependsOn": [{"name": "x"}]});
+    let fields = damaged(random, json!({"spec": spec, "status": {"inventory": flux::inventory(&[member()])}}));
+    vec![
+        object(flux::KUSTOMIZE, "Kustomization", NS, "app")
+            .with(json!({"spec": fields.get("spec"), "status": fields.get("status")})),
+    ]
+}
+
+fn damaged_argo(random: &mut Rng) -> Vec<Value> {
+    let mut application = argo_application(listed(&["a"]));
+    mutate_value(random, &mut application["status"]);
+    vec![application]
+}
+
+fn damaged_configuration(random: &mut Rng) -> Vec<Value> {
+    let inline = "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n }\n}";
+    let spec = damaged(random, json!({"backend": {"inline": inline}, "writeConnectionSecretToRef": {"name": "s"}}));
+    vec![object("terraform.core.oam.dev/v1beta2", "Configuration", NS, "app").with(json!({"spec": spec}))]
+}
+
+#[rstest]
+#[case::release("app", damaged_release)]
+#[case::helm("helm:app", damaged_helm)]
+#[case::timoni("timoni:app", damaged_timoni)]
+#[case::kapp("kapp:app", damaged_kapp)]
+#[case::kubevela("application/app", damaged_vela)]
+#[case::flux("kustomization/app", damaged_kustomization)]
+#[case::argo("application/app", damaged_argo)]
+#[case::terraform("configuration/app", damaged_configuration)]
+fn records_and_inventories(#[case] target: &str, #[case] generate: fn(&mut Rng) -> Vec<Value>) {
+    each_case(CASES_PER_RECORD, |random| {
+        let world = cluster(&generate(random)).with(&[helm_member(member())]);
+        match world.try_plan(target) {
+            Ok(plan) => full_text(&plan),
             Err(error) => error.to_string(),
         }
     });

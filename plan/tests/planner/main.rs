@@ -1,12 +1,20 @@
 //! The planner's rules, on clusters that exist only in memory.
 
 mod apply;
-mod backends;
-mod formats;
+mod damaged_records;
+mod external;
 mod fuzz;
+mod inventories;
 mod manifests;
 mod order;
 mod output;
+mod plans;
 mod properties;
+mod records;
+mod refusals;
+mod rules_files;
 mod scope;
+mod stored;
+mod unreadable;
+mod warnings;
 mod world;

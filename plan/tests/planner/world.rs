@@ -1,29 +1,39 @@
 //! A cluster in memory that answers the planner's reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kube_unwind_plan::installers::parse_target;
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
-use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, ReleaseId};
-use kube_unwind_plan::k8s::object::Object;
-use kube_unwind_plan::model::error::Result;
-use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
+use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, NAMESPACE, SECRET, SERVICE};
+use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::model::error::Error;
+use kube_unwind_plan::model::policy::Policy;
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
+use kube_unwind_plan::model::request::{RecordEntry, Request};
+use kube_unwind_plan::snapshot::Snapshot;
+use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, Failure, Read, Verb};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
-use kube_unwind_plan::snapshot::{Answer, Caller, Failure, Read, Snapshot};
-use kube_unwind_plan::store::record::{Head, RELEASE_MARK, Record, RecordEntry, ReleaseState};
-use kube_unwind_plan::teardown::plan::{Origin, Plan};
-use kube_unwind_plan::teardown::{self, Request};
+use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
+use kube_unwind_plan::teardown;
+use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, plural};
+use unwind_testkit::objects::{Build, operator, plural};
+
+/// The namespace of releases, and of targets that name none.
+pub const NS: &str = "default";
+const MOST_ATTEMPTS: usize = 40;
 
 #[derive(Clone, Default)]
 pub struct World {
+    /// Each object as the JSON that a server would send.
     pub objects: Vec<(ObjectRef, String)>,
-    /// Kinds that the caller may not read.
-    pub forbidden: Vec<&'static str>,
+    /// How reads fail, by the name of the kind.
+    failures: BTreeMap<&'static str, Failure>,
+    denied: BTreeSet<(Verb, &'static str)>,
 }
 
 pub fn id_of(object: &Value) -> ObjectRef {
@@ -36,37 +46,93 @@ pub fn live(object: &Value) -> Value {
     object.clone().with(json!({"metadata": {"uid": format!("uid of {}", id_of(object))}}))
 }
 
+pub fn terminating(object: Value) -> Value {
+    object.with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}))
+}
+
+/// A cluster with these objects and no release.
+pub fn cluster(objects: &[Value]) -> World {
+    World::default().with(objects)
+}
+
+/// A cluster with the release `app`.
+pub fn app(members: &[Value]) -> World {
+    World::default().release(ReleaseId::new(NS, "app"), members)
+}
+
+/// A release `app` with the operator `op` for an API group, and with more members.
+pub fn app_with_operator(group: &str, more: &[Value]) -> World {
+    app(&[&operator(NS, "op", group), more].concat())
+}
+
 impl World {
     pub fn with(mut self, objects: &[Value]) -> Self {
         self.objects.extend(objects.iter().map(|object| (id_of(object), live(object).to_string())));
         self
     }
 
-    /// Adds a release in `default`, with its record.
-    pub fn release(self, name: &str, members: &[Value]) -> Self {
-        let release = ReleaseId::new("default", name);
-        let managed = json!({"metadata": {"managedFields": [{"manager": release.manager()}]}});
-        let marked: Vec<_> = members
-            .iter()
-            .map(|member| member.clone().noted(RELEASE_MARK, &release.to_string()).with(managed.clone()))
-            .collect();
-        let entry = |member: &Value| RecordEntry {
-            id: id_of(member),
-            uid: Some(live(member).str("/metadata/uid").into()),
-            policy: Default::default(),
-        };
-        let head = Head { release, state: ReleaseState::Applied, uses: BTreeSet::new(), component: false };
-        let record = Record { head, entries: members.iter().map(entry).collect(), digest: None };
-        self.with(&marked).with(&record.encode().into_iter().map(|(_, secret)| secret).collect::<Vec<_>>())
+    pub fn without(mut self, object: &Value) -> Self {
+        let unwanted = id_of(object);
+        self.objects.retain(|(id, _)| *id != unwanted);
+        self
     }
 
+    /// Puts an object in the place of the one with its name. It has a UID only if the caller gave it one.
+    pub fn replacing(self, object: &Value) -> Self {
+        let mut world = self.without(object);
+        world.objects.push((id_of(object), object.to_string()));
+        world
+    }
+
+    /// Every read of the kind is forbidden.
+    pub fn forbidding(mut self, kind: &'static str) -> Self {
+        self.failures.insert(kind, Failure::Forbidden("forbidden".into()));
+        self
+    }
+
+    /// Every read of the kind meets an outage.
+    pub fn unavailable(mut self, kind: &'static str) -> Self {
+        self.failures.insert(kind, Failure::Unavailable("unavailable".into()));
+        self
+    }
+
+    /// An access review says that the caller lacks this permission.
+    pub fn denying(mut self, verb: Verb, kind: &'static str) -> Self {
+        self.denied.insert((verb, kind));
+        self
+    }
+
+    /// Adds a release with its record.
+    pub fn release(mut self, release: ReleaseId, members: &[Value]) -> Self {
+        let managed = json!({"metadata": {"managedFields": [{"manager": release.manager()}]}});
+
+        let mut entries = Vec::new();
+        for member in members {
+            let uid = live(member).str("/metadata/uid").into();
+            entries.push(RecordEntry { id: id_of(member), uid: Some(uid), policy: Policy::default() });
+            self = self.with(&[member.clone().noted(RELEASE_MARK, &release.mark()).with(managed.clone())]);
+        }
+
+        let head = Head { release, state: ReleaseState::Applied, uses: BTreeSet::new(), is_component: false };
+        for stored in (Record { head, entries, digest: None }).encode() {
+            self = self.with(&[stored.body]);
+        }
+        self
+    }
+
+    /// Serves the kinds of the objects, and a few that every cluster has.
     fn catalog(&self) -> Catalog {
+        let mut is_namespaced: BTreeMap<GroupKind, bool> = BTreeMap::new();
+        is_namespaced.insert(NAMESPACE.into(), false);
+        for kind in [SECRET, CONFIG_MAP, SERVICE] {
+            is_namespaced.insert(kind.into(), true);
+        }
+        for (id, _) in &self.objects {
+            is_namespaced.insert(id.kind.clone(), id.namespace.is_some());
+        }
+
         let mut catalog = Catalog::default();
-        let always = [("", "Secret", true), ("", "ConfigMap", true), ("", "Service", true), ("", "Namespace", false)];
-        let always = always.map(|(group, kind, namespaced)| (GroupKind::new(group, kind), namespaced));
-        let seen: BTreeSet<_> =
-            self.objects.iter().map(|(id, _)| (id.kind.clone(), id.namespace.is_some())).chain(always).collect();
-        for (kind, namespaced) in seen {
+        for (kind, namespaced) in is_namespaced {
             catalog.add(Resource {
                 plural: plural(&kind.kind).into(),
                 kind,
@@ -80,103 +146,67 @@ impl World {
     }
 
     fn answer(&self, read: &Read) -> Answer {
-        let (kind, namespace, name, depth) = match read {
-            Read::List(query) => (&query.kind, &query.namespace, None, query.depth),
-            Read::Get(id, depth) => (&id.kind, &id.namespace, Some(&id.name), *depth),
-            Read::Access(_) => return Answer::Allowed(true),
-            Read::Caller => return Answer::Caller(Caller { user: "tester".into(), groups: Vec::new() }),
-            Read::Events(..) => return Answer::Events(Vec::new()),
-        };
-        if self.forbidden.contains(&&*kind.kind) {
-            return Answer::Failed(Failure::Forbidden("forbidden".into()));
+        match read {
+            Read::List(query) => {
+                self.find(&query.kind, query.depth, |id| query.namespace.is_none() || id.namespace == query.namespace)
+            }
+            Read::Get(wanted, depth) => self.find(&wanted.kind, *depth, |id| id == wanted),
+            Read::Access(Access::Everything) => Answer::Allowed(self.denied.is_empty()),
+            Read::Access(Access::To { verb, kind, .. }) => {
+                Answer::Allowed(!self.denied.contains(&(*verb, &*kind.kind)))
+            }
+            Read::Caller => Answer::Caller(Caller { user: "tester".into(), groups: Vec::new() }),
+            Read::Events(..) => Answer::Events(Vec::new()),
         }
-        let fits = |id: &ObjectRef| {
-            id.kind == *kind
-                && (namespace.is_none() || id.namespace == *namespace)
-                && name.is_none_or(|name| id.name == *name)
-        };
-        Answer::Objects(
-            self.objects
-                .iter()
-                .filter(|(id, _)| fits(id))
-                .map(|(_, json)| Object::parse(kind, json, depth).unwrap())
-                .collect(),
-        )
     }
 
-    pub fn ask<T>(&self, question: impl Fn(&View) -> Result<T>) -> Result<T> {
-        let mut snapshot = Snapshot::new(Arc::new(self.catalog()), Default::default());
-        for _ in 0..40 {
-            match attempt(&snapshot, &question) {
+    fn find(&self, kind: &GroupKind, depth: Depth, is_wanted: impl Fn(&ObjectRef) -> bool) -> Answer {
+        if let Some(failure) = self.failures.get(&*kind.kind) {
+            return Answer::Failed(failure.clone());
+        }
+        let found = self.objects.iter().filter(|(id, _)| id.kind == *kind && is_wanted(id));
+        Answer::Objects(found.map(|(_, json)| Object::parse(kind, json, depth).unwrap()).collect())
+    }
+
+    pub fn ask<T>(&self, question: impl Fn(&View) -> Result<T, Error>) -> Result<T, Error> {
+        let mut snapshot = Snapshot::new(Arc::new(self.catalog()));
+        for _ in 0..MOST_ATTEMPTS {
+            let reads = match attempt(&snapshot, &question) {
                 Attempt::Done(result) => return result,
-                Attempt::Needs(reads) => {
-                    reads.into_iter().for_each(|read| snapshot.absorb(read.clone(), self.answer(&read)))
-                }
+                Attempt::Needs(reads) => reads,
+            };
+            for read in reads {
+                let answer = self.answer(&read);
+                snapshot.absorb(read, answer);
             }
         }
         panic!("the planner keeps asking");
     }
 
     /// `words` are targets, and flags in the form `--flag=value`.
-    pub fn try_plan(&self, words: &str) -> Result<Plan> {
-        self.replan(words, &Progress::default())
-    }
-
-    pub fn replan(&self, words: &str, progress: &Progress) -> Result<Plan> {
-        let (mut targets, mut options) = (Vec::new(), Options::default());
-        for word in words.split(' ') {
-            match word.split_once('=').unwrap_or((word, "")) {
-                ("--include", what) => options.include.push(what.parse().unwrap()),
-                ("--keep", what) => options.keep.push(what.parse().unwrap()),
-                ("--remove-finalizer", name) => options.remove_finalizers.push(name.into()),
-                ("--abandon", _) => options.abandon = true,
-                _ => targets.push(Target::parse(word, "default").unwrap()),
-            }
-        }
-        let request = Request { targets, prune: None, options };
-        self.ask(|view| teardown::plan(view, &request, progress))
-    }
-
     pub fn plan(&self, words: &str) -> Plan {
         self.try_plan(words).unwrap()
     }
-}
 
-fn label(id: &ObjectRef) -> String {
-    format!("{}/{}", id.kind.kind, id.name)
-}
-
-/// Questions about a plan, with objects written `Kind/name`.
-pub trait Inspect {
-    fn going(&self) -> BTreeSet<String>;
-    fn after(&self, first: &str) -> BTreeSet<String>;
-}
-
-impl Inspect for Plan {
-    fn going(&self) -> BTreeSet<String> {
-        self.nodes.iter().filter(|node| node.origin != Origin::Kept).map(|node| label(&node.object.id)).collect()
+    pub fn try_plan(&self, words: &str) -> Result<Plan, Error> {
+        self.replan(words, &Progress::default())
     }
 
-    /// All that waits for an object, directly or not.
-    fn after(&self, first: &str) -> BTreeSet<String> {
-        let start = self
-            .nodes
-            .iter()
-            .position(|node| label(&node.object.id) == first)
-            .unwrap_or_else(|| panic!("{first} is not in the plan"));
-        let (mut reached, mut open) = (BTreeSet::new(), vec![start]);
-        while let Some(node) = open.pop() {
-            let next = self
-                .orderings
-                .iter()
-                .filter(|ordering| ordering.first.contains(&node))
-                .flat_map(|ordering| &ordering.then);
-            open.extend(next.filter(|next| reached.insert(**next)));
+    pub fn replan(&self, words: &str, progress: &Progress) -> Result<Plan, Error> {
+        let request = request(words);
+        self.ask(|view| teardown::plan(view, &request, progress))
+    }
+}
+
+pub fn request(words: &str) -> Request {
+    let mut request = Request::default();
+    for word in words.split(' ') {
+        match word.split_once('=').unwrap_or((word, "")) {
+            ("--include", what) => request.options.include.push(what.parse().unwrap()),
+            ("--keep", what) => request.options.keep.push(what.parse().unwrap()),
+            ("--abandon", _) => request.options.abandon = true,
+            _ => request.targets.push(parse_target(word, NS).unwrap()),
         }
-        reached.into_iter().map(|index| label(&self.nodes[index].object.id)).collect()
     }
-}
-
-pub fn set(labels: &str) -> BTreeSet<String> {
-    labels.split_whitespace().map(Into::into).collect()
+    request
 }

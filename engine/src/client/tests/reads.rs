@@ -1,7 +1,7 @@
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::snapshot::{Answer, Query, Read};
+use kube_unwind_plan::snapshot::read::{Answer, Query, Read};
 use rstest::rstest;
 use serde_json::json;
 

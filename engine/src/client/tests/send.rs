@@ -21,7 +21,7 @@ use crate::client::transport::TransportErrorKind;
 async fn only_some_failures_are_unreachable(#[case] kind: TransportErrorKind, #[case] is_unreachable: bool) {
     let api = ScriptedTransport::new(move |_| Scripted::Fail(kind)).client(1);
 
-    let error = Error::from(api.send(&Call::get("/api")).await.err().unwrap());
+    let error = Error::with_default_wording(api.send(&Call::get("/api")).await.err().unwrap());
 
     assert_eq!(matches!(error, Error::Unreachable(_)), is_unreachable, "{error:?}");
     assert_eq!(matches!(error, Error::Failed(_)), !is_unreachable, "{error:?}");

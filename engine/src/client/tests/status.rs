@@ -53,6 +53,8 @@ fn a_recorded_reply_is_classified(#[case] name: &str, #[case] expected: Status) 
 #[case::expired(410, "The provided continue parameter is too old", Status::Expired)]
 #[case::live_object(500, "failed to create typed live object (a): .b", Status::LiveObjectViolatesSchema)]
 #[case::denied_with_500(500, "admission webhook \"a\" denied the request", Status::WebhookDenied)]
+#[case::denied_with_503(503, "admission webhook \"a\" denied the request", Status::WebhookFailed)]
+#[case::named_webhook(500, "failed to create typed patch object (a/my-webhook): .b", Status::PatchViolatesSchema)]
 #[case::denied_with_403(403, "admission webhook \"a\" denied the request", Status::Forbidden)]
 #[case::etcd(500, "etcdserver: leader changed", Status::InternalError)]
 fn a_rare_reply_is_classified(#[case] code: u16, #[case] message: &str, #[case] expected: Status) {

@@ -2,6 +2,7 @@
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::util::text::excerpt;
 use tokio::time::{Instant, sleep};
 use tracing::debug;
@@ -55,7 +56,7 @@ impl<'a> Acquisition<'a> {
             let Some(acquired) = self.attempt().await? else { continue };
 
             if self.waits >= WAITS_BEFORE_REPORT {
-                self.run.emit(Event::Proceeding { object: self.address.id.clone() });
+                self.run.emit(Event::Proceeding { object: (&self.address.id).into() });
             }
             return Ok(acquired);
         }
@@ -140,7 +141,7 @@ impl<'a> Acquisition<'a> {
                 Ok(Some(Acquired::Unavailable))
             }
             Status::Forbidden => {
-                self.run.warn(format!("going on without a lock, so do not start a second run: {}", reply.message()));
+                self.run.warn(Warning::NoLock { server_message: reply.message() });
                 Ok(Some(Acquired::Unavailable))
             }
             _ => Err(StateError::AcquireLease { lease: self.address.id.clone(), rejection: reply.rejection() }.into()),

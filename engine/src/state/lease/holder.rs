@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use kube_unwind_plan::k8s::identity::digest;
+use kube_unwind_plan::util::digest::digest;
 
 /// Identifies the boot and the PID namespace of this process. It is `None` where `/proc` does not tell.
 static PROCESS_TABLE: LazyLock<Option<String>> = LazyLock::new(|| {

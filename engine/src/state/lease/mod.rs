@@ -18,7 +18,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::model::policy::Propagation;
+use kube_unwind_plan::k8s::propagation::Propagation;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;

@@ -36,7 +36,8 @@ struct Spec {
 
 impl Lease {
     pub fn parse(object: Value) -> Result<Self, ClientError> {
-        serde_json::from_value(object).map_err(|source| ClientError::MalformedObjects { kind: LEASE.into(), source })
+        serde_json::from_value(object)
+            .map_err(|source| ClientError::MalformedObjects { kind: LEASE.into(), source: source.into() })
     }
 
     pub fn uid(&self) -> Uid {

@@ -144,7 +144,7 @@ impl Scene {
     }
 
     async fn lock(&self) -> Result<Locks> {
-        let cluster = Cluster { api: self.api.clone() };
+        let cluster = Cluster { api: self.api.clone(), wording: Default::default() };
         let run = Run::new(&cluster, &Silent, Duration::from_secs(300));
         let locks = Locks::new(&self.api);
         locks.take(&run, &[ObjectRef::new(LEASE, "shop", "lock")].into()).await?;

@@ -1,140 +1,193 @@
-//! Rank 1: what Kubernetes itself would delete, or hang on, if the order were wrong.
+//! What Kubernetes itself would delete, or hang on, if the order were wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Layout, before};
+use foldhash::HashMap;
+
 use crate::analysis::references;
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::*;
-use crate::model::policy::Propagation;
-use crate::teardown::plan::{Action, Ordering, Origin, Reason, Until};
-use crate::teardown::scope::volumes::bound_pvc;
-use crate::util::json::Lookup;
+use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STORAGE_CLASS};
+use crate::k8s::object::Object;
+use crate::k8s::propagation::Propagation;
+use crate::model::origin::Origin;
+use crate::teardown::order::layout::Layout;
+use crate::teardown::order::{Edge, before};
+use crate::teardown::plan::{Action, Until};
 
-fn after_owners(layout: &Layout, child: usize, reason: Reason) -> impl Iterator<Item = Ordering> {
-    layout.owners[child].iter().map(move |owner| {
-        let ordering = before([*owner], [child], reason.clone());
-        // A foreground owner waits for its children, so they cannot wait for it.
-        let waits = layout.nodes[*owner].propagation == Propagation::Foreground
-            || layout.entry(*owner).object.has_finalizer("foregroundDeletion");
-        if waits { Ordering { until: Until::Accepted, ..ordering } } else { ordering }
-    })
+pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.nodes.iter().enumerate() {
+        if node.origin == Origin::Kept {
+            edges.push(before([index], layout.with_top_owners(layout.owners[index].iter().copied())));
+        }
+    }
+    edges
 }
 
-/// A child whose controller goes with its own owners has to go before those, unless they then make it again.
+pub(super) fn owners_before_descendants(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.nodes.iter().enumerate() {
+        match node.origin {
+            Origin::Descendant if !would_lose_its_controller(layout, index) => {
+                edges.extend(after_owners(layout, index))
+            }
+            Origin::Companion => edges.push(before(layout.find(&node.root.id), [index])),
+            _ => {}
+        }
+    }
+    edges
+}
+
+pub(super) fn owners_before_members(layout: &Layout) -> Vec<Edge> {
+    let members = layout.objects().filter(|(_, node)| !matches!(node.origin, Origin::Descendant | Origin::Kept));
+    members.flat_map(|(index, _)| after_owners(layout, index)).collect()
+}
+
+fn after_owners(layout: &Layout, child: usize) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for &owner in &layout.owners[child] {
+        let mut edge = before([owner], [child]);
+        // An owner in foreground deletion waits for its children, so they cannot wait for it to be gone.
+        let node = &layout.nodes[owner];
+        if node.propagation == Propagation::Foreground || node.object.has_finalizer("foregroundDeletion") {
+            edge.until = Some(Until::Accepted);
+        }
+        edges.push(edge);
+    }
+    edges
+}
+
+/// A child whose controller is deleted with its own owners has to be deleted before those, unless it then comes back.
 fn would_lose_its_controller(layout: &Layout, child: usize) -> bool {
-    let (context, object) = (layout.scope.context, &layout.entry(child).object);
-    if !object.needs_finalizing() || layout.nodes[child].is_late || context.progress.times_back(&object.id) > 0 {
+    let context = layout.scope.context;
+    let node = &layout.nodes[child];
+    if !node.object.needs_finalizing() || node.is_late || context.progress.times_back(&node.object.id) > 0 {
         return false;
     }
-    let (owners, controllers) = (layout.ancestors(child), context.controllers.named(&object.id));
-    let goes_with_them =
-        |workload: usize| layout.with_top_owners([workload]).iter().any(|above| owners.contains(above));
-    !controllers.is_empty()
-        && controllers.iter().all(|named| layout.find(&named.workload.id).is_some_and(goes_with_them))
+
+    let ancestors = layout.ancestors(child);
+    let is_deleted_with_ancestors = |workload: &ObjectRef| {
+        layout.with_top_owners(layout.find(workload)).iter().any(|index| ancestors.contains(index))
+    };
+    let controllers = context.controllers.named(&node.object.id);
+    !controllers.is_empty() && controllers.iter().all(|controller| is_deleted_with_ancestors(&controller.workload.id))
 }
 
-pub(super) fn owners(layout: &Layout) -> Vec<Ordering> {
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.scope.entries.iter().enumerate() {
-        match entry.origin {
-            Origin::Kept => orderings.push(before(
-                [index],
-                layout.with_top_owners(layout.owners[index].iter().copied()),
-                Reason::Detached,
-            )),
-            Origin::Descendant if would_lose_its_controller(layout, index) => {}
-            Origin::Descendant => orderings.extend(after_owners(layout, index, Reason::Owner)),
-            Origin::Companion => orderings.push(before(layout.find(&entry.root.id), [index], Reason::Owner)),
-            _ => {}
-        }
+pub(super) fn instances(layout: &Layout) -> Vec<Edge> {
+    let mut by_kind: BTreeMap<&GroupKind, Vec<usize>> = BTreeMap::new();
+    for (index, node) in layout.objects().filter(|(_, node)| node.object.id.kind.is_custom()) {
+        by_kind.entry(&node.object.id.kind).or_default().push(index);
     }
-    orderings
+
+    let definitions = [layout.of_kind(CRD), layout.of_kind(API_SERVICE)].concat();
+    let mut edges = Vec::new();
+    for (kind, instances) in by_kind {
+        let own = definitions.iter().copied().filter(|index| defines(layout, layout.object(*index), kind));
+        edges.push(before(instances, layout.with_top_owners(own)));
+    }
+    edges
 }
 
-pub(super) fn owned_members(layout: &Layout) -> Vec<Ordering> {
-    let members = layout.entries().filter(|(_, entry)| !matches!(entry.origin, Origin::Descendant | Origin::Kept));
-    members.flat_map(|(index, _)| after_owners(layout, index, Reason::OwnedMember)).collect()
+/// A CRD is named `PLURAL.GROUP`, and an APIService `VERSION.GROUP`.
+fn defines(layout: &Layout, definition: &Object, kind: &GroupKind) -> bool {
+    let name = &definition.id.name;
+    if name.split_once('.').is_none_or(|(_, group)| *group != *kind.group) {
+        return false;
+    }
+    // While a kind is not served its plural is unknown, so every CRD of its group counts.
+    let served = layout.scope.context.view.catalog().get(kind);
+    definition.is(API_SERVICE) || served.is_none_or(|resource| resource.crd_name() == **name)
 }
 
-pub(super) fn containers(layout: &Layout) -> Vec<Ordering> {
-    let (mut by_kind, mut by_namespace) = (BTreeMap::<_, Vec<_>>::new(), foldhash::HashMap::<_, Vec<_>>::default());
-    for (index, entry) in layout.entries() {
-        by_kind.entry(&entry.id().kind).or_default().push(index);
-        by_namespace.entry(entry.id().ns()).or_default().push(index);
+pub(super) fn contents(layout: &Layout) -> Vec<Edge> {
+    let namespaces = layout.of_kind(NAMESPACE);
+    if namespaces.is_empty() {
+        return Vec::new();
     }
-    let of_kind = |kind: KnownKind| by_kind.get(&GroupKind::from(kind)).cloned().unwrap_or_default();
-    let mut orderings = Vec::new();
-    for (kind, instances) in by_kind.iter().filter(|(kind, _)| kind.is_custom()) {
-        let resource = layout.scope.context.view.catalog().get(kind);
-        let defines = |index: &usize| {
-            let name = &layout.entry(*index).id().name;
-            let in_group = name.split_once('.').is_some_and(|(_, group)| *group == *kind.group);
-            // While a kind is not served, its plural is unknown.
-            in_group
-                && (layout.entry(*index).object.is(API_SERVICE)
-                    || resource.is_none_or(|served| served.crd_name() == **name))
-        };
-        let definitions = of_kind(CRD).into_iter().chain(of_kind(API_SERVICE)).filter(defines);
-        orderings.push(before(instances.clone(), layout.with_top_owners(definitions), Reason::Instances));
+    let mut by_namespace: HashMap<&str, Vec<usize>> = HashMap::default();
+    for (index, node) in layout.objects() {
+        by_namespace.entry(node.object.id.ns()).or_default().push(index);
     }
-    for namespace in of_kind(NAMESPACE) {
-        let contents = by_namespace.get(&*layout.entry(namespace).id().name).cloned().unwrap_or_default();
-        orderings.push(before(contents, layout.with_top_owners([namespace]), Reason::Contents));
+
+    let mut edges = Vec::new();
+    for namespace in namespaces {
+        let contents = by_namespace.remove(&*layout.object(namespace).id.name).unwrap_or_default();
+        edges.push(before(contents, layout.with_top_owners([namespace])));
     }
-    orderings.push(before(of_kind(API_SERVICE), of_kind(NAMESPACE), Reason::Discovery));
-    orderings
+    edges
 }
 
-pub(super) fn storage(layout: &Layout) -> Vec<Ordering> {
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.entries() {
-        let (object, body) = (&entry.object, entry.object.body());
-        let find = |kind: KnownKind, namespace: &str, name: &str| layout.find(&ObjectRef::new(kind, namespace, name));
+pub(super) fn api_services(layout: &Layout) -> Vec<Edge> {
+    vec![before(layout.of_kind(API_SERVICE), layout.of_kind(NAMESPACE))]
+}
+
+pub(super) fn storage(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects() {
+        let object = &node.object;
         let mut then = Vec::new();
-        match object.id.kind.parts() {
-            POD => {
-                let claims = object.workload().into_iter().flat_map(|pod| &pod.uses).filter(|(kind, _)| *kind == PVC);
-                then.extend(claims.filter_map(|(_, name)| find(PVC, object.id.ns(), name)));
-            }
-            PVC => then.extend(find(PV, "", body.str("/spec/volumeName"))),
-            PV => orderings.push(before(
-                bound_pvc(object).and_then(|claim| layout.find(&claim)),
-                [index],
-                Reason::Storage,
-            )),
-            _ => {}
+        if let Some(pod) = object.workload()
+            && object.is(POD)
+        {
+            then.extend(pod.mounted_pvcs().filter_map(|name| layout.find(&ObjectRef::new(PVC, object.id.ns(), name))));
+        } else if let Some(pvc) = object.as_pvc() {
+            then.extend(pvc.volume().and_then(|volume| layout.find(&volume)));
+            then.extend(class_and_driver(layout, object, pvc.spec.storage_class_name.as_deref()));
+        } else if let Some(volume) = object.as_pv() {
+            edges.push(before(volume.claim().and_then(|pvc| layout.find(&pvc)), [index]));
+            then.extend(class_and_driver(layout, object, volume.spec.storage_class_name.as_deref()));
         }
-        if object.is(PVC) || object.is(PV) {
-            then.extend(find(STORAGE_CLASS, "", body.str("/spec/storageClassName")));
-            for driver in references::drivers(object).filter_map(|name| find(CSI_DRIVER, "", name)) {
-                // The node plugin that unmounts has no rights to be recognised by.
-                let installed = layout.by_source[&layout.nodes[driver].source].iter().copied();
-                then.extend(installed.filter(|part| layout.nodes[*part].object.is(DAEMON_SET)).chain([driver]));
-            }
-        }
+
         if !then.is_empty() {
-            orderings.push(layout.outlived_by(index, then, Reason::Storage));
+            edges.push(layout.outlived_by(index, then));
         }
     }
-    orderings
+    edges
 }
 
-/// What the run itself stands on: the namespace that holds a release's record, and the caller's rights.
-pub(super) fn last(layout: &Layout, own_rights: &BTreeSet<usize>) -> Vec<Ordering> {
-    let homes = layout
-        .scope
-        .releases
-        .iter()
-        .filter_map(|release| layout.find(&ObjectRef::new(NAMESPACE, "", &release.namespace)));
-    let homes: BTreeSet<_> = homes.filter(|home| layout.entry(*home).origin != Origin::Kept).collect();
-    let others = (0..layout.nodes.len()).filter(|index| !matches!(layout.nodes[*index].action, Action::WithNamespace));
-    let others: Vec<_> = others.filter(|index| !homes.contains(index) && !own_rights.contains(index)).collect();
-    let (namespaces, rest): (Vec<usize>, Vec<usize>) = others.iter().partition(|index| layout.is_namespace(**index));
-    let rights = own_rights.iter().copied().filter(|index| layout.ordered.binary_search(index).is_ok());
-    vec![
-        before(rest, homes.clone(), Reason::RecordLast),
-        Ordering { until: Until::Accepted, ..before(namespaces, homes.clone(), Reason::RecordLast) },
-        before(others.into_iter().chain(homes), rights, Reason::CallerRights),
-    ]
+fn class_and_driver(layout: &Layout, object: &Object, class: Option<&str>) -> Vec<usize> {
+    let mut nodes = Vec::from_iter(class.and_then(|name| layout.find(&ObjectRef::cluster_scoped(STORAGE_CLASS, name))));
+    for name in references::drivers(object) {
+        let Some(driver) = layout.find(&ObjectRef::cluster_scoped(CSI_DRIVER, name)) else { continue };
+        nodes.push(driver);
+        // The node plugin that unmounts has no permissions to be recognised by, so each DaemonSet of the driver counts.
+        let installed_with_it = &layout.by_source[layout.nodes[driver].source()];
+        nodes.extend(installed_with_it.iter().filter(|index| layout.object(**index).is(DAEMON_SET)));
+    }
+    nodes
+}
+
+pub(super) fn record_namespaces(layout: &Layout) -> Vec<Edge> {
+    let last = namespaces_with_records(layout);
+    if last.is_empty() {
+        return Vec::new();
+    }
+    let earlier = all_but_own_permissions(layout).filter(|index| !last.contains(index));
+    let (namespaces, others): (Vec<usize>, Vec<usize>) = earlier.partition(|index| layout.is_namespace(*index));
+
+    // Namespaces take seconds each to finish, and the journal remembers them.
+    let after_namespaces = Edge { until: Some(Until::Accepted), ..before(namespaces, last.clone()) };
+    vec![before(others, last), after_namespaces]
+}
+
+fn namespaces_with_records(layout: &Layout) -> BTreeSet<usize> {
+    let namespaces =
+        layout.scope.releases.iter().map(|release| ObjectRef::cluster_scoped(NAMESPACE, &release.namespace));
+    namespaces.filter(|id| layout.scope.has(id)).filter_map(|id| layout.find(&id)).collect()
+}
+
+pub(super) fn own_permissions(layout: &Layout) -> Vec<Edge> {
+    let permissions: Vec<usize> = layout.own_permissions.iter().filter_map(|id| layout.find(id)).collect();
+    if permissions.is_empty() {
+        return Vec::new();
+    }
+    vec![before(all_but_own_permissions(layout), permissions)]
+}
+
+/// Every node that the run itself acts on or waits for, except the caller's permissions.
+fn all_but_own_permissions(layout: &Layout) -> impl Iterator<Item = usize> {
+    (0..layout.nodes.len()).filter(|index| {
+        let node = &layout.nodes[*index];
+        !matches!(node.action, Action::WithNamespace) && !layout.own_permissions.contains(&node.object.id)
+    })
 }

@@ -1,118 +1,148 @@
-//! Rank 2: the order that authors declared, reversed. Namespace objects are exempt; their contents are not.
+//! The order that authors declared, reversed. Namespace objects are exempt, but their contents are not.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::{Layout, before};
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{Name, ObjectRef};
 use crate::model::inventory::MemberRole;
-use crate::model::policy::GroupRule;
+use crate::model::origin::Origin;
+use crate::model::policy::{GroupRule, Position};
+use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::Source;
-use crate::store::record;
-use crate::teardown::plan::{Ordering, Origin, Reason};
+use crate::teardown::order::layout::Layout;
+use crate::teardown::order::{Edge, before};
+use crate::teardown::plan::Node;
 
-pub(super) fn all(layout: &Layout) -> Vec<Ordering> {
-    [steps(layout), annotations(layout), change_rules(layout), installations(layout), installer_last(layout)].concat()
-}
-
-fn declared(layout: &Layout, first: &[usize], then: &[usize], reason: Reason) -> Ordering {
+/// An order between installers' objects holds for all that they installed too.
+fn declared(layout: &Layout, first: &[usize], then: &[usize]) -> Edge {
     let first = layout.with_installed(first);
-    let among_first: HashSet<_> = first.iter().copied().collect();
-    let then = layout.with_installed(then).into_iter().filter(|index| !among_first.contains(index));
-    before(first, then, reason)
+    let among_first: HashSet<usize> = first.iter().copied().collect();
+    let mut then = layout.with_installed(then);
+    then.retain(|index| !among_first.contains(index));
+    before(first, then)
 }
 
-/// The entries under each member that may take part in a declared order.
-fn families<'a>(layout: &Layout<'a, '_>) -> BTreeMap<&'a ObjectRef, Vec<usize>> {
-    let mut families: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (index, entry) in layout.entries().filter(|(index, _)| !layout.is_namespace(*index)) {
-        families.entry(&entry.root.id).or_default().push(index);
-    }
-    families
+fn without_namespaces<'a>(layout: &Layout<'a, '_>) -> impl Iterator<Item = (usize, &'a Node)> {
+    layout.objects().filter(|(index, _)| !layout.is_namespace(*index))
 }
 
-fn steps(layout: &Layout) -> Vec<Ordering> {
-    let mut ladders: BTreeMap<_, BTreeMap<(i32, i32), Vec<usize>>> = BTreeMap::new();
-    for (index, entry) in layout.entries().filter(|(index, _)| !layout.is_namespace(*index)) {
-        if matches!(entry.root.role, Some(MemberRole::Member | MemberRole::Pinned)) {
-            // In a namespace, the steps of different releases have nothing to do with each other.
-            let top = matches!(entry.root.source, Source::Object(_)).then(|| layout.find(&entry.root.id)).flatten();
-            let release = top.and_then(|top| record::marked_by(&layout.entry(top).object).next());
-            ladders
-                .entry((&entry.root.source, release))
-                .or_default()
-                .entry(entry.root.policy.position())
-                .or_default()
-                .push(index);
+/// An installation's nodes together with the object that stands for it.
+fn whole_installation(layout: &Layout, source: &Source) -> Vec<usize> {
+    let mut nodes = layout.installation(source);
+    nodes.extend(layout.find_installer_object(source));
+    nodes
+}
+
+/// The objects whose steps can be compared with each other.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Sequence<'a> {
+    source: &'a Source,
+    /// In a namespace, the steps of different releases have nothing to do with each other.
+    release: Option<ReleaseId>,
+}
+
+fn sequence_of<'a>(layout: &Layout, node: &'a Node) -> Sequence<'a> {
+    let root = if matches!(node.source(), Source::Object(_)) { layout.find(&node.root.id) } else { None };
+    Sequence { source: node.source(), release: root.and_then(|root| marked_by(layout.object(root)).next()) }
+}
+
+pub(super) fn steps(layout: &Layout) -> Vec<Edge> {
+    let mut sequences: BTreeMap<Sequence, BTreeMap<Position, Vec<usize>>> = BTreeMap::new();
+    for (index, node) in without_namespaces(layout) {
+        if node.root.role.is_some_and(MemberRole::is_declared) {
+            let steps = sequences.entry(sequence_of(layout, node)).or_default();
+            steps.entry(node.root.policy.position()).or_default().push(index);
         }
     }
-    let descend = |rungs: Vec<Vec<usize>>| {
-        rungs.windows(2).map(|pair| declared(layout, &pair[1], &pair[0], Reason::Step)).collect::<Vec<_>>()
-    };
-    ladders.into_values().flat_map(|ladder| descend(ladder.into_values().collect())).collect()
-}
 
-fn annotations(layout: &Layout) -> Vec<Ordering> {
-    if layout.entries().all(|(_, entry)| entry.root.policy.depends_on.is_empty()) {
-        return Vec::new();
-    }
-    let ordering = |family: Vec<usize>| {
-        let named = layout.entry(family[0]).root.policy.depends_on.iter().filter_map(|id| layout.find(id));
-        declared(
-            layout,
-            &family,
-            &layout.with_top_owners(named.filter(|index| !layout.is_namespace(*index))),
-            Reason::DependsOn,
-        )
-    };
-    families(layout).into_values().map(ordering).collect()
-}
-
-fn change_rules(layout: &Layout) -> Vec<Ordering> {
-    let mut groups: BTreeMap<_, [Vec<usize>; 3]> = BTreeMap::new();
-    for (index, entry) in layout.entries().filter(|(index, _)| !layout.is_namespace(*index)) {
-        for rule in &entry.root.policy.groups {
-            let (place, name) = match rule {
-                GroupRule::Before(name) => (0, name),
-                GroupRule::In(name) => (1, name),
-                GroupRule::After(name) => (2, name),
-            };
-            groups.entry((&entry.root.source, name)).or_default()[place].push(index);
+    let mut edges = Vec::new();
+    for steps in sequences.values() {
+        for (earlier, later) in steps.values().zip(steps.values().skip(1)) {
+            edges.push(declared(layout, later, earlier));
         }
     }
-    let orderings = groups.iter().flat_map(|((_, name), places)| {
-        places.windows(2).map(|pair| declared(layout, &pair[0], &pair[1], Reason::ChangeRule((*name).clone())))
-    });
-    orderings.collect()
+    edges
 }
 
-fn installations(layout: &Layout) -> Vec<Ordering> {
-    let whole = |source: &Source| {
-        let holder = if let Source::Holder(id) = source { layout.find(id) } else { None };
-        layout.tree(source).into_iter().chain(holder).collect::<Vec<_>>()
-    };
-    let mut orderings = Vec::new();
+pub(super) fn bundle_instances(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for inventory in layout.scope.inventories.values() {
+        for (newer, older) in inventory.includes.iter().zip(inventory.includes.iter().skip(1)) {
+            edges.push(declared(layout, &whole_installation(layout, newer), &whole_installation(layout, older)));
+        }
+    }
+    edges
+}
+
+pub(super) fn dependencies(layout: &Layout) -> Vec<Edge> {
+    let mut trees: BTreeMap<&ObjectRef, Vec<usize>> = BTreeMap::new();
+    for (index, node) in without_namespaces(layout).filter(|(_, node)| !node.root.policy.depends_on.is_empty()) {
+        trees.entry(&node.root.id).or_default().push(index);
+    }
+
+    let mut edges = Vec::new();
+    for tree in trees.values() {
+        let mut needed = layout.find_all(&layout.nodes[tree[0]].root.policy.depends_on);
+        needed.retain(|index| !layout.is_namespace(*index));
+        edges.push(declared(layout, tree, &layout.with_top_owners(needed)));
+    }
+    edges
+}
+
+pub(super) fn installation_dependencies(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
     for (source, inventory) in &layout.scope.inventories {
         for needed in &inventory.depends_on {
-            orderings.push(declared(layout, &whole(source), &whole(needed), Reason::DependsOn));
-        }
-        for pair in inventory.includes.windows(2) {
-            orderings.push(declared(layout, &whole(&pair[0]), &whole(&pair[1]), Reason::Step));
+            edges.push(declared(layout, &whole_installation(layout, source), &whole_installation(layout, needed)));
         }
     }
-    orderings
+    edges
 }
 
-fn installer_last(layout: &Layout) -> Vec<Ordering> {
-    let is_machinery = |index: &usize| {
-        layout.scope.entries.get(*index).is_some_and(|entry| {
-            entry.root.role == Some(MemberRole::InstallerComponent) && entry.origin != Origin::Kept
-        })
+/// The nodes in one kapp change group, and those that are deleted before and after it.
+#[derive(Default)]
+struct ChangeGroup {
+    before: Vec<usize>,
+    members: Vec<usize>,
+    after: Vec<usize>,
+}
+
+pub(super) fn change_rules(layout: &Layout) -> Vec<Edge> {
+    let mut groups: BTreeMap<(&Source, &Name), ChangeGroup> = BTreeMap::new();
+    for (index, node) in without_namespaces(layout) {
+        for rule in &node.root.policy.groups {
+            let (GroupRule::Before(name) | GroupRule::In(name) | GroupRule::After(name)) = rule;
+            let group = groups.entry((node.source(), name)).or_default();
+            match rule {
+                GroupRule::Before(_) => group.before.push(index),
+                GroupRule::In(_) => group.members.push(index),
+                GroupRule::After(_) => group.after.push(index),
+            }
+        }
+    }
+
+    let mut edges = Vec::new();
+    for ((_, name), group) in groups {
+        edges.push(Edge { detail: Some(name.clone()), ..declared(layout, &group.before, &group.members) });
+        edges.push(Edge { detail: Some(name.clone()), ..declared(layout, &group.members, &group.after) });
+    }
+    edges
+}
+
+pub(super) fn installer_last(layout: &Layout) -> Vec<Edge> {
+    let is_component = |index: &usize| {
+        let node = &layout.nodes[*index];
+        node.root.role == Some(MemberRole::InstallerComponent) && node.origin != Origin::Kept
     };
-    let ordering = |source| {
-        let (machinery, rest): (Vec<usize>, Vec<usize>) = layout.tree(source).into_iter().partition(is_machinery);
-        before(rest, machinery, Reason::InstallerLast)
-    };
-    layout.scope.inventories.keys().filter(|source| matches!(source, Source::Flux(_))).map(ordering).collect()
+
+    let mut edges = Vec::new();
+    for (source, inventory) in &layout.scope.inventories {
+        if inventory.members.iter().any(|member| member.role == MemberRole::InstallerComponent) {
+            let (components, rest): (Vec<usize>, Vec<usize>) =
+                layout.installation(source).into_iter().partition(is_component);
+            edges.push(before(rest, components));
+        }
+    }
+    edges
 }

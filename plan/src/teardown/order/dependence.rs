@@ -1,116 +1,151 @@
-//! Ranks 3 to 5: who acts on what, and who needs what, as RBAC and the objects' own fields show it.
+//! Who acts on what, and who needs what, as RBAC and the objects' own fields show it.
 
 use std::collections::BTreeMap;
 
-use super::{Layout, before};
-use crate::analysis::controllers::Controller;
-use crate::analysis::rbac::Fit;
+use crate::analysis::controllers::Permission;
+use crate::analysis::names::NameIndex;
 use crate::analysis::webhooks;
 use crate::external;
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::kinds::{NODE, PV};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::inventory::MemberRole;
-use crate::teardown::plan::{Ordering, Origin, Reason};
+use crate::model::origin::Origin;
+use crate::snapshot::best_effort::Check;
+use crate::teardown::order::layout::Layout;
+use crate::teardown::order::{Edge, before};
+use crate::teardown::plan::Node;
 
-/// A workload in the plan keeps its own needs. For one outside, they stand in for it.
-pub(super) fn standing_for(layout: &Layout, workload: &Object) -> Vec<usize> {
-    match layout.find(&workload.id) {
-        Some(index) => layout.with_top_owners([index]),
-        None => layout.with_top_owners(
-            layout.scope.context.controllers.needs(workload).iter().filter_map(|need| layout.find(need)),
-        ),
-    }
+pub(super) fn named_controllers(layout: &Layout) -> Vec<Edge> {
+    controllers(layout, &[Permission::WritesByName])
 }
 
-/// The orderings for controllers whose rules name a kind, and those for the ones that match by wildcard.
-pub(super) fn controllers(layout: &Layout) -> (Vec<Ordering>, Vec<Ordering>) {
-    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (index, entry) in layout.entries().filter(|(index, _)| !layout.is_holder(*index)) {
-        let (id, finalized) = (entry.id(), entry.object.needs_finalizing());
-        if (id.kind.is_custom() || finalized || id.is(PV))
-            && layout.role(index) != Some(MemberRole::ControllerOwnedRecord)
-        {
-            // Where two rules collide, the one for an object that has a finalizer wins.
-            groups.entry((!finalized, &id.kind, &id.namespace)).or_default().push(index);
-        }
-    }
-    let mut served: BTreeMap<(bool, Fit, ObjectRef), (Controller, Vec<usize>)> = BTreeMap::new();
-    for ((unfinalized, ..), objects) in groups {
-        for controller in layout.scope.context.controllers.of(layout.entry(objects[0]).id()).iter() {
-            let key = (unfinalized, controller.fit, controller.workload.id.clone());
-            served.entry(key).or_insert_with(|| (controller.clone(), Vec::new())).1.extend(&objects);
-        }
-    }
-    let (mut named, mut wildcard) = (Vec::new(), Vec::new());
-    for (controller, objects) in served.into_values() {
-        let then = standing_for(layout, &controller.workload);
-        match controller.fit {
-            Fit::Named => named.push(before(objects, then, Reason::Controller)),
-            Fit::Wildcard => wildcard.push(before(objects, then, Reason::WildcardController)),
-        }
-    }
-    (named, wildcard)
+pub(super) fn wildcard_controllers(layout: &Layout) -> Vec<Edge> {
+    controllers(layout, &[Permission::WritesByWildcard, Permission::Reads])
 }
 
-pub(super) fn needs(layout: &Layout) -> Vec<Ordering> {
+fn controllers(layout: &Layout, permissions: &[Permission]) -> Vec<Edge> {
+    let controlled =
+        layout.objects().filter(|(index, _)| may_need_a_controller(layout, *index)).map(|(index, _)| index);
+    let (finalized, others): (Vec<usize>, Vec<usize>) =
+        controlled.partition(|index| layout.object(*index).needs_finalizing());
+
+    // Where two edges would form a cycle, the one for an object with a finalizer wins.
+    let mut edges = before_controllers(layout, &finalized, permissions);
+    edges.extend(before_controllers(layout, &others, permissions));
+    edges
+}
+
+/// Installers' objects and the records that their controllers own have rules of their own.
+fn may_need_a_controller(layout: &Layout, index: usize) -> bool {
+    let object = layout.object(index);
+    (object.id.kind.is_custom() || object.needs_finalizing() || object.is(PV))
+        && !layout.is_installer_object(index)
+        && layout.role(index) != Some(MemberRole::ControllerOwnedRecord)
+}
+
+/// One edge for each controller, from all the objects that it may act on.
+fn before_controllers(layout: &Layout, objects: &[usize], permissions: &[Permission]) -> Vec<Edge> {
+    let mut alike: BTreeMap<(&GroupKind, &Option<Name>), Vec<usize>> = BTreeMap::new();
+    for &index in objects {
+        let id = &layout.object(index).id;
+        alike.entry((&id.kind, &id.namespace)).or_default().push(index);
+    }
+
+    let mut edges: BTreeMap<ObjectRef, Edge> = BTreeMap::new();
+    for objects in alike.into_values() {
+        for controller in layout.scope.context.controllers.of(&layout.object(objects[0]).id).iter() {
+            if permissions.contains(&controller.permission) {
+                let new = || before([], layout.standing_for(&controller.workload));
+                edges.entry(controller.workload.id.clone()).or_insert_with(new).first.extend(&objects);
+            }
+        }
+    }
+    edges.into_values().collect()
+}
+
+pub(super) fn needs(layout: &Layout) -> Vec<Edge> {
+    // Reading every pod's Node is worth it only if the plan could delete one.
+    let may_delete_nodes = layout.objects().any(|(_, node)| {
+        let id = &node.object.id;
+        id.is(NODE) || (id.kind.is_custom() && id.namespace.is_none())
+    });
+
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects() {
+        let Some(pods) = node.object.workload() else { continue };
+        let mut needs = layout.find_all(&layout.scope.context.controllers.needs(&node.object));
+        if may_delete_nodes && let Some(name) = &pods.node {
+            needs.extend(node_and_its_owners(layout, name));
+        }
+        edges.push(layout.outlived_by(index, needs));
+    }
+    edges
+}
+
+fn node_and_its_owners(layout: &Layout, name: &str) -> Vec<usize> {
+    let id = ObjectRef::cluster_scoped(NODE, name);
+    let Some(node) = layout.scope.context.view.best_effort(Check::Order).get(&id, Depth::Metadata) else {
+        return Vec::new();
+    };
+    layout.scope.owners_of(&node).filter_map(|owner| layout.find(owner.id())).chain(layout.find(&id)).collect()
+}
+
+/// Whether a workload behind a webhook would create that webhook again. Nothing does so for a member of an inventory.
+fn rewrites(layout: &Layout, workload: &Object, webhook: &Node) -> bool {
+    if !webhooks::is_webhook(&webhook.object) || webhook.origin == Origin::Member {
+        return false;
+    }
+    layout.scope.context.controllers.of(&webhook.object.id).iter().any(|writer| writer.workload.id == workload.id)
+}
+
+fn workloads_behind(layout: &Layout, service: &ObjectRef) -> Vec<LiveObject> {
+    webhooks::workloads_behind(&layout.scope.context.controllers, service)
+}
+
+pub(super) fn rewritten_webhooks(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects() {
+        for call in webhooks::calls(&node.object) {
+            let workloads = workloads_behind(layout, &call.service);
+            let writers = workloads.iter().filter(|workload| rewrites(layout, workload, node));
+            edges.push(before(writers.filter_map(|workload| layout.find(&workload.id)), [index]));
+        }
+    }
+    edges
+}
+
+pub(super) fn called_services(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects() {
+        for call in webhooks::calls(&node.object) {
+            let mut then = Vec::from_iter(layout.find(&call.service));
+            for workload in workloads_behind(layout, &call.service) {
+                if !rewrites(layout, &workload, node) {
+                    then.extend(layout.standing_for(&workload));
+                }
+            }
+            edges.push(layout.outlived_by(index, then));
+        }
+    }
+    edges
+}
+
+pub(super) fn references(layout: &Layout) -> Vec<Edge> {
     let context = layout.scope.context;
-    let may_own_nodes =
-        layout.entries().any(|(_, e)| e.object.is(NODE) || e.id().kind.is_custom() && e.id().namespace.is_none());
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.entries() {
-        let Some(pods) = entry.object.workload() else { continue };
-        let mut needs: Vec<_> =
-            context.controllers.needs(&entry.object).iter().filter_map(|need| layout.find(need)).collect();
-        let node = pods.node.as_deref().filter(|_| may_own_nodes);
-        if let Some(node) = node.and_then(|name| context.view.peek(&ObjectRef::new(NODE, "", name), Depth::Metadata)) {
-            needs.extend(layout.scope.owners_of(&node).chain(layout.find(&node.id)));
-        }
-        orderings.push(layout.outlived_by(index, needs, Reason::Needs));
-    }
-    orderings
-}
+    let objects = (0..layout.nodes.len()).filter(|index| !layout.is_hook(*index));
+    let names = NameIndex::new(objects.map(|index| &layout.object(index).id));
 
-pub(super) fn backends(layout: &Layout) -> Vec<Ordering> {
-    let controllers = &layout.scope.context.controllers;
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.entries() {
-        for call in webhooks::calls(&entry.object) {
-            let workloads = webhooks::backends(controllers, &call.service);
-            let is_declared = entry.origin == Origin::Member;
-            let writers = if webhooks::is_webhook(&entry.object) && !is_declared {
-                controllers.of(entry.id())
-            } else {
-                Default::default()
-            };
-            let is_writer = |workload: &Object| writers.iter().any(|writer| writer.workload.id == workload.id);
-            let (writing, reading): (Vec<_>, Vec<_>) = workloads.iter().partition(|workload| is_writer(workload));
-            let writing = writing.iter().filter_map(|workload| layout.find(&workload.id));
-            orderings.push(before(writing, [index], Reason::RewrittenWebhook));
-            let then =
-                reading.iter().flat_map(|workload| standing_for(layout, workload)).chain(layout.find(&call.service));
-            orderings.push(layout.outlived_by(index, then, Reason::Backend));
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects().filter(|(_, node)| node.object.body().is_some()) {
+        let mut then: Vec<usize> = names.named_by(&node.object).into_iter().filter_map(|id| layout.find(id)).collect();
+        if let Some(resource) = external::of(context.view, &context.options.rules, &node.object)
+            && let Some(state) = &resource.state
+        {
+            then.extend(layout.find(state));
         }
+        then.retain(|other| !layout.is_namespace(*other));
+        edges.push(layout.outlived_by(index, then));
     }
-    orderings
-}
-
-pub(super) fn references(layout: &Layout) -> Vec<Ordering> {
-    let (context, names) = (layout.scope.context, layout.scope.by_name());
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.entries().filter(|(_, entry)| !entry.object.body().is_null()) {
-        let named = layout
-            .scope
-            .named_by(&entry.object, &names)
-            .into_iter()
-            .filter_map(|other| layout.find(layout.entry(other).id()));
-        let state = external::of(context.view, &context.options.rules, &entry.object)
-            .and_then(|backend| layout.find(&backend.state?));
-        orderings.push(layout.outlived_by(
-            index,
-            named.chain(state).filter(|other| !layout.is_namespace(*other)),
-            Reason::Named,
-        ));
-    }
-    orderings
+    edges
 }

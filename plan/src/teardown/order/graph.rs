@@ -9,17 +9,32 @@ use crate::teardown::plan::{Ordering, Reason};
 /// Steps of search after which the remaining contested orderings are left out whole, to keep planning linear.
 const SEARCH_BUDGET: usize = 50_000_000;
 
+/// Edges that were left out.
 pub struct Skipped {
     pub first: usize,
     pub then: Vec<usize>,
-    pub reason: Reason,
+    pub reason: &'static Reason,
 }
 
-/// The first vertices are the plan's nodes. Each ordering adds one more, between its two sides.
+#[derive(Clone, Copy)]
+enum Direction {
+    Successors,
+    Predecessors,
+}
+
+/// Some nodes, split by whether an edge to or from them would close a cycle.
+#[derive(Default)]
+struct Split {
+    safe: Vec<usize>,
+    cyclic: Vec<usize>,
+}
+
+/// The first vertices are the plan's nodes. Each ordering adds one more, a hub between its two sides.
 pub struct Graph {
-    nodes: usize,
     successors: Vec<Vec<usize>>,
     predecessors: Vec<Vec<usize>>,
+    /// The strongly connected component that each vertex would be in, if the current batch were added whole.
+    component: Vec<usize>,
     searched: usize,
     pub orderings: Vec<Ordering>,
     pub skipped: Vec<Skipped>,
@@ -27,141 +42,149 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(nodes: usize) -> Self {
-        let (successors, predecessors) = (vec![Vec::new(); nodes], vec![Vec::new(); nodes]);
-        Self { nodes, successors, predecessors, searched: 0, orderings: Vec::new(), skipped: Vec::new() }
+        Self {
+            successors: vec![Vec::new(); nodes],
+            predecessors: vec![Vec::new(); nodes],
+            component: Vec::new(),
+            searched: 0,
+            orderings: Vec::new(),
+            skipped: Vec::new(),
+        }
     }
 
     /// Within one batch, earlier orderings win.
     pub fn add(&mut self, mut batch: Vec<Ordering>) {
+        batch.retain(|ordering| !ordering.first.is_empty() && !ordering.then.is_empty());
+        if batch.is_empty() {
+            return;
+        }
         for ordering in &mut batch {
             for side in [&mut ordering.first, &mut ordering.then] {
                 side.sort_unstable();
                 side.dedup();
             }
         }
-        batch.retain(|ordering| !ordering.first.is_empty() && !ordering.then.is_empty());
-        if batch.is_empty() {
-            return;
-        }
-        let mut component = self.components(&batch);
-        let hubs = component.split_off(self.successors.len());
+
+        self.component = self.components_with(&batch);
+        let hub_components = self.component.split_off(self.successors.len());
         let mut contested = Vec::new();
-        for (ordering, hub) in batch.into_iter().zip(hubs) {
-            if ordering.then.iter().any(|node| component[*node] == hub) {
-                contested.push((ordering, hub));
+        for (ordering, component) in batch.into_iter().zip(hub_components) {
+            if ordering.then.iter().any(|node| self.component[*node] == component) {
+                contested.push((ordering, component));
             } else {
-                component.push(hub);
-                self.link(ordering);
+                self.link(ordering, component);
             }
         }
-        for (ordering, hub) in contested {
-            self.split(&ordering, hub, &mut component);
+        for (ordering, component) in contested {
+            self.add_acyclic_part(&ordering, component);
         }
     }
 
-    /// The strongly connected component of each vertex, were the whole batch added.
-    fn components(&self, batch: &[Ordering]) -> Vec<usize> {
+    fn components_with(&self, batch: &[Ordering]) -> Vec<usize> {
+        let vertices = self.successors.len() + batch.len();
         let mut graph = DiGraph::<(), ()>::new();
-        let size = self.successors.len() + batch.len();
-        (0..size).for_each(|_| _ = graph.add_node(()));
-        for (hub, ordering) in (self.nodes..).zip(self.orderings.iter().chain(batch)) {
-            let edges =
-                ordering.first.iter().map(|node| (*node, hub)).chain(ordering.then.iter().map(|node| (hub, *node)));
-            edges.for_each(|(from, to)| _ = graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), ()));
+        for _ in 0..vertices {
+            graph.add_node(());
         }
-        let mut component = vec![0; size];
-        for (number, vertices) in kosaraju_scc(&graph).into_iter().enumerate() {
-            vertices.into_iter().for_each(|vertex| component[vertex.index()] = number);
+        let first_hub = self.successors.len() - self.orderings.len();
+        for (hub, ordering) in (first_hub..).zip(self.orderings.iter().chain(batch)) {
+            for first in &ordering.first {
+                graph.add_edge(NodeIndex::new(*first), NodeIndex::new(hub), ());
+            }
+            for then in &ordering.then {
+                graph.add_edge(NodeIndex::new(hub), NodeIndex::new(*then), ());
+            }
+        }
+
+        let mut component = vec![0; vertices];
+        for (number, members) in kosaraju_scc(&graph).into_iter().enumerate() {
+            for vertex in members {
+                component[vertex.index()] = number;
+            }
         }
         component
     }
 
-    /// Any cycle lies within one component, so only the pairs inside it need a search.
-    fn split(&mut self, ordering: &Ordering, knot: usize, component: &mut Vec<usize>) {
-        let inside = |side: &[usize]| side.iter().partition::<Vec<usize>, _>(|node| component[**node] == knot);
-        let ((first_in, first_out), (then_in, then_out)) = (inside(&ordering.first), inside(&ordering.then));
-        let link = |graph: &mut Self, component: &mut Vec<usize>, first: Vec<usize>, then: Vec<usize>| {
-            if !first.is_empty() && !then.is_empty() {
-                component.push(knot);
-                graph.link(Ordering { first, then, reason: ordering.reason.clone(), until: ordering.until });
+    /// Links in bulk the nodes that cannot be on a cycle, and then goes through the smaller side of the rest one by one.
+    fn add_acyclic_part(&mut self, ordering: &Ordering, component: usize) {
+        let first = self.split(&ordering.first, &ordering.then, Direction::Successors, component);
+        self.link_part(ordering, first.safe, ordering.then.clone(), component);
+        let then = self.split(&ordering.then, &first.cyclic, Direction::Predecessors, component);
+        self.link_part(ordering, first.cyclic.clone(), then.safe, component);
+
+        if first.cyclic.len() <= then.cyclic.len() {
+            for node in first.cyclic {
+                let later = self.split(&then.cyclic, &[node], Direction::Predecessors, component);
+                self.skipped.push(Skipped { first: node, then: later.cyclic, reason: ordering.reason });
+                self.link_part(ordering, vec![node], later.safe, component);
             }
-        };
-        let (reason, is_free) = (&ordering.reason, |reached: &Option<HashSet<usize>>, node: &usize| {
-            reached.as_ref().is_some_and(|reached| !reached.contains(node))
-        });
-        let after = self.reach(&then_in, true, knot, component);
-        let (mut free, first_in): (Vec<usize>, Vec<usize>) =
-            first_in.into_iter().partition(|node| is_free(&after, node));
-        free.extend(first_out);
-        link(self, component, free, ordering.then.clone());
-        let before = self.reach(&first_in, false, knot, component);
-        let (mut free, then_in): (Vec<usize>, Vec<usize>) =
-            then_in.into_iter().partition(|node| is_free(&before, node));
-        free.extend(then_out);
-        link(self, component, first_in.clone(), free);
-        if first_in.len() <= then_in.len() {
-            for first in first_in {
-                let before = self.reach(&[first], false, knot, component);
-                let (then, skipped) = then_in.iter().partition::<Vec<usize>, _>(|node| is_free(&before, node));
-                self.skipped.push(Skipped { first, then: skipped, reason: reason.clone() });
-                link(self, component, vec![first], then);
+            return;
+        }
+        for node in then.cyclic {
+            let earlier = self.split(&first.cyclic, &[node], Direction::Successors, component);
+            for first in earlier.cyclic {
+                self.skipped.push(Skipped { first, then: vec![node], reason: ordering.reason });
             }
-        } else {
-            for then in then_in {
-                let after = self.reach(&[then], true, knot, component);
-                let (first, skipped) = first_in.iter().partition::<Vec<usize>, _>(|node| is_free(&after, node));
-                self.skipped.extend(skipped.into_iter().map(|first| Skipped {
-                    first,
-                    then: vec![then],
-                    reason: reason.clone(),
-                }));
-                link(self, component, first, vec![then]);
-            }
+            self.link_part(ordering, earlier.safe, vec![node], component);
         }
     }
 
-    fn reach(&mut self, from: &[usize], forwards: bool, knot: usize, component: &[usize]) -> Option<HashSet<usize>> {
-        let edges = if forwards { &self.successors } else { &self.predecessors };
-        let (mut reached, mut open): (HashSet<_>, _) = (from.iter().copied().collect(), from.to_vec());
-        while let Some(vertex) = open.pop() {
+    /// Splits `candidates` by whether they can be reached from `from`. Any cycle lies within one component.
+    fn split(&mut self, candidates: &[usize], from: &[usize], direction: Direction, component: usize) -> Split {
+        let reached = self.reach(from, direction, component);
+        let mut split = Split::default();
+        for &node in candidates {
+            let may_be_reached = reached.as_ref().is_none_or(|reached| reached.contains(&node));
+            if self.component[node] == component && may_be_reached {
+                split.cyclic.push(node);
+            } else {
+                split.safe.push(node);
+            }
+        }
+        split
+    }
+
+    /// `None` once the search budget is spent.
+    fn reach(&mut self, from: &[usize], direction: Direction, component: usize) -> Option<HashSet<usize>> {
+        let edges = match direction {
+            Direction::Successors => &self.successors,
+            Direction::Predecessors => &self.predecessors,
+        };
+        let mut unvisited: Vec<usize> =
+            from.iter().copied().filter(|node| self.component[*node] == component).collect();
+        let mut reached: HashSet<usize> = unvisited.iter().copied().collect();
+        while let Some(vertex) = unvisited.pop() {
             self.searched += edges[vertex].len();
             if self.searched > SEARCH_BUDGET {
                 return None;
             }
-            open.extend(edges[vertex].iter().filter(|next| component[**next] == knot && reached.insert(**next)));
+            for &next in &edges[vertex] {
+                if self.component[next] == component && reached.insert(next) {
+                    unvisited.push(next);
+                }
+            }
         }
         Some(reached)
     }
 
-    fn link(&mut self, ordering: Ordering) {
-        let hub = self.successors.len();
-        ordering.first.iter().for_each(|node| self.successors[*node].push(hub));
-        ordering.then.iter().for_each(|node| self.predecessors[*node].push(hub));
-        self.successors.push(ordering.then.clone());
-        self.predecessors.push(ordering.first.clone());
-        self.orderings.push(ordering);
-    }
-}
-
-/// For each node, the length of the longest chain of orderings before it.
-pub fn waves(nodes: usize, orderings: &[Ordering]) -> Vec<usize> {
-    let (mut waiting, mut leads_to) = (vec![0; nodes], vec![Vec::new(); nodes]);
-    for (index, ordering) in orderings.iter().enumerate() {
-        ordering.first.iter().for_each(|node| leads_to[*node].push(index));
-        ordering.then.iter().for_each(|node| waiting[*node] += 1);
-    }
-    let mut hubs: Vec<_> = orderings.iter().map(|ordering| (ordering.first.len(), 0)).collect();
-    let (mut wave, mut ready) = (vec![0; nodes], (0..nodes).filter(|node| waiting[*node] == 0).collect::<Vec<_>>());
-    while let Some(node) = ready.pop() {
-        for index in &leads_to[node] {
-            let (left, latest) = &mut hubs[*index];
-            (*left, *latest) = (*left - 1, wave[node].max(*latest));
-            for next in orderings[*index].then.iter().filter(|_| *left == 0) {
-                wave[*next] = wave[*next].max(*latest + 1);
-                waiting[*next] -= 1;
-                ready.extend((waiting[*next] == 0).then_some(*next));
-            }
+    fn link_part(&mut self, whole: &Ordering, first: Vec<usize>, then: Vec<usize>, component: usize) {
+        if !first.is_empty() && !then.is_empty() {
+            let detail = whole.detail.clone();
+            self.link(Ordering { first, then, reason: whole.reason, detail, until: whole.until }, component);
         }
     }
-    wave
+
+    fn link(&mut self, ordering: Ordering, component: usize) {
+        let hub = self.successors.len();
+        for first in &ordering.first {
+            self.successors[*first].push(hub);
+        }
+        for then in &ordering.then {
+            self.predecessors[*then].push(hub);
+        }
+        self.successors.push(ordering.then.clone());
+        self.predecessors.push(ordering.first.clone());
+        self.component.push(component);
+        self.orderings.push(ordering);
+    }
 }

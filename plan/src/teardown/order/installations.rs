@@ -1,111 +1,166 @@
 //! Orderings that come from how installers work: their objects, hooks and records.
 
-use super::dependence::standing_for;
-use super::{Layout, before};
-use crate::analysis::controllers::Controller;
-use crate::analysis::rbac::Fit;
+use crate::analysis::controllers::{Controller, Permission};
 use crate::analysis::webhooks;
-use crate::installers::Holder;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{API_SERVICE, NAMESPACE};
+use crate::installers::{self, Installer};
+use crate::k8s::kinds::API_SERVICE;
 use crate::model::inventory::{HookPhase, MemberRole};
+use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::edit::Edit;
-use crate::teardown::plan::{Action, Ordering, Origin, Reason};
+use crate::teardown::order::layout::Layout;
+use crate::teardown::order::{Edge, before};
+use crate::teardown::plan::{Action, Node};
 
-/// Rank 1: an installer's object goes before its controller, even where the controller is its own member.
-pub(super) fn controllers(layout: &Layout) -> Vec<Ordering> {
-    let controllers = &layout.scope.context.controllers;
-    let mut orderings = Vec::new();
-    for (index, entry) in layout.entries() {
-        let Some(holder) = Holder::of(&entry.object).filter(|_| entry.id().kind.is_custom()) else { continue };
-        let likelihood = |controller: &Controller| {
-            let labelled = controller.workload.labels.has("app.kubernetes.io/part-of", holder.installer());
-            (controller.writes, labelled, controller.fit == Fit::Named)
-        };
-        let candidates = controllers.of(entry.id());
-        let best = candidates.iter().map(likelihood).max();
-        let mut then = Vec::new();
-        for Controller { workload, .. } in candidates.iter().filter(|candidate| Some(likelihood(candidate)) == best) {
-            then.extend(standing_for(layout, workload));
-            then.extend(controllers.needs(workload).iter().filter_map(|need| layout.find(need)));
-        }
-        orderings.push(layout.outlived_by(index, then, Reason::InstallerObject));
-    }
-    for (index, node) in layout.nodes.iter().enumerate() {
-        let unmarks =
-            matches!(&node.action, Action::Edit(edits) if edits.iter().any(|edit| matches!(edit, Edit::Unmark { .. })));
-        if let (true, Source::Holder(holder)) = (unmarks, &node.source) {
-            orderings.push(before([index], layout.find(holder), Reason::Detached));
-        }
-    }
-    orderings
+/// How likely a workload is to be an installer's controller. The fields count in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Likelihood {
+    writes: bool,
+    is_labelled_as_the_installer: bool,
+    names_the_kind: bool,
 }
 
-/// Rank 1: pre-delete hooks, the members, post-delete hooks, and then what Helm itself would have left for those.
-pub(super) fn hooks(layout: &Layout) -> Vec<Ordering> {
-    let mut orderings = Vec::new();
+fn likelihood(controller: &Controller, installer: &dyn Installer) -> Likelihood {
+    Likelihood {
+        writes: controller.writes(),
+        is_labelled_as_the_installer: controller.workload.labels.has("app.kubernetes.io/part-of", installer.product()),
+        names_the_kind: controller.permission == Permission::WritesByName,
+    }
+}
+
+pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
+    let controllers = &layout.scope.context.controllers;
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects().filter(|(_, node)| node.object.id.kind.is_custom()) {
+        let Some(installer) = installers::of_object(&node.object) else { continue };
+        let candidates = controllers.of(&node.object.id);
+        let Some(best) = candidates.iter().map(|candidate| likelihood(candidate, installer)).max() else { continue };
+
+        let mut then = Vec::new();
+        for controller in candidates.iter().filter(|candidate| likelihood(candidate, installer) == best) {
+            then.extend(layout.standing_for(&controller.workload));
+            then.extend(layout.find_all(&controllers.needs(&controller.workload)));
+        }
+        edges.push(layout.outlived_by(index, then));
+    }
+    edges
+}
+
+pub(super) fn kept_before_installer(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.nodes.iter().enumerate() {
+        if node.edits().iter().any(|edit| matches!(edit, Edit::RemoveMark { .. })) {
+            edges.push(before([index], layout.find_installer_object(node.source())));
+        }
+    }
+    edges
+}
+
+pub(super) fn hooks(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
     for (index, node) in layout.nodes.iter().enumerate() {
         let Action::Hooks(run) = &node.action else { continue };
-        let others = layout.tree(&node.source).into_iter().filter(|other| *other != index);
-        let is_later = |other: &usize| match &layout.nodes[*other].action {
-            _ if run.phase == HookPhase::PreDelete => true,
-            Action::Hooks(_) => false,
-            _ => matches!(
-                layout.entry(*other).root.role,
-                Some(MemberRole::HookLeftover | MemberRole::LeftCrd | MemberRole::Record)
-            ),
-        };
-        let (later, earlier): (Vec<usize>, Vec<usize>) = others.partition(is_later);
-        let homes = run.hooks.iter().filter_map(|hook| layout.find(&ObjectRef::new(NAMESPACE, "", hook.id.ns())));
-        orderings.push(before([index], later.into_iter().chain(homes), Reason::Hooks));
-        orderings.push(before(earlier, [index], Reason::Hooks));
+        let mut earlier = Vec::new();
+        let mut later = Vec::new();
+        for other in layout.installation(node.source()).into_iter().filter(|other| *other != index) {
+            if run.id.phase == HookPhase::PreDelete || outlives_post_delete_hooks(&layout.nodes[other]) {
+                later.push(other);
+            } else {
+                earlier.push(other);
+            }
+        }
+        later.extend(run.hooks.iter().filter_map(|hook| layout.find(&hook.id.containing_namespace()?)));
+
+        edges.push(before([index], later));
+        edges.push(before(earlier, [index]));
     }
-    orderings
+    edges
 }
 
-/// An installer's record and its own object go after its members, as far as nothing stronger says otherwise.
-pub(super) fn records(layout: &Layout) -> Vec<Ordering> {
-    let mut orderings = Vec::new();
-    for source in
-        layout.scope.inventories.keys().filter(|source| matches!(source, Source::Installed { .. } | Source::Holder(_)))
-    {
+/// What Helm itself would still have in place while its post-delete hooks run.
+fn outlives_post_delete_hooks(node: &Node) -> bool {
+    matches!(node.root.role, Some(MemberRole::HookLeftover | MemberRole::LeftCrd | MemberRole::Record))
+}
+
+/// The nodes of one installation of another installer, by the part that they play.
+struct Parts {
+    members: Vec<usize>,
+    /// The oldest first.
+    records: Vec<usize>,
+    controller_owned_records: Vec<usize>,
+    installer_object: Option<usize>,
+}
+
+fn parts_of_installations(layout: &Layout) -> Vec<Parts> {
+    let mut all = Vec::new();
+    for source in layout.scope.inventories.keys() {
+        if !matches!(source, Source::Named(_) | Source::InstallerObject(_)) {
+            continue;
+        }
         let own = layout.by_source.get(source).map_or(&[][..], Vec::as_slice);
         let with_role =
             |role| own.iter().copied().filter(|index| layout.role(*index) == Some(role)).collect::<Vec<_>>();
-        let (records, remnants) = (with_role(MemberRole::Record), with_role(MemberRole::ControllerOwnedRecord));
-        let holder = if let Source::Holder(id) = source { layout.find(id) } else { None };
-        let mut members = layout.tree(source);
-        members.retain(|index| Some(*index) != holder && !records.contains(index) && !remnants.contains(index));
-        orderings.push(before(members.clone(), records.clone(), Reason::RecordLast));
-        // The newest record is the one that counts, so an interrupted run must still find it.
-        if let Some((newest, older)) = records.split_last() {
-            orderings.push(before(older.iter().copied(), [*newest], Reason::RecordLast));
-        }
-        orderings.push(before(members.into_iter().chain(records), holder, Reason::Installed));
-        orderings.push(before(holder, remnants, Reason::RecordLast));
+        let records = with_role(MemberRole::Record);
+        let controller_owned_records = with_role(MemberRole::ControllerOwnedRecord);
+        let installer_object = layout.find_installer_object(source);
+
+        let mut members = layout.installation(source);
+        members.retain(|index| {
+            Some(*index) != installer_object && !records.contains(index) && !controller_owned_records.contains(index)
+        });
+        all.push(Parts { members, records, controller_owned_records, installer_object });
     }
-    orderings
+    all
 }
 
-/// Rank 6: what runs, and what is being finalized, may read anything that was installed with it.
-pub(super) fn remainder(layout: &Layout) -> Vec<Ordering> {
-    let ordering = |nodes: &Vec<usize>| {
-        let takes_part =
-            |index: &usize| !layout.is_hook(*index) && !layout.is_holder(*index) && !layout.is_namespace(*index);
-        let is_active = |index: &usize| {
-            layout.entry(*index).object.workload().is_some() || layout.entry(*index).object.needs_finalizing()
-        };
-        let (mut active, rest): (Vec<usize>, Vec<usize>) =
-            nodes.iter().copied().filter(takes_part).partition(is_active);
+pub(super) fn records(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for parts in parts_of_installations(layout) {
+        edges.push(before(parts.members, parts.records.clone()));
+        // The newest record is the one that counts, so an interrupted run must still find it.
+        if let Some((newest, older)) = parts.records.split_last() {
+            edges.push(before(older.iter().copied(), [*newest]));
+        }
+        edges.push(before(parts.installer_object, parts.controller_owned_records));
+    }
+    edges
+}
+
+pub(super) fn installer_objects(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for parts in parts_of_installations(layout) {
+        edges.push(before([parts.members, parts.records].concat(), parts.installer_object));
+    }
+    edges
+}
+
+/// What runs, and what is being finalized, may read anything that was installed with it.
+pub(super) fn remainder(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for nodes in layout.by_source.values() {
+        let mut active = Vec::new();
+        let mut passive = Vec::new();
+        for &index in nodes {
+            if layout.is_hook(index) || layout.is_installer_object(index) || layout.is_namespace(index) {
+                continue;
+            }
+            let node = &layout.nodes[index];
+            if node.object.workload().is_some() || node.object.needs_finalizing() {
+                active.push(index);
+            } else if can_wait(node) {
+                passive.push(index);
+            }
+        }
         active.retain(|index| layout.role(*index) != Some(MemberRole::ControllerOwnedRecord));
-        let may_wait = |index: &usize| {
-            let entry = layout.entry(*index);
-            let is_called = webhooks::is_webhook(&entry.object) || entry.object.is(API_SERVICE);
-            !is_called
-                && !matches!(entry.origin, Origin::Descendant | Origin::Companion | Origin::Volume | Origin::Reclaimed)
-        };
-        before(active, rest.into_iter().filter(may_wait), Reason::Installation)
-    };
-    layout.by_source.values().map(ordering).collect()
+        edges.push(before(active, passive));
+    }
+    edges
+}
+
+/// What the API server calls must not outlive its workload, and what follows another object has its place already.
+fn can_wait(node: &Node) -> bool {
+    let is_called = webhooks::is_webhook(&node.object) || node.object.is(API_SERVICE);
+    let follows_another =
+        matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::TemplatePvc | Origin::Reclaimed);
+    !is_called && !follows_another
 }

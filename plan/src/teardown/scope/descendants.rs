@@ -4,112 +4,102 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Scope, ScopeEntry};
-use crate::external;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{DEPLOYMENT, ENDPOINTS, POD, SERVICE};
-use crate::k8s::object::{Depth, LiveObject, Object, Owner};
+use crate::k8s::kinds::{DEPLOYMENT, POD};
+use crate::k8s::object::{LiveObject, Object, Owner};
 use crate::model::keep::KeepReason;
-use crate::model::progress::Pin;
-use crate::teardown::plan::{Origin, Root};
-use crate::util::text::printable;
+use crate::model::origin::{Origin, Root};
+use crate::teardown::scope::{Scope, ScopeEntry};
 
-impl<'v> Scope<'v> {
-    pub(super) fn add_descendants(&mut self) {
-        let context = self.context;
-        let earlier = context.progress.lineage.iter().chain(&self.departed);
-        let mut orphans: Vec<(&LiveObject, Arc<Root>)> = Vec::new();
-        for (uid, root) in earlier.filter(|(uid, _)| !self.by_uid.contains_key(uid)) {
-            let children = context.census.children(uid).iter();
-            let was_owned =
-                |child: &&&LiveObject| child.owners.iter().any(|owner| owner.uid == *uid && self.is_gone(child, owner));
-            orphans.extend(children.filter(was_owned).map(|child| (*child, root.clone())));
-        }
-        orphans.extend(self.pods_of_unseen_sets());
-        orphans.sort_by(|a, b| (&a.0.id, &a.1.id).cmp(&(&b.0.id, &b.1.id)));
-        for (child, root) in orphans {
-            self.add_child(child, &root);
-        }
-        let mut next = 0;
-        while let Some(owner) = self.entries.get(next) {
-            let (children, root) = (context.census.children(&owner.object.uid), owner.root.clone());
-            for child in children {
-                if self.owners_of(child).any(|owner| owner == next) {
-                    self.add_child(child, &root);
-                }
+struct Child<'v> {
+    object: &'v LiveObject,
+    root: Arc<Root>,
+}
+
+pub(super) fn add(scope: &mut Scope) {
+    let mut orphans = children_of_gone_owners(scope);
+    orphans.extend(pods_of_unseen_replica_sets(scope));
+    orphans.sort_by(|a, b| (&a.object.id, &a.root.id).cmp(&(&b.object.id, &b.root.id)));
+    for orphan in orphans {
+        add_child(scope, orphan.object, &orphan.root);
+    }
+
+    // The list grows as children join, so this reaches every generation.
+    let index = &scope.context.index;
+    let mut next = 0;
+    while let Some(owner) = scope.entries.get(next) {
+        let uid = owner.object.uid.clone();
+        let root = owner.root.clone();
+        for child in index.children(&uid) {
+            if scope.owners_of(child).any(|owner| owner.object.uid == uid) {
+                add_child(scope, child, &root);
             }
-            next += 1;
         }
+        next += 1;
     }
+}
 
-    /// A ReplicaSet can come and go between two plans. Its name then shows whose its pods were.
-    fn pods_of_unseen_sets(&self) -> Vec<(&'v LiveObject, Arc<Root>)> {
-        let roots = self.context.progress.lineage.values().chain(self.departed.values());
-        let deployments: HashMap<_, _> =
-            roots.filter(|root| root.id.is(DEPLOYMENT)).map(|root| ((root.id.ns(), &*root.id.name), root)).collect();
-        let root_of = |pod: &Object| {
-            let [set] = &pod.owners[..] else { return None };
-            let name = set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?;
-            deployments.get(&(pod.id.ns(), name)).filter(|_| self.is_gone(pod, set)).map(|root| Arc::clone(root))
-        };
-        self.context.view.seen_of(&POD.into()).filter_map(|pod| Some((pod, root_of(pod)?))).collect()
-    }
+/// The owners that were in the scope before, or that a record lists and that are gone.
+fn earlier_owners<'s>(scope: &'s Scope) -> impl Iterator<Item = (&'s Uid, &'s Arc<Root>)> {
+    scope.context.progress.journal.lineage.iter().chain(&scope.gone_members)
+}
 
-    fn add_child(&mut self, child: &LiveObject, root: &Arc<Root>) {
-        if self.knows(&child.id) {
-            return;
-        }
-        let going: Vec<_> = self.owners_of(child).map(|owner| self.entries[owner].object.uid.clone()).collect();
-        let entry = ScopeEntry::under(root, child, Origin::Descendant);
-        let mut owners = child.owners.iter().filter(|owner| !self.context.progress.is_anchor(child, owner));
-        match owners.find(|owner| !going.contains(&owner.uid) && !self.is_gone(child, owner)) {
-            Some(other) => self
-                .leave(entry, KeepReason::OtherOwner(format!("{} {}", printable(&other.kind), printable(&other.name)))),
-            None => self.admit(entry),
-        }
-    }
-
-    pub(super) fn is_gone(&self, child: &Object, owner: &Owner) -> bool {
-        let view = self.context.view;
-        match view.owner(child, owner) {
-            Ok(found) => found.is_none(),
-            // Its CRD may have gone since we deleted it.
-            Err(_) => {
-                let ours =
-                    self.context.progress.lineage.contains_key(&owner.uid) || self.departed.contains_key(&owner.uid);
-                ours && view.catalog().get(&owner.kind()).is_none()
-                    && view.list(owner.kind(), "", Depth::Metadata).is_ok()
+fn children_of_gone_owners<'v>(scope: &Scope<'v>) -> Vec<Child<'v>> {
+    let mut found = Vec::new();
+    for (uid, root) in earlier_owners(scope).filter(|(uid, _)| !scope.has_uid(uid)) {
+        for child in scope.context.index.children(uid) {
+            if child.owners.iter().any(|owner| owner.uid == *uid && scope.is_owner_gone(child, owner)) {
+                found.push(Child { object: child, root: root.clone() });
             }
         }
     }
+    found
+}
 
-    pub(super) fn add_companions(&mut self) {
-        let context = self.context;
-        let mut companions = Vec::new();
-        for entry in self.entries.iter().filter(|entry| entry.unreadable.is_none()) {
-            // The endpoints controller deletes these whenever a Service goes, whoever made them.
-            let endpoints =
-                entry.object.is(SERVICE).then(|| ObjectRef { kind: ENDPOINTS.into(), ..entry.id().clone() });
-            let bypassed = external::bypassed_leftovers(context.view, context.options, &entry.object);
-            let root = || Arc::new(Root { id: entry.id().clone(), ..Root::clone(&entry.root) });
-            let live = endpoints.into_iter().chain(bypassed).filter_map(|id| context.view.peek(&id, Depth::Metadata));
-            companions.extend(live.map(|object| ScopeEntry::under(&root(), &object, Origin::Companion)));
-        }
-        companions.extend(context.progress.pins.iter().filter_map(|(uid, pin)| self.pinned_companion(uid, pin)));
-        companions.into_iter().for_each(|entry| self.admit(entry));
-    }
+/// A ReplicaSet can come and go between two plans. Its name then shows whose its pods were.
+fn pods_of_unseen_replica_sets<'v>(scope: &Scope<'v>) -> Vec<Child<'v>> {
+    let roots = earlier_owners(scope).map(|(_, root)| root);
+    let deployments: HashMap<(&str, &str), &Arc<Root>> =
+        roots.filter(|root| root.id.is(DEPLOYMENT)).map(|root| ((root.id.ns(), &*root.id.name), root)).collect();
 
-    /// Since it was pinned, its root may have left the target to live on, or somebody else may have adopted it.
-    fn pinned_companion(&self, uid: &Uid, pin: &Pin) -> Option<ScopeEntry> {
-        if !matches!(pin.origin, Origin::Companion | Origin::Reclaimed) {
-            return None;
+    let mut found = Vec::new();
+    for pod in scope.context.view.seen_of(&POD.into()) {
+        if let [replica_set] = &pod.owners[..]
+            && let Some(name) = deployment_name(pod, replica_set)
+            && let Some(root) = deployments.get(&(pod.id.ns(), name))
+            && scope.is_owner_gone(pod, replica_set)
+        {
+            found.push(Child { object: pod, root: Arc::clone(root) });
         }
-        let view = self.context.view;
-        let live = view.peek(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid)?;
-        let root_goes = self.has(&pin.root.id) || matches!(view.get(&pin.root.id, Depth::Metadata), Ok(None));
-        // A volume is reclaimed whoever owns it, and a local one is owned by its node.
-        let is_adopted = pin.origin == Origin::Companion
-            && live.owners.iter().any(|owner| !self.has_uid(&owner.uid) && !self.is_gone(&live, owner));
-        (root_goes && !is_adopted).then(|| ScopeEntry::under(&pin.root, &live, pin.origin))
     }
+    found
+}
+
+/// A Deployment names its ReplicaSets `DEPLOYMENT-HASH`.
+fn deployment_name<'o>(pod: &Object, replica_set: &'o Owner) -> Option<&'o str> {
+    replica_set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')
+}
+
+fn add_child(scope: &mut Scope, child: &LiveObject, root: &Arc<Root>) {
+    if scope.is_decided(&child.id) {
+        return;
+    }
+    let entry = ScopeEntry::under(root, child, Origin::Descendant);
+    match remaining_owner(scope, child) {
+        Some(owner) => scope.keep(entry, KeepReason::OtherOwner(owner)),
+        None => scope.admit(entry),
+    }
+}
+
+/// An owner that will still exist, so that the garbage collector would keep the child too.
+fn remaining_owner(scope: &Scope, child: &Object) -> Option<ObjectRef> {
+    for owner in &child.owners {
+        let is_deleted = scope.owners_of(child).any(|deleted| deleted.object.uid == owner.uid);
+        let is_anchor = scope.context.progress.journal.is_anchor(child, owner);
+        if !is_deleted && !is_anchor && !scope.is_owner_gone(child, owner) {
+            let named = ObjectRef::cluster_scoped(owner.kind(), &owner.name);
+            return Some(scope.context.view.catalog().normalize(&named, child.id.ns()));
+        }
+    }
+    None
 }

@@ -1,147 +1,159 @@
-//! Looks over a finished scope for what must be spared because of things outside it.
+//! Looks over a finished scope for what must be kept because of things outside it.
 
-use foldhash::HashMap;
+use std::cell::LazyCell;
 
-use super::volumes::bound_pvc;
-use super::{Scope, ScopeEntry};
-use crate::analysis::{references, webhooks};
-use crate::external;
+use crate::analysis::names::NameIndex;
+use crate::analysis::webhooks;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::*;
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::kinds::{CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::keep::KeepReason;
-use crate::teardown::plan::Origin;
-use crate::util::json::Lookup;
+use crate::model::origin::Origin;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::Unreadable;
+use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, volumes};
 
-impl Scope<'_> {
-    pub(super) fn review(&self) -> Vec<(Uid, KeepReason)> {
-        let sparable = |entry: &&ScopeEntry| !entry.object.terminating && entry.unreadable.is_none();
-        let needed = self
-            .needed()
-            .into_iter()
-            .filter_map(|(id, by)| Some((&self.entries[self.index_of(&id)?], KeepReason::NeededBy(by))));
-        let mut found: Vec<_> = needed.filter(|(entry, _)| sparable(entry)).collect();
-        found
-            .extend(self.entries.iter().filter(sparable).filter_map(|entry| Some((entry, self.serves_others(entry)?))));
-        found.into_iter().map(|(entry, stay)| (entry.object.uid.clone(), stay)).collect()
-    }
+/// An object that another one cannot do without.
+struct Need {
+    needed: ObjectRef,
+    by: ObjectRef,
+}
 
-    fn serves_others(&self, entry: &ScopeEntry) -> Option<KeepReason> {
-        let (view, object) = (self.context.view, &*entry.object);
-        let holds = |others: Vec<ObjectRef>| {
-            let stays_anyway = |other: &&ObjectRef| {
-                self.stays.get(other).is_some_and(|(_, stay)| stay.protects() || stay.taken_by().is_some())
-            };
-            match others.iter().find(stays_anyway) {
-                Some(staying) => Some(KeepReason::NeededBy(staying.clone())),
-                None => (!others.is_empty()).then_some(KeepReason::Holds(others)),
-            }
-        };
-        let is_outside = |id: &ObjectRef| !self.has(id);
-        match object.id.kind.parts() {
-            NAMESPACE if !entry.is_target() => {
-                let mut others: Vec<_> =
-                    self.context.census.contents(&object.id.name).iter().filter(|o| is_outside(&o.id)).collect();
-                others.sort_by_key(|other| !other.owners.is_empty());
-                let failed = self.unsearched.get(&object.id.name).and_then(|kinds| kinds.iter().next());
-                let unsearchable =
-                    failed.map(|(kind, failure)| KeepReason::Unsearchable(format!("cannot list {kind}: {failure}")));
-                holds(others.iter().map(|other| other.id.clone()).collect()).or(unsearchable)
-            }
-            CRD => match self.instances(object) {
-                Ok(instances) => {
-                    holds(instances.iter().map(|instance| instance.id.clone()).filter(is_outside).collect())
-                }
-                // Recorded instances that cannot be read hold the CRD back until they can.
-                Err(_) if self.has_unreadable_instances(object) => None,
-                Err(failure) => Some(KeepReason::Unsearchable(format!("cannot list its instances: {failure}"))),
-            },
-            PVC if entry.origin == Origin::Volume => self.outside_user(object).map(KeepReason::InUse),
-            PV => {
-                let claim = view.peek(&bound_pvc(object).filter(is_outside)?, Depth::Metadata)?;
-                let is_bound = object.body().text("/spec/claimRef/uid").is_none_or(|uid| *uid == *claim.uid.0);
-                (is_bound && !claim.terminating).then(|| KeepReason::InUse(claim.id.clone()))
-            }
-            _ => None,
+pub(super) fn needed_by_others(scope: &Scope) -> Vec<(Uid, KeepReason)> {
+    let mut found = Vec::new();
+    for need in needs_of_kept(scope).into_iter().chain(needs_of_other_holders(scope)) {
+        if let Some(entry) = scope.entry(&need.needed).filter(|entry| can_be_kept(entry)) {
+            found.push((entry.object.uid.clone(), KeepReason::NeededBy(need.by)));
         }
     }
-
-    fn has_unreadable_instances(&self, crd: &Object) -> bool {
-        let kind = self.context.view.catalog().by_plural(&crd.id.name).map(|resource| &resource.kind);
-        self.entries.iter().any(|entry| entry.unreadable.is_some() && Some(&entry.id().kind) == kind)
-    }
-
-    /// What kept objects and the remaining holders of backends need, each with who needs it.
-    fn needed(&self) -> Vec<(ObjectRef, ObjectRef)> {
-        let (context, controllers) = (self.context, &self.context.controllers);
-        let mut needed = Vec::new();
-        let protecting = self.stays.values().filter(|(entry, stay)| stay.protects() && !entry.object.is(CRD));
-        let mut names = None;
-        for (ScopeEntry { object, .. }, stay) in protecting {
-            let names: &HashMap<_, _> = names.get_or_insert_with(|| self.by_name());
-            let mut needs = controllers.needs(object);
-            needs.extend(lives_and_dies_with(object));
-            needs.extend(self.named_by(object, names).into_iter().map(|index| self.entries[index].id().clone()));
-            for call in webhooks::calls(object) {
-                needs.extend(webhooks::backends(controllers, &call.service).iter().map(|backend| backend.id.clone()));
-                needs.push(call.service);
-            }
-            // Another holder of a shared object expects its controller to be somebody's member; that is a refusal.
-            if object.id.kind.is_custom()
-                && object.needs_finalizing()
-                && !matches!(stay, KeepReason::Shared(_))
-                && !context.options.abandon
-            {
-                let named = controllers.named(&object.id);
-                for controller in named.iter().filter(|_| named.iter().all(|other| self.has(&other.workload.id))) {
-                    needs.push(controller.workload.id.clone());
-                }
-            }
-            needed.extend(needs.into_iter().map(|need| (need, object.id.clone())));
+    for entry in scope.entries.iter().filter(|entry| can_be_kept(entry)) {
+        if let Some(reason) = serves_others(scope, entry) {
+            found.push((entry.object.uid.clone(), reason));
         }
-        for entry in &self.entries {
-            let Some(sharing) = external::sharing(context.view, &context.options.rules, &entry.object) else {
-                continue;
-            };
-            for other in sharing.others.iter().filter(|other| !self.has(&other.id)) {
-                let needs =
-                    sharing.backend.state.clone().into_iter().chain(sharing.backend.rule.connection_secret(other));
-                needed.extend(needs.map(|need| (need, other.id.clone())));
-            }
-        }
-        needed
     }
+    found
+}
 
-    pub fn by_name(&self) -> HashMap<&str, Vec<usize>> {
-        let mut names: HashMap<_, Vec<_>> = HashMap::default();
-        self.entries
-            .iter()
-            .enumerate()
-            .for_each(|(index, entry)| names.entry(&*entry.id().name).or_default().push(index));
-        names
-    }
+fn can_be_kept(entry: &ScopeEntry) -> bool {
+    !entry.object.terminating && entry.unreadable.is_none()
+}
 
-    /// The entries that an object names in its fields.
-    pub fn named_by(&self, object: &Object, names: &HashMap<&str, Vec<usize>>) -> Vec<usize> {
-        let choose = |reference: references::Reference| {
-            let named =
-                names.get(reference.name).into_iter().flatten().map(|index| (*index, self.entries[*index].id()));
-            reference.choose(named, |(_, id)| id).into_iter().map(|(index, _)| index)
-        };
-        references::of(object).into_iter().flat_map(choose).collect()
+fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
+    let object = &entry.object;
+    match object.id.kind.parts() {
+        NAMESPACE if !entry.is_target() => review_namespace(scope, object),
+        CRD => review_crd(scope, object),
+        PVC if entry.origin == Origin::TemplatePvc => volumes::outside_user(scope, object).map(KeepReason::InUse),
+        PV => outside_claim(scope, object).map(KeepReason::InUse),
+        _ => None,
     }
 }
 
+fn review_namespace(scope: &Scope, namespace: &Object) -> Option<KeepReason> {
+    let mut contents: Vec<&LiveObject> = scope.context.index.contents(&namespace.id.name).to_vec();
+    // Owners are named first, since they say more than their children do.
+    contents.sort_by_key(|object| !object.owners.is_empty());
+    if let Some(reason) = contains_others(scope, contents.into_iter()) {
+        return Some(reason);
+    }
+
+    let (kind, failure) = scope.unsearched.get(&Some(namespace.id.name.clone()))?.first_key_value()?;
+    Some(KeepReason::Unsearchable(Unreadable::kind(kind.clone(), failure.clone())))
+}
+
+fn review_crd(scope: &Scope, crd: &Object) -> Option<KeepReason> {
+    match contents::instances(scope.context.view, crd) {
+        Ok(instances) => contains_others(scope, instances.iter()),
+        // Recorded instances that cannot be read hold the CRD back until they can.
+        Err(_) if has_unreadable_instances(scope, crd) => None,
+        Err(unreadable) => Some(KeepReason::Unsearchable(unreadable)),
+    }
+}
+
+fn has_unreadable_instances(scope: &Scope, crd: &Object) -> bool {
+    let Some(resource) = scope.context.view.catalog().by_plural(&crd.id.name) else { return false };
+    scope.entries.iter().any(|entry| entry.unreadable.is_some() && entry.id().kind == resource.kind)
+}
+
+fn contains_others<'o>(scope: &Scope, contents: impl Iterator<Item = &'o LiveObject>) -> Option<KeepReason> {
+    let outside: Vec<ObjectRef> = contents.map(|object| &object.id).filter(|id| !scope.has(id)).cloned().collect();
+
+    // Including the dependents would not help if one of them is kept for a reason of its own.
+    let is_kept_anyway = |kept: &KeptEntry| kept.reason.keeps_its_needs() || kept.reason.overridden_by().is_some();
+    if let Some(kept) = outside.iter().find(|id| scope.kept.get(id).is_some_and(is_kept_anyway)) {
+        return Some(KeepReason::NeededBy(kept.clone()));
+    }
+    if outside.is_empty() { None } else { Some(KeepReason::Contains(outside)) }
+}
+
+/// The PVC outside the scope that a PersistentVolume is bound to.
+fn outside_claim(scope: &Scope, object: &Object) -> Option<ObjectRef> {
+    let volume = object.as_pv()?;
+    let id = volume.claim().filter(|id| !scope.has(id))?;
+    let pvc = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Metadata)?;
+    if volume.is_reserved_for(&pvc.uid) && !pvc.terminating { Some(id) } else { None }
+}
+
+fn needs_of_kept(scope: &Scope) -> Vec<Need> {
+    let controllers = &scope.context.controllers;
+    let names = LazyCell::new(|| NameIndex::new(scope.entries.iter().map(ScopeEntry::id)));
+    let mut found = Vec::new();
+    for kept in scope.kept.values() {
+        let object = &kept.entry.object;
+        if !kept.reason.keeps_its_needs() || object.is(CRD) {
+            continue;
+        }
+
+        let mut needs = controllers.needs(object);
+        needs.extend(deleted_together_with(object));
+        needs.extend(names.named_by(object).into_iter().cloned());
+        for call in webhooks::calls(object) {
+            needs.extend(webhooks::workloads_behind(controllers, &call.service).iter().map(|found| found.id.clone()));
+            needs.push(call.service);
+        }
+        needs.extend(only_controllers(scope, kept));
+        found.extend(needs.into_iter().map(|needed| Need { needed, by: object.id.clone() }));
+    }
+    found
+}
+
+/// The controllers of a kept custom resource with a finalizer, if the scope has all of them.
+fn only_controllers(scope: &Scope, kept: &KeptEntry) -> Vec<ObjectRef> {
+    let object = &kept.entry.object;
+    // The other holders of a shared object need its controller too. Keeping it in silence would hide that, so a check
+    // refuses instead.
+    let is_shared = matches!(kept.reason, KeepReason::Shared(_));
+    if !object.id.kind.is_custom() || !object.needs_finalizing() || is_shared || scope.context.options.abandon {
+        return Vec::new();
+    }
+
+    let named = scope.context.controllers.named(&object.id);
+    let workloads: Vec<ObjectRef> = named.iter().map(|controller| controller.workload.id.clone()).collect();
+    if workloads.iter().all(|id| scope.has(id)) { workloads } else { Vec::new() }
+}
+
+/// The state and the connection Secret that the remaining holders of an external resource use.
+fn needs_of_other_holders(scope: &Scope) -> Vec<Need> {
+    let mut found = Vec::new();
+    for entry in &scope.entries {
+        let Some(sharing) = scope.context.sharing(&entry.object) else { continue };
+        for other in sharing.others.iter().filter(|other| !scope.has(&other.id)) {
+            let needs = [sharing.resource.state.clone(), sharing.resource.rule.connection_secret(other)];
+            found.extend(needs.into_iter().flatten().map(|needed| Need { needed, by: other.id.clone() }));
+        }
+    }
+    found
+}
+
 /// The object, other than an owner, whose deletion makes the control plane or a storage driver delete this one.
-fn lives_and_dies_with(object: &Object) -> Option<ObjectRef> {
+fn deleted_together_with(object: &Object) -> Option<ObjectRef> {
     match object.id.kind.parts() {
-        PV => bound_pvc(object).filter(|_| object.body().str("/spec/persistentVolumeReclaimPolicy") == "Delete"),
-        ENDPOINTS => Some(ObjectRef { kind: SERVICE.into(), ..object.id.clone() }),
-        SECRET => Some(ObjectRef::new(
-            SERVICE_ACCOUNT,
-            object.id.ns(),
-            object.annotations.get("kubernetes.io/service-account.name")?,
-        )),
+        PV => object.as_pv().filter(|volume| volume.is_deleted_with_its_claim())?.claim(),
+        ENDPOINTS => Some(object.id.with_kind(SERVICE)),
+        SECRET => {
+            let service_account = object.annotations.get("kubernetes.io/service-account.name")?;
+            Some(ObjectRef::new(SERVICE_ACCOUNT, object.id.ns(), service_account))
+        }
         _ => None,
     }
 }

@@ -2,127 +2,194 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::volumes::bound_pvc;
-use super::{Scope, ScopeEntry};
-use crate::analysis::controllers::Controller;
-use crate::analysis::rbac::{Fit, Grant, WRITE};
+use foldhash::HashSet;
+
+use crate::analysis::controllers::{Controller, service_account_of};
+use crate::analysis::rbac::{self, Fit, Grant, WRITE};
 use crate::analysis::webhooks;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::*;
-use crate::k8s::object::{Depth, LiveObject};
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::{CRD, CSI_DRIVER, PV, SERVICE, SERVICE_ACCOUNT, STORAGE_CLASS};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::shapes::PvPhase;
 use crate::model::target::Source;
-use crate::util::json::Lookup;
+use crate::snapshot::best_effort::Check;
+use crate::teardown::scope::Scope;
 
 pub struct Stranded {
     pub object: LiveObject,
-    /// What it would lose.
     pub loses: ObjectRef,
-    /// The installation that takes that away.
+    /// The installation that `loses` is deleted with.
     pub source: Source,
 }
 
-fn stranded(scope: &Scope, object: &LiveObject, loses: &ObjectRef) -> Option<Stranded> {
-    let entry = &scope.entries[scope.index_of(loses)?];
-    Some(Stranded { object: object.clone(), loses: loses.clone(), source: entry.root.source.clone() })
-}
-
-/// What the scope takes that a controller cannot work without, unless the controller is doomed already.
-fn loss(scope: &Scope, controller: &Controller) -> Option<ObjectRef> {
-    let taken = |id: &ObjectRef| scope.has(id).then(|| id.clone());
-    let rights: Option<Vec<_>> = controller.grants.iter().map(|grant| grant.iter().find_map(taken)).collect();
-    let loss = taken(&controller.workload.id).or_else(|| taken(&controller.account()?)).or_else(|| rights?.pop());
-    loss.filter(|_| !scope.context.view.is_being_deleted(&controller.workload))
-}
-
-fn affected_grants<'s>(scope: &'s Scope) -> Vec<&'s Grant> {
-    let is_rbac = |id: &ObjectRef| matches!(id.kind.parts(), ROLE | CLUSTER_ROLE | ROLE_BINDING | CLUSTER_ROLE_BINDING);
-    let account = |entry: &'s ScopeEntry| {
-        let name = entry
-            .object
-            .workload()
-            .map(|pods| &pods.account)
-            .or(entry.object.is(SERVICE_ACCOUNT).then_some(&entry.id().name));
-        Some((entry.id().ns(), &**name?))
-    };
-    let accounts: foldhash::HashSet<_> = scope.entries.iter().filter_map(account).collect();
-    if accounts.is_empty() && !scope.entries.iter().any(|entry| is_rbac(entry.id())) {
-        return Vec::new();
+impl Stranded {
+    /// `None` unless the scope deletes `loses`.
+    fn new(scope: &Scope, object: &LiveObject, loses: &ObjectRef) -> Option<Self> {
+        let source = scope.entry(loses)?.root.source.clone();
+        Some(Self { object: object.clone(), loses: loses.clone(), source })
     }
-    let rbac = scope.context.controllers.rbac();
-    let taken = rbac.grants.iter().filter(|grant| scope.has(&grant.binding.id) || scope.has(&grant.role));
-    let granted = accounts.iter().flat_map(|(namespace, name)| rbac.granted_to(namespace, name));
-    granted.chain(taken).map(|grant| (&grant.binding.id, grant)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 /// Custom resources that would lose every controller whose rules name their kind.
-pub fn resources(scope: &Scope) -> Vec<Stranded> {
-    let (view, controllers) = (scope.context.view, &scope.context.controllers);
-    let (grants, mut found) = (affected_grants(scope), Vec::new());
-    for resource in view.catalog().searchable().filter(|resource| resource.kind.is_custom()) {
-        let naming = grants.iter().filter(|grant| grant.fit(view, resource, &WRITE) == Some(Fit::Named));
-        let mut homes: BTreeSet<_> = naming.map(|grant| grant.binding.id.ns()).collect();
-        if homes.contains("") {
-            homes.retain(|home| home.is_empty());
-        }
-        let instances =
-            homes.iter().flat_map(|home| view.list(resource.kind.clone(), home, Depth::Metadata).unwrap_or_default());
-        for instance in instances.filter(|instance| !scope.has(&instance.id)) {
-            let losses: Option<Vec<_>> =
-                controllers.named(&instance.id).iter().map(|named| loss(scope, named)).collect();
-            found.extend(losses.and_then(|losses| stranded(scope, &instance, losses.first()?)));
+pub fn custom_resources(scope: &Scope) -> Vec<Stranded> {
+    let context = scope.context;
+    let grants = affected_grants(scope);
+    let mut found = Vec::new();
+    for resource in context.view.catalog().searchable().filter(|resource| resource.kind.is_custom()) {
+        for instance in instances_under(scope, &grants, resource) {
+            if scope.has(&instance.id) {
+                continue;
+            }
+            if let Some(lost) = loss_of_all(scope, &context.controllers.named(&instance.id)) {
+                found.extend(Stranded::new(scope, &instance, &lost));
+            }
         }
     }
     found
 }
 
-/// APIServices, webhooks and staying CRDs that would call a Service with nothing behind it.
+/// The instances of a kind wherever one of the grants allows writing it by name.
+fn instances_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec<LiveObject> {
+    let view = scope.context.view;
+    let naming = grants.iter().filter(|grant| grant.fit(view, resource, &WRITE) == Some(Fit::Named));
+    let mut places: BTreeSet<Within> = naming.map(|grant| grant.binding.id.surroundings()).collect();
+    if places.contains(&Within::Cluster) {
+        places = BTreeSet::from([Within::Cluster]);
+    }
+
+    let reads = view.best_effort(Check::CustomResources);
+    places.into_iter().flat_map(|within| reads.list(resource.kind.clone(), within, Depth::Metadata)).collect()
+}
+
+/// What the first of some controllers loses, if every one of them loses something.
+fn loss_of_all(scope: &Scope, controllers: &[Controller]) -> Option<ObjectRef> {
+    let losses: Option<Vec<ObjectRef>> = controllers.iter().map(|controller| loss(scope, controller)).collect();
+    losses?.into_iter().next()
+}
+
+/// What the scope deletes that a controller cannot work without. One that is being deleted anyway loses nothing.
+fn loss(scope: &Scope, controller: &Controller) -> Option<ObjectRef> {
+    let workload = &controller.workload;
+    let lost = if scope.has(&workload.id) {
+        workload.id.clone()
+    } else if let Some(service_account) = service_account_of(workload).filter(|id| scope.has(id)) {
+        service_account
+    } else {
+        lost_permission(scope, controller)?
+    };
+    if scope.context.view.is_being_deleted(workload) { None } else { Some(lost) }
+}
+
+/// A deleted binding or role, if each of the controller's grants loses one.
+fn lost_permission(scope: &Scope, controller: &Controller) -> Option<ObjectRef> {
+    let mut lost = None;
+    for grant in &controller.grants {
+        lost = Some([&grant.binding, &grant.role].into_iter().find(|id| scope.has(id))?);
+    }
+    lost.cloned()
+}
+
+/// The grants that are deleted, or whose ServiceAccount or workload is.
+fn affected_grants<'s>(scope: &'s Scope) -> Vec<&'s Grant> {
+    let mut service_accounts: HashSet<(&str, &str)> = HashSet::default();
+    for entry in &scope.entries {
+        if let Some(pods) = entry.object.workload() {
+            service_accounts.insert((entry.id().ns(), &pods.service_account));
+        } else if entry.object.is(SERVICE_ACCOUNT) {
+            service_accounts.insert((entry.id().ns(), &entry.id().name));
+        }
+    }
+    if service_accounts.is_empty() && !scope.entries.iter().any(|entry| rbac::is_rbac(entry.id())) {
+        return Vec::new();
+    }
+
+    let rbac = scope.context.controllers.rbac();
+    let deleted = rbac.grants.iter().filter(|grant| scope.has(&grant.binding.id) || scope.has(&grant.role));
+    let granted = service_accounts.iter().flat_map(|(namespace, name)| rbac.granted_to(namespace, name));
+    let by_binding: BTreeMap<&ObjectRef, &Grant> =
+        granted.chain(deleted).map(|grant| (&grant.binding.id, grant)).collect();
+    by_binding.into_values().collect()
+}
+
+/// APIServices, webhooks and kept CRDs that would call a Service with nothing behind it.
 pub fn callers(scope: &Scope) -> Vec<Stranded> {
     if !scope.entries.iter().any(|entry| entry.object.is(SERVICE) || entry.object.workload().is_some()) {
         return Vec::new();
     }
-    let crds = scope.stays.values().map(|(entry, _)| entry.object.clone()).filter(|object| object.is(CRD));
-    let outside = webhooks::callers(scope.context.view).into_iter().chain(crds).filter(|caller| !scope.has(&caller.id));
-    let strand = |caller: LiveObject| {
-        let mut calls = webhooks::calls(&caller);
+    let mut callers = webhooks::callers(scope.context.view);
+    callers.extend(scope.kept.values().map(|kept| &kept.entry.object).filter(|object| object.is(CRD)).cloned());
+
+    let mut found = Vec::new();
+    for caller in callers.iter().filter(|caller| !scope.has(&caller.id)) {
+        let mut calls = webhooks::calls(caller);
         calls.sort_by_key(|call| !call.fails_closed);
-        calls.iter().find_map(|call| stranded(scope, &caller, &lost_backend(scope, &call.service)?))
-    };
-    outside.filter_map(strand).collect()
+        if let Some(lost) = calls.iter().find_map(|call| loss_behind(scope, &call.service)) {
+            found.extend(Stranded::new(scope, caller, &lost));
+        }
+    }
+    found
 }
 
-pub fn lost_backend(scope: &Scope, service: &ObjectRef) -> Option<ObjectRef> {
+/// The Service if it is deleted, or one of the workloads behind it if all of them are.
+pub fn loss_behind(scope: &Scope, service: &ObjectRef) -> Option<ObjectRef> {
     if scope.has(service) {
         return Some(service.clone());
     }
-    let is_near = service.namespace.as_ref().is_some_and(|namespace| scope.reach.namespaces.contains(namespace));
-    let backends = if is_near { webhooks::backends(&scope.context.controllers, service) } else { Vec::new() };
-    backends.first().filter(|_| backends.iter().all(|backend| scope.has(&backend.id))).map(|backend| backend.id.clone())
+    if !scope.reach.namespaces.contains(service.ns()) {
+        return None;
+    }
+    let workloads = webhooks::workloads_behind(&scope.context.controllers, service);
+    let first = workloads.first()?;
+    if workloads.iter().all(|workload| scope.has(&workload.id)) { Some(first.id.clone()) } else { None }
 }
 
-/// Bound volumes that would lose their driver.
+/// Bound PersistentVolumes that would lose their driver.
 pub fn volumes(scope: &Scope) -> Vec<Stranded> {
     let view = scope.context.view;
     let Some(resource) = view.catalog().get(&PV.into()) else { return Vec::new() };
-    let takes_provisioner =
+    let deletes_a_provisioner =
         affected_grants(scope).iter().any(|grant| grant.fit(view, resource, &["delete"]) == Some(Fit::Named));
-    if !takes_provisioner && scope.of_kind(CSI_DRIVER).is_empty() {
+    let deletes_a_csi_driver = !scope.of_kind(CSI_DRIVER).is_empty();
+    if !deletes_a_provisioner && !deletes_a_csi_driver {
         return Vec::new();
     }
-    let strand = |volume: LiveObject| {
-        let body = volume.body();
-        let is_outside =
-            body.str("/status/phase") == "Bound" && !scope.has(&volume.id) && !scope.has(&bound_pvc(&volume)?);
-        let driver = body.text("/spec/csi/driver").or(volume.annotations.get("pv.kubernetes.io/provisioned-by"));
-        let driver = ObjectRef::new(CSI_DRIVER, "", driver.filter(|_| is_outside)?);
-        if let Some(stranded) = stranded(scope, &volume, &driver) {
-            return Some(stranded);
+
+    let mut found = Vec::new();
+    for volume in view.best_effort(Check::Volumes).list(PV, Within::Cluster, Depth::Full) {
+        let Some(driver) = driver_of_outside_volume(scope, &volume) else { continue };
+        if scope.has(&driver) {
+            found.extend(Stranded::new(scope, &volume, &driver));
+            continue;
         }
-        // Nothing ties a workload to a driver's name, so another driver's CSIDriver or provisioner gives the benefit of the doubt.
-        let losses: Vec<_> =
-            scope.context.controllers.named(&volume.id).iter().map(|named| loss(scope, named)).collect();
-        let takes_class = scope.has(&ObjectRef::new(STORAGE_CLASS, "", body.str("/spec/storageClassName")));
-        let is_its_driver = takes_class || (losses.iter().all(Option::is_some) && scope.of_kind(CSI_DRIVER).is_empty());
-        stranded(scope, &volume, losses.iter().flatten().next().filter(|_| is_its_driver)?)
+
+        // Nothing ties a workload to a driver's name. So the volume counts only if its StorageClass is deleted too, or
+        // if no provisioner is left and no other driver's CSIDriver explains the deletion.
+        let provisioners = scope.context.controllers.named(&volume.id);
+        let losses: Vec<ObjectRef> = provisioners.iter().filter_map(|provisioner| loss(scope, provisioner)).collect();
+        let loses_all = losses.len() == provisioners.len() && !deletes_a_csi_driver;
+        if let Some(lost) = losses.first()
+            && (loses_all || deletes_class_of(scope, &volume))
+        {
+            found.extend(Stranded::new(scope, &volume, lost));
+        }
+    }
+    found
+}
+
+fn driver_of_outside_volume(scope: &Scope, object: &Object) -> Option<ObjectRef> {
+    let volume = object.as_pv()?;
+    if volume.status.phase != PvPhase::Bound || scope.has(&object.id) || scope.has(&volume.claim()?) {
+        return None;
+    }
+    let name = match &volume.spec.csi {
+        Some(csi) => &csi.driver,
+        None => object.annotations.get("pv.kubernetes.io/provisioned-by")?,
     };
-    view.list(PV, "", Depth::Full).unwrap_or_default().into_iter().filter_map(strand).collect()
+    Some(ObjectRef::cluster_scoped(CSI_DRIVER, name))
+}
+
+fn deletes_class_of(scope: &Scope, volume: &Object) -> bool {
+    let class = volume.as_pv().and_then(|volume| volume.spec.storage_class_name.as_deref());
+    class.is_some_and(|name| scope.has(&ObjectRef::cluster_scoped(STORAGE_CLASS, name)))
 }

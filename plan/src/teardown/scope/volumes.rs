@@ -1,66 +1,75 @@
-//! Claims made from templates, and the volumes behind claims.
+//! PVCs made from a StatefulSet's templates, and the PersistentVolumes behind PVCs.
 
-use super::{Scope, ScopeEntry};
+use std::sync::Arc;
+
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::*;
+use crate::k8s::kinds::{DEPLOYMENT, POD, PVC, STATEFUL_SET};
 use crate::k8s::object::{Depth, Object};
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
-use crate::teardown::plan::Origin;
-use crate::util::json::Lookup;
+use crate::model::origin::Origin;
+use crate::snapshot::best_effort::Check;
+use crate::teardown::scope::{Scope, ScopeEntry};
 
-/// A StatefulSet names its claims `TEMPLATE-SET-ORDINAL`.
-fn is_made_for(claim: &Object, set: &Object) -> bool {
-    let Some((stem, ordinal)) = claim.id.name.rsplit_once('-') else { return false };
-    let template = stem.strip_suffix(&*set.id.name).and_then(|rest| rest.strip_suffix('-'));
-    ordinal.parse::<u32>().is_ok()
-        && set.workload().is_some_and(|pods| pods.claim_templates.iter().any(|known| Some(&**known) == template))
-}
-
-impl Scope<'_> {
-    pub(super) fn add_volumes(&mut self) {
-        let view = self.context.view;
-        let has_templates =
-            |set: &ScopeEntry| set.object.workload().is_some_and(|pods| !pods.claim_templates.is_empty());
-        for set in self.of_kind(STATEFUL_SET).into_iter().filter(has_templates) {
-            let claims = view.list(PVC, set.id().ns(), Depth::Full).unwrap_or_default();
-            for claim in claims.iter().filter(|claim| is_made_for(claim, &set.object)) {
-                let entry = ScopeEntry::under(&set.root, claim, Origin::Volume);
-                if self.context.options.includes(&Include::Volumes) {
-                    self.admit(entry);
-                } else {
-                    self.leave(entry, KeepReason::TemplateVolume(set.id().clone()));
-                }
-            }
-        }
-        for claim in self.of_kind(PVC) {
-            let volume = view.peek(&ObjectRef::new(PV, "", claim.object.body().str("/spec/volumeName")), Depth::Full);
-            let Some(volume) = volume.filter(|volume| bound_pvc(volume).as_ref() == Some(claim.id())) else { continue };
-            let root =
-                std::sync::Arc::new(crate::teardown::plan::Root { id: claim.id().clone(), ..(*claim.root).clone() });
-            let entry = ScopeEntry::under(&root, &volume, Origin::Reclaimed);
-            match volume.body().str("/spec/persistentVolumeReclaimPolicy") {
-                "Delete" => self.admit(entry),
-                _ => self.leave(entry, KeepReason::RetainedVolume),
-            }
-        }
+pub(super) fn add(scope: &mut Scope) {
+    for stateful_set in scope.of_kind(STATEFUL_SET) {
+        add_template_pvcs(scope, &stateful_set);
     }
-
-    /// A workload outside the scope that uses a claim, or would once it is scaled up.
-    pub fn outside_user(&self, claim: &Object) -> Option<ObjectRef> {
-        let mounts = |object: &Object| {
-            let uses = object.workload().into_iter().filter(|pods| !pods.finished).flat_map(|pods| &pods.uses);
-            uses.into_iter().any(|(kind, name)| *kind == PVC && **name == *claim.id.name)
-        };
-        let list = |kind| self.context.view.list(kind, claim.id.ns(), Depth::Full).unwrap_or_default();
-        let mut users = [STATEFUL_SET, DEPLOYMENT, POD].map(list).into_iter().flatten();
-        let user =
-            users.find(|user| (mounts(user) || is_made_for(claim, user)) && !self.has(&user.id) && !user.terminating);
-        user.map(|user| user.id.clone())
+    for pvc in scope.of_kind(PVC) {
+        add_bound_volume(scope, &pvc);
     }
 }
 
-pub fn bound_pvc(volume: &Object) -> Option<ObjectRef> {
-    let claim = volume.body().at("/spec/claimRef");
-    Some(ObjectRef::new(PVC, claim.text("/namespace")?, claim.text("/name")?))
+fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
+    if stateful_set.object.workload().is_none_or(|pods| pods.claim_templates.is_empty()) {
+        return;
+    }
+    let reads = scope.context.view.best_effort(Check::Pvcs);
+    for pvc in reads.list(PVC, stateful_set.id().surroundings(), Depth::Full) {
+        if !is_named_for(&pvc, &stateful_set.object) {
+            continue;
+        }
+        let entry = ScopeEntry::under(&stateful_set.root, &pvc, Origin::TemplatePvc);
+        if scope.context.options.includes(&Include::Volumes) {
+            scope.admit(entry);
+        } else {
+            scope.keep(entry, KeepReason::TemplatePvc(stateful_set.id().clone()));
+        }
+    }
+}
+
+/// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`.
+fn is_named_for(pvc: &Object, stateful_set: &Object) -> bool {
+    let Some(pods) = stateful_set.workload() else { return false };
+    let Some((stem, ordinal)) = pvc.id.name.rsplit_once('-') else { return false };
+    let Some(template) = stem.strip_suffix(&*stateful_set.id.name).and_then(|rest| rest.strip_suffix('-')) else {
+        return false;
+    };
+    ordinal.parse::<u32>().is_ok() && pods.claim_templates.iter().any(|known| **known == *template)
+}
+
+fn add_bound_volume(scope: &mut Scope, pvc: &ScopeEntry) {
+    let Some(id) = pvc.object.as_pvc().and_then(|pvc| pvc.volume()) else { return };
+    let Some(live) = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Full) else { return };
+    let Some(volume) = live.as_pv().filter(|volume| volume.claim().as_ref() == Some(pvc.id())) else { return };
+
+    let entry = ScopeEntry::under(&Arc::new(pvc.root.moved_to(pvc.id())), &live, Origin::Reclaimed);
+    if volume.is_deleted_with_its_claim() {
+        scope.admit(entry);
+    } else {
+        scope.keep(entry, KeepReason::RetainedVolume);
+    }
+}
+
+/// A workload outside the scope that uses a PVC, or would once it is scaled up.
+pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
+    let reads = scope.context.view.best_effort(Check::Pvcs);
+    let workloads = [STATEFUL_SET, DEPLOYMENT, POD].map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
+    for user in workloads.iter().flatten() {
+        let mounts = user.workload().is_some_and(|pods| !pods.finished && pods.mounts_pvc(&pvc.id.name));
+        if (mounts || is_named_for(pvc, user)) && !scope.has(&user.id) && !user.terminating {
+            return Some(user.id.clone());
+        }
+    }
+    None
 }

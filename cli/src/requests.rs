@@ -1,0 +1,98 @@
+//! Turns arguments into the library's requests, and checks them before any cluster is needed.
+
+use std::path::{Path, PathBuf};
+
+use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules};
+
+use crate::args::{ApplyArgs, DeleteArgs, Global, InputArgs};
+
+/// The value of one `--uses NAME[=PATH]`.
+struct Uses<'a> {
+    name: &'a str,
+    path: Option<&'a Path>,
+}
+
+impl<'a> Uses<'a> {
+    fn parse(text: &'a str) -> Self {
+        match text.split_once('=') {
+            Some((name, path)) => Self { name, path: Some(Path::new(path)) },
+            None => Self { name: text, path: None },
+        }
+    }
+
+    fn read(&self) -> Result<Component, Error> {
+        let manifests = match self.path {
+            Some(path) => Some(Manifests::read([path])?),
+            None => None,
+        };
+        Ok(Component::new(self.name, manifests))
+    }
+}
+
+/// The part of an apply that `diff` has too.
+pub fn input(args: &InputArgs, rules: Rules) -> Result<Apply, Error> {
+    let uses: Vec<Uses> = args.uses.iter().map(|text| Uses::parse(text)).collect();
+
+    let mut paths: Vec<&Path> = args.files.iter().chain(&args.steps).map(PathBuf::as_path).collect();
+    paths.extend(uses.iter().filter_map(|component| component.path));
+    if paths.iter().filter(|path| **path == Path::new("-")).count() > 1 {
+        return Err(Error::Input("standard input can be read only once".into()));
+    }
+
+    let mut apply = Apply::new(&args.name, Manifests::read(&args.files)?);
+    for path in &args.steps {
+        apply.steps.push(Manifests::read([path])?);
+    }
+    for component in &uses {
+        apply.uses.push(component.read()?);
+    }
+    apply.adopt = args.adopt;
+    apply.allow_empty = args.allow_empty;
+    apply.rules = rules;
+
+    apply.validate()?;
+    Ok(apply)
+}
+
+pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, Error> {
+    let mut apply = input(&args.input, rules)?;
+    apply.force_conflicts = args.force_conflicts;
+    apply.replace = args.replace;
+    apply.no_wait = args.no_wait;
+    apply.include.clone_from(&args.scope.include);
+    apply.keep.clone_from(&args.scope.keep);
+    apply.abandon = args.scope.abandon;
+    apply.dry_run = global.is_dry_run();
+    apply.timeout = global.timeout;
+    Ok(apply)
+}
+
+pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete, Error> {
+    let mut delete = Delete::new(&args.targets);
+    if !args.files.is_empty() {
+        delete.manifests = Some(Manifests::read(&args.files)?);
+    }
+    delete.include.clone_from(&args.scope.include);
+    delete.keep.clone_from(&args.scope.keep);
+    delete.abandon = args.scope.abandon;
+    delete.cascade = args.cascade;
+    delete.no_wait = args.no_wait;
+    delete.no_hooks = args.no_hooks;
+    delete.remove_finalizers.clone_from(&args.remove_finalizers);
+    delete.ignore_not_found = args.ignore_not_found;
+    delete.dry_run = global.is_dry_run();
+    delete.timeout = global.timeout;
+    delete.rules = rules;
+
+    delete.validate()?;
+    Ok(delete)
+}
+
+/// The deletion that `why` or `status` asks about.
+pub fn inspection(targets: &[String], rules: Rules) -> Result<Delete, Error> {
+    let mut delete = Delete::new(targets);
+    delete.rules = rules;
+
+    delete.validate()?;
+    Ok(delete)
+}

@@ -1,0 +1,136 @@
+//! The waits of an apply: for an old object to be gone, and for new ones to be ready.
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::apply::Write;
+use kube_unwind_plan::inspect::why;
+use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::kinds::JOB;
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::readiness::Readiness;
+use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::text::count;
+use tokio::time::{Instant, timeout_at};
+
+use super::ApplyError;
+use super::put::{Written, address_of};
+use crate::client::objects::{Address, Found, uid_of};
+use crate::client::watch::{Sighting, Since};
+use crate::error::{Result, RunError};
+use crate::public::event::Event;
+use crate::run::Run;
+
+const SHOWN_OBJECTS: usize = 20;
+
+/// Waits for the terminating object at `address`, which is in the way of `write`.
+pub async fn until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
+    let id = &address.id;
+    run.waiting(write.id(), format!("the terminating {id} to be deleted"));
+
+    let limit = run.limit(began, write.item.policy.timeout);
+    if let Ok(result) = timeout_at(limit, watch_until_gone(run, address, old)).await {
+        return result;
+    }
+
+    let findings = run.api.observe(|view| why::object(view, id)).await.unwrap_or_default();
+    let summary =
+        format!("{} cannot be made while the old {id} is still terminating; the same command resumes", write.id());
+    Err(RunError::Stuck { summary, findings })
+}
+
+/// This also returns if the object cannot be read. The write that follows shows whether it is still there.
+async fn watch_until_gone(run: &Run<'_>, address: &Address, old: &Uid) -> Result<()> {
+    let asked = Instant::now();
+    if let Found::Present(live) = run.api.get(address, Depth::Metadata).await?
+        && uid_of(&live) == *old
+    {
+        let _gone_or_unreadable = run.watches.gone(address, old, Since { version: None, at: asked }).await?;
+    }
+    Ok(())
+}
+
+enum Awaited {
+    Ready,
+    /// The text names the object, and what it was still waiting for.
+    TimedOut(String),
+}
+
+pub async fn until_ready(run: &Run<'_>, objects: Vec<Written<'_>>) -> Result<()> {
+    let mut waits = FuturesUnordered::new();
+    for written in objects {
+        if written.readiness != Readiness::Ready {
+            waits.push(until_one_is_ready(run, written));
+        }
+    }
+
+    let mut late = Vec::new();
+    while let Some(awaited) = waits.next().await {
+        if let Awaited::TimedOut(text) = awaited? {
+            late.push(text);
+        }
+    }
+    if late.is_empty() {
+        return Ok(());
+    }
+
+    let number = count(late.len(), "object");
+    late.sort();
+    late.truncate(SHOWN_OBJECTS);
+    let summary = format!("timed out with {number} not ready; the same command resumes\n  {}", late.join("\n  "));
+    Err(RunError::Stuck { summary, findings: Vec::new() })
+}
+
+async fn until_one_is_ready(run: &Run<'_>, written: Written<'_>) -> Result<Awaited> {
+    let id = written.write.id();
+    let readiness = watch_readiness(run, &written).await?;
+
+    match readiness {
+        Readiness::Ready => {
+            run.emit(Event::Ready { object: id.into() });
+            Ok(Awaited::Ready)
+        }
+        Readiness::Waiting(reason) => Ok(Awaited::TimedOut(format!("{id}: {reason}"))),
+        Readiness::Failed(reason) => Err(ApplyError::NeverReady { object: id.clone(), reason }.into()),
+    }
+}
+
+/// Returns the readiness once it is final, or the last one that was seen when the time runs out.
+async fn watch_readiness(run: &Run<'_>, written: &Written<'_>) -> Result<Readiness> {
+    let write = written.write;
+    let Readiness::Waiting(mut last_reason) = written.readiness.clone() else {
+        return Ok(written.readiness.clone());
+    };
+    run.waiting(write.id(), &last_reason);
+
+    let address = address_of(write);
+    let watch = run.watches.until(&address, Depth::Full, written.since, |seen| match readiness_of(written, seen) {
+        Readiness::Waiting(reason) => {
+            if reason != last_reason {
+                run.waiting(write.id(), &reason);
+                last_reason = reason;
+            }
+            None
+        }
+        settled => Some(settled),
+    });
+
+    let limit = run.limit(Instant::now(), write.item.policy.timeout);
+    let Ok(watched) = timeout_at(limit, watch).await else {
+        return Ok(Readiness::Waiting(last_reason));
+    };
+    match watched? {
+        Ok(settled) => Ok(settled),
+        Err(unreadable) => Ok(Readiness::Failed(unreadable.message())),
+    }
+}
+
+fn readiness_of(written: &Written<'_>, seen: Option<&Sighting>) -> Readiness {
+    match seen {
+        Some(seen) if seen.uid == written.uid && !seen.terminating => seen.readiness.clone(),
+        _ if is_deleted_when_finished(written.write) => Readiness::Ready,
+        _ => Readiness::Failed("somebody deleted it meanwhile".to_owned()),
+    }
+}
+
+fn is_deleted_when_finished(write: &Write) -> bool {
+    write.id().is(JOB) && !write.item.body().at("/spec/ttlSecondsAfterFinished").is_null()
+}

@@ -1,0 +1,65 @@
+//! What the requests for one node of a plan came to.
+
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::model::inventory::HookRunId;
+
+use crate::client::watch::Since;
+use crate::client::{Reply, Status};
+use crate::run::Run;
+
+pub enum Outcome {
+    Gone,
+    /// The server has accepted the deletion, and the object is still there.
+    Accepted(Since),
+    Edited,
+    HooksRan {
+        run: HookRunId,
+        created: Vec<HookObject>,
+    },
+    /// What the plan assumed no longer holds.
+    Replan,
+    Objected(Objection),
+}
+
+pub struct HookObject {
+    pub id: ObjectRef,
+    pub uid: Uid,
+}
+
+#[derive(Clone)]
+pub struct Objection {
+    pub kind: ObjectionKind,
+    /// One printable line.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ObjectionKind {
+    /// The server could not handle the request for now.
+    Temporary,
+    /// The server could not call an admission webhook, which may come back.
+    WebhookFailed,
+    Denied,
+    /// Trying again in this run could do harm.
+    Final,
+}
+
+impl Outcome {
+    /// What follows from a reply that is neither a success nor a conflict.
+    pub fn of_rejection(run: &Run, reply: &Reply) -> Self {
+        if reply.status.is_not_found() {
+            run.api.expire_catalog();
+            return Self::Replan;
+        }
+        let kind = match reply.status {
+            Status::WebhookFailed => ObjectionKind::WebhookFailed,
+            status if status.is_server_error() => ObjectionKind::Temporary,
+            _ => ObjectionKind::Denied,
+        };
+        Self::Objected(Objection { kind, message: reply.message() })
+    }
+
+    pub fn failed_for_good(message: String) -> Self {
+        Self::Objected(Objection { kind: ObjectionKind::Final, message })
+    }
+}

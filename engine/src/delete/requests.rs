@@ -1,0 +1,219 @@
+//! The requests for one node of a plan.
+
+use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::kinds::{API_SERVICE, CONTROL_PLANE_CHILDREN, CRD, NAMESPACE, POD};
+use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
+use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::origin::Origin;
+use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
+use kube_unwind_plan::teardown::plan::{Action, Node, Plan};
+use kube_unwind_plan::util::json::{Lookup, satisfies};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::outcome::Outcome;
+use super::{external, hooks};
+use crate::client::objects::{Address, Found, is_terminating, uid_of};
+use crate::client::watch::Since;
+use crate::error::Result;
+use crate::run::Run;
+
+/// After this many conflicts in a row, the object is left to the next plan.
+pub const CONFLICTS_TOLERATED: usize = 8;
+
+/// What a read of one particular object showed.
+pub enum Look {
+    Present(Value),
+    /// It is gone or cannot be read, which ends the work on it.
+    Ended(Outcome),
+}
+
+/// What the server made of a conditional deletion.
+pub enum Deletion {
+    Answered(Outcome),
+    /// The object has another UID or version than the request named.
+    PreconditionFailed,
+}
+
+pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node) -> Result<Outcome> {
+    if let Action::Hooks(hooks) = &node.action {
+        return hooks::run(run, hooks, node.source()).await;
+    }
+    let uid = &node.object.uid;
+    let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Outcome::Replan) };
+    if let Action::Edit(edits) = &node.action {
+        return amend(run, &address, uid, edits).await;
+    }
+
+    let detached = detach(run, &node.orphans, uid).await?;
+    if !matches!(detached, Outcome::Edited) {
+        return Ok(detached);
+    }
+    let outcome = match &node.external {
+        Some(key) => external::delete_holder(run, plan, options, node, &address, key).await?,
+        None => delete(run, &address, node).await?,
+    };
+
+    if let Outcome::Accepted(_) = outcome
+        && let Some(patch) = &node.resume
+    {
+        let resumed = resume(run, &address, uid, patch).await?;
+        if !matches!(resumed, Outcome::Edited) {
+            return Ok(resumed);
+        }
+    }
+    Ok(outcome)
+}
+
+async fn resume(run: &Run<'_>, address: &Address, uid: &Uid, patch: &Value) -> Result<Outcome> {
+    let decide = |live: &Value| {
+        if satisfies(live, patch) {
+            PatchDecision::AlreadyDone
+        } else {
+            PatchDecision::Send(conditional(patch.clone(), live))
+        }
+    };
+    patch_live(run, address, uid, decide).await
+}
+
+async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
+    let planned = &node.object;
+    // The version guards against an adoption, a new holder or owner, or a keep marker since the plan. Pods and the like
+    // change too often for that.
+    let mut version = if is_control_plane_child(node) { None } else { Some(planned.version.to_string()) };
+
+    for _ in 0..CONFLICTS_TOLERATED {
+        let deletion = request_deletion(run, address, &planned.uid, version.as_deref(), node.propagation).await?;
+        if let Deletion::Answered(outcome) = deletion {
+            return Ok(outcome);
+        }
+
+        let asked_at = Instant::now();
+        let live = match look(run, address, &planned.uid, Depth::Metadata).await? {
+            Look::Present(live) => live,
+            Look::Ended(outcome) => return Ok(outcome),
+        };
+        if is_terminating(&live) {
+            return Ok(Outcome::Accepted(Since { version: None, at: asked_at }));
+        }
+        match Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata) {
+            Ok(live) if edit::has_same_ownership(planned, &live) => version = Some(live.version.to_string()),
+            _ => break,
+        }
+    }
+    Ok(Outcome::Replan)
+}
+
+fn is_control_plane_child(node: &Node) -> bool {
+    matches!(node.origin, Origin::Descendant | Origin::Companion)
+        && CONTROL_PLANE_CHILDREN.contains(&node.object.id.kind.parts())
+}
+
+pub async fn request_deletion(
+    run: &Run<'_>,
+    address: &Address,
+    uid: &Uid,
+    version: Option<&str>,
+    propagation: Propagation,
+) -> Result<Deletion> {
+    let sent_at = Instant::now();
+    let reply = run.api.delete(address, uid, version, propagation).await?;
+    if address.id.is(CRD) || address.id.is(API_SERVICE) {
+        run.api.expire_catalog();
+    }
+
+    if reply.status.is_conflict() {
+        return Ok(Deletion::PreconditionFailed);
+    }
+    let outcome = if reply.is_success() {
+        after_acceptance(run, address, uid, &reply.json(), sent_at).await?
+    } else if reply.proves_absence() {
+        Outcome::Gone
+    } else {
+        Outcome::of_rejection(run, &reply)
+    };
+    Ok(Deletion::Answered(outcome))
+}
+
+/// Reads from a DELETE's reply whether the object is still there.
+async fn after_acceptance(
+    run: &Run<'_>,
+    address: &Address,
+    uid: &Uid,
+    reply: &Value,
+    sent_at: Instant,
+) -> Result<Outcome> {
+    if !is_terminating(reply) {
+        return Ok(Outcome::Gone);
+    }
+    let is_held = !reply.items("/metadata/finalizers").is_empty()
+        || address.id.is(NAMESPACE)
+        || reply.number("/metadata/deletionGracePeriodSeconds") > Some(0);
+    if is_held {
+        return Ok(Outcome::Accepted(Since::written(reply, sent_at)));
+    }
+    // A pod with no grace period is returned as terminating although it is gone, and no watch would say so.
+    if address.id.is(POD) {
+        return Ok(Outcome::Gone);
+    }
+
+    Ok(match look(run, address, uid, Depth::Metadata).await? {
+        Look::Present(_) => Outcome::Accepted(Since { version: None, at: sent_at }),
+        Look::Ended(outcome) => outcome,
+    })
+}
+
+pub async fn look(run: &Run<'_>, address: &Address, uid: &Uid, depth: Depth) -> Result<Look> {
+    Ok(match run.api.get(address, depth).await? {
+        Found::Present(live) if uid_of(&live) == *uid => Look::Present(live),
+        Found::Present(_) | Found::Absent => Look::Ended(Outcome::Gone),
+        Found::Unknown(reply) => Look::Ended(Outcome::of_rejection(run, &reply)),
+    })
+}
+
+/// Reads, decides and patches, until the patch meets the version that it was made from.
+pub async fn patch_live(
+    run: &Run<'_>,
+    address: &Address,
+    uid: &Uid,
+    decide: impl Fn(&Value) -> PatchDecision,
+) -> Result<Outcome> {
+    for _ in 0..CONFLICTS_TOLERATED {
+        let live = match look(run, address, uid, Depth::Full).await? {
+            Look::Present(live) => live,
+            Look::Ended(outcome) => return Ok(outcome),
+        };
+        let patch = match decide(&live) {
+            PatchDecision::Send(patch) => patch,
+            PatchDecision::AlreadyDone => return Ok(Outcome::Edited),
+            PatchDecision::Replan => break,
+        };
+
+        let reply = run.api.merge(address, &patch).await?;
+        if reply.is_success() {
+            return Ok(Outcome::Edited);
+        }
+        if !reply.status.is_conflict() && !reply.proves_absence() {
+            return Ok(Outcome::of_rejection(run, &reply));
+        }
+    }
+    Ok(Outcome::Replan)
+}
+
+pub async fn amend(run: &Run<'_>, address: &Address, uid: &Uid, edits: &[Edit]) -> Result<Outcome> {
+    patch_live(run, address, uid, |live| edit::decide(edits, live)).await
+}
+
+/// Removes an owner from its children. The outcome is `Edited` unless one of them stood in the way.
+pub async fn detach(run: &Run<'_>, children: &[LiveObject], owner: &Uid) -> Result<Outcome> {
+    let edits = [Edit::Detach { owners: vec![owner.clone()], anchor: None }];
+    for child in children {
+        let Some(address) = run.api.address(&child.id).await? else { continue };
+        let outcome = amend(run, &address, &child.uid, &edits).await?;
+        if matches!(outcome, Outcome::Replan | Outcome::Objected(_)) {
+            return Ok(outcome);
+        }
+    }
+    Ok(Outcome::Edited)
+}

@@ -1,0 +1,121 @@
+//! Suspends the installers that would put back what a teardown deletes.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::k8s::object::LiveObject;
+use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::teardown::edit::{PatchDecision, conditional};
+use kube_unwind_plan::teardown::plan::{Plan, Suspension, SuspensionMethod};
+use serde_json::Value;
+use tokio::time::timeout_at;
+
+use super::DeleteError;
+use super::outcome::Outcome;
+use super::requests::{Deletion, detach, patch_live, request_deletion};
+use crate::client::objects::{Address, is_terminating};
+use crate::error::Result;
+use crate::public::event::Event;
+use crate::run::Run;
+
+/// The installers that are suspended and not yet deleted. However the run ends, the user hears of them.
+pub struct Suspended<'a> {
+    run: &'a Run<'a>,
+    objects: BTreeMap<Uid, ObjectRef>,
+}
+
+impl<'a> Suspended<'a> {
+    pub fn new(run: &'a Run<'a>) -> Self {
+        Self { run, objects: BTreeMap::new() }
+    }
+
+    pub fn follow(&mut self, plan: &Plan) {
+        self.objects.clear();
+        for suspension in &plan.suspensions {
+            if matches!(suspension.method, SuspensionMethod::Patch(_)) {
+                self.objects.insert(suspension.object.uid.clone(), suspension.object.id.clone());
+            }
+        }
+    }
+
+    pub fn retain(&mut self, still_exists: impl Fn(&Uid) -> bool) {
+        self.objects.retain(|uid, _| still_exists(uid));
+    }
+}
+
+impl Drop for Suspended<'_> {
+    fn drop(&mut self) {
+        let mut objects: Vec<ObjectRef> = self.objects.values().cloned().collect();
+        objects.sort();
+        if !objects.is_empty() {
+            self.run.warn(Warning::LeftSuspended(objects));
+        }
+    }
+}
+
+/// Parents are suspended first, since they would undo what is done to their children.
+pub async fn suspend_all(run: &Run<'_>, due: &[&Suspension]) -> Result<()> {
+    let levels: Vec<&[&Suspension]> = due.chunk_by(|a, b| a.depth == b.depth).collect();
+    for level in levels {
+        let mut requests = Vec::new();
+        for suspension in level {
+            requests.push(suspend(run, suspension));
+        }
+        try_join_all(requests).await?;
+
+        for suspension in level {
+            run.emit(Event::Suspended { object: (&suspension.object.id).into() });
+        }
+    }
+    Ok(())
+}
+
+async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
+    let id = &suspension.object.id;
+    let uid = &suspension.object.uid;
+    let Some(address) = run.api.address(id).await? else { return Ok(()) };
+    let outcome = match &suspension.method {
+        SuspensionMethod::Patch(patch) => {
+            patch_live(run, &address, uid, |live| unless_terminating(patch, live)).await?
+        }
+        SuspensionMethod::DeleteAndOrphan(children) => delete_and_orphan(run, &address, uid, children).await?,
+    };
+
+    match outcome {
+        Outcome::Objected(objection) => {
+            Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message }.into())
+        }
+        Outcome::Accepted(since) => {
+            run.waiting(id, "the garbage collector to release what it made");
+            match timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await {
+                // If it cannot be read any more, the next plan finds out why.
+                Ok(watched) => watched.map(drop),
+                Err(_) => Err(run.stuck(format!("{id} is still terminating"))),
+            }
+        }
+        // The next plan shows whether it is suspended.
+        _ => Ok(()),
+    }
+}
+
+/// The controller of a suspended object that is terminating drops it with no clean-up, or hangs.
+fn unless_terminating(patch: &Value, live: &Value) -> PatchDecision {
+    if is_terminating(live) {
+        PatchDecision::AlreadyDone
+    } else {
+        PatchDecision::Send(conditional(patch.clone(), live))
+    }
+}
+
+async fn delete_and_orphan(run: &Run<'_>, address: &Address, uid: &Uid, children: &[LiveObject]) -> Result<Outcome> {
+    let detached = detach(run, children, uid).await?;
+    if !matches!(detached, Outcome::Edited) {
+        return Ok(detached);
+    }
+    Ok(match request_deletion(run, address, uid, None, Propagation::Orphan).await? {
+        Deletion::Answered(outcome) => outcome,
+        Deletion::PreconditionFailed => Outcome::Replan,
+    })
+}

@@ -1,0 +1,133 @@
+//! The request to delete something.
+
+use std::time::Duration;
+
+use kube_unwind_plan::installers;
+use kube_unwind_plan::model::error::Error as PlanError;
+use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::target::Target;
+
+use crate::error::Result;
+use crate::public::cluster::Cluster;
+use crate::public::error::Error;
+use crate::public::event::{Observer, Report};
+use crate::public::files::Manifests;
+use crate::public::input_error::InputError;
+use crate::public::options::{Include, Pattern, Propagation};
+use crate::public::rules::Rules;
+use crate::run::{DEFAULT_TIMEOUT, Run};
+
+/// What to delete, and how. The fields mean what the flags of `unwind delete` do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Delete {
+    /// As on the command line: `NAME`, `helm:NAME`, `flux:NAMESPACE`, `KIND/NAME` and so on.
+    pub targets: Vec<String>,
+    /// A further target: the objects that these name.
+    pub manifests: Option<Manifests>,
+    pub include: Vec<Include>,
+    pub keep: Vec<Pattern>,
+    pub abandon: bool,
+    pub cascade: Option<Propagation>,
+    pub no_wait: bool,
+    pub no_hooks: bool,
+    pub remove_finalizers: Vec<String>,
+    pub ignore_not_found: bool,
+    pub dry_run: bool,
+    /// Zero means no limit.
+    pub timeout: Duration,
+    pub rules: Rules,
+}
+
+impl Delete {
+    /// A teardown of some targets, with the command line's defaults.
+    pub fn new(targets: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            targets: targets.into_iter().map(Into::into).collect(),
+            manifests: None,
+            include: Vec::new(),
+            keep: Vec::new(),
+            abandon: false,
+            cascade: None,
+            no_wait: false,
+            no_hooks: false,
+            remove_finalizers: Vec::new(),
+            ignore_not_found: false,
+            dry_run: false,
+            timeout: DEFAULT_TIMEOUT,
+            rules: Rules::default(),
+        }
+    }
+
+    /// Checks what can be checked without a cluster.
+    pub fn validate(&self) -> Result<(), Error> {
+        self.request("default").map_err(Error::with_default_wording)?;
+        Ok(())
+    }
+
+    pub(crate) fn request(&self, namespace: &str) -> Result<Request> {
+        let mut targets = Vec::new();
+        for text in &self.targets {
+            targets.push(installers::parse_target(text, namespace).map_err(PlanError::from)?);
+        }
+
+        if let Some(manifests) = &self.manifests {
+            if manifests.objects.is_empty() {
+                return Err(InputError::EmptyDelete.into());
+            }
+            targets.push(Target::Manifests { manifests: manifests.objects.clone(), namespace: namespace.into() });
+        }
+        if targets.is_empty() {
+            return Err(InputError::NoTarget.into());
+        }
+
+        Ok(Request { targets, prune: None, options: self.options() })
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            include: self.include.iter().map(Into::into).collect(),
+            keep: self.keep.iter().map(Into::into).collect(),
+            abandon: self.abandon,
+            cascade: self.cascade.map(Into::into),
+            no_wait: self.no_wait,
+            no_hooks: self.no_hooks,
+            remove_finalizers: self.remove_finalizers.clone(),
+            ignore_not_found: self.ignore_not_found,
+            is_replacement: false,
+            rules: self.rules.for_planner().clone(),
+        }
+    }
+}
+
+/// The forms of the targets that have a prefix, such as `helm:[NAMESPACE/]NAME`. This is for the command line's help.
+#[doc(hidden)]
+pub fn target_forms() -> Vec<String> {
+    installers::target_forms()
+}
+
+impl Cluster {
+    /// Plans a teardown, has it confirmed, carries it out, and proves that everything in it is gone.
+    pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report, Error> {
+        self.operation("delete", self.run_delete(delete, observer)).await
+    }
+
+    async fn run_delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
+        let request = delete.request(self.namespace())?;
+        let run = Run::new(self, observer, delete.timeout);
+
+        if let Some(manifests) = &delete.manifests {
+            for warning in &manifests.warnings {
+                run.warn(warning.clone());
+            }
+        }
+
+        if delete.dry_run {
+            crate::delete::preview(&run, &request).await?;
+            return Ok(Report::default());
+        }
+        crate::delete::run(&run, request).await
+    }
+}

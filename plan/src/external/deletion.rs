@@ -1,0 +1,149 @@
+//! How to delete one holder of an external resource, so that only the last holder destroys it.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::holders::{Sharing, holders, sharing};
+use super::{BYPASSED_FINALIZER, guard, terraform};
+use crate::k8s::identity::{ObjectRef, Uid, Within};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::error::Result;
+use crate::model::options::Options;
+use crate::snapshot::read::{Failure, Unreadable};
+use crate::snapshot::view::View;
+use crate::util::json::{combine, removal};
+
+/// With more external resources than this, listing their kind again for each deletion takes too long.
+const MANY_RESOURCES: usize = 100;
+
+/// How one holder is deleted.
+#[derive(Debug, PartialEq)]
+pub enum HolderDeletion {
+    /// Delete the very version that was read.
+    Plain,
+    /// Send this merge patch, check that the server kept it, and delete that very version.
+    AfterPatch(Value),
+    /// The rule's patch is unsafe for this reason, and the user has not chosen to bypass the controller.
+    Unsafe(String),
+}
+
+impl HolderDeletion {
+    fn after(patch: Option<Value>) -> Self {
+        patch.map_or(Self::Plain, Self::AfterPatch)
+    }
+}
+
+impl Sharing<'_> {
+    /// Whether to decide again just before the deletion. That lists the whole kind, so where the kind is large, the
+    /// plan's decision stands for an object that is the only holder.
+    pub(crate) fn needs_a_second_look(&self, view: &View, object: &Object) -> bool {
+        let is_large = match &*holders(view, self.resource.rule, &object.id.kind) {
+            Ok(by_resource) => by_resource.len() > MANY_RESOURCES,
+            Err(_) => false,
+        };
+        !is_large || self.needs_patch_before_delete(object)
+    }
+
+    /// Whether a plain deletion could destroy what should be kept, or keep what should be destroyed.
+    pub(crate) fn needs_patch_before_delete(&self, object: &Object) -> bool {
+        !self.others.is_empty() || self.resource.undo_patch(object).is_some()
+    }
+
+    /// `is_deleted_too` says whether the same run deletes another holder.
+    pub(crate) fn deletion(
+        &self,
+        options: &Options,
+        object: &Object,
+        is_deleted_too: &impl Fn(&Uid) -> bool,
+    ) -> HolderDeletion {
+        if self.others.is_empty() {
+            return HolderDeletion::after(self.resource.undo_patch(object));
+        }
+
+        let Some(hazard) = &self.resource.hazard else {
+            return HolderDeletion::after(self.resource.keep_patch(object, self.connection_secret_patch(object)));
+        };
+
+        if self.others.iter().all(|other| is_deleted_too(&other.uid)) {
+            return HolderDeletion::after(self.resource.undo_patch(object));
+        }
+        if bypasses_controller(options) && object.finalizers.iter().all(|name| &**name == BYPASSED_FINALIZER) {
+            return HolderDeletion::AfterPatch(bypass_patch(object));
+        }
+        HolderDeletion::Unsafe(hazard.clone())
+    }
+
+    /// The controller deletes an object's connection Secret whoever else uses it. If another holder does, this patch
+    /// removes the object's reference to it.
+    fn connection_secret_patch(&self, object: &Object) -> Option<Value> {
+        let rule = self.resource.rule;
+        let secret = rule.connection_secret(object)?;
+
+        let is_shared = self.others.iter().any(|other| rule.connection_secret(other).as_ref() == Some(&secret));
+        if !is_shared {
+            return None;
+        }
+        rule.connection_secret.as_deref().map(removal)
+    }
+}
+
+fn bypasses_controller(options: &Options) -> bool {
+    options.remove_finalizers.iter().any(|name| name == BYPASSED_FINALIZER)
+}
+
+/// With no finalizer, the controller never sees the object terminating.
+fn bypass_patch(object: &Object) -> Value {
+    let mut patch = guard::unmarking(object).unwrap_or_else(|| json!({}));
+    combine(&mut patch, &json!({"metadata": {"finalizers": null}}));
+    patch
+}
+
+/// What the object's controller would have deleted with it, if this run bypasses that controller.
+pub(crate) fn bypassed_leftovers(view: &View, options: &Options, object: &Object) -> Vec<ObjectRef> {
+    if !bypasses_controller(options) {
+        return Vec::new();
+    }
+
+    match sharing(view, &options.rules, object) {
+        Some(sharing) if sharing.resource.hazard.is_some() && !sharing.others.is_empty() => {
+            terraform::leftovers(&object.id)
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[derive(Debug)]
+pub struct Decision {
+    /// The version of the object for which the decision holds.
+    pub live: LiveObject,
+    pub deletion: HolderDeletion,
+}
+
+/// Decides again, from a snapshot taken under the external resource's lock. `deleted_too` has the UIDs of what the same
+/// run deletes. Returns `None` if the object is gone or terminating.
+pub fn decide_again(
+    view: &View,
+    options: &Options,
+    planned: &Object,
+    deleted_too: &HashSet<Uid>,
+) -> Result<Option<Decision>> {
+    // An outage must not make a holder look like the last one.
+    let kind = &planned.id.kind;
+    if let Err(failure @ Failure::Unavailable(_)) = view.list(kind.clone(), Within::Cluster, Depth::Full) {
+        return Err(Unreadable::kind(kind.clone(), failure).into());
+    }
+
+    let Some(live) = view.require(&planned.id, Depth::Full)? else {
+        return Ok(None);
+    };
+    if live.uid != planned.uid || live.terminating {
+        return Ok(None);
+    }
+
+    let deletion = match sharing(view, &options.rules, &live) {
+        Some(sharing) => sharing.deletion(options, &live, &|uid| deleted_too.contains(uid)),
+        None => HolderDeletion::Plain,
+    };
+    Ok(Some(Decision { live, deletion }))
+}

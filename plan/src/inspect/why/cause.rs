@@ -1,0 +1,196 @@
+//! The reasons for which a deletion does not finish.
+
+use std::collections::BTreeSet;
+
+use crate::k8s::identity::{GroupKind, Name, ObjectRef};
+use crate::model::inventory::HookPhase;
+use crate::model::target::Source;
+use crate::snapshot::read::Failure;
+
+/// Objects with equal causes share one finding. So a cause names what is at fault, and not the object that waits.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// A controller has to remove these finalizers, and does not.
+    Finalizers {
+        names: Vec<Name>,
+        trouble: FinalizerTrouble,
+    },
+
+    /// An admission webhook that fails closed must admit the operation, and its Service does not answer.
+    WebhookUnavailable {
+        configuration: ObjectRef,
+        webhook: String,
+        operation: Operation,
+        trouble: ServiceTrouble,
+    },
+    /// The API server answered the request with an error.
+    DeletionRejected {
+        message: String,
+    },
+
+    /// `trouble` is `None` if nothing is visibly wrong with its Service.
+    ApiServiceUnavailable {
+        api_service: ObjectRef,
+        trouble: Option<ServiceTrouble>,
+    },
+    /// Discovery fails for a group, and the caller cannot list APIServices to learn more.
+    ApiGroupUnavailable {
+        group: Name,
+    },
+    /// `trouble` is `None` if nothing is visibly wrong with the Service.
+    ConversionWebhookFails {
+        crd: ObjectRef,
+        service: ObjectRef,
+        trouble: Option<ServiceTrouble>,
+    },
+    ReadFails {
+        failure: Failure,
+    },
+
+    /// The Namespace's `spec.finalizers` has entries besides `kubernetes`.
+    NamespaceFinalizers {
+        names: Vec<Name>,
+    },
+    /// The Namespace reports a problem, and the caller may not list every kind in it.
+    NamespaceContentsHidden,
+
+    /// A foreground deletion waits for a child that is not terminating.
+    ChildNotDeleted {
+        child: ObjectRef,
+    },
+    ForegroundDeletionPending,
+    OrphaningPending,
+    GarbageCollectionPending,
+
+    PvcInUse {
+        pod: ObjectRef,
+    },
+    VolumeBound {
+        pvc: ObjectRef,
+    },
+    VolumeNotReclaimed,
+
+    NodeMissing {
+        node: ObjectRef,
+    },
+    /// `ready_condition` quotes the Node's Ready condition, if it ever reported one.
+    NodeNotReady {
+        node: ObjectRef,
+        ready_condition: Option<String>,
+    },
+    PodStopping {
+        node: ObjectRef,
+    },
+
+    RecreatedByInstaller {
+        installer: ObjectRef,
+    },
+    Recreated {
+        times: usize,
+        field_managers: BTreeSet<Box<str>>,
+    },
+
+    /// `message` is the last problem of the hooks, if they had one.
+    HooksUnfinished {
+        source: Source,
+        phase: HookPhase,
+        message: Option<String>,
+    },
+}
+
+/// Why no controller removes a finalizer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FinalizerTrouble {
+    /// It is an installer's object, whose controller is known to remove no finalizer while it is suspended.
+    InstallerSuspended,
+    /// It is suspended by a common convention, so its controller probably skips it.
+    Suspended,
+    /// `service_accounts` have rules that name the kind, but no workload runs as them.
+    ControllerMissing {
+        kind: GroupKind,
+        service_accounts: Vec<ObjectRef>,
+    },
+    ControllerForbidden {
+        controller: ObjectRef,
+        kind: GroupKind,
+    },
+    ControllerDown {
+        controller: ObjectRef,
+        is_guess: bool,
+        trouble: WorkloadTrouble,
+    },
+    ControllerRunning {
+        controller: ObjectRef,
+        is_guess: bool,
+        /// No workload's rules name the kind, so the real controller may be gone.
+        is_wildcard_match: bool,
+    },
+}
+
+/// Why a Service does not answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServiceTrouble {
+    Missing { service: ObjectRef },
+    NoWorkload { service: ObjectRef },
+    WorkloadDown { service: ObjectRef, workload: ObjectRef, trouble: WorkloadTrouble },
+}
+
+/// Why a workload does not run. Each `status` is one printable line.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WorkloadTrouble {
+    ScaledToZero,
+    ServiceAccountMissing { service_account: ObjectRef },
+    PodCrashing { pod: ObjectRef, status: String },
+    PodNotRunning { pod: ObjectRef, status: String },
+    NotReady { status: String },
+}
+
+/// A request that a deletion needs the API server to admit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Delete,
+    RemoveFinalizer,
+}
+
+impl Cause {
+    /// Scripts match on these, so a code never changes.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Finalizers { trouble, .. } => trouble.code(),
+            Self::WebhookUnavailable { .. } => "webhook-unavailable",
+            Self::DeletionRejected { .. } => "deletion-rejected",
+            Self::ApiServiceUnavailable { .. } => "api-service-unavailable",
+            Self::ApiGroupUnavailable { .. } => "api-group-unavailable",
+            Self::ConversionWebhookFails { .. } => "conversion-webhook-fails",
+            Self::ReadFails { .. } => "read-fails",
+            Self::NamespaceFinalizers { .. } => "namespace-finalizers",
+            Self::NamespaceContentsHidden => "namespace-contents-hidden",
+            Self::ChildNotDeleted { .. } => "child-not-deleted",
+            Self::ForegroundDeletionPending => "foreground-deletion-pending",
+            Self::OrphaningPending => "orphaning-pending",
+            Self::GarbageCollectionPending => "garbage-collection-pending",
+            Self::PvcInUse { .. } => "pvc-in-use",
+            Self::VolumeBound { .. } => "volume-bound",
+            Self::VolumeNotReclaimed => "volume-not-reclaimed",
+            Self::NodeMissing { .. } => "node-missing",
+            Self::NodeNotReady { .. } => "node-not-ready",
+            Self::PodStopping { .. } => "pod-stopping",
+            Self::RecreatedByInstaller { .. } => "recreated-by-installer",
+            Self::Recreated { .. } => "recreated",
+            Self::HooksUnfinished { .. } => "hooks-unfinished",
+        }
+    }
+}
+
+impl FinalizerTrouble {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::InstallerSuspended => "installer-suspended",
+            Self::Suspended => "suspended",
+            Self::ControllerMissing { .. } => "controller-missing",
+            Self::ControllerForbidden { .. } => "controller-forbidden",
+            Self::ControllerDown { .. } => "controller-down",
+            Self::ControllerRunning { .. } => "controller-running",
+        }
+    }
+}

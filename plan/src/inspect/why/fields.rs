@@ -1,0 +1,64 @@
+//! The fields that the diagnosis reads from the bodies of objects. It only advises, so a missing field counts as unset.
+
+use serde_json::Value;
+
+use crate::k8s::identity::Name;
+use crate::k8s::kinds::NAMESPACE;
+use crate::k8s::object::Object;
+use crate::k8s::readiness;
+use crate::util::json::Lookup;
+
+const MOST_QUOTED_CONDITIONS: usize = 4;
+
+fn body(object: &Object) -> &Value {
+    object.body().unwrap_or(&Value::Null)
+}
+
+fn conditions(object: &Object) -> &[Value] {
+    body(object).items("/status/conditions")
+}
+
+/// Quotes the conditions that explain a problem.
+pub(super) fn problem_conditions(object: &Object) -> Vec<String> {
+    let problems = conditions(object).iter().filter(|condition| is_problem(object, condition));
+    let explained = problems.filter(|condition| condition.text("/message").is_some());
+    explained.map(readiness::quote).take(MOST_QUOTED_CONDITIONS).collect()
+}
+
+pub(super) fn reports_problem(object: &Object) -> bool {
+    conditions(object).iter().any(|condition| is_problem(object, condition))
+}
+
+/// A Namespace's conditions are true when something is wrong. Those of other kinds are true when all is well.
+fn is_problem(object: &Object, condition: &Value) -> bool {
+    let is_true = condition["status"] == "True";
+    if object.is(NAMESPACE) { is_true } else { !is_true }
+}
+
+pub(super) fn is_suspended(object: &Object) -> bool {
+    body(object).is_true("/spec/suspend")
+}
+
+pub(super) fn namespace_finalizers(namespace: &Object) -> Vec<Name> {
+    body(namespace).texts("/spec/finalizers").map(Name::from).collect()
+}
+
+pub(super) fn is_node_ready(node: &Object) -> bool {
+    body(node).has_condition("Ready")
+}
+
+pub(super) fn quote_ready_condition(node: &Object) -> Option<String> {
+    body(node).condition("Ready").map(readiness::quote)
+}
+
+pub(super) fn has_selector(service: &Object) -> bool {
+    body(service).pairs("/spec/selector").next().is_some()
+}
+
+pub(super) fn is_unavailable(api_service: &Object) -> bool {
+    body(api_service).condition("Available").is_some_and(|available| available["status"] != "True")
+}
+
+pub(super) fn served_group(api_service: &Object) -> &str {
+    body(api_service).str("/spec/group")
+}

@@ -1,0 +1,194 @@
+//! Argo CD's Application.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::installers::argo::settings::{Destination, Settings};
+use crate::installers::argo::tracking::{self, INSTANCE_LABEL, TRACKING_ID};
+use crate::installers::entries::ObjectEntry;
+use crate::installers::{Installer, Suspend, SuspendPatch, decode_body, marks};
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::{CRD, KnownKind};
+use crate::k8s::labels::StringMap;
+use crate::k8s::object::{Depth, Object};
+use crate::model::error::Result;
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::marks::{InstallationRef, InstallerId, Mark};
+use crate::model::policy::Policy;
+use crate::model::warning::Warning;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::view::View;
+use crate::util::decode::{empty_as_none, null_as_default};
+
+pub const APPLICATION: KnownKind = ("argoproj.io", "Application");
+const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
+#[derive(Deserialize)]
+struct Body {
+    #[serde(default, deserialize_with = "null_as_default")]
+    spec: Spec,
+    #[serde(default, deserialize_with = "null_as_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    #[serde(deserialize_with = "null_as_default")]
+    destination: Destination,
+    #[serde(deserialize_with = "null_as_default")]
+    sync_policy: SyncPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SyncPolicy {
+    automated: Option<Automated>,
+    #[serde(deserialize_with = "null_as_default")]
+    sync_options: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Automated {
+    enabled: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    #[serde(deserialize_with = "empty_as_none")]
+    controller_namespace: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Resource {
+    #[serde(flatten)]
+    object: ObjectEntry,
+    sync_wave: Option<i64>,
+}
+
+pub struct Application;
+
+impl Installer for Application {
+    fn id(&self) -> InstallerId {
+        InstallerId::new("argocd")
+    }
+
+    fn product(&self) -> &'static str {
+        "argocd"
+    }
+
+    fn object_kind(&self) -> Option<KnownKind> {
+        Some(APPLICATION)
+    }
+
+    fn read_object(&self, view: &View, application: &Object) -> Result<Inventory> {
+        let id = &application.id;
+        let body: Body = decode_body(application)?;
+        let settings = Settings::find(view, id, body.status.controller_namespace.as_deref())?;
+        let is_this_cluster = settings.is_this_cluster(view, &body.spec.destination);
+        view.settle()?;
+        if !is_this_cluster {
+            return Ok(Inventory::in_other_cluster(application, "its destination is not known to be this cluster"));
+        }
+
+        let members = members(view, id, &body)?;
+        let mark = Mark::Argo(settings.tracking(view, id, &members));
+        let mut inventory = Inventory::of_installer_object(application, Some(mark), members);
+        if application.finalizers.iter().any(|finalizer| finalizer.starts_with("pre-delete-finalizer.argocd")) {
+            let text =
+                format!("{id} has PreDelete hooks, which only Argo CD can run; they run after its members are gone");
+            inventory.warnings.push(Warning::FromInstaller { code: "argocd-pre-delete-hooks", text });
+        }
+        Ok(inventory)
+    }
+
+    fn suspend(&self) -> Suspend {
+        let patch = json!({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": "true"}}});
+        Suspend::Patch(SuspendPatch { patch, blocks_finalizer: true })
+    }
+
+    fn reconciles(&self, application: &Object) -> bool {
+        match decode_body::<Body>(application) {
+            Ok(body) => body.spec.sync_policy.automated.is_some_and(|automated| automated.enabled != Some(false)),
+            // If we cannot tell, the careful answer is that it would put its members back.
+            Err(_) => true,
+        }
+    }
+
+    fn keep_marker(&self, _labels: &StringMap, annotations: &StringMap) -> Option<String> {
+        let mut options = annotations.get(SYNC_OPTIONS)?.split(',').map(str::trim);
+        let option = options.find(|option| prevents_deletion(option) || *option == "Prune=false")?;
+        Some(format!("{SYNC_OPTIONS}: {option}"))
+    }
+
+    fn add_order(&self, annotations: &StringMap, policy: &mut Policy) {
+        if let Some(wave) = annotations.get("argocd.argoproj.io/sync-wave") {
+            policy.wave = wave.trim().parse().ok();
+        }
+    }
+
+    fn marks_in(&self, _labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {
+        let Some(tracking_id) = annotations.get(TRACKING_ID) else { return Vec::new() };
+        let instance = tracking_id.split(':').next().unwrap_or_default();
+        vec![InstallationRef::unqualified(self.id(), instance)]
+    }
+
+    fn is_marked(&self, mark: &Mark, object: &Object) -> bool {
+        matches!(mark, Mark::Argo(tracking) if tracking::is_on(tracking, object))
+    }
+
+    fn is_same_installer(&self, _mark: &Mark, other: &InstallationRef) -> bool {
+        other.installer == self.id()
+    }
+
+    fn deletes_marked_objects(&self) -> bool {
+        true
+    }
+
+    fn unmark_patch(&self, mark: &Mark, _live: &Value) -> Option<Value> {
+        let Mark::Argo(tracking) = mark else { return None };
+        Some(tracking::removal(tracking))
+    }
+
+    /// Many charts set the instance label too, so it is not a mark.
+    fn hints_on(&self, object: &Object) -> Vec<InstallationRef> {
+        marks::from_key(self.id(), &object.labels, INSTANCE_LABEL)
+    }
+
+    fn objects_meant_by(&self, view: &View, mark: &InstallationRef) -> Vec<ObjectRef> {
+        if mark.installer != self.id() {
+            return Vec::new();
+        }
+        // An instance is `NAME` or `NAMESPACE_NAME`.
+        let name = mark.name.rsplit('_').next().unwrap_or_default();
+        let all = view.best_effort(Check::Installers).list_if_served(APPLICATION, Within::Cluster, Depth::Metadata);
+        all.iter().filter(|found| *found.id.name == *name).map(|found| found.id.clone()).collect()
+    }
+}
+
+fn prevents_deletion(sync_option: &str) -> bool {
+    matches!(sync_option, "Delete=false" | "Delete=confirm")
+}
+
+fn members(view: &View, application: &ObjectRef, body: &Body) -> Result<Vec<Member>> {
+    let policy = match body.spec.sync_policy.sync_options.iter().find(|option| prevents_deletion(option)) {
+        Some(option) => Policy::kept_by(&format!("{option} on {application}")),
+        None => Policy::default(),
+    };
+
+    let mut members = Vec::new();
+    for resource in &body.status.resources {
+        let id = view.catalog().normalize(&resource.object.id(application)?, &body.spec.destination.namespace);
+        let mut member = Member::listed(id, policy.clone());
+        member.policy.wave = resource.sync_wave.and_then(|wave| wave.try_into().ok());
+        if member.id.is(CRD) {
+            member.role = MemberRole::LeftCrd;
+        }
+        members.push(member);
+    }
+    Ok(members)
+}

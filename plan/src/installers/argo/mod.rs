@@ -1,0 +1,9 @@
+//! Argo CD: Applications and ApplicationSets.
+
+mod application;
+mod application_set;
+mod settings;
+mod tracking;
+
+pub use self::application::Application;
+pub use self::application_set::ApplicationSet;

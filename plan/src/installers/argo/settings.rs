@@ -1,0 +1,115 @@
+//! The settings of the Argo CD that serves an Application, and the clusters that it knows.
+
+use serde::Deserialize;
+
+use crate::installers::argo::tracking::{INSTANCE_LABEL, annotated_instance};
+use crate::installers::decode_body;
+use crate::k8s::identity::{Name, ObjectRef, Within};
+use crate::k8s::kinds::{CONFIG_MAP, SECRET};
+use crate::k8s::object::{Depth, Object};
+use crate::k8s::secret::{ConfigMap, Secret};
+use crate::model::error::Result;
+use crate::model::inventory::Member;
+use crate::model::marks::ArgoTracking;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::view::View;
+use crate::util::decode::{empty_as_none, null_as_default};
+
+const CONFIG_MAP_NAME: &str = "argocd-cm";
+const CLUSTER_SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
+const THIS_CLUSTER: &str = "https://kubernetes.default.svc";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Destination {
+    #[serde(deserialize_with = "empty_as_none")]
+    name: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    server: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub namespace: String,
+}
+
+pub struct Settings {
+    /// Where Argo CD is installed.
+    namespace: Name,
+    config_map: Option<ConfigMap>,
+}
+
+impl Settings {
+    /// Looks in the namespace that the Application's status names. With none, it tries the Application's own
+    /// namespace, and then that of the only Argo CD in the cluster.
+    pub fn find(view: &View, application: &ObjectRef, controller_namespace: Option<&str>) -> Result<Self> {
+        let nearby = Self::read(view, controller_namespace.unwrap_or(application.ns()))?;
+        if nearby.config_map.is_some() || controller_namespace.is_some() {
+            return Ok(nearby);
+        }
+
+        let reads = view.best_effort(Check::Installers);
+        let mut found = reads.select(CONFIG_MAP, Within::Cluster, "app.kubernetes.io/part-of=argocd", Depth::Metadata);
+        found.retain(|config_map| &*config_map.id.name == CONFIG_MAP_NAME);
+        match found.as_slice() {
+            [only] => Self::read(view, only.id.ns()),
+            _ => Ok(nearby),
+        }
+    }
+
+    fn read(view: &View, namespace: &str) -> Result<Self> {
+        let found = view.require(&ObjectRef::new(CONFIG_MAP, namespace, CONFIG_MAP_NAME), Depth::Full)?;
+        view.settle()?;
+        let config_map = found.map(|object| decode_body(&object)).transpose()?;
+        Ok(Self { namespace: namespace.into(), config_map })
+    }
+
+    fn value(&self, key: &str) -> Option<&str> {
+        self.config_map.as_ref()?.value(key)
+    }
+
+    pub fn is_this_cluster(&self, view: &View, destination: &Destination) -> bool {
+        let Some(name) = &destination.name else { return is_local_server(&destination.server) };
+
+        let reads = view.best_effort(Check::Installers);
+        for cluster in reads.select(SECRET, Within::Namespace(&self.namespace), CLUSTER_SELECTOR, Depth::Full) {
+            if secret_text(&cluster, "name").as_ref() == Some(name) {
+                return secret_text(&cluster, "server").is_some_and(|server| is_local_server(&server));
+            }
+        }
+        name == "in-cluster"
+    }
+
+    pub fn tracking(&self, view: &View, application: &ObjectRef, members: &[Member]) -> ArgoTracking {
+        let instance = if application.ns() == &*self.namespace {
+            application.name.clone()
+        } else {
+            format!("{}_{}", application.ns(), application.name).into()
+        };
+        let tracks_by_label = match self.value("application.resourceTrackingMethod") {
+            Some(method) => method == "label",
+            // The default changed from the label to the annotation in version 3. The members show which is in use.
+            None => !any_has_tracking_id(view, members),
+        };
+
+        let label_key = self.value("application.instanceLabelKey").unwrap_or(INSTANCE_LABEL);
+        ArgoTracking {
+            instance,
+            label: if tracks_by_label { Some(label_key.into()) } else { None },
+            installation_id: self.value("installationID").map(Into::into),
+        }
+    }
+}
+
+fn is_local_server(server: &str) -> bool {
+    server.trim_end_matches('/') == THIS_CLUSTER
+}
+
+fn secret_text(secret: &Object, key: &str) -> Option<String> {
+    let bytes = Secret::of(secret).ok()?.value(key).ok()??;
+    String::from_utf8(bytes).ok()
+}
+
+fn any_has_tracking_id(view: &View, members: &[Member]) -> bool {
+    // Every member is asked for first, so that they are all read in one round trip.
+    let reads = view.best_effort(Check::Installers);
+    let live: Vec<_> = members.iter().filter_map(|member| reads.get(&member.id, Depth::Metadata)).collect();
+    live.iter().any(|object| annotated_instance(object).is_some())
+}

@@ -1,0 +1,221 @@
+//! What unwind has to know about an installer. Every method but the first two has a default that means "does not apply".
+
+use serde_json::Value;
+
+use crate::installers::listing::Lister;
+use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::kinds::KnownKind;
+use crate::k8s::labels::StringMap;
+use crate::k8s::object::{LiveObject, Object};
+use crate::model::error::Result;
+use crate::model::inventory::Inventory;
+use crate::model::marks::{Holder, InstallationRef, InstallerId, Mark};
+use crate::model::policy::Policy;
+use crate::snapshot::view::View;
+use crate::util::json::{inverse, satisfies};
+
+/// One way of installing objects. A product with several kinds of installation has an installer for each.
+///
+/// An installation is either named with a prefix, as in `helm:shop`, or has an object that stands for it, such as a
+/// Kustomization. The first sort implements `target_form` and `read_named`, and the second `object_kind` and
+/// `read_object`.
+pub trait Installer: Sync {
+    fn id(&self) -> InstallerId;
+
+    /// The product that it belongs to, as `unwind list` shows it.
+    fn product(&self) -> &'static str;
+
+    /// What follows the prefix in a target, if its id is a prefix.
+    fn target_form(&self) -> Option<TargetForm> {
+        None
+    }
+
+    /// Reads an installation that a target names with a prefix. `None` means that it has no record.
+    fn read_named(&self, _view: &View, _installation: &InstallationRef) -> Result<Option<Inventory>> {
+        Ok(None)
+    }
+
+    /// The kind of the objects that stand for its installations.
+    fn object_kind(&self) -> Option<KnownKind> {
+        None
+    }
+
+    /// This is asked about every object in a plan, so it has to be cheap.
+    fn is_installer_object(&self, object: &Object) -> bool {
+        self.object_kind().is_some_and(|kind| object.is(kind))
+    }
+
+    /// Reads what one of its objects installed. The object has been read in full.
+    fn read_object(&self, _view: &View, object: &Object) -> Result<Inventory> {
+        Ok(Inventory::of_installer_object(object, None, Vec::new()))
+    }
+
+    /// Adds its installations to the output of `unwind list`.
+    fn list(&self, lister: &mut Lister) {
+        if let Some(kind) = self.object_kind() {
+            lister.add_installer_objects(kind);
+        }
+    }
+
+    /// The installation of which this object is a record.
+    fn recorded_in(&self, _object: &Object) -> Option<Holder> {
+        None
+    }
+
+    fn suspend(&self) -> Suspend {
+        Suspend::NotNeeded
+    }
+
+    fn is_suspended(&self, object: &Object) -> bool {
+        match (self.suspend(), object.body()) {
+            (Suspend::Patch(suspend), Some(body)) => satisfies(body, &suspend.patch),
+            _ => false,
+        }
+    }
+
+    /// Whether its controller acts on this object unasked, as long as the object is not suspended.
+    fn reconciles(&self, _object: &Object) -> bool {
+        self.suspend() != Suspend::NotNeeded
+    }
+
+    /// Whether it would create a member again after somebody deletes it.
+    fn restores(&self, object: &Object) -> bool {
+        self.reconciles(object) && !object.terminating && !self.is_suspended(object)
+    }
+
+    /// Its marker that keeps an object, as shown to the user. It counts whoever installed the object.
+    fn keep_marker(&self, _labels: &StringMap, _annotations: &StringMap) -> Option<String> {
+        None
+    }
+
+    /// Its marker that keeps an object only if the object is one of its own members.
+    fn member_keep_marker(&self, _member: &Object) -> Option<String> {
+        None
+    }
+
+    /// Adds what its annotations say about order.
+    fn add_order(&self, _annotations: &StringMap, _policy: &mut Policy) {}
+
+    /// Its installations that these labels and annotations name.
+    fn marks_in(&self, _labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
+        Vec::new()
+    }
+
+    /// Whether a mark names an installation in the same way as a target does.
+    fn marks_are_targets(&self) -> bool {
+        false
+    }
+
+    /// Whether the object carries the mark of one of its inventories.
+    fn is_marked(&self, mark: &Mark, object: &Object) -> bool {
+        let Mark::Installation(installation) = mark else { return false };
+        self.marks_in(&object.labels, &object.annotations).contains(installation)
+    }
+
+    /// Whether `other`, which was found on an object, may stand for the inventory that has `mark`.
+    fn is_same_installer(&self, mark: &Mark, other: &InstallationRef) -> bool {
+        matches!(mark, Mark::Installation(installation) if installation == other)
+    }
+
+    /// The object of its installation `own`, if that installs by way of the other installer that writes `mark`.
+    fn delegating_object(&self, _mark: &Mark, _own: &InstallationRef) -> Option<ObjectRef> {
+        None
+    }
+
+    /// Whether the object is one of its hooks.
+    fn is_hook(&self, _object: &Object) -> bool {
+        false
+    }
+
+    /// Its installations that share an object with these annotations.
+    fn sharers(&self, _annotations: &StringMap) -> Vec<Sharer> {
+        Vec::new()
+    }
+
+    /// Whether its controller would delete a member that we keep, unless the member's mark is removed.
+    fn deletes_marked_objects(&self) -> bool {
+        false
+    }
+
+    /// The merge patch that removes the mark. It is needed only with [`Self::deletes_marked_objects`].
+    fn unmark_patch(&self, _mark: &Mark, _live: &Value) -> Option<Value> {
+        None
+    }
+
+    /// Its installations that may manage the object, going by signs that are too weak to count as marks.
+    fn hints_on(&self, _object: &Object) -> Vec<InstallationRef> {
+        Vec::new()
+    }
+
+    /// Its objects that a mark or a hint could mean. The mark may be another installer's.
+    fn objects_meant_by(&self, _view: &View, mark: &InstallationRef) -> Vec<ObjectRef> {
+        match (self.object_kind(), &mark.namespace) {
+            (Some(kind), Some(namespace)) if mark.installer == self.id() => {
+                vec![ObjectRef::new(kind, namespace, &mark.name)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Its live objects that would install another installer's installation again.
+    fn objects_managing(&self, _view: &View, _installation: &InstallationRef) -> Vec<LiveObject> {
+        Vec::new()
+    }
+}
+
+/// What follows the prefix in a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TargetForm {
+    /// `[NAMESPACE/]NAME`, by default in the namespace of the request.
+    Name,
+    /// `[NAMESPACE/]NAME`, by default in all namespaces.
+    NameInAnyNamespace,
+    /// `NAMESPACE`.
+    Namespace,
+}
+
+/// An installation that shares an object with others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sharer {
+    pub installation: InstallationRef,
+    /// The object that stands for the installation.
+    pub object: ObjectRef,
+}
+
+/// How an installer's object is kept from reconciling.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Suspend {
+    /// It has no controller that would put members back.
+    NotNeeded,
+    Patch(SuspendPatch),
+    /// It cannot be suspended, so it is deleted first and its children are orphaned.
+    DeleteAndOrphan,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SuspendPatch {
+    /// A merge patch.
+    pub patch: Value,
+    /// The controller does not clear its finalizer while the patch is in place.
+    pub blocks_finalizer: bool,
+}
+
+impl SuspendPatch {
+    /// The merge patch that removes the fields which this one sets.
+    pub fn undo(&self) -> Value {
+        inverse(&Value::Null, &self.patch)
+    }
+}
+
+/// One row of `unwind list`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Installation {
+    pub namespace: Option<Name>,
+    /// The product, as in `flux`.
+    pub installer: String,
+    pub name: String,
+    /// How a command line names it, beside `-n`.
+    pub target: String,
+    /// In the installer's own words.
+    pub state: String,
+}

@@ -1,0 +1,81 @@
+//! Reads a target as a command line gives it.
+
+use crate::installers::{self, TargetForm};
+use crate::k8s::identity::{is_addressable, is_dns_label};
+use crate::k8s::labels::is_label_text;
+use crate::model::error::InputError;
+use crate::model::marks::{InstallationRef, InstallerId};
+use crate::model::release::ReleaseId;
+use crate::model::target::Target;
+
+/// An installer whose installations are named with a prefix.
+struct Prefix {
+    id: InstallerId,
+    form: TargetForm,
+}
+
+impl Prefix {
+    fn all() -> impl Iterator<Item = Self> {
+        installers::all().filter_map(|installer| Some(Self { id: installer.id(), form: installer.target_form()? }))
+    }
+
+    fn usage(&self) -> String {
+        match self.form {
+            TargetForm::Name | TargetForm::NameInAnyNamespace => format!("{}:[NAMESPACE/]NAME", self.id.word()),
+            TargetForm::Namespace => format!("{}:NAMESPACE", self.id.word()),
+        }
+    }
+
+    /// Reads what follows the colon.
+    fn parse(&self, rest: &str, request_namespace: &str) -> Option<InstallationRef> {
+        let default_namespace = match self.form {
+            TargetForm::Name => request_namespace,
+            TargetForm::NameInAnyNamespace => "",
+            TargetForm::Namespace if is_dns_label(rest) => {
+                return Some(InstallationRef::unqualified(self.id.clone(), rest));
+            }
+            TargetForm::Namespace => return None,
+        };
+        let (namespace, name) = match rest.split_once('/') {
+            Some((namespace, name)) if is_dns_label(namespace) => (namespace, name),
+            Some(_) => return None,
+            None => (default_namespace, rest),
+        };
+
+        // The name is put into label selectors and into URLs.
+        if !is_label_text(name) || !is_addressable(name) {
+            return None;
+        }
+        Some(InstallationRef::new(self.id.clone(), namespace, name))
+    }
+}
+
+/// The forms of the targets that have a prefix, such as `helm:[NAMESPACE/]NAME`.
+pub fn target_forms() -> Vec<String> {
+    Prefix::all().map(|prefix| prefix.usage()).collect()
+}
+
+pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
+    // A colon after a slash is part of an object's name, as in `clusterrole/system:viewer`.
+    if let Some((word, rest)) = text.split_once(':')
+        && !word.contains('/')
+    {
+        let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
+            let known = Prefix::all().map(|prefix| prefix.id.word().to_owned()).collect();
+            return Err(InputError::UnknownPrefix { text: text.into(), known });
+        };
+        return match prefix.parse(rest, namespace) {
+            Some(installation) => Ok(Target::Named(installation)),
+            None => Err(InputError::TargetSyntax { text: text.into(), expected: prefix.usage() }),
+        };
+    }
+
+    let Some((kind, name)) = text.split_once('/') else {
+        return Ok(Target::Release(ReleaseId::checked(namespace, text)?));
+    };
+    if kind.is_empty() || !is_addressable(name) {
+        let expected = "KIND/NAME, and give the namespace with -n".into();
+        return Err(InputError::TargetSyntax { text: text.into(), expected });
+    }
+    Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into() })
+}

@@ -1,0 +1,309 @@
+//! The rules for external resources: the built-in ones, and those from a user's file.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde::de::Error as _;
+use serde_json::Value;
+
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::SECRET;
+use crate::k8s::object::Object;
+use crate::util::json::{Lookup, combine, removal};
+use crate::util::text::excerpt;
+use crate::util::yaml::{self, Document, Problem};
+
+/// The keys of a [`Rule`] and of an [`Exception`] in a file. Serde's error does not give an unknown key as data, so
+/// these lists are used to find that key and report its line.
+const RULE_KEYS: &[&str] = &[
+    "groups",
+    "kind",
+    "plural",
+    "finalizer",
+    "requires",
+    "identity",
+    "qualifiers",
+    "unique",
+    "resolver",
+    "leave",
+    "except",
+    "inputs",
+    "connectionSecret",
+];
+const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
+
+/// Built-in code that identifies an external resource when the object's own fields are not enough.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resolver {
+    TerraformController,
+    TofuController,
+}
+
+/// A different patch for objects that have a certain value in a field.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exception {
+    field: String,
+    /// The field must be one of these values, or a list that contains one of them.
+    #[serde(rename = "holds")]
+    values: Vec<Value>,
+    #[serde(rename = "leave")]
+    keep_patch: Value,
+}
+
+impl Exception {
+    fn applies_to(&self, body: &Value) -> bool {
+        let actual = body.at(&self.field);
+        let items = body.items(&self.field);
+        self.values.iter().any(|value| actual == value || items.contains(value))
+    }
+}
+
+/// How objects of some kinds identify their external resource, and how to keep it when one of them is deleted.
+/// Fields of an object are written as JSON pointers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Rule {
+    /// API groups. One that starts with `*.` matches every group with that ending.
+    pub groups: Vec<String>,
+    /// `None` means every kind in those groups.
+    kind: Option<String>,
+    /// Narrows the guard's permissions when the kind is not served yet.
+    pub plural: Option<String>,
+    /// The rule also applies to an object with this finalizer, in any group.
+    finalizer: Option<String>,
+    /// An object has an external resource only if this field is set.
+    #[serde(rename = "requires")]
+    required_field: Option<String>,
+    /// The first of these fields that is set names the external resource.
+    #[serde(default)]
+    pub(crate) identity: Vec<String>,
+    /// Fields that tell apart external resources with the same name, such as a region.
+    #[serde(default)]
+    pub(crate) qualifiers: Vec<String>,
+    /// Fields that identify the external resource alone. Once one is set, it replaces `identity` and `qualifiers`.
+    #[serde(default)]
+    pub(crate) unique: Vec<String>,
+    pub(crate) resolver: Option<Resolver>,
+    /// The merge patch that makes the controller keep the external resource when the object is deleted.
+    #[serde(rename = "leave")]
+    keep_patch: Value,
+    /// The first exception that applies replaces `keep_patch`.
+    #[serde(default, rename = "except")]
+    exceptions: Vec<Exception>,
+    /// Fields that should be equal in all objects that share an external resource.
+    #[serde(default)]
+    pub(crate) inputs: Vec<String>,
+    /// The field that names the Secret to which the controller writes connection details.
+    pub(crate) connection_secret: Option<String>,
+}
+
+impl Rule {
+    /// Whether the rule applies to every object of a kind.
+    pub fn covers(&self, kind: &GroupKind) -> bool {
+        let group_matches = self.groups.iter().any(|pattern| matches_group(pattern, &kind.group));
+        group_matches && self.kind.as_deref().is_none_or(|name| name == &*kind.kind)
+    }
+
+    fn applies_to(&self, object: &Object) -> bool {
+        self.covers(&object.id.kind) || self.finalizer.as_ref().is_some_and(|name| object.has_finalizer(name))
+    }
+
+    /// Whether a [`Resolver`] identifies the external resource.
+    pub(crate) fn is_resolved(&self) -> bool {
+        self.resolver.is_some()
+    }
+
+    /// Whether the object has the field that the rule requires, if it requires one.
+    pub(crate) fn fits_body(&self, body: &Value) -> bool {
+        self.required_field.as_ref().is_none_or(|field| !body.at(field).is_null())
+    }
+
+    /// The merge patch that keeps the external resource when this object is deleted.
+    pub(crate) fn leave(&self, body: &Value) -> &Value {
+        match self.exceptions.iter().find(|exception| exception.applies_to(body)) {
+            Some(exception) => &exception.keep_patch,
+            None => &self.keep_patch,
+        }
+    }
+
+    /// A merge patch with every field that a patch of this rule may set. Its values have no meaning.
+    pub(crate) fn shape(&self) -> Value {
+        let mut shape = self.keep_patch.clone();
+        for exception in &self.exceptions {
+            combine(&mut shape, &exception.keep_patch);
+        }
+        if let Some(field) = &self.connection_secret {
+            combine(&mut shape, &removal(field));
+        }
+        shape
+    }
+
+    /// The Secret to which the controller writes this object's connection details.
+    pub fn connection_secret(&self, object: &Object) -> Option<ObjectRef> {
+        let field = self.connection_secret.as_ref()?;
+        let reference = object.body()?.at(field);
+        let name = reference.text("/name")?;
+
+        let default_namespace = match self.resolver {
+            Some(Resolver::TerraformController) => "default",
+            _ => object.id.ns(),
+        };
+        let namespace = reference.text("/namespace").unwrap_or(default_namespace);
+
+        Some(ObjectRef::new(SECRET, namespace, name))
+    }
+
+    fn validate(&self) -> Result<(), &'static str> {
+        if self.groups.is_empty() || !self.groups.iter().all(|pattern| is_valid_group_pattern(pattern)) {
+            return Err("groups must list API groups, each of which may start with \"*.\"");
+        }
+
+        let has_identity = !self.identity.is_empty();
+        if has_identity == self.resolver.is_some() {
+            return Err("a rule needs either identity or resolver");
+        }
+
+        if !self.field_pointers().all(|field| field.starts_with('/')) {
+            return Err("a field is written as a JSON pointer, such as /spec/bucket");
+        }
+
+        // An exception's patch may be empty, which means that such an object needs no change.
+        let has_patch = self.keep_patch.as_object().is_some_and(|fields| !fields.is_empty());
+        if !has_patch || !self.exceptions.iter().all(|exception| exception.keep_patch.is_object()) {
+            return Err("leave must be a merge patch, such as {spec: {deletionPolicy: Orphan}}");
+        }
+        Ok(())
+    }
+
+    fn field_pointers(&self) -> impl Iterator<Item = &String> {
+        self.identity
+            .iter()
+            .chain(&self.qualifiers)
+            .chain(&self.unique)
+            .chain(&self.inputs)
+            .chain(&self.required_field)
+            .chain(&self.connection_secret)
+            .chain(self.exceptions.iter().map(|exception| &exception.field))
+    }
+}
+
+fn matches_group(pattern: &str, group: &str) -> bool {
+    match pattern.strip_prefix('*') {
+        Some(ending) => group.ends_with(ending),
+        None => pattern == group,
+    }
+}
+
+/// A pattern needs a domain with a dot in it, and may have a `*` only at its start.
+fn is_valid_group_pattern(pattern: &str) -> bool {
+    let domain = pattern.trim_start_matches("*.");
+    domain.contains('.') && matches!(pattern.rfind('*'), None | Some(0))
+}
+
+/// Says, for each kind, which external resource an object stands for, and how to delete the object but keep that
+/// resource.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// The first rule that applies wins.
+    rules: Arc<Vec<Rule>>,
+    /// The text of each file that was added.
+    files: Vec<Arc<str>>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
+            let rules = read_file(include_str!("built_in_rules.yaml")).expect("a test reads the built-in rules");
+            Rules { rules: Arc::new(rules), files: Vec::new() }
+        });
+        BUILT_IN.clone()
+    }
+}
+
+impl Rules {
+    /// Adds the rules of a file. They win over the existing rules.
+    pub fn extended(&self, text: &str) -> Result<Self, Problem> {
+        let mut rules = read_file(text)?;
+        rules.extend(self.rules.iter().cloned());
+
+        let mut files = self.files.clone();
+        files.push(text.into());
+
+        Ok(Self { rules: Arc::new(rules), files })
+    }
+
+    pub fn all(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn files(&self) -> &[Arc<str>] {
+        &self.files
+    }
+
+    /// The rule for an object. Rules apply only to custom resources.
+    pub(crate) fn find(&self, object: &Object) -> Option<&Rule> {
+        let rule = self.rules.iter().find(|rule| rule.applies_to(object))?;
+        if object.id.kind.is_custom() { Some(rule) } else { None }
+    }
+}
+
+fn read_file(text: &str) -> Result<Vec<Rule>, Problem> {
+    let mut rules = Vec::new();
+    yaml::each_document(text, |document| {
+        rules.extend(read_document(&document)?);
+        Ok(())
+    })?;
+
+    if rules.is_empty() {
+        return Err(Problem::new(1, "the file has no rules"));
+    }
+    Ok(rules)
+}
+
+fn read_document(document: &Document) -> Result<Vec<Rule>, Problem> {
+    let has_one_key = document.value.as_object().is_some_and(|fields| fields.len() == 1);
+    let items = match &document.value["rules"] {
+        Value::Array(items) if has_one_key => items,
+        _ => return Err(Problem::new(document.line, "a rules file has one key, rules, with a list")),
+    };
+
+    let item_lines = document.item_lines.get("rules");
+    let mut rules = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        let line = item_lines.and_then(|lines| lines.get(index)).unwrap_or(&document.line);
+        rules.push(read_rule(document, item, *line)?);
+    }
+    Ok(rules)
+}
+
+fn read_rule(document: &Document, value: &Value, line: usize) -> Result<Rule, Problem> {
+    reject_unknown_keys(document, value, RULE_KEYS, line)?;
+    for exception in value.items("/except") {
+        reject_unknown_keys(document, exception, EXCEPTION_KEYS, line)?;
+    }
+
+    let rule = Rule::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
+    rule.validate().map_err(|message| Problem::new(line, message))?;
+    Ok(rule)
+}
+
+fn reject_unknown_keys(
+    document: &Document,
+    value: &Value,
+    known_keys: &'static [&'static str],
+    rule_line: usize,
+) -> Result<(), Problem> {
+    let Value::Object(fields) = value else {
+        return Ok(());
+    };
+
+    for key in fields.keys() {
+        if !known_keys.contains(&key.as_str()) {
+            let message = serde_json::Error::unknown_field(key, known_keys).to_string();
+            return Err(Problem::new(document.line_of(key, rule_line), excerpt(&message)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! What the user should know, although it stops nothing. `render` has the wording.
+
+use std::collections::BTreeSet;
+
+use crate::k8s::identity::{GroupKind, Name, ObjectRef};
+use crate::model::external::ExternalKey;
+use crate::model::inventory::{HookPhase, OtherCluster};
+use crate::model::keep::KeptObject;
+use crate::model::manifest::Place;
+use crate::model::marks::Holder;
+use crate::model::options::Pattern;
+use crate::model::refusal::Harm;
+use crate::model::target::Source;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Warning {
+    UnusedKeep(Pattern),
+    /// Objects outside the plan suffer once `lost` is gone.
+    HarmsOthers {
+        lost: ObjectRef,
+        harm: Harm,
+        objects: Vec<ObjectRef>,
+    },
+    PvcInUse {
+        pvc: ObjectRef,
+        user: ObjectRef,
+    },
+    /// The plan deletes members or records of these installations, but not all of them.
+    PartOfOthers(Vec<Holder>),
+    /// An installer outside the plan lists these objects, but is not reconciling now.
+    IdleInstaller {
+        installer_object: ObjectRef,
+        members: Vec<ObjectRef>,
+    },
+    /// These owners are deleted with `orphan` propagation, to protect one of their children.
+    OrphansChildren {
+        owners: Vec<ObjectRef>,
+    },
+    HooksSkipped {
+        source: Source,
+        phase: HookPhase,
+    },
+    IncompleteSearch {
+        unavailable_groups: BTreeSet<Name>,
+        unavailable: BTreeSet<GroupKind>,
+        forbidden: usize,
+    },
+    /// A stronger rule overrides the rule with this reason.
+    OrderOverridden {
+        reason: &'static str,
+        pairs: Vec<OrderedPair>,
+    },
+    UncertainSharing {
+        objects: Vec<ObjectRef>,
+        doubt: String,
+    },
+    UndeclaredSharing {
+        object: ObjectRef,
+        resource: ExternalKey,
+        others: Vec<ObjectRef>,
+    },
+    DifferingInputs {
+        object: ObjectRef,
+        other: ObjectRef,
+        fields: Vec<String>,
+    },
+    OtherCluster {
+        source: Source,
+        cluster: OtherCluster,
+    },
+    /// Installations of these kinds could not be listed.
+    IncompleteList(Vec<GroupKind>),
+    /// Something that only one installer has to say. Its module gives the code and the text.
+    FromInstaller {
+        code: &'static str,
+        text: String,
+    },
+    /// Something odd in a manifest file that still has one clear meaning.
+    OddManifest {
+        place: Place,
+        problem: String,
+    },
+    KeptAfterAll(KeptObject),
+    FinalizerRemoved {
+        object: ObjectRef,
+        finalizer: String,
+    },
+    LeftSuspended(Vec<ObjectRef>),
+    NoLock {
+        server_message: String,
+    },
+    NoJournal {
+        cause: String,
+    },
+    Unguarded {
+        kind: GroupKind,
+        cause: String,
+    },
+    GuardCannotPatch {
+        object: ObjectRef,
+        cause: String,
+    },
+    GuardPassFailed {
+        cause: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OrderedPair {
+    pub first: ObjectRef,
+    pub then: ObjectRef,
+}
+
+impl Warning {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::UnusedKeep(_) => "unused-keep",
+            Self::HarmsOthers { harm, .. } => harm.code(),
+            Self::PvcInUse { .. } => "pvc-in-use",
+            Self::PartOfOthers(_) => "part-of-other-installations",
+            Self::IdleInstaller { .. } => "idle-installer",
+            Self::OrphansChildren { .. } => "orphans-children",
+            Self::HooksSkipped { .. } => "hooks-skipped",
+            Self::IncompleteSearch { .. } => "incomplete-search",
+            Self::OrderOverridden { .. } => "order-overridden",
+            Self::UncertainSharing { .. } => "uncertain-sharing",
+            Self::UndeclaredSharing { .. } => "undeclared-sharing",
+            Self::DifferingInputs { .. } => "differing-inputs",
+            Self::OtherCluster { .. } => "other-cluster",
+            Self::IncompleteList(_) => "incomplete-list",
+            Self::FromInstaller { code, .. } => code,
+            Self::OddManifest { .. } => "odd-manifest",
+            Self::KeptAfterAll(_) => "kept-after-all",
+            Self::FinalizerRemoved { .. } => "finalizer-removed",
+            Self::LeftSuspended(_) => "left-suspended",
+            Self::NoLock { .. } => "no-lock",
+            Self::NoJournal { .. } => "no-journal",
+            Self::Unguarded { .. } => "unguarded",
+            Self::GuardCannotPatch { .. } => "guard-cannot-patch",
+            Self::GuardPassFailed { .. } => "guard-pass-failed",
+        }
+    }
+}

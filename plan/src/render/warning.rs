@@ -1,0 +1,104 @@
+//! A warning in words.
+
+use std::collections::BTreeSet;
+
+use super::keep;
+use super::refusal::consequence;
+use super::wording::Wording;
+use crate::k8s::identity::{GroupKind, Name};
+use crate::model::options::Setting;
+use crate::model::policy::SHARED;
+use crate::model::warning::Warning;
+use crate::util::text::{count, join_truncated, printable};
+
+pub fn warning(warning: &Warning, wording: &Wording) -> String {
+    match warning {
+        Warning::UnusedKeep(pattern) => {
+            let setting = wording.spell(&Setting::Keep(pattern.clone())).unwrap_or_else(|| pattern.to_string());
+            format!("{setting} matches nothing in this plan")
+        }
+        Warning::HarmsOthers { lost, harm, objects } => {
+            format!("these {} once {lost} is gone: {}", consequence(*harm), join_truncated(objects, 5))
+        }
+        Warning::PvcInUse { pvc, user } => {
+            format!("{pvc} is in use by {user}, outside this plan, and goes only once no pod mounts it")
+        }
+        Warning::PartOfOthers(holders) => format!(
+            "this takes members or records of {}; name those as targets too, to take them whole",
+            join_truncated(holders, 5)
+        ),
+        Warning::IdleInstaller { installer_object, members } => {
+            let members = join_truncated(members, 3);
+            format!("{installer_object} is not reconciling now, but lists {members} and would restore it")
+        }
+        Warning::OrphansChildren { owners } => format!(
+            "to protect one of them, the children of {} are orphaned and then deleted; \
+             any made from now on may be missed",
+            join_truncated(owners, 3)
+        ),
+        Warning::HooksSkipped { source, phase } => {
+            let setting = wording.spell(&Setting::NoHooks).unwrap_or_else(|| "this run".into());
+            format!("{setting} skips the {} hooks of {source}", phase.word())
+        }
+        Warning::IncompleteSearch { unavailable_groups, unavailable, forbidden } => {
+            incomplete_search(unavailable_groups, unavailable, *forbidden)
+        }
+        Warning::OrderOverridden { reason, pairs } => {
+            let pairs = pairs.iter().map(|pair| format!("{} before {}", pair.first, pair.then));
+            format!("a stronger rule overrides \"{reason}\", so this order is not kept: {}", join_truncated(pairs, 3))
+        }
+
+        Warning::UncertainSharing { objects, doubt } => {
+            format!("cannot tell for sure whether others share the backend of {}: {doubt}", join_truncated(objects, 3))
+        }
+        Warning::UndeclaredSharing { object, resource, others } => {
+            let others = join_truncated(others, 3);
+            format!("{object} shares its backend, {resource}, with {others}, though not all are marked {SHARED}")
+        }
+        Warning::DifferingInputs { object, other, fields } => {
+            let fields = join_truncated(fields, 8);
+            format!("{object} and {other} share a backend but differ in {fields}, so they may undo each other")
+        }
+
+        Warning::OtherCluster { source, cluster } => {
+            format!("{source} describes another cluster ({})", cluster.evidence)
+        }
+        Warning::IncompleteList(kinds) => format!("the list is incomplete: cannot read {}", join_truncated(kinds, 5)),
+        Warning::FromInstaller { text, .. } => printable(text).into_owned(),
+        Warning::OddManifest { place, problem } => format!("{place}: {}", printable(problem)),
+
+        Warning::KeptAfterAll(kept) => format!("{} stays after all: {}", kept.id, keep::reason(&kept.reason)),
+        Warning::FinalizerRemoved { object, finalizer } => format!(
+            "removing the finalizer {} from {object}, as asked; what it would have cleaned up may have leaked",
+            printable(finalizer)
+        ),
+        Warning::LeftSuspended(objects) => {
+            let objects = join_truncated(objects, 50);
+            format!("left suspended, until this command is run again or you resume them: {objects}")
+        }
+        Warning::NoLock { server_message } => {
+            format!("going on without a lock, so do not start a second run: {}", printable(server_message))
+        }
+        Warning::NoJournal { cause } => {
+            format!("if this run is cut off, a second one may miss what is left: {}", printable(cause))
+        }
+
+        Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
+        Warning::GuardCannotPatch { object, cause } => format!("cannot patch {object}: {}", printable(cause)),
+        Warning::GuardPassFailed { cause } => format!("trying again: {}", printable(cause)),
+    }
+}
+
+fn incomplete_search(groups: &BTreeSet<Name>, kinds: &BTreeSet<GroupKind>, forbidden: usize) -> String {
+    let mut unavailable: BTreeSet<String> = kinds.iter().map(ToString::to_string).collect();
+    unavailable.extend(groups.iter().map(|group| printable(group).into_owned()));
+
+    let mut skipped = Vec::new();
+    if !unavailable.is_empty() {
+        skipped.push(format!("{} (unavailable)", join_truncated(unavailable, 4)));
+    }
+    if forbidden > 0 {
+        skipped.push(format!("{} that you may not list everywhere", count(forbidden, "kind")));
+    }
+    format!("the search for leftovers skips {}", skipped.join(", and "))
+}

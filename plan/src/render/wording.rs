@@ -1,0 +1,59 @@
+//! What differs between front ends in a message: the names of their options, and the commands that they suggest.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::commands::Commands;
+use crate::model::options::Setting;
+use crate::util::text::quote;
+
+/// How one front end spells its options.
+pub trait Vocabulary: Send + Sync {
+    /// What the user writes to choose this setting, safe to print. Returns `None` if the front end does not have it.
+    fn spell(&self, setting: &Setting) -> Option<String>;
+}
+
+/// The command line's vocabulary.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flags;
+
+impl Vocabulary for Flags {
+    fn spell(&self, setting: &Setting) -> Option<String> {
+        Some(match setting {
+            Setting::Keep(pattern) => format!("--keep {}", quote(&pattern.to_string())),
+            Setting::Include(include) => format!("--include {}", quote(&include.to_string())),
+            Setting::Abandon => "--abandon".into(),
+            Setting::NoHooks => "--no-hooks".into(),
+            Setting::RemoveFinalizer(name) => format!("--remove-finalizer {}", quote(name)),
+            Setting::Adopt => "--adopt".into(),
+            Setting::AllowEmpty => "--allow-empty".into(),
+            Setting::ForceConflicts => "--force-conflicts".into(),
+            Setting::Replace => "--replace".into(),
+            Setting::Uses(component) => format!("--uses {}", quote(component)),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Wording {
+    pub commands: Commands,
+    pub vocabulary: Arc<dyn Vocabulary>,
+}
+
+impl Wording {
+    pub fn spell(&self, setting: &Setting) -> Option<String> {
+        self.vocabulary.spell(setting)
+    }
+}
+
+impl Default for Wording {
+    fn default() -> Self {
+        Self { commands: Commands::default(), vocabulary: Arc::new(Flags) }
+    }
+}
+
+impl fmt::Debug for Wording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wording").field("commands", &self.commands).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads that a plan can do without. Each names the check that it is for, and a failure is recorded against that check.
+
+use std::collections::BTreeSet;
+
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
+use crate::k8s::object::{Depth, LiveObject};
+use crate::snapshot::read::Failure;
+use crate::snapshot::view::View;
+
+/// Something that a plan looks into, and can be made without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Check {
+    /// Which workloads act on a kind, and what those workloads need.
+    Controllers,
+    /// Which admission webhooks and APIServices call a Service.
+    Webhooks,
+    /// Which custom resources would lose their controller.
+    CustomResources,
+    /// Which PersistentVolumes are behind a PVC, or would lose their driver.
+    Volumes,
+    /// Which PVCs a StatefulSet made, and which workloads use a PVC.
+    Pvcs,
+    /// Which installers would put a deleted object back, or hold it too.
+    Installers,
+    /// Which other objects share an external resource.
+    ExternalResources,
+    /// Which objects belong to a deleted one without being listed anywhere.
+    Descendants,
+    /// The fields of an object that the ordering rules read.
+    Order,
+    /// Whether an earlier run has left a journal.
+    Journals,
+    /// Not a check: the read only improves a message, or saves a later round trip.
+    Hint,
+}
+
+/// The reads that failed for one check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SkippedCheck {
+    pub check: Check,
+    pub kinds: BTreeSet<GroupKind>,
+    /// The first of the failures.
+    pub failure: Failure,
+}
+
+/// Like [`View`], except that a failed read is recorded and answered as if nothing was there.
+#[derive(Clone, Copy)]
+pub struct BestEffort<'v> {
+    pub(super) view: &'v View<'v>,
+    pub(super) check: Check,
+}
+
+impl BestEffort<'_> {
+    pub fn get(self, id: &ObjectRef, depth: Depth) -> Option<LiveObject> {
+        self.or_nothing(&id.kind, self.view.get(id, depth))
+    }
+
+    pub fn list(self, kind: impl Into<GroupKind>, within: Within, depth: Depth) -> Vec<LiveObject> {
+        self.select(kind, within, "", depth)
+    }
+
+    pub fn select(self, kind: impl Into<GroupKind>, within: Within, labels: &str, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        self.or_nothing(&kind, self.view.select(kind.clone(), within, labels, depth))
+    }
+
+    pub fn list_if_served(self, kind: impl Into<GroupKind>, within: Within, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        self.or_nothing(&kind, self.view.list_if_served(kind.clone(), within, depth))
+    }
+
+    /// Lists a kind in the whole cluster. If that fails, it lists in those of the given namespaces that can be read.
+    pub fn list_visible(self, kind: impl Into<GroupKind>, fallback: &BTreeSet<Name>, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        let failure = match self.view.list_if_served(kind.clone(), Within::Cluster, depth) {
+            Ok(objects) => return objects,
+            Err(failure) => failure,
+        };
+        self.note(&kind, failure);
+        fallback.iter().flat_map(|namespace| self.list(kind.clone(), Within::Namespace(namespace), depth)).collect()
+    }
+
+    /// The object with as much detail as the ordering rules read, or as it is if that cannot be read.
+    pub fn detailed(self, object: &LiveObject) -> LiveObject {
+        let depth = if object.may_convert { Depth::Full } else { Depth::for_planning(&object.id.kind) };
+        match self.get(&object.id, depth) {
+            Some(found) if found.uid == object.uid => found,
+            _ => object.clone(),
+        }
+    }
+
+    /// Records a failure of a read that was made another way.
+    pub fn note(self, kind: &GroupKind, failure: Failure) {
+        if self.check == Check::Hint {
+            return;
+        }
+        let mut skipped = self.view.skipped.borrow_mut();
+        let new = SkippedCheck { check: self.check, kinds: BTreeSet::new(), failure };
+        skipped.entry(self.check).or_insert(new).kinds.insert(kind.clone());
+    }
+
+    fn or_nothing<T: Default>(self, kind: &GroupKind, answer: Result<T, Failure>) -> T {
+        answer.unwrap_or_else(|failure| {
+            self.note(kind, failure);
+            T::default()
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Replaces many small reads with few lists, and drops the reads that another one covers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::k8s::identity::{GroupKind, Name};
+use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
+use crate::k8s::object::Depth;
+use crate::snapshot::Snapshot;
+use crate::snapshot::read::{Query, Read};
+use crate::snapshot::view::WORTH_A_LIST;
+
+/// A list is not worth it if it returns this many objects for each one that is wanted.
+const MOST_UNWANTED_PER_WANTED: usize = 20;
+
+type ReadsByNamespace = BTreeMap<Option<Name>, Vec<Read>>;
+
+pub(super) fn coalesce(snapshot: &Snapshot, wanted: BTreeSet<Read>) -> Vec<Read> {
+    let mut reads = Vec::new();
+    let mut groups: BTreeMap<(GroupKind, Depth), ReadsByNamespace> = BTreeMap::new();
+    for read in wanted {
+        let query = match &read {
+            Read::Get(id, depth) => Query::unfiltered(&id.kind, id.namespace.as_ref(), *depth),
+            Read::List(query) if query.labels.is_none() => query.clone(),
+            _ => {
+                reads.push(read);
+                continue;
+            }
+        };
+        groups.entry((query.kind, query.depth)).or_default().entry(query.namespace).or_default().push(read);
+    }
+
+    for ((kind, depth), by_namespace) in groups {
+        reads.extend(coalesce_kind(snapshot, &kind, depth, by_namespace));
+    }
+    without_shallow_duplicates(&reads)
+}
+
+fn coalesce_kind(snapshot: &Snapshot, kind: &GroupKind, depth: Depth, by_namespace: ReadsByNamespace) -> Vec<Read> {
+    let everywhere = Query::unfiltered(kind, None, depth);
+    let is_asked_everywhere = by_namespace.get(&None).is_some_and(|reads| has_list(reads));
+    let is_widespread = by_namespace.len() > WORTH_A_LIST;
+    let total = by_namespace.values().map(Vec::len).sum();
+    if is_asked_everywhere || (is_widespread && is_worthwhile(snapshot, &everywhere, total)) {
+        return vec![Read::List(everywhere)];
+    }
+
+    let mut reads = Vec::new();
+    for (namespace, group) in by_namespace {
+        let query = Query::unfiltered(kind, namespace.as_ref(), depth);
+        if has_list(&group) || is_worthwhile(snapshot, &query, group.len()) {
+            reads.push(Read::List(query));
+        } else {
+            reads.extend(group);
+        }
+    }
+    reads
+}
+
+fn has_list(reads: &[Read]) -> bool {
+    reads.iter().any(|read| matches!(read, Read::List(_)))
+}
+
+/// Whether one list is cheaper than `wanted` single reads. A list that has failed is not tried again.
+fn is_worthwhile(snapshot: &Snapshot, query: &Query, wanted: usize) -> bool {
+    let is_bulky = query.depth == Depth::Full && matches!(query.kind.parts(), SECRET | CONFIG_MAP | CRD);
+    if wanted < WORTH_A_LIST || is_bulky {
+        return false;
+    }
+    let mut known = snapshot.objects_of(&query.kind, query.namespace.as_ref());
+    let is_mostly_unwanted = known.nth(wanted * MOST_UNWANTED_PER_WANTED).is_some();
+    !is_mostly_unwanted && !snapshot.answers.contains_key(&Read::List(query.clone()))
+}
+
+/// Drops each list of metadata that is also asked for whole.
+fn without_shallow_duplicates(reads: &[Read]) -> Vec<Read> {
+    let asked: BTreeSet<&Read> = reads.iter().collect();
+    let is_covered = |read: &Read| match read {
+        Read::List(query) if query.depth == Depth::Metadata => {
+            asked.contains(&Read::List(Query { depth: Depth::Full, ..query.clone() }))
+        }
+        _ => false,
+    };
+    reads.iter().filter(|read| !is_covered(read)).cloned().collect()
+}

@@ -1,0 +1,149 @@
+//! How one object is deleted: by whom, with which propagation, and how long its controller may still act on it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::analysis::rbac::caller_may;
+use crate::external::Sharing;
+use crate::installers::{self, Suspend};
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{POD, PV, PVC};
+use crate::k8s::object::Object;
+use crate::k8s::propagation::Propagation;
+use crate::k8s::shapes::PvPhase;
+use crate::model::origin::Origin;
+use crate::snapshot::read::{Access, Verb};
+use crate::teardown::actions::detach::Orphaning;
+use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
+use crate::teardown::scope::{Scope, ScopeEntry};
+
+/// A workload's controller with nothing left to make only has to notice the deletion.
+const BRIEF_QUIET_PERIOD: Duration = Duration::from_millis(25);
+/// A PersistentVolume that nothing provisioned may have nothing to reclaim it either.
+const STATIC_RECLAIM: Duration = Duration::from_secs(10);
+
+pub(super) fn node(
+    scope: &Scope,
+    entry: &ScopeEntry,
+    own_permissions: &BTreeSet<ObjectRef>,
+    orphaning: &Orphaning,
+) -> Node {
+    let context = scope.context;
+    let object = &entry.object;
+    let mut node = Node::new(object, action(scope, entry, own_permissions), entry.origin, &entry.root);
+    node.propagation = scope.propagation(entry);
+    node.wait = entry.policy.wait_deleted.unwrap_or(true) && !context.options.no_wait;
+    node.timeout = entry.policy.timeout;
+    node.is_late = is_late(scope, entry);
+    node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
+    node.notes = notes(object);
+
+    match installers::of_object(object).map(|installer| installer.suspend()) {
+        Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,
+        Some(Suspend::Patch(suspend)) if suspend.blocks_finalizer => node.resume = Some(suspend.undo()),
+        _ => {}
+    }
+    if let Some(children) = orphaning.get(&object.id) {
+        node.propagation = Propagation::Orphan;
+        node.orphans.clone_from(children);
+    }
+
+    if let Some(sharing) = context.sharing(object)
+        && !object.terminating
+    {
+        if let Some(note) = external_note(scope, object, &sharing) {
+            node.notes = vec![note];
+        }
+        if sharing.needs_a_second_look(context.view, object) {
+            node.external = Some(sharing.resource.key);
+        }
+    }
+
+    if context.options.remove_finalizers.iter().any(|name| object.has_finalizer(name)) {
+        let controllers = context.controllers.of(&object.id);
+        node.has_live_controller = controllers.iter().any(|controller| controller.writes() && controller.is_running());
+    }
+    node
+}
+
+fn action(scope: &Scope, entry: &ScopeEntry, own_permissions: &BTreeSet<ObjectRef>) -> Action {
+    let id = entry.id();
+    if let Some(failure) = &entry.unreadable {
+        return Action::Blocked(failure.clone());
+    }
+    if entry.origin == Origin::Housekeeping || (own_permissions.contains(id) && scope.deletes_namespace_of(id)) {
+        return Action::WithNamespace;
+    }
+    if let Some(reclaim) = await_reclaim(entry) {
+        return reclaim;
+    }
+    if entry.origin == Origin::AlreadyTerminating {
+        return Action::Await(None);
+    }
+
+    // The garbage collector and the namespace controller have permissions that the caller may lack.
+    let view = scope.context.view;
+    let is_indirect = matches!(entry.origin, Origin::Descendant | Origin::Companion | Origin::Contents);
+    if !is_indirect || view.allows(Access::Everything) || caller_may(view, Verb::Delete, id) {
+        Action::Delete
+    } else if entry.origin == Origin::Contents && scope.deletes_namespace_of(id) {
+        Action::WithNamespace
+    } else {
+        Action::Await(None)
+    }
+}
+
+/// Deleting a PersistentVolume before its driver has reclaimed it can leak the disk.
+fn await_reclaim(entry: &ScopeEntry) -> Option<Action> {
+    let volume = entry.object.as_pv()?;
+    if !volume.is_deleted_with_its_claim() || entry.object.terminating {
+        return None;
+    }
+    if entry.origin == Origin::Reclaimed {
+        return Some(Action::Await(None));
+    }
+    if volume.claim().is_none() || volume.status.phase == PvPhase::Failed {
+        return None;
+    }
+
+    let is_provisioned = entry.object.annotations.get("pv.kubernetes.io/provisioned-by").is_some();
+    Some(Action::Await(if is_provisioned { None } else { Some(STATIC_RECLAIM) }))
+}
+
+fn is_late(scope: &Scope, entry: &ScopeEntry) -> bool {
+    let progress = scope.context.progress;
+    // An object that orphans its children is never in the lineage, so that says nothing about it.
+    progress.has_begun
+        && scope.propagation(entry) != Propagation::Orphan
+        && !progress.journal.lineage.contains_key(&entry.object.uid)
+}
+
+fn quiet_period(object: &Object) -> Duration {
+    if object.id.kind.is_custom() {
+        return QUIET_PERIOD;
+    }
+    match object.workload() {
+        Some(pods) if !pods.settled => QUIET_PERIOD,
+        Some(_) if !object.is(POD) => BRIEF_QUIET_PERIOD,
+        _ => Duration::ZERO,
+    }
+}
+
+fn notes(object: &Object) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if object.is(PVC) || object.is(PV) {
+        notes.push(Note::HoldsData);
+    }
+    let is_load_balancer = object.as_service().is_some_and(|service| service.is_load_balancer());
+    if is_load_balancer || (object.needs_finalizing() && installers::of_object(object).is_none()) {
+        notes.push(Note::MayBeExternal);
+    }
+    notes
+}
+
+fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<Note> {
+    if let Some(other) = sharing.others.iter().find(|other| !scope.has(&other.id)) {
+        return Some(Note::KeepsExternalResource(other.id.clone()));
+    }
+    if sharing.resource.destroys_when_last(object) { Some(Note::DestroysExternalResource) } else { None }
+}

@@ -1,0 +1,56 @@
+//! Decides what to do to each object of a scope.
+
+mod deletion;
+mod detach;
+mod hooks;
+mod kept;
+mod own_permissions;
+mod suspensions;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::k8s::identity::{ObjectRef, Uid};
+use crate::model::progress::{Anchor, Pin};
+use crate::model::warning::Warning;
+use crate::teardown::plan::{Node, Suspension};
+use crate::teardown::scope::Scope;
+
+pub struct Actions {
+    pub nodes: Vec<Node>,
+    pub suspensions: Vec<Suspension>,
+    /// The objects whose deletion may end the caller's own access.
+    pub own_permissions: BTreeSet<ObjectRef>,
+    /// The temporary owners that the nodes add.
+    pub anchors: BTreeMap<Uid, Anchor>,
+    /// The children that the nodes orphan, which no owner reference will lead to afterwards.
+    pub orphan_pins: BTreeMap<Uid, Pin>,
+    pub warnings: Vec<Warning>,
+}
+
+pub fn plan(scope: &Scope) -> Actions {
+    let own_permissions = own_permissions::find(scope);
+    let detachments = detach::plan(scope);
+    let hooks = hooks::plan(scope);
+
+    let mut nodes = Vec::with_capacity(scope.entries.len());
+    for entry in &scope.entries {
+        nodes.push(deletion::node(scope, entry, &own_permissions, &detachments.orphaning));
+    }
+    nodes.extend(kept::nodes(scope, detachments.edits));
+    nodes.extend(hooks.nodes);
+
+    let mut warnings = Vec::new();
+    if !detachments.orphaning.is_empty() {
+        warnings.push(Warning::OrphansChildren { owners: detachments.orphaning.keys().cloned().collect() });
+    }
+    warnings.extend(hooks.skipped);
+
+    Actions {
+        nodes,
+        suspensions: suspensions::plan(scope),
+        own_permissions,
+        anchors: detachments.anchors,
+        orphan_pins: detachments.orphan_pins,
+        warnings,
+    }
+}

@@ -1,0 +1,32 @@
+//! The objects that give the caller its permissions. They are deleted last.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::rbac;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::SERVICE_ACCOUNT;
+use crate::teardown::scope::Scope;
+
+pub(super) fn find(scope: &Scope) -> BTreeSet<ObjectRef> {
+    let view = scope.context.view;
+    let mut objects = BTreeSet::new();
+    if !scope.entries.iter().any(|entry| rbac::is_rbac(entry.id()) || entry.object.is(SERVICE_ACCOUNT)) {
+        return objects;
+    }
+    let Some(caller) = view.caller() else { return objects };
+    // This group needs no binding.
+    if caller.groups.iter().any(|group| group == "system:masters") {
+        return objects;
+    }
+
+    for grant in scope.context.controllers.rbac().grants.iter().filter(|grant| grant.applies_to(caller)) {
+        objects.extend(grant.objects(view));
+    }
+    if let Some((namespace, name)) =
+        caller.user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'))
+    {
+        objects.insert(ObjectRef::new(SERVICE_ACCOUNT, namespace, name));
+    }
+    objects.retain(|id| scope.has(id));
+    objects
+}

@@ -1,0 +1,36 @@
+//! Deleting one holder of an external resource would destroy it for the others.
+
+use std::collections::BTreeMap;
+
+use crate::external::{self, HolderDeletion};
+use crate::k8s::identity::{ObjectRef, Uid};
+use crate::model::refusal::{RefusalCause, Resolution};
+use crate::model::warning::Warning;
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::Scope;
+
+pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    let mut doubts: BTreeMap<String, Vec<ObjectRef>> = BTreeMap::new();
+    for entry in scope.entries.iter().filter(|entry| !entry.object.terminating) {
+        let Some(sharing) = scope.context.sharing(&entry.object) else { continue };
+        let id = entry.id();
+        if let Some(doubt) = &sharing.resource.doubt {
+            doubts.entry(doubt.clone()).or_default().push(id.clone());
+        }
+
+        let deletion = sharing.deletion(scope.context.options, &entry.object, &|uid: &Uid| scope.has_uid(uid));
+        if let HolderDeletion::Unsafe(hazard) = deletion {
+            let cause = RefusalCause::DestroysShared { object: id.clone(), resource: sharing.resource.key, hazard };
+            let resolutions = vec![
+                Resolution::Keep(id.clone()),
+                Resolution::UpgradeTerraformController,
+                Resolution::BypassController { finalizer: external::BYPASSED_FINALIZER },
+            ];
+            objections.refuse(cause, sharing.others.iter().map(|other| other.id.clone()).collect(), resolutions);
+        }
+    }
+
+    for (doubt, objects) in doubts {
+        objections.warn(Warning::UncertainSharing { objects, doubt });
+    }
+}

@@ -1,0 +1,72 @@
+//! Refuses a teardown that would do harm, and warns of what it leaves worse off. Each check is one file.
+
+mod breaks_others;
+mod component_in_use;
+mod destroys_shared;
+mod incomplete_search;
+mod namespace_contains_kept;
+mod not_permitted;
+mod other_cluster;
+mod part_of_others;
+mod pvc_in_use;
+mod target_is_kept;
+mod unused_keep;
+mod would_be_restored;
+
+use crate::k8s::identity::ObjectRef;
+use crate::model::refusal::{Refusal, RefusalCause, Resolution};
+use crate::model::warning::Warning;
+use crate::teardown::actions::Actions;
+use crate::teardown::scope::Scope;
+
+const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
+    breaks_others::check,
+    target_is_kept::check,
+    namespace_contains_kept::check,
+    component_in_use::check,
+    other_cluster::check,
+    destroys_shared::check,
+    pvc_in_use::check,
+    part_of_others::check,
+    unused_keep::check,
+    would_be_restored::check,
+    installer_warnings,
+    incomplete_search::check,
+];
+
+#[derive(Default)]
+pub struct Objections {
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Objections {
+    fn refuse(&mut self, cause: RefusalCause, objects: Vec<ObjectRef>, resolutions: Vec<Resolution>) {
+        self.refusals.push(Refusal { cause, objects, resolutions });
+    }
+
+    fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning);
+    }
+}
+
+pub fn check_scope(scope: &Scope) -> Objections {
+    let mut objections = Objections::default();
+    for check in SCOPE_CHECKS {
+        check(scope, &mut objections);
+    }
+    objections
+}
+
+/// The checks that need to know which requests the run will send.
+pub fn check_actions(scope: &Scope, actions: &Actions) -> Objections {
+    let mut objections = Objections::default();
+    not_permitted::check(scope, actions, &mut objections);
+    objections
+}
+
+fn installer_warnings(scope: &Scope, objections: &mut Objections) {
+    for inventory in scope.inventories.values() {
+        objections.warnings.extend(inventory.warnings.iter().cloned());
+    }
+}

@@ -1,0 +1,32 @@
+//! The plan deletes members or records of installations that are not its targets.
+
+use std::collections::BTreeSet;
+
+use crate::installers;
+use crate::model::marks::Holder;
+use crate::model::origin::Origin;
+use crate::model::warning::Warning;
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::Scope;
+
+pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    let mut others = BTreeSet::new();
+    for entry in &scope.entries {
+        if entry.mark.is_some() || matches!(entry.origin, Origin::Descendant | Origin::Housekeeping) {
+            continue;
+        }
+        others.extend(scope.remaining_releases(&entry.object).into_iter().map(Holder::Release));
+
+        // Endpoints copy the labels of their Service.
+        if entry.origin != Origin::Companion {
+            let marks = installers::marks_on(&entry.object);
+            others.extend(marks.into_iter().filter(installers::is_target).map(Holder::Installation));
+        }
+        // Without its record, an installation's members elsewhere could never be found again.
+        others.extend(installers::recorded_in(&entry.object));
+    }
+
+    if !others.is_empty() {
+        objections.warn(Warning::PartOfOthers(others.into_iter().collect()));
+    }
+}

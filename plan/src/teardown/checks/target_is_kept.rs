@@ -1,0 +1,25 @@
+//! An object that the user named would be kept. Reporting success for that would be a false "done".
+
+use crate::model::keep::KeepReason;
+use crate::model::refusal::{RefusalCause, Resolution};
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::Scope;
+
+pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    for kept in scope.kept.values().filter(|kept| kept.entry.is_target()) {
+        let objects = match &kept.reason {
+            KeepReason::Requested | KeepReason::NotOurs(_) => continue,
+            KeepReason::Contains(contents) => contents.clone(),
+            _ => Vec::new(),
+        };
+        let resolutions = Vec::from_iter(way_to_delete(&kept.reason));
+        objections.refuse(RefusalCause::TargetIsKept(kept.to_kept_object()), objects, resolutions);
+    }
+}
+
+pub(super) fn way_to_delete(reason: &KeepReason) -> Option<Resolution> {
+    match reason {
+        KeepReason::Shared(_) => Some(Resolution::DeleteHoldersFirst),
+        _ => reason.overridden_by().map(Resolution::Include),
+    }
+}

@@ -1,0 +1,53 @@
+//! An installer outside the plan would put back what the plan deletes.
+
+use crate::installers::Suspend;
+use crate::installers::managers::{self, Manager};
+use crate::model::origin::Origin;
+use crate::model::refusal::{RefusalCause, Resolution};
+use crate::model::target::Source;
+use crate::model::warning::Warning;
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::{Scope, ScopeEntry};
+
+pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    for manager in outside_managers(scope) {
+        let id = manager.object.id.clone();
+        if manager.installer.restores(&manager.object) {
+            let resolutions = resolutions(&manager);
+            objections.refuse(RefusalCause::WouldBeRestored { installer_object: id }, manager.members, resolutions);
+        } else if !manager.object.terminating {
+            objections.warn(Warning::IdleInstaller { installer_object: id, members: manager.members });
+        }
+    }
+}
+
+fn outside_managers(scope: &Scope) -> Vec<Manager> {
+    let view = scope.context.view;
+    let is_deleted_by_us = |entry: &&ScopeEntry| {
+        matches!(entry.origin, Origin::Member | Origin::Contents | Origin::Dependent)
+            && !view.is_being_deleted(&entry.object)
+    };
+    let objects = scope.entries.iter().filter(is_deleted_by_us).map(|entry| &*entry.object);
+    let mut found = managers::of(view, objects, |id| scope.has(id));
+
+    // An installation with no members left would still be installed again.
+    for source in scope.inventories.keys() {
+        let Source::Named(installation) = source else { continue };
+        for manager in managers::of_installation(view, installation) {
+            if !scope.has(&manager.object.id) && found.iter().all(|known| known.object.id != manager.object.id) {
+                found.push(manager);
+            }
+        }
+    }
+    found
+}
+
+fn resolutions(manager: &Manager) -> Vec<Resolution> {
+    let id = &manager.object.id;
+    let mut resolutions = vec![Resolution::RemoveFromSource(id.clone())];
+    if let Suspend::Patch(suspend) = manager.installer.suspend() {
+        resolutions.push(Resolution::Suspend { installer_object: id.clone(), patch: suspend.patch });
+    }
+    resolutions.push(Resolution::DeleteInstallation(id.clone()));
+    resolutions
+}

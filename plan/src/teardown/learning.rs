@@ -1,0 +1,92 @@
+//! What later plans and later runs need to know of this plan.
+
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{NAMESPACE, SERVICE};
+use crate::k8s::propagation::Propagation;
+use crate::model::keep::KeepReason;
+use crate::model::origin::Origin;
+use crate::model::progress::{Journal, Learned, Pin};
+use crate::teardown::actions::Actions;
+use crate::teardown::plan::Action;
+use crate::teardown::scope::{Scope, ScopeEntry};
+
+pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
+    let mut journal = Journal {
+        targets: scope.context.target_sources.clone(),
+        reach: scope.reach.clone(),
+        anchors: actions.anchors.clone(),
+        ..Journal::default()
+    };
+    for entry in scope.entries.iter().filter(|entry| entry.unreadable.is_none()) {
+        learn_entry(scope, entry, &mut journal);
+    }
+    journal.pins.extend(actions.orphan_pins.clone());
+    for node in &actions.nodes {
+        if let Some(key) = &node.external {
+            journal.external_resources.insert((node.object.id.clone(), key.clone()));
+        }
+    }
+    // A release's own record outlives its members, so it needs no copy.
+    for inventory in scope.inventories.values().filter(|inventory| inventory.source.release().is_none()) {
+        journal.inventories.push(inventory.as_ref().clone());
+    }
+
+    let mut learned = Learned { journal, ..Learned::default() };
+    for kept in scope.kept.values() {
+        // These reasons describe other people's holds on the object, which may end during the run.
+        let may_change =
+            matches!(kept.reason, KeepReason::Shared(_) | KeepReason::NotOurs(_) | KeepReason::OtherOwner(_));
+        if !may_change {
+            learned.promised.insert(kept.entry.object.uid.clone(), kept.reason.clone());
+        }
+    }
+    learned
+}
+
+fn learn_entry(scope: &Scope, entry: &ScopeEntry, journal: &mut Journal) {
+    let id = entry.id();
+    if scope.propagation(entry) != Propagation::Orphan {
+        journal.lineage.insert(entry.object.uid.clone(), entry.root.clone());
+    }
+    if entry.origin == Origin::Housekeeping && scope.is_generated(id) {
+        journal.generated.insert(id.clone());
+    }
+    if needs_pin(entry) {
+        let pin = Pin { id: id.clone(), origin: entry.origin, root: entry.root.clone() };
+        journal.pins.insert(entry.object.uid.clone(), pin);
+    }
+    if id.is(SERVICE) {
+        journal.services.insert(id.clone());
+    }
+}
+
+/// Whether a later plan might not find the object again through an inventory, an owner or its namespace.
+fn needs_pin(entry: &ScopeEntry) -> bool {
+    let id = entry.id();
+    match entry.origin {
+        Origin::Housekeeping => false,
+        Origin::Member | Origin::Contents => id.is(NAMESPACE),
+        Origin::Descendant => id.is(NAMESPACE) || id.kind.is_custom(),
+        _ => true,
+    }
+}
+
+/// A release's record finds its members and their children again, and nothing else.
+pub fn needs_journal(scope: &Scope, actions: &Actions, journal: &Journal) -> bool {
+    if actions.nodes.iter().all(|node| matches!(node.action, Action::WithNamespace)) {
+        return false;
+    }
+
+    let pinned_namespaces = journal.pins.values().filter(|pin| pin.id.is(NAMESPACE)).count();
+    let deletes_a_record_namespace =
+        scope.releases.iter().any(|release| scope.has(&ObjectRef::cluster_scoped(NAMESPACE, &release.namespace)));
+    let has_children = |entry: &ScopeEntry| !scope.context.index.children(&entry.object.uid).is_empty();
+
+    !journal.inventories.is_empty()
+        || journal.targets.len() > 1
+        || !journal.generated.is_empty()
+        || !journal.anchors.is_empty()
+        || journal.pins.len() > pinned_namespaces
+        || (deletes_a_record_namespace && pinned_namespaces > 1)
+        || scope.entries.iter().any(|entry| entry.origin == Origin::Descendant && has_children(entry))
+}

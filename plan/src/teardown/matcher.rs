@@ -1,0 +1,74 @@
+//! The patterns of what to keep and which dependents to include, with their kinds resolved.
+
+use crate::k8s::catalog::{Catalog, KindError};
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::model::error::InputError;
+use crate::model::options::{Include, Options, Pattern, Setting};
+use crate::model::progress::Progress;
+
+pub struct ResolvedPattern {
+    pub kind: GroupKind,
+    pub name: Option<String>,
+}
+
+impl ResolvedPattern {
+    pub fn matches(&self, id: &ObjectRef) -> bool {
+        self.kind == id.kind && self.name.as_deref().is_none_or(|name| *name == *id.name)
+    }
+
+    pub fn to_pattern(&self) -> Pattern {
+        Pattern { kind: self.kind.word(), name: self.name.clone() }
+    }
+}
+
+#[derive(Default)]
+pub struct Matcher {
+    matches_everything: bool,
+    pub patterns: Vec<ResolvedPattern>,
+}
+
+impl Matcher {
+    pub fn keep(options: &Options, catalog: &Catalog, progress: &Progress) -> Result<Self, InputError> {
+        let mut matcher = Self::default();
+        for pattern in &options.keep {
+            matcher.add(pattern, Setting::Keep(pattern.clone()), catalog, progress)?;
+        }
+        Ok(matcher)
+    }
+
+    pub fn dependents(options: &Options, catalog: &Catalog, progress: &Progress) -> Result<Self, InputError> {
+        let mut matcher = Self { matches_everything: options.includes(&Include::Dependents(None)), ..Self::default() };
+        for pattern in options.dependent_patterns() {
+            matcher.add(pattern, Setting::Include(Include::Dependents(Some(pattern.clone()))), catalog, progress)?;
+        }
+        Ok(matcher)
+    }
+
+    /// A misspelt kind is an error, since the pattern would protect nothing.
+    fn add(
+        &mut self,
+        pattern: &Pattern,
+        setting: Setting,
+        catalog: &Catalog,
+        progress: &Progress,
+    ) -> Result<(), InputError> {
+        // Once this run or an earlier one has begun, the kind's CRD may rightly be gone.
+        let may_be_gone = progress.has_begun || !progress.stored_in.is_empty();
+        match catalog.resolve(&pattern.kind) {
+            Ok(resource) => {
+                self.patterns.push(ResolvedPattern { kind: resource.kind.clone(), name: pattern.name.clone() });
+                Ok(())
+            }
+            Err(KindError::Unknown { .. }) if may_be_gone => Ok(()),
+            Err(source) => Err(InputError::KindInSetting { setting: Box::new(setting), source }),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.matches_everything && self.patterns.is_empty()
+    }
+
+    pub fn matches(&self, id: &ObjectRef) -> bool {
+        self.matches_everything || self.patterns.iter().any(|pattern| pattern.matches(id))
+    }
+}

@@ -1,0 +1,39 @@
+//! The order in which the records of deleted releases are removed, and which releases are locked meanwhile.
+
+use crate::k8s::object::Depth;
+use crate::model::release::ReleaseId;
+use crate::model::target::Source;
+use crate::snapshot::best_effort::Check;
+use crate::store::record::{self, Head, ReleaseState};
+use crate::teardown::plan::Releases;
+use crate::teardown::scope::Scope;
+
+pub fn of(scope: &Scope) -> Releases {
+    let mut locked = scope.releases.clone();
+    let mut is_resumed = false;
+    for release in &scope.releases {
+        // The scope has read every record already, so this cannot fail.
+        let secret = scope.context.view.best_effort(Check::Hint).get(&record::head_of(release), Depth::Metadata);
+        let Some(head) = secret.and_then(|secret| Head::of(&secret)) else { continue };
+        is_resumed |= head.state == ReleaseState::Deleting;
+        // Two users that are deleted at once must not each count the other as remaining.
+        locked.extend(head.components());
+    }
+    Releases { deleted: components_first(scope), locked: locked.into_iter().collect(), is_resumed }
+}
+
+/// Components lose their records first, since a resumed run reaches them only through their users.
+fn components_first(scope: &Scope) -> Vec<ReleaseId> {
+    let mut waiting: Vec<ReleaseId> = scope.releases.iter().cloned().collect();
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let next = waiting.iter().position(|release| !uses_any(scope, release, &waiting));
+        ordered.push(waiting.remove(next.unwrap_or(0)));
+    }
+    ordered
+}
+
+fn uses_any(scope: &Scope, user: &ReleaseId, releases: &[ReleaseId]) -> bool {
+    let Some(inventory) = scope.inventories.get(&Source::Release(user.clone())) else { return false };
+    inventory.depends_on.iter().filter_map(Source::release).any(|component| releases.contains(component))
+}

@@ -1,0 +1,61 @@
+//! Objects that were made for another one, but have no owner reference to it.
+
+use std::sync::Arc;
+
+use crate::external;
+use crate::k8s::identity::Uid;
+use crate::k8s::kinds::{ENDPOINTS, SERVICE};
+use crate::k8s::object::Depth;
+use crate::model::origin::Origin;
+use crate::model::progress::Pin;
+use crate::snapshot::best_effort::Check;
+use crate::teardown::scope::{Scope, ScopeEntry};
+
+pub(super) fn add(scope: &mut Scope) {
+    let mut companions = Vec::new();
+    for entry in scope.entries.iter().filter(|entry| entry.unreadable.is_none()) {
+        companions.extend(companions_of(scope, entry));
+    }
+    for (uid, pin) in &scope.context.progress.journal.pins {
+        companions.extend(pinned_companion(scope, uid, pin));
+    }
+
+    for companion in companions {
+        scope.admit(companion);
+    }
+}
+
+fn companions_of(scope: &Scope, entry: &ScopeEntry) -> Vec<ScopeEntry> {
+    let context = scope.context;
+    let mut ids = external::bypassed_leftovers(context.view, context.options, &entry.object);
+    if entry.object.is(SERVICE) {
+        // The endpoints controller deletes these with their Service, whoever made them.
+        ids.push(entry.id().with_kind(ENDPOINTS));
+    }
+
+    let mut companions = Vec::new();
+    for id in ids {
+        if let Some(live) = context.view.best_effort(Check::Descendants).get(&id, Depth::Metadata) {
+            companions.push(ScopeEntry::under(&Arc::new(entry.root.moved_to(entry.id())), &live, Origin::Companion));
+        }
+    }
+    companions
+}
+
+/// Since it was pinned, its root may have left the target and been kept, or somebody else may have adopted it.
+fn pinned_companion(scope: &Scope, uid: &Uid, pin: &Pin) -> Option<ScopeEntry> {
+    if !matches!(pin.origin, Origin::Companion | Origin::Reclaimed) {
+        return None;
+    }
+    let view = scope.context.view;
+    let live = view.best_effort(Check::Descendants).get(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid)?;
+
+    let is_root_kept = !scope.has(&pin.root.id) && !view.is_absent(&pin.root.id);
+    // A PersistentVolume is reclaimed whoever owns it, and a local one is owned by its node.
+    let is_adopted = pin.origin == Origin::Companion
+        && live.owners.iter().any(|owner| !scope.has_uid(&owner.uid) && !scope.is_owner_gone(&live, owner));
+    if is_root_kept || is_adopted {
+        return None;
+    }
+    Some(ScopeEntry::under(&pin.root, &live, pin.origin))
+}

@@ -1,0 +1,117 @@
+//! Lists the metadata of everything that could be a descendant, or could share a namespace with the scope.
+
+use foldhash::HashMap;
+
+use crate::analysis::webhooks;
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::{GroupKind, Name, Within};
+use crate::k8s::kinds::{NAMESPACE, POD, REPLICA_SET, SERVICE_ACCOUNT, WORKLOADS};
+use crate::k8s::object::{Depth, LiveObject};
+use crate::model::error::Result;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::Failure;
+use crate::snapshot::view::WORTH_A_LIST;
+use crate::teardown::context::PlanContext;
+use crate::teardown::scope::Scope;
+
+/// With more pods than this for each of our workloads, most of them are somebody else's.
+const PODS_PER_WORKLOAD: usize = 5;
+
+pub(super) fn list_reach(scope: &mut Scope) {
+    for resource in scope.context.view.catalog().searchable() {
+        for (namespace, failure) in list_kind(scope, resource) {
+            scope.unsearched.entry(namespace).or_default().insert(resource.kind.clone(), failure);
+        }
+    }
+}
+
+/// Returns each failure with the namespace that it leaves unsearched.
+fn list_kind(scope: &Scope, resource: &Resource) -> Vec<(Option<Name>, Failure)> {
+    let view = scope.context.view;
+    let reach = &scope.reach;
+    let mut failures = Vec::new();
+
+    let one_list_is_cheaper = resource.namespaced && reach.namespaces.len() > WORTH_A_LIST;
+    if reach.everywhere || one_list_is_cheaper {
+        match view.search(&resource.kind, Within::Cluster) {
+            Ok(()) => return failures,
+            Err(failure) if reach.everywhere => failures.push((None, failure)),
+            Err(_) => {}
+        }
+    }
+    if resource.namespaced {
+        for namespace in &reach.namespaces {
+            if let Err(failure) = view.search(&resource.kind, Within::Namespace(namespace)) {
+                failures.push((Some(namespace.clone()), failure));
+            }
+        }
+    }
+    failures
+}
+
+/// Asks early for what later stages will read, going by a sample of the members. It decides nothing.
+///
+/// Each read that first comes up later costs a round trip, and another attempt over every member.
+pub(super) fn read_ahead(scope: &mut Scope) -> Result<()> {
+    let context = scope.context;
+    let samples = sample_members(scope);
+    list_reach(scope);
+
+    let members = context.targets.iter().flat_map(|inventory| &inventory.members);
+    let workloads = members.filter(|member| WORKLOADS.contains(&member.id.kind.parts())).count();
+    if workloads > 0 && !context.progress.has_begun {
+        context.controllers.rbac();
+        webhooks::callers(context.view);
+    }
+    context.view.settle()?;
+
+    for sample in &samples {
+        read_ahead_for(context, sample);
+    }
+    if samples.iter().any(|sample| sample.workload().is_some()) {
+        read_children_whole(context, workloads);
+    }
+    Ok(context.view.settle()?)
+}
+
+/// Enough members of each kind and namespace that the reads for them are coalesced into a list.
+fn sample_members(scope: &mut Scope) -> Vec<LiveObject> {
+    let view = scope.context.view;
+    let mut counts: HashMap<_, usize> = HashMap::default();
+    let mut samples = Vec::new();
+    for member in scope.context.targets.iter().flat_map(|inventory| &inventory.members) {
+        let count = counts.entry((&member.id.kind, &member.id.namespace)).or_default();
+        *count += 1;
+        if *count <= WORTH_A_LIST || member.id.is(NAMESPACE) {
+            let id = view.catalog().normalize(&member.id, "");
+            samples.extend(view.best_effort(Check::Hint).get(&id, Depth::for_planning(&id.kind)));
+            scope.reach.widen_to(&id);
+        }
+    }
+    samples
+}
+
+fn read_ahead_for(context: &PlanContext, sample: &LiveObject) {
+    if sample.id.kind.is_custom() {
+        context.controllers.of(&sample.id);
+    }
+    if sample.is(SERVICE_ACCOUNT) {
+        context.view.caller();
+    }
+    if sample.workload().is_some() {
+        context.controllers.needs(sample);
+        context.view.is_being_deleted(sample);
+    }
+}
+
+/// Where most pods are somebody else's, ours are read one by one later, once they are known.
+fn read_children_whole(context: &PlanContext, workloads: usize) {
+    for kind in [POD, REPLICA_SET].map(GroupKind::from) {
+        if context.view.seen_of(&kind).nth(workloads * PODS_PER_WORKLOAD).is_some() {
+            continue;
+        }
+        for object in context.view.seen_of(&kind) {
+            context.view.best_effort(Check::Hint).detailed(object);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The scope itself: what is in it, what is kept, and the two ways to add to it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
+
+use crate::installers;
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
+use crate::k8s::kinds::KnownKind;
+use crate::k8s::object::{Depth, Object, Owner};
+use crate::k8s::propagation::Propagation;
+use crate::model::inventory::Inventory;
+use crate::model::keep::KeepReason;
+use crate::model::origin::{Origin, Root};
+use crate::model::progress::Reach;
+use crate::model::release::{ReleaseId, marked_by};
+use crate::model::target::Source;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::Failure;
+use crate::store::record;
+use crate::teardown::context::PlanContext;
+use crate::teardown::scope::{KeptEntry, ScopeEntry, verdict};
+
+/// An inventory that was found inside another, and is still to be read.
+pub(super) struct UnreadInventory {
+    pub source: Source,
+    pub parent: Source,
+}
+
+/// Only the steps in this folder get it mutably. Later stages only read it.
+pub struct Scope<'v> {
+    pub context: &'v PlanContext<'v>,
+    /// What is deleted.
+    pub entries: Vec<ScopeEntry>,
+    pub kept: BTreeMap<ObjectRef, KeptEntry>,
+    pub inventories: BTreeMap<Source, Cow<'v, Inventory>>,
+    /// Releases that are deleted whole.
+    pub releases: BTreeSet<ReleaseId>,
+    pub reach: Reach,
+    /// Lists that failed, by namespace. `None` is the whole cluster.
+    pub unsearched: BTreeMap<Option<Name>, BTreeMap<GroupKind, Failure>>,
+    /// Accepted deletions that the caller can no longer look at.
+    pub unverified: BTreeSet<ObjectRef>,
+    pub(super) generated: HashSet<ObjectRef>,
+    /// Members that are gone, and whose children may not be.
+    pub(super) gone_members: HashMap<Uid, Arc<Root>>,
+    /// What an earlier review or an earlier plan decided to keep.
+    pub(super) must_keep: BTreeMap<Uid, KeepReason>,
+    pub(super) unread: VecDeque<UnreadInventory>,
+    pruned: HashSet<&'v ObjectRef>,
+    by_id: HashMap<ObjectRef, usize>,
+    by_uid: HashMap<Uid, usize>,
+}
+
+impl<'v> Scope<'v> {
+    pub(super) fn empty(context: &'v PlanContext<'v>, must_keep: BTreeMap<Uid, KeepReason>) -> Self {
+        let members: usize = context.targets.iter().map(|inventory| inventory.members.len()).sum();
+        let expected = members * 5 / 4;
+        Self {
+            context,
+            entries: Vec::with_capacity(expected),
+            kept: BTreeMap::new(),
+            inventories: BTreeMap::new(),
+            releases: BTreeSet::new(),
+            reach: context.progress.journal.reach.clone(),
+            unsearched: BTreeMap::new(),
+            unverified: BTreeSet::new(),
+            generated: HashSet::default(),
+            gone_members: HashMap::default(),
+            must_keep,
+            unread: VecDeque::new(),
+            pruned: context.request.pruned_members().iter().map(|entry| &entry.id).collect(),
+            by_id: HashMap::with_capacity(expected),
+            by_uid: HashMap::with_capacity(expected),
+        }
+    }
+
+    /// Adds an object to delete, unless its fate is decided already or it has to be kept.
+    pub(super) fn admit(&mut self, mut entry: ScopeEntry) {
+        if self.is_decided(entry.id()) {
+            return;
+        }
+        if entry.unreadable.is_none() {
+            entry.object = self.context.view.best_effort(Check::Order).detailed(&entry.object);
+        }
+        if let Some(reason) = verdict::reason_to_keep(self, &entry) {
+            self.keep(entry, reason);
+            return;
+        }
+
+        if entry.unreadable.is_none() && installers::of_object(&entry.object).is_some() {
+            let source = Source::InstallerObject(entry.id().clone());
+            self.unread.push_back(UnreadInventory { source, parent: entry.root.source.clone() });
+        }
+        self.kept.remove(entry.id());
+        self.reach.widen_to(entry.id());
+        self.by_id.insert(entry.id().clone(), self.entries.len());
+        self.by_uid.insert(entry.object.uid.clone(), self.entries.len());
+        self.entries.push(entry);
+    }
+
+    pub(super) fn keep(&mut self, entry: ScopeEntry, reason: KeepReason) {
+        if !self.is_decided(entry.id()) {
+            self.kept.insert(entry.id().clone(), KeptEntry { entry, reason });
+        }
+    }
+
+    /// What one inventory disowns is not decided, since another may still have it as a member.
+    pub(super) fn is_decided(&self, id: &ObjectRef) -> bool {
+        self.has(id) || self.kept.get(id).is_some_and(|kept| !kept.reason.is_provisional())
+    }
+
+    pub(super) fn entry_mut(&mut self, id: &ObjectRef) -> Option<&mut ScopeEntry> {
+        self.entries.get_mut(*self.by_id.get(id)?)
+    }
+
+    /// Whether the object is deleted.
+    pub fn has(&self, id: &ObjectRef) -> bool {
+        self.by_id.contains_key(id)
+    }
+
+    pub fn has_uid(&self, uid: &Uid) -> bool {
+        self.by_uid.contains_key(uid)
+    }
+
+    pub fn entry(&self, id: &ObjectRef) -> Option<&ScopeEntry> {
+        self.entries.get(*self.by_id.get(id)?)
+    }
+
+    /// The entries of one kind that could be read.
+    pub fn of_kind(&self, kind: KnownKind) -> Vec<ScopeEntry> {
+        self.entries.iter().filter(|entry| entry.object.is(kind) && entry.unreadable.is_none()).cloned().collect()
+    }
+
+    pub fn deletes_namespace_of(&self, id: &ObjectRef) -> bool {
+        id.containing_namespace().is_some_and(|namespace| self.has(&namespace))
+    }
+
+    /// Whether the kind's CRD belongs to a target and is kept.
+    pub fn keeps_crd_of(&self, kind: &GroupKind) -> bool {
+        self.context.view.catalog().crd_of(kind).is_some_and(|crd| self.kept.contains_key(&crd))
+    }
+
+    /// Whether a program in the scope made this Secret or ConfigMap.
+    pub fn is_generated(&self, id: &ObjectRef) -> bool {
+        self.generated.contains(id) || self.context.progress.journal.generated.contains(id)
+    }
+
+    pub fn propagation(&self, entry: &ScopeEntry) -> Propagation {
+        let requested = if entry.origin == Origin::Descendant { None } else { self.context.options.cascade };
+        entry.policy.propagation.or(requested).unwrap_or_default()
+    }
+
+    /// The owners in the scope whose deletion makes the garbage collector delete the object.
+    pub fn owners_of<'s>(&'s self, object: &'s Object) -> impl Iterator<Item = &'s ScopeEntry> {
+        let in_scope = object.owners.iter().filter_map(|owner| self.entries.get(*self.by_uid.get(&owner.uid)?));
+        in_scope.filter(|owner| {
+            let can_own = owner.id().namespace.is_none() || owner.id().namespace == object.id.namespace;
+            can_own && self.propagation(owner) != Propagation::Orphan
+        })
+    }
+
+    /// Whether an owner reference points to something that no longer exists.
+    pub(super) fn is_owner_gone(&self, child: &Object, owner: &Owner) -> bool {
+        let view = self.context.view;
+        if let Ok(found) = view.owner(child, owner) {
+            return found.is_none();
+        }
+
+        // The owner cannot be looked up. That is as expected if we deleted it, and then its CRD.
+        let was_in_scope = self.context.progress.journal.lineage.contains_key(&owner.uid)
+            || self.gone_members.contains_key(&owner.uid);
+        was_in_scope
+            && !view.catalog().serves(&owner.kind())
+            && view.list(owner.kind(), child.id.surroundings(), Depth::Metadata).is_ok()
+    }
+
+    /// Whether a release stops holding an object, because the release is deleted or prunes it.
+    pub fn is_given_up_by(&self, release: &ReleaseId, object: &Object) -> bool {
+        let is_pruning = self.context.request.prune.as_ref().is_some_and(|prune| prune.release == *release);
+        self.releases.contains(release) || (is_pruning && self.pruned.contains(&object.id))
+    }
+
+    /// The existing releases that hold an object and continue to.
+    pub fn remaining_releases(&self, object: &Object) -> Vec<ReleaseId> {
+        // Finding the holders costs reads, and most objects have no other mark.
+        if marked_by(object).all(|release| self.is_given_up_by(&release, object)) {
+            return Vec::new();
+        }
+        let mut holders = record::holders(self.context.view, object);
+        holders.retain(|release| !self.is_given_up_by(release, object));
+        holders
+    }
+}

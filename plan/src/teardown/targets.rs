@@ -1,0 +1,110 @@
+//! Turns each target of a request into an inventory.
+
+use std::collections::BTreeMap;
+
+use crate::installers;
+use crate::k8s::catalog::KindError;
+use crate::k8s::object::Depth;
+use crate::model::error::{Error, InputError, Result};
+use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::manifest::Manifest;
+use crate::model::progress::Progress;
+use crate::model::request::Request;
+use crate::model::target::{Source, Target, TargetKey};
+use crate::snapshot::view::View;
+use crate::teardown::not_found;
+
+#[derive(Default)]
+pub struct ResolvedTargets {
+    pub inventories: Vec<Inventory>,
+    pub sources: BTreeMap<TargetKey, Source>,
+}
+
+pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<ResolvedTargets> {
+    // Every target asks for its reads before any error counts, so that they share round trips.
+    let found: Vec<_> = request.targets.iter().map(|target| resolve_one(view, target, progress)).collect();
+    view.settle()?;
+
+    if let [first, second, ..] = &request.targets[..]
+        && matches!(found[0], Ok(None))
+        && !progress.has_begun
+    {
+        not_found::check_kind_then_name(view, first, second)?;
+    }
+
+    let mut resolved = ResolvedTargets::default();
+    for (target, found) in request.targets.iter().zip(found) {
+        let Some(inventory) = found? else {
+            if may_be_absent(target, request, progress) {
+                continue;
+            }
+            return Err(not_found::describe(view, target).into());
+        };
+        resolved.sources.insert(target.key(), inventory.source.clone());
+        if resolved.inventories.iter().all(|known| known.source != inventory.source) {
+            resolved.inventories.push(inventory);
+        }
+    }
+    Ok(resolved)
+}
+
+/// A target that this run or an earlier one has deleted is no mistake.
+fn may_be_absent(target: &Target, request: &Request, progress: &Progress) -> bool {
+    request.options.ignore_not_found
+        || progress.has_begun
+        || progress.is_locked
+        || progress.journal.targets.contains_key(&target.key())
+}
+
+fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Option<Inventory>> {
+    let earlier = progress.journal.targets.get(&target.key());
+    let last_reading = || earlier.and_then(|source| progress.journal.complete(source, None));
+    match target {
+        Target::Release(release) => read_installation(view, &Source::Release(release.clone()), progress),
+        Target::Named(installation) => read_installation(view, &Source::Named(installation.clone()), progress),
+
+        // A name means the object that was there when the user confirmed, and never a later one.
+        Target::Object { .. } | Target::Manifests { .. } if progress.has_begun => Ok(last_reading()),
+
+        Target::Object { kind, namespace, name } => match view.catalog().resolve(kind) {
+            Ok(resource) => {
+                let source = Source::Object(resource.identify(namespace, name));
+                Ok(progress.journal.complete(&source, installers::read(view, &source)?))
+            }
+            Err(KindError::Unknown { .. }) if earlier.is_some() => Ok(last_reading()),
+            Err(KindError::Unknown { .. }) => {
+                not_found::check_group_answers(view, kind)?;
+                Ok(None)
+            }
+            Err(ambiguous) => Err(InputError::TargetKind(ambiguous).into()),
+        },
+        Target::Manifests { manifests, namespace } => {
+            let source = Source::Manifests(target.key().digest().into());
+            let members = live_members(view, manifests, namespace)?;
+            let fresh = if members.is_empty() { None } else { Some(Inventory::new(source.clone(), None, members)) };
+            Ok(progress.journal.complete(&source, fresh))
+        }
+    }
+}
+
+fn read_installation(view: &View, source: &Source, progress: &Progress) -> Result<Option<Inventory>> {
+    let fresh = match installers::read(view, source) {
+        // Deleting a namespace can take the caller's permission to read the record in it.
+        Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.has_accepted_a_namespace() => None,
+        fresh => fresh?,
+    };
+    Ok(progress.journal.complete(source, fresh))
+}
+
+fn live_members(view: &View, manifests: &[Manifest], namespace: &str) -> Result<Vec<Member>> {
+    let mut members = Vec::new();
+    for manifest in manifests {
+        let id = view.catalog().normalize(&manifest.id, namespace);
+        if let Some(live) = view.require(&id, Depth::for_planning(&id.kind))? {
+            let mut member = Member::live(&live, MemberRole::Pinned);
+            member.policy = installers::policy_of(&manifest.labels, &manifest.annotations);
+            members.push(member);
+        }
+    }
+    Ok(members)
+}

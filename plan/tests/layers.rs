@@ -1,0 +1,132 @@
+//! Each folder of `src` imports only from the folders before it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rstest::rstest;
+
+const LAYERS: [&str; 12] = [
+    "util",
+    "k8s",
+    "snapshot",
+    "model",
+    "analysis",
+    "store",
+    "installers",
+    "external",
+    "teardown",
+    "apply",
+    "inspect",
+    "render",
+];
+
+fn source_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+}
+
+fn entries_of(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn rust_files(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in entries_of(folder) {
+        if path.is_dir() {
+            files.extend(rust_files(&path));
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            files.push(path);
+        }
+    }
+    files
+}
+
+/// The numbers of the lines that reach a later layer, or that leave their layer through `super`.
+///
+/// `file` is relative to `src`. The text must be as rustfmt writes it, because indentation shows where an inline module
+/// ends.
+fn offending_lines(file: &Path, text: &str) -> Vec<usize> {
+    let layer = LAYERS.iter().position(|layer| file.starts_with(layer)).expect("the file is in a layer");
+    let mut file_depth = file.components().count();
+    if file.ends_with("mod.rs") {
+        file_depth -= 1;
+    }
+
+    let mut offending = Vec::new();
+    let mut inline_module_indents = Vec::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let code = line.trim_start();
+        let indent = line.len() - code.len();
+        // A link in a doc comment may point to any layer.
+        if code.starts_with("//") {
+            continue;
+        }
+
+        if code.ends_with('{') && code.split(' ').any(|word| word == "mod") {
+            inline_module_indents.push(indent);
+        } else if code == "}" && inline_module_indents.last() == Some(&indent) {
+            inline_module_indents.pop();
+        }
+
+        let way_out = "super::".repeat(file_depth + inline_module_indents.len());
+        if code.contains(&way_out) || !names_only(code, &LAYERS[..=layer]) {
+            offending.push(number);
+        }
+    }
+    offending
+}
+
+/// Whether each `crate::` is followed by one of the layers. A group or a glob there could hide any layer, so it fails.
+fn names_only(code: &str, layers: &[&str]) -> bool {
+    code.split("crate::").skip(1).all(|path| {
+        let end = path.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(path.len());
+        layers.contains(&&path[..end])
+    })
+}
+
+#[test]
+fn src_has_only_the_layers_and_lib_rs() {
+    let mut expected = BTreeSet::from(LAYERS.map(|layer| source_folder().join(layer)));
+    expected.insert(source_folder().join("lib.rs"));
+
+    let found = BTreeSet::from_iter(entries_of(&source_folder()));
+
+    let differing: Vec<_> = found.symmetric_difference(&expected).collect();
+    assert!(differing.is_empty(), "these are not layers, or are missing: {differing:?}");
+}
+
+#[test]
+fn no_layer_imports_from_a_later_one() {
+    let mut offences = Vec::new();
+    for layer in LAYERS {
+        for path in rust_files(&source_folder().join(layer)) {
+            let file = path.strip_prefix(source_folder()).unwrap();
+            for line in offending_lines(file, &fs::read_to_string(&path).unwrap()) {
+                offences.push(format!("src/{}:{line}", file.display()));
+            }
+        }
+    }
+
+    assert!(offences.is_empty(), "the order is {LAYERS:?}, and these lines break it:\n{}", offences.join("\n"));
+}
+
+#[rstest]
+#[case::an_import("model/keep.rs", "use crate::render::Outline;")]
+#[case::a_path_in_an_expression("model/keep.rs", "let a = crate::util::f(crate::store::g());")]
+#[case::a_group("model/keep.rs", "use crate::{render, util};")]
+#[case::super_from_the_top_of_a_layer("model/mod.rs", "use super::util;")]
+#[case::super_from_a_file("model/keep.rs", "use super::super::render;")]
+#[case::super_after_an_inline_module("model/mod.rs", "mod tests {\n}\nuse super::render;")]
+fn the_check_finds(#[case] file: &str, #[case] text: &str) {
+    assert_eq!(offending_lines(Path::new(file), text), [text.lines().count()]);
+}
+
+#[rstest]
+#[case::an_earlier_layer("model/keep.rs", "use crate::k8s::object::Object;")]
+#[case::its_own_layer("model/keep.rs", "use crate::model::marks;")]
+#[case::a_sibling("model/keep.rs", "use super::marks;")]
+#[case::a_doc_link("model/keep.rs", "/// See [`crate::render`].")]
+#[case::super_in_an_inline_module("model/mod.rs", "mod tests {\n    use super::keep;\n}")]
+fn the_check_allows(#[case] file: &str, #[case] text: &str) {
+    assert!(offending_lines(Path::new(file), text).is_empty());
+}

@@ -1,0 +1,61 @@
+//! Every rule is tested and documented.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::{env, fs};
+
+use kube_unwind_plan::teardown::order::RULES;
+
+const TESTS: [&str; 4] = [
+    include_str!("containment.rs"),
+    include_str!("declared.rs"),
+    include_str!("dependence.rs"),
+    include_str!("installations.rs"),
+];
+const TABLE_HEAD: &str = "| Rank | Code | Deleted first | What waits for it |\n|---|---|---|---|\n";
+
+#[test]
+fn every_rule_has_a_test() {
+    let source = TESTS.concat();
+    let code_lines = source.lines().map(str::trim).filter(|line| !line.starts_with("//"));
+    let code: String = code_lines.collect();
+
+    let codes = RULES.iter().map(|rule| rule.reason.code);
+    let untested: Vec<&str> = codes.filter(|rule| !code.contains(&format!("assert_rule(\"{rule}\""))).collect();
+
+    assert!(untested.is_empty(), "no test calls assert_rule for {untested:?}");
+}
+
+#[test]
+fn every_rule_has_a_code_of_its_own() {
+    let codes: BTreeSet<&str> = RULES.iter().map(|rule| rule.reason.code).collect();
+
+    assert_eq!(codes.len(), RULES.len());
+}
+
+#[test]
+fn the_rules_are_sorted_by_rank() {
+    assert!(RULES.is_sorted_by_key(|rule| rule.reason.rank));
+}
+
+#[test]
+fn the_docs_have_the_table_of_rules() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/order.md");
+    let page = fs::read_to_string(&path).unwrap();
+    let start = page.find("| Rank |").expect("the page has a table of rules");
+    let end = start + page[start..].find("\n\n").expect("a blank line follows the table") + 1;
+
+    if env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        fs::write(&path, [&page[..start], &table(), &page[end..]].concat()).unwrap();
+        return;
+    }
+    assert_eq!(page[start..end], table(), "run this test with INSTA_UPDATE=always to rewrite the table");
+}
+
+fn table() -> String {
+    let mut table = TABLE_HEAD.to_owned();
+    for rule in RULES {
+        table += &format!("| {} | `{}` | {} | {} |\n", rule.reason.rank, rule.reason.code, rule.first, rule.then);
+    }
+    table
+}

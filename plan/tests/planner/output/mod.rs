@@ -1,0 +1,5 @@
+//! What users read.
+
+mod codes;
+mod findings;
+mod plans;
