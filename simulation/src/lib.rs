@@ -1,0 +1,3 @@
+//! A deterministic simulation: the real engine runs against an in-memory API server, with a paused clock.
+
+pub mod server;
