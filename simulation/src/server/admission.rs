@@ -18,7 +18,7 @@ pub fn check_creation(store: &Store, kind: &Kind, key: &Key) -> Result<(), Rejec
     if let Some(crd) = &kind.crd
         && store.get(&Key::named(CRD, "", crd)).is_some_and(|crd| is_terminating(&crd))
     {
-        return Err(Rejection::method_not_allowed("nothing can be created while its CRD is being deleted"));
+        return Err(Rejection::forbidden(kind, &key.name, "its custom resource definition is terminating"));
     }
 
     if kind.scope == Scope::Namespaced {
