@@ -16,6 +16,8 @@ mod error;
 mod guard;
 mod public;
 mod run;
+#[doc(hidden)]
+pub mod simulation;
 mod state;
 mod sync;
 mod yaml;

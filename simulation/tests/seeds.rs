@@ -1,0 +1,59 @@
+//! The engine keeps its guarantees in generated scenarios.
+
+use rstest::rstest;
+use unwind_simulation::oracle::judge;
+use unwind_simulation::scenario::{Part, Scenario, Target};
+use unwind_simulation::shrink::shrink;
+use unwind_simulation::story;
+use unwind_simulation::world::play;
+
+#[rstest]
+fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
+    for seed in first..first + 50 {
+        let scenario = Scenario::generate(seed);
+        if let Some(violation) = judge(&scenario, &play(&scenario)).first() {
+            panic!("{violation}\n\n{}", story::shortest(&scenario, violation.kind()));
+        }
+    }
+}
+
+/// Every change, read and event, with its time since the first change.
+fn transcript(scenario: &Scenario) -> Vec<String> {
+    let trace = play(scenario);
+    let start = trace.history[0].at;
+
+    let mut lines = Vec::new();
+    for change in &trace.history {
+        lines.push(format!("{:?} {:?} {:?} {}", change.at - start, change.actor, change.kind, change.object));
+    }
+    for run in &trace.runs {
+        lines.extend(run.reads.iter().map(|read| format!("{:?} {:?}", read.moment.at - start, read.what)));
+        lines.extend(run.events.iter().map(|event| format!("{:?} {:?}", event.moment.at - start, event.what)));
+        lines.push(format!("{:?}", run.ending));
+    }
+    lines
+}
+
+#[test]
+fn the_same_seed_gives_the_same_run() {
+    for seed in 0..25 {
+        let scenario = Scenario::generate(seed);
+        let first = transcript(&scenario);
+        let second = transcript(&scenario);
+
+        let difference = first.iter().zip(&second).find(|(one, other)| one != other);
+        assert_eq!(difference, None, "seed {seed}");
+        assert_eq!(first.len(), second.len(), "seed {seed}");
+    }
+}
+
+#[test]
+fn shrinking_keeps_only_what_the_failure_needs() {
+    let parts = vec![Part::Steps, Part::Web, Part::Operator, Part::BystanderInstance];
+    let scenario = Scenario { parts, target: Target::Release, ..Scenario::generate(1) };
+
+    let smallest = shrink(&scenario, |candidate| candidate.has(Part::BystanderInstance));
+
+    assert_eq!(smallest.parts, [Part::Operator, Part::BystanderInstance]);
+    assert_eq!(smallest.schedule, []);
+}
