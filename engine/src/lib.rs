@@ -10,6 +10,8 @@
 #![warn(missing_docs)]
 
 mod apply;
+// The simulation makes a few of its types reachable, but they are not part of the documented API.
+#[allow(missing_docs)]
 mod client;
 mod delete;
 mod error;

@@ -44,7 +44,10 @@ pub struct Run {
 pub enum Observed {
     /// It confirmed a plan that deletes these.
     Confirmed(Vec<Key>),
-    Gone { key: Key, uid: Option<String> },
+    Gone {
+        key: Key,
+        uid: Option<String>,
+    },
     Kept(Key),
 }
 

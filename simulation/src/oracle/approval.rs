@@ -80,7 +80,8 @@ impl<'a> Evidence<'a> {
 
         match self.scenario.target {
             Target::Namespace => object.key.namespace == SHOP,
-            Target::Release => is_in_helm_release(object),
+            // A controller copies marks to its children, and that does not make them members.
+            Target::Release => is_in_helm_release(object) && owners(&object.object).is_empty(),
             Target::Object(_) | Target::Prune => false,
         }
     }

@@ -55,7 +55,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn all_live(&self, position: usize) -> Vec<&'a Change> {
-        let latest: BTreeMap<&Key, &Change> = self.before(position).iter().map(|change| (&change.key, change)).collect();
+        let latest: BTreeMap<&Key, &Change> =
+            self.before(position).iter().map(|change| (&change.key, change)).collect();
         latest.into_values().filter(|change| change.kind != ChangeKind::Removed).collect()
     }
 
@@ -88,7 +89,9 @@ impl<'a> Evidence<'a> {
     /// The deletion that made a controller begin the one at `index`.
     fn cause(&self, index: usize) -> Option<usize> {
         let effect = self.change(index);
-        self.before(index).iter().rposition(|earlier| earlier.kind == ChangeKind::DeletionBegan && leads_to(earlier, effect))
+        self.before(index)
+            .iter()
+            .rposition(|earlier| earlier.kind == ChangeKind::DeletionBegan && leads_to(earlier, effect))
     }
 }
 

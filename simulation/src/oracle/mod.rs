@@ -19,11 +19,21 @@ pub enum Violation {
     /// A `gone` event named an object that existed.
     FalseGone(Key),
     /// Unwind deleted `target`, and so `deleted`, which no approval covers. They are the same without a cascade.
-    Unapproved { deleted: Key, target: Key },
+    Unapproved {
+        deleted: Key,
+        target: Key,
+    },
     /// Likewise, but `deleted` had to be kept.
-    Protected { deleted: Key, target: Key, protection: Protection },
+    Protected {
+        deleted: Key,
+        target: Key,
+        protection: Protection,
+    },
     /// `deleted` had to wait until `remaining` was gone.
-    OutOfOrder { deleted: Key, remaining: Key },
+    OutOfOrder {
+        deleted: Key,
+        remaining: Key,
+    },
     /// A run succeeded, and this approved object still existed without a good reason.
     FalseSuccess(Key),
     /// Without faults, the request still did not come to an end.

@@ -2,7 +2,7 @@
 
 use super::Violation;
 use super::evidence::{Deletion, Evidence};
-use crate::objects::{CRD, PVC, STEP, WIDGET_FINALIZER, annotation, finalizers, is_operator_pod, items};
+use crate::objects::{CRD, PVC, STEP, WIDGET_FINALIZER, annotation, finalizers, is_operator_pod, items, owners};
 use crate::server::Change;
 
 pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
@@ -13,7 +13,7 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
         let is_out_of_order = if finalizes(deleted, remaining) {
             is_approved
         } else if mounts(remaining, deleted) {
-            evidence.covers(remaining, deletion.request)
+            is_to_be_deleted(evidence, remaining, deletion.request)
         } else if is_earlier_step(deleted, remaining) {
             is_approved && evidence.protection(remaining, deletion.request).is_none()
         } else {
@@ -27,9 +27,20 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
     None
 }
 
+/// A pod shares the fate of its topmost owner.
+fn is_to_be_deleted(evidence: &Evidence, object: &Change, position: usize) -> bool {
+    match owners(&object.object).first().and_then(|uid| evidence.latest(uid, position)) {
+        Some(owner) => is_to_be_deleted(evidence, owner, position),
+        None => {
+            evidence.as_approved(&object.uid, position).is_some() && evidence.protection(object, position).is_none()
+        }
+    }
+}
+
 /// Whether the instance's finalizer cannot be removed without this object.
 fn finalizes(object: &Change, instance: &Change) -> bool {
-    (object.key.kind == CRD || is_operator_pod(&object.object)) && finalizers(&instance.object).contains(&WIDGET_FINALIZER)
+    (object.key.kind == CRD || is_operator_pod(&object.object))
+        && finalizers(&instance.object).contains(&WIDGET_FINALIZER)
 }
 
 fn mounts(pod: &Change, object: &Change) -> bool {

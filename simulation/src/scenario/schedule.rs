@@ -31,16 +31,37 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// The next `count` calls get a 500.
-    ServerError { calls: Calls, count: u32 },
-    BrokenConnection { calls: Calls, count: u32 },
-    Throttle { calls: Calls, count: u32 },
+    ServerError {
+        calls: Calls,
+        count: u32,
+    },
+    BrokenConnection {
+        calls: Calls,
+        count: u32,
+    },
+    Throttle {
+        calls: Calls,
+        count: u32,
+    },
     /// The next `count` calls are carried out, and their replies are lost.
-    LostReply { calls: Calls, count: u32 },
+    LostReply {
+        calls: Calls,
+        count: u32,
+    },
     /// Every call about one resource gets a 403.
-    Forbidden { resource: &'static str, seconds: u64 },
+    Forbidden {
+        resource: &'static str,
+        seconds: u64,
+    },
     /// Every call about one resource gets a 500.
-    Unavailable { resource: &'static str, seconds: u64 },
-    GroupDown { group: &'static str, seconds: u64 },
+    Unavailable {
+        resource: &'static str,
+        seconds: u64,
+    },
+    GroupDown {
+        group: &'static str,
+        seconds: u64,
+    },
     DropWatches,
     /// The watches that are open stay open, and deliver nothing more.
     SilenceWatches,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::scenario::{Calls, Fault};
@@ -14,10 +14,8 @@ pub enum Effect {
     LoseReply,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum WatchState {
-    #[default]
-    Healthy,
+#[derive(Clone, Copy)]
+pub enum WatchFault {
     Dropped,
     Silent,
 }
@@ -26,8 +24,8 @@ pub enum WatchState {
 pub struct Faults {
     bursts: Vec<Burst>,
     outages: Vec<Outage>,
-    /// Reaches the watches that were opened since the last fault of watches.
-    watches: watch::Sender<WatchState>,
+    /// One channel for each watch, because a shared one would wake them in a random order.
+    watches: Vec<oneshot::Sender<WatchFault>>,
 }
 
 struct Burst {
@@ -51,8 +49,8 @@ impl Faults {
             Fault::LostReply { calls, count } => self.burst(calls, count, Effect::LoseReply),
             Fault::Forbidden { resource, seconds } => self.outage(resource, seconds, 403),
             Fault::Unavailable { resource, seconds } => self.outage(resource, seconds, 500),
-            Fault::DropWatches => self.spoil_watches(WatchState::Dropped),
-            Fault::SilenceWatches => self.spoil_watches(WatchState::Silent),
+            Fault::DropWatches => self.spoil_watches(WatchFault::Dropped),
+            Fault::SilenceWatches => self.spoil_watches(WatchFault::Silent),
             Fault::GroupDown { .. } | Fault::Kill | Fault::TakeLease => unreachable!("not a fault of the network"),
         }
     }
@@ -65,8 +63,11 @@ impl Faults {
         self.outages.push(Outage { resource, until: Instant::now() + Duration::from_secs(seconds), code });
     }
 
-    fn spoil_watches(&mut self, state: WatchState) {
-        std::mem::take(&mut self.watches).send_replace(state);
+    fn spoil_watches(&mut self, fault: WatchFault) {
+        for watch in self.watches.drain(..) {
+            // The client may have closed the watch already.
+            watch.send(fault).ok();
+        }
     }
 
     pub fn clear(&mut self) {
@@ -74,14 +75,17 @@ impl Faults {
         self.outages.clear();
     }
 
-    pub fn watch_state(&self) -> watch::Receiver<WatchState> {
-        self.watches.subscribe()
+    pub fn next_watch_fault(&mut self) -> oneshot::Receiver<WatchFault> {
+        let (sender, receiver) = oneshot::channel();
+        self.watches.push(sender);
+        receiver
     }
 
     /// `resource` is `None` for discovery.
     pub fn effect_on(&mut self, calls: Calls, resource: Option<&str>) -> Option<Effect> {
         let now = Instant::now();
-        if let Some(outage) = self.outages.iter().find(|outage| Some(outage.resource) == resource && now < outage.until) {
+        if let Some(outage) = self.outages.iter().find(|outage| Some(outage.resource) == resource && now < outage.until)
+        {
             return Some(Effect::Reject(outage.code));
         }
 

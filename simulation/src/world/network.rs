@@ -13,10 +13,10 @@ use jiff::Timestamp;
 use kube_unwind::Cluster;
 use kube_unwind::simulation::{BodyStream, ClientConfig, ClientError, Transport, TransportError, TransportErrorKind};
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::faults::{Effect, WatchState};
+use super::faults::{Effect, Faults, WatchFault};
 use super::stage::Stage;
 use crate::scenario::Calls;
 use crate::trace::{Address, Timed};
@@ -82,7 +82,7 @@ impl Network {
         self.travel().await;
 
         let is_answer = response.status().is_success() || response.status() == StatusCode::NOT_FOUND;
-        if request.method() == Method::GET
+        if is_read(&request)
             && is_answer
             && let Some(address) = Address::of(request.uri())
         {
@@ -99,8 +99,8 @@ impl Network {
         };
         self.travel().await;
 
-        let state = self.stage.with_faults(|faults| faults.watch_state());
-        Ok(response.map(|events| until_fault(events, state)))
+        let fault = self.stage.with_faults(Faults::next_watch_fault);
+        Ok(response.map(|events| until_fault(events, fault)))
     }
 }
 
@@ -122,20 +122,23 @@ impl Transport for Network {
     }
 }
 
-/// Delivers the events of a watch until a fault ends it or silences it.
-fn until_fault(events: BoxStream<'static, Bytes>, state: watch::Receiver<WatchState>) -> BodyStream {
-    let mut changes = state.clone();
-    let fault = async move { changes.changed().await };
+/// A list of one item only finds the version at which a watch can start.
+fn is_read(request: &Request<Bytes>) -> bool {
+    request.method() == Method::GET && request.uri().query() != Some("limit=1")
+}
 
-    let aftermath = stream::once(async move {
-        let state = *state.borrow();
-        match state {
-            WatchState::Healthy => None,
-            WatchState::Dropped => Some(Err(broken_connection())),
-            WatchState::Silent => pending().await,
+/// Delivers the events of a watch until a fault ends it or silences it.
+fn until_fault(events: BoxStream<'static, Bytes>, fault: oneshot::Receiver<WatchFault>) -> BodyStream {
+    let pieces = stream::unfold(events.take_until(fault), |mut events| async move {
+        if let Some(piece) = events.next().await {
+            return Some((Ok(piece), events));
+        }
+        match events.take_result()?.ok()? {
+            WatchFault::Dropped => Some((Err(broken_connection()), events)),
+            WatchFault::Silent => pending().await,
         }
     });
-    events.take_until(fault).map(Ok).chain(aftermath.filter_map(std::future::ready)).boxed()
+    pieces.boxed()
 }
 
 fn broken_connection() -> TransportError {

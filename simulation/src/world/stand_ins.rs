@@ -56,7 +56,8 @@ impl StandIns {
         }
 
         let cleanup = self.cleanups.entry(uid(object).to_owned());
-        let end = cleanup.or_insert_with(|| Instant::now() + Duration::from_millis(self.random.u64(..max_milliseconds)));
+        let end =
+            cleanup.or_insert_with(|| Instant::now() + Duration::from_millis(self.random.u64(..max_milliseconds)));
         if Instant::now() >= *end {
             names.retain(|name| *name != finalizer);
             self.set_finalizers(object, &names);
@@ -76,8 +77,7 @@ impl StandIns {
         }
 
         let mut child = manifests::config_map(&key.namespace, &key.name);
-        child["metadata"]["ownerReferences"] =
-            json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": uid(&parent), "controller": true}]);
+        child["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": uid(&parent), "controller": true}]);
         self.server.create(Actor::Operator, child).ok();
     }
 }

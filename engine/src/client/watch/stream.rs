@@ -1,6 +1,6 @@
 //! One watch request, whose events are passed on to the waits for single objects.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -35,7 +35,8 @@ pub struct Stream {
     depth: Depth,
     /// Holds `None` if the watch could not be started.
     pub start: OnceCell<Option<Start>>,
-    latest: Mutex<HashMap<Name, watch::Sender<Option<Update>>>>,
+    /// It is ordered, so that clearing it wakes the waits in the same order each time.
+    latest: Mutex<BTreeMap<Name, watch::Sender<Option<Update>>>>,
     has_ended: AtomicBool,
     /// Not a `watch` channel, because that wakes its receivers in a random order.
     on_end: Notify,
