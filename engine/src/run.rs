@@ -7,13 +7,13 @@ use std::time::Duration;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, Outline, PlanHeader};
-use kube_unwind_plan::store::record;
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::duration;
 use tokio::time::{Instant, sleep_until};
 
 use crate::client::ApiClient;
 use crate::client::watch::Watches;
+use crate::delete::approve::Approvals;
 use crate::error::{Result, RunError};
 use crate::public;
 use crate::public::cluster::Cluster;
@@ -33,10 +33,10 @@ pub struct Run<'a> {
     pub api: &'a Arc<ApiClient>,
     pub watches: Watches,
     pub timeout: Duration,
+    pub approvals: Mutex<Approvals>,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
     shown_warnings: Mutex<HashSet<String>>,
-    confirmed: Mutex<HashSet<ObjectRef>>,
 }
 
 impl<'a> Run<'a> {
@@ -50,7 +50,7 @@ impl<'a> Run<'a> {
             observer,
             deadline: Mutex::new(Instant::now() + timeout),
             shown_warnings: Mutex::default(),
-            confirmed: Mutex::default(),
+            approvals: Mutex::default(),
         }
     }
 
@@ -74,45 +74,26 @@ impl<'a> Run<'a> {
         locked(&self.shown_warnings).insert(render::warning::warning(warning, &self.cluster.wording))
     }
 
+    pub fn outline(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {
+        let header = PlanHeader { title, context: self.api.context.clone(), server: self.api.server() };
+        public::plan::Plan::from(Outline::new(plan, header, &self.cluster.wording))
+    }
+
     pub fn show(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {
         for warning in &plan.warnings {
             self.mark_shown(warning);
         }
-        let header = PlanHeader { title, context: self.api.context.clone(), server: self.api.server() };
-        let shown = public::plan::Plan::from(Outline::new(plan, header, &self.cluster.wording));
+        let shown = self.outline(plan, title);
         self.emit(Event::Plan { plan: shown.clone() });
         shown
     }
 
-    /// Shows a plan and asks, unless all that it deletes in its own right has been confirmed already.
-    pub fn confirm(&self, plan: &Plan, title: Option<String>) -> Result<()> {
-        let is_first = locked(&self.confirmed).is_empty();
-        let mut asked: Vec<ObjectRef> = plan.roots().cloned().collect();
-        asked.extend(plan.releases.deleted.iter().map(record::head_of));
-        // A resumed run may have only descendants left, and must still ask once.
-        if asked.is_empty() && is_first {
-            asked.extend(plan.nodes.iter().map(|node| node.object.id.clone()));
-        }
-
-        if asked.is_empty() {
-            // There is nothing to ask, but the user should see why everything is kept.
-            if is_first && !plan.kept.is_empty() {
-                self.show(plan, title);
-            }
-            return Ok(());
-        }
-        if asked.iter().all(|id| locked(&self.confirmed).contains(id)) {
-            return Ok(());
-        }
-
-        let shown = self.show(plan, title);
+    /// The time that the user takes to answer does not count against the timeout.
+    pub fn ask(&self, question: impl FnOnce(&dyn Observer) -> bool) -> bool {
         let asked_at = Instant::now();
-        if !self.observer.confirm(&shown) {
-            return Err(RunError::NotConfirmed);
-        }
-        locked(&self.confirmed).extend(asked);
+        let answer = question(self.observer);
         *locked(&self.deadline) += asked_at.elapsed();
-        Ok(())
+        answer
     }
 
     pub fn deadline(&self) -> Instant {

@@ -210,6 +210,9 @@ impl Observer for Collector {
                 self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)));
             }
             Event::Warning { message, .. } => self.add(Diagnostic::warning("unwind", message)),
+            Event::Kept { object, reason, .. } => {
+                self.add(Diagnostic::warning("An object is kept after all", format!("{object}: {reason}")));
+            }
             // Terraform shows a provider's standard error with TF_LOG=debug.
             Event::Waiting { object, reason, .. } => eprintln!("{object} waits: {reason}"),
             Event::Gone { object, .. } => eprintln!("{object} gone"),

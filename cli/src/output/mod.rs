@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use kube_unwind::{Error, Event, Observer, Plan};
+use kube_unwind::{Error, Event, ObjectRef, Observer, Plan};
 use serde_json::{Value, json};
 
 use self::progress::{Progress, Style};
@@ -126,13 +126,12 @@ impl Output {
         self.progress().end();
     }
 
-    fn ask(&self, mut terminal: Terminal, plan: &Plan) -> bool {
+    fn ask(&self, mut terminal: Terminal, preamble: Option<String>) -> bool {
         // Holding the lock keeps other output away from the question.
         let mut progress = self.progress();
 
-        let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
-        if !has_seen_plan {
-            progress.print_to_stderr(&plan.to_text(self.0.shows_full_plan));
+        if let Some(preamble) = preamble {
+            progress.print_to_stderr(&preamble);
         }
         progress.flush();
 
@@ -183,6 +182,23 @@ impl Observer for Output {
             self.0.had_no_terminal.store(true, Ordering::Relaxed);
             return false;
         };
-        self.ask(terminal, plan)
+        let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
+        let preamble = if has_seen_plan { None } else { Some(plan.to_text(self.0.shows_full_plan)) };
+        self.ask(terminal, preamble)
+    }
+
+    /// `--yes` answers for the first plan only.
+    fn confirm_growth(&self, plan: &Plan, newcomers: &[ObjectRef]) -> bool {
+        if self.0.assumes_yes {
+            return false;
+        }
+        let Some(terminal) = Terminal::open() else { return false };
+
+        let mut preamble = plan.to_text(self.0.shows_full_plan);
+        preamble += "\n\nThe cluster has changed. These were not in the plan that you confirmed:";
+        for object in newcomers {
+            preamble += &format!("\n    {object}");
+        }
+        self.ask(terminal, Some(preamble))
     }
 }

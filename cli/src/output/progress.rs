@@ -104,6 +104,7 @@ impl Progress {
                 self.count_one(Activity::Deleting);
                 self.report_routine(object, &format!("{object} gone"));
             }
+            Event::Kept { object, reason, .. } => self.report(object, &format!("{object} is kept after all: {reason}")),
             Event::LetGo { object, .. } => self.report_routine(object, &format!("{object} kept")),
             Event::Suspended { object, .. } => self.report(object, &format!("{object} suspended")),
             Event::HookRan { object, .. } => self.report(object, &format!("hook {object} ran")),

@@ -27,7 +27,11 @@ impl Output {
     }
 
     pub fn deleted(&self, report: &Report) {
-        self.conclude(report, &format!("{} gone", report.deleted));
+        let mut summary = format!("{} gone", report.deleted);
+        if !report.kept.is_empty() {
+            summary += &format!(", {} kept after all", report.kept.len());
+        }
+        self.conclude(report, &summary);
     }
 
     fn conclude(&self, report: &Report, summary: &str) {

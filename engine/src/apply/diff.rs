@@ -11,6 +11,7 @@ use similar::TextDiff;
 
 use super::precheck::plan_prune;
 use super::put::address_of;
+use super::release::prune_request;
 use super::{ApplyError, Input};
 use crate::client::objects::{Applying, Found};
 use crate::client::{ApiClient, IN_FLIGHT, redacted};
@@ -35,7 +36,7 @@ pub async fn of_apply(cluster: &Cluster, request: &Apply, input: &Input) -> Resu
     for apply in &planned.applies {
         differences.extend(of_writes(api, &apply.plan).await?);
 
-        let mut prune = plan_prune(api, request, apply).await?;
+        let mut prune = plan_prune(api, &prune_request(request, &apply.plan.prune), apply).await?.plan;
         refusals.append(&mut prune.refusals);
         for id in prune.roots().filter(|id| prune.deletes(id)) {
             differences.push(Difference { object: id.into(), effect: Effect::Prune, text: String::new() });

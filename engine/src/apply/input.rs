@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use kube_unwind_plan::apply::{self, Choices, Component, Item, StepManifest, Use};
 use kube_unwind_plan::model::error::{Error as PlanError, Result as Planned};
+use kube_unwind_plan::model::progress::OutstandingObjects;
 use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::warning::Warning;
@@ -90,7 +91,14 @@ impl Input {
             planned.refusals.append(&mut plan.refusals);
 
             let digest = apply::digest_of(&items);
-            planned.applies.push(ReleaseApply { plan, uses, is_component, digest, replaced: BTreeSet::new() });
+            planned.applies.push(ReleaseApply {
+                plan,
+                uses,
+                is_component,
+                digest,
+                replaced: BTreeSet::new(),
+                shown_prune: OutstandingObjects::default(),
+            });
         }
         Ok(planned)
     }

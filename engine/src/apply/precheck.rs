@@ -1,15 +1,13 @@
 //! Before the first write, finds the conflicts, the replacements and the prune, and has any deletion confirmed.
 
+use kube_unwind_plan::model::request::Request;
 use std::collections::HashSet;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{Ownership, Write};
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
-use kube_unwind_plan::teardown;
-use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::excerpt;
 
@@ -18,6 +16,8 @@ use super::release::{ReleaseApply, prune_request};
 use super::{ApplyError, diff};
 use crate::client::objects::Applying;
 use crate::client::{ApiClient, IN_FLIGHT, Rejection, Reply, Status, redacted};
+use crate::delete::InitialPlan;
+use crate::delete::approve::{Subject, approve};
 use crate::error::{Result, RunError};
 use crate::public::apply::Apply;
 use crate::public::diff::Effect;
@@ -55,37 +55,35 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
         preview(run, apply).await?;
     }
     if let Some(replace) = apply.replace_request(request, &apply.plan.writes) {
-        let plan = run.api.observe(|view| teardown::plan(view, &replace, &Progress::default())).await?;
-        confirm(run, request, plan, apply.replace_title())?;
+        let initial = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), &replace, None)).await?;
+        confirm(run, request, &Subject { request: &replace, title: Some(apply.replace_title()) }, initial)?;
     }
     if !apply.plan.prune.is_empty() {
-        let plan = plan_prune(run.api, request, apply).await?;
-        confirm(run, request, plan, apply.prune_title())?;
+        let prune = prune_request(request, &apply.plan.prune);
+        let initial = plan_prune(run.api, &prune, apply).await?;
+        apply.shown_prune = initial.plan.outstanding();
+        confirm(run, request, &Subject { request: &prune, title: Some(apply.prune_title()) }, initial)?;
     }
     Ok(())
 }
 
 /// Plans the prune as it will be once the release has been written.
-pub async fn plan_prune(api: &ApiClient, request: &Apply, apply: &ReleaseApply) -> Result<Plan> {
-    let prune = prune_request(request, &apply.plan.prune);
-    api.assume_applied(
-        |snapshot| apply.assume_applied(snapshot),
-        |view| teardown::plan(view, &prune, &Progress::default()),
-    )
-    .await
+pub async fn plan_prune(api: &ApiClient, prune: &Request, apply: &ReleaseApply) -> Result<InitialPlan> {
+    let namespace = &api.config.default_namespace;
+    api.assume_applied(|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
+        .await
 }
 
-fn confirm(run: &Run<'_>, request: &Apply, plan: Plan, title: String) -> Result<()> {
-    if request.dry_run {
-        run.show(&plan, Some(title.clone()));
-    }
-    if !plan.refusals.is_empty() {
-        return Err(RunError::Refused(plan.refusals));
-    }
+fn confirm(run: &Run<'_>, request: &Apply, subject: &Subject, initial: InitialPlan) -> Result<()> {
+    let InitialPlan { plan, progress, .. } = initial;
     if !request.dry_run {
-        run.confirm(&plan, Some(title))?;
+        // The teardown plans again when its turn comes, and is held to this approval.
+        approve(run, subject, plan, &progress)?;
+        return Ok(());
     }
-    Ok(())
+
+    run.show(&plan, subject.title.clone());
+    if plan.refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(plan.refusals)) }
 }
 
 /// Each trial costs a request, so only the writes that may fail get one, unless the whole apply is a dry run.

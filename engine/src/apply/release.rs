@@ -7,6 +7,7 @@ use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::{Name, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, NAMESPACE};
 use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::progress::OutstandingObjects;
 use kube_unwind_plan::model::request::{Prune, RecordEntry, Request};
 use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
@@ -14,6 +15,7 @@ use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 use super::put::{self, Written};
 use super::wait;
 use crate::client::IN_FLIGHT;
+use crate::delete::approve::Subject;
 use crate::delete::tear_down;
 use crate::error::Result;
 use crate::public::apply::Apply;
@@ -31,6 +33,8 @@ pub struct ReleaseApply {
     pub digest: String,
     /// The objects that can be changed only by deleting them first.
     pub replaced: BTreeSet<ObjectRef>,
+    /// What the plan that was shown for the prune deletes.
+    pub shown_prune: OutstandingObjects,
 }
 
 /// The UID that each member has after its write.
@@ -134,7 +138,8 @@ impl ReleaseApply {
         let prune = self.remaining_prune(&uids);
         if !prune.is_empty() {
             run.api.expire_catalog();
-            let pruned = tear_down(run, locks, prune_request(request, &prune), Some(self.prune_title())).await?;
+            let subject = Subject { request: &prune_request(request, &prune), title: Some(self.prune_title()) };
+            let pruned = tear_down(run, locks, &subject, Some(self.shown_prune.clone())).await?;
 
             // What is not proven gone stays in the record for the next run.
             if !pruned.pending.is_empty() {
@@ -143,6 +148,8 @@ impl ReleaseApply {
             }
             report.deleted += pruned.deleted;
             report.pending.extend(pruned.pending);
+            report.unverified.extend(pruned.unverified);
+            report.kept.extend(pruned.kept);
         }
 
         self.write_record(run, ReleaseState::Applied, uses, entries).await
@@ -179,7 +186,8 @@ impl ReleaseApply {
         let phases: Vec<&[Write]> = stage.chunk_by(|a, b| a.item.phase == b.item.phase).collect();
         for phase in phases {
             if let Some(replace) = self.replace_request(request, phase) {
-                tear_down(run, locks, replace, Some(self.replace_title())).await?;
+                let subject = Subject { request: &replace, title: Some(self.replace_title()) };
+                tear_down(run, locks, &subject, None).await?;
             }
 
             let mut crds = Vec::new();

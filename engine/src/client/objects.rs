@@ -13,7 +13,7 @@ use super::{ApiClient, Call, JSON, Reply};
 use crate::error::Result;
 
 /// The field manager of every write that is not a release's apply.
-pub const MANAGER: &str = "unwind";
+pub use kube_unwind_plan::model::release::MANAGER;
 
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const MERGE_PATCH: &str = "application/merge-patch+json";

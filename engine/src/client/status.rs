@@ -87,6 +87,7 @@ pub fn classify(code: u16, body: &[u8]) -> Status {
         401 => Status::Unauthorized,
         403 if message.contains("being terminated") => Status::NamespaceTerminating,
         403 if message.contains("error looking up service account") => Status::ServiceAccountMissing,
+        403 if message.contains("custom resource definition is terminating") => Status::MethodNotAllowed,
         403 => Status::Forbidden,
         404 if status.text("/details/name").is_none() => Status::KindNotServed,
         404 if status.str("/details/kind") == "namespaces" => Status::NamespaceAbsent,

@@ -1,5 +1,6 @@
 //! Waits for an accepted deletion to finish, and removes the finalizers that the user named.
 
+use kube_unwind_plan::snapshot::presence::Proof;
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
@@ -68,7 +69,7 @@ fn awaited_party(node: &Node) -> String {
 
 async fn until_gone(run: &Run<'_>, address: &Address, node: &Node, since: Since) -> Result<Outcome> {
     if run.watches.gone(address, &node.object.uid, since).await?.is_ok() {
-        return Ok(Outcome::Gone);
+        return Ok(Outcome::Gone(Proof::Watched));
     }
     // The object cannot be read any more. The next plan finds out whether our permissions or its CRD are gone.
     run.api.expire_catalog();

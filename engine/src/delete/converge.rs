@@ -1,166 +1,235 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
 use futures::future::{try_join, try_join_all};
-use kube_unwind_plan::inspect::why;
-use kube_unwind_plan::inspect::why::StalledNode;
-use kube_unwind_plan::model::origin::Origin;
-use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::inspect::why::{self, StalledNode};
+use kube_unwind_plan::k8s::kinds::NAMESPACE;
+use kube_unwind_plan::model::progress::{JournalSize, Progress};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
-use kube_unwind_plan::store::record::{self, Head, Record, ReleaseState};
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::teardown;
-use kube_unwind_plan::teardown::plan::{Action, Plan, QUIET_PERIOD};
+use kube_unwind_plan::teardown::approval::ApprovedPlan;
+use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
 use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::{count, join_truncated};
-use tokio::time::{Instant, sleep, sleep_until};
-use tracing::{Instrument, info, info_span};
+use tokio::time::{Instant, sleep_until};
+use tracing::{Instrument, info_span};
 
-use super::round::{Ending, GRACE, Round};
-use super::run_state::RunState;
+use super::approve::{Subject, approve};
 use super::suspension::{self, Suspended};
-use super::{DeleteError, InitialPlan};
-use crate::client::objects::Address;
+use super::tracker::{Conclusion, Ending, GRACE, Tracker};
+use super::{DeleteError, driver};
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
 use crate::run::Run;
 use crate::state::journal::JournalStore;
-use crate::state::{StateError, records};
+use crate::state::records;
+
+/// An approved plan, and when the reads for it began.
+pub struct Observed {
+    pub approved: ApprovedPlan,
+    pub at: Instant,
+}
+
+struct Teardown<'t> {
+    run: &'t Run<'t>,
+    subject: &'t Subject<'t>,
+    request: &'t Request,
+    tracker: Tracker,
+    suspended: Suspended<'t>,
+    journal: JournalStore,
+    /// The size of the journal as it is stored.
+    saved_size: JournalSize,
+    /// Once a run has saved a journal, it keeps that up to date.
+    has_saved: bool,
+    /// The releases whose records are marked as being deleted, in the order in which they are removed.
+    releases: Vec<ReleaseId>,
+}
 
 pub async fn carry_out(
     run: &Run<'_>,
-    request: &Request,
-    initial: InitialPlan,
-    mut journal: JournalStore,
+    subject: &Subject<'_>,
+    first: Observed,
+    progress: Progress,
+    journal: JournalStore,
 ) -> Result<Report> {
-    let InitialPlan { mut plan, mut progress, observed_at: mut at, .. } = initial;
+    let now = Instant::now();
+    let plan = first.approved.plan();
     // What an earlier run deleted a moment ago may not have settled.
-    let resumed = journal.exists() || plan.releases.is_resumed;
-    let mut state = RunState::new(if resumed && !plan.nodes.is_empty() { Instant::now() + QUIET_PERIOD } else { at });
-    let mut suspended = Suspended::new(run);
-    let (mut releases, mut is_unsaved, mut was_saved) = (Vec::<ReleaseId>::new(), false, false);
-    loop {
-        let planning = at.elapsed();
+    let is_resumed = (journal.exists() || plan.releases.is_resumed) && !plan.nodes.is_empty();
+    let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.at };
+
+    let mut teardown = Teardown {
+        run,
+        subject,
+        request: subject.request,
+        saved_size: progress.journal.size(),
+        tracker: Tracker::new(progress, now, quiet_until),
+        suspended: Suspended::new(run),
+        journal,
+        has_saved: false,
+        releases: Vec::new(),
+    };
+    let last = teardown.converge(first).await;
+    teardown.tracker.finish();
+    teardown.emit_events();
+    teardown.finish(&last?).await
+}
+
+impl Teardown<'_> {
+    /// Returns the plan that showed the request to be met.
+    async fn converge(&mut self, mut current: Observed) -> Result<ApprovedPlan> {
+        loop {
+            let ending = self.act_on(&current).await?;
+            self.suspended.retain(|uid| !self.tracker.is_gone(uid));
+
+            let approved = &current.approved;
+            let next_look = match ending {
+                Ending::Again(when) => when,
+                Ending::Settled => match self.tracker.conclude(approved, Instant::now(), self.run.deadline()) {
+                    Conclusion::LookAgain(when) => when,
+                    Conclusion::Met => return Ok(current.approved),
+                    Conclusion::NotMet(kept) => return Err(DeleteError::NotMet(kept).into()),
+                },
+                Ending::Stuck(stalled) => return Err(self.stuck(approved, &stalled).await),
+                Ending::Denied(denials) => {
+                    return Err(DeleteError::Denied { denials, remaining: self.tracker.count_outstanding() }.into());
+                }
+            };
+            sleep_until(next_look).await;
+            current = self.observe(approved).await?;
+        }
+    }
+
+    async fn observe(&self, previous: &ApprovedPlan) -> Result<Observed> {
+        // A namespace may contain objects of a kind that is new, and a group that was down may be back.
+        let is_namespace_due =
+            previous.plan().nodes.iter().any(|node| node.object.is(NAMESPACE) && !node.object.terminating);
+        if is_namespace_due || !previous.new_gaps().is_empty() {
+            self.run.api.expire_catalog();
+        }
+
+        let progress = &self.tracker.progress;
+        loop {
+            let at = Instant::now();
+            let plan = self.run.api.observe(|view| teardown::plan(view, self.request, progress)).await?;
+            let approval = approve(self.run, self.subject, plan, progress)?;
+            if approval.is_fresh {
+                return Ok(Observed { approved: approval.plan, at });
+            }
+        }
+    }
+
+    async fn act_on(&mut self, current: &Observed) -> Result<Ending> {
+        let plan = current.approved.plan();
         if !plan.nodes.is_empty() {
             for warning in &plan.warnings {
-                run.warn(warning.clone());
+                self.run.warn(warning.clone());
             }
         }
-        for skipped in &plan.skipped_checks {
-            info!(check = ?skipped.check, "a check could not be made in full");
-        }
-        state.reconcile(run, &plan, &mut progress);
-        let size = progress.journal.size();
-        progress.learn(std::mem::take(&mut plan.learned));
-        is_unsaved |= progress.journal.size() != size;
-        let newly: Vec<_> =
-            plan.releases.deleted.iter().filter(|release| !releases.contains(release)).cloned().collect();
-        let save = async {
-            if (plan.needs_journal || was_saved) && is_unsaved {
-                (is_unsaved, was_saved) = (false, true);
-                journal.save(run, &progress.journal).await?;
-            }
-            Ok(())
-        };
-        try_join(save, try_join_all(newly.iter().map(|release| mark_deleting(run, release)))).await?;
-        releases.splice(..0, newly);
-        suspended.follow(&plan);
-        let due: Vec<_> =
-            plan.suspensions.iter().filter(|due| !due.is_done && !state.was_sent(&due.object.uid)).collect();
-        let ending = if !due.is_empty() {
-            suspension::suspend_all(run, &due).await?;
-            state.extend_quiet_period(QUIET_PERIOD);
-            if Instant::now() < run.deadline() + GRACE {
-                Ending::Again(state.quiet_until)
-            } else {
-                Ending::Stuck(Vec::new())
-            }
-        } else {
-            let hooks_run = progress.journal.hooks_run.len();
-            let ending = Round::new(run, &plan, &request.options, &mut state, &mut progress, at)
-                .play(planning)
-                .instrument(info_span!("round", nodes = plan.nodes.len()))
-                .await?;
-            if progress.journal.hooks_run.len() > hooks_run {
-                journal.save(run, &progress.journal).await?;
-            }
-            ending
-        };
-        suspended.retain(|uid| state.is_outstanding(uid));
-        match ending {
-            Ending::Settled if state.extra_sweeps == 0 => break,
-            Ending::Settled => {
-                state.extra_sweeps -= 1;
-                sleep(QUIET_PERIOD).await;
-            }
-            Ending::Again(when) => sleep_until(when).await,
-            Ending::Stuck(active) => return Err(stuck(run, &plan, &progress, &state, &active).await),
-            Ending::Denied(denials) => {
-                return Err(DeleteError::Denied { denials, remaining: state.remaining() }.into());
-            }
-        }
-        at = Instant::now();
-        plan = run.api.observe(|view| teardown::plan(view, request, &progress)).await?;
-        if !plan.refusals.is_empty() {
-            return Err(RunError::Refused(plan.refusals));
-        }
-    }
-    suspended.retain(|_| false);
-    let going = plan.nodes.iter().filter(|node| node.origin != Origin::Kept && state.is_outstanding(&node.object.uid));
-    let pending: Vec<_> = going.map(|node| (&node.object.id).into()).collect();
-    // Records go only once absence is proven, so that the same command can finish the job later.
-    if pending.is_empty() {
-        let removal = async { try_join(journal.remove(run), remove_records(run, &releases)).await };
-        match removal.await {
-            // The run has deleted its own permissions or ServiceAccount, so it cannot remove its records.
-            Err(error) if error.is_loss_of_access() && !plan.unverified.is_empty() => {}
-            result => _ = result?,
-        }
-    }
-    Ok(Report {
-        applied: 0,
-        deleted: state.deleted,
-        pending,
-        unverified: plan.unverified.iter().map(Into::into).collect(),
-    })
-}
+        self.tracker.take_in(&current.approved, Instant::now());
+        self.emit_events();
+        self.record_intent(plan).await?;
 
-async fn mark_deleting(run: &Run<'_>, release: &ReleaseId) -> Result<()> {
-    let reply = run.api.merge(&Address::built_in(&record::head_of(release)), &ReleaseState::Deleting.patch()).await?;
-    if reply.is_success() || reply.status.is_not_found() {
-        return Ok(());
-    }
-    Err(StateError::UpdateRecord { release: release.clone(), rejection: reply.rejection() }.into())
-}
+        self.suspended.follow(plan);
+        let is_due = |due: &&Suspension| !due.is_done && !self.tracker.is_terminating(&due.object.uid);
+        let due: Vec<&Suspension> = plan.suspensions.iter().filter(is_due).collect();
+        if !due.is_empty() {
+            return self.suspend(&due).await;
+        }
 
-async fn remove_records(run: &Run<'_>, releases: &[ReleaseId]) -> Result<()> {
-    for release in releases {
-        let head = Head {
-            release: release.clone(),
-            state: ReleaseState::Deleting,
-            uses: Default::default(),
-            is_component: true,
-        };
-        records::remove(
-            run.api,
-            &record::head_of(release),
-            &Record { head, entries: Vec::new(), digest: None }.encode(),
-        )
-        .await?;
+        let hooks_run = self.tracker.progress.journal.hooks_run.len();
+        let round = driver::play(self.run, &self.request.options, &mut self.tracker, &current.approved, current.at);
+        let ending = round.instrument(info_span!("round", nodes = plan.nodes.len())).await?;
+        if self.tracker.progress.journal.hooks_run.len() > hooks_run {
+            self.journal.save(self.run, &self.tracker.progress.journal).await?;
+        }
+        Ok(ending)
     }
-    Ok(())
-}
 
-async fn stuck(run: &Run<'_>, plan: &Plan, progress: &Progress, state: &RunState, active: &[StalledNode]) -> RunError {
-    let findings = run.api.observe(|view| why::stalled(view, plan, progress, active)).await.unwrap_or_default();
-    let waited_for = active.iter().filter(|stalled| !matches!(plan.nodes[stalled.index].action, Action::WithNamespace));
-    let names = join_truncated(waited_for.map(|stalled| &plan.nodes[stalled.index].object.id), 3);
-    let summary = format!(
-        "{} after {}{}: {} gone, {} left; the same command resumes",
-        if findings.is_empty() { "out of time, with no blocker in sight," } else { "stuck" },
-        duration::show(state.started.elapsed()),
-        if names.is_empty() { String::new() } else { format!(" on {names}") },
-        count(state.deleted, "object"),
-        state.remaining(),
-    );
-    RunError::Stuck { summary, findings }
+    fn emit_events(&mut self) {
+        while let Some(event) = self.tracker.next_event() {
+            self.run.emit(event);
+        }
+    }
+
+    /// What a later run would need is stored before anything is deleted.
+    async fn record_intent(&mut self, plan: &Plan) -> Result<()> {
+        let contents = &self.tracker.progress.journal;
+        let must_save = (plan.needs_journal || self.has_saved) && contents.size() != self.saved_size;
+        if must_save {
+            self.has_saved = true;
+            self.saved_size = contents.size();
+        }
+        let saving = async { if must_save { self.journal.save(self.run, contents).await } else { Ok(()) } };
+
+        let mut newly_deleted = plan.releases.deleted.clone();
+        newly_deleted.retain(|release| !self.releases.contains(release));
+        let marking = newly_deleted.iter().map(|release| records::mark_deleting(self.run.api, release));
+        try_join(saving, try_join_all(marking)).await?;
+
+        // One that joins later is a component, and a resumed run reaches that only through its users.
+        self.releases.splice(..0, newly_deleted);
+        Ok(())
+    }
+
+    async fn suspend(&mut self, due: &[&Suspension]) -> Result<Ending> {
+        suspension::suspend_all(self.run, due).await?;
+
+        let now = Instant::now();
+        let quiet_until = self.tracker.extend_quiet_period(QUIET_PERIOD, now);
+        Ok(if now < self.run.deadline() + GRACE { Ending::Again(quiet_until) } else { Ending::Stuck(Vec::new()) })
+    }
+
+    async fn finish(&mut self, last: &ApprovedPlan) -> Result<Report> {
+        let plan = last.plan();
+        // An installer that is kept after all is still suspended. The rest are being deleted.
+        self.suspended.retain(|uid| self.tracker.progress.reported_kept.contains(uid));
+        for check in last.new_gaps() {
+            self.run.warn(Warning::NotChecked(check.clone()));
+        }
+
+        let deletions = plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.is_gone(&node.object.uid));
+        let pending: Vec<_> = deletions.map(|node| (&node.object.id).into()).collect();
+        // Records are removed only once absence is proven, so that the same command can finish the job later.
+        if pending.is_empty() {
+            match try_join(self.journal.remove(self.run), records::remove_releases(self.run.api, &self.releases)).await
+            {
+                Ok(_) => {}
+                // The run has deleted its own permissions or ServiceAccount, so it cannot remove its records.
+                Err(error) if error.is_loss_of_access() && !plan.unverified.is_empty() => {}
+                Err(error) => return Err(error),
+            }
+        }
+
+        Ok(Report {
+            applied: 0,
+            deleted: self.tracker.count_gone(),
+            pending,
+            unverified: plan.unverified.iter().map(Into::into).collect(),
+            kept: self.tracker.kept().iter().map(Into::into).collect(),
+        })
+    }
+
+    async fn stuck(&self, approved: &ApprovedPlan, stalled: &[StalledNode]) -> RunError {
+        let plan = approved.plan();
+        let diagnosis = self.run.api.observe(|view| why::stalled(view, plan, &self.tracker.progress, stalled));
+        let findings = diagnosis.await.unwrap_or_default();
+        let nodes = stalled.iter().map(|stalled| &plan.nodes[stalled.index]);
+        let hold = nodes.clone().find_map(|node| approved.hold_on(node));
+
+        let is_explained = !findings.is_empty() || hold.is_some();
+        let mut summary = String::from(if is_explained { "stuck" } else { "out of time, with no blocker in sight," });
+        summary += &format!(" after {}", duration::show(self.tracker.started.elapsed()));
+        if !stalled.is_empty() {
+            summary += &format!(" on {}", join_truncated(nodes.map(|node| &node.object.id), 3));
+        }
+        if let Some(check) = hold {
+            summary += &format!(", since the run can no longer check {}", skipped::describe(check));
+        }
+        let gone = count(self.tracker.count_gone(), "object");
+        summary += &format!(": {gone} gone, {} left; the same command resumes", self.tracker.count_outstanding());
+        RunError::Stuck { summary, findings }
+    }
 }

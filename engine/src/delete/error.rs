@@ -1,7 +1,11 @@
 //! Why a teardown that has begun cannot continue.
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::model::keep::KeptObject;
+use kube_unwind_plan::render;
 use kube_unwind_plan::util::text::count;
+
+const MOST_OBJECTS_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeleteError {
@@ -9,6 +13,9 @@ pub enum DeleteError {
     Denied { denials: Vec<String>, remaining: usize },
     #[error("cannot suspend {installer}: {reason}")]
     NotSuspended { installer: ObjectRef, reason: String },
+    /// Objects of the approved plan can no longer be deleted.
+    #[error("{}\nthe same command shows the plan as it is now, and continues", not_deleted(.0))]
+    NotMet(Vec<KeptObject>),
 }
 
 impl DeleteError {
@@ -16,6 +23,18 @@ impl DeleteError {
         match self {
             Self::Denied { .. } => "deletion-denied",
             Self::NotSuspended { .. } => "installer-not-suspended",
+            Self::NotMet(_) => "request-not-met",
         }
     }
+}
+
+fn not_deleted(kept: &[KeptObject]) -> String {
+    let mut lines = Vec::new();
+    for kept in kept.iter().take(MOST_OBJECTS_SHOWN) {
+        lines.push(format!("{} was not deleted: {}", kept.id, render::keep::reason(&kept.reason)));
+    }
+    if kept.len() > MOST_OBJECTS_SHOWN {
+        lines.push(format!("and {} more", kept.len() - MOST_OBJECTS_SHOWN));
+    }
+    lines.join("\n")
 }

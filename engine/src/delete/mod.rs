@@ -1,28 +1,33 @@
-//! A teardown from request to report: plan, confirm, lock, and then observe and act until nothing is left.
+//! A teardown from request to report: plan, approve, lock, and then observe and act until nothing is left.
 
 mod absence;
+pub(crate) mod approve;
 mod converge;
+mod driver;
 mod error;
 mod external;
 mod hooks;
 mod outcome;
 mod requests;
-mod round;
-mod run_state;
 mod suspension;
+mod tracker;
 
 use std::collections::BTreeSet;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::progress::{OutstandingObjects, Progress};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
 use kube_unwind_plan::store::record::{self, RecordVersion};
 use kube_unwind_plan::teardown;
-use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD};
+use kube_unwind_plan::teardown::plan::Plan;
 use tokio::time::Instant;
 
+use self::approve::{Subject, approve};
+use self::converge::Observed;
 pub use self::error::DeleteError;
 pub(crate) use self::requests::amend;
 use crate::error::{Result, RunError};
@@ -33,36 +38,39 @@ use crate::state::lease::Locks;
 
 /// Shows the plan, and changes nothing.
 pub(crate) async fn preview(run: &Run<'_>, request: &Request) -> Result<()> {
-    let plan = run.bounded(InitialPlan::observe(run, request)).await?.plan;
+    let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, None));
+    let plan = run.bounded(planning).await?.plan;
     run.show(&plan, None);
     if plan.refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(plan.refusals)) }
 }
 
 pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
+    let subject = Subject { request: &request, title: None };
     let locks = Locks::new(run.api);
-    let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, request, None)))).await;
+    let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, None)))).await;
     locks.release().await;
     result
 }
 
-/// A first plan, with what it was made from.
-struct InitialPlan {
-    plan: Plan,
-    progress: Progress,
+/// A plan from before the run has changed anything, with what it was made from.
+pub(crate) struct InitialPlan {
+    pub plan: Plan,
+    pub progress: Progress,
     record_versions: Vec<RecordVersion>,
-    observed_at: Instant,
 }
 
 impl InitialPlan {
-    async fn observe(run: &Run<'_>, request: &Request) -> Result<Self> {
-        let observed_at = Instant::now();
-        let planning = run.api.observe(|view| {
-            let progress = journal::resume(view, run.cluster.namespace(), request)?;
-            let plan = teardown::plan(view, request, &progress)?;
-            let record_versions = record::versions(view, &locked_releases(&plan))?;
-            Ok(Self { plan, progress, record_versions, observed_at })
-        });
-        planning.await
+    /// `shown` is what an earlier plan for the same request was to delete.
+    pub fn new(view: &View, namespace: &str, request: &Request, shown: Option<&OutstandingObjects>) -> Planned<Self> {
+        let mut progress = journal::resume(view, namespace, request)?;
+        if let Some(shown) = shown {
+            // The run that we waited for may have done the whole job.
+            progress.has_found_targets = true;
+            progress.outstanding.clone_from(shown);
+        }
+        let plan = teardown::plan(view, request, &progress)?;
+        let record_versions = record::versions(view, &locked_releases(&plan))?;
+        Ok(Self { plan, progress, record_versions })
     }
 }
 
@@ -81,55 +89,60 @@ enum Validity {
 pub(crate) async fn tear_down(
     run: &Run<'_>,
     locks: &Locks,
-    mut request: Request,
-    title: Option<String>,
+    subject: &Subject<'_>,
+    mut shown: Option<OutstandingObjects>,
 ) -> Result<Report> {
+    let request = subject.request;
     loop {
-        let initial = InitialPlan::observe(run, &request).await?;
-        if !initial.plan.refusals.is_empty() {
-            return Err(RunError::Refused(initial.plan.refusals));
-        }
+        let at = Instant::now();
+        let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
+        let InitialPlan { plan, progress, record_versions } = planning.await?;
+        let approval = approve(run, subject, plan, &progress)?;
 
-        let asked_at = Instant::now();
-        run.confirm(&initial.plan, title.clone())?;
-        let was_answered_at_once = asked_at.elapsed() <= QUIET_PERIOD;
-
-        let journal = JournalStore::new(run, &request, &initial.plan, &initial.progress);
-        let validity = lock(run, locks, &request, &initial, &journal).await?;
-        if validity == Validity::Current && was_answered_at_once {
-            let carrying_out = Box::pin(converge::carry_out(run, &request, initial, journal));
+        let plan = approval.plan.plan();
+        let journal = JournalStore::new(run, request, plan, &progress);
+        let wanted = wanted_locks(request, plan, &progress, &journal);
+        let validity = lock(run, locks, request, &wanted, plan, &record_versions).await?;
+        if validity == Validity::Current && approval.is_fresh {
+            let first = Observed { approved: approval.plan, at };
+            let carrying_out = Box::pin(converge::carry_out(run, subject, first, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }
-        // The run that we waited for may have done the whole job.
-        request.options.ignore_not_found = true;
+
+        // If two objects have had one name, the later one is the one to account for.
+        shown.get_or_insert_default().extend(plan.outstanding());
     }
+}
+
+fn wanted_locks(request: &Request, plan: &Plan, progress: &Progress, journal: &JournalStore) -> BTreeSet<ObjectRef> {
+    let mut wanted: BTreeSet<ObjectRef> = plan.releases.locked.iter().map(record::lock_of).collect();
+    if wanted.is_empty() && request.prune.is_none() && (plan.needs_journal || progress.is_locked) {
+        wanted.extend(journal.lock());
+    }
+    wanted
 }
 
 async fn lock(
     run: &Run<'_>,
     locks: &Locks,
     request: &Request,
-    initial: &InitialPlan,
-    journal: &JournalStore,
+    wanted: &BTreeSet<ObjectRef>,
+    plan: &Plan,
+    planned_versions: &[RecordVersion],
 ) -> Result<Validity> {
-    let releases = locked_releases(&initial.plan);
-    let is_part_of_apply = request.prune.is_some();
-    let mut wanted: BTreeSet<ObjectRef> = releases.iter().map(record::lock_of).collect();
-    if wanted.is_empty() && !is_part_of_apply && (initial.plan.needs_journal || initial.progress.is_locked) {
-        wanted.extend(journal.lock());
-    }
-    if locks.holds_all(&wanted) {
+    if locks.holds_all(wanted) {
         return Ok(Validity::Current);
     }
 
     // Locks are taken in one fixed order, so those held already are given back first. An apply keeps its own.
-    if !is_part_of_apply {
+    if request.prune.is_none() {
         locks.release().await;
     }
-    let had_to_wait = locks.take(run, &wanted).await?;
+    let had_to_wait = locks.take(run, wanted).await?;
     if had_to_wait {
         return Ok(Validity::Stale);
     }
+    let releases = locked_releases(plan);
     let versions = run.api.observe(|view| record::versions(view, &releases)).await?;
-    Ok(if versions == initial.record_versions { Validity::Current } else { Validity::Stale })
+    Ok(if versions == planned_versions { Validity::Current } else { Validity::Stale })
 }

@@ -2,13 +2,14 @@
 
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::inventory::HookRunId;
+use kube_unwind_plan::snapshot::presence::Proof;
 
 use crate::client::watch::Since;
 use crate::client::{Reply, Status};
 use crate::run::Run;
 
 pub enum Outcome {
-    Gone,
+    Gone(Proof),
     /// The server has accepted the deletion, and the object is still there.
     Accepted(Since),
     Edited,

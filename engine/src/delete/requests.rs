@@ -1,11 +1,11 @@
 //! The requests for one node of a plan.
 
 use kube_unwind_plan::k8s::identity::Uid;
-use kube_unwind_plan::k8s::kinds::{API_SERVICE, CONTROL_PLANE_CHILDREN, CRD, NAMESPACE, POD};
+use kube_unwind_plan::k8s::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::options::Options;
-use kube_unwind_plan::model::origin::Origin;
+use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan};
 use kube_unwind_plan::util::json::{Lookup, satisfies};
@@ -79,12 +79,11 @@ async fn resume(run: &Run<'_>, address: &Address, uid: &Uid, patch: &Value) -> R
 
 async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
     let planned = &node.object;
-    // The version guards against an adoption, a new holder or owner, or a keep marker since the plan. Pods and the like
-    // change too often for that.
-    let mut version = if is_control_plane_child(node) { None } else { Some(planned.version.to_string()) };
+    // The version guards against an adoption, a release, a new holder or a keep marker since the plan.
+    let mut version = planned.version.to_string();
 
     for _ in 0..CONFLICTS_TOLERATED {
-        let deletion = request_deletion(run, address, &planned.uid, version.as_deref(), node.propagation).await?;
+        let deletion = request_deletion(run, address, &planned.uid, Some(&version), node.propagation).await?;
         if let Deletion::Answered(outcome) = deletion {
             return Ok(outcome);
         }
@@ -97,17 +96,15 @@ async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome
         if is_terminating(&live) {
             return Ok(Outcome::Accepted(Since { version: None, at: asked_at }));
         }
+        if edit::depends_on_body(planned) {
+            break;
+        }
         match Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata) {
-            Ok(live) if edit::has_same_ownership(planned, &live) => version = Some(live.version.to_string()),
+            Ok(live) if edit::has_same_ownership(planned, &live) => version = live.version.to_string(),
             _ => break,
         }
     }
     Ok(Outcome::Replan)
-}
-
-fn is_control_plane_child(node: &Node) -> bool {
-    matches!(node.origin, Origin::Descendant | Origin::Companion)
-        && CONTROL_PLANE_CHILDREN.contains(&node.object.id.kind.parts())
 }
 
 pub async fn request_deletion(
@@ -129,7 +126,7 @@ pub async fn request_deletion(
     let outcome = if reply.is_success() {
         after_acceptance(run, address, uid, &reply.json(), sent_at).await?
     } else if reply.proves_absence() {
-        Outcome::Gone
+        Outcome::Gone(Proof::NotFound)
     } else {
         Outcome::of_rejection(run, &reply)
     };
@@ -145,7 +142,7 @@ async fn after_acceptance(
     sent_at: Instant,
 ) -> Result<Outcome> {
     if !is_terminating(reply) {
-        return Ok(Outcome::Gone);
+        return Ok(Outcome::Gone(Proof::DeleteReply));
     }
     let is_held = !reply.items("/metadata/finalizers").is_empty()
         || address.id.is(NAMESPACE)
@@ -155,7 +152,7 @@ async fn after_acceptance(
     }
     // A pod with no grace period is returned as terminating although it is gone, and no watch would say so.
     if address.id.is(POD) {
-        return Ok(Outcome::Gone);
+        return Ok(Outcome::Gone(Proof::DeleteReply));
     }
 
     Ok(match look(run, address, uid, Depth::Metadata).await? {
@@ -167,7 +164,8 @@ async fn after_acceptance(
 pub async fn look(run: &Run<'_>, address: &Address, uid: &Uid, depth: Depth) -> Result<Look> {
     Ok(match run.api.get(address, depth).await? {
         Found::Present(live) if uid_of(&live) == *uid => Look::Present(live),
-        Found::Present(_) | Found::Absent => Look::Ended(Outcome::Gone),
+        Found::Present(_) => Look::Ended(Outcome::Gone(Proof::OtherUid)),
+        Found::Absent => Look::Ended(Outcome::Gone(Proof::NotFound)),
         Found::Unknown(reply) => Look::Ended(Outcome::of_rejection(run, &reply)),
     })
 }

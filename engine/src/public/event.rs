@@ -1,5 +1,7 @@
 //! What a run tells its front end.
 
+use kube_unwind_plan::k8s::identity::{self, Uid};
+use kube_unwind_plan::model::keep::KeptObject;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
 use kube_unwind_plan::render::wording::Wording;
@@ -15,6 +17,14 @@ pub trait Observer: Sync {
 
     /// Called before any deletion, after [`Event::Plan`]. It may block.
     fn confirm(&self, plan: &Plan) -> bool;
+
+    /// Called when the plan has grown beyond what was confirmed. `newcomers` are the objects that it would delete too.
+    /// It may block.
+    ///
+    /// Return `true` only if somebody has seen this plan and agreed to it. Otherwise the run stops and names them.
+    fn confirm_growth(&self, _plan: &Plan, _newcomers: &[ObjectRef]) -> bool {
+        false
+    }
 }
 
 /// What an apply did to an object, or would do.
@@ -62,8 +72,12 @@ pub enum Event {
     /// The server has accepted a deletion, and the object is still there.
     #[non_exhaustive]
     Terminating { object: ObjectRef },
+    /// The server has shown that the object with this UID no longer exists.
     #[non_exhaustive]
-    Gone { object: ObjectRef },
+    Gone { object: ObjectRef, uid: String },
+    /// It was to be deleted, or has the name of something that was, and is kept. `code` is a stable name for the reason.
+    #[non_exhaustive]
+    Kept { object: ObjectRef, uid: String, code: &'static str, reason: String },
     /// It is kept, and no longer belongs to what is being deleted.
     #[non_exhaustive]
     LetGo { object: ObjectRef },
@@ -77,6 +91,19 @@ pub enum Event {
 }
 
 impl Event {
+    pub(crate) fn gone(id: &identity::ObjectRef, uid: &Uid) -> Self {
+        Self::Gone { object: id.into(), uid: uid.0.to_string() }
+    }
+
+    pub(crate) fn kept(kept: &KeptObject) -> Self {
+        Self::Kept {
+            object: (&kept.id).into(),
+            uid: kept.uid.0.to_string(),
+            code: kept.reason.code(),
+            reason: render::keep::reason(&kept.reason),
+        }
+    }
+
     pub(crate) fn warning(warning: &Warning, wording: &Wording) -> Self {
         Self::Warning { code: warning.code(), message: render::warning::warning(warning, wording) }
     }
@@ -94,4 +121,6 @@ pub struct Report {
     pub pending: Vec<ObjectRef>,
     /// Deletions that were accepted, but that the caller can no longer look at.
     pub unverified: Vec<ObjectRef>,
+    /// The objects of the [`Event::Kept`] events that were not deleted after all.
+    pub kept: Vec<ObjectRef>,
 }

@@ -2,10 +2,14 @@
 //!
 //! Each is stored in a head Secret. A large one also has shards, which are further Secrets that the head names.
 
+use std::collections::BTreeSet;
+
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::{Depth, LiveObject};
 use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::store::record::{self, Head, Record, ReleaseState};
 use kube_unwind_plan::store::secrets::{self, StoredSecret};
 
 use super::StateError;
@@ -77,4 +81,22 @@ async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {
         return Ok(());
     }
     Err(StateError::RemoveRecord { record: secret.id.clone(), rejection: reply.rejection() }.into())
+}
+
+pub async fn mark_deleting(api: &ApiClient, release: &ReleaseId) -> Result<()> {
+    let reply = api.merge(&Address::built_in(&record::head_of(release)), &ReleaseState::Deleting.patch()).await?;
+    if reply.is_success() || reply.status.is_not_found() {
+        return Ok(());
+    }
+    Err(StateError::UpdateRecord { release: release.clone(), rejection: reply.rejection() }.into())
+}
+
+pub async fn remove_releases(api: &ApiClient, releases: &[ReleaseId]) -> Result<()> {
+    for release in releases {
+        let head =
+            Head { release: release.clone(), state: ReleaseState::Deleting, uses: BTreeSet::new(), is_component: true };
+        let emptied = Record { head, entries: Vec::new(), digest: None };
+        remove(api, &record::head_of(release), &emptied.encode()).await?;
+    }
+    Ok(())
 }

@@ -131,6 +131,10 @@ pub fn aggregated_roles(view: &View, role: &Object) -> Vec<ObjectRef> {
     parts
 }
 
+pub fn is_aggregated(role: &Object) -> bool {
+    role.as_role().is_some_and(|role| !role.aggregation_rule.cluster_role_selectors.is_empty())
+}
+
 /// Every binding that the caller can see, except the control plane's own.
 #[derive(Default)]
 pub struct Rbac {

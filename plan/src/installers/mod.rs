@@ -73,6 +73,12 @@ pub fn of_object(object: &Object) -> Option<&'static dyn Installer> {
     all().find(|installer| installer.is_installer_object(object))
 }
 
+/// Whether a lower-case word, singular or plural, names the kind of an installer's object.
+pub fn is_object_kind(word: &str) -> bool {
+    let singular = word.strip_suffix('s').unwrap_or(word);
+    all().filter_map(Installer::object_kind).any(|(_, kind)| kind.eq_ignore_ascii_case(singular))
+}
+
 /// The installation of which this object is a record.
 pub fn recorded_in(object: &Object) -> Option<Holder> {
     all().find_map(|installer| installer.recorded_in(object))

@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
+use strsim::osa_distance;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::kinds::{CRD, EVENT, EVENT_V1};
@@ -142,6 +143,15 @@ impl Catalog {
             Some(resource) => resource.identify(id.namespace.as_deref().unwrap_or(default_namespace), &id.name),
             None => id.clone(),
         }
+    }
+
+    /// Whether a served kind is at most two typing mistakes away from this lower-case name and group.
+    pub fn has_similar(&self, name: &str, group: &str) -> bool {
+        self.all().any(|resource| {
+            let in_name =
+                osa_distance(name, &resource.kind.kind.to_ascii_lowercase()).min(osa_distance(name, &resource.plural));
+            in_name + osa_distance(group, &resource.kind.group) <= 2
+        })
     }
 
     /// Reads a kind as kubectl does, except that it does not choose between custom kinds of one name.

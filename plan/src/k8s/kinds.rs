@@ -53,6 +53,12 @@ pub const WORKLOADS: [KnownKind; 8] =
 /// The kinds that the control plane creates for workloads and Services.
 pub const CONTROL_PLANE_CHILDREN: [KnownKind; 5] = [POD, REPLICA_SET, CONTROLLER_REVISION, ENDPOINTS, ENDPOINT_SLICE];
 
+pub const VOLUME_SNAPSHOT: KnownKind = ("snapshot.storage.k8s.io", "VolumeSnapshot");
+pub const VOLUME_SNAPSHOT_CONTENT: KnownKind = ("snapshot.storage.k8s.io", "VolumeSnapshotContent");
+
+/// The kinds that stand for the contents of a disk.
+pub const DATA: [KnownKind; 4] = [PVC, PV, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT];
+
 /// Creating one of these again does not bring back the objects or the data that it contained.
 pub const IRREPLACEABLE: [KnownKind; 4] = [NAMESPACE, CRD, PVC, PV];
 

@@ -1,8 +1,10 @@
 //! Why an object that a teardown reaches is not deleted.
 
-use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::kinds::{CRD, NAMESPACE};
 use crate::model::marks::Holder;
 use crate::model::options::Include;
+use crate::model::target::Source;
 use crate::snapshot::read::Unreadable;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,16 @@ pub enum KeepReason {
     OtherOwner(ObjectRef),
     /// The recorded name now stands for somebody else's object.
     NotOurs(NotOurs),
+    /// Its only owner in the plan is a temporary one that a killed run left on it.
+    Anchored,
+
+    // The rest say why an object of an earlier plan is no longer reached.
+    LostOwner,
+    /// It was to be deleted because of this object.
+    FollowsKept(ObjectRef),
+    InKeptNamespace,
+    NoLongerPart(Source),
+    RecordLost(Source),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +57,7 @@ pub enum NotOurs {
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeptObject {
     pub id: ObjectRef,
+    pub uid: Uid,
     pub reason: KeepReason,
 }
 
@@ -58,8 +71,23 @@ impl KeepReason {
     pub(crate) fn is_provisional(&self) -> bool {
         matches!(
             self,
-            Self::NotOurs(_) | Self::OtherOwner(_) | Self::TemplatePvc(_) | Self::RetainedVolume | Self::LeftCrd
+            Self::NotOurs(_)
+                | Self::OtherOwner(_)
+                | Self::TemplatePvc(_)
+                | Self::RetainedVolume
+                | Self::LeftCrd
+                | Self::Anchored
         )
+    }
+
+    /// Whether the request is not met if an approved object is kept for this reason. Otherwise the object has become
+    /// somebody else's, or somebody has asked to keep it.
+    pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
+        match self {
+            Self::Contains(_) | Self::Unsearchable(_) | Self::NeededBy(_) => id.is(NAMESPACE) || id.is(CRD),
+            Self::RecordLost(_) => true,
+            _ => false,
+        }
     }
 
     pub fn code(&self) -> &'static str {
@@ -74,7 +102,11 @@ impl KeepReason {
             | Self::RetainedVolume => "by-design",
             Self::Contains(_) => "holds-others",
             Self::Unsearchable(_) => "unsearchable",
-            Self::OtherOwner(_) | Self::NotOurs(_) => "not-ours",
+            Self::OtherOwner(_) | Self::NotOurs(_) | Self::Anchored => "not-ours",
+            Self::LostOwner => "lost-owner",
+            Self::FollowsKept(_) | Self::InKeptNamespace => "follows-kept",
+            Self::NoLongerPart(_) => "no-longer-part",
+            Self::RecordLost(_) => "record-lost",
         }
     }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::k8s::kinds::NAMESPACE;
-use crate::k8s::object::{Object, Owner};
+use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
+use crate::k8s::object::{LiveObject, Object, Owner};
 use crate::model::external::ExternalKey;
 use crate::model::inventory::{HookRunId, Inventory};
 use crate::model::keep::KeepReason;
 use crate::model::origin::{Origin, Root};
 use crate::model::policy::Policy;
+use crate::model::release::MANAGER;
 use crate::model::target::{Source, TargetKey};
 
 /// An object in the scope that nothing would lead to once the rest is gone.
@@ -32,6 +33,17 @@ pub struct Anchor {
     /// Its own owners, which are deleted.
     pub owners: Vec<Uid>,
     pub temporary_owner: Uid,
+}
+
+impl Anchor {
+    /// Owners that usually outlive a teardown. A caller with permissions in one namespace may not read the Namespace.
+    pub fn candidates(child: &ObjectRef) -> [ObjectRef; 3] {
+        [
+            ObjectRef::cluster_scoped(NAMESPACE, child.namespace.as_deref().unwrap_or("kube-system")),
+            ObjectRef::new(SERVICE_ACCOUNT, child.ns(), "default"),
+            ObjectRef::new(CONFIG_MAP, child.ns(), "kube-root-ca.crt"),
+        ]
+    }
 }
 
 /// Where descendants could be.
@@ -128,8 +140,14 @@ impl Journal {
         }
     }
 
+    /// Whether an owner is a temporary one that unwind added. A run with other targets has not read the journal of the
+    /// run that added it, so it goes by the kind of owner and by our field manager.
     pub(crate) fn is_anchor(&self, child: &Object, owner: &Owner) -> bool {
-        self.anchors.get(&child.uid).is_some_and(|anchor| anchor.temporary_owner == owner.uid)
+        if self.anchors.get(&child.uid).is_some_and(|anchor| anchor.temporary_owner == owner.uid) {
+            return true;
+        }
+        let is_named = |id: &ObjectRef| *id.name == *owner.name && id.kind == owner.kind();
+        owner.controller.is_none() && child.is_managed_by(MANAGER) && Anchor::candidates(&child.id).iter().any(is_named)
     }
 
     /// Makes the children of a hook's Job part of the teardown.
@@ -149,6 +167,16 @@ pub struct Learned {
     pub promised: BTreeMap<Uid, KeepReason>,
 }
 
+/// An object that a plan was to delete, as it was last seen.
+#[derive(Clone, Debug)]
+pub struct Outstanding {
+    pub object: LiveObject,
+    pub origin: Origin,
+    pub root: Arc<Root>,
+}
+
+pub type OutstandingObjects = HashMap<ObjectRef, Outstanding>;
+
 /// All that the planner is told about earlier plans and runs.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -159,14 +187,24 @@ pub struct Progress {
     pub is_locked: bool,
     /// The first plan of this run has been accepted.
     pub has_begun: bool,
+    /// An earlier plan of this run found the targets.
+    pub has_found_targets: bool,
+    /// What is neither proven gone nor reported as kept. Each plan has to account for all of it.
+    pub outstanding: OutstandingObjects,
+    /// What was outstanding, and has been reported as kept.
+    pub reported_kept: HashSet<Uid>,
     /// What the user was told would be kept.
     pub promised: BTreeMap<Uid, KeepReason>,
-    /// The objects whose deletion the server has accepted in this run.
+    /// The objects that this run has seen being deleted, by anybody.
     pub accepted: HashSet<ObjectRef>,
+    /// The names that this run has deleted itself.
+    pub deleted: HashSet<ObjectRef>,
+    pub has_deleted_own_permissions: bool,
     /// The kept objects that this run has edited.
     pub edited: HashSet<Uid>,
     /// What this run has proven gone.
     pub gone: HashSet<ObjectRef>,
+    pub gone_uids: HashSet<Uid>,
     /// How often an object was created again under a name that this run deleted.
     returns: BTreeMap<ObjectRef, usize>,
 }
@@ -178,9 +216,20 @@ impl Progress {
         self.has_begun = true;
     }
 
-    /// From then on the caller may have lost its own permissions.
-    pub fn has_accepted_a_namespace(&self) -> bool {
-        self.accepted.iter().any(|id| id.is(NAMESPACE))
+    /// Whether this run or an earlier one may have deleted something already.
+    pub fn is_under_way(&self) -> bool {
+        self.has_begun || !self.stored_in.is_empty()
+    }
+
+    /// A namespace may contain a binding that we could not see.
+    pub fn may_have_lost_permissions(&self) -> bool {
+        self.has_deleted_own_permissions || self.accepted.iter().any(|id| id.is(NAMESPACE))
+    }
+
+    /// Whether an earlier plan of this run was to delete the object.
+    pub fn was_planned(&self, object: &Object) -> bool {
+        let outstanding = self.outstanding.get(&object.id);
+        outstanding.is_some_and(|earlier| earlier.object.uid == object.uid) || self.reported_kept.contains(&object.uid)
     }
 
     /// Notes that an object which we deleted is there again.

@@ -7,7 +7,7 @@ use crate::model::external::ExternalKey;
 use crate::model::inventory::OtherCluster;
 use crate::model::keep::KeptObject;
 use crate::model::marks::Holder;
-use crate::model::options::Include;
+use crate::model::options::{Include, Pattern};
 use crate::model::release::ReleaseId;
 use crate::snapshot::read::Verb;
 
@@ -30,6 +30,14 @@ pub enum RefusalCause {
     },
     /// An object that the user named would be kept.
     TargetIsKept(KeptObject),
+    /// Every object that some manifests name would be kept.
+    ManifestsAreKept(Vec<KeptObject>),
+    /// A pattern of what to keep names no object, and others of its kind are deleted.
+    KeepNamesNothing(Pattern),
+    /// The plan now has objects that the approved one did not.
+    PlanGrew,
+    /// The server is not the cluster for which the plan was approved.
+    ClusterChanged,
     /// A namespace that the user named contains objects that must be kept.
     NamespaceContainsKept {
         namespace: ObjectRef,
@@ -126,6 +134,10 @@ impl RefusalCause {
         match self {
             Self::BreaksOthers { harm, .. } => harm.code(),
             Self::TargetIsKept(_) => "target-is-kept",
+            Self::ManifestsAreKept(_) => "manifests-are-kept",
+            Self::KeepNamesNothing(_) => "keep-names-nothing",
+            Self::PlanGrew => "plan-grew",
+            Self::ClusterChanged => "cluster-changed",
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
             Self::OtherCluster { .. } => "other-cluster",
@@ -149,6 +161,9 @@ pub enum Resolution {
     Keep(ObjectRef),
     /// Keep the objects at stake, whichever they are.
     KeepThem,
+    CorrectKeep,
+    /// Run the same request again, which shows the plan as it is now.
+    ReviewAgain,
     Include(Include),
     Abandon,
     /// Delete the objects at stake first. This is one of them.

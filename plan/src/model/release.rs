@@ -20,6 +20,8 @@ pub const MANAGER_PREFIX: &str = "unwind/";
 /// Leaves room for a prefix and a shard suffix in an object name of 253 bytes.
 const LONGEST_NAME: usize = 200;
 const LONGEST_MANAGER: usize = 128;
+/// The field manager of all that unwind writes, other than the members of a release.
+pub const MANAGER: &str = "unwind";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ReleaseId {

@@ -1,16 +1,14 @@
 //! What the user should know, although it stops nothing. `render` has the wording.
 
-use std::collections::BTreeSet;
-
-use crate::k8s::identity::{GroupKind, Name, ObjectRef};
+use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::model::external::ExternalKey;
 use crate::model::inventory::{HookPhase, OtherCluster};
-use crate::model::keep::KeptObject;
 use crate::model::manifest::Place;
 use crate::model::marks::Holder;
 use crate::model::options::Pattern;
 use crate::model::refusal::Harm;
 use crate::model::target::Source;
+use crate::snapshot::best_effort::SkippedCheck;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {
@@ -40,11 +38,8 @@ pub enum Warning {
         source: Source,
         phase: HookPhase,
     },
-    IncompleteSearch {
-        unavailable_groups: BTreeSet<Name>,
-        unavailable: BTreeSet<GroupKind>,
-        forbidden: usize,
-    },
+    /// A check that was made for the approved plan could not be made at the end of the run.
+    NotChecked(SkippedCheck),
     /// A stronger rule overrides the rule with this reason.
     OrderOverridden {
         reason: &'static str,
@@ -80,7 +75,6 @@ pub enum Warning {
         place: Place,
         problem: String,
     },
-    KeptAfterAll(KeptObject),
     FinalizerRemoved {
         object: ObjectRef,
         finalizer: String,
@@ -121,7 +115,7 @@ impl Warning {
             Self::IdleInstaller { .. } => "idle-installer",
             Self::OrphansChildren { .. } => "orphans-children",
             Self::HooksSkipped { .. } => "hooks-skipped",
-            Self::IncompleteSearch { .. } => "incomplete-search",
+            Self::NotChecked(_) => "not-checked",
             Self::OrderOverridden { .. } => "order-overridden",
             Self::UncertainSharing { .. } => "uncertain-sharing",
             Self::UndeclaredSharing { .. } => "undeclared-sharing",
@@ -130,7 +124,6 @@ impl Warning {
             Self::IncompleteList(_) => "incomplete-list",
             Self::FromInstaller { code, .. } => code,
             Self::OddManifest { .. } => "odd-manifest",
-            Self::KeptAfterAll(_) => "kept-after-all",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
             Self::NoLock { .. } => "no-lock",

@@ -21,6 +21,12 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::InUse(user) => format!("in use by {user}, outside this plan"),
         KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data remain".into(),
         KeepReason::OtherOwner(owner) => format!("also owned by {owner}, outside this plan"),
+        KeepReason::Anchored => "an earlier teardown kept it, and did not finish".into(),
+        KeepReason::LostOwner => "its owner has released it".into(),
+        KeepReason::FollowsKept(object) => format!("it belongs to {object}, which is kept"),
+        KeepReason::InKeptNamespace => "its namespace is kept".into(),
+        KeepReason::NoLongerPart(source) => format!("it is no longer deleted with {source}"),
+        KeepReason::RecordLost(source) => format!("the record of {source}, which listed it, is gone"),
         KeepReason::NotOurs(NotOurs::Replaced) => "somebody else has made a new object of this name".into(),
         KeepReason::NotOurs(NotOurs::Unmarked) => "it does not carry this installation's mark".into(),
         KeepReason::NotOurs(NotOurs::BelongsTo(holders)) => format!("it now belongs to {}", join_truncated(holders, 3)),
@@ -30,6 +36,7 @@ pub fn reason(reason: &KeepReason) -> String {
 fn failed_search(unreadable: &Unreadable) -> String {
     match &unreadable.subject {
         ReadSubject::Kind(kind) => format!("cannot list its instances of {kind}: {}", unreadable.failure),
+        ReadSubject::Group(_) => unreadable.failure.to_string(),
         ReadSubject::Object(_) => unreadable.to_string(),
     }
 }

@@ -9,6 +9,7 @@ mod mermaid;
 mod outline;
 pub mod refusal;
 pub mod remedy;
+pub mod skipped;
 pub mod status;
 mod step;
 mod text;

@@ -12,6 +12,8 @@ use crate::k8s::identity::ObjectRef;
 use crate::model::keep::KeptObject;
 use crate::model::options::Setting;
 use crate::model::target::Source;
+use crate::render::skipped;
+use crate::snapshot::best_effort::SkippedCheck;
 use crate::teardown::plan::{Ordering, Plan};
 use crate::util::graph::{self, Precedence};
 use crate::util::text::{join_truncated, printable};
@@ -36,7 +38,16 @@ pub struct Outline {
     pub(super) orderings: Vec<Edge>,
     #[serde(rename = "stays")]
     pub(super) kept: Vec<Kept>,
+    #[serde(rename = "notChecked")]
+    pub(super) not_checked: Vec<NotChecked>,
     pub(super) warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct NotChecked {
+    pub code: &'static str,
+    pub check: &'static str,
+    pub reason: String,
 }
 
 /// Every step of `first` comes before every step of `then`. Both hold indexes into the outline's steps.
@@ -70,6 +81,7 @@ impl Outline {
             steps: steps(plan),
             orderings: plan.orderings.iter().map(Edge::new).collect(),
             kept: plan.kept.iter().map(|kept| Kept::new(kept, wording)).collect(),
+            not_checked: plan.skipped_checks.iter().map(NotChecked::new).collect(),
             warnings: plan.warnings.iter().map(|each| warning(each, wording)).collect(),
         }
     }
@@ -117,5 +129,11 @@ impl Kept {
             reason: keep::reason(&kept.reason),
             overridden_by: kept.reason.overridden_by().and_then(|include| wording.spell(&Setting::Include(include))),
         }
+    }
+}
+
+impl NotChecked {
+    fn new(check: &SkippedCheck) -> Self {
+        Self { code: check.check.code(), check: skipped::subject(check.check), reason: skipped::cause(check) }
     }
 }

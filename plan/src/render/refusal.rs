@@ -67,6 +67,15 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
             format!("without {lost}, these objects outside the plan {}:", consequence(*harm))
         }
         RefusalCause::TargetIsKept(kept) => format!("{} cannot go: {}", kept.id, keep::reason(&kept.reason)),
+        RefusalCause::ManifestsAreKept(kept) => {
+            format!("every object in the manifests is kept: {}", join_truncated(kept.iter().map(with_reason), 3))
+        }
+        RefusalCause::KeepNamesNothing(pattern) => {
+            let setting = wording.spell(&Setting::Keep(pattern.clone())).unwrap_or_else(|| pattern.to_string());
+            format!("{setting} names no object, and the plan deletes others of that kind:")
+        }
+        RefusalCause::PlanGrew => "these were not in the plan that was approved, and have not been deleted:".into(),
+        RefusalCause::ClusterChanged => "the server is no longer the cluster for which the plan was approved".into(),
         RefusalCause::NamespaceContainsKept { namespace, kept } => {
             format!("{namespace} holds objects that must stay: {}", join_truncated(kept.iter().map(with_reason), 3))
         }
@@ -157,6 +166,8 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
             let purpose = if breaks_others { "keep what they need" } else { "leave it" };
             format!("{purpose}: add {}", wording.spell(&Setting::Keep(Pattern::naming(object)))?)
         }
+        Resolution::CorrectKeep => "correct the name, or leave it out".into(),
+        Resolution::ReviewAgain => "run the same command again, which shows the plan as it is now".into(),
         Resolution::KeepThem => {
             let placeholder = Pattern { kind: "KIND".into(), name: Some("NAME".into()) };
             format!("leave them with {}", wording.spell(&Setting::Keep(placeholder))?)

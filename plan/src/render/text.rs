@@ -40,6 +40,7 @@ impl Outline {
             text.add_orderings();
         }
         text.add_kept();
+        text.add_not_checked();
         text.add_warnings();
         text.add_totals();
         text.lines.join("\n")
@@ -158,6 +159,18 @@ impl<'o> PlanText<'o> {
                 line += &format!(" ({setting} takes it)");
             }
             self.lines.push(wrap(&line));
+        }
+    }
+
+    fn add_not_checked(&mut self) {
+        if self.outline.not_checked.is_empty() {
+            return;
+        }
+
+        self.add_blank_line();
+        self.lines.push("Not checked:".into());
+        for skipped in &self.outline.not_checked {
+            self.lines.push(wrap(&format!("     {} ({})", skipped.check, skipped.reason)));
         }
     }
 

@@ -1,15 +1,12 @@
 //! A warning in words.
 
-use std::collections::BTreeSet;
-
-use super::keep;
 use super::refusal::consequence;
+use super::skipped;
 use super::wording::Wording;
-use crate::k8s::identity::{GroupKind, Name};
 use crate::model::options::Setting;
 use crate::model::policy::SHARED;
 use crate::model::warning::Warning;
-use crate::util::text::{count, join_truncated, printable};
+use crate::util::text::{join_truncated, printable};
 
 pub fn warning(warning: &Warning, wording: &Wording) -> String {
     match warning {
@@ -40,9 +37,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             let setting = wording.spell(&Setting::NoHooks).unwrap_or_else(|| "this run".into());
             format!("{setting} skips the {} hooks of {source}", phase.word())
         }
-        Warning::IncompleteSearch { unavailable_groups, unavailable, forbidden } => {
-            incomplete_search(unavailable_groups, unavailable, *forbidden)
-        }
+        Warning::NotChecked(check) => format!("not checked: {}", skipped::describe(check)),
         Warning::OrderOverridden { reason, pairs } => {
             let pairs = pairs.iter().map(|pair| format!("{} before {}", pair.first, pair.then));
             format!("a stronger rule overrides \"{reason}\", so this order is not kept: {}", join_truncated(pairs, 3))
@@ -67,7 +62,6 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::FromInstaller { text, .. } => printable(text).into_owned(),
         Warning::OddManifest { place, problem } => format!("{place}: {}", printable(problem)),
 
-        Warning::KeptAfterAll(kept) => format!("{} stays after all: {}", kept.id, keep::reason(&kept.reason)),
         Warning::FinalizerRemoved { object, finalizer } => format!(
             "removing the finalizer {} from {object}, as asked; what it would have cleaned up may have leaked",
             printable(finalizer)
@@ -87,18 +81,4 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::GuardCannotPatch { object, cause } => format!("cannot patch {object}: {}", printable(cause)),
         Warning::GuardPassFailed { cause } => format!("trying again: {}", printable(cause)),
     }
-}
-
-fn incomplete_search(groups: &BTreeSet<Name>, kinds: &BTreeSet<GroupKind>, forbidden: usize) -> String {
-    let mut unavailable: BTreeSet<String> = kinds.iter().map(ToString::to_string).collect();
-    unavailable.extend(groups.iter().map(|group| printable(group).into_owned()));
-
-    let mut skipped = Vec::new();
-    if !unavailable.is_empty() {
-        skipped.push(format!("{} (unavailable)", join_truncated(unavailable, 4)));
-    }
-    if forbidden > 0 {
-        skipped.push(format!("{} that you may not list everywhere", count(forbidden, "kind")));
-    }
-    format!("the search for leftovers skips {}", skipped.join(", and "))
 }

@@ -1,5 +1,6 @@
 //! Reads that a plan can do without. Each names the check that it is for, and a failure is recorded against that check.
 
+use std::cell::RefMut;
 use std::collections::BTreeSet;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
@@ -26,6 +27,8 @@ pub enum Check {
     ExternalResources,
     /// Which objects belong to a deleted one without being listed anywhere.
     Descendants,
+    /// The list of every kind, which finds descendants and the contents of namespaces.
+    Search,
     /// The fields of an object that the ordering rules read.
     Order,
     /// Whether an earlier run has left a journal.
@@ -34,13 +37,40 @@ pub enum Check {
     Hint,
 }
 
+impl Check {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Controllers => "controllers",
+            Self::Webhooks => "webhooks",
+            Self::CustomResources => "custom-resources",
+            Self::Volumes => "volumes",
+            Self::Pvcs => "pvcs",
+            Self::Installers => "installers",
+            Self::ExternalResources => "external-resources",
+            Self::Descendants => "descendants",
+            Self::Search => "search",
+            Self::Order => "order",
+            Self::Journals => "journals",
+            Self::Hint => "hint",
+        }
+    }
+}
+
 /// The reads that failed for one check.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SkippedCheck {
     pub check: Check,
     pub kinds: BTreeSet<GroupKind>,
-    /// The first of the failures.
+    /// API groups that are down, so that not even their kinds are known.
+    pub groups: BTreeSet<Name>,
+    /// The first of the failures. One that may pass is preferred to a missing permission.
     pub failure: Failure,
+}
+
+impl SkippedCheck {
+    pub fn concerns(&self, kind: &GroupKind) -> bool {
+        self.kinds.contains(kind) || self.groups.contains(&kind.group)
+    }
 }
 
 /// Like [`View`], except that a failed read is recorded and answered as if nothing was there.
@@ -94,9 +124,20 @@ impl BestEffort<'_> {
         if self.check == Check::Hint {
             return;
         }
-        let mut skipped = self.view.skipped.borrow_mut();
-        let new = SkippedCheck { check: self.check, kinds: BTreeSet::new(), failure };
-        skipped.entry(self.check).or_insert(new).kinds.insert(kind.clone());
+        let mut skipped = self.record(failure.clone());
+        skipped.kinds.insert(kind.clone());
+        if skipped.failure.is_forbidden() && !failure.is_forbidden() {
+            skipped.failure = failure;
+        }
+    }
+
+    pub fn note_unavailable_group(self, group: &Name) {
+        self.record(Failure::of_unavailable_group(group)).groups.insert(group.clone());
+    }
+
+    fn record(&self, failure: Failure) -> RefMut<'_, SkippedCheck> {
+        let new = SkippedCheck { check: self.check, kinds: BTreeSet::new(), groups: BTreeSet::new(), failure };
+        RefMut::map(self.view.skipped.borrow_mut(), |all| all.entry(self.check).or_insert(new))
     }
 
     fn or_nothing<T: Default>(self, kind: &GroupKind, answer: Result<T, Failure>) -> T {

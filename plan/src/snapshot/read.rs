@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::object::{Depth, Object};
+use crate::util::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -78,6 +79,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn of_unavailable_group(group: &str) -> Self {
+        Self::Unavailable(format!("the API group {} is unavailable", printable(group)).into())
+    }
+
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Forbidden(_))
     }
@@ -88,6 +93,7 @@ impl Failure {
 pub enum ReadSubject {
     Object(ObjectRef),
     Kind(GroupKind),
+    Group(Name),
 }
 
 impl fmt::Display for ReadSubject {
@@ -95,6 +101,7 @@ impl fmt::Display for ReadSubject {
         match self {
             Self::Object(id) => id.fmt(f),
             Self::Kind(kind) => write!(f, "the {kind} objects"),
+            Self::Group(group) => write!(f, "the objects of {}", printable(group)),
         }
     }
 }

@@ -19,7 +19,6 @@ use crate::snapshot::coalesce::coalesce;
 use crate::snapshot::read::{Access, Answer, Caller, Failure, Incomplete, Query, Read, Unreadable};
 use crate::snapshot::{DecodedKey, Snapshot};
 use crate::util::json::Lookup;
-use crate::util::text::printable;
 
 /// From this many objects of a kind, or this many namespaces, one list is cheaper than asking for each.
 pub(crate) const WORTH_A_LIST: usize = 4;
@@ -65,6 +64,11 @@ impl<'s> View<'s> {
     /// The checks for which a best-effort read has failed so far.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
         self.skipped.borrow().values().cloned().collect()
+    }
+
+    /// The kinds that have been read so far, without any failure.
+    pub fn readable_kinds(&self) -> BTreeSet<GroupKind> {
+        self.snapshot.readable_kinds()
     }
 
     pub fn get(&self, id: &ObjectRef, depth: Depth) -> Result<Option<LiveObject>, Failure> {
@@ -177,9 +181,13 @@ impl<'s> View<'s> {
         self.snapshot.objects_of(kind, None)
     }
 
+    pub fn owner_id(&self, child: &Object, owner: &Owner) -> ObjectRef {
+        self.catalog().normalize(&ObjectRef::cluster_scoped(owner.kind(), &owner.name), child.id.ns())
+    }
+
     /// The live object that an owner reference points to.
     pub fn owner(&self, child: &Object, owner: &Owner) -> Result<Option<LiveObject>, Failure> {
-        let id = self.catalog().normalize(&ObjectRef::cluster_scoped(owner.kind(), &owner.name), child.id.ns());
+        let id = self.owner_id(child, owner);
         if self.catalog().get(&id.kind).is_none_or(|resource| resource.namespaced && id.namespace.is_none()) {
             // The garbage collector never collects for an owner that it cannot look up, so neither do we.
             return Err(Failure::Unavailable(format!("its owner {id} cannot be looked up").into()));
@@ -223,9 +231,14 @@ impl<'s> View<'s> {
             return Ok(Vec::new());
         }
 
+        let crds = match self.list_if_served(CRD, Within::Cluster, Depth::Metadata) {
+            // A caller who may not list CRDs has only discovery to go by.
+            Err(Failure::Forbidden(_)) => Vec::new(),
+            listed => listed?,
+        };
+
         let mut found = Vec::new();
-        // A caller who may not list CRDs has only discovery to go by.
-        for crd in self.best_effort(Check::Hint).list(CRD, Within::Cluster, Depth::Metadata) {
+        for crd in crds {
             let is_in_group = crd.id.name.split_once('.').is_some_and(|(_, group)| *group == *kind.group);
             if !is_in_group || self.catalog().by_plural(&crd.id.name).is_some() {
                 continue;
@@ -241,8 +254,7 @@ impl<'s> View<'s> {
     /// A kind that is not served has no objects only if its group is healthy and no CRD defines it.
     fn check_unserved(&self, kind: &GroupKind) -> Result<(), Failure> {
         if self.catalog().unavailable.contains(&kind.group) {
-            let group = printable(&kind.group);
-            return Err(Failure::Unavailable(format!("the API group {group} is unavailable").into()));
+            return Err(Failure::of_unavailable_group(&kind.group));
         }
         for crd in self.undiscovered_crds(kind)? {
             if crd.body().is_some_and(|body| body.has_condition("Established")) {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::installers;
 use crate::k8s::identity::Uid;
+use crate::k8s::kinds::{PV, PVC};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Object, Owner};
 use crate::model::marks::Mark;
@@ -130,11 +131,21 @@ pub fn conditional(mut patch: Value, live: &Value) -> Value {
     patch
 }
 
-/// Whether a decision to delete still holds: nobody has marked, joined, owned or kept the object since.
+/// Whether a decision to delete still holds: since it was made, nobody has marked, joined, adopted, released or kept
+/// the object, and no further controller has begun to finalize it.
 pub fn has_same_ownership(planned: &Object, live: &Object) -> bool {
     let keep = |object: &Object| installers::policy_of(&object.labels, &object.annotations).keep;
     installers::marks_on(planned) == installers::marks_on(live)
         && marked_by(planned).eq(marked_by(live))
+        && installers::sharers(&planned.annotations).len() == installers::sharers(&live.annotations).len()
         && keep(planned) == keep(live)
         && live.owners.iter().all(|owner| planned.is_owned_by(&owner.uid))
+        && planned.owners.iter().all(|owner| live.is_owned_by(&owner.uid))
+        && live.controller_finalizers().all(|finalizer| planned.has_finalizer(finalizer))
+}
+
+/// Whether the decision to delete an object rests on more than its metadata, so that any change calls for a new plan.
+/// An installer deletes what its own inventory lists, and a volume's reclaim policy decides about its disk.
+pub fn depends_on_body(planned: &Object) -> bool {
+    installers::of_object(planned).is_some() || planned.is(PV) || planned.is(PVC)
 }

@@ -8,7 +8,7 @@ use crate::model::origin::Origin;
 use crate::model::progress::{Journal, Learned, Pin};
 use crate::teardown::actions::Actions;
 use crate::teardown::plan::Action;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry};
 
 pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
     let mut journal = Journal {
@@ -33,14 +33,24 @@ pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
 
     let mut learned = Learned { journal, ..Learned::default() };
     for kept in scope.kept.values() {
-        // These reasons describe other people's holds on the object, which may end during the run.
-        let may_change =
-            matches!(kept.reason, KeepReason::Shared(_) | KeepReason::NotOurs(_) | KeepReason::OtherOwner(_));
-        if !may_change {
+        if is_promised(scope, kept) {
             learned.promised.insert(kept.entry.object.uid.clone(), kept.reason.clone());
         }
     }
     learned
+}
+
+/// Whether the object is kept for the rest of the run, whatever changes.
+fn is_promised(scope: &Scope, kept: &KeptEntry) -> bool {
+    let was_planned = scope.context.progress.was_planned(&kept.entry.object);
+    match &kept.reason {
+        // These describe other people's holds on the object, which may end during the run.
+        KeepReason::Shared(_) | KeepReason::NotOurs(_) | KeepReason::OtherOwner(_) => false,
+        // If it is switched to `Delete`, no promise of ours saves the disk. It has to join the plan, and so stop the run.
+        KeepReason::RetainedVolume => was_planned,
+        // What is in the way of an approved namespace or CRD may pass.
+        reason => !(was_planned && reason.fails_the_request(kept.entry.id())),
+    }
 }
 
 fn learn_entry(scope: &Scope, entry: &ScopeEntry, journal: &mut Journal) {

@@ -53,7 +53,7 @@ impl Matcher {
         progress: &Progress,
     ) -> Result<(), InputError> {
         // Once this run or an earlier one has begun, the kind's CRD may rightly be gone.
-        let may_be_gone = progress.has_begun || !progress.stored_in.is_empty();
+        let may_be_gone = progress.is_under_way() || progress.has_found_targets;
         match catalog.resolve(&pattern.kind) {
             Ok(resource) => {
                 self.patterns.push(ResolvedPattern { kind: resource.kind.clone(), name: pattern.name.clone() });

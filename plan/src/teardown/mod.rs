@@ -1,8 +1,10 @@
 //! Plans a teardown. Delete, prune, replace and destroy all come through [`plan`].
 
 mod actions;
+pub mod approval;
 mod checks;
 pub(crate) mod context;
+pub mod departures;
 pub mod edit;
 mod learning;
 mod matcher;
@@ -13,9 +15,13 @@ mod releases;
 pub(crate) mod scope;
 mod targets;
 
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::NAMESPACE;
+use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Access;
 use crate::snapshot::view::View;
 use crate::teardown::context::PlanContext;
@@ -24,19 +30,23 @@ use crate::teardown::scope::Scope;
 
 /// Each stage reads the results of those before it, and changes none of them.
 pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan> {
-    // Asked now, so that the answer comes with the first reads and costs no round trip of its own.
+    // Asked now, so that the answers come with the first reads and cost no round trip of their own.
     view.allows(Access::Everything);
+    let kube_system = ObjectRef::cluster_scoped(NAMESPACE, "kube-system");
+    let cluster = view.best_effort(Check::Hint).get(&kube_system, Depth::Metadata);
 
     let context = PlanContext::new(view, request, progress)?;
     let scope = Scope::build(&context)?;
     let of_scope = checks::check_scope(&scope);
     let actions = actions::plan(&scope);
     let of_actions = checks::check_actions(&scope, &actions);
+    let departures = departures::of(&scope);
     view.settle()?;
     let order = order::infer(&scope, &actions);
 
     let learned = learning::learn(&scope, &actions);
     Ok(Plan {
+        cluster: cluster.map(|namespace| namespace.uid.clone()),
         sources: context.targets.iter().map(|inventory| inventory.source.clone()).collect(),
         needs_journal: learning::needs_journal(&scope, &actions, &learned.journal),
         learned,
@@ -50,5 +60,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         unverified: scope.unverified.iter().cloned().collect(),
         releases: releases::of(&scope),
         skipped_checks: view.skipped_checks(),
+        readable_kinds: view.readable_kinds(),
+        departures,
     })
 }

@@ -2,6 +2,7 @@
 
 use crate::installers;
 use crate::k8s::catalog::KindError;
+use crate::k8s::identity::GroupKind;
 use crate::k8s::identity::Within;
 use crate::k8s::object::Depth;
 use crate::model::error::{InputError, NotFound, SimilarTarget};
@@ -16,6 +17,20 @@ pub fn check_group_answers(view: &View, kind: &str) -> Result<(), InputError> {
         Some(group) => Err(InputError::GroupUnavailable(group.clone())),
         None => Ok(()),
     }
+}
+
+/// Ignoring what is not found must not hide a misspelt kind. A kind whose CRD is gone has to be written with its
+/// group, unless it is an installer's.
+pub fn check_spelling(view: &View, target: &Target) -> Result<(), InputError> {
+    let Target::Object { kind: word, .. } = target else { return Ok(()) };
+    let Err(unknown) = view.catalog().resolve(word) else { return Ok(()) };
+
+    let lower_case = word.to_ascii_lowercase();
+    let may_have_existed = match lower_case.split_once('.') {
+        Some((name, group)) => GroupKind::new(group, name).is_custom() && !view.catalog().has_similar(name, group),
+        None => installers::is_object_kind(&lower_case),
+    };
+    if may_have_existed { Ok(()) } else { Err(InputError::TargetKind(unknown)) }
 }
 
 /// kubectl's `KIND NAME` would read as two releases, and the second might exist.

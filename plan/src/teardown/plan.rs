@@ -1,24 +1,26 @@
 //! A teardown as a graph: what to do to each object, and what must be gone first.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
 use crate::k8s::propagation::Propagation;
 use crate::model::external::ExternalKey;
 use crate::model::inventory::HookRun;
 use crate::model::keep::KeptObject;
 use crate::model::origin::{Origin, Root};
-use crate::model::progress::Learned;
+use crate::model::progress::{Learned, Outstanding, OutstandingObjects};
 use crate::model::refusal::Refusal;
 use crate::model::release::ReleaseId;
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::read::Failure;
+use crate::teardown::departures::Departure;
 use crate::teardown::edit::Edit;
 use crate::util::json::satisfies;
 
@@ -27,6 +29,8 @@ pub const QUIET_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub struct Plan {
+    /// The UID of the Namespace `kube-system`, which tells one cluster from another.
+    pub cluster: Option<Uid>,
     /// What the targets resolved to.
     pub sources: Vec<Source>,
     pub nodes: Vec<Node>,
@@ -38,6 +42,10 @@ pub struct Plan {
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<Warning>,
     pub skipped_checks: Vec<SkippedCheck>,
+    /// The kinds for which no read has failed.
+    pub readable_kinds: BTreeSet<GroupKind>,
+    /// What became of the outstanding objects that are no longer in the plan.
+    pub departures: Vec<Departure>,
     /// Accepted deletions that the caller can no longer look at.
     pub unverified: Vec<ObjectRef>,
     pub releases: Releases,
@@ -50,6 +58,12 @@ impl Plan {
     /// What is deleted in its own right, and not merely because of something else.
     pub fn roots(&self) -> impl Iterator<Item = &ObjectRef> {
         self.nodes.iter().filter(|node| node.is_root()).map(|node| &node.object.id)
+    }
+
+    /// The objects that later plans have to account for.
+    pub fn outstanding(&self) -> OutstandingObjects {
+        let deleted = self.nodes.iter().filter(|node| node.is_deletion());
+        deleted.map(|node| (node.object.id.clone(), node.to_outstanding())).collect()
     }
 
     pub fn deletes(&self, id: &ObjectRef) -> bool {
@@ -98,6 +112,10 @@ pub struct Node {
     pub quiet_period: Duration,
     /// It appeared after the run began.
     pub is_late: bool,
+    /// The control plane deletes it whatever the run does, since its namespace is terminating.
+    pub is_doomed: bool,
+    /// Its deletion may remove the caller's own permissions.
+    pub ends_own_permissions: bool,
     /// The merge patch that lets its controller finalize it, to send once it is terminating.
     pub resume: Option<Value>,
     /// The external resource whose lock it is deleted under.
@@ -120,6 +138,8 @@ impl Node {
             timeout: None,
             quiet_period: Duration::ZERO,
             is_late: false,
+            is_doomed: false,
+            ends_own_permissions: false,
             resume: None,
             external: None,
             has_live_controller: false,
@@ -130,6 +150,15 @@ impl Node {
     /// The installation that it is deleted with.
     pub fn source(&self) -> &Source {
         &self.root.source
+    }
+
+    /// Whether it is an object that was seen, and that is to be gone in the end.
+    pub fn is_deletion(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Await(_) | Action::WithNamespace)
+    }
+
+    pub fn to_outstanding(&self) -> Outstanding {
+        Outstanding { object: self.object.clone(), origin: self.origin, root: self.root.clone() }
     }
 
     pub fn detaches(&self) -> bool {

@@ -35,7 +35,11 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     let mut resolved = ResolvedTargets::default();
     for (target, found) in request.targets.iter().zip(found) {
         let Some(inventory) = found? else {
-            if may_be_absent(target, request, progress) {
+            if was_found_before(target, progress) {
+                continue;
+            }
+            if request.options.ignore_not_found {
+                not_found::check_spelling(view, target)?;
                 continue;
             }
             return Err(not_found::describe(view, target).into());
@@ -49,8 +53,8 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
 }
 
 /// A target that this run or an earlier one has deleted is no mistake.
-fn may_be_absent(target: &Target, request: &Request, progress: &Progress) -> bool {
-    request.options.ignore_not_found
+fn was_found_before(target: &Target, progress: &Progress) -> bool {
+    progress.has_found_targets
         || progress.has_begun
         || progress.is_locked
         || progress.journal.targets.contains_key(&target.key())
@@ -90,7 +94,7 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
 fn read_installation(view: &View, source: &Source, progress: &Progress) -> Result<Option<Inventory>> {
     let fresh = match installers::read(view, source) {
         // Deleting a namespace can take the caller's permission to read the record in it.
-        Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.has_accepted_a_namespace() => None,
+        Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.may_have_lost_permissions() => None,
         fresh => fresh?,
     };
     Ok(progress.journal.complete(source, fresh))

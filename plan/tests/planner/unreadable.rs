@@ -6,7 +6,7 @@ use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::model::error::Error;
 use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::model::refusal::RefusalCause;
-use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::snapshot::best_effort::Check;
 use kube_unwind_plan::snapshot::read::{Failure, Verb};
 use kube_unwind_plan::teardown::plan::Action;
 use rstest::rstest;
@@ -62,15 +62,13 @@ fn a_member_in_an_outage_is_blocked_and_holds_back_its_controller() {
 }
 
 #[test]
-fn a_kind_that_cannot_be_searched_for_descendants_is_a_warning() {
+fn a_kind_that_cannot_be_searched_for_descendants_is_listed_as_not_checked() {
     let plan = app(&[config_map(NS, "a")]).with(&[bucket(NS, "theirs")]).unavailable("Bucket").plan("app");
 
     let unavailable = BTreeSet::from([GroupKind::new(CLOUD_GROUP, "Bucket")]);
     assert_deletes(&plan, "ConfigMap/a");
-    assert_eq!(
-        plan.warnings,
-        [Warning::IncompleteSearch { unavailable_groups: BTreeSet::new(), unavailable, forbidden: 0 }]
-    );
+    let search = plan.skipped_checks.iter().find(|skipped| skipped.check == Check::Search).unwrap();
+    assert_eq!(search.kinds, unavailable);
 }
 
 #[test]

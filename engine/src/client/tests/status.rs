@@ -55,6 +55,11 @@ fn a_recorded_reply_is_classified(#[case] name: &str, #[case] expected: Status) 
 #[case::denied_with_500(500, "admission webhook \"a\" denied the request", Status::WebhookDenied)]
 #[case::denied_with_503(503, "admission webhook \"a\" denied the request", Status::WebhookFailed)]
 #[case::named_webhook(500, "failed to create typed patch object (a/my-webhook): .b", Status::PatchViolatesSchema)]
+#[case::crd_terminating(
+    403,
+    "create not allowed while custom resource definition is terminating",
+    Status::MethodNotAllowed
+)]
 #[case::denied_with_403(403, "admission webhook \"a\" denied the request", Status::Forbidden)]
 #[case::etcd(500, "etcdserver: leader changed", Status::InternalError)]
 fn a_rare_reply_is_classified(#[case] code: u16, #[case] message: &str, #[case] expected: Status) {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::analysis::rbac;
 use crate::analysis::rbac::caller_may;
 use crate::external::Sharing;
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{POD, PV, PVC};
+use crate::k8s::kinds::{DATA, POD};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::PvPhase;
@@ -37,6 +38,9 @@ pub(super) fn node(
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
     node.notes = notes(object);
+    node.is_doomed = entry.origin == Origin::Contents && context.view.is_being_deleted(object);
+    node.ends_own_permissions =
+        own_permissions.iter().any(|id| *id == object.id || id.containing_namespace().as_ref() == Some(&object.id));
 
     match installers::of_object(object).map(|installer| installer.suspend()) {
         Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,
@@ -119,7 +123,7 @@ fn is_late(scope: &Scope, entry: &ScopeEntry) -> bool {
 }
 
 fn quiet_period(object: &Object) -> Duration {
-    if object.id.kind.is_custom() {
+    if object.id.kind.is_custom() || rbac::is_aggregated(object) {
         return QUIET_PERIOD;
     }
     match object.workload() {
@@ -131,7 +135,7 @@ fn quiet_period(object: &Object) -> Duration {
 
 fn notes(object: &Object) -> Vec<Note> {
     let mut notes = Vec::new();
-    if object.is(PVC) || object.is(PV) {
+    if DATA.contains(&object.id.kind.parts()) {
         notes.push(Note::HoldsData);
     }
     let is_load_balancer = object.as_service().is_some_and(|service| service.is_load_balancer());

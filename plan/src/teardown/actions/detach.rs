@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::model::keep::KeepReason;
 use crate::model::origin::Origin;
@@ -53,7 +52,8 @@ fn protect_kept(scope: &Scope, entry: &ScopeEntry, found: &mut Detachments) {
     let progress = scope.context.progress;
     let object = &entry.object;
     let owners: Vec<Uid> = scope.owners_of(object).map(|owner| owner.object.uid.clone()).collect();
-    let is_anchored = object.owners.iter().any(|owner| progress.journal.is_anchor(object, owner));
+    let is_anchored =
+        object.owners.iter().any(|owner| progress.journal.is_anchor(object, owner) && !scope.has_uid(&owner.uid));
     if owners.is_empty() || is_anchored {
         return;
     }
@@ -76,14 +76,8 @@ fn protect_kept(scope: &Scope, entry: &ScopeEntry, found: &mut Detachments) {
     found.edits.push(Detachment { entry: entry.clone(), edit: Edit::Detach { owners, anchor } });
 }
 
-/// Something that outlives the teardown. A caller with permissions in one namespace may not be able to read the Namespace.
 fn choose_anchor(scope: &Scope, object: &Object) -> Option<Owner> {
-    let candidates = [
-        ObjectRef::cluster_scoped(NAMESPACE, object.id.namespace.as_deref().unwrap_or("kube-system")),
-        ObjectRef::new(SERVICE_ACCOUNT, object.id.ns(), "default"),
-        ObjectRef::new(CONFIG_MAP, object.id.ns(), "kube-root-ca.crt"),
-    ];
-    for id in candidates.iter().filter(|id| !scope.has(id) && **id != object.id) {
+    for id in Anchor::candidates(&object.id).iter().filter(|id| !scope.has(id) && **id != object.id) {
         if let Some(live) = scope.context.view.best_effort(Check::Hint).get(id, Depth::Metadata)
             && !live.terminating
         {

@@ -47,6 +47,10 @@ fn mark_removals(scope: &Scope, kept: &KeptEntry) -> Vec<Edit> {
     if entry.unreadable.is_some() || object.terminating || matches!(kept.reason, KeepReason::NotOurs(_)) {
         return Vec::new();
     }
+    // The same request is to delete it, once that is possible.
+    if scope.context.progress.was_planned(object) && kept.reason.fails_the_request(&object.id) {
+        return Vec::new();
+    }
     let is_shared = matches!(kept.reason, KeepReason::Shared(_));
     let other_holders = if is_shared { scope.remaining_releases(object) } else { Vec::new() };
 

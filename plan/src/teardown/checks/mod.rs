@@ -3,7 +3,7 @@
 mod breaks_others;
 mod component_in_use;
 mod destroys_shared;
-mod incomplete_search;
+mod manifests_are_kept;
 mod namespace_contains_kept;
 mod not_permitted;
 mod other_cluster;
@@ -22,6 +22,7 @@ use crate::teardown::scope::Scope;
 const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     breaks_others::check,
     target_is_kept::check,
+    manifests_are_kept::check,
     namespace_contains_kept::check,
     component_in_use::check,
     other_cluster::check,
@@ -31,7 +32,6 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     unused_keep::check,
     would_be_restored::check,
     installer_warnings,
-    incomplete_search::check,
 ];
 
 #[derive(Default)]

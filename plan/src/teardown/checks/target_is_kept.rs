@@ -7,6 +7,10 @@ use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     for kept in scope.kept.values().filter(|kept| kept.entry.is_target()) {
+        // What is kept only since the run began is reported as that.
+        if scope.context.progress.was_planned(&kept.entry.object) {
+            continue;
+        }
         let objects = match &kept.reason {
             KeepReason::Requested | KeepReason::NotOurs(_) => continue,
             KeepReason::Contains(contents) => contents.clone(),

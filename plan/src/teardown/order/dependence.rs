@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::controllers::Permission;
 use crate::analysis::names::NameIndex;
+use crate::analysis::rbac;
 use crate::analysis::webhooks;
 use crate::external;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
@@ -146,6 +147,15 @@ pub(super) fn references(layout: &Layout) -> Vec<Edge> {
         }
         then.retain(|other| !layout.is_namespace(*other));
         edges.push(layout.outlived_by(index, then));
+    }
+    edges
+}
+
+pub(super) fn aggregated_roles(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects().filter(|(_, node)| rbac::is_aggregated(&node.object)) {
+        let parts = rbac::aggregated_roles(layout.scope.context.view, &node.object);
+        edges.push(layout.outlived_by(index, layout.find_all(&parts)));
     }
     edges
 }

@@ -62,11 +62,7 @@ fn ordering(rule: &'static Rule, edge: Edge) -> Ordering {
 }
 
 fn gated(nodes: &[Node], orderings: &[Ordering]) -> Vec<bool> {
-    // A namespace or CRD deletes in bulk, so it is searched once more just before. A detachment must not race with a
-    // reconcile that puts the owner reference back.
-    let mut gated: Vec<bool> =
-        nodes.iter().map(|node| node.object.is(NAMESPACE) || node.object.is(CRD) || node.detaches()).collect();
-
+    let mut gated: Vec<bool> = nodes.iter().map(needs_a_fresh_look).collect();
     for ordering in orderings {
         let needs_quiet_period = match Rule::of(ordering.reason).gate {
             Gate::Never => false,
@@ -82,4 +78,11 @@ fn gated(nodes: &[Node], orderings: &[Ordering]) -> Vec<bool> {
         }
     }
     gated
+}
+
+/// A namespace or CRD deletes in bulk, so it is searched once more just before. A PVC deletes a disk by a policy that
+/// is on another object. A detachment must not race with a reconcile that puts the owner reference back.
+fn needs_a_fresh_look(node: &Node) -> bool {
+    let is_bound_pvc = node.object.as_pvc().is_some_and(|pvc| pvc.volume().is_some());
+    node.object.is(NAMESPACE) || node.object.is(CRD) || is_bound_pvc || node.detaches()
 }

@@ -139,6 +139,10 @@ pub static RULES: &[Rule] = &[
             "their ServiceAccount, RBAC, Secrets, ConfigMaps and NetworkPolicies, and the owner of their node",
         )
         .if_overridden(IfOverridden::Warn),
+    Rule::new(3, "aggregated-role", "Kubernetes would create an aggregated role again", dependence::aggregated_roles)
+        .orders("An aggregated ClusterRole", "the ClusterRoles that feed it")
+        .until_gone()
+        .gate(Gate::Never),
     Rule::new(3, "rewritten-webhook", "its own workload would write the webhook again", dependence::rewritten_webhooks)
         .orders("A workload that may write a webhook which no inventory lists", "that webhook")
         .if_overridden(IfOverridden::Warn),

@@ -44,16 +44,14 @@ fn companions_of(scope: &Scope, entry: &ScopeEntry) -> Vec<ScopeEntry> {
 
 /// Since it was pinned, its root may have left the target and been kept, or somebody else may have adopted it.
 fn pinned_companion(scope: &Scope, uid: &Uid, pin: &Pin) -> Option<ScopeEntry> {
-    if !matches!(pin.origin, Origin::Companion | Origin::Reclaimed) {
+    if pin.origin != Origin::Companion {
         return None;
     }
     let view = scope.context.view;
     let live = view.best_effort(Check::Descendants).get(&pin.id, Depth::Metadata).filter(|live| live.uid == *uid)?;
 
     let is_root_kept = !scope.has(&pin.root.id) && !view.is_absent(&pin.root.id);
-    // A PersistentVolume is reclaimed whoever owns it, and a local one is owned by its node.
-    let is_adopted = pin.origin == Origin::Companion
-        && live.owners.iter().any(|owner| !scope.has_uid(&owner.uid) && !scope.is_owner_gone(&live, owner));
+    let is_adopted = live.owners.iter().any(|owner| !scope.has_uid(&owner.uid) && !scope.is_owner_gone(&live, owner));
     if is_root_kept || is_adopted {
         return None;
     }

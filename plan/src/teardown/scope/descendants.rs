@@ -85,10 +85,20 @@ fn add_child(scope: &mut Scope, child: &LiveObject, root: &Arc<Root>) {
         return;
     }
     let entry = ScopeEntry::under(root, child, Origin::Descendant);
+    if has_anchor_of_another_teardown(scope, child) {
+        scope.keep(entry, KeepReason::Anchored);
+        return;
+    }
     match remaining_owner(scope, child) {
         Some(owner) => scope.keep(entry, KeepReason::OtherOwner(owner)),
         None => scope.admit(entry),
     }
+}
+
+/// That teardown promised to keep the child. Its anchor must not be what brings the child into this one.
+fn has_anchor_of_another_teardown(scope: &Scope, child: &Object) -> bool {
+    let journal = &scope.context.progress.journal;
+    !journal.anchors.contains_key(&child.uid) && child.owners.iter().any(|owner| journal.is_anchor(child, owner))
 }
 
 /// An owner that will still exist, so that the garbage collector would keep the child too.
@@ -97,8 +107,7 @@ fn remaining_owner(scope: &Scope, child: &Object) -> Option<ObjectRef> {
         let is_deleted = scope.owners_of(child).any(|deleted| deleted.object.uid == owner.uid);
         let is_anchor = scope.context.progress.journal.is_anchor(child, owner);
         if !is_deleted && !is_anchor && !scope.is_owner_gone(child, owner) {
-            let named = ObjectRef::cluster_scoped(owner.kind(), &owner.name);
-            return Some(scope.context.view.catalog().normalize(&named, child.id.ns()));
+            return Some(scope.context.view.owner_id(child, owner));
         }
     }
     None

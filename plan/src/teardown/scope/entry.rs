@@ -69,6 +69,6 @@ pub struct KeptEntry {
 
 impl KeptEntry {
     pub fn to_kept_object(&self) -> KeptObject {
-        KeptObject { id: self.entry.id().clone(), reason: self.reason.clone() }
+        KeptObject { id: self.entry.id().clone(), uid: self.entry.object.uid.clone(), reason: self.reason.clone() }
     }
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::installers;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::NAMESPACE;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
@@ -11,6 +13,7 @@ use crate::model::keep::KeepReason;
 use crate::model::marks::Mark;
 use crate::model::origin::{Origin, Root};
 use crate::model::policy::Keep;
+use crate::model::progress::Progress;
 use crate::model::target::Source;
 use crate::snapshot::read::Failure;
 use crate::teardown::scope::state::UnreadInventory;
@@ -125,20 +128,29 @@ fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
     scope.admit(entry);
 }
 
-/// An object that cannot be read may still exist, so it stays in the scope unless this run has dealt with it.
+/// An object that cannot be read may still exist, so it is in the scope unless this run has dealt with it.
 pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: Failure) {
     let progress = scope.context.progress;
-    let id = entry.id();
-    // Deleting a namespace or a binding can remove the caller's own permissions.
-    if failure.is_forbidden() && progress.accepted.contains(id) {
-        scope.unverified.insert(id.clone());
+    let id = entry.id().clone();
+    if progress.gone.contains(&id) {
+        return;
+    }
+    if failure.is_forbidden() && is_beyond_our_permissions(progress, &id) {
+        scope.unverified.insert(id);
         return;
     }
 
-    let is_namespace_accepted =
-        id.containing_namespace().is_some_and(|namespace| progress.accepted.contains(&namespace));
-    if !progress.gone.contains(id) && !is_namespace_accepted {
-        entry.unreadable = Some(failure);
-        scope.admit(entry);
+    if let Some(earlier) = progress.outstanding.get(&id) {
+        entry.object = earlier.object.clone();
     }
+    entry.unreadable = Some(failure);
+    scope.admit(entry);
+}
+
+/// Whether the object is being deleted, and this very run has deleted the permission to see that end. A permission
+/// that somebody else removes is no excuse.
+fn is_beyond_our_permissions(progress: &Progress, id: &ObjectRef) -> bool {
+    let namespace = id.related_namespace().map(|name| ObjectRef::cluster_scoped(NAMESPACE, name));
+    namespace.is_some_and(|namespace| progress.accepted.contains(&namespace))
+        || (progress.has_deleted_own_permissions && progress.accepted.contains(id))
 }

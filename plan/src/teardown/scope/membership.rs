@@ -12,6 +12,9 @@ use crate::teardown::scope::Scope;
 
 /// `None` means that the object is the member.
 pub(super) fn why_not_ours(scope: &Scope, mark: Option<&Mark>, member: &Member, live: &Object) -> Option<NotOurs> {
+    if is_aggregated_role_back(scope, live) {
+        return None;
+    }
     match (member.role, mark) {
         (MemberRole::Member, Some(Mark::Release(release))) => of_release_member(scope, release, member, live),
         (MemberRole::Member, Some(mark)) if installers::is_marked(mark, live) => {
@@ -78,4 +81,10 @@ fn is_back_for_same_external_resource(scope: &Scope, live: &Object) -> bool {
     }
     let resource = external::of(context.view, &context.options.rules, live);
     resource.is_some_and(|resource| known.contains(&(live.id.clone(), resource.key)))
+}
+
+/// The control plane applies an aggregated ClusterRole's rules, which creates the role again if it was just deleted.
+fn is_aggregated_role_back(scope: &Scope, live: &Object) -> bool {
+    let is_from_control_plane = matches!(&live.managers[..], [only] if &**only == "clusterrole-aggregation-controller");
+    is_from_control_plane && scope.context.progress.deleted.contains(&live.id)
 }

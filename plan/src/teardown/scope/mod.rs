@@ -11,6 +11,7 @@ mod entry;
 mod housekeeping;
 mod members;
 mod membership;
+mod outstanding;
 mod pins;
 mod review;
 mod search;
@@ -27,7 +28,8 @@ use crate::teardown::context::PlanContext;
 
 /// The ways into the scope besides an inventory. Each runs only once those above it have nothing to add, so that an
 /// object gets its most direct origin.
-const GROWTH: [fn(&mut Scope); 5] = [descendants::add, companions::add, volumes::add, contents::add, dependents::add];
+const GROWTH: [fn(&mut Scope); 6] =
+    [descendants::add, companions::add, volumes::add, contents::add, dependents::add, outstanding::add];
 
 impl<'v> Scope<'v> {
     pub fn build(context: &'v PlanContext<'v>) -> Result<Self> {

@@ -18,8 +18,16 @@ use crate::teardown::scope::Scope;
 const PODS_PER_WORKLOAD: usize = 5;
 
 pub(super) fn list_reach(scope: &mut Scope) {
-    for resource in scope.context.view.catalog().searchable() {
+    let view = scope.context.view;
+    if scope.reach.everywhere || !scope.reach.namespaces.is_empty() {
+        for group in &view.catalog().unavailable {
+            view.best_effort(Check::Search).note_unavailable_group(group);
+        }
+    }
+
+    for resource in view.catalog().searchable() {
         for (namespace, failure) in list_kind(scope, resource) {
+            view.best_effort(Check::Search).note(&resource.kind, failure.clone());
             scope.unsearched.entry(namespace).or_default().insert(resource.kind.clone(), failure);
         }
     }

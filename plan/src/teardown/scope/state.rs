@@ -14,7 +14,7 @@ use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Inventory;
 use crate::model::keep::KeepReason;
 use crate::model::origin::{Origin, Root};
-use crate::model::progress::Reach;
+use crate::model::progress::{Outstanding, Reach};
 use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
@@ -129,6 +129,14 @@ impl<'v> Scope<'v> {
         self.entries.get(*self.by_id.get(id)?)
     }
 
+    /// What an earlier plan was to delete, and is not in the scope.
+    pub fn unaccounted(&self) -> Vec<&'v Outstanding> {
+        let outstanding = self.context.progress.outstanding.values();
+        let mut found: Vec<&Outstanding> = outstanding.filter(|earlier| !self.has_uid(&earlier.object.uid)).collect();
+        found.sort_by_key(|earlier| &earlier.object.id);
+        found
+    }
+
     /// The entries of one kind that could be read.
     pub fn of_kind(&self, kind: KnownKind) -> Vec<ScopeEntry> {
         self.entries.iter().filter(|entry| entry.object.is(kind) && entry.unreadable.is_none()).cloned().collect()
@@ -164,6 +172,9 @@ impl<'v> Scope<'v> {
 
     /// Whether an owner reference points to something that no longer exists.
     pub(super) fn is_owner_gone(&self, child: &Object, owner: &Owner) -> bool {
+        if self.context.progress.gone_uids.contains(&owner.uid) {
+            return true;
+        }
         let view = self.context.view;
         if let Ok(found) = view.owner(child, owner) {
             return found.is_none();

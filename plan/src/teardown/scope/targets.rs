@@ -13,6 +13,8 @@ use crate::teardown::scope::{Scope, members};
 pub(super) fn add(scope: &mut Scope) -> Result<()> {
     let context = scope.context;
     let mut inventories: Vec<Cow<Inventory>> = context.targets.iter().map(Cow::Borrowed).collect();
+    // An object that the user named wins over its being a member of another target.
+    inventories.sort_by_key(|inventory| !matches!(inventory.source, Source::Object(_)));
     scope.releases = context.targets.iter().filter_map(|inventory| inventory.source.release().cloned()).collect();
     if let Some(prune) = &context.request.prune {
         inventories.push(Cow::Owned(installers::release::inventory(&prune.release, &prune.members)));

@@ -2,6 +2,8 @@
 
 use crate::installers;
 use crate::k8s::kinds::{CONTROLLER_REVISION, IRREPLACEABLE, NAMESPACE, REPLICA_SET, SYSTEM_NAMESPACES};
+use crate::k8s::object::Object;
+use crate::k8s::shapes::Pv;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
@@ -38,6 +40,9 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         }
     }
 
+    if was_switched_to_retain(scope, object) {
+        return Some(KeepReason::RetainedVolume);
+    }
     if options.is_replacement && IRREPLACEABLE.contains(&object.id.kind.parts()) {
         return Some(KeepReason::Irreplaceable);
     }
@@ -49,6 +54,12 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         return Some(KeepReason::LeftCrd);
     }
     None
+}
+
+fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {
+    let Some(volume) = live.as_pv() else { return false };
+    let earlier = scope.context.progress.outstanding.get(&live.id).and_then(|earlier| earlier.object.as_pv());
+    earlier.is_some_and(Pv::is_deleted_with_its_claim) && !volume.is_deleted_with_its_claim()
 }
 
 /// A Deployment copies its annotations to its ReplicaSets, where they mean nothing.

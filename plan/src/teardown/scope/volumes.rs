@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::Uid;
 use crate::k8s::kinds::{DEPLOYMENT, POD, PVC, STATEFUL_SET};
+use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
+use crate::k8s::shapes::Pv;
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
 use crate::model::origin::Origin;
+use crate::model::origin::Root;
+use crate::model::progress::Pin;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::{Scope, ScopeEntry};
 
@@ -17,6 +22,11 @@ pub(super) fn add(scope: &mut Scope) {
     }
     for pvc in scope.of_kind(PVC) {
         add_bound_volume(scope, &pvc);
+    }
+    for (uid, pin) in &scope.context.progress.journal.pins {
+        if pin.origin == Origin::Reclaimed {
+            add_released_volume(scope, uid, pin);
+        }
     }
 }
 
@@ -51,10 +61,30 @@ fn is_named_for(pvc: &Object, stateful_set: &Object) -> bool {
 fn add_bound_volume(scope: &mut Scope, pvc: &ScopeEntry) {
     let Some(id) = pvc.object.as_pvc().and_then(|pvc| pvc.volume()) else { return };
     let Some(live) = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Full) else { return };
-    let Some(volume) = live.as_pv().filter(|volume| volume.claim().as_ref() == Some(pvc.id())) else { return };
+    if live.as_pv().is_some_and(|volume| volume.claim().as_ref() == Some(pvc.id())) {
+        add_volume(scope, &live, &Arc::new(pvc.root.moved_to(pvc.id())));
+    }
+}
 
-    let entry = ScopeEntry::under(&Arc::new(pvc.root.moved_to(pvc.id())), &live, Origin::Reclaimed);
-    if volume.is_deleted_with_its_claim() {
+/// A PersistentVolume whose PVC is gone. A new PVC of the same name, as a StatefulSet makes, is not its own.
+fn add_released_volume(scope: &mut Scope, uid: &Uid, pin: &Pin) {
+    let view = scope.context.view;
+    let Some(live) = view.best_effort(Check::Volumes).get(&pin.id, Depth::Full) else { return };
+    let Some(volume) = live.as_pv() else { return };
+    if live.uid != *uid || volume.claim().as_ref() != Some(&pin.root.id) {
+        return;
+    }
+
+    // If the PVC cannot be read, the volume has to be waited for.
+    let pvc = view.best_effort(Check::Volumes).get(&pin.root.id, Depth::Metadata);
+    if pvc.is_none_or(|pvc| !volume.is_reserved_for(&pvc.uid)) {
+        add_volume(scope, &live, &pin.root);
+    }
+}
+
+fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {
+    let entry = ScopeEntry::under(root, live, Origin::Reclaimed);
+    if live.as_pv().is_some_and(Pv::is_deleted_with_its_claim) {
         scope.admit(entry);
     } else {
         scope.keep(entry, KeepReason::RetainedVolume);

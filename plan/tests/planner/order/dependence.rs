@@ -3,8 +3,8 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
-    Build, CLOUD, CLOUD_GROUP, HOLD, api_service, bucket, config_map, crd, deployment, object, operator, pod, secret,
-    service, webhook,
+    Build, CLOUD, CLOUD_GROUP, HOLD, RBAC, api_service, bucket, config_map, crd, deployment, object, operator, pod,
+    secret, service, webhook,
 };
 
 use super::assert_rule;
@@ -140,4 +140,15 @@ fn a_terraform_object_before_what_it_reads(#[case] then: &str) {
     let plan = app(&[terraform, config_map(NS, "vars"), secret(NS, "tfstate-default-db")]).plan("app");
 
     assert_rule("reference", &plan, "Terraform/db", then);
+}
+
+#[test]
+fn an_aggregated_role_before_the_roles_that_feed_it() {
+    let rule = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"feeds": "whole"}}]}});
+    let whole = object(RBAC, "ClusterRole", "", "whole").with(rule);
+    let part = object(RBAC, "ClusterRole", "", "part").labelled("feeds", "whole");
+
+    let plan = app(&[whole, part]).plan("app");
+
+    assert_rule("aggregated-role", &plan, "ClusterRole/whole", "ClusterRole/part");
 }

@@ -17,7 +17,8 @@ use kube_unwind_plan::model::target::Source;
 use kube_unwind_plan::model::warning::{OrderedPair, Warning};
 use kube_unwind_plan::render;
 use kube_unwind_plan::render::wording::Wording;
-use kube_unwind_plan::snapshot::read::Verb;
+use kube_unwind_plan::snapshot::best_effort::{Check, SkippedCheck};
+use kube_unwind_plan::snapshot::read::{Failure, Verb};
 use serde_json::json;
 use unwind_testkit::objects::{CLEAN_UP, bucket, claim, deployment, namespace};
 
@@ -54,7 +55,7 @@ fn release(name: &str) -> ReleaseId {
 }
 
 fn kept_logs() -> KeptObject {
-    KeptObject { id: logs(), reason: KeepReason::Marked("unwind.dev/keep=true".into()) }
+    KeptObject { id: logs(), uid: "1".into(), reason: KeepReason::Marked("unwind.dev/keep=true".into()) }
 }
 
 fn external_key() -> ExternalKey {
@@ -102,6 +103,10 @@ fn teardown_refusals() -> Vec<Refusal> {
             ],
         ),
         refused(RefusalCause::NotPermitted(Verb::Delete), &[Resolution::RunAsAnotherUser, Resolution::KeepThem]),
+        refused(RefusalCause::ManifestsAreKept(vec![kept_logs()]), &[Resolution::Include(Include::Kept)]),
+        refused(RefusalCause::KeepNamesNothing(Pattern::naming(&assets())), &[Resolution::CorrectKeep]),
+        refused(RefusalCause::PlanGrew, &[Resolution::ReviewAgain, Resolution::KeepThem]),
+        refused(RefusalCause::ClusterChanged, &[]),
     ]);
     refusals
 }
@@ -151,11 +156,12 @@ fn all_warnings() -> Vec<Warning> {
         Warning::IdleInstaller { installer_object: installer(), members: vec![logs()] },
         Warning::OrphansChildren { owners: vec![controller()] },
         Warning::HooksSkipped { source: source.clone(), phase: HookPhase::PreDelete },
-        Warning::IncompleteSearch {
-            unavailable_groups: BTreeSet::from(["metrics.test".into()]),
-            unavailable: BTreeSet::from([logs().kind]),
-            forbidden: 2,
-        },
+        Warning::NotChecked(SkippedCheck {
+            check: Check::Search,
+            kinds: BTreeSet::from([logs().kind]),
+            groups: BTreeSet::from(["metrics.test".into()]),
+            failure: Failure::Forbidden("forbidden".into()),
+        }),
         Warning::OrderOverridden {
             reason: "a controller outlives what it may finalize",
             pairs: vec![OrderedPair { first: logs(), then: controller() }],
@@ -167,7 +173,6 @@ fn all_warnings() -> Vec<Warning> {
         Warning::IncompleteList(vec![logs().kind]),
         Warning::FromInstaller { code: "an-installers-own-code", text: "an installer's own words".into() },
         Warning::OddManifest { place: Place { file: "app.yaml".into(), line: 7 }, problem: "a key is repeated".into() },
-        Warning::KeptAfterAll(kept_logs()),
         Warning::FinalizerRemoved { object: logs(), finalizer: CLEAN_UP.into() },
         Warning::LeftSuspended(vec![installer()]),
         Warning::NoLock { server_message: "forbidden".into() },

@@ -1,0 +1,43 @@
+//! A check that could not be made, in words.
+
+use crate::snapshot::best_effort::{Check, SkippedCheck};
+use crate::util::text::{join_truncated, printable};
+
+/// What was not checked, as a noun phrase.
+pub fn subject(check: Check) -> &'static str {
+    match check {
+        Check::Controllers => "which controllers act on these objects",
+        Check::Webhooks => "admission webhooks and APIServices",
+        Check::CustomResources => "custom resources that would lose their controller",
+        Check::Volumes => "PersistentVolumes",
+        Check::Pvcs => "who made or uses the PVCs",
+        Check::Installers => "installers that would put objects back",
+        Check::ExternalResources => "who shares an external resource",
+        Check::Descendants => "objects that belong to these",
+        Check::Search => "descendants and leftovers",
+        Check::Order => "the order of some objects",
+        Check::Journals => "unfinished teardowns",
+        Check::Hint => "details for messages",
+    }
+}
+
+pub fn cause(skipped: &SkippedCheck) -> String {
+    let mut causes = Vec::new();
+    if !skipped.kinds.is_empty() {
+        let kinds = join_truncated(&skipped.kinds, 4);
+        if skipped.failure.is_forbidden() {
+            causes.push(format!("you may not read {kinds} everywhere"));
+        } else {
+            causes.push(format!("{kinds} cannot be read: {}", skipped.failure));
+        }
+    }
+    if !skipped.groups.is_empty() {
+        let groups = join_truncated(skipped.groups.iter().map(|group| printable(group)), 4);
+        causes.push(format!("the API group {groups} is unavailable"));
+    }
+    causes.join("; ")
+}
+
+pub fn describe(skipped: &SkippedCheck) -> String {
+    format!("{} ({})", subject(skipped.check), cause(skipped))
+}

@@ -1,0 +1,51 @@
+//! What a later plan could not check, although the approved one could.
+//!
+//! Such a plan may lack an ordering, a refusal or a kept object, and the user was never told of that risk.
+
+use super::Approval;
+use crate::k8s::identity::GroupKind;
+use crate::k8s::kinds::NAMESPACE;
+use crate::model::progress::Progress;
+use crate::snapshot::best_effort::{Check, SkippedCheck};
+use crate::teardown::plan::{Action, Node, Plan};
+
+#[derive(Debug)]
+pub(super) struct Gaps {
+    pub checks: Vec<SkippedCheck>,
+    /// The one that holds back every node. The others hold back only namespaces.
+    serious: Option<usize>,
+}
+
+impl Gaps {
+    pub fn of(approval: &Approval, plan: &Plan, progress: &Progress) -> Self {
+        let mut checks = Vec::new();
+        for skipped in &plan.skipped_checks {
+            let is_own_doing = skipped.failure.is_forbidden() && progress.may_have_lost_permissions();
+            if !is_own_doing && approval.readable_kinds.iter().any(|kind| skipped.concerns(kind)) {
+                checks.push(skipped.clone());
+            }
+        }
+        let serious = checks.iter().position(|skipped| is_serious(approval, skipped));
+        Self { checks, serious }
+    }
+
+    pub fn hold_on(&self, node: &Node) -> Option<&SkippedCheck> {
+        let writes =
+            matches!(node.action, Action::Delete | Action::Edit(_) | Action::Hooks(_) | Action::Await(Some(_)));
+        if !writes || node.object.terminating {
+            return None;
+        }
+        match self.serious {
+            Some(index) => self.checks.get(index),
+            None if node.object.is(NAMESPACE) => self.checks.first(),
+            None => None,
+        }
+    }
+}
+
+/// The search covers every kind, and an unrelated API that is down must not stop a whole teardown. It matters if it
+/// hides a kept object, which would then not be detached from its owners.
+fn is_serious(approval: &Approval, skipped: &SkippedCheck) -> bool {
+    let hides = |kind: &GroupKind| approval.readable_kinds.contains(kind) && skipped.concerns(kind);
+    skipped.check != Check::Search || approval.kept.iter().any(|kept| hides(&kept.kind))
+}

@@ -1,0 +1,106 @@
+//! What a later plan may add without asking again.
+
+use std::collections::BTreeSet;
+
+use super::Approval;
+use crate::installers;
+use crate::k8s::identity::ObjectRef;
+use crate::model::origin::Origin;
+use crate::model::progress::Progress;
+use crate::model::release::marked_by;
+use crate::model::target::Source;
+use crate::teardown::plan::{Action, Node, Plan};
+
+enum Coverage {
+    /// It counts as approved from now on, and so do its descendants.
+    Approved,
+    /// It is covered as it is now. It may still gain a finalizer or data, so each plan decides again.
+    Harmless,
+    Newcomer,
+}
+
+pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progress) -> Vec<ObjectRef> {
+    let installations = continuing_installations(approval, plan, progress);
+
+    // An owner is in the plan before its children are.
+    let mut newcomers = Vec::new();
+    for node in &plan.nodes {
+        if let Action::Hooks(run) = &node.action {
+            let ids = run.hooks.iter().map(|hook| &hook.id);
+            newcomers.extend(ids.filter(|id| !approval.names.contains(id)).cloned());
+            continue;
+        }
+        if matches!(node.action, Action::Edit(_) | Action::Blocked(_)) || approval.objects.contains(&node.object.uid) {
+            continue;
+        }
+
+        match coverage(approval, &installations, node, progress) {
+            Coverage::Approved => {
+                approval.objects.insert(node.object.uid.clone());
+            }
+            Coverage::Harmless => {}
+            Coverage::Newcomer => newcomers.push(node.object.id.clone()),
+        }
+    }
+    newcomers.sort();
+    newcomers.dedup();
+    newcomers
+}
+
+/// The installations whose new members are covered.
+fn continuing_installations(approval: &Approval, plan: &Plan, progress: &Progress) -> BTreeSet<Source> {
+    // A component is deleted with its last user, and the other users may leave first.
+    let components = plan.releases.deleted.iter().map(|release| Source::Release(release.clone()));
+    let mut installations: BTreeSet<Source> = components.filter(|source| !plan.sources.contains(source)).collect();
+
+    for source in &approval.installations {
+        // If all that was shown is gone before we have begun, somebody has installed anew under the same name.
+        let is_shown = |node: &Node| approval.objects.contains(&node.object.uid) && node.source() == source;
+        let is_same = progress.has_begun || plan.nodes.iter().any(is_shown);
+        if is_same && !matches!(source, Source::Object(_) | Source::Manifests(_)) {
+            installations.insert(source.clone());
+        }
+    }
+    installations
+}
+
+fn coverage(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, progress: &Progress) -> Coverage {
+    let object = &node.object;
+    if approval.kept.contains(&object.id) && !object.terminating {
+        return Coverage::Newcomer;
+    }
+
+    let is_approved_child = object.owners.iter().any(|owner| approval.objects.contains(&owner.uid));
+    let has_come_back = progress.deleted.contains(&object.id);
+    if has_come_back || approval.names.contains(&object.id) || (node.origin == Origin::Descendant && is_approved_child)
+    {
+        return Coverage::Approved;
+    }
+    // Somebody else has deleted it, and the run only waits.
+    if object.terminating {
+        return Coverage::Harmless;
+    }
+
+    let is_harmless = match node.origin {
+        // These follow another object, which is checked itself.
+        Origin::Companion | Origin::Reclaimed | Origin::Housekeeping => true,
+        Origin::Descendant => is_replaceable(node),
+        Origin::Member => is_replaceable(node) && installations.contains(node.source()),
+        Origin::Contents => node.is_doomed || (is_replaceable(node) && !belongs_to_an_installation(node)),
+        Origin::TemplatePvc | Origin::Dependent | Origin::AlreadyTerminating | Origin::Kept => false,
+    };
+    if is_harmless { Coverage::Harmless } else { Coverage::Newcomer }
+}
+
+/// Whether it holds no data, and stands for neither an external resource nor an installation.
+fn is_replaceable(node: &Node) -> bool {
+    // Every note is about data or an external resource.
+    node.notes.is_empty() && installers::of_object(&node.object).is_none()
+}
+
+fn belongs_to_an_installation(node: &Node) -> bool {
+    let object = &node.object;
+    marked_by(object).next().is_some()
+        || !installers::marks_on(object).is_empty()
+        || installers::recorded_in(object).is_some()
+}

@@ -1,0 +1,124 @@
+//! Keeps a run within what was approved.
+//!
+//! The executor accepts only an [`ApprovedPlan`], and only [`Approval::check`] makes one.
+
+mod gaps;
+mod growth;
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use self::gaps::Gaps;
+use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
+use crate::model::keep::KeepReason;
+use crate::model::progress::Progress;
+use crate::model::target::Source;
+use crate::snapshot::best_effort::SkippedCheck;
+use crate::teardown::plan::{Action, Node, Plan};
+
+/// What the user has seen of one request, and agreed to.
+#[derive(Clone, Debug, Default)]
+pub struct Approval {
+    /// The UID of the Namespace `kube-system`, if the caller may read it.
+    cluster: Option<Uid>,
+    /// The objects that were shown as deleted, or as deleted with their last holder, and their descendants.
+    objects: HashSet<Uid>,
+    /// What was shown without a UID: hooks, and members that could not be read.
+    names: BTreeSet<ObjectRef>,
+    /// What was shown as kept.
+    kept: BTreeSet<ObjectRef>,
+    installations: BTreeSet<Source>,
+    /// The kinds for which no read had failed.
+    readable_kinds: BTreeSet<GroupKind>,
+}
+
+/// Why an approval does not cover a plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NotCovered {
+    /// The same address now leads to another cluster.
+    OtherCluster,
+    /// The plan would also delete these objects, or run them as hooks.
+    Newcomers(Vec<ObjectRef>),
+}
+
+/// A plan that may be carried out.
+#[derive(Debug)]
+pub struct ApprovedPlan {
+    plan: Plan,
+    gaps: Gaps,
+}
+
+impl Approval {
+    /// Adds a plan that the user has seen and confirmed.
+    pub fn grant(&mut self, plan: &Plan) {
+        self.cluster.clone_from(&plan.cluster);
+        self.readable_kinds.clone_from(&plan.readable_kinds);
+
+        self.kept.clear();
+        for kept in &plan.kept {
+            if matches!(kept.reason, KeepReason::Shared(_)) {
+                self.objects.insert(kept.uid.clone());
+            } else {
+                self.kept.insert(kept.id.clone());
+            }
+        }
+        for node in &plan.nodes {
+            self.grant_node(node);
+        }
+    }
+
+    fn grant_node(&mut self, node: &Node) {
+        match &node.action {
+            Action::Edit(_) => return,
+            Action::Hooks(run) => self.names.extend(run.hooks.iter().map(|hook| hook.id.clone())),
+            Action::Blocked(_) => {
+                self.names.insert(node.object.id.clone());
+            }
+            Action::Delete | Action::Await(_) | Action::WithNamespace => {
+                self.objects.insert(node.object.uid.clone());
+            }
+        }
+        if !self.installations.contains(node.source()) {
+            self.installations.insert(node.source().clone());
+        }
+    }
+
+    /// Returns the plan too if it is not covered, so that it can be shown.
+    pub fn check(&mut self, plan: Plan, progress: &Progress) -> Result<ApprovedPlan, Box<Unapproved>> {
+        if let (Some(approved), Some(current)) = (&self.cluster, &plan.cluster)
+            && approved != current
+        {
+            return Err(Box::new(Unapproved { plan, cause: NotCovered::OtherCluster }));
+        }
+
+        let newcomers = growth::newcomers(self, &plan, progress);
+        if !newcomers.is_empty() {
+            return Err(Box::new(Unapproved { plan, cause: NotCovered::Newcomers(newcomers) }));
+        }
+        let gaps = Gaps::of(self, &plan, progress);
+        Ok(ApprovedPlan { plan, gaps })
+    }
+}
+
+#[derive(Debug)]
+pub struct Unapproved {
+    pub plan: Plan,
+    pub cause: NotCovered,
+}
+
+impl ApprovedPlan {
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The checks that were made for the plan that was shown, and could not be made for this one.
+    pub fn new_gaps(&self) -> &[SkippedCheck] {
+        &self.gaps.checks
+    }
+
+    /// The failed check because of which a node may not start under this plan.
+    pub fn hold_on(&self, node: &Node) -> Option<&SkippedCheck> {
+        self.gaps.hold_on(node)
+    }
+}
