@@ -8,7 +8,6 @@ use unwind_simulation::story;
 use unwind_simulation::world::play;
 
 #[rstest]
-#[ignore = "the engine does not hold every guarantee yet"]
 fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
     for seed in first..first + 50 {
         let scenario = Scenario::generate(seed);
@@ -36,7 +35,6 @@ fn transcript(scenario: &Scenario) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "the engine does not choose between ready futures in a fixed order yet"]
 fn the_same_seed_gives_the_same_run() {
     for seed in 0..25 {
         let scenario = Scenario::generate(seed);

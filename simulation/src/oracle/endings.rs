@@ -50,6 +50,11 @@ pub fn false_success(evidence: &Evidence, run: &Run) -> Vec<Violation> {
 }
 
 pub fn write_without_lease(evidence: &Evidence, run: &Run) -> Option<Violation> {
+    // A run may delete its own permission to renew the Lease, so it continues when a renewal is forbidden.
+    if evidence.was_forbidden("leases") {
+        return None;
+    }
+
     let changes = &evidence.trace.history[run.began.position..run.ended.position];
     let mut theft: Option<&Change> = None;
 

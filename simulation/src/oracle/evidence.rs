@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::approval::{Approved, approvals};
 use crate::objects::{CRD, PV, owners};
-use crate::scenario::Scenario;
+use crate::scenario::{Action, Fault, Scenario};
 use crate::server::{Actor, Change, ChangeKind, Key};
 use crate::trace::{Run, Trace};
 
@@ -63,6 +63,13 @@ impl<'a> Evidence<'a> {
     /// The run that was at work when a change was made.
     pub fn run_at(&self, index: usize) -> Option<&'a Run> {
         self.trace.runs.iter().rfind(|run| run.began.position <= index)
+    }
+
+    /// Whether the calls about a resource were forbidden at some time.
+    pub fn was_forbidden(&self, resource: &str) -> bool {
+        self.trace.steps.iter().any(|step| {
+            matches!(step.what, Action::Fault(Fault::Forbidden { resource: forbidden, .. }) if forbidden == resource)
+        })
     }
 
     pub fn deletions_by_unwind(&self) -> Vec<Deletion> {

@@ -13,7 +13,9 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
         let is_out_of_order = if finalizes(deleted, remaining) {
             is_approved
         } else if mounts(remaining, deleted) {
-            is_to_be_deleted(evidence, remaining, deletion.request)
+            // A plan says so if it may not search for pods, and then it cannot wait for them.
+            let is_hidden = !is_approved && (evidence.was_forbidden("pods") || evidence.was_forbidden("replicasets"));
+            !is_hidden && is_to_be_deleted(evidence, remaining, deletion.request)
         } else if is_earlier_step(deleted, remaining) {
             is_approved && evidence.protection(remaining, deletion.request).is_none()
         } else {
