@@ -104,7 +104,8 @@ impl Scenario {
     /// Whether the schedule has only what must never stop a run.
     pub fn has_only_churn(&self) -> bool {
         self.schedule.iter().all(|step| match step.action {
-            Action::Hesitate | Action::Person(Act::RollOut(_) | Act::Upgrade(Addition::ConfigMap)) => true,
+            Action::Hesitate | Action::Person(Act::RollOut(_)) => true,
+            Action::Person(Act::Upgrade(Addition::ConfigMap)) => self.target == Target::Release,
             Action::Person(Act::Create(Addition::ConfigMap)) => self.target == Target::Namespace,
             _ => false,
         })
