@@ -4,6 +4,7 @@ mod apply;
 mod damaged_records;
 mod external;
 mod fuzz;
+mod guarantees;
 mod inventories;
 mod manifests;
 mod order;

@@ -34,6 +34,7 @@ pub struct World {
     /// How reads fail, by the name of the kind.
     failures: BTreeMap<&'static str, Failure>,
     denied: BTreeSet<(Verb, &'static str)>,
+    groups_down: BTreeSet<&'static str>,
 }
 
 pub fn id_of(object: &Value) -> ObjectRef {
@@ -96,6 +97,12 @@ impl World {
         self
     }
 
+    /// Discovery fails for the API group.
+    pub fn with_group_down(mut self, group: &'static str) -> Self {
+        self.groups_down.insert(group);
+        self
+    }
+
     /// An access review says that the caller lacks this permission.
     pub fn denying(mut self, verb: Verb, kind: &'static str) -> Self {
         self.denied.insert((verb, kind));
@@ -132,6 +139,7 @@ impl World {
         }
 
         let mut catalog = Catalog::default();
+        catalog.unavailable.extend(self.groups_down.iter().map(|&group| group.into()));
         for (kind, namespaced) in is_namespaced {
             catalog.add(Resource {
                 plural: plural(&kind.kind).into(),
@@ -205,6 +213,7 @@ pub fn request(words: &str) -> Request {
             ("--include", what) => request.options.include.push(what.parse().unwrap()),
             ("--keep", what) => request.options.keep.push(what.parse().unwrap()),
             ("--abandon", _) => request.options.abandon = true,
+            ("--ignore-not-found", _) => request.options.ignore_not_found = true,
             _ => request.targets.push(parse_target(word, NS).unwrap()),
         }
     }

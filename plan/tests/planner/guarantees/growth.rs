@@ -1,0 +1,134 @@
+//! What a later plan may add to the one that was approved.
+
+use std::slice;
+
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::teardown::approval::NotCovered;
+use rstest::rstest;
+use serde_json::{Value, json};
+use unwind_testkit::objects::{Build, CLEAN_UP, bucket, claim, config_map, namespace, pod, service, stateful_set};
+
+use super::{Run, bound_pvc, disk, logs, made_again, settings};
+use crate::records::{helm_member, kustomization};
+use crate::world::{NS, World, app, cluster, id_of, live, terminating};
+
+/// Asserts that the later plan deletes the object, and that the approval covers this.
+#[track_caller]
+fn assert_joins(mut run: Run, later: &World, object: &Value) {
+    let plan = run.replan(later);
+    assert!(plan.deletes(&id_of(object)));
+    assert_eq!(run.check(plan).err(), None);
+}
+
+#[track_caller]
+fn assert_stops(mut run: Run, later: &World, object: &Value) {
+    let plan = run.replan(later);
+    assert_eq!(run.check(plan).err(), Some(NotCovered::Newcomers(vec![id_of(object)])));
+}
+
+fn shop() -> World {
+    cluster(&[namespace("shop"), config_map("shop", "settings")])
+}
+
+#[rstest]
+#[case::pod(pod(NS, "late"))]
+#[case::with_data(claim(NS, "late"))]
+#[case::with_an_external_resource(bucket(NS, "late").held(CLEAN_UP))]
+fn a_descendant_of_an_approved_object_joins(#[case] object: Value) {
+    let child = object.owned_by(&live(&logs()));
+
+    assert_joins(Run::begin(&app(&[logs()]), "app"), &app(&[logs()]).with(slice::from_ref(&child)), &child);
+}
+
+#[test]
+fn a_new_member_that_holds_nothing_joins() {
+    let added = config_map(NS, "added");
+
+    assert_joins(Run::begin(&app(&[settings()]), "app"), &app(&[settings(), added.clone()]), &added);
+}
+
+#[rstest]
+#[case::data(claim(NS, "added"))]
+#[case::finalizer(bucket(NS, "added").held(CLEAN_UP))]
+#[case::load_balancer(service(NS, "added").with(json!({"spec": {"type": "LoadBalancer"}})))]
+#[case::installation(kustomization(&[]))]
+fn a_new_member_that_cannot_be_replaced_stops_the_run(#[case] added: Value) {
+    assert_stops(Run::begin(&app(&[settings()]), "app"), &app(&[settings(), added.clone()]), &added);
+}
+
+#[rstest]
+#[case::holds_nothing(config_map("shop", "added"))]
+#[case::deleted_by_somebody_else(terminating(claim("shop", "added")))]
+fn new_contents_of_a_target_namespace_join(#[case] added: Value) {
+    assert_joins(Run::begin(&shop(), "namespace/shop"), &shop().with(slice::from_ref(&added)), &added);
+}
+
+#[rstest]
+#[case::data(claim("shop", "added"))]
+#[case::finalizer(bucket("shop", "added").held(CLEAN_UP))]
+#[case::of_another_installation(helm_member(config_map("shop", "added")))]
+fn new_contents_that_cannot_be_replaced_stop_the_run(#[case] added: Value) {
+    assert_stops(Run::begin(&shop(), "namespace/shop"), &shop().with(slice::from_ref(&added)), &added);
+}
+
+#[test]
+fn what_comes_back_under_a_name_that_the_run_deleted_joins() {
+    let pvc = claim("shop", "data");
+    let mut run = Run::begin(&shop().with(slice::from_ref(&pvc)), "namespace/shop");
+    run.progress.deleted.insert(id_of(&pvc));
+
+    assert_joins(run, &shop().replacing(&made_again(&pvc)), &pvc);
+}
+
+#[test]
+fn a_pvc_that_somebody_else_replaced_stops_the_run() {
+    let pvc = claim("shop", "data");
+    let run = Run::begin(&shop().with(slice::from_ref(&pvc)), "namespace/shop");
+
+    assert_stops(run, &shop().replacing(&made_again(&pvc)), &pvc);
+}
+
+#[test]
+fn a_new_pvc_from_a_template_stops_the_run() {
+    let world = app(&[stateful_set(NS, "db")]).with(&[claim(NS, "data-db-0")]);
+    let run = Run::begin(&world, "app --include=volumes");
+
+    assert_stops(run, &world.with(&[claim(NS, "data-db-1")]), &claim(NS, "data-db-1"));
+}
+
+#[test]
+fn a_retained_volume_that_is_switched_to_delete_stops_the_run() {
+    let run = Run::begin(&app(&[bound_pvc()]).with(&[disk("Retain")]), "app");
+
+    assert_stops(run, &app(&[bound_pvc()]).with(&[disk("Delete")]), &disk("Delete"));
+}
+
+#[test]
+fn a_release_that_is_installed_anew_before_the_run_begins_stops_it() {
+    let mut run = Run::begin(&app(&[settings()]), "app");
+    run.progress = Progress::default();
+    let added = config_map(NS, "added");
+    let later = app(slice::from_ref(&added));
+
+    assert_stops(run, &later, &added);
+}
+
+#[test]
+fn a_newcomer_joins_once_it_is_approved_too() {
+    let mut run = Run::begin(&app(&[settings()]), "app");
+    let later = app(&[settings(), claim(NS, "added")]);
+    run.approval.grant(&run.replan(&later));
+
+    assert_joins(run, &later, &claim(NS, "added"));
+}
+
+#[test]
+fn another_cluster_is_not_covered() {
+    let world = app(&[settings()]).with(&[namespace("kube-system")]);
+    let mut run = Run::begin(&world, "app");
+    assert_eq!(run.check(run.replan(&world)).err(), None);
+
+    let plan = run.replan(&world.replacing(&made_again(&namespace("kube-system"))));
+
+    assert_eq!(run.check(plan).err(), Some(NotCovered::OtherCluster));
+}
