@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::lab::Witness;
 use crate::outcome::Outcome;
 use crate::terminal::Terminal;
 use crate::wait::wait_until;
@@ -54,6 +55,7 @@ pub struct Running {
     arguments: String,
     log: PathBuf,
     terminal: Option<Terminal>,
+    witness: Witness,
 }
 
 fn create_log(log: &Path, stream: &str) -> File {
@@ -61,24 +63,24 @@ fn create_log(log: &Path, stream: &str) -> File {
 }
 
 impl Running {
-    pub(crate) fn start(command: &mut Command, log: &Path) -> Self {
+    pub(crate) fn start(command: &mut Command, log: &Path, witness: Witness) -> Self {
         command.stderr(create_log(log, "stderr"));
-        Self::spawn(command, log, None)
+        Self::spawn(command, log, None, witness)
     }
 
     /// What the terminal shows counts as standard error. The command is consumed, since it holds the terminal open.
-    pub(crate) fn start_on_terminal(mut command: Command, log: &Path) -> Self {
+    pub(crate) fn start_on_terminal(mut command: Command, log: &Path, witness: Witness) -> Self {
         let terminal = Terminal::open(create_log(log, "stderr")).expect("a terminal can be opened");
         command.stdin(terminal.device()).stderr(terminal.device());
-        Self::spawn(&mut command, log, Some(terminal))
+        Self::spawn(&mut command, log, Some(terminal), witness)
     }
 
-    fn spawn(command: &mut Command, log: &Path, terminal: Option<Terminal>) -> Self {
+    fn spawn(command: &mut Command, log: &Path, terminal: Option<Terminal>, witness: Witness) -> Self {
         command.stdout(create_log(log, "stdout"));
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
 
         let arguments: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
-        Self { child, arguments: arguments.join(" "), log: log.into(), terminal }
+        Self { child, arguments: arguments.join(" "), log: log.into(), terminal, witness }
     }
 
     pub fn id(&self) -> u32 {
@@ -116,7 +118,7 @@ impl Running {
         Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().expect("sh starts");
     }
 
-    /// Waits for the command to end.
+    /// Waits for the command to end, and asserts that all that it reported as gone is gone.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let began = Instant::now();
@@ -129,7 +131,9 @@ impl Running {
             terminal.close();
         }
         let status = self.child.wait().expect("the child has ended");
-        self.outcome(status.code())
+        let outcome = self.outcome(status.code());
+        self.witness.assert_gone_is_true(&outcome);
+        outcome
     }
 
     fn outcome(&self, code: Option<i32>) -> Outcome {

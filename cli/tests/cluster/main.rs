@@ -6,6 +6,7 @@ mod connection;
 mod execution;
 mod faults;
 mod flux;
+mod guarantees;
 mod guard;
 mod helm;
 mod installers;

@@ -59,7 +59,7 @@ impl Lab {
 }
 
 /// A read that fails is tried again, and never counts as empty. Only a 404 does, since discovery lags behind a CRD.
-fn read(api: &Api, path: &str) -> Value {
+pub(super) fn read(api: &Api, path: &str) -> Value {
     until(&format!("{path} can be read"), || {
         let reply = api.get_path(path);
         match reply.status {
@@ -70,7 +70,7 @@ fn read(api: &Api, path: &str) -> Value {
     })
 }
 
-fn group_paths(api: &Api) -> Vec<String> {
+pub(super) fn group_paths(api: &Api) -> Vec<String> {
     let mut paths = vec!["/api/v1".to_owned()];
     for group in items(&read(api, "/apis"), "groups") {
         paths.push(format!("/apis/{}", text(group, "/preferredVersion/groupVersion")));

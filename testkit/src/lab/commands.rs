@@ -77,7 +77,7 @@ impl Lab {
     }
 
     pub fn spawn(&self, command: &mut Command) -> Running {
-        Running::start(command, &self.new_log_path())
+        Running::start(command, &self.new_log_path(), self.witness())
     }
 
     pub fn tool(&self, tool: Tool, words: &str) -> Outcome {
@@ -95,7 +95,7 @@ impl Lab {
 
     /// Starts unwind with its standard input and standard error on a new terminal.
     pub fn begin_on_terminal(&self, words: &str) -> Running {
-        Running::start_on_terminal(self.unwind_command(words), &self.new_log_path())
+        Running::start_on_terminal(self.unwind_command(words), &self.new_log_path(), self.witness())
     }
 
     /// Runs unwind to its end.

@@ -4,6 +4,7 @@ mod census;
 mod commands;
 mod objects;
 mod stand_ins;
+mod witness;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::thread::JoinHandle;
 use serde_json::Value;
 
 pub use self::census::Census;
+pub(crate) use self::witness::Witness;
 use crate::api::Api;
 use crate::plane::Plane;
 
