@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube_unwind_plan::apply::{self, Choices, Component, Item, StepManifest, Use};
 use kube_unwind_plan::model::error::{Error as PlanError, Result as Planned};
-use kube_unwind_plan::model::progress::OutstandingObjects;
+use kube_unwind_plan::model::progress::Shown;
 use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::warning::Warning;
@@ -97,7 +97,7 @@ impl Input {
                 is_component,
                 digest,
                 replaced: BTreeSet::new(),
-                shown_prune: OutstandingObjects::default(),
+                shown_prune: Shown::default(),
             });
         }
         Ok(planned)

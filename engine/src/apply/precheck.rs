@@ -61,7 +61,7 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
     if !apply.plan.prune.is_empty() {
         let prune = prune_request(request, &apply.plan.prune);
         let initial = plan_prune(run.api, &prune, apply).await?;
-        apply.shown_prune = initial.plan.outstanding();
+        initial.plan.add_to(&mut apply.shown_prune);
         confirm(run, request, &Subject { request: &prune, title: Some(apply.prune_title()) }, initial)?;
     }
     Ok(())

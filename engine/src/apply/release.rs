@@ -7,7 +7,7 @@ use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::{Name, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, NAMESPACE};
 use kube_unwind_plan::model::options::Options;
-use kube_unwind_plan::model::progress::OutstandingObjects;
+use kube_unwind_plan::model::progress::Shown;
 use kube_unwind_plan::model::request::{Prune, RecordEntry, Request};
 use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
@@ -33,8 +33,8 @@ pub struct ReleaseApply {
     pub digest: String,
     /// The objects that can be changed only by deleting them first.
     pub replaced: BTreeSet<ObjectRef>,
-    /// What the plan that was shown for the prune deletes.
-    pub shown_prune: OutstandingObjects,
+    /// What the user has seen of the prune.
+    pub shown_prune: Shown,
 }
 
 /// The UID that each member has after its write.

@@ -8,6 +8,7 @@ use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
+use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
@@ -39,10 +40,8 @@ struct Teardown<'t> {
     tracker: Tracker,
     suspended: Suspended<'t>,
     journal: JournalStore,
-    /// The size of the journal as it is stored.
-    saved_size: JournalSize,
-    /// Once a run has saved a journal, it keeps that up to date.
-    has_saved: bool,
+    /// The size of the journal that this run has stored. From then on it keeps that up to date.
+    saved_size: Option<JournalSize>,
     /// The releases whose records are marked as being deleted, in the order in which they are removed.
     releases: Vec<ReleaseId>,
 }
@@ -64,11 +63,10 @@ pub async fn carry_out(
         run,
         subject,
         request: subject.request,
-        saved_size: progress.journal.size(),
+        saved_size: None,
         tracker: Tracker::new(progress, now, quiet_until),
         suspended: Suspended::new(run),
         journal,
-        has_saved: false,
         releases: Vec::new(),
     };
     let last = teardown.converge(first).await;
@@ -89,6 +87,7 @@ impl Teardown<'_> {
                 Ending::Again(when) => when,
                 Ending::Settled => match self.tracker.conclude(approved, Instant::now(), self.run.deadline()) {
                     Conclusion::LookAgain(when) => when,
+                    Conclusion::Unchecked(check) => self.wait_for_last_look(check)?,
                     Conclusion::Met => return Ok(current.approved),
                     Conclusion::NotMet(kept) => return Err(DeleteError::NotMet(kept).into()),
                 },
@@ -100,6 +99,15 @@ impl Teardown<'_> {
             sleep_until(next_look).await;
             current = self.observe(approved).await?;
         }
+    }
+
+    /// Returns when to try again. Without a last look at its own kinds, a run cannot tell that nothing has come back.
+    fn wait_for_last_look(&self, check: SkippedCheck) -> Result<Instant> {
+        if Instant::now() >= self.run.deadline() {
+            return Err(self.run.stuck(format!("cannot check {}", skipped::describe(&check))));
+        }
+        self.run.warn(Warning::NotChecked(check));
+        Ok(Instant::now() + QUIET_PERIOD)
     }
 
     async fn observe(&self, previous: &ApprovedPlan) -> Result<Observed> {
@@ -157,10 +165,12 @@ impl Teardown<'_> {
     /// What a later run would need is stored before anything is deleted.
     async fn record_intent(&mut self, plan: &Plan) -> Result<()> {
         let contents = &self.tracker.progress.journal;
-        let must_save = (plan.needs_journal || self.has_saved) && contents.size() != self.saved_size;
+        let must_save = match &self.saved_size {
+            Some(saved) => *saved != contents.size(),
+            None => plan.needs_journal,
+        };
         if must_save {
-            self.has_saved = true;
-            self.saved_size = contents.size();
+            self.saved_size = Some(contents.size());
         }
         let saving = async { if must_save { self.journal.save(self.run, contents).await } else { Ok(()) } };
 

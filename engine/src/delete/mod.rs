@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::error::Result as Planned;
-use kube_unwind_plan::model::progress::{OutstandingObjects, Progress};
+use kube_unwind_plan::model::progress::{Progress, Shown};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::snapshot::view::View;
@@ -60,13 +60,11 @@ pub(crate) struct InitialPlan {
 }
 
 impl InitialPlan {
-    /// `shown` is what an earlier plan for the same request was to delete.
-    pub fn new(view: &View, namespace: &str, request: &Request, shown: Option<&OutstandingObjects>) -> Planned<Self> {
+    /// `shown` is what earlier plans for the same request have shown.
+    pub fn new(view: &View, namespace: &str, request: &Request, shown: Option<&Shown>) -> Planned<Self> {
         let mut progress = journal::resume(view, namespace, request)?;
         if let Some(shown) = shown {
-            // The run that we waited for may have done the whole job.
-            progress.has_found_targets = true;
-            progress.outstanding.clone_from(shown);
+            progress.recall(shown);
         }
         let plan = teardown::plan(view, request, &progress)?;
         let record_versions = record::versions(view, &locked_releases(&plan))?;
@@ -90,7 +88,7 @@ pub(crate) async fn tear_down(
     run: &Run<'_>,
     locks: &Locks,
     subject: &Subject<'_>,
-    mut shown: Option<OutstandingObjects>,
+    mut shown: Option<Shown>,
 ) -> Result<Report> {
     let request = subject.request;
     loop {
@@ -109,8 +107,7 @@ pub(crate) async fn tear_down(
             return carrying_out.await.map_err(RunError::after_changes);
         }
 
-        // If two objects have had one name, the later one is the one to account for.
-        shown.get_or_insert_default().extend(plan.outstanding());
+        plan.add_to(shown.get_or_insert_default());
     }
 }
 

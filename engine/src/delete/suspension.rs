@@ -32,7 +32,6 @@ impl<'a> Suspended<'a> {
     }
 
     pub fn follow(&mut self, plan: &Plan) {
-        self.objects.clear();
         for suspension in &plan.suspensions {
             if matches!(suspension.method, SuspensionMethod::Patch(_)) {
                 self.objects.insert(suspension.object.uid.clone(), suspension.object.id.clone());

@@ -38,7 +38,9 @@ pub enum KeepReason {
     /// Its only owner in the plan is a temporary one that a killed run left on it.
     Anchored,
 
-    // The rest say why an object of an earlier plan is no longer reached.
+    // The rest say why an object of an earlier plan is no longer deleted.
+    /// These installations have marked it since it was planned.
+    Adopted(Vec<Holder>),
     LostOwner,
     /// It was to be deleted because of this object.
     FollowsKept(ObjectRef),
@@ -64,7 +66,7 @@ pub struct KeptObject {
 impl KeepReason {
     /// Whether what the object needs must be kept too.
     pub(crate) fn keeps_its_needs(&self) -> bool {
-        matches!(self, Self::Requested | Self::Marked(_) | Self::Shared(_) | Self::NeededBy(_))
+        matches!(self, Self::Requested | Self::Marked(_) | Self::Shared(_) | Self::NeededBy(_) | Self::Adopted(_))
     }
 
     /// Whether this only says that one way into the scope does not apply. Another way still may.
@@ -102,7 +104,7 @@ impl KeepReason {
             | Self::RetainedVolume => "by-design",
             Self::Contains(_) => "holds-others",
             Self::Unsearchable(_) => "unsearchable",
-            Self::OtherOwner(_) | Self::NotOurs(_) | Self::Anchored => "not-ours",
+            Self::OtherOwner(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => "not-ours",
             Self::LostOwner => "lost-owner",
             Self::FollowsKept(_) | Self::InKeptNamespace => "follows-kept",
             Self::NoLongerPart(_) => "no-longer-part",

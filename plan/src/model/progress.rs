@@ -177,6 +177,15 @@ pub struct Outstanding {
 
 pub type OutstandingObjects = HashMap<ObjectRef, Outstanding>;
 
+/// What the user has seen of a request that has not begun yet.
+#[derive(Clone, Debug, Default)]
+pub struct Shown {
+    pub outstanding: OutstandingObjects,
+    pub promised: BTreeMap<Uid, KeepReason>,
+    pub lineage: HashMap<Uid, Arc<Root>>,
+    pub pins: BTreeMap<Uid, Pin>,
+}
+
 /// All that the planner is told about earlier plans and runs.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -221,9 +230,12 @@ impl Progress {
         self.has_begun || !self.stored_in.is_empty()
     }
 
-    /// A namespace may contain a binding that we could not see.
-    pub fn may_have_lost_permissions(&self) -> bool {
-        self.has_deleted_own_permissions || self.accepted.iter().any(|id| id.is(NAMESPACE))
+    pub fn recall(&mut self, shown: &Shown) {
+        // The run that we waited for may have done the whole job.
+        self.has_found_targets = true;
+        self.outstanding.clone_from(&shown.outstanding);
+        self.promised.clone_from(&shown.promised);
+        self.journal.merge(Journal { lineage: shown.lineage.clone(), pins: shown.pins.clone(), ..Journal::default() });
     }
 
     /// Whether an earlier plan of this run was to delete the object.

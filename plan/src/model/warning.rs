@@ -7,12 +7,14 @@ use crate::model::manifest::Place;
 use crate::model::marks::Holder;
 use crate::model::options::Pattern;
 use crate::model::refusal::Harm;
+use crate::model::release::ReleaseId;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {
     UnusedKeep(Pattern),
+    ComponentStillUsed(ReleaseId),
     /// Objects outside the plan suffer once `lost` is gone.
     HarmsOthers {
         lost: ObjectRef,
@@ -109,6 +111,7 @@ impl Warning {
     pub fn code(&self) -> &'static str {
         match self {
             Self::UnusedKeep(_) => "unused-keep",
+            Self::ComponentStillUsed(_) => "component-still-used",
             Self::HarmsOthers { harm, .. } => harm.code(),
             Self::PvcInUse { .. } => "pvc-in-use",
             Self::PartOfOthers(_) => "part-of-other-installations",

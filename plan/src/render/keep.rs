@@ -29,7 +29,9 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::RecordLost(source) => format!("the record of {source}, which listed it, is gone"),
         KeepReason::NotOurs(NotOurs::Replaced) => "somebody else has made a new object of this name".into(),
         KeepReason::NotOurs(NotOurs::Unmarked) => "it does not carry this installation's mark".into(),
-        KeepReason::NotOurs(NotOurs::BelongsTo(holders)) => format!("it now belongs to {}", join_truncated(holders, 3)),
+        KeepReason::NotOurs(NotOurs::BelongsTo(holders)) | KeepReason::Adopted(holders) => {
+            format!("it now belongs to {}", join_truncated(holders, 3))
+        }
     }
 }
 

@@ -14,6 +14,9 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             let setting = wording.spell(&Setting::Keep(pattern.clone())).unwrap_or_else(|| pattern.to_string());
             format!("{setting} matches nothing in this plan")
         }
+        Warning::ComponentStillUsed(component) => {
+            format!("release {component} is still in use, and is deleted too only if its other users are deleted first")
+        }
         Warning::HarmsOthers { lost, harm, objects } => {
             format!("these {} once {lost} is gone: {}", consequence(*harm), join_truncated(objects, 5))
         }

@@ -2,12 +2,13 @@
 
 pub mod best_effort;
 mod coalesce;
+pub mod coverage;
 pub mod presence;
 pub mod read;
 pub mod view;
 
 use std::any::{Any, TypeId};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -114,21 +115,6 @@ impl Snapshot {
 
     fn all(&self) -> impl Iterator<Item = &LiveObject> {
         self.by_kind.values().flat_map(BTreeMap::values)
-    }
-
-    /// The kinds that were read, and for which no read has failed.
-    fn readable_kinds(&self) -> BTreeSet<GroupKind> {
-        let mut answered = BTreeSet::new();
-        let mut failed = BTreeSet::new();
-        for (read, answer) in &self.answers {
-            let (Read::List(Query { kind, .. }) | Read::Get(ObjectRef { kind, .. }, _)) = read else { continue };
-            if matches!(answer, Answer::Failed(_)) {
-                failed.insert(kind);
-            } else {
-                answered.insert(kind);
-            }
-        }
-        answered.difference(&failed).map(|kind| (*kind).clone()).collect()
     }
 
     /// Whether a complete list, at least this deep, covers the kind in the namespace.

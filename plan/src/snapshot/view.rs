@@ -16,6 +16,7 @@ use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::shapes::Shape;
 use crate::snapshot::best_effort::{BestEffort, Check, SkippedCheck};
 use crate::snapshot::coalesce::coalesce;
+use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::{Access, Answer, Caller, Failure, Incomplete, Query, Read, Unreadable};
 use crate::snapshot::{DecodedKey, Snapshot};
 use crate::util::json::Lookup;
@@ -66,9 +67,8 @@ impl<'s> View<'s> {
         self.skipped.borrow().values().cloned().collect()
     }
 
-    /// The kinds that have been read so far, without any failure.
-    pub fn readable_kinds(&self) -> BTreeSet<GroupKind> {
-        self.snapshot.readable_kinds()
+    pub fn coverage(&self) -> Coverage {
+        Coverage::of(self.snapshot.answers.iter(), &self.catalog().unavailable)
     }
 
     pub fn get(&self, id: &ObjectRef, depth: Depth) -> Result<Option<LiveObject>, Failure> {

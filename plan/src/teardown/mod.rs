@@ -60,7 +60,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         unverified: scope.unverified.iter().cloned().collect(),
         releases: releases::of(&scope),
         skipped_checks: view.skipped_checks(),
-        readable_kinds: view.readable_kinds(),
+        coverage: view.coverage(),
         departures,
     })
 }

@@ -1,24 +1,25 @@
 //! A teardown as a graph: what to do to each object, and what must be gone first.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
+use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
 use crate::k8s::propagation::Propagation;
+use crate::k8s::shapes::Pv;
 use crate::model::external::ExternalKey;
 use crate::model::inventory::HookRun;
 use crate::model::keep::KeptObject;
 use crate::model::origin::{Origin, Root};
-use crate::model::progress::{Learned, Outstanding, OutstandingObjects};
+use crate::model::progress::{Learned, Outstanding, OutstandingObjects, Shown};
 use crate::model::refusal::Refusal;
 use crate::model::release::ReleaseId;
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::SkippedCheck;
+use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
 use crate::teardown::departures::Departure;
 use crate::teardown::edit::Edit;
@@ -42,8 +43,7 @@ pub struct Plan {
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<Warning>,
     pub skipped_checks: Vec<SkippedCheck>,
-    /// The kinds for which no read has failed.
-    pub readable_kinds: BTreeSet<GroupKind>,
+    pub coverage: Coverage,
     /// What became of the outstanding objects that are no longer in the plan.
     pub departures: Vec<Departure>,
     /// Accepted deletions that the caller can no longer look at.
@@ -64,6 +64,14 @@ impl Plan {
     pub fn outstanding(&self) -> OutstandingObjects {
         let deleted = self.nodes.iter().filter(|node| node.is_deletion());
         deleted.map(|node| (node.object.id.clone(), node.to_outstanding())).collect()
+    }
+
+    /// Notes what this plan showed, if it has to be made again before anything is done.
+    pub fn add_to(&self, shown: &mut Shown) {
+        shown.outstanding.extend(self.outstanding());
+        shown.promised.extend(self.learned.promised.clone());
+        shown.lineage.extend(self.learned.journal.lineage.clone());
+        shown.pins.extend(self.learned.journal.pins.clone());
     }
 
     pub fn deletes(&self, id: &ObjectRef) -> bool {
@@ -155,6 +163,12 @@ impl Node {
     /// Whether it is an object that was seen, and that is to be gone in the end.
     pub fn is_deletion(&self) -> bool {
         matches!(self.action, Action::Delete | Action::Await(_) | Action::WithNamespace)
+    }
+
+    /// Whether its deletion may destroy a disk or an external resource, by the policy that it has now.
+    pub fn may_destroy(&self) -> bool {
+        let is_held = |note: &Note| matches!(note, Note::DestroysExternalResource | Note::KeepsExternalResource(_));
+        self.notes.iter().any(is_held) || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
     }
 
     pub fn to_outstanding(&self) -> Outstanding {

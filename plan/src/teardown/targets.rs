@@ -94,7 +94,7 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
 fn read_installation(view: &View, source: &Source, progress: &Progress) -> Result<Option<Inventory>> {
     let fresh = match installers::read(view, source) {
         // Deleting a namespace can take the caller's permission to read the record in it.
-        Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.may_have_lost_permissions() => None,
+        Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.has_deleted_own_permissions => None,
         fresh => fresh?,
     };
     Ok(progress.journal.complete(source, fresh))

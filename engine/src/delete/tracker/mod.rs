@@ -6,6 +6,7 @@ mod round;
 mod schedule;
 mod state;
 
+use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
@@ -45,6 +46,8 @@ pub struct Tracker {
 /// What follows when a calm sweep has found nothing to do.
 pub enum Conclusion {
     LookAgain(Instant),
+    /// This check concerns a kind that the run has deleted, and cannot be made any more.
+    Unchecked(SkippedCheck),
     Met,
     /// These approved objects still exist, and are still the request's to delete.
     NotMet(Vec<KeptObject>),
@@ -86,10 +89,9 @@ impl Tracker {
             Fate::Unverified => self.set_state(uid, State::Unverified),
             Fate::Kept(reason) => {
                 let kept = KeptObject { id: id.clone(), uid: uid.clone(), reason: reason.clone() };
-                // A plan with a new gap may be wrong about the reason.
                 let may_pass = reason.fails_the_request(id)
                     || *reason == KeepReason::InKeptNamespace
-                    || !approved.new_gaps().is_empty();
+                    || is_in_doubt(reason, approved);
                 if may_pass {
                     self.set_state(uid, State::Obstructed(kept));
                 } else {
@@ -187,6 +189,11 @@ impl Tracker {
             return Conclusion::LookAgain(now + QUIET_PERIOD);
         }
 
+        let concerns_the_run = |check: &&SkippedCheck| self.progress.gone.iter().any(|id| check.concerns(&id.kind));
+        if let Some(check) = approved.new_gaps().iter().find(concerns_the_run) {
+            return Conclusion::Unchecked(check.clone());
+        }
+
         let mut unmet = self.obstructed();
         if !unmet.is_empty() || !approved.new_gaps().is_empty() {
             let since = *self.hoping_since.get_or_insert(now);
@@ -195,9 +202,7 @@ impl Tracker {
             }
         }
 
-        if approved.new_gaps().is_empty() {
-            unmet.retain(|kept| kept.reason.fails_the_request(&kept.id));
-        }
+        unmet.retain(|kept| kept.reason != KeepReason::InKeptNamespace);
         if unmet.is_empty() { Conclusion::Met } else { Conclusion::NotMet(unmet) }
     }
 
@@ -246,4 +251,10 @@ impl Tracker {
         ids.sort();
         ids
     }
+}
+
+/// An owner that cannot be read counts as one that is kept, which may be wrong.
+fn is_in_doubt(reason: &KeepReason, approved: &ApprovedPlan) -> bool {
+    let (KeepReason::OtherOwner(other) | KeepReason::FollowsKept(other)) = reason else { return false };
+    approved.new_gaps().iter().any(|check| check.concerns(&other.kind))
 }

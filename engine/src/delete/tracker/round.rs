@@ -22,6 +22,7 @@ use crate::public::event::Event;
 /// While it waits, a run looks again this often for what has come back or come late. A long run looks less often.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+const FRESH_FOR: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Lets several outcomes that call for a new plan share one.
 const REPLAN_AFTER: Duration = Duration::from_millis(20);
@@ -67,6 +68,8 @@ pub struct Round<'r> {
     nodes: &'r [Node],
     schedule: Schedule<'r>,
     observed_at: Instant,
+    /// A node whose turn comes after this waits for a new plan.
+    stale_at: Instant,
     replan_at: Instant,
     steps: VecDeque<Step>,
     /// Nodes that wait only for a free place among the requests.
@@ -92,6 +95,7 @@ impl<'r> Round<'r> {
             nodes: &approved.plan().nodes,
             schedule: Schedule::new(approved.plan()),
             observed_at,
+            stale_at: now + FRESH_FOR.max(5 * planning),
             replan_at: now + patience.max(5 * planning),
             steps: VecDeque::new(),
             queue: VecDeque::new(),
@@ -195,8 +199,11 @@ impl<'r> Round<'r> {
             return;
         }
         if let Some(opens_at) = self.closed_gate(node) {
-            self.awaits_calm = true;
-            self.replan_by(opens_at);
+            self.await_new_plan(opens_at);
+            return;
+        }
+        if now > self.stale_at && !node.object.terminating {
+            self.await_new_plan(now);
             return;
         }
 
@@ -281,7 +288,15 @@ impl<'r> Round<'r> {
     pub fn performed(&mut self, index: usize, outcome: Outcome, now: Instant) {
         self.performing -= 1;
         let node = &self.nodes[index];
-        if node.is_deletion() && matches!(outcome, Outcome::Accepted(_) | Outcome::Gone(Proof::DeleteReply)) {
+        self.tracker.hoping_since = None;
+
+        let is_our_doing = match outcome {
+            Outcome::Accepted(_) | Outcome::Gone(Proof::DeleteReply) => true,
+            // The reply to a first try may have been lost. For data, that guess is not good enough.
+            Outcome::Gone(Proof::NotFound) => node.notes.is_empty(),
+            _ => false,
+        };
+        if node.is_deletion() && is_our_doing {
             self.tracker.progress.deleted.insert(node.object.id.clone());
         }
         self.absorb(index, outcome, now);
@@ -352,6 +367,11 @@ impl<'r> Round<'r> {
         for freed in self.schedule.reach(index, milestone) {
             self.enter(freed, now);
         }
+    }
+
+    fn await_new_plan(&mut self, when: Instant) {
+        self.awaits_calm = true;
+        self.replan_by(when);
     }
 
     fn replan_by(&mut self, when: Instant) {

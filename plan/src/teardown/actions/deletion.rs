@@ -15,6 +15,7 @@ use crate::k8s::shapes::PvPhase;
 use crate::model::origin::Origin;
 use crate::snapshot::read::{Access, Verb};
 use crate::teardown::actions::detach::Orphaning;
+use crate::teardown::actions::own_permissions;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
 use crate::teardown::scope::{Scope, ScopeEntry};
 
@@ -39,8 +40,7 @@ pub(super) fn node(
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
     node.notes = notes(object);
     node.is_doomed = entry.origin == Origin::Contents && context.view.is_being_deleted(object);
-    node.ends_own_permissions =
-        own_permissions.iter().any(|id| *id == object.id || id.containing_namespace().as_ref() == Some(&object.id));
+    node.ends_own_permissions = own_permissions::end_with(scope, own_permissions, &object.id);
 
     match installers::of_object(object).map(|installer| installer.suspend()) {
         Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::rbac;
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::SERVICE_ACCOUNT;
+use crate::k8s::kinds::{NAMESPACE, ROLE_BINDING, SERVICE_ACCOUNT};
 use crate::teardown::scope::Scope;
 
 pub(super) fn find(scope: &Scope) -> BTreeSet<ObjectRef> {
@@ -29,4 +29,15 @@ pub(super) fn find(scope: &Scope) -> BTreeSet<ObjectRef> {
     }
     objects.retain(|id| scope.has(id));
     objects
+}
+
+/// Whether deleting an object may end the caller's permissions. `known` is what [`find`] returned.
+pub(super) fn end_with(scope: &Scope, known: &BTreeSet<ObjectRef>, id: &ObjectRef) -> bool {
+    if !id.is(NAMESPACE) {
+        return known.contains(id);
+    }
+    let unsearched = scope.unsearched.get(&Some(id.name.clone()));
+    let may_hide_a_binding = unsearched.is_some_and(|kinds| kinds.contains_key(&ROLE_BINDING.into()))
+        || scope.context.view.caller().is_none_or(|caller| caller.user.is_empty());
+    may_hide_a_binding || known.iter().any(|own| own.ns() == &*id.name)
 }

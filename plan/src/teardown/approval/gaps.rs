@@ -3,7 +3,6 @@
 //! Such a plan may lack an ordering, a refusal or a kept object, and the user was never told of that risk.
 
 use super::Approval;
-use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::NAMESPACE;
 use crate::model::progress::Progress;
 use crate::snapshot::best_effort::{Check, SkippedCheck};
@@ -18,11 +17,15 @@ pub(super) struct Gaps {
 
 impl Gaps {
     pub fn of(approval: &Approval, plan: &Plan, progress: &Progress) -> Self {
+        let lost_kinds = plan.coverage.lost_since(&approval.coverage);
         let mut checks = Vec::new();
         for skipped in &plan.skipped_checks {
-            let is_own_doing = skipped.failure.is_forbidden() && progress.may_have_lost_permissions();
-            if !is_own_doing && approval.readable_kinds.iter().any(|kind| skipped.concerns(kind)) {
-                checks.push(skipped.clone());
+            let is_own_doing = skipped.failure.is_forbidden() && progress.has_deleted_own_permissions;
+            let mut lost = skipped.clone();
+            lost.kinds.retain(|kind| lost_kinds.contains(kind));
+            lost.groups.retain(|group| lost_kinds.iter().any(|kind| kind.group == *group));
+            if !is_own_doing && (!lost.kinds.is_empty() || !lost.groups.is_empty()) {
+                checks.push(lost);
             }
         }
         let serious = checks.iter().position(|skipped| is_serious(approval, skipped));
@@ -46,6 +49,5 @@ impl Gaps {
 /// The search covers every kind, and an unrelated API that is down must not stop a whole teardown. It matters if it
 /// hides a kept object, which would then not be detached from its owners.
 fn is_serious(approval: &Approval, skipped: &SkippedCheck) -> bool {
-    let hides = |kind: &GroupKind| approval.readable_kinds.contains(kind) && skipped.concerns(kind);
-    skipped.check != Check::Search || approval.kept.iter().any(|kept| hides(&kept.kind))
+    skipped.check != Check::Search || approval.kept.iter().any(|kept| skipped.concerns(&kept.kind))
 }

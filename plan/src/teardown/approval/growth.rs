@@ -11,7 +11,7 @@ use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::teardown::plan::{Action, Node, Plan};
 
-enum Coverage {
+enum Verdict {
     /// It counts as approved from now on, and so do its descendants.
     Approved,
     /// It is covered as it is now. It may still gain a finalizer or data, so each plan decides again.
@@ -30,16 +30,20 @@ pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progres
             newcomers.extend(ids.filter(|id| !approval.names.contains(id)).cloned());
             continue;
         }
-        if matches!(node.action, Action::Edit(_) | Action::Blocked(_)) || approval.objects.contains(&node.object.uid) {
+        if !node.is_deletion() {
+            continue;
+        }
+        if approval.objects.contains(&node.object.uid) {
+            if node.may_destroy() && !approval.destructive.contains(&node.object.uid) && !node.object.terminating {
+                newcomers.push(node.object.id.clone());
+            }
             continue;
         }
 
-        match coverage(approval, &installations, node, progress) {
-            Coverage::Approved => {
-                approval.objects.insert(node.object.uid.clone());
-            }
-            Coverage::Harmless => {}
-            Coverage::Newcomer => newcomers.push(node.object.id.clone()),
+        match judge(approval, &installations, node, progress) {
+            Verdict::Approved => approval.add_deletion(node),
+            Verdict::Harmless => {}
+            Verdict::Newcomer => newcomers.push(node.object.id.clone()),
         }
     }
     newcomers.sort();
@@ -49,10 +53,7 @@ pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progres
 
 /// The installations whose new members are covered.
 fn continuing_installations(approval: &Approval, plan: &Plan, progress: &Progress) -> BTreeSet<Source> {
-    // A component is deleted with its last user, and the other users may leave first.
-    let components = plan.releases.deleted.iter().map(|release| Source::Release(release.clone()));
-    let mut installations: BTreeSet<Source> = components.filter(|source| !plan.sources.contains(source)).collect();
-
+    let mut installations = approval.components.clone();
     for source in &approval.installations {
         // If all that was shown is gone before we have begun, somebody has installed anew under the same name.
         let is_shown = |node: &Node| approval.objects.contains(&node.object.uid) && node.source() == source;
@@ -64,21 +65,21 @@ fn continuing_installations(approval: &Approval, plan: &Plan, progress: &Progres
     installations
 }
 
-fn coverage(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, progress: &Progress) -> Coverage {
+fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, progress: &Progress) -> Verdict {
     let object = &node.object;
     if approval.kept.contains(&object.id) && !object.terminating {
-        return Coverage::Newcomer;
+        return Verdict::Newcomer;
     }
 
     let is_approved_child = object.owners.iter().any(|owner| approval.objects.contains(&owner.uid));
     let has_come_back = progress.deleted.contains(&object.id);
     if has_come_back || approval.names.contains(&object.id) || (node.origin == Origin::Descendant && is_approved_child)
     {
-        return Coverage::Approved;
+        return Verdict::Approved;
     }
     // Somebody else has deleted it, and the run only waits.
     if object.terminating {
-        return Coverage::Harmless;
+        return Verdict::Harmless;
     }
 
     let is_harmless = match node.origin {
@@ -89,7 +90,7 @@ fn coverage(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, 
         Origin::Contents => node.is_doomed || (is_replaceable(node) && !belongs_to_an_installation(node)),
         Origin::TemplatePvc | Origin::Dependent | Origin::AlreadyTerminating | Origin::Kept => false,
     };
-    if is_harmless { Coverage::Harmless } else { Coverage::Newcomer }
+    if is_harmless { Verdict::Harmless } else { Verdict::Newcomer }
 }
 
 /// Whether it holds no data, and stands for neither an external resource nor an installation.

@@ -10,11 +10,12 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use self::gaps::Gaps;
-use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
+use crate::k8s::identity::{ObjectRef, Uid};
 use crate::model::keep::KeepReason;
 use crate::model::progress::Progress;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
+use crate::snapshot::coverage::Coverage;
 use crate::teardown::plan::{Action, Node, Plan};
 
 /// What the user has seen of one request, and agreed to.
@@ -24,13 +25,16 @@ pub struct Approval {
     cluster: Option<Uid>,
     /// The objects that were shown as deleted, or as deleted with their last holder, and their descendants.
     objects: HashSet<Uid>,
+    /// Those of them whose deletion was shown to destroy a disk or an external resource.
+    destructive: HashSet<Uid>,
     /// What was shown without a UID: hooks, and members that could not be read.
     names: BTreeSet<ObjectRef>,
     /// What was shown as kept.
     kept: BTreeSet<ObjectRef>,
     installations: BTreeSet<Source>,
-    /// The kinds for which no read had failed.
-    readable_kinds: BTreeSet<GroupKind>,
+    /// The components that were shown as deleted, or as deleted with their last user.
+    components: BTreeSet<Source>,
+    coverage: Coverage,
 }
 
 /// Why an approval does not cover a plan.
@@ -53,12 +57,15 @@ impl Approval {
     /// Adds a plan that the user has seen and confirmed.
     pub fn grant(&mut self, plan: &Plan) {
         self.cluster.clone_from(&plan.cluster);
-        self.readable_kinds.clone_from(&plan.readable_kinds);
+        self.coverage.clone_from(&plan.coverage);
+        let releases = plan.releases.locked.iter().map(|release| Source::Release(release.clone()));
+        self.components.extend(releases.filter(|source| !plan.sources.contains(source)));
 
         self.kept.clear();
         for kept in &plan.kept {
             if matches!(kept.reason, KeepReason::Shared(_)) {
                 self.objects.insert(kept.uid.clone());
+                self.destructive.insert(kept.uid.clone());
             } else {
                 self.kept.insert(kept.id.clone());
             }
@@ -75,12 +82,17 @@ impl Approval {
             Action::Blocked(_) => {
                 self.names.insert(node.object.id.clone());
             }
-            Action::Delete | Action::Await(_) | Action::WithNamespace => {
-                self.objects.insert(node.object.uid.clone());
-            }
+            Action::Delete | Action::Await(_) | Action::WithNamespace => self.add_deletion(node),
         }
         if !self.installations.contains(node.source()) {
             self.installations.insert(node.source().clone());
+        }
+    }
+
+    fn add_deletion(&mut self, node: &Node) {
+        self.objects.insert(node.object.uid.clone());
+        if node.may_destroy() {
+            self.destructive.insert(node.object.uid.clone());
         }
     }
 

@@ -9,6 +9,7 @@ mod not_permitted;
 mod other_cluster;
 mod part_of_others;
 mod pvc_in_use;
+mod shared_component;
 mod target_is_kept;
 mod unused_keep;
 mod would_be_restored;
@@ -25,6 +26,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     manifests_are_kept::check,
     namespace_contains_kept::check,
     component_in_use::check,
+    shared_component::check,
     other_cluster::check,
     destroys_shared::check,
     pvc_in_use::check,

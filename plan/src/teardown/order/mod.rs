@@ -15,6 +15,7 @@ use self::rules::Gate;
 pub use self::rules::{RULES, Rule};
 use crate::k8s::identity::Name;
 use crate::k8s::kinds::{CRD, NAMESPACE};
+use crate::model::origin::Origin;
 use crate::model::warning::Warning;
 use crate::teardown::actions::Actions;
 use crate::teardown::plan::{Node, Ordering, QUIET_PERIOD, Until};
@@ -52,7 +53,7 @@ pub(super) fn infer(scope: &Scope, actions: &Actions) -> Order {
     }
 
     let warnings = overridden::warnings(&layout, &graph.skipped);
-    let gated = gated(&actions.nodes, &graph.orderings);
+    let gated = gated(&layout, &graph.orderings);
     Order { orderings: graph.orderings, gated, warnings }
 }
 
@@ -61,8 +62,18 @@ fn ordering(rule: &'static Rule, edge: Edge) -> Ordering {
     Ordering { first: edge.first, then: edge.then, reason: &rule.reason, detail: edge.detail, until }
 }
 
-fn gated(nodes: &[Node], orderings: &[Ordering]) -> Vec<bool> {
+fn gated(layout: &Layout, orderings: &[Ordering]) -> Vec<bool> {
+    let nodes = layout.nodes;
     let mut gated: Vec<bool> = nodes.iter().map(needs_a_fresh_look).collect();
+    // The garbage collector deletes data with its owner, and no precondition shows us that the data has been marked.
+    for (index, node) in nodes.iter().enumerate() {
+        if node.origin == Origin::Descendant && !node.notes.is_empty() {
+            for owner in layout.ancestors(index) {
+                gated[owner] = true;
+            }
+        }
+    }
+
     for ordering in orderings {
         let needs_quiet_period = match Rule::of(ordering.reason).gate {
             Gate::Never => false,

@@ -151,6 +151,7 @@ pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: 
 /// that somebody else removes is no excuse.
 fn is_beyond_our_permissions(progress: &Progress, id: &ObjectRef) -> bool {
     let namespace = id.related_namespace().map(|name| ObjectRef::cluster_scoped(NAMESPACE, name));
-    namespace.is_some_and(|namespace| progress.accepted.contains(&namespace))
-        || (progress.has_deleted_own_permissions && progress.accepted.contains(id))
+    let is_being_deleted =
+        progress.accepted.contains(id) || namespace.is_some_and(|id| progress.accepted.contains(&id));
+    is_being_deleted && progress.has_deleted_own_permissions
 }

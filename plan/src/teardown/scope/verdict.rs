@@ -38,6 +38,10 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         if !holders.is_empty() {
             return Some(KeepReason::Shared(holders));
         }
+        let adopters = adopters(scope, entry);
+        if !adopters.is_empty() {
+            return Some(KeepReason::Adopted(adopters));
+        }
     }
 
     if was_switched_to_retain(scope, object) {
@@ -54,6 +58,27 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         return Some(KeepReason::LeftCrd);
     }
     None
+}
+
+/// An object that is in the plan by name or by place may have any marks. It is adopted if it has gained one.
+fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
+    let live = &entry.object;
+    let is_by_name_or_place = entry.origin == Origin::Dependent
+        || (entry.origin != Origin::Descendant && entry.root.role == Some(MemberRole::Pinned));
+    let Some(earlier) = scope.context.progress.outstanding.get(&live.id) else { return Vec::new() };
+    if !is_by_name_or_place || earlier.object.uid != live.uid {
+        return Vec::new();
+    }
+
+    let before = marking_installations(&earlier.object);
+    let mut gained = marking_installations(live);
+    gained.retain(|holder| !before.contains(holder));
+    gained
+}
+
+fn marking_installations(object: &Object) -> Vec<Holder> {
+    let installations = installers::marks_on(object).into_iter().map(Holder::Installation);
+    marked_by(object).map(Holder::Release).chain(installations).collect()
 }
 
 fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {
