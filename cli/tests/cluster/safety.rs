@@ -109,6 +109,6 @@ fn a_namespace_is_searched_again_just_before_it_is_deleted() {
     let newcomer = lab.create(&[secret("shop", "newcomer")]);
     lab.clear_finalizers(&slow);
 
-    delete.finish().ok().says("Namespace shop stays after all");
+    delete.finish().exits(1).says("Namespace shop was not deleted");
     lab.assert_intact(&[namespace("shop"), newcomer]);
 }

@@ -5,13 +5,13 @@ use std::slice;
 use kube_unwind_plan::model::marks::{Holder, InstallationRef, InstallerId};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::warning::Warning;
-use unwind_testkit::objects::{Build, config_map, object, secret};
+use unwind_testkit::objects::{Build, claim, config_map, object, secret};
 
 use crate::world::{NS, app, id_of};
 
 #[test]
 fn a_keep_that_protects_nothing_is_pointed_out() {
-    let world = app(&[config_map(NS, "data"), config_map(NS, "a")]);
+    let world = app(&[config_map(NS, "data"), config_map(NS, "a")]).with(&[claim("other", "x")]);
 
     let plan = world.plan("app --keep=persistentvolumeclaim/dta --keep=configmap");
 

@@ -151,6 +151,7 @@ fn all_warnings() -> Vec<Warning> {
         Vec::from(HARMS.map(|harm| Warning::HarmsOthers { lost: controller(), harm, objects: vec![logs()] }));
     warnings.extend([
         Warning::UnusedKeep(Pattern::naming(&logs())),
+        Warning::ComponentStillUsed(release("db")),
         Warning::PvcInUse { pvc: id_of(&claim("shop", "data")), user: controller() },
         Warning::PartOfOthers(vec![Holder::Release(release("db"))]),
         Warning::IdleInstaller { installer_object: installer(), members: vec![logs()] },
