@@ -35,7 +35,7 @@ pub async fn run(run: &Run<'_>, request: &Apply, input: &Input) -> Result<Report
 
 async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input) -> Result<Report> {
     if request.dry_run {
-        let checked = plan_and_check(run, request, input, &input.releases()).await?;
+        let checked = plan_and_check(run, request, input, &input.releases(), Vec::new()).await?;
         let applied = checked.applies.iter().map(|apply| apply.plan.writes.len()).sum();
         return Ok(Report { applied, ..Report::default() });
     }
@@ -65,6 +65,7 @@ async fn plan_and_check(
     request: &Apply,
     input: &Input,
     releases: &BTreeSet<ReleaseId>,
+    mut earlier: Vec<ReleaseApply>,
 ) -> Result<Checked> {
     let observed = run.api.observe(|view| Ok((record::versions(view, releases)?, input.plan(view)?)));
     let (versions, mut planned) = observed.await?;
@@ -76,6 +77,9 @@ async fn plan_and_check(
         run.warn(warning.clone());
     }
     for apply in &mut planned.applies {
+        if let Some(stale) = earlier.iter_mut().find(|stale| stale.plan.release == apply.plan.release) {
+            apply.shown_prune = std::mem::take(&mut stale.shown_prune);
+        }
         precheck::check(run, request, apply).await?;
     }
     Ok(Checked { applies: planned.applies, versions })
@@ -86,8 +90,9 @@ async fn plan_and_check(
 /// Planning comes before locking, so that a refusal or a "no" leaves no trace in the cluster.
 async fn plan_and_lock(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input) -> Result<Vec<ReleaseApply>> {
     let mut releases = input.releases();
+    let mut earlier = Vec::new();
     loop {
-        let checked = plan_and_check(run, request, input, &releases).await?;
+        let checked = plan_and_check(run, request, input, &releases, earlier).await?;
 
         // A component that is no longer used may be deleted, so it has to be locked too.
         let mut is_stale = false;
@@ -106,13 +111,12 @@ async fn plan_and_lock(run: &Run<'_>, locks: &Locks, request: &Apply, input: &In
             apply.create_namespace(run, request).await?;
         }
         let had_to_wait = locks.take(run, &wanted).await?;
-        if is_stale || had_to_wait {
-            continue;
+        if !is_stale && !had_to_wait {
+            let versions = run.api.observe(|view| record::versions(view, &releases)).await?;
+            if versions == checked.versions {
+                return Ok(checked.applies);
+            }
         }
-
-        let versions = run.api.observe(|view| record::versions(view, &releases)).await?;
-        if versions == checked.versions {
-            return Ok(checked.applies);
-        }
+        earlier = checked.applies;
     }
 }

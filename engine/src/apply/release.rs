@@ -136,7 +136,7 @@ impl ReleaseApply {
         let mut entries = self.applied_entries(&uids);
         let mut uses = self.uses.clone();
         let prune = self.remaining_prune(&uids);
-        if !prune.is_empty() {
+        if !prune.is_empty() || !self.shown_prune.outstanding.is_empty() {
             run.api.expire_catalog();
             let subject = Subject { request: &prune_request(request, &prune), title: Some(self.prune_title()) };
             let pruned = tear_down(run, locks, &subject, Some(self.shown_prune.clone())).await?;

@@ -96,11 +96,10 @@ async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome
         if is_terminating(&live) {
             return Ok(Outcome::Accepted(Since { version: None, at: asked_at }));
         }
-        if edit::depends_on_body(planned) {
-            break;
-        }
         match Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata) {
-            Ok(live) if edit::has_same_ownership(planned, &live) => version = live.version.to_string(),
+            Ok(live) if edit::has_same_ownership(planned, &live) && !edit::has_relevant_change(planned, &live) => {
+                version = live.version.to_string()
+            }
             _ => break,
         }
     }

@@ -83,6 +83,8 @@ pub struct Object {
     pub uid: Uid,
     /// Its `resourceVersion`.
     pub version: Name,
+    /// Rises when its spec changes.
+    pub generation: Option<i64>,
     /// RFC 3339 in UTC, which sorts as text.
     pub created: Box<str>,
     pub terminating: bool,
@@ -110,6 +112,7 @@ struct Metadata<'a> {
     namespace: Option<Name>,
     uid: Uid,
     resource_version: Name,
+    generation: Option<i64>,
     creation_timestamp: Option<Box<str>>,
     deletion_timestamp: Option<Box<str>>,
     labels: Option<BTreeMap<String, String>>,
@@ -160,6 +163,7 @@ impl Object {
             id: ObjectRef { kind: kind.clone(), namespace, name: metadata.name },
             uid: metadata.uid,
             version: metadata.resource_version,
+            generation: metadata.generation,
             created: metadata.creation_timestamp.unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.unwrap_or_default().into_iter().collect(),
@@ -184,6 +188,7 @@ impl Object {
             id: id.clone(),
             uid: uid.cloned().unwrap_or_else(made_up),
             version: "".into(),
+            generation: None,
             created: "".into(),
             terminating: false,
             labels: StringMap::default(),

@@ -6,6 +6,7 @@ use crate::k8s::object::Object;
 use crate::model::keep::KeepReason;
 use crate::model::origin::Origin;
 use crate::model::progress::Outstanding;
+use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::snapshot::presence::{Presence, Proof};
 use crate::teardown::scope::Scope;
@@ -52,7 +53,7 @@ fn fate(scope: &Scope, earlier: &Outstanding) -> Option<Fate> {
 fn why_unreached(scope: &Scope, earlier: &Outstanding, live: &Object) -> KeepReason {
     let root = &earlier.root;
     match earlier.origin {
-        Origin::Member => why_not_listed(scope, &root.source),
+        Origin::Member => why_not_listed(scope, &root.source, live),
         Origin::Descendant => {
             let mut owners = live.owners.iter();
             match owners.find(|owner| earlier.object.is_owned_by(&owner.uid)) {
@@ -69,7 +70,15 @@ fn why_unreached(scope: &Scope, earlier: &Outstanding, live: &Object) -> KeepRea
     }
 }
 
-fn why_not_listed(scope: &Scope, source: &Source) -> KeepReason {
+fn why_not_listed(scope: &Scope, source: &Source, live: &Object) -> KeepReason {
+    // An apply has written a new record by the time it prunes. A release that gives an object up removes its mark.
+    if let Some(prune) = &scope.context.request.prune
+        && source.release() == Some(&prune.release)
+        && marked_by(live).any(|release| release == prune.release)
+    {
+        return KeepReason::RecordLost(source.clone());
+    }
+
     let has_record =
         scope.inventories.contains_key(source) || matches!(installers::read(scope.context.view, source), Ok(Some(_)));
     if has_record { KeepReason::NoLongerPart(source.clone()) } else { KeepReason::RecordLost(source.clone()) }

@@ -144,8 +144,9 @@ pub fn has_same_ownership(planned: &Object, live: &Object) -> bool {
         && live.controller_finalizers().all(|finalizer| planned.has_finalizer(finalizer))
 }
 
-/// Whether the decision to delete an object rests on more than its metadata, so that any change calls for a new plan.
-/// An installer deletes what its own inventory lists, and a volume's reclaim policy decides about its disk.
-pub fn depends_on_body(planned: &Object) -> bool {
-    installers::of_object(planned).is_some() || planned.is(PV) || planned.is(PVC)
+/// Whether a change to more than its metadata calls for a new plan. An installer deletes what its own inventory lists,
+/// a volume's reclaim policy decides about its disk, and a workload with a new spec starts pods that the plan lacks.
+pub fn has_relevant_change(planned: &Object, live: &Object) -> bool {
+    let has_new_pods = planned.workload().is_some() && planned.generation != live.generation;
+    has_new_pods || installers::of_object(planned).is_some() || planned.is(PV) || planned.is(PVC)
 }

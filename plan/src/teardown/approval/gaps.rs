@@ -28,7 +28,7 @@ impl Gaps {
                 checks.push(lost);
             }
         }
-        let serious = checks.iter().position(|skipped| is_serious(approval, skipped));
+        let serious = checks.iter().position(|skipped| is_serious(approval, progress, skipped));
         Self { checks, serious }
     }
 
@@ -47,7 +47,8 @@ impl Gaps {
 }
 
 /// The search covers every kind, and an unrelated API that is down must not stop a whole teardown. It matters if it
-/// hides a kept object, which would then not be detached from its owners.
-fn is_serious(approval: &Approval, skipped: &SkippedCheck) -> bool {
-    skipped.check != Check::Search || approval.kept.iter().any(|kept| skipped.concerns(&kept.kind))
+/// hides an object of the plan, whose controller is then unknown, or a kept one, which is then not detached.
+fn is_serious(approval: &Approval, progress: &Progress, skipped: &SkippedCheck) -> bool {
+    let mut known = progress.outstanding.keys().chain(&approval.kept);
+    skipped.check != Check::Search || known.any(|id| skipped.concerns(&id.kind))
 }

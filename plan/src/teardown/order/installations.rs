@@ -134,6 +134,16 @@ pub(super) fn installer_objects(layout: &Layout) -> Vec<Edge> {
     edges
 }
 
+pub(super) fn unreadable(layout: &Layout) -> Vec<Edge> {
+    let is_blocked = |index: &usize| matches!(layout.nodes[*index].action, Action::Blocked(_));
+    let mut edges = Vec::new();
+    for nodes in layout.by_source.values().filter(|nodes| nodes.iter().any(is_blocked)) {
+        let (blocked, rest): (Vec<usize>, Vec<usize>) = nodes.iter().copied().partition(is_blocked);
+        edges.push(before(blocked, rest));
+    }
+    edges
+}
+
 /// What runs, and what is being finalized, may read anything that was installed with it.
 pub(super) fn remainder(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();

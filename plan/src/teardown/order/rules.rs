@@ -166,6 +166,9 @@ pub static RULES: &[Rule] = &[
     )
     .orders("As for `controller`", "workloads that match only by wildcard, or that can only read the kind")
     .until_gone(),
+    Rule::new(6, "unreadable", "what cannot be read may need any of its installation", installations::unreadable)
+        .orders("An object that cannot be read", "the rest of its installation")
+        .until_gone(),
     Rule::new(6, "owned-member", "an owner may create what it owns again", containment::owners_before_members)
         .orders("An owner", "the members that it owns"),
     Rule::new(

@@ -8,7 +8,6 @@ use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::keep::KeepReason;
-use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
 use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, volumes};
@@ -43,7 +42,7 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     match object.id.kind.parts() {
         NAMESPACE if !entry.is_target() => review_namespace(scope, object),
         CRD => review_crd(scope, object),
-        PVC if entry.origin == Origin::TemplatePvc => volumes::outside_user(scope, object).map(KeepReason::InUse),
+        PVC if !entry.is_target() => volumes::outside_user(scope, object).map(KeepReason::InUse),
         PV => outside_claim(scope, object).map(KeepReason::InUse),
         _ => None,
     }

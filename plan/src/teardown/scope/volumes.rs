@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::identity::Uid;
-use crate::k8s::kinds::{DEPLOYMENT, POD, PVC, STATEFUL_SET};
+use crate::k8s::kinds::{JOB, PVC, REPLICA_SET, STATEFUL_SET, WORKLOADS};
 use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::shapes::Pv;
@@ -94,12 +94,21 @@ fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {
 /// A workload outside the scope that uses a PVC, or would once it is scaled up.
 pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
     let reads = scope.context.view.best_effort(Check::Pvcs);
-    let workloads = [STATEFUL_SET, DEPLOYMENT, POD].map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
+    let workloads = WORKLOADS.map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
     for user in workloads.iter().flatten() {
         let mounts = user.workload().is_some_and(|pods| !pods.finished && pods.mounts_pvc(&pvc.id.name));
-        if (mounts || is_named_for(pvc, user)) && !scope.has(&user.id) && !user.terminating {
+        if (mounts || is_named_for(pvc, user)) && !scope.has(&user.id) && will_run(scope, user) {
             return Some(user.id.clone());
         }
     }
     None
+}
+
+/// A pod of a rollout can be read before its ReplicaSet is, and then looks as if it were outside the scope.
+fn will_run(scope: &Scope, workload: &Object) -> bool {
+    let owners = &workload.owners;
+    let has_lost_its_owners = !owners.is_empty() && owners.iter().all(|owner| scope.is_owner_gone(workload, owner));
+    let is_retired = matches!(workload.id.kind.parts(), JOB | REPLICA_SET)
+        && workload.workload().is_some_and(|pods| pods.settled && pods.replicas.unwrap_or(0) == 0);
+    !workload.terminating && !has_lost_its_owners && !is_retired
 }

@@ -132,3 +132,20 @@ fn another_cluster_is_not_covered() {
 
     assert_eq!(run.check(plan).err(), Some(NotCovered::OtherCluster));
 }
+
+#[test]
+fn a_member_volume_that_is_switched_to_delete_stops_the_run() {
+    let run = Run::begin(&app(&[bound_pvc(), disk("Retain")]), "app");
+
+    assert_stops(run, &app(&[bound_pvc(), disk("Delete")]), &disk("Delete"));
+}
+
+#[test]
+fn a_named_object_that_is_adopted_is_kept() {
+    let run = Run::begin(&cluster(&[settings()]), "configmap/settings");
+
+    let plan = run.replan(&cluster(&[helm_member(settings())]));
+
+    assert_eq!(plan.refusals, []);
+    assert!(!plan.deletes(&id_of(&settings())));
+}

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
-use unwind_testkit::objects::{Build, HOLD, bucket, config_map, job, operator};
+use unwind_testkit::objects::{Build, HOLD, bucket, config_map, deployment, job, operator};
 
 use super::assert_rule;
 use crate::plans::{set, waiting_for};
@@ -94,4 +94,11 @@ fn an_object_with_a_finalizer_before_the_rest_of_its_installation() {
     let plan = app(&[bucket(NS, "logs").held(HOLD), config_map(NS, "a")]).plan("app");
 
     assert_rule("installation", &plan, "Bucket/logs", "ConfigMap/a");
+}
+
+#[test]
+fn an_unreadable_member_before_the_rest_of_its_installation() {
+    let plan = app(&[deployment(NS, "web"), config_map(NS, "a")]).unavailable("Deployment").plan("app");
+
+    assert_rule("unreadable", &plan, "Deployment/web", "ConfigMap/a");
 }
