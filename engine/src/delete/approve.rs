@@ -30,18 +30,16 @@ pub struct RequestKey {
     is_replacement: bool,
 }
 
-pub struct Approved {
-    pub plan: ApprovedPlan,
-    /// If not, the user took a while to answer, and the plan must be made again before anything is done.
-    pub is_fresh: bool,
+/// If the user or a lock has taken a while, the plan must be made again before anything is done.
+pub fn is_fresh(planned_at: Instant) -> bool {
+    planned_at.elapsed() <= QUIET_PERIOD
 }
 
-pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Progress) -> Result<Approved> {
+pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Progress) -> Result<ApprovedPlan> {
     if !plan.refusals.is_empty() {
         return Err(RunError::Refused(plan.refusals));
     }
 
-    let began = Instant::now();
     let key = RequestKey { targets: subject.request.keys(), is_replacement: subject.request.options.is_replacement };
     // The lock is not held while the user is asked.
     let earlier = locked(&run.approvals).remove(&key);
@@ -58,7 +56,7 @@ pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Prog
         approval.grant(&plan);
     };
     locked(&run.approvals).insert(key, approval);
-    Ok(Approved { plan: approved, is_fresh: began.elapsed() <= QUIET_PERIOD })
+    Ok(approved)
 }
 
 fn ask_first(run: &Run<'_>, subject: &Subject, plan: &Plan) -> Result<Approval> {

@@ -17,7 +17,7 @@ use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, info_span};
 
-use super::approve::{Subject, approve};
+use super::approve::{Subject, approve, is_fresh};
 use super::suspension::{self, Suspended};
 use super::tracker::{Conclusion, Ending, GRACE, Tracker};
 use super::{DeleteError, driver};
@@ -122,9 +122,10 @@ impl Teardown<'_> {
         loop {
             let at = Instant::now();
             let plan = self.run.api.observe(|view| teardown::plan(view, self.request, progress)).await?;
-            let approval = approve(self.run, self.subject, plan, progress)?;
-            if approval.is_fresh {
-                return Ok(Observed { approved: approval.plan, at });
+            let planned_at = Instant::now();
+            let approved = approve(self.run, self.subject, plan, progress)?;
+            if is_fresh(planned_at) {
+                return Ok(Observed { approved, at });
             }
         }
     }

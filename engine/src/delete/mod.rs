@@ -26,7 +26,7 @@ use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use tokio::time::Instant;
 
-use self::approve::{Subject, approve};
+use self::approve::{Subject, approve, is_fresh};
 use self::converge::Observed;
 pub use self::error::DeleteError;
 pub(crate) use self::requests::amend;
@@ -95,14 +95,15 @@ pub(crate) async fn tear_down(
         let at = Instant::now();
         let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
         let InitialPlan { plan, progress, record_versions } = planning.await?;
-        let approval = approve(run, subject, plan, &progress)?;
+        let planned_at = Instant::now();
+        let approved = approve(run, subject, plan, &progress)?;
 
-        let plan = approval.plan.plan();
+        let plan = approved.plan();
         let journal = JournalStore::new(run, request, plan, &progress);
         let wanted = wanted_locks(request, plan, &progress, &journal);
         let validity = lock(run, locks, request, &wanted, plan, &record_versions).await?;
-        if validity == Validity::Current && approval.is_fresh {
-            let first = Observed { approved: approval.plan, at };
+        if validity == Validity::Current && is_fresh(planned_at) {
+            let first = Observed { approved, at };
             let carrying_out = Box::pin(converge::carry_out(run, subject, first, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }

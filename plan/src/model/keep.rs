@@ -86,7 +86,9 @@ impl KeepReason {
     /// somebody else's, or somebody has asked to keep it.
     pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
         match self {
-            Self::Contains(_) | Self::Unsearchable(_) | Self::NeededBy(_) => id.is(NAMESPACE) || id.is(CRD),
+            Self::Contains(_) | Self::Unsearchable(_) | Self::NeededBy(_) | Self::Adopted(_) => {
+                id.is(NAMESPACE) || id.is(CRD)
+            }
             Self::RecordLost(_) => true,
             _ => false,
         }

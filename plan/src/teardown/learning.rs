@@ -45,7 +45,9 @@ fn is_promised(scope: &Scope, kept: &KeptEntry) -> bool {
     let was_planned = scope.context.progress.was_planned(&kept.entry.object);
     match &kept.reason {
         // These describe other people's holds on the object, which may end during the run.
-        KeepReason::Shared(_) | KeepReason::NotOurs(_) | KeepReason::OtherOwner(_) => false,
+        KeepReason::Shared(_) | KeepReason::OtherOwner(_) => false,
+        // What was adopted during the run must not return to the plan by another way.
+        KeepReason::NotOurs(_) => was_planned,
         // If it is switched to `Delete`, no promise of ours saves the disk. It has to join the plan, and so stop the run.
         KeepReason::RetainedVolume => was_planned,
         // What is in the way of an approved namespace or CRD may pass.

@@ -39,7 +39,8 @@ pub(super) fn node(
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
     node.notes = notes(object);
-    node.is_doomed = entry.origin == Origin::Contents && context.view.is_being_deleted(object);
+    node.is_doomed = (entry.origin == Origin::Contents || entry.policy.keep_marker().is_some())
+        && context.view.is_being_deleted(object);
     node.ends_own_permissions = own_permissions::end_with(scope, own_permissions, &object.id);
 
     match installers::of_object(object).map(|installer| installer.suspend()) {
@@ -61,6 +62,12 @@ pub(super) fn node(
         if sharing.needs_a_second_look(context.view, object) {
             node.external = Some(sharing.resource.key);
         }
+    }
+
+    // Its namespace may have been replaced between the two reads, so the namespace controller has the last word.
+    let needs_only_deleting = matches!(node.action, Action::Delete) && node.resume.is_none() && node.external.is_none();
+    if node.is_doomed && !object.terminating && needs_only_deleting {
+        node.action = Action::Await(None);
     }
 
     if context.options.remove_finalizers.iter().any(|name| object.has_finalizer(name)) {
