@@ -1,6 +1,7 @@
 //! Questions about how objects depend on each other: RBAC, controllers, webhooks, owners and references.
 
 pub mod controllers;
+pub mod finalizers;
 pub mod names;
 pub mod owners;
 pub mod rbac;

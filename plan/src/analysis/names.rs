@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::references;
+use crate::analysis::references::{self, Reference};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::Object;
 
@@ -20,8 +20,19 @@ impl<'a> NameIndex<'a> {
     }
 
     pub fn named_by(&self, object: &Object) -> Vec<&'a ObjectRef> {
+        self.resolve(references::of(object))
+    }
+
+    /// Leaves out what the object's controller writes.
+    pub fn read_by(&self, object: &Object) -> Vec<&'a ObjectRef> {
+        let mut references = references::of(object);
+        references.retain(|reference| !reference.is_output());
+        self.resolve(references)
+    }
+
+    fn resolve(&self, references: Vec<Reference>) -> Vec<&'a ObjectRef> {
         let mut named = Vec::new();
-        for reference in references::of(object) {
+        for reference in references {
             if let Some(candidates) = self.by_name.get(reference.name) {
                 named.extend(reference.choose(candidates.iter().copied(), |id| id));
             }

@@ -43,6 +43,11 @@ impl<'o> Reference<'o> {
         others.into_iter().filter(|candidate| is_likely_target(&id(candidate).kind)).collect()
     }
 
+    /// Whether the field says where to write, as `writeConnectionSecretToRef` does.
+    pub fn is_output(&self) -> bool {
+        ["write", "target", "output"].iter().any(|start| self.stem.starts_with(start))
+    }
+
     /// Whether the object is cluster-scoped or in the reference's namespace.
     fn can_reach(&self, id: &ObjectRef) -> bool {
         id.namespace.as_deref().is_none_or(|namespace| namespace == self.namespace)
@@ -127,10 +132,12 @@ fn scan_field<'o>(key: &str, value: &'o Value, namespace: &'o str, found: &mut V
         }
         Value::Object(fields) => {
             if let Some(stem) = reference_stem(key)
-                && let Some(name) = value.text("/name")
+                // ACK puts the name one level down.
+                && let target = fields.get("from").unwrap_or(value)
+                && let Some(name) = target.text("/name")
             {
-                let namespace = value.text("/namespace").unwrap_or(namespace);
-                found.push(Reference { name, namespace, kind: value.text("/kind"), stem });
+                let namespace = target.text("/namespace").unwrap_or(namespace);
+                found.push(Reference { name, namespace, kind: target.text("/kind"), stem });
             }
             for (inner_key, inner_value) in fields {
                 scan_field(inner_key, inner_value, namespace, found);

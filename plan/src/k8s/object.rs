@@ -91,6 +91,8 @@ pub struct Object {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub finalizers: Vec<Name>,
+    /// The field manager that set each finalizer, where its managed fields show that.
+    finalizer_managers: BTreeMap<Name, Box<str>>,
     pub owners: Vec<Owner>,
     /// The field managers of anything but its status.
     pub managers: Vec<Box<str>>,
@@ -132,6 +134,22 @@ struct ManagedFields<'a> {
     fields_v1: Option<&'a RawValue>,
 }
 
+impl Metadata<'_> {
+    fn finalizer_managers(&self) -> BTreeMap<Name, Box<str>> {
+        let mut managers = BTreeMap::new();
+        for finalizer in self.finalizers.as_deref().unwrap_or_default() {
+            // A finalizer's key among the managed fields is `v:"NAME"`, with the quotes escaped.
+            let key = format!(r#""v:\"{finalizer}\"""#);
+            let mut entries = self.managed_fields.as_deref().unwrap_or_default().iter();
+            if let Some(entry) = entries.find(|entry| entry.fields_v1.is_some_and(|fields| fields.get().contains(&key)))
+            {
+                managers.insert(finalizer.clone(), entry.manager.clone());
+            }
+        }
+        managers
+    }
+}
+
 impl ManagedFields<'_> {
     fn mentions_webhook(&self) -> bool {
         self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:webhook\""))
@@ -146,6 +164,7 @@ pub fn may_be_mark(key: &str, value: &str) -> bool {
 impl Object {
     pub fn parse(kind: &GroupKind, json: &str, depth: Depth) -> Result<Self, JsonError> {
         let metadata = serde_json::from_str::<Envelope>(json)?.metadata;
+        let finalizer_managers = metadata.finalizer_managers();
         let managed = metadata.managed_fields.unwrap_or_default();
         let may_convert =
             kind.parts() == CRD && (managed.is_empty() || managed.iter().any(ManagedFields::mentions_webhook));
@@ -164,6 +183,7 @@ impl Object {
             uid: metadata.uid,
             version: metadata.resource_version,
             generation: metadata.generation,
+            finalizer_managers,
             created: metadata.creation_timestamp.unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.unwrap_or_default().into_iter().collect(),
@@ -189,6 +209,7 @@ impl Object {
             uid: uid.cloned().unwrap_or_else(made_up),
             version: "".into(),
             generation: None,
+            finalizer_managers: BTreeMap::new(),
             created: "".into(),
             terminating: false,
             labels: StringMap::default(),
@@ -261,6 +282,10 @@ impl Object {
     /// The finalizers that some workload has to clear.
     pub fn controller_finalizers(&self) -> impl Iterator<Item = &Name> {
         self.finalizers.iter().filter(|finalizer| !kinds::is_control_plane_finalizer(finalizer))
+    }
+
+    pub fn manager_of_finalizer(&self, finalizer: &str) -> Option<&str> {
+        self.finalizer_managers.get(finalizer).map(|manager| &**manager)
     }
 
     pub fn needs_finalizing(&self) -> bool {

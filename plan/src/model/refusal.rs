@@ -28,6 +28,8 @@ pub enum RefusalCause {
         lost: ObjectRef,
         harm: Harm,
     },
+    /// The control plane made these objects for itself.
+    ControlPlane,
     /// An object that the user named would be kept.
     TargetIsKept(KeptObject),
     /// Every object that some manifests name would be kept.
@@ -94,6 +96,8 @@ pub enum RefusalCause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     FinalizerLosesController,
+    /// An object with a finalizer loses the credentials, provider config or class that it names.
+    FinalizerLosesConfiguration,
     /// A webhook that fails closed, or an APIService, loses its Service.
     RequestsFail,
     VolumeLosesDriver,
@@ -106,12 +110,19 @@ pub enum Harm {
 impl Harm {
     /// Whether it is a refusal. Lesser harms are warnings.
     pub fn is_serious(self) -> bool {
-        matches!(self, Self::FinalizerLosesController | Self::RequestsFail | Self::VolumeLosesDriver)
+        matches!(
+            self,
+            Self::FinalizerLosesController
+                | Self::FinalizerLosesConfiguration
+                | Self::RequestsFail
+                | Self::VolumeLosesDriver
+        )
     }
 
     pub fn code(self) -> &'static str {
         match self {
             Self::FinalizerLosesController => "finalizer-loses-controller",
+            Self::FinalizerLosesConfiguration => "finalizer-loses-configuration",
             Self::RequestsFail => "requests-would-fail",
             Self::VolumeLosesDriver => "volume-loses-driver",
             Self::LosesController => "loses-controller",
@@ -133,6 +144,7 @@ impl RefusalCause {
     pub fn code(&self) -> &'static str {
         match self {
             Self::BreaksOthers { harm, .. } => harm.code(),
+            Self::ControlPlane => "control-plane",
             Self::TargetIsKept(_) => "target-is-kept",
             Self::ManifestsAreKept(_) => "manifests-are-kept",
             Self::KeepNamesNothing(_) => "keep-names-nothing",

@@ -1,6 +1,6 @@
 //! What the user should know, although it stops nothing. `render` has the wording.
 
-use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::model::external::ExternalKey;
 use crate::model::inventory::{HookPhase, OtherCluster};
 use crate::model::manifest::Place;
@@ -20,6 +20,17 @@ pub enum Warning {
         lost: ObjectRef,
         harm: Harm,
         objects: Vec<ObjectRef>,
+    },
+    /// `lost` may belong to the controller of this finalizer, which objects outside the plan have.
+    MayLoseController {
+        lost: ObjectRef,
+        finalizer: Name,
+        objects: Vec<ObjectRef>,
+    },
+    /// Workloads outside the plan use an object in it.
+    UsedByOthers {
+        used: ObjectRef,
+        users: Vec<ObjectRef>,
     },
     PvcInUse {
         pvc: ObjectRef,
@@ -113,6 +124,8 @@ impl Warning {
             Self::UnusedKeep(_) => "unused-keep",
             Self::ComponentStillUsed(_) => "component-still-used",
             Self::HarmsOthers { harm, .. } => harm.code(),
+            Self::MayLoseController { .. } => "may-lose-controller",
+            Self::UsedByOthers { .. } => "used-by-others",
             Self::PvcInUse { .. } => "pvc-in-use",
             Self::PartOfOthers(_) => "part-of-other-installations",
             Self::IdleInstaller { .. } => "idle-installer",

@@ -66,6 +66,7 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::BreaksOthers { lost, harm } => {
             format!("without {lost}, these objects outside the plan {}:", consequence(*harm))
         }
+        RefusalCause::ControlPlane => "these are part of the control plane's own set-up:".into(),
         RefusalCause::TargetIsKept(kept) => format!("{} cannot go: {}", kept.id, keep::reason(&kept.reason)),
         RefusalCause::ManifestsAreKept(kept) => {
             format!("every object in the manifests is kept: {}", join_truncated(kept.iter().map(with_reason), 3))
@@ -136,8 +137,9 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
 pub(super) fn consequence(harm: Harm) -> &'static str {
     match harm {
         Harm::FinalizerLosesController => "have finalizers and would lose their only controller",
+        Harm::FinalizerLosesConfiguration => "have finalizers that need it, and may never finish",
         Harm::RequestsFail => "would fail every request they get, with no backend",
-        Harm::VolumeLosesDriver => "are bound volumes that would lose their driver",
+        Harm::VolumeLosesDriver => "are volumes or snapshots that would lose their driver",
         Harm::LosesController => "will be left with no controller",
         Harm::LosesService => "will be left with no backend",
     }

@@ -11,6 +11,7 @@ pub fn subject(check: Check) -> &'static str {
         Check::CustomResources => "custom resources that would lose their controller",
         Check::Volumes => "PersistentVolumes",
         Check::Pvcs => "who made or uses the PVCs",
+        Check::Users => "other workloads that use these objects",
         Check::Installers => "installers that would put objects back",
         Check::ExternalResources => "who shares an external resource",
         Check::Descendants => "objects that belong to these",

@@ -20,6 +20,14 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::HarmsOthers { lost, harm, objects } => {
             format!("these {} once {lost} is gone: {}", consequence(*harm), join_truncated(objects, 5))
         }
+        Warning::MayLoseController { lost, finalizer, objects } => format!(
+            "without {lost}, nothing may be left to remove the finalizer {} from {}",
+            printable(finalizer),
+            join_truncated(objects, 5)
+        ),
+        Warning::UsedByOthers { used, users } => {
+            format!("{used} is used by {}, outside this plan, whose next pod may not start", join_truncated(users, 5))
+        }
         Warning::PvcInUse { pvc, user } => {
             format!("{pvc} is in use by {user}, outside this plan, and goes only once no pod mounts it")
         }

@@ -21,6 +21,8 @@ pub enum Check {
     Volumes,
     /// Which PVCs a StatefulSet made, and which workloads use a PVC.
     Pvcs,
+    /// Which workloads outside the plan use something in it.
+    Users,
     /// Which installers would put a deleted object back, or hold it too.
     Installers,
     /// Which other objects share an external resource.
@@ -45,6 +47,7 @@ impl Check {
             Self::CustomResources => "custom-resources",
             Self::Volumes => "volumes",
             Self::Pvcs => "pvcs",
+            Self::Users => "users",
             Self::Installers => "installers",
             Self::ExternalResources => "external-resources",
             Self::Descendants => "descendants",

@@ -8,6 +8,7 @@ mod guarantees;
 mod inventories;
 mod manifests;
 mod order;
+mod others;
 mod output;
 mod plans;
 mod properties;

@@ -2,6 +2,7 @@
 
 mod breaks_others;
 mod component_in_use;
+mod control_plane;
 mod destroys_shared;
 mod manifests_are_kept;
 mod namespace_contains_kept;
@@ -12,6 +13,7 @@ mod pvc_in_use;
 mod shared_component;
 mod target_is_kept;
 mod unused_keep;
+mod used_by_others;
 mod would_be_restored;
 
 use crate::k8s::identity::ObjectRef;
@@ -21,6 +23,7 @@ use crate::teardown::actions::Actions;
 use crate::teardown::scope::Scope;
 
 const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
+    control_plane::check,
     breaks_others::check,
     target_is_kept::check,
     manifests_are_kept::check,
@@ -30,6 +33,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     other_cluster::check,
     destroys_shared::check,
     pvc_in_use::check,
+    used_by_others::check,
     part_of_others::check,
     unused_keep::check,
     would_be_restored::check,

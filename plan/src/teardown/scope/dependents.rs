@@ -1,14 +1,17 @@
 //! Other people's objects that cannot work without the scope. They join if asked for, or if they are terminating.
 
+use crate::analysis::finalizers::Evidence;
 use crate::analysis::webhooks::{self, ServiceCall};
 use crate::k8s::kinds::CRD;
 use crate::k8s::object::Depth;
 use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
+use crate::teardown::scope::finalized;
 use crate::teardown::scope::{Scope, ScopeEntry, stranded};
 
 pub(super) fn add(scope: &mut Scope) {
     let mut found = finalized_resources(scope);
+    found.extend(terminating_users(scope));
     if !scope.context.dependents.is_empty() {
         let callers = callers_of_deleted_services(scope);
         found.extend(callers.into_iter().filter(|caller| scope.context.dependents.matches(caller.id())));
@@ -34,6 +37,21 @@ fn finalized_resources(scope: &Scope) -> Vec<ScopeEntry> {
         }
     }
     found
+}
+
+/// What is being finalized right now with the help of something in the scope. The run waits for it.
+fn terminating_users(scope: &Scope) -> Vec<ScopeEntry> {
+    if scope.context.options.abandon {
+        return Vec::new();
+    }
+    let mut users = finalized::without_configuration(scope);
+    for found in finalized::without_controller(scope) {
+        if found.evidence == Evidence::Strong {
+            users.push(found.stranded);
+        }
+    }
+    users.retain(|user| user.object.terminating);
+    users.iter().map(|user| ScopeEntry::unlisted(&user.object, Origin::AlreadyTerminating, &user.source)).collect()
 }
 
 fn callers_of_deleted_services(scope: &Scope) -> Vec<ScopeEntry> {

@@ -8,6 +8,7 @@ mod contents;
 mod dependents;
 mod descendants;
 mod entry;
+pub mod finalized;
 mod housekeeping;
 mod members;
 mod membership;

@@ -14,7 +14,8 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::PvPhase;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{Scope, contents};
+use crate::util::json::Lookup;
 
 pub struct Stranded {
     pub object: LiveObject,
@@ -25,7 +26,7 @@ pub struct Stranded {
 
 impl Stranded {
     /// `None` unless the scope deletes `loses`.
-    fn new(scope: &Scope, object: &LiveObject, loses: &ObjectRef) -> Option<Self> {
+    pub(super) fn new(scope: &Scope, object: &LiveObject, loses: &ObjectRef) -> Option<Self> {
         let source = scope.entry(loses)?.root.source.clone();
         Some(Self { object: object.clone(), loses: loses.clone(), source })
     }
@@ -50,7 +51,7 @@ pub fn custom_resources(scope: &Scope) -> Vec<Stranded> {
 }
 
 /// The instances of a kind wherever one of the grants allows writing it by name.
-fn instances_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec<LiveObject> {
+pub(super) fn instances_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec<LiveObject> {
     let view = scope.context.view;
     let naming = grants.iter().filter(|grant| grant.fit(view, resource, &WRITE) == Some(Fit::Named));
     let mut places: BTreeSet<Within> = naming.map(|grant| grant.binding.id.surroundings()).collect();
@@ -63,7 +64,7 @@ fn instances_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec
 }
 
 /// What the first of some controllers loses, if every one of them loses something.
-fn loss_of_all(scope: &Scope, controllers: &[Controller]) -> Option<ObjectRef> {
+pub(super) fn loss_of_all(scope: &Scope, controllers: &[Controller]) -> Option<ObjectRef> {
     let losses: Option<Vec<ObjectRef>> = controllers.iter().map(|controller| loss(scope, controller)).collect();
     losses?.into_iter().next()
 }
@@ -91,7 +92,7 @@ fn lost_permission(scope: &Scope, controller: &Controller) -> Option<ObjectRef> 
 }
 
 /// The grants that are deleted, or whose ServiceAccount or workload is.
-fn affected_grants<'s>(scope: &'s Scope) -> Vec<&'s Grant> {
+pub(super) fn affected_grants<'s>(scope: &'s Scope) -> Vec<&'s Grant> {
     let mut service_accounts: HashSet<(&str, &str)> = HashSet::default();
     for entry in &scope.entries {
         if let Some(pods) = entry.object.workload() {
@@ -131,6 +132,14 @@ pub fn callers(scope: &Scope) -> Vec<Stranded> {
     found
 }
 
+/// If the instances cannot be listed, there may be some.
+pub fn has_outside_instances(scope: &Scope, crd: &Object) -> bool {
+    match contents::instances(scope.context.view, crd) {
+        Ok(instances) => instances.iter().any(|instance| !scope.has(&instance.id)),
+        Err(_) => true,
+    }
+}
+
 /// The Service if it is deleted, or one of the workloads behind it if all of them are.
 pub fn loss_behind(scope: &Scope, service: &ObjectRef) -> Option<ObjectRef> {
     if scope.has(service) {
@@ -144,7 +153,26 @@ pub fn loss_behind(scope: &Scope, service: &ObjectRef) -> Option<ObjectRef> {
     if workloads.iter().all(|workload| scope.has(&workload.id)) { Some(first.id.clone()) } else { None }
 }
 
-/// Bound PersistentVolumes that would lose their driver.
+/// Snapshots that would lose their driver, which alone can delete them.
+pub fn snapshots(scope: &Scope) -> Vec<Stranded> {
+    let view = scope.context.view;
+    let mut found = Vec::new();
+    if scope.of_kind(CSI_DRIVER).is_empty() {
+        return found;
+    }
+    for resource in view.catalog().searchable().filter(|resource| resource.kind.kind.ends_with("SnapshotContent")) {
+        for content in view.best_effort(Check::Volumes).list(resource.kind.clone(), Within::Cluster, Depth::Full) {
+            if let Some(driver) = content.body().and_then(|body| body.text("/spec/driver"))
+                && !scope.has(&content.id)
+            {
+                found.extend(Stranded::new(scope, &content, &ObjectRef::cluster_scoped(CSI_DRIVER, driver)));
+            }
+        }
+    }
+    found
+}
+
+/// PersistentVolumes that would lose their driver while they are bound, or released and not yet reclaimed.
 pub fn volumes(scope: &Scope) -> Vec<Stranded> {
     let view = scope.context.view;
     let Some(resource) = view.catalog().get(&PV.into()) else { return Vec::new() };
@@ -179,7 +207,11 @@ pub fn volumes(scope: &Scope) -> Vec<Stranded> {
 
 fn driver_of_outside_volume(scope: &Scope, object: &Object) -> Option<ObjectRef> {
     let volume = object.as_pv()?;
-    if volume.status.phase != PvPhase::Bound || scope.has(&object.id) || scope.has(&volume.claim()?) {
+    let awaits_reclaim = volume.status.phase == PvPhase::Released && volume.is_deleted_with_its_claim();
+    if (volume.status.phase != PvPhase::Bound && !awaits_reclaim)
+        || scope.has(&object.id)
+        || scope.has(&volume.claim()?)
+    {
         return None;
     }
     let name = match &volume.spec.csi {

@@ -25,8 +25,9 @@ use unwind_testkit::objects::{CLEAN_UP, bucket, claim, deployment, namespace};
 use crate::records::kustomization;
 use crate::world::id_of;
 
-const HARMS: [Harm; 5] = [
+const HARMS: [Harm; 6] = [
     Harm::FinalizerLosesController,
+    Harm::FinalizerLosesConfiguration,
     Harm::RequestsFail,
     Harm::VolumeLosesDriver,
     Harm::LosesController,
@@ -107,6 +108,7 @@ fn teardown_refusals() -> Vec<Refusal> {
         refused(RefusalCause::KeepNamesNothing(Pattern::naming(&assets())), &[Resolution::CorrectKeep]),
         refused(RefusalCause::PlanGrew, &[Resolution::ReviewAgain, Resolution::KeepThem]),
         refused(RefusalCause::ClusterChanged, &[]),
+        refused(RefusalCause::ControlPlane, &[Resolution::KeepThem]),
     ]);
     refusals
 }
@@ -152,6 +154,8 @@ fn all_warnings() -> Vec<Warning> {
     warnings.extend([
         Warning::UnusedKeep(Pattern::naming(&logs())),
         Warning::ComponentStillUsed(release("db")),
+        Warning::MayLoseController { lost: controller(), finalizer: CLEAN_UP.into(), objects: vec![logs()] },
+        Warning::UsedByOthers { used: assets(), users: vec![controller()] },
         Warning::PvcInUse { pvc: id_of(&claim("shop", "data")), user: controller() },
         Warning::PartOfOthers(vec![Holder::Release(release("db"))]),
         Warning::IdleInstaller { installer_object: installer(), members: vec![logs()] },
