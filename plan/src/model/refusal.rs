@@ -170,7 +170,8 @@ impl RefusalCause {
 /// One way to get past a refusal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resolution {
-    Keep(ObjectRef),
+    /// Keep all of these.
+    Keep(Vec<ObjectRef>),
     /// Keep the objects at stake, whichever they are.
     KeepThem,
     CorrectKeep,
@@ -181,7 +182,7 @@ pub enum Resolution {
     /// Delete the objects at stake first. This is one of them.
     DeleteThemFirst(ObjectRef),
     DeleteHoldersFirst,
-    MoveToAnotherNamespace,
+    KeepNamespace,
     StopUsingComponent(ReleaseId),
     /// Delete a component's users. This is one of them.
     DeleteUsers(ReleaseId),

@@ -164,9 +164,10 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
     let breaks_others = matches!(cause, RefusalCause::BreaksOthers { .. });
 
     Some(match resolution {
-        Resolution::Keep(object) => {
+        Resolution::Keep(objects) => {
             let purpose = if breaks_others { "keep what they need" } else { "leave it" };
-            format!("{purpose}: add {}", wording.spell(&Setting::Keep(Pattern::naming(object)))?)
+            let settings = objects.iter().map(|object| wording.spell(&Setting::Keep(Pattern::naming(object))));
+            format!("{purpose}: add {}", settings.collect::<Option<Vec<_>>>()?.join(" "))
         }
         Resolution::CorrectKeep => "correct the name, or leave it out".into(),
         Resolution::ReviewAgain => "run the same command again, which shows the plan as it is now".into(),
@@ -183,7 +184,7 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
             format!("have their owners remove them first, as with `{}`", commands.on("unwind", "delete", object, &[]))
         }
         Resolution::DeleteHoldersFirst => "delete its holders first, or name them as targets too".into(),
-        Resolution::MoveToAnotherNamespace => "move them to another namespace first".into(),
+        Resolution::KeepNamespace => "keep the namespace, and name the installations or objects in it instead".into(),
         Resolution::StopUsingComponent(component) => {
             format!("apply its users again without {}", wording.spell(&Setting::Uses(component.name.to_string()))?)
         }

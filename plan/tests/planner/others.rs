@@ -1,6 +1,6 @@
 //! What other teams would lose. Each refusal has a neighbour that must not be refused.
 
-use kube_unwind_plan::model::refusal::{Harm, RefusalCause};
+use kube_unwind_plan::model::refusal::{Harm, RefusalCause, Resolution};
 use kube_unwind_plan::model::warning::Warning;
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -194,4 +194,17 @@ fn a_kept_crd_needs_its_conversion_webhook(#[case] instances: Vec<Value>, #[case
 
     let words = "service/convert customresourcedefinition/buckets.cloud.unwind.test --keep=customresourcedefinition";
     assert_eq!(harms(&world, words), expected);
+}
+
+#[test]
+fn the_suggested_keep_leads_to_no_further_refusal() {
+    let world = app_with_operator(CLOUD_GROUP, &operator(NS, "second", CLOUD_GROUP));
+    let world = world.with(&[bucket("other", "logs").held(HOLD)]);
+    assert_eq!(harms(&world, "app --keep=deployment/op"), [Harm::FinalizerLosesController]);
+
+    let plan = world.plan("app");
+
+    let both = vec![id_of(&deployment(NS, "op")), id_of(&deployment(NS, "second"))];
+    assert_eq!(plan.refusals[0].resolutions[0], Resolution::Keep(both));
+    assert_eq!(harms(&world, "app --keep=deployment/op --keep=deployment/second"), []);
 }

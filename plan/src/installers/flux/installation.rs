@@ -106,5 +106,7 @@ fn watches_one_namespace(controller: &Object) -> bool {
 }
 
 fn is_flux_kind(kind: &GroupKind) -> bool {
-    kind.group.ends_with(".toolkit.fluxcd.io") || matches!(kind.parts(), FLUX_INSTANCE | RESOURCE_SET)
+    kind.group.ends_with(".toolkit.fluxcd.io")
+        || kind.group.ends_with(".extensions.fluxcd.io")
+        || matches!(kind.parts(), FLUX_INSTANCE | RESOURCE_SET)
 }

@@ -5,15 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::analysis::finalizers::Evidence;
 use crate::analysis::webhooks;
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::k8s::kinds::CRD;
-use crate::k8s::object::Object;
-use crate::model::options::Include;
+use crate::k8s::kinds::{CRD, PV};
+use crate::k8s::object::{Depth, Object};
+use crate::model::options::{Include, Pattern};
 use crate::model::refusal::{Harm, RefusalCause, Resolution};
+use crate::model::request::Request;
 use crate::model::warning::Warning;
+use crate::snapshot::best_effort::Check;
 use crate::teardown::checks::Objections;
+use crate::teardown::context::PlanContext;
 use crate::teardown::scope::Scope;
 use crate::teardown::scope::finalized::{self, StrandedFinalizer};
 use crate::teardown::scope::stranded::{self, Stranded};
+
+const MOST_KEEPS_SUGGESTED: usize = 6;
 
 #[derive(Default)]
 struct Harmed {
@@ -85,7 +90,8 @@ fn would_fail_requests(scope: &Scope, caller: &Object) -> bool {
 }
 
 fn resolutions(scope: &Scope, harm: Harm, lost: &ObjectRef, objects: &[ObjectRef]) -> Vec<Resolution> {
-    let mut resolutions = vec![Resolution::Keep(lost.clone()), Resolution::DeleteThemFirst(objects[0].clone())];
+    let first = what_to_delete(scope, &objects[0]);
+    let mut resolutions = vec![Resolution::Keep(enough_to_keep(scope, lost)), Resolution::DeleteThemFirst(first)];
     let can_be_included = match harm {
         Harm::RequestsFail => !objects.iter().any(|id| id.is(CRD)),
         Harm::FinalizerLosesController => objects.iter().all(|id| scope.keeps_crd_of(&id.kind)),
@@ -96,4 +102,32 @@ fn resolutions(scope: &Scope, harm: Harm, lost: &ObjectRef, objects: &[ObjectRef
     }
     resolutions.push(Resolution::Abandon);
     resolutions
+}
+
+/// A bound volume cannot be deleted by itself. It is deleted with its PVC.
+fn what_to_delete(scope: &Scope, harmed: &ObjectRef) -> ObjectRef {
+    let view = scope.context.view;
+    let volume = if harmed.is(PV) { view.best_effort(Check::Hint).get(harmed, Depth::Full) } else { None };
+    let pvc = volume.and_then(|volume| volume.as_pv()?.claim());
+    pvc.filter(|pvc| !view.is_absent(pvc)).unwrap_or_else(|| harmed.clone())
+}
+
+/// Keeping one object may only bring up the next refusal, so this tries the advice until none is left.
+fn enough_to_keep(scope: &Scope, lost: &ObjectRef) -> Vec<ObjectRef> {
+    let mut kept = vec![lost.clone()];
+    let mut request = scope.context.request.clone();
+    while kept.len() < MOST_KEEPS_SUGGESTED {
+        request.options.keep.extend(kept.last().map(Pattern::naming));
+        match next_loss(scope, &request) {
+            Some(next) if !kept.contains(&next) => kept.push(next),
+            _ => break,
+        }
+    }
+    kept
+}
+
+fn next_loss(scope: &Scope, request: &Request) -> Option<ObjectRef> {
+    let context = PlanContext::new(scope.context.view, request, scope.context.progress).ok()?;
+    let harmed = find_harmed(&Scope::build(&context).ok()?);
+    harmed.objects.into_keys().find(|(harm, _)| harm.is_serious()).map(|(_, lost)| lost)
 }

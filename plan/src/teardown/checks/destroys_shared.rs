@@ -22,7 +22,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         if let HolderDeletion::Unsafe(hazard) = deletion {
             let cause = RefusalCause::DestroysShared { object: id.clone(), resource: sharing.resource.key, hazard };
             let resolutions = vec![
-                Resolution::Keep(id.clone()),
+                Resolution::Keep(vec![id.clone()]),
                 Resolution::UpgradeTerraformController,
                 Resolution::BypassController { finalizer: external::BYPASSED_FINALIZER },
             ];

@@ -29,7 +29,7 @@ fn check_namespace(scope: &Scope, namespace: &ScopeEntry, objections: &mut Objec
         causes.clone_from(&inside);
     }
 
-    let mut resolutions = vec![Resolution::MoveToAnotherNamespace];
+    let mut resolutions = vec![Resolution::KeepNamespace];
     for resolution in causes.iter().filter_map(|kept| way_to_delete(&kept.reason)) {
         if !resolutions.contains(&resolution) {
             resolutions.push(resolution);

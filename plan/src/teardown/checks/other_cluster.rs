@@ -13,7 +13,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         }
 
         let id = entry.id();
-        let resolutions = vec![Resolution::Keep(id.clone()), Resolution::DeleteThroughController(id.clone())];
+        let resolutions = vec![Resolution::Keep(vec![id.clone()]), Resolution::DeleteThroughController(id.clone())];
         let cause = RefusalCause::OtherCluster { installer_object: id.clone(), cluster };
         objections.refuse(cause, vec![id.clone()], resolutions);
     }

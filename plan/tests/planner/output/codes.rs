@@ -70,14 +70,15 @@ fn refused(cause: RefusalCause, resolutions: &[Resolution]) -> Refusal {
 fn teardown_refusals() -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for harm in HARMS.into_iter().filter(|harm| harm.is_serious()) {
-        let resolutions = [Resolution::Keep(controller()), Resolution::DeleteThemFirst(logs()), Resolution::Abandon];
+        let resolutions =
+            [Resolution::Keep(vec![controller()]), Resolution::DeleteThemFirst(logs()), Resolution::Abandon];
         refusals.push(refused(RefusalCause::BreaksOthers { lost: controller(), harm }, &resolutions));
     }
     refusals.extend([
         refused(RefusalCause::TargetIsKept(kept_logs()), &[Resolution::Include(Include::Kept)]),
         refused(
             RefusalCause::NamespaceContainsKept { namespace: id_of(&namespace("shop")), kept: vec![kept_logs()] },
-            &[Resolution::MoveToAnotherNamespace, Resolution::DeleteHoldersFirst],
+            &[Resolution::KeepNamespace, Resolution::DeleteHoldersFirst],
         ),
         refused(
             RefusalCause::ComponentInUse { component: release("db"), users: vec![release("web")] },
