@@ -8,7 +8,7 @@ use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan};
-use kube_unwind_plan::util::json::{Lookup, satisfies};
+use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -56,9 +56,9 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
     };
 
     if let Outcome::Accepted(_) = outcome
-        && let Some(patch) = &node.resume
+        && node.resume.is_some()
     {
-        let resumed = resume(run, &address, uid, patch).await?;
+        let resumed = resume(run, &address, node).await?;
         if !matches!(resumed, Outcome::Edited) {
             return Ok(resumed);
         }
@@ -66,15 +66,12 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
     Ok(outcome)
 }
 
-async fn resume(run: &Run<'_>, address: &Address, uid: &Uid, patch: &Value) -> Result<Outcome> {
-    let decide = |live: &Value| {
-        if satisfies(live, patch) {
-            PatchDecision::AlreadyDone
-        } else {
-            PatchDecision::Send(conditional(patch.clone(), live))
-        }
+async fn resume(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
+    let decide = |live: &Value| match node.resume_patch(live) {
+        Some(patch) => PatchDecision::Send(conditional(patch, live)),
+        None => PatchDecision::AlreadyDone,
     };
-    patch_live(run, address, uid, decide).await
+    patch_live(run, address, &node.object.uid, decide).await
 }
 
 async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {

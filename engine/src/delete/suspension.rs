@@ -1,24 +1,29 @@
 //! Suspends the installers that would put back what a teardown deletes.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::future::try_join_all;
+use kube_unwind_plan::installers;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
-use kube_unwind_plan::k8s::object::LiveObject;
+use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::teardown::edit::{PatchDecision, conditional};
 use kube_unwind_plan::teardown::plan::{Plan, Suspension, SuspensionMethod};
+use kube_unwind_plan::util::json::{combine, inverse, satisfies};
 use serde_json::Value;
-use tokio::time::timeout_at;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::DeleteError;
 use super::outcome::Outcome;
-use super::requests::{Deletion, detach, patch_live, request_deletion};
+use super::requests::{Deletion, Look, detach, look, patch_live, request_deletion};
 use crate::client::objects::{Address, is_terminating};
 use crate::error::Result;
 use crate::public::event::Event;
 use crate::run::Run;
+
+const OPERATION_POLL: Duration = Duration::from_millis(250);
 
 /// The installers that are suspended and not yet deleted. However the run ends, the user hears of them.
 pub struct Suspended<'a> {
@@ -76,9 +81,7 @@ async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
     let uid = &suspension.object.uid;
     let Some(address) = run.api.address(id).await? else { return Ok(()) };
     let outcome = match &suspension.method {
-        SuspensionMethod::Patch(patch) => {
-            patch_live(run, &address, uid, |live| unless_terminating(patch, live)).await?
-        }
+        SuspensionMethod::Patch(patch) => patch_when_idle(run, &address, &suspension.object, patch).await?,
         SuspensionMethod::DeleteAndOrphan(children) => delete_and_orphan(run, &address, uid, children).await?,
     };
 
@@ -99,13 +102,53 @@ async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
     }
 }
 
-/// The controller of a suspended object that is terminating drops it with no clean-up, or hangs.
-fn unless_terminating(patch: &Value, live: &Value) -> PatchDecision {
-    if is_terminating(live) {
-        PatchDecision::AlreadyDone
-    } else {
-        PatchDecision::Send(conditional(patch.clone(), live))
+/// Ends any operation that is under way, and then suspends. A suspended controller would not clean up after one.
+async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patch: &Value) -> Result<Outcome> {
+    let id = &object.id;
+    // An operation that began after the plan is waited for under the next plan.
+    let had_operation = object.body().is_some_and(|planned| end_operation(object, planned).is_some());
+    let mut has_reported = false;
+    loop {
+        let outcome = patch_live(run, address, &object.uid, |live| next_patch(object, patch, live)).await?;
+        if !had_operation || !matches!(outcome, Outcome::Edited) {
+            return Ok(outcome);
+        }
+
+        let live = match look(run, address, &object.uid, Depth::Full).await? {
+            Look::Present(live) => live,
+            Look::Ended(outcome) => return Ok(outcome),
+        };
+        if is_terminating(&live) || satisfies(&live, patch) {
+            return Ok(outcome);
+        }
+
+        if Instant::now() >= run.deadline() {
+            return Err(run.stuck(format!("the controller of {id} has not ended the sync that is under way")));
+        }
+        if !has_reported {
+            run.waiting(id, "its controller to end the sync that is under way");
+            has_reported = true;
+        }
+        sleep(OPERATION_POLL).await;
     }
+}
+
+fn end_operation(object: &Object, live: &Value) -> Option<Value> {
+    installers::of_object(object)?.end_operation(live)
+}
+
+fn next_patch(object: &Object, suspend: &Value, live: &Value) -> PatchDecision {
+    // The controller of a suspended object that is terminating drops it with no clean-up, or hangs.
+    if is_terminating(live) {
+        return PatchDecision::AlreadyDone;
+    }
+    let Some(mut ending) = end_operation(object, live) else {
+        return PatchDecision::Send(conditional(suspend.clone(), live));
+    };
+
+    // It may have been suspended with the operation still under way.
+    combine(&mut ending, &inverse(&Value::Null, suspend));
+    if satisfies(live, &ending) { PatchDecision::AlreadyDone } else { PatchDecision::Send(conditional(ending, live)) }
 }
 
 async fn delete_and_orphan(run: &Run<'_>, address: &Address, uid: &Uid, children: &[LiveObject]) -> Result<Outcome> {

@@ -8,7 +8,7 @@ use crate::k8s::kinds::KnownKind;
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::{LiveObject, Object};
 use crate::model::error::Result;
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{HookPhase, Inventory};
 use crate::model::marks::{Holder, InstallationRef, InstallerId, Mark};
 use crate::model::policy::Policy;
 use crate::snapshot::view::View;
@@ -71,6 +71,33 @@ pub trait Installer: Sync {
             (Suspend::Patch(suspend), Some(body)) => satisfies(body, &suspend.patch),
             _ => false,
         }
+    }
+
+    /// The merge patch that ends an operation which is under way, such as a sync. `None` means that there is none.
+    ///
+    /// Suspending does not end an operation, so this comes first.
+    fn end_operation(&self, _live: &Value) -> Option<Value> {
+        None
+    }
+
+    /// Whether the finalizer makes its controller delete all that has its mark, listed or not.
+    fn is_cascade_finalizer(&self, _finalizer: &str) -> bool {
+        false
+    }
+
+    /// The phase of the delete hooks that its controller runs for this finalizer.
+    fn hook_phase_of(&self, _finalizer: &str) -> Option<HookPhase> {
+        None
+    }
+
+    /// Whether its controller runs hooks of this phase once the object is terminating.
+    fn runs_hooks(&self, object: &Object, phase: HookPhase) -> bool {
+        object.finalizers.iter().any(|finalizer| self.hook_phase_of(finalizer) == Some(phase))
+    }
+
+    /// Whether the object is of the sort that its controller creates as a post-delete hook.
+    fn is_post_delete_hook(&self, _object: &Object) -> bool {
+        false
     }
 
     /// Whether its controller acts on this object unasked, as long as the object is not suspended.

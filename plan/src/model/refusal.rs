@@ -53,6 +53,8 @@ pub enum RefusalCause {
         installer_object: ObjectRef,
         cluster: OtherCluster,
     },
+    /// An installer's controller would run post-delete hooks while the members still exist.
+    HooksNeedController,
     /// Deleting one holder would destroy an external resource that others hold too.
     DestroysShared {
         object: ObjectRef,
@@ -153,6 +155,7 @@ impl RefusalCause {
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
             Self::OtherCluster { .. } => "other-cluster",
+            Self::HooksNeedController => "hooks-need-controller",
             Self::DestroysShared { .. } => "destroys-shared-resource",
             Self::WouldBeRestored { .. } => "would-be-restored",
             Self::NotPermitted(_) => "not-permitted",
@@ -187,6 +190,7 @@ pub enum Resolution {
     /// Delete a component's users. This is one of them.
     DeleteUsers(ReleaseId),
     DeleteThroughController(ObjectRef),
+    SkipHooks,
     UpgradeTerraformController,
     BypassController {
         finalizer: &'static str,

@@ -86,6 +86,9 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::OtherCluster { installer_object, cluster } => {
             format!("{installer_object} describes another cluster ({}), which unwind does not touch", cluster.evidence)
         }
+        RefusalCause::HooksNeedController => {
+            "this has both pre-delete and post-delete hooks, which run in order only if its own controller deletes its members:".into()
+        }
         RefusalCause::DestroysShared { object, resource, hazard } => {
             format!("deleting {object} would delete {resource}, since {hazard}; these hold it too:")
         }
@@ -194,6 +197,7 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::DeleteThroughController(object) => {
             format!("let its own controller take it down first: `{}`", commands.on("kubectl", "delete", object, &[]))
         }
+        Resolution::SkipHooks => format!("delete it without its hooks: add {}", wording.spell(&Setting::NoHooks)?),
         Resolution::UpgradeTerraformController => {
             "upgrade terraform-controller to v0.8.0 or later, with that version as its image tag".into()
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
@@ -23,7 +23,7 @@ use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
 use crate::teardown::departures::Departure;
 use crate::teardown::edit::Edit;
-use crate::util::json::satisfies;
+use crate::util::json::{Lookup, combine, satisfies};
 
 /// Long enough for a reconcile that was in flight to land its writes.
 pub const QUIET_PERIOD: Duration = Duration::from_secs(1);
@@ -126,6 +126,8 @@ pub struct Node {
     pub ends_own_permissions: bool,
     /// The merge patch that lets its controller finalize it, to send once it is terminating.
     pub resume: Option<Value>,
+    /// The finalizers that are removed as it is resumed, so that its controller does not act on them.
+    pub skipped_finalizers: Vec<Name>,
     /// The external resource whose lock it is deleted under.
     pub external: Option<ExternalKey>,
     /// Whether a workload could clear its finalizers. This is worked out only if one of them is to be removed.
@@ -149,6 +151,7 @@ impl Node {
             is_doomed: false,
             ends_own_permissions: false,
             resume: None,
+            skipped_finalizers: Vec::new(),
             external: None,
             has_live_controller: false,
             notes: Vec::new(),
@@ -195,10 +198,21 @@ impl Node {
 
     /// Whether it is suspended in a way that keeps its controller from finalizing it.
     pub fn needs_resuming(&self) -> bool {
-        match (&self.resume, self.object.body()) {
-            (Some(resume), Some(body)) => !satisfies(body, resume),
-            _ => false,
+        self.object.body().is_some_and(|body| self.resume_patch(body).is_some())
+    }
+
+    /// The merge patch that resumes the object as it is now. `None` means that there is nothing to change.
+    pub fn resume_patch(&self, live: &Value) -> Option<Value> {
+        let mut patch = self.resume.clone()?;
+
+        let before: Vec<&str> = live.texts("/metadata/finalizers").collect();
+        let mut after = before.clone();
+        after.retain(|finalizer| !self.skipped_finalizers.iter().any(|skipped| **skipped == **finalizer));
+        if after != before {
+            combine(&mut patch, &json!({"metadata": {"finalizers": after}}));
         }
+
+        if satisfies(live, &patch) { None } else { Some(patch) }
     }
 }
 

@@ -136,7 +136,9 @@ fn a_copied_argo_tracking_id_authorises_nothing() {
 fn argo_may_track_by_label() {
     let tracked = config_map(NS, "a").labelled("app.kubernetes.io/instance", "app");
 
-    let plan = cluster(&[argo_application(listed(&["a", "b"])), tracked, config_map(NS, "b")]).plan("application/app");
+    let application = argo_application(listed(&["a", "b"])).with(json!({"status": {"history": [{"id": 0}]}}));
+
+    let plan = cluster(&[application, tracked, config_map(NS, "b")]).plan("application/app");
 
     assert_deletes(&plan, "Application/app ConfigMap/a");
 }

@@ -1,6 +1,7 @@
 //! The planner's rules, on clusters that exist only in memory.
 
 mod apply;
+mod argo;
 mod damaged_records;
 mod external;
 mod fuzz;

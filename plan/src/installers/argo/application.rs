@@ -1,10 +1,12 @@
 //! Argo CD's Application.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::installers::argo::settings::{Destination, Settings};
-use crate::installers::argo::tracking::{self, INSTANCE_LABEL, TRACKING_ID};
+use crate::installers::argo::deletion;
+use crate::installers::argo::settings::{Destination, Settings, Syncs};
+use crate::installers::argo::tracking::{self, CHART_INSTANCE_LABEL, INSTANCE_LABEL, TRACKING_ID};
 use crate::installers::entries::ObjectEntry;
 use crate::installers::{Installer, Suspend, SuspendPatch, decode_body, marks};
 use crate::k8s::identity::{ObjectRef, Within};
@@ -12,10 +14,9 @@ use crate::k8s::kinds::{CRD, KnownKind};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
-use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::inventory::{HookPhase, Inventory, Member, MemberRole};
 use crate::model::marks::{InstallationRef, InstallerId, Mark};
 use crate::model::policy::Policy;
-use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::decode::{empty_as_none, null_as_default};
@@ -60,6 +61,22 @@ struct Status {
     controller_namespace: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
     resources: Vec<Resource>,
+    operation_state: Option<IgnoredAny>,
+    /// One entry for each sync that succeeded.
+    #[serde(deserialize_with = "null_as_default")]
+    history: Vec<IgnoredAny>,
+}
+
+impl Status {
+    fn syncs(&self) -> Syncs {
+        if !self.history.is_empty() {
+            Syncs::Succeeded
+        } else if self.operation_state.is_some() {
+            Syncs::Attempted
+        } else {
+            Syncs::Never
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -68,6 +85,8 @@ struct Resource {
     #[serde(flatten)]
     object: ObjectEntry,
     sync_wave: Option<i64>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    hook: bool,
 }
 
 pub struct Application;
@@ -95,20 +114,30 @@ impl Installer for Application {
             return Ok(Inventory::in_other_cluster(application, "its destination is not known to be this cluster"));
         }
 
-        let members = members(view, id, &body)?;
-        let mark = Mark::Argo(settings.tracking(view, id, &members));
-        let mut inventory = Inventory::of_installer_object(application, Some(mark), members);
-        if application.finalizers.iter().any(|finalizer| finalizer.starts_with("pre-delete-finalizer.argocd")) {
-            let text =
-                format!("{id} has PreDelete hooks, which only Argo CD can run; they run after its members are gone");
-            inventory.warnings.push(Warning::FromInstaller { code: "argocd-pre-delete-hooks", text });
-        }
-        Ok(inventory)
+        let members = members(view, application, &body)?;
+        let mark = Mark::Argo(settings.tracking(view, id, &members, body.status.syncs()));
+        Ok(Inventory::of_installer_object(application, Some(mark), members))
     }
 
     fn suspend(&self) -> Suspend {
         let patch = json!({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": "true"}}});
         Suspend::Patch(SuspendPatch { patch, blocks_finalizer: true })
+    }
+
+    fn end_operation(&self, live: &Value) -> Option<Value> {
+        deletion::end_operation(live)
+    }
+
+    fn is_cascade_finalizer(&self, finalizer: &str) -> bool {
+        deletion::is_cascade_finalizer(finalizer)
+    }
+
+    fn hook_phase_of(&self, finalizer: &str) -> Option<HookPhase> {
+        deletion::hook_phase_of(finalizer)
+    }
+
+    fn is_post_delete_hook(&self, object: &Object) -> bool {
+        deletion::is_post_delete_hook(object)
     }
 
     fn reconciles(&self, application: &Object) -> bool {
@@ -156,7 +185,9 @@ impl Installer for Application {
 
     /// Many charts set the instance label too, so it is not a mark.
     fn hints_on(&self, object: &Object) -> Vec<InstallationRef> {
-        marks::from_key(self.id(), &object.labels, INSTANCE_LABEL)
+        let mut hints = marks::from_key(self.id(), &object.labels, INSTANCE_LABEL);
+        hints.extend(marks::from_key(self.id(), &object.labels, CHART_INSTANCE_LABEL));
+        hints
     }
 
     fn objects_meant_by(&self, view: &View, mark: &InstallationRef) -> Vec<ObjectRef> {
@@ -174,15 +205,22 @@ fn prevents_deletion(sync_option: &str) -> bool {
     matches!(sync_option, "Delete=false" | "Delete=confirm")
 }
 
-fn members(view: &View, application: &ObjectRef, body: &Body) -> Result<Vec<Member>> {
+fn members(view: &View, application: &Object, body: &Body) -> Result<Vec<Member>> {
     let policy = match body.spec.sync_policy.sync_options.iter().find(|option| prevents_deletion(option)) {
-        Some(option) => Policy::kept_by(&format!("{option} on {application}")),
+        Some(option) => Policy::kept_by(&format!("{option} on {}", application.id)),
         None => Policy::default(),
     };
 
+    let has_hooks = application.finalizers.iter().any(|finalizer| deletion::hook_phase_of(finalizer).is_some());
+    let is_running_hooks = application.terminating && has_hooks;
+
     let mut members = Vec::new();
     for resource in &body.status.resources {
-        let id = view.catalog().normalize(&resource.object.id(application)?, &body.spec.destination.namespace);
+        // Argo CD lists a delete hook while it runs, and would start it again if it were deleted.
+        if resource.hook && is_running_hooks {
+            continue;
+        }
+        let id = view.catalog().normalize(&resource.object.id(&application.id)?, &body.spec.destination.namespace);
         let mut member = Member::listed(id, policy.clone());
         member.policy.wave = resource.sync_wave.and_then(|wave| wave.try_into().ok());
         if member.id.is(CRD) {

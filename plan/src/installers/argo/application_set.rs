@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::installers::argo::application::APPLICATION;
+use crate::installers::argo::deletion::is_cascade_finalizer;
 use crate::installers::{Installer, Suspend, decode_body};
 use crate::k8s::kinds::KnownKind;
 use crate::k8s::object::{Depth, Object};
@@ -34,6 +35,24 @@ struct Spec {
 struct SyncPolicy {
     #[serde(default, deserialize_with = "null_as_default")]
     preserve_resources_on_deletion: bool,
+    applications_sync: Option<String>,
+}
+
+impl SyncPolicy {
+    /// The setting that keeps the Applications when the ApplicationSet is deleted.
+    fn keep_setting(&self, set: &Object) -> Option<String> {
+        if self.preserve_resources_on_deletion {
+            return Some("preserveResourcesOnDeletion".into());
+        }
+        // Without the finalizer, the garbage collector deletes the Applications whatever the policy says.
+        let has_finalizer = set.finalizers.iter().any(|finalizer| is_cascade_finalizer(finalizer));
+        match self.applications_sync.as_deref() {
+            Some(mode @ ("create-only" | "create-update")) if has_finalizer => {
+                Some(format!("applicationsSync: {mode}"))
+            }
+            _ => None,
+        }
+    }
 }
 
 pub struct ApplicationSet;
@@ -53,10 +72,9 @@ impl Installer for ApplicationSet {
 
     fn read_object(&self, view: &View, set: &Object) -> Result<Inventory> {
         let body: Body = decode_body(set)?;
-        let policy = if body.spec.sync_policy.preserve_resources_on_deletion {
-            Policy::kept_by(&format!("preserveResourcesOnDeletion on {}", set.id))
-        } else {
-            Policy::default()
+        let policy = match body.spec.sync_policy.keep_setting(set) {
+            Some(setting) => Policy::kept_by(&format!("{setting} on {}", set.id)),
+            None => Policy::default(),
         };
 
         let applications = view.list_if_served(APPLICATION, set.id.surroundings(), Depth::Metadata);

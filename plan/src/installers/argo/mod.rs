@@ -2,6 +2,7 @@
 
 mod application;
 mod application_set;
+mod deletion;
 mod settings;
 mod tracking;
 

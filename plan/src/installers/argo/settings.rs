@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use crate::installers::argo::tracking::{INSTANCE_LABEL, annotated_instance};
-use crate::installers::decode_body;
+use crate::installers::argo::tracking::{CHART_INSTANCE_LABEL, INSTANCE_LABEL, annotated_instance};
+use crate::installers::{decode_body, marks_on};
 use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, SECRET};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::secret::{ConfigMap, Secret};
 use crate::model::error::Result;
 use crate::model::inventory::Member;
@@ -28,6 +28,14 @@ pub struct Destination {
     server: String,
     #[serde(deserialize_with = "null_as_default")]
     pub namespace: String,
+}
+
+/// How far an Application's syncs have come.
+#[derive(Clone, Copy)]
+pub enum Syncs {
+    Never,
+    Attempted,
+    Succeeded,
 }
 
 pub struct Settings {
@@ -55,7 +63,15 @@ impl Settings {
     }
 
     fn read(view: &View, namespace: &str) -> Result<Self> {
-        let found = view.require(&ObjectRef::new(CONFIG_MAP, namespace, CONFIG_MAP_NAME), Depth::Full)?;
+        let id = ObjectRef::new(CONFIG_MAP, namespace, CONFIG_MAP_NAME);
+        let found = match view.require(&id, Depth::Full) {
+            // A tenant may not read Argo CD's namespace. The members then show how they are tracked.
+            Err(unreadable) if unreadable.failure.is_forbidden() => {
+                view.best_effort(Check::Installers).note(&id.kind, unreadable.failure);
+                None
+            }
+            found => found?,
+        };
         view.settle()?;
         let config_map = found.map(|object| decode_body(&object)).transpose()?;
         Ok(Self { namespace: namespace.into(), config_map })
@@ -77,7 +93,7 @@ impl Settings {
         name == "in-cluster"
     }
 
-    pub fn tracking(&self, view: &View, application: &ObjectRef, members: &[Member]) -> ArgoTracking {
+    pub fn tracking(&self, view: &View, application: &ObjectRef, members: &[Member], syncs: Syncs) -> ArgoTracking {
         let instance = if application.ns() == &*self.namespace {
             application.name.clone()
         } else {
@@ -85,15 +101,25 @@ impl Settings {
         };
         let tracks_by_label = match self.value("application.resourceTrackingMethod") {
             Some(method) => method == "label",
-            // The default changed from the label to the annotation in version 3. The members show which is in use.
-            None => !any_has_tracking_id(view, members),
+            None => seems_to_track_by_label(&live_members(view, members), syncs),
         };
 
-        let label_key = self.value("application.instanceLabelKey").unwrap_or(INSTANCE_LABEL);
+        let label_key = self.label_key(view, members, &instance);
         ArgoTracking {
             instance,
             label: if tracks_by_label { Some(label_key.into()) } else { None },
             installation_id: self.value("installationID").map(Into::into),
+        }
+    }
+
+    fn label_key(&self, view: &View, members: &[Member], instance: &str) -> &str {
+        if self.config_map.is_some() {
+            return self.value("application.instanceLabelKey").unwrap_or(INSTANCE_LABEL);
+        }
+        if live_members(view, members).iter().any(|member| member.labels.has(CHART_INSTANCE_LABEL, instance)) {
+            CHART_INSTANCE_LABEL
+        } else {
+            INSTANCE_LABEL
         }
     }
 }
@@ -107,9 +133,20 @@ fn secret_text(secret: &Object, key: &str) -> Option<String> {
     String::from_utf8(bytes).ok()
 }
 
-fn any_has_tracking_id(view: &View, members: &[Member]) -> bool {
-    // Every member is asked for first, so that they are all read in one round trip.
+fn live_members(view: &View, members: &[Member]) -> Vec<LiveObject> {
     let reads = view.best_effort(Check::Installers);
-    let live: Vec<_> = members.iter().filter_map(|member| reads.get(&member.id, Depth::Metadata)).collect();
-    live.iter().any(|object| annotated_instance(object).is_some())
+    members.iter().filter_map(|member| reads.get(&member.id, Depth::Metadata)).collect()
+}
+
+/// The default changed from the label to the annotation in version 3. The members show which is in use, but only once
+/// Argo CD has written them: an Application lists objects before any sync, and charts set the label themselves.
+fn seems_to_track_by_label(members: &[LiveObject], syncs: Syncs) -> bool {
+    if members.iter().any(|member| annotated_instance(member).is_some()) {
+        return false;
+    }
+    match syncs {
+        Syncs::Never => false,
+        Syncs::Attempted => members.iter().all(|member| marks_on(member).is_empty()),
+        Syncs::Succeeded => true,
+    }
 }

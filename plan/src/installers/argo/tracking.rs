@@ -7,6 +7,8 @@ use crate::model::marks::ArgoTracking;
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+/// The label key that Argo CD's own Helm chart configures.
+pub const CHART_INSTANCE_LABEL: &str = "argocd.argoproj.io/instance";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 
 pub fn is_on(tracking: &ArgoTracking, object: &Object) -> bool {

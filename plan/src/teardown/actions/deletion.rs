@@ -16,6 +16,7 @@ use crate::model::origin::Origin;
 use crate::snapshot::read::{Access, Verb};
 use crate::teardown::actions::detach::Orphaning;
 use crate::teardown::actions::own_permissions;
+use crate::teardown::actions::suspensions;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
 use crate::teardown::scope::{Scope, ScopeEntry};
 
@@ -45,7 +46,10 @@ pub(super) fn node(
 
     match installers::of_object(object).map(|installer| installer.suspend()) {
         Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,
-        Some(Suspend::Patch(suspend)) if suspend.blocks_finalizer => node.resume = Some(suspend.undo()),
+        Some(Suspend::Patch(suspend)) if suspend.blocks_finalizer => {
+            node.resume = Some(suspend.undo());
+            node.skipped_finalizers = suspensions::skipped_finalizers(scope, object);
+        }
         _ => {}
     }
     if let Some(children) = orphaning.get(&object.id) {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::installers::{self, Suspend};
-use crate::k8s::object::Depth;
+use crate::k8s::identity::Name;
+use crate::k8s::object::{Depth, Object};
+use crate::model::inventory::HookPhase;
 use crate::model::target::Source;
 use crate::teardown::plan::{Suspension, SuspensionMethod};
 use crate::teardown::scope::{Scope, ScopeEntry};
@@ -31,12 +33,43 @@ fn suspension(scope: &Scope, entry: &ScopeEntry) -> Option<Suspension> {
             SuspensionMethod::DeleteAndOrphan(children.iter().map(|child| Arc::clone(child)).collect())
         }
     };
+    let has_operation = object.body().is_some_and(|body| installer.end_operation(body).is_some());
     Some(Suspension {
         object: object.clone(),
         method,
         depth: depth(scope, entry),
-        is_done: installer.is_suspended(object),
+        is_done: installer.is_suspended(object) && !has_operation,
     })
+}
+
+/// The finalizers that an installer's controller must not act on when its object is resumed.
+///
+/// A cascade deletes everything with the installer's mark, and so also what the plan keeps.
+pub(super) fn skipped_finalizers(scope: &Scope, object: &Object) -> Vec<Name> {
+    let Some(installer) = installers::of_object(object) else { return Vec::new() };
+    let inventory = scope.inventories.get(&Source::InstallerObject(object.id.clone()));
+    // Only the controller can delete members that the plan does not know.
+    if inventory.is_none_or(|inventory| inventory.other_cluster.is_some()) {
+        return Vec::new();
+    }
+
+    // This is refused unless somebody else began the deletion. Then the cascade has to run between the two phases.
+    let no_hooks = scope.context.options.no_hooks;
+    if !no_hooks
+        && installer.runs_hooks(object, HookPhase::PreDelete)
+        && installer.runs_hooks(object, HookPhase::PostDelete)
+    {
+        return Vec::new();
+    }
+
+    let mut skipped = Vec::new();
+    for finalizer in object.finalizers.iter() {
+        let is_skipped_hook = no_hooks && installer.hook_phase_of(finalizer).is_some();
+        if is_skipped_hook || installer.is_cascade_finalizer(finalizer) {
+            skipped.push(finalizer.clone());
+        }
+    }
+    skipped
 }
 
 /// How many installations lie above an installer's object. One that is its own member has none.

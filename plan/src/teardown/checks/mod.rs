@@ -3,6 +3,7 @@
 mod breaks_others;
 mod component_in_use;
 mod control_plane;
+mod controller_hooks;
 mod destroys_shared;
 mod manifests_are_kept;
 mod namespace_contains_kept;
@@ -31,6 +32,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     component_in_use::check,
     shared_component::check,
     other_cluster::check,
+    controller_hooks::check,
     destroys_shared::check,
     pvc_in_use::check,
     used_by_others::check,

@@ -1,6 +1,7 @@
 //! Infers the order of a teardown. Each rule proposes edges, and the graph takes them strongest first.
 
 mod containment;
+mod controller_hooks;
 mod declared;
 mod dependence;
 mod graph;

@@ -1,5 +1,6 @@
 //! The table of ordering rules. A rule's rank, its text and its row in `docs/order.md` all come from here.
 
+use crate::teardown::order::controller_hooks;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, containment, declared, dependence, installations};
 use crate::teardown::plan::{Reason, Until};
@@ -104,6 +105,12 @@ pub static RULES: &[Rule] = &[
     Rule::new(1, "hooks", "delete hooks run in their turn", installations::hooks)
         .orders("Pre-delete hooks; the members", "the members; post-delete hooks")
         .gate(Gate::Always),
+    Rule::new(1, "controller-hooks", "its controller runs delete hooks", controller_hooks::edges)
+        .orders(
+            "An Argo CD Application with delete hooks",
+            "its members' namespaces; with PreDelete hooks, its members too",
+        )
+        .until_gone(),
     Rule::new(1, "record-namespace", "a release's record outlives what it lists", containment::record_namespaces)
         .orders("Everything else", "the namespace that has the release's record"),
     Rule::new(1, "own-permissions", "your own permissions are deleted last", containment::own_permissions)

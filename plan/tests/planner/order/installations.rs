@@ -102,3 +102,17 @@ fn an_unreadable_member_before_the_rest_of_its_installation() {
 
     assert_rule("unreadable", &plan, "Deployment/web", "ConfigMap/a");
 }
+
+#[rstest]
+#[case::member("pre", "ConfigMap/a")]
+#[case::namespace("post", "Namespace/shop")]
+fn argo_delete_hooks_finish_before_what_they_need_is_deleted(#[case] phase: &str, #[case] needed: &str) {
+    let resources = json!([{"version": "v1", "kind": "ConfigMap", "namespace": "shop", "name": "a"}]);
+    let application = argo_application(resources).held(&format!("{phase}-delete-finalizer.argocd.argoproj.io"));
+    let member = config_map("shop", "a").noted("argocd.argoproj.io/tracking-id", "app:/ConfigMap:shop/a");
+    let namespace = unwind_testkit::objects::object("v1", "Namespace", "", "shop");
+
+    let plan = cluster(&[application, member, namespace]).plan("application/app namespace/shop");
+
+    assert_rule("controller-hooks", &plan, "Application/app", needed);
+}

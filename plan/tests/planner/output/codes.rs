@@ -88,6 +88,7 @@ fn teardown_refusals() -> Vec<Refusal> {
             RefusalCause::OtherCluster { installer_object: installer(), cluster: OTHER_CLUSTER },
             &[Resolution::DeleteThroughController(installer())],
         ),
+        refused(RefusalCause::HooksNeedController, &[Resolution::SkipHooks]),
         refused(
             RefusalCause::DestroysShared {
                 object: assets(),
