@@ -49,7 +49,7 @@ pub(super) fn resolve<'r>(view: &View, rule: &'r Rule, object: &Object) -> Optio
 }
 
 fn locate_by_fields(rule: &Rule, id: &ObjectRef, body: &Value) -> StateLocation {
-    if let Some(name) = name_from_fields(rule, body) {
+    if let Some(name) = name_from_fields(rule, id, body) {
         return StateLocation { name, ..StateLocation::default() };
     }
 
@@ -57,7 +57,7 @@ fn locate_by_fields(rule: &Rule, id: &ObjectRef, body: &Value) -> StateLocation 
     StateLocation { name: stored_placeholder_name(id), doubt: Some(doubt), ..StateLocation::default() }
 }
 
-fn name_from_fields(rule: &Rule, body: &Value) -> Option<String> {
+fn name_from_fields(rule: &Rule, id: &ObjectRef, body: &Value) -> Option<String> {
     if let Some(unique) = rule.unique.iter().find_map(|field| field_text(body, field)) {
         return Some(unique);
     }
@@ -65,6 +65,11 @@ fn name_from_fields(rule: &Rule, body: &Value) -> Option<String> {
     let identity = rule.identity.iter().find_map(|field| field_text(body, field))?;
     let mut parts = vec![identity];
     parts.extend(rule.qualifiers.iter().filter_map(|field| field_text(body, field)));
+    if let Some(namespace) = &id.namespace
+        && rule.is_per_namespace(body)
+    {
+        parts.push(format!("namespace {namespace}"));
+    }
     Some(parts.join(", "))
 }
 

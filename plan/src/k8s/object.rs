@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::kinds::{
-    self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, SECRET,
+    self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, PVC, SECRET,
     WORKLOADS,
 };
 use crate::k8s::labels::StringMap;
@@ -96,6 +96,8 @@ pub struct Object {
     pub owners: Vec<Owner>,
     /// The field managers of anything but its status.
     pub managers: Vec<Box<str>>,
+    /// The field manager that created a PVC. It set the access modes, which cannot change.
+    pub pvc_creator: Option<Box<str>>,
     /// Set on a CRD that may have a conversion webhook, going by its managed fields. Other CRDs need not be read whole.
     pub may_convert: bool,
     detail: Detail,
@@ -151,9 +153,20 @@ impl Metadata<'_> {
 }
 
 impl ManagedFields<'_> {
+    fn sets_access_modes(&self) -> bool {
+        self.subresource.is_empty() && self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:accessModes\""))
+    }
+
     fn mentions_webhook(&self) -> bool {
         self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:webhook\""))
     }
+}
+
+fn pvc_creator(kind: &GroupKind, managed: &[ManagedFields]) -> Option<Box<str>> {
+    if kind.parts() != PVC {
+        return None;
+    }
+    managed.iter().find(|entry| entry.sets_access_modes()).map(|entry| entry.manager.clone())
 }
 
 /// Whether an annotation is small enough to be an installer's mark or a policy. Others are dropped to save memory.
@@ -166,6 +179,7 @@ impl Object {
         let metadata = serde_json::from_str::<Envelope>(json)?.metadata;
         let finalizer_managers = metadata.finalizer_managers();
         let managed = metadata.managed_fields.unwrap_or_default();
+        let pvc_creator = pvc_creator(kind, &managed);
         let may_convert =
             kind.parts() == CRD && (managed.is_empty() || managed.iter().any(ManagedFields::mentions_webhook));
         let managers = managed.into_iter().filter(|entry| &*entry.subresource != "status").map(|entry| entry.manager);
@@ -191,6 +205,7 @@ impl Object {
             finalizers: metadata.finalizers.unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
             managers: managers.collect(),
+            pvc_creator,
             may_convert,
             detail,
         })
@@ -217,6 +232,7 @@ impl Object {
             finalizers: Vec::new(),
             owners: Vec::new(),
             managers: Vec::new(),
+            pvc_creator: None,
             may_convert: false,
             detail: Detail::MetadataOnly,
         }

@@ -1,4 +1,4 @@
-# The built-in rules for external resources. The format is the same as that of a user's rules file.
+# What unwind knows about particular products. The format is the same as that of a user's rules file.
 # `leave` is the merge patch that makes a controller keep the external resource when the object is deleted.
 rules:
   # terraform-controller
@@ -34,6 +34,8 @@ rules:
       - /spec/forProvider/project
       - /spec/forProvider/resourceGroupName
       - /spec/forProvider/instance
+    # Unlike a ClusterProviderConfig, a ProviderConfig of one name is another object in each namespace.
+    perNamespace: [{field: /spec/providerConfigRef/kind, holds: [ProviderConfig]}]
     leave: {spec: {deletionPolicy: Orphan}}
     # The first exception that applies wins, so the order matters.
     except:
@@ -65,6 +67,36 @@ rules:
       - /spec/location
       - /spec/region
       - /spec/zone
+    # The name of an object of these kinds is not the name of anything in the cloud.
+    perNamespace:
+      - {field: /kind, holds: [IAMPolicyMember, IAMPolicy, IAMPartialPolicy, IAMAuditConfig, ConfigConnectorContext]}
     unique: [/status/externalRef, /status/selfLink]
     leave: {metadata: {annotations: {cnrm.cloud.google.com/deletion-policy: abandon}}}
     inputs: [/spec]
+
+# What platforms put into namespaces. These objects do not keep a namespace, and are deleted with it.
+inEveryNamespace:
+  # Istio
+  - {kinds: [ConfigMap], names: [istio-ca-root-cert, istio-ca-crl], label: istio.io/config}
+  # trust-manager
+  - {kinds: [ConfigMap, Secret], label: trust.cert-manager.io/bundle}
+  # OpenShift
+  - {kinds: [ConfigMap], names: [openshift-service-ca.crt]}
+  - group: rbac.authorization.k8s.io
+    kinds: [RoleBinding]
+    names: ["system:image-pullers", "system:image-builders", "system:deployers"]
+  - {kinds: [ServiceAccount], names: [builder, deployer, pipeline]}
+  # Rancher
+  - {kinds: [ResourceQuota, LimitRange], label: resourcequota.management.cattle.io/default-resource-quota}
+  - {group: rbac.authorization.k8s.io, kinds: [RoleBinding], label: authz.cluster.cattle.io/rtb-owner-updated}
+  # GKE
+  - {kinds: [ResourceQuota], names: [gke-resource-quotas]}
+  # terraform-controller
+  - {kinds: [ServiceAccount], names: [tf-executor-service-account]}
+
+# How the field managers of installers and of people's tools begin. What they wrote is never taken for a platform's.
+authorManagers:
+  [kubectl, helm, HashiCorp, Terraform, terraform-provider, pulumi, OpenAPI-Generator, argocd, kustomize-controller, k9s]
+
+# The field managers under which distributions run Kubernetes' own controllers.
+controlPlaneManagers: [kube-controller-manager, k3s, kubelite, microshift]

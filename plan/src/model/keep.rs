@@ -28,6 +28,10 @@ pub enum KeepReason {
     Unsearchable(Unreadable),
     /// A PVC that this StatefulSet made.
     TemplatePvc(ObjectRef),
+    /// A PVC that is named like those of this StatefulSet, but that something else made.
+    LookalikePvc(ObjectRef),
+    /// A PVC or other stored data that a hook made.
+    HookData,
     /// A PVC or PersistentVolume that this object outside the plan uses.
     InUse(ObjectRef),
     RetainedVolume,
@@ -76,6 +80,8 @@ impl KeepReason {
             Self::NotOurs(_)
                 | Self::OtherOwner(_)
                 | Self::TemplatePvc(_)
+                | Self::LookalikePvc(_)
+                | Self::HookData
                 | Self::RetainedVolume
                 | Self::LeftCrd
                 | Self::Anchored
@@ -103,10 +109,13 @@ impl KeepReason {
             | Self::Irreplaceable
             | Self::LeftCrd
             | Self::TemplatePvc(_)
+            | Self::HookData
             | Self::RetainedVolume => "by-design",
             Self::Contains(_) => "holds-others",
             Self::Unsearchable(_) => "unsearchable",
-            Self::OtherOwner(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => "not-ours",
+            Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {
+                "not-ours"
+            }
             Self::LostOwner => "lost-owner",
             Self::FollowsKept(_) | Self::InKeptNamespace => "follows-kept",
             Self::NoLongerPart(_) => "no-longer-part",
@@ -120,7 +129,7 @@ impl KeepReason {
             Self::Marked(_) => Some(Include::Kept),
             Self::LeftCrd => Some(Include::Crds),
             Self::Contains(_) => Some(Include::Dependents(None)),
-            Self::TemplatePvc(_) => Some(Include::Volumes),
+            Self::TemplatePvc(_) | Self::HookData => Some(Include::Volumes),
             _ => None,
         }
     }

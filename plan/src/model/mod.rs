@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod external;
+pub mod habits;
 pub mod inventory;
 pub mod keep;
 pub mod manifest;

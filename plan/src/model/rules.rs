@@ -1,4 +1,4 @@
-//! The rules for external resources: the built-in ones, and those from a user's file.
+//! What is known about particular products: the built-in rules, and those from a user's file.
 
 use std::sync::{Arc, LazyLock};
 
@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Object;
+use crate::model::habits::{Habits, PlatformObjects};
 use crate::util::json::{Lookup, combine, removal};
 use crate::util::text::excerpt;
 use crate::util::yaml::{self, Document, Problem};
@@ -23,6 +24,7 @@ const RULE_KEYS: &[&str] = &[
     "requires",
     "identity",
     "qualifiers",
+    "perNamespace",
     "unique",
     "resolver",
     "leave",
@@ -30,6 +32,8 @@ const RULE_KEYS: &[&str] = &[
     "inputs",
     "connectionSecret",
 ];
+const CONDITION_KEYS: &[&str] = &["field", "holds"];
+const FILE_KEYS: &[&str] = &["rules", "inEveryNamespace", "authorManagers", "controlPlaneManagers"];
 const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
 
 /// Built-in code that identifies an external resource when the object's own fields are not enough.
@@ -54,10 +58,22 @@ struct Exception {
 
 impl Exception {
     fn applies_to(&self, body: &Value) -> bool {
-        let actual = body.at(&self.field);
-        let items = body.items(&self.field);
-        self.values.iter().any(|value| actual == value || items.contains(value))
+        field_holds(body, &self.field, &self.values)
     }
+}
+
+/// A field must be one of some values, or a list that contains one of them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Condition {
+    field: String,
+    holds: Vec<Value>,
+}
+
+fn field_holds(body: &Value, field: &str, values: &[Value]) -> bool {
+    let actual = body.at(field);
+    let items = body.items(field);
+    values.iter().any(|value| actual == value || items.contains(value))
 }
 
 /// How objects of some kinds identify their external resource, and how to keep it when one of them is deleted.
@@ -82,6 +98,9 @@ pub struct Rule {
     /// Fields that tell apart external resources with the same name, such as a region.
     #[serde(default)]
     pub(crate) qualifiers: Vec<String>,
+    /// If one of these is met, the object's namespace is a qualifier too.
+    #[serde(default)]
+    per_namespace: Vec<Condition>,
     /// Fields that identify the external resource alone. Once one is set, it replaces `identity` and `qualifiers`.
     #[serde(default)]
     pub(crate) unique: Vec<String>,
@@ -108,6 +127,11 @@ impl Rule {
 
     fn applies_to(&self, object: &Object) -> bool {
         self.covers(&object.id.kind) || self.finalizer.as_ref().is_some_and(|name| object.has_finalizer(name))
+    }
+
+    /// Whether the same name means another external resource in each namespace.
+    pub(crate) fn is_per_namespace(&self, body: &Value) -> bool {
+        self.per_namespace.iter().any(|condition| field_holds(body, &condition.field, &condition.holds))
     }
 
     /// Whether a [`Resolver`] identifies the external resource.
@@ -185,6 +209,7 @@ impl Rule {
             .chain(&self.inputs)
             .chain(&self.required_field)
             .chain(&self.connection_secret)
+            .chain(self.per_namespace.iter().map(|condition| &condition.field))
             .chain(self.exceptions.iter().map(|exception| &exception.field))
     }
 }
@@ -208,6 +233,7 @@ fn is_valid_group_pattern(pattern: &str) -> bool {
 pub struct Rules {
     /// The first rule that applies wins.
     rules: Arc<Vec<Rule>>,
+    habits: Arc<Habits>,
     /// The text of each file that was added.
     files: Vec<Arc<str>>,
 }
@@ -215,8 +241,8 @@ pub struct Rules {
 impl Default for Rules {
     fn default() -> Self {
         static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
-            let rules = read_file(include_str!("built_in_rules.yaml")).expect("a test reads the built-in rules");
-            Rules { rules: Arc::new(rules), files: Vec::new() }
+            let file = read_file(include_str!("built_in_rules.yaml")).expect("a test reads the built-in rules");
+            Rules { rules: Arc::new(file.rules), habits: Arc::new(file.habits), files: Vec::new() }
         });
         BUILT_IN.clone()
     }
@@ -225,17 +251,22 @@ impl Default for Rules {
 impl Rules {
     /// Adds the rules of a file. They win over the existing rules.
     pub fn extended(&self, text: &str) -> Result<Self, Problem> {
-        let mut rules = read_file(text)?;
+        let File { mut rules, mut habits } = read_file(text)?;
+        habits.extend(&self.habits);
         rules.extend(self.rules.iter().cloned());
 
         let mut files = self.files.clone();
         files.push(text.into());
 
-        Ok(Self { rules: Arc::new(rules), files })
+        Ok(Self { rules: Arc::new(rules), habits: Arc::new(habits), files })
     }
 
     pub fn all(&self) -> &[Rule] {
         &self.rules
+    }
+
+    pub(crate) fn habits(&self) -> &Habits {
+        &self.habits
     }
 
     pub fn files(&self) -> &[Arc<str>] {
@@ -249,37 +280,73 @@ impl Rules {
     }
 }
 
-fn read_file(text: &str) -> Result<Vec<Rule>, Problem> {
-    let mut rules = Vec::new();
-    yaml::each_document(text, |document| {
-        rules.extend(read_document(&document)?);
-        Ok(())
-    })?;
-
-    if rules.is_empty() {
-        return Err(Problem::new(1, "the file has no rules"));
-    }
-    Ok(rules)
+#[derive(Default)]
+struct File {
+    rules: Vec<Rule>,
+    habits: Habits,
 }
 
-fn read_document(document: &Document) -> Result<Vec<Rule>, Problem> {
-    let has_one_key = document.value.as_object().is_some_and(|fields| fields.len() == 1);
-    let items = match &document.value["rules"] {
-        Value::Array(items) if has_one_key => items,
-        _ => return Err(Problem::new(document.line, "a rules file has one key, rules, with a list")),
-    };
+fn read_file(text: &str) -> Result<File, Problem> {
+    let mut file = File::default();
+    yaml::each_document(text, |document| read_document(&document, &mut file))?;
 
-    let item_lines = document.item_lines.get("rules");
-    let mut rules = Vec::new();
+    if file.rules.is_empty() && file.habits.is_empty() {
+        return Err(Problem::new(1, "the file has no rules"));
+    }
+    Ok(file)
+}
+
+fn read_document(document: &Document, file: &mut File) -> Result<(), Problem> {
+    if !document.value.as_object().is_some_and(|fields| fields.values().all(Value::is_array)) {
+        return Err(Problem::new(document.line, "a rules file has keys such as rules, each with a list"));
+    }
+    reject_unknown_keys(document, &document.value, FILE_KEYS, document.line)?;
+
+    file.rules.extend(read_list(document, "rules", read_rule)?);
+    file.habits.in_every_namespace.extend(read_list(document, "inEveryNamespace", read_platform_objects)?);
+    file.habits.author_managers.extend(read_list(document, "authorManagers", read_name)?);
+    file.habits.control_plane_managers.extend(read_list(document, "controlPlaneManagers", read_name)?);
+    Ok(())
+}
+
+/// `read_item` is given each item with its line.
+fn read_list<T>(
+    document: &Document,
+    key: &str,
+    read_item: fn(&Document, &Value, usize) -> Result<T, Problem>,
+) -> Result<Vec<T>, Problem> {
+    let Value::Array(items) = &document.value[key] else { return Ok(Vec::new()) };
+    let item_lines = document.item_lines.get(key);
+
+    let mut list = Vec::new();
     for (index, item) in items.iter().enumerate() {
         let line = item_lines.and_then(|lines| lines.get(index)).unwrap_or(&document.line);
-        rules.push(read_rule(document, item, *line)?);
+        list.push(read_item(document, item, *line)?);
     }
-    Ok(rules)
+    Ok(list)
+}
+
+fn read_name(_document: &Document, value: &Value, line: usize) -> Result<String, Problem> {
+    match value.as_str() {
+        Some(name) if !name.is_empty() => Ok(name.to_owned()),
+        _ => Err(Problem::new(line, "expected a name")),
+    }
+}
+
+fn read_platform_objects(document: &Document, value: &Value, line: usize) -> Result<PlatformObjects, Problem> {
+    reject_unknown_keys(document, value, PlatformObjects::KEYS, line)?;
+
+    let objects =
+        PlatformObjects::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
+    objects.validate().map_err(|message| Problem::new(line, message))?;
+    Ok(objects)
 }
 
 fn read_rule(document: &Document, value: &Value, line: usize) -> Result<Rule, Problem> {
     reject_unknown_keys(document, value, RULE_KEYS, line)?;
+    for condition in value.items("/perNamespace") {
+        reject_unknown_keys(document, condition, CONDITION_KEYS, line)?;
+    }
     for exception in value.items("/except") {
         reject_unknown_keys(document, exception, EXCEPTION_KEYS, line)?;
     }

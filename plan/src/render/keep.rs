@@ -18,6 +18,8 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::Contains(objects) => format!("holds {}, outside this plan", join_truncated(objects, 5)),
         KeepReason::Unsearchable(unreadable) => format!("may hold others' objects: {}", failed_search(unreadable)),
         KeepReason::TemplatePvc(stateful_set) => format!("holds the data of {stateful_set}"),
+        KeepReason::LookalikePvc(stateful_set) => format!("named like a PVC of {stateful_set}, which did not make it"),
+        KeepReason::HookData => "holds data, and a hook made it".into(),
         KeepReason::InUse(user) => format!("in use by {user}, outside this plan"),
         KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data remain".into(),
         KeepReason::OtherOwner(owner) => format!("also owned by {owner}, outside this plan"),

@@ -212,3 +212,25 @@ fn the_last_holder_loses_our_patch_and_nothing_else() {
 fn the_last_holder_keeps_a_setting_that_is_not_ours(#[case] holder: Value) {
     assert_eq!(deletion_of_first(&[holder, controller("v0.8.0")]), HolderDeletion::Plain);
 }
+
+#[rstest]
+#[case::a_config_in_each_namespace("ProviderConfig", false)]
+#[case::one_config_for_the_cluster("ClusterProviderConfig", true)]
+fn one_name_in_two_namespaces_is_shared_only_within_one_account(#[case] config: &str, #[case] is_shared: bool) {
+    let buckets = ["dev", "prod"].map(|namespace| {
+        object("s3.aws.m.upbound.io/v1", "Bucket", namespace, "db")
+            .noted("crossplane.io/external-name", "db")
+            .with(json!({"spec": {"forProvider": {}, "providerConfigRef": {"kind": config, "name": "default"}}}))
+    });
+
+    assert_eq!(deletion_of_first(&buckets) != HolderDeletion::Plain, is_shared);
+}
+
+#[rstest]
+#[case::a_grant("IAMPolicyMember", false)]
+#[case::a_named_resource("IAMServiceAccount", true)]
+fn a_config_connector_name_is_shared_only_if_the_cloud_uses_it(#[case] kind: &str, #[case] is_shared: bool) {
+    let objects = ["dev", "prod"].map(|namespace| object("iam.cnrm.cloud.google.com/v1beta1", kind, namespace, "app"));
+
+    assert_eq!(deletion_of_first(&objects) != HolderDeletion::Plain, is_shared);
+}

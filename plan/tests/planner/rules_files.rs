@@ -10,7 +10,14 @@ fn a_good_file_is_accepted() {
     Rules::default().extended(GOOD).unwrap();
 }
 
+#[test]
+fn a_file_may_list_only_what_a_platform_makes() {
+    Rules::default().extended("inEveryNamespace:\n- {kinds: [ConfigMap], names: [mesh]}\n").unwrap();
+}
+
 #[rstest]
+#[case::a_whole_kind("inEveryNamespace:\n- {kinds: [Secret]}\n".to_owned(), 2)]
+#[case::an_unknown_list(format!("{GOOD}rulez: []\n"), 5)]
 #[case::an_unknown_key(format!("{GOOD}  laeve: 1\n"), 5)]
 #[case::no_identity(format!("{GOOD}- groups: [b.test]\n  leave: {{a: 1}}\n"), 5)]
 #[case::not_a_pointer(GOOD.replace("/spec/id", "spec.id"), 2)]

@@ -1,11 +1,13 @@
 //! Helm 3 and 4: a Secret or ConfigMap for each revision of a release.
 
 mod hooks;
+mod listers;
 mod revision;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+pub use self::listers::releases_listing;
 use self::revision::Revision;
 use crate::installers::{Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::Within;

@@ -9,21 +9,34 @@ use crate::model::origin::Origin;
 use crate::model::policy::Policy;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
-use crate::teardown::scope::{Scope, ScopeEntry, housekeeping};
+use crate::teardown::scope::{Scope, ScopeEntry, housekeeping, platform};
 
 /// Which of a container's objects one pass looks at.
 #[derive(Clone, Copy, PartialEq)]
 enum Pass {
     WithoutOwners,
+    WithoutNamespacedOwners,
     All,
 }
 
 pub(super) fn add(scope: &mut Scope) {
     // Owners come first, so that the rest can join as their descendants.
     let before = scope.entries.len();
-    add_pass(scope, Pass::WithoutOwners);
-    if scope.entries.len() == before {
-        add_pass(scope, Pass::All);
+    for pass in [Pass::WithoutOwners, Pass::WithoutNamespacedOwners, Pass::All] {
+        add_pass(scope, pass);
+        if scope.entries.len() > before {
+            return;
+        }
+    }
+}
+
+fn is_in_pass(scope: &Scope, object: &Object, pass: Pass) -> bool {
+    match pass {
+        Pass::WithoutOwners => object.owners.is_empty(),
+        Pass::WithoutNamespacedOwners => {
+            object.owners.iter().all(|owner| platform::is_cluster_scoped(scope, object, owner))
+        }
+        Pass::All => true,
     }
 }
 
@@ -59,7 +72,7 @@ fn depends_on_the_rest(object: &Object) -> bool {
 }
 
 fn add_contained(scope: &mut Scope, container: &ScopeEntry, object: &LiveObject, pass: Pass) {
-    if (pass == Pass::WithoutOwners && !object.owners.is_empty()) || scope.is_decided(&object.id) {
+    if scope.is_decided(&object.id) || !is_in_pass(scope, object, pass) || platform::is_mirror(scope, object) {
         return;
     }
     let Some(origin) = origin_in(scope, container, object) else { return };
@@ -75,10 +88,15 @@ fn origin_in(scope: &Scope, container: &ScopeEntry, object: &Object) -> Option<O
     if container.object.is(NAMESPACE) && housekeeping::is_housekeeping(scope, object) {
         return Some(Origin::Housekeeping);
     }
+    let is_dependent = scope.context.dependents.matches(&object.id);
+    let is_wanted = takes_everything(container) || is_dependent;
+    if is_wanted && container.object.is(NAMESPACE) && platform::is_put_back(scope, object) {
+        return Some(Origin::Housekeeping);
+    }
     if takes_everything(container) || object.terminating || is_garbage(scope, object) {
         return Some(Origin::Contents);
     }
-    if scope.context.dependents.matches(&object.id) { Some(Origin::Dependent) } else { None }
+    if is_dependent { Some(Origin::Dependent) } else { None }
 }
 
 fn takes_everything(container: &ScopeEntry) -> bool {

@@ -9,7 +9,7 @@ use crate::k8s::kinds::{DEPLOYMENT, POD};
 use crate::k8s::object::{LiveObject, Object, Owner};
 use crate::model::keep::KeepReason;
 use crate::model::origin::{Origin, Root};
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{Scope, ScopeEntry, platform};
 
 struct Child<'v> {
     object: &'v LiveObject,
@@ -84,7 +84,15 @@ fn add_child(scope: &mut Scope, child: &LiveObject, root: &Arc<Root>) {
     if scope.is_decided(&child.id) {
         return;
     }
-    let entry = ScopeEntry::under(root, child, Origin::Descendant);
+
+    // An owner that lasts as long as its namespace would put the child back.
+    let has_lasting_owner = scope.owners_of(child).any(|owner| owner.origin == Origin::Housekeeping);
+    if has_lasting_owner && !platform::follows_its_owner(scope, child) {
+        return;
+    }
+
+    let origin = if has_lasting_owner { Origin::Housekeeping } else { Origin::Descendant };
+    let entry = ScopeEntry::under(root, child, origin);
     if has_anchor_of_another_teardown(scope, child) {
         scope.keep(entry, KeepReason::Anchored);
         return;

@@ -2,24 +2,24 @@
 
 use foldhash::HashSet;
 
-use crate::analysis::rbac::ServiceAccounts;
-use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{CONFIG_MAP, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, SECRET, SERVICE_ACCOUNT};
-use crate::k8s::object::Object;
-use crate::model::release::MANAGER_PREFIX;
+use crate::k8s::object::{LiveObject, Object};
 use crate::store::{record, secrets};
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{Scope, platform};
 
 /// Something that comes back this often is being written by a controller that we cannot stop.
 const RETURNS_TOLERATED: usize = 2;
 
 pub(super) fn is_housekeeping(scope: &Scope, object: &Object) -> bool {
+    if platform::is_injected(scope, object) {
+        return true;
+    }
     if object.needs_finalizing() {
         return false;
     }
     is_bookkeeping(scope, object)
-        || (scope.is_generated(&object.id) && !was_made_by_somebody(object))
+        || (scope.is_generated(&object.id) && !platform::was_made_by_somebody(scope, object))
         || scope.context.progress.times_back(&object.id) >= RETURNS_TOLERATED
 }
 
@@ -44,22 +44,43 @@ fn is_token_of_deleted_account(scope: &Scope, secret: &Object) -> bool {
     name == "default" || scope.has(&ObjectRef::new(SERVICE_ACCOUNT, secret.id.ns(), name))
 }
 
-/// Whether an installer or a person, and not a program in the scope, made the object.
-fn was_made_by_somebody(object: &Object) -> bool {
-    !installers::marks_on(object).is_empty()
-        || object.managers.iter().any(|manager| manager.starts_with("kubectl") || manager.starts_with(MANAGER_PREFIX))
-}
-
-/// The Secrets and ConfigMaps that a workload in the scope mounts, and a ServiceAccount in the scope could have made.
+/// The Secrets and ConfigMaps that a workload in the scope mounts, and that only workloads in the scope have written.
 pub(super) fn generated_in(scope: &Scope, namespace: &str) -> HashSet<ObjectRef> {
     let mut generated = HashSet::default();
     for kind in [SECRET, CONFIG_MAP] {
         let mounted = mounted_by_scope(scope, namespace, kind);
-        if !mounted.is_empty() && scope_may_create(scope, namespace, kind) {
-            generated.extend(mounted);
+        if mounted.is_empty() {
+            continue;
+        }
+        let writers = possible_writers(scope, namespace, kind);
+        for object in scope.context.index.contents(namespace) {
+            if mounted.contains(&object.id) && was_written_by(object, &writers) {
+                generated.insert(object.id.clone());
+            }
         }
     }
     generated
+}
+
+/// Permission to write is no evidence of having written. The field managers are.
+fn was_written_by(object: &Object, writers: &[LiveObject]) -> bool {
+    !object.managers.is_empty()
+        && object.managers.iter().all(|manager| writers.iter().any(|writer| runs_program(writer, manager)))
+}
+
+/// A field manager is named after its program, as the workload, its image or its command usually is.
+fn runs_program(workload: &Object, program: &str) -> bool {
+    let Some(pods) = workload.workload() else { return false };
+    *workload.id.name == *program
+        || pods.containers.iter().any(|container| {
+            let image = last_segment(&container.image).split([':', '@']).next();
+            let command = container.arguments.first().map(|command| last_segment(command));
+            image == Some(program) || command == Some(program)
+        })
+}
+
+fn last_segment(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn mounted_by_scope(scope: &Scope, namespace: &str, kind: KnownKind) -> Vec<ObjectRef> {
@@ -74,21 +95,25 @@ fn mounted_by_scope(scope: &Scope, namespace: &str, kind: KnownKind) -> Vec<Obje
     mounted
 }
 
-fn scope_may_create(scope: &Scope, namespace: &str, kind: KnownKind) -> bool {
+/// The workloads in the scope that may create objects of the kind.
+fn possible_writers(scope: &Scope, namespace: &str, kind: KnownKind) -> Vec<LiveObject> {
     let view = scope.context.view;
-    let Some(resource) = view.catalog().get(&kind.into()) else { return false };
-    scope.context.controllers.rbac().granted_in(Some(namespace.into())).any(|grant| {
-        grant.service_accounts.iter().any(|accounts| is_in_scope(scope, accounts))
-            && grant.fit(view, resource, &["create"]).is_some()
-    })
-}
+    let controllers = &scope.context.controllers;
+    let Some(resource) = view.catalog().get(&kind.into()) else { return Vec::new() };
 
-/// Whether the ServiceAccount, or a workload that runs as it, is deleted.
-fn is_in_scope(scope: &Scope, accounts: &ServiceAccounts) -> bool {
-    if let Some(name) = &accounts.name
-        && scope.has(&ObjectRef::new(SERVICE_ACCOUNT, &accounts.namespace, name))
-    {
-        return true;
+    let mut writers = Vec::new();
+    for grant in controllers.rbac().granted_in(Some(namespace.into())) {
+        for accounts in &grant.service_accounts {
+            // This avoids reading the workloads of namespaces that the scope does not reach.
+            if !scope.reach.namespaces.contains(&accounts.namespace) {
+                continue;
+            }
+            let mut workloads = controllers.running_as(accounts);
+            workloads.retain(|workload| scope.has(&workload.id));
+            if !workloads.is_empty() && grant.fit(view, resource, &["create"]).is_some() {
+                writers.extend(workloads);
+            }
+        }
     }
-    scope.context.controllers.running_as(accounts).iter().any(|workload| scope.has(&workload.id))
+    writers
 }

@@ -14,8 +14,10 @@ mod members;
 mod membership;
 mod outstanding;
 mod pins;
+mod platform;
 mod review;
 mod search;
+mod shared_hooks;
 mod state;
 pub mod stranded;
 mod targets;
@@ -38,7 +40,8 @@ impl<'v> Scope<'v> {
         loop {
             let mut scope = Self::empty(context, must_keep.clone());
             grow(&mut scope)?;
-            let found = review::needed_by_others(&scope);
+            let mut found = review::needed_by_others(&scope);
+            found.extend(shared_hooks::find(&scope));
             context.view.settle()?;
 
             let known = must_keep.len();

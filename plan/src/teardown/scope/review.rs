@@ -10,7 +10,7 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::keep::KeepReason;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
-use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, volumes};
+use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, platform, volumes};
 
 /// An object that another one cannot do without.
 struct Need {
@@ -50,6 +50,7 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
 
 fn review_namespace(scope: &Scope, namespace: &Object) -> Option<KeepReason> {
     let mut contents: Vec<&LiveObject> = scope.context.index.contents(&namespace.id.name).to_vec();
+    contents.retain(|object| !platform::is_mirror(scope, object));
     // Owners are named first, since they say more than their children do.
     contents.sort_by_key(|object| !object.owners.is_empty());
     if let Some(reason) = contains_others(scope, contents.into_iter()) {

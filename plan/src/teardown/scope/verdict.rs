@@ -1,7 +1,7 @@
 //! Whether an object that the scope has reached must be kept after all.
 
 use crate::installers;
-use crate::k8s::kinds::{CONTROLLER_REVISION, IRREPLACEABLE, NAMESPACE, REPLICA_SET, SYSTEM_NAMESPACES};
+use crate::k8s::kinds::{CONTROLLER_REVISION, DATA, IRREPLACEABLE, NAMESPACE, REPLICA_SET, SYSTEM_NAMESPACES};
 use crate::k8s::object::Object;
 use crate::k8s::shapes::Pv;
 use crate::model::inventory::MemberRole;
@@ -56,6 +56,10 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     let is_left_crd = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::LeftCrd);
     if is_left_crd && !options.includes(&Include::Crds) {
         return Some(KeepReason::LeftCrd);
+    }
+    let is_from_hook = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::HookLeftover);
+    if is_from_hook && DATA.contains(&object.id.kind.parts()) && !options.includes(&Include::Volumes) {
+        return Some(KeepReason::HookData);
     }
     None
 }

@@ -36,11 +36,11 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
     }
     let reads = scope.context.view.best_effort(Check::Pvcs);
     for pvc in reads.list(PVC, stateful_set.id().surroundings(), Depth::Full) {
-        if !is_named_for(&pvc, &stateful_set.object) {
-            continue;
-        }
+        let Some(ordinal) = ordinal_in(&pvc, &stateful_set.object) else { continue };
         let entry = ScopeEntry::under(&stateful_set.root, &pvc, Origin::TemplatePvc);
-        if scope.context.options.includes(&Include::Volumes) {
+        if !was_made_by(scope, &pvc, ordinal, &stateful_set.object) {
+            scope.keep(entry, KeepReason::LookalikePvc(stateful_set.id().clone()));
+        } else if scope.context.options.includes(&Include::Volumes) {
             scope.admit(entry);
         } else {
             scope.keep(entry, KeepReason::TemplatePvc(stateful_set.id().clone()));
@@ -48,14 +48,22 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
     }
 }
 
-/// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`.
-fn is_named_for(pvc: &Object, stateful_set: &Object) -> bool {
-    let Some(pods) = stateful_set.workload() else { return false };
-    let Some((stem, ordinal)) = pvc.id.name.rsplit_once('-') else { return false };
-    let Some(template) = stem.strip_suffix(&*stateful_set.id.name).and_then(|rest| rest.strip_suffix('-')) else {
-        return false;
-    };
-    ordinal.parse::<u32>().is_ok() && pods.claim_templates.iter().any(|known| **known == *template)
+/// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`. Returns `None` for any other name.
+fn ordinal_in(pvc: &Object, stateful_set: &Object) -> Option<u32> {
+    let pods = stateful_set.workload()?;
+    let (stem, ordinal) = pvc.id.name.rsplit_once('-')?;
+    let template = stem.strip_suffix(&*stateful_set.id.name)?.strip_suffix('-')?;
+    if pods.claim_templates.iter().any(|known| **known == *template) { ordinal.parse().ok() } else { None }
+}
+
+/// The name alone proves nothing, since a copy called `data-db-20261224` fits it too.
+fn was_made_by(scope: &Scope, pvc: &Object, ordinal: u32, stateful_set: &Object) -> bool {
+    if let Some(creator) = &pvc.pvc_creator {
+        return scope.context.options.rules.habits().is_control_plane(creator);
+    }
+    // Without managed fields, only the PVC of a current replica counts.
+    let replicas = stateful_set.workload().and_then(|pods| pods.replicas);
+    i64::from(ordinal) < replicas.unwrap_or(1)
 }
 
 fn add_bound_volume(scope: &mut Scope, pvc: &ScopeEntry) {
@@ -97,7 +105,7 @@ pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
     let workloads = WORKLOADS.map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
     for user in workloads.iter().flatten() {
         let mounts = user.workload().is_some_and(|pods| !pods.finished && pods.mounts_pvc(&pvc.id.name));
-        if (mounts || is_named_for(pvc, user)) && !scope.has(&user.id) && will_run(scope, user) {
+        if (mounts || ordinal_in(pvc, user).is_some()) && !scope.has(&user.id) && will_run(scope, user) {
             return Some(user.id.clone());
         }
     }

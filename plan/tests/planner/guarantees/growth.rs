@@ -90,7 +90,7 @@ fn a_pvc_that_somebody_else_replaced_stops_the_run() {
 
 #[test]
 fn a_new_pvc_from_a_template_stops_the_run() {
-    let world = app(&[stateful_set(NS, "db")]).with(&[claim(NS, "data-db-0")]);
+    let world = app(&[stateful_set(NS, "db").with(json!({"spec": {"replicas": 2}}))]).with(&[claim(NS, "data-db-0")]);
     let run = Run::begin(&world, "app --include=volumes");
 
     assert_stops(run, &world.with(&[claim(NS, "data-db-1")]), &claim(NS, "data-db-1"));

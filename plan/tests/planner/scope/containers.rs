@@ -8,7 +8,7 @@ use unwind_testkit::objects::{
     Build, CLOUD, CLOUD_GROUP, bucket, config_map, crd, deployment, lease, namespace, operator, secret,
 };
 
-use super::mounting_secret;
+use super::{mounting_secret, written_by};
 use crate::plans::{assert_deletes, why_kept};
 use crate::world::{app, id_of};
 
@@ -41,11 +41,11 @@ fn a_namespace_is_deleted_with_included_dependents() {
 }
 
 #[test]
-fn a_secret_that_an_operator_may_have_generated_is_housekeeping() {
+fn a_secret_that_an_operator_wrote_is_housekeeping() {
     let [service_account, role, binding, workload] = operator("shop", "op", CLOUD_GROUP);
     let members = [namespace("shop"), service_account, role, binding, mounting_secret(workload, "tls")];
 
-    let plan = app(&members).with(&[secret("shop", "tls")]).plan("app");
+    let plan = app(&members).with(&[written_by(secret("shop", "tls"), "op")]).plan("app");
 
     assert_deletes(
         &plan,

@@ -1,0 +1,71 @@
+//! What a rules file says about the objects that particular products make.
+
+use serde::Deserialize;
+
+use crate::k8s::object::Object;
+
+/// Objects that a platform puts into every namespace. An object must match every field that is set.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlatformObjects {
+    /// The API group. The default is the core group.
+    #[serde(default)]
+    group: String,
+    kinds: Vec<String>,
+    #[serde(default)]
+    names: Vec<String>,
+    /// The key of a label.
+    label: Option<String>,
+}
+
+impl PlatformObjects {
+    pub(super) const KEYS: &[&str] = &["group", "kinds", "names", "label"];
+
+    pub(super) fn validate(&self) -> Result<(), &'static str> {
+        if self.kinds.is_empty() || (self.names.is_empty() && self.label.is_none()) {
+            return Err("an entry of inEveryNamespace needs kinds, and names or a label");
+        }
+        Ok(())
+    }
+
+    fn matches(&self, object: &Object) -> bool {
+        let id = &object.id;
+        *self.group == *id.kind.group
+            && self.kinds.iter().any(|kind| **kind == *id.kind.kind)
+            && (self.names.is_empty() || self.names.iter().any(|name| **name == *id.name))
+            && self.label.as_ref().is_none_or(|key| object.labels.get(key).is_some())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Habits {
+    pub(super) in_every_namespace: Vec<PlatformObjects>,
+    /// How the field managers of installers and of people's tools begin.
+    pub(super) author_managers: Vec<String>,
+    /// The field managers under which distributions run Kubernetes' own controllers.
+    pub(super) control_plane_managers: Vec<String>,
+}
+
+impl Habits {
+    pub(super) fn is_empty(&self) -> bool {
+        self.in_every_namespace.is_empty() && self.author_managers.is_empty() && self.control_plane_managers.is_empty()
+    }
+
+    pub(super) fn extend(&mut self, more: &Self) {
+        self.in_every_namespace.extend_from_slice(&more.in_every_namespace);
+        self.author_managers.extend_from_slice(&more.author_managers);
+        self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
+    }
+
+    pub(crate) fn is_in_every_namespace(&self, object: &Object) -> bool {
+        self.in_every_namespace.iter().any(|objects| objects.matches(object))
+    }
+
+    pub(crate) fn is_author(&self, manager: &str) -> bool {
+        self.author_managers.iter().any(|start| manager.starts_with(start))
+    }
+
+    pub(crate) fn is_control_plane(&self, manager: &str) -> bool {
+        self.control_plane_managers.iter().any(|known| known == manager)
+    }
+}

@@ -1,0 +1,113 @@
+//! What a platform or a surviving owner keeps in a namespace. Deleting such an object only brings it back, so it is
+//! left for the namespace's own deletion.
+
+use crate::installers;
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::{DATA, ROLE, ROLE_BINDING, SERVICE, WORKLOADS};
+use crate::k8s::object::{Depth, Object, Owner};
+use crate::model::release::{MANAGER_PREFIX, marked_by};
+use crate::snapshot::best_effort::Check;
+use crate::teardown::scope::Scope;
+
+/// Nobody installs anything here, so only what writes to every namespace does.
+const UNUSED_NAMESPACES: [&str; 2] = ["kube-public", "kube-node-lease"];
+
+/// Whether a platform puts the object into every namespace, so that it is no reason to keep this one.
+pub(super) fn is_injected(scope: &Scope, object: &Object) -> bool {
+    if may_be_data(scope, object) {
+        return false;
+    }
+    scope.context.options.rules.habits().is_in_every_namespace(object)
+        || is_in_system_namespaces(scope, object)
+        || (is_passive(object) && is_replicated_by_owner(scope, object))
+}
+
+/// Whether an owner outside the plan would make the object again for as long as its namespace is active.
+pub(super) fn is_put_back(scope: &Scope, object: &Object) -> bool {
+    if surviving_owners(scope, object).next().is_none() {
+        return false;
+    }
+    if DATA.contains(&object.id.kind.parts()) || was_made_by_somebody(scope, object) {
+        return false;
+    }
+    // Anything else is deleted once, while all that its clean-up may need still exists.
+    let has_nothing_to_clean_up = is_passive(object) && !object.needs_finalizing();
+    has_nothing_to_clean_up || scope.context.progress.times_back(&object.id) > 0
+}
+
+/// Whether the object is a Role or RoleBinding that a platform serves a second time, in an API group of its own. The
+/// original decides for both.
+pub(super) fn is_mirror(scope: &Scope, object: &Object) -> bool {
+    if !object.id.kind.is_custom() {
+        return false;
+    }
+    let reads = scope.context.view.best_effort(Check::Hint);
+    [ROLE, ROLE_BINDING].into_iter().any(|kind| {
+        let id = object.id.with_kind(kind);
+        id.kind.kind == object.id.kind.kind
+            && reads.get(&id, Depth::Metadata).is_some_and(|original| original.uid == object.uid)
+    })
+}
+
+/// Whether a child is left for the namespace's deletion if its owner is.
+pub(super) fn follows_its_owner(scope: &Scope, child: &Object) -> bool {
+    !may_be_data(scope, child) && (is_passive(child) || !child.needs_finalizing())
+}
+
+/// Whether an installer or a person, and not a controller, made the object.
+pub(super) fn was_made_by_somebody(scope: &Scope, object: &Object) -> bool {
+    let habits = scope.context.options.rules.habits();
+    !installers::marks_on(object).is_empty()
+        || installers::recorded_in(object).is_some()
+        || marked_by(object).next().is_some()
+        || object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX) || habits.is_author(manager))
+}
+
+fn may_be_data(scope: &Scope, object: &Object) -> bool {
+    DATA.contains(&object.id.kind.parts())
+        || was_made_by_somebody(scope, object)
+        || installers::of_object(object).is_some()
+        || scope.context.options.rules.find(object).is_some()
+}
+
+/// Whether the object is only configuration: it runs nothing, and stands for nothing outside the cluster.
+fn is_passive(object: &Object) -> bool {
+    let kind = &object.id.kind;
+    !kind.is_custom() && !WORKLOADS.contains(&kind.parts()) && !object.is(SERVICE)
+}
+
+fn is_in_system_namespaces(scope: &Scope, object: &Object) -> bool {
+    !object.managers.is_empty()
+        && has_copy_in(scope, object, "default")
+        && UNUSED_NAMESPACES.iter().any(|namespace| has_copy_in(scope, object, namespace))
+}
+
+/// Whether the same programs wrote an object of the same kind and name there.
+fn has_copy_in(scope: &Scope, object: &Object, namespace: &str) -> bool {
+    let id = ObjectRef::new(object.id.kind.clone(), namespace, &object.id.name);
+    let Some(copy) = scope.context.view.best_effort(Check::Hint).get(&id, Depth::Metadata) else { return false };
+    copy.uid != object.uid && object.managers.iter().all(|manager| copy.is_managed_by(manager))
+}
+
+/// Whether a surviving owner has a child of the same kind and name in another namespace.
+fn is_replicated_by_owner(scope: &Scope, object: &Object) -> bool {
+    let reads = scope.context.view.best_effort(Check::Hint);
+    surviving_owners(scope, object).any(|owner| {
+        let all = reads.list(object.id.kind.clone(), Within::Cluster, Depth::Metadata);
+        all.iter().any(|copy| copy.id.name == object.id.name && copy.uid != object.uid && copy.is_owned_by(&owner.uid))
+    })
+}
+
+/// The cluster-scoped owners that exist and are not deleted.
+fn surviving_owners<'o>(scope: &'o Scope, object: &'o Object) -> impl Iterator<Item = &'o Owner> {
+    object.owners.iter().filter(|owner| {
+        is_cluster_scoped(scope, object, owner)
+            && !scope.has_uid(&owner.uid)
+            && !scope.context.progress.journal.is_anchor(object, owner)
+            && matches!(scope.context.view.owner(object, owner), Ok(Some(live)) if !live.terminating)
+    })
+}
+
+pub(super) fn is_cluster_scoped(scope: &Scope, child: &Object, owner: &Owner) -> bool {
+    scope.context.view.owner_id(child, owner).namespace.is_none()
+}
