@@ -94,6 +94,8 @@ async fn route(plugin: Arc<Plugin>, request: http::Request<Incoming>) -> Result<
             provider.stop();
             unary(request, |_: Empty| async { Empty {} }).await
         }
+        // Terraform closes a connection that has had no open call for 30 minutes, and that would end this process.
+        "/plugin.GRPCStdio/StreamStdio" => std::future::pending().await,
         "/plugin.GRPCController/Shutdown" => {
             plugin.shutdown.notify_one();
             unary(request, |_: Empty| async { Empty {} }).await
