@@ -1,5 +1,7 @@
 //! One request, in a form that can be sent more than once.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{Method, Request, header};
 use serde_json::Value;
@@ -21,6 +23,8 @@ pub struct Call {
     pub body: Bytes,
     /// A custom kind can fail for good while the server itself is healthy.
     pub is_custom: bool,
+    /// Each attempt gets at least this long, whatever the retry policy says.
+    pub min_timeout: Duration,
 }
 
 impl Call {
@@ -32,6 +36,7 @@ impl Call {
             content_type: JSON,
             body: Bytes::new(),
             is_custom: false,
+            min_timeout: Duration::ZERO,
         }
     }
 

@@ -8,6 +8,7 @@ mod address;
 mod call;
 pub mod connection;
 mod discovery;
+mod dry_run;
 mod error;
 mod events;
 mod kube_transport;

@@ -2,6 +2,7 @@
 
 use http::Method;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::k8s::kinds::LEASE;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::util::json::Lookup;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 pub use super::address::{Address, collection, escape};
 use super::call::METADATA;
+use super::retry::WRITE_TIMEOUT;
 use super::{ApiClient, Call, JSON, Reply};
 use crate::error::Result;
 
@@ -16,7 +18,7 @@ use crate::error::Result;
 pub use kube_unwind_plan::model::release::MANAGER;
 
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
-const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
 const DRY_RUN: &str = "&dryRun=All";
 
 pub enum Found {
@@ -98,8 +100,12 @@ impl ApiClient {
         self.send_about(address, Call::write(Method::DELETE, address.path(), &options)).await
     }
 
-    async fn send_about(&self, address: &Address, mut call: Call) -> Result<Reply> {
+    pub(super) async fn send_about(&self, address: &Address, mut call: Call) -> Result<Reply> {
         call.is_custom = address.id.kind.is_custom();
+        // A Lease would expire during a long wait, so a renewal that gets no reply is sent again early.
+        if call.is_write() && !address.id.is(LEASE) {
+            call.min_timeout = WRITE_TIMEOUT;
+        }
         self.send(&call).await
     }
 }

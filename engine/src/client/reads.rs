@@ -61,6 +61,10 @@ impl ApiClient {
                 at_any_version(resource, |version| self.get_one(Address::at(resource, version, id), *depth)).await
             }
             Read::Access(access) => Ok(Reading::Answered(Answer::Allowed(self.is_allowed(catalog, access).await?))),
+            Read::DryRun(removal) => {
+                let Some(resource) = catalog.get(&removal.object.kind) else { return Ok(Reading::NotServed) };
+                Ok(Reading::Answered(Answer::DryRun(self.dry_run_removal(resource, removal).await?)))
+            }
             Read::Caller => Ok(Reading::Answered(Answer::Caller(self.caller().await?))),
             Read::Events(id, uid) => Ok(Reading::Answered(Answer::Events(self.quote_events(id, uid).await?))),
         }

@@ -8,6 +8,9 @@ use super::transport::TransportErrorKind;
 /// How long a server that has answered before may be away, as for a restart.
 pub const OUTAGE: Duration = Duration::from_secs(90);
 
+/// A webhook may take 30 s and the server allows a write 34 s. The server abandons the write if we disconnect sooner.
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
+
 const TIMEOUT: Duration = Duration::from_secs(12);
 /// A server that has never answered is probably misconfigured, so the user should hear of it soon.
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -49,7 +49,7 @@ impl ApiClient {
             let turn = self.wait_for_turn(call).instrument(span.clone()).await?;
             let credential_renewals = turn.credential_renewals;
             history.is_first_contact = !self.has_answered.load(Ordering::Relaxed);
-            let result = self.attempt(call, history.timeout()).instrument(span.clone()).await;
+            let result = self.attempt(call, history.timeout().max(call.min_timeout)).instrument(span.clone()).await;
             drop(turn);
 
             let outcome = match &result {

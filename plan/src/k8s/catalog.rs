@@ -102,6 +102,16 @@ impl Catalog {
             }
             Entry::Occupied(place) => place.into_mut(),
         };
+
+        // Two resources can share a kind, as OpenShift's `templates` and `processedtemplates` do. The one that can be
+        // listed and deleted stores the objects.
+        if known.plural != resource.plural && known.searchable != resource.searchable {
+            if resource.searchable {
+                *known = resource;
+            }
+            return;
+        }
+
         for version in resource.versions {
             if !known.versions.contains(&version) {
                 known.versions.push(version);

@@ -69,6 +69,20 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             format!("its finalizer {} is not removed: {}", name_list(names, 5), finalizer_trouble(trouble))
         }
 
+        Cause::FinalizerRemovalRejected { message } => format!(
+            "the server rejects your dry run of its finalizer's removal, and probably its controller's attempts too: {}",
+            printable(message)
+        ),
+        Cause::FinalizersRestored { names } => {
+            format!("a dry run shows that admission puts its finalizer {} back when it is removed", name_list(names, 5))
+        }
+        Cause::ClassInUse { users } => {
+            format!("it is in use by {}, so its controller probably keeps it", join_truncated(users, 5))
+        }
+        Cause::EvictionBlocked { budget } => {
+            format!("{budget} allows no disruption, so the pod cannot be evicted and its node cannot be drained")
+        }
+
         Cause::WebhookUnavailable { configuration, webhook, operation, trouble } => {
             let request = match operation {
                 Operation::Delete => "its deletion",

@@ -39,6 +39,8 @@ fn purpose(remedy: &Remedy) -> &'static str {
         Remedy::ReadLog { .. } => "read its log",
         Remedy::FindWriter { .. } => "see which program writes it, and stop that first",
         Remedy::ListApiServices => "ask an administrator to fix or delete it",
+        Remedy::ListWebhooks => "fix what admission objects to; this lists the webhooks",
+        Remedy::DescribeBudget { .. } => "add ready replicas on other nodes, or relax the budget; this shows it",
         Remedy::Resume { .. } => "resume it",
         Remedy::SuspendInstaller { .. } => "suspend the installer",
         Remedy::ScaleUp { .. } => "scale it up",
@@ -54,7 +56,8 @@ fn purpose(remedy: &Remedy) -> &'static str {
         }
         Remedy::DisableConversion { .. } => "if its Service will not come back, turn conversion off",
         Remedy::DeletePvc { .. } => "delete the PVC, and its data with it",
-        Remedy::DeletePvcUser { .. } => "delete what uses it",
+        Remedy::DeletePvcUser { .. } | Remedy::DeleteClassUser { .. } => "delete what uses it",
+        Remedy::DeletePodWithoutEviction { .. } => "if the disruption is acceptable, delete the pod despite its budget",
         Remedy::DeleteInBackground { .. } => "delete the owner first, and its children after it",
         Remedy::ForceDeletePod { .. } => "once you know that the machine is off, delete the pod without its kubelet",
         Remedy::RemoveFinalizers { .. } => "as a last resort, skip its clean-up, which may leak external resources",
@@ -66,11 +69,15 @@ fn command(remedy: &Remedy, commands: &Commands) -> String {
         Remedy::Describe { object }
         | Remedy::DescribeNode { node: object }
         | Remedy::DescribeWorkload { workload: object }
+        | Remedy::DescribeBudget { budget: object }
         | Remedy::RetryRead { object } => commands.on("kubectl", "describe", object, &[]),
         Remedy::ReadLog { workload } => commands.on("kubectl", "logs", workload, &["--all-containers", "--tail=50"]),
         Remedy::ReadCrashLog { pod } => commands.on("kubectl", "logs", pod, &["--previous"]),
         Remedy::FindWriter { object } => show_writers(object, commands),
         Remedy::ListApiServices => commands.line("kubectl", &["get", "apiservices"], ""),
+        Remedy::ListWebhooks => {
+            commands.line("kubectl", &["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations"], "")
+        }
 
         Remedy::Resume { object, patch } | Remedy::SuspendInstaller { installer: object, patch } => {
             commands.merge_patch(object, &patch.to_string())
@@ -89,11 +96,13 @@ fn command(remedy: &Remedy, commands: &Commands) -> String {
         | Remedy::DeleteApiService { api_service: object }
         | Remedy::DeleteWebhookConfiguration { configuration: object }
         | Remedy::DeletePvc { pvc: object }
+        | Remedy::DeleteClassUser { user: object }
         | Remedy::DeletePvcUser { workload: object } => commands.on("unwind", "delete", object, &[]),
         Remedy::DisableConversion { crd } => commands.merge_patch(crd, NO_CONVERSION),
         Remedy::DeleteInBackground { owner } => {
             commands.on("unwind", "delete", owner, &["--remove-finalizer", "foregroundDeletion"])
         }
+        Remedy::DeletePodWithoutEviction { pod } => commands.on("kubectl", "delete", pod, &[]),
         Remedy::ForceDeletePod { pod } => commands.on("kubectl", "delete", pod, &["--force", "--grace-period=0"]),
         Remedy::RemoveFinalizers { object, names } => {
             let flags: Vec<_> = names.iter().flat_map(|name| ["--remove-finalizer", name]).collect();

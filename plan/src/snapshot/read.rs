@@ -13,6 +13,28 @@ pub enum Read {
     Access(Access),
     Caller,
     Events(ObjectRef, Uid),
+    /// A server-side dry run, which stores nothing. Only `why` asks for it.
+    DryRun(FinalizerRemoval),
+}
+
+/// The update that a controller sends when it has finished its clean-up.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FinalizerRemoval {
+    pub object: ObjectRef,
+    /// The `resourceVersion` at which the finalizers were read.
+    pub version: Name,
+    pub remaining: Vec<Name>,
+}
+
+/// What the API server would do with a [`FinalizerRemoval`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum DryRunOutcome {
+    /// `finalizers` are those that the object would have afterwards.
+    Admitted { finalizers: Vec<Name> },
+    /// Admission or validation rejects it. `message` is safe to print.
+    Rejected { message: String },
+    /// The reply says nothing about the removal. For example, the caller may not patch the object.
+    Inconclusive,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,6 +88,7 @@ pub enum Answer {
     Allowed(bool),
     Caller(Caller),
     Events(Vec<String>),
+    DryRun(DryRunOutcome),
     Failed(Failure),
 }
 

@@ -17,7 +17,9 @@ use crate::k8s::shapes::Shape;
 use crate::snapshot::best_effort::{BestEffort, Check, SkippedCheck};
 use crate::snapshot::coalesce::coalesce;
 use crate::snapshot::coverage::Coverage;
-use crate::snapshot::read::{Access, Answer, Caller, Failure, Incomplete, Query, Read, Unreadable};
+use crate::snapshot::read::{
+    Access, Answer, Caller, DryRunOutcome, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
+};
 use crate::snapshot::{DecodedKey, Snapshot};
 use crate::util::json::Lookup;
 
@@ -222,6 +224,13 @@ impl<'s> View<'s> {
         match self.ask(Read::Events(object.id.clone(), object.uid.clone())) {
             Some(Answer::Events(events)) => events,
             _ => &[],
+        }
+    }
+
+    pub(crate) fn dry_run(&self, removal: FinalizerRemoval) -> &'s DryRunOutcome {
+        match self.ask(Read::DryRun(removal)) {
+            Some(Answer::DryRun(outcome)) => outcome,
+            _ => &DryRunOutcome::Inconclusive,
         }
     }
 

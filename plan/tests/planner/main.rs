@@ -2,6 +2,7 @@
 
 mod apply;
 mod argo;
+mod catalog;
 mod damaged_records;
 mod external;
 mod fuzz;
@@ -20,4 +21,5 @@ mod scope;
 mod stored;
 mod unreadable;
 mod warnings;
+mod why;
 mod world;

@@ -14,7 +14,7 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
 use kube_unwind_plan::model::request::{RecordEntry, Request};
 use kube_unwind_plan::snapshot::Snapshot;
-use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, Failure, Read, Verb};
+use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, DryRunOutcome, Failure, Read, Verb};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 use kube_unwind_plan::teardown;
@@ -35,6 +35,7 @@ pub struct World {
     failures: BTreeMap<&'static str, Failure>,
     denied: BTreeSet<(Verb, &'static str)>,
     groups_down: BTreeSet<&'static str>,
+    dry_run: Option<DryRunOutcome>,
 }
 
 pub fn id_of(object: &Value) -> ObjectRef {
@@ -109,6 +110,12 @@ impl World {
         self
     }
 
+    /// Every dry run ends like this.
+    pub fn answering_dry_runs(mut self, outcome: DryRunOutcome) -> Self {
+        self.dry_run = Some(outcome);
+        self
+    }
+
     /// Adds a release with its record.
     pub fn release(mut self, release: ReleaseId, members: &[Value]) -> Self {
         let managed = json!({"metadata": {"managedFields": [{"manager": release.manager()}]}});
@@ -164,6 +171,7 @@ impl World {
                 Answer::Allowed(!self.denied.contains(&(*verb, &*kind.kind)))
             }
             Read::Caller => Answer::Caller(Caller { user: "tester".into(), groups: Vec::new() }),
+            Read::DryRun(_) => Answer::DryRun(self.dry_run.clone().unwrap_or(DryRunOutcome::Inconclusive)),
             Read::Events(..) => Answer::Events(Vec::new()),
         }
     }

@@ -1,4 +1,5 @@
 mod kubeconfig;
+mod objects;
 mod reads;
 mod retry;
 mod send;

@@ -16,6 +16,23 @@ pub enum Cause {
         trouble: FinalizerTrouble,
     },
 
+    /// The API server rejects a dry run of the finalizers' removal.
+    FinalizerRemovalRejected {
+        message: String,
+    },
+    /// In a dry run of their removal, admission puts these finalizers back.
+    FinalizersRestored {
+        names: Vec<Name>,
+    },
+    /// These objects name a terminating class, and are not terminating themselves.
+    ClassInUse {
+        users: Vec<ObjectRef>,
+    },
+    /// A PodDisruptionBudget forbids the eviction of a pod from a Node that is being drained.
+    EvictionBlocked {
+        budget: ObjectRef,
+    },
+
     /// An admission webhook that fails closed must admit the operation, and its Service does not answer.
     WebhookUnavailable {
         configuration: ObjectRef,
@@ -157,6 +174,10 @@ impl Cause {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Finalizers { trouble, .. } => trouble.code(),
+            Self::FinalizerRemovalRejected { .. } => "finalizer-removal-rejected",
+            Self::FinalizersRestored { .. } => "finalizers-restored",
+            Self::ClassInUse { .. } => "class-in-use",
+            Self::EvictionBlocked { .. } => "eviction-blocked",
             Self::WebhookUnavailable { .. } => "webhook-unavailable",
             Self::DeletionRejected { .. } => "deletion-rejected",
             Self::ApiServiceUnavailable { .. } => "api-service-unavailable",

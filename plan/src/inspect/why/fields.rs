@@ -62,3 +62,24 @@ pub(super) fn is_unavailable(api_service: &Object) -> bool {
 pub(super) fn served_group(api_service: &Object) -> &str {
     body(api_service).str("/spec/group")
 }
+
+/// Whether the APIService sends the group's requests to another server.
+pub(super) fn is_aggregating(api_service: &Object, group: &str) -> bool {
+    served_group(api_service) == group && body(api_service).at("/spec/service").is_object()
+}
+
+/// The Node that a custom resource reports as its own.
+pub(super) fn node_name(machine: &Object) -> Option<&str> {
+    body(machine).text("/status/nodeName").or(body(machine).text("/status/nodeRef/name"))
+}
+
+pub(super) fn is_cordoned(node: &Object) -> bool {
+    body(node).is_true("/spec/unschedulable")
+}
+
+/// A budget with no selector selects no pod, and one with no status yet allows no disruption.
+pub(super) fn forbids_eviction(budget: &Object, pod: &Object) -> bool {
+    let selector = body(budget).at("/spec/selector");
+    let allowed = body(budget).number("/status/disruptionsAllowed").unwrap_or(0);
+    selector.is_object() && pod.labels.match_selector(selector) && allowed <= 0
+}

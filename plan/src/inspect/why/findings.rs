@@ -1,6 +1,6 @@
 //! Collects blockers into findings, one for each cause.
 
-use super::{Cause, Remedy, fields};
+use super::{Cause, FinalizerTrouble, Remedy, fields};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::LiveObject;
 use crate::snapshot::view::View;
@@ -33,6 +33,11 @@ impl Blocker {
     /// `remedies` come least destructive first.
     pub fn new(object: &LiveObject, cause: Cause, remedies: Vec<Remedy>) -> Self {
         Self { object: object.clone(), cause, remedies }
+    }
+
+    /// Whether this only says that the controller is running, which any other cause explains better.
+    pub fn is_slow_controller(&self) -> bool {
+        matches!(self.cause, Cause::Finalizers { trouble: FinalizerTrouble::ControllerRunning { .. }, .. })
     }
 
     /// For a cause with no better remedy than to look at the object.
@@ -79,6 +84,11 @@ impl<'v> Findings<'v> {
 
         let chain = extend_chain(waiting, &object.id);
         self.found.push(Finding { chain, cause, evidence, remedies, likewise: Vec::new() });
+    }
+
+    /// Moves the findings from this index on to the front.
+    pub fn promote_from(&mut self, index: usize) {
+        self.found.rotate_left(index);
     }
 
     pub fn add_all(&mut self, waiting: &[ObjectRef], blockers: Vec<Blocker>) {

@@ -48,7 +48,7 @@ pub fn everything(view: &View, within: Within) -> Result<Vec<Finding>> {
     view.settle()?;
 
     let stuck: Vec<_> = view.seen().filter(|object| object.terminating && is_in(object, within)).cloned().collect();
-    let findings = walk::explain_terminating(&Context::new(view, &stuck), &stuck);
+    let findings = walk::explain_with_dry_runs(&Context::new(view, &stuck), &stuck)?;
 
     // The answer "nothing is stuck" must not rest on a search that could not even list pods.
     match pods_failure {
@@ -76,7 +76,7 @@ pub fn object(view: &View, id: &ObjectRef) -> Result<Vec<Finding>> {
 pub fn why(view: &View, request: &Request, progress: &Progress) -> Result<Vec<Finding>> {
     let targeted = targeted_objects(view, request, progress)?;
     let context = Context::new(view, &targeted.all);
-    let mut findings = walk::explain_terminating(&context, &targeted.all);
+    let mut findings = walk::explain_with_dry_runs(&context, &targeted.all)?;
 
     for (object, failure) in &targeted.unreadable {
         explain_unreadable(&context, &mut findings, object, failure);

@@ -3,22 +3,52 @@
 use std::collections::HashSet;
 
 use super::causes::garbage_collection::{self, FOREGROUND_DELETION, ORPHAN};
-use super::causes::{admission, api_services, finalizers, namespaces, pods, unreadable, volumes};
+use super::causes::{
+    admission, api_services, classes, drains, dry_run, finalizers, namespaces, pods, unreadable, volumes,
+};
 use super::context::Context;
 use super::findings::{Blocker, Findings, extend_chain};
 use super::{Cause, Operation};
 use crate::analysis::owners::OwnerIndex;
 use crate::k8s::identity::Within;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{CRD, NAMESPACE, POD, PV, PVC};
+use crate::k8s::kinds::{CRD, NAMESPACE, NODE, POD, PV, PVC};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::read::Failure;
+use crate::snapshot::read::{Failure, Incomplete};
 
 const LONGEST_CHAIN: usize = 32;
+/// Each dry run costs a request, and a call to every webhook that matches.
+const MOST_DRY_RUNS: usize = 20;
 
 /// Explains those of `objects` that are terminating.
 pub(super) fn explain_terminating<'v>(context: &Context<'v>, objects: &[LiveObject]) -> Findings<'v> {
+    walk(context, objects).findings
+}
+
+/// Like [`explain_terminating`], but also sends the removal of finalizers as a dry run.
+pub(super) fn explain_with_dry_runs<'v>(
+    context: &Context<'v>,
+    objects: &[LiveObject],
+) -> Result<Findings<'v>, Incomplete> {
+    let view = context.view;
+    let Walk { mut findings, mut finalizing, .. } = walk(context, objects);
+    finalizing.retain(|candidate| dry_run::is_safe(view, &candidate.object));
+    // Until every read has an answer, an object can seem safe that is not.
+    view.settle()?;
+
+    let before = findings.len();
+    for Finalizing { waiting, object } in finalizing.iter().take(MOST_DRY_RUNS) {
+        if let Some(blocker) = dry_run::finalizer_removal(view, object) {
+            findings.add(waiting, blocker);
+        }
+    }
+    // What the server has said is worth more than what was inferred.
+    findings.promote_from(before);
+    Ok(findings)
+}
+
+fn walk<'c, 'v>(context: &'c Context<'v>, objects: &[LiveObject]) -> Walk<'c, 'v> {
     let mut terminating: Vec<_> = objects.iter().filter(|object| object.terminating).collect();
     terminating.sort_by_key(|object| outermost_first(object));
 
@@ -27,19 +57,21 @@ pub(super) fn explain_terminating<'v>(context: &Context<'v>, objects: &[LiveObje
         owners: OwnerIndex::new(context.view),
         visited: HashSet::new(),
         findings: Findings::new(context.view),
+        finalizing: Vec::new(),
     };
     for object in terminating {
         walk.visit(&[], object);
     }
-    walk.findings
+    walk
 }
 
 /// Each object is visited once, so a chain is whole only if the objects that wait for others come first.
-fn outermost_first(object: &Object) -> [bool; 6] {
+fn outermost_first(object: &Object) -> [bool; 7] {
     [
         !object.is(NAMESPACE),
         !object.is(CRD),
         !object.has_finalizer(FOREGROUND_DELETION),
+        !classes::is_class(object),
         !object.is(PV),
         !object.is(PVC),
         !object.owners.is_empty(),
@@ -52,6 +84,13 @@ struct Walk<'c, 'v> {
     owners: OwnerIndex<'v>,
     visited: HashSet<Uid>,
     findings: Findings<'v>,
+    finalizing: Vec<Finalizing>,
+}
+
+/// An object that waits for a controller's finalizer, and for no webhook that is known to be down.
+struct Finalizing {
+    waiting: Vec<ObjectRef>,
+    object: LiveObject,
 }
 
 impl Walk<'_, '_> {
@@ -104,8 +143,65 @@ impl Walk<'_, '_> {
             self.findings.add(waiting, Blocker::to_describe(object, Cause::OrphaningPending));
         }
         if object.needs_finalizing() {
-            self.findings.add_all(waiting, admission::dead_webhooks(self.context, object, Operation::RemoveFinalizer));
-            self.findings.add(waiting, finalizers::not_removed(self.context, object));
+            self.visit_controller_finalizers(waiting, object);
+        }
+    }
+
+    fn visit_controller_finalizers(&mut self, waiting: &[ObjectRef], object: &LiveObject) {
+        let dead_webhooks = admission::dead_webhooks(self.context, object, Operation::RemoveFinalizer);
+        if dead_webhooks.is_empty() {
+            self.finalizing.push(Finalizing { waiting: waiting.to_vec(), object: object.clone() });
+        }
+        self.findings.add_all(waiting, dead_webhooks);
+
+        let before = self.findings.len();
+        if classes::is_class(object) {
+            self.visit_class(waiting, object);
+        } else if object.is(NODE) {
+            self.visit_drain(waiting, object);
+        } else {
+            self.visit_machine(waiting, object);
+        }
+
+        let is_explained = self.findings.len() > before;
+        let blocker = finalizers::not_removed(self.context, object);
+        if !is_explained || !blocker.is_slow_controller() {
+            self.findings.add(waiting, blocker);
+        }
+    }
+
+    fn visit_class(&mut self, waiting: &[ObjectRef], class: &LiveObject) {
+        let users = classes::users(self.context.view, class);
+        if let Some(blocker) = classes::in_use(class, &users) {
+            self.findings.add(waiting, blocker);
+        }
+
+        let chain = extend_chain(waiting, &class.id);
+        for user in users.iter().filter(|user| user.terminating) {
+            self.visit(&chain, user);
+        }
+    }
+
+    fn visit_machine(&mut self, waiting: &[ObjectRef], machine: &LiveObject) {
+        let chain = extend_chain(waiting, &machine.id);
+        for node in drains::draining_nodes(self.context.view, machine) {
+            if node.terminating {
+                self.visit(&chain, &node);
+            } else {
+                self.visit_drain(&chain, &node);
+            }
+        }
+    }
+
+    fn visit_drain(&mut self, waiting: &[ObjectRef], node: &LiveObject) {
+        let view = self.context.view;
+        let chain = extend_chain(waiting, &node.id);
+        for pod in drains::pods_to_evict(view, node) {
+            if pod.terminating {
+                self.visit(&chain, &pod);
+            } else if let Some(blocker) = drains::blocked_eviction(view, &pod) {
+                self.findings.add(&chain, blocker);
+            }
         }
     }
 

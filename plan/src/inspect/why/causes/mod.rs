@@ -2,6 +2,9 @@
 
 pub(super) mod admission;
 pub(super) mod api_services;
+pub(super) mod classes;
+pub(super) mod drains;
+pub(super) mod dry_run;
 pub(super) mod finalizers;
 pub(super) mod garbage_collection;
 pub(super) mod namespaces;
