@@ -15,9 +15,9 @@ use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 
-use super::ClientError;
 use super::transport::{BodyStream, Transport};
 use super::transport_error::{DnsError, TransportError};
+use super::{ClientError, tls};
 use crate::sync::locked;
 
 pub struct KubeTransport {
@@ -78,10 +78,17 @@ async fn build(config: Config) -> Result<Client, ClientError> {
 
 /// kube's own client leaves Nagle's algorithm on, which holds each connection's first request back for 40 ms.
 fn build_without_proxy(config: Config) -> Result<Client, kube::Error> {
+    // kube runs a credential plugin again to look for a client certificate. That is needless if it gave a token.
+    let auth = config.auth_layer()?;
+    let mut for_tls = config.clone();
+    if auth.is_some() {
+        for_tls.auth_info.exec = None;
+    }
+
     let mut tcp = HttpConnector::new_with_resolver(GaiResolver::new().map_err(DnsError));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let tls = tls::connector(&for_tls, tcp)?;
 
     let mut pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new());
     let http = pool.pool_timer(TokioTimer::new()).build::<_, Body>(tls);
@@ -89,7 +96,7 @@ fn build_without_proxy(config: Config) -> Result<Client, kube::Error> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
+        .option_layer(auth)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);

@@ -24,6 +24,7 @@ mod send;
 mod status;
 #[cfg(test)]
 mod tests;
+mod tls;
 pub mod transport;
 mod transport_error;
 pub mod watch;

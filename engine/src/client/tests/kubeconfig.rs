@@ -44,3 +44,24 @@ async fn an_unknown_context_is_an_error_even_with_a_host() {
 
     assert_eq!(error.to_string(), "cannot use the kubeconfig: it has no context \"home\"");
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_plugin_that_gives_a_token_runs_once() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("runs");
+    let script = r#"echo run >> "$0"; echo '{"status": {"token": "abc"}}'"#;
+    let exec = Exec {
+        api_version: "client.authentication.k8s.io/v1".into(),
+        command: "sh".into(),
+        args: vec!["-c".into(), script.into(), log.display().to_string()],
+        env: Vec::new(),
+    };
+    let host = Some("https://cluster.invalid".into());
+    let connection = Connection { host, insecure: true, exec: Some(exec), ..Connection::default() };
+    let (config, _) = connection.resolve().await.unwrap();
+
+    crate::client::kube_transport::KubeTransport::new(config).await.unwrap();
+
+    assert_eq!(std::fs::read_to_string(log).unwrap(), "run\n");
+}
