@@ -4,6 +4,7 @@ pub mod controllers;
 pub mod finalizers;
 pub mod names;
 pub mod owners;
+pub mod polling;
 pub mod rbac;
 pub mod references;
 pub mod webhooks;

@@ -22,7 +22,8 @@ pub struct PodSpec {
     pub service_account: Option<String>,
     #[serde(deserialize_with = "empty_as_none")]
     pub node_name: Option<String>,
-    priority_class_name: Option<String>,
+    pub host_network: Option<bool>,
+    pub priority_class_name: Option<String>,
     runtime_class_name: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
     image_pull_secrets: Vec<Named>,
@@ -50,6 +51,14 @@ struct Volume {
     persistent_volume_claim: Option<Named>,
     csi: Option<CsiVolume>,
     projected: Option<Projection>,
+    host_path: Option<HostPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostPath {
+    #[serde(deserialize_with = "null_as_default")]
+    path: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,6 +109,12 @@ pub struct EnvVar {
 }
 
 impl PodSpec {
+    /// Whether the pod mounts a path of its node that has a file or directory with this name in it.
+    pub fn mounts_from_host(&self, name: &str) -> bool {
+        let mut paths = self.volumes.iter().filter_map(|volume| volume.host_path.as_ref());
+        paths.any(|host| host.path.split('/').any(|part| part == name))
+    }
+
     pub fn used_objects(&self) -> Vec<UsedObject> {
         let mut used = UsedObjects::default();
         used.add_name(PRIORITY_CLASS, self.priority_class_name.as_deref());

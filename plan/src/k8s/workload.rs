@@ -29,6 +29,17 @@ pub struct Workload {
     pub finished: bool,
     pub trouble: Option<PodTrouble>,
     pub readiness: Readiness,
+    pub provides: Provides,
+}
+
+/// What a workload gives to pods that do not name it. Each variant needs the later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Provides {
+    Nothing,
+    /// DNS, a CSI node plugin, or another critical agent such as the one for pod identity.
+    NodeService,
+    /// The network agent or kube-proxy.
+    Network,
 }
 
 /// Why a pod's containers are not running, in the kubelet's or the scheduler's words.
@@ -80,12 +91,15 @@ impl Workload {
         let spec = spec.unwrap_or_default();
 
         let uses = spec.used_objects();
+        let pod_labels: StringMap = template.pairs("/metadata/labels").collect();
+        let provides = provides(kind, &spec, &pod_labels);
         let service_account = spec.service_account_name.or(spec.service_account);
         let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
         let claim_templates = body.items("/spec/volumeClaimTemplates");
         Ok(Self {
             service_account: service_account.as_deref().unwrap_or("default").into(),
-            pod_labels: template.pairs("/metadata/labels").collect(),
+            pod_labels,
+            provides,
             uses,
             node: spec.node_name.map(Into::into),
             containers: containers.collect(),
@@ -131,6 +145,25 @@ impl Container {
             Some(_) => VariableValue::FromAnotherObject,
         }
     }
+}
+
+fn provides(kind: &GroupKind, spec: &PodSpec, pod_labels: &StringMap) -> Provides {
+    if pod_labels.has("k8s-app", "kube-dns") || pod_labels.has("k8s-app", "coredns") {
+        return Provides::NodeService;
+    }
+    if !matches!(kind.parts(), DAEMON_SET | POD) {
+        return Provides::Nothing;
+    }
+
+    let is_on_host_network = spec.host_network == Some(true);
+    if spec.mounts_from_host("cni") || (is_on_host_network && spec.mounts_from_host("xtables.lock")) {
+        return Provides::Network;
+    }
+    let is_critical = spec.priority_class_name.as_deref() == Some("system-node-critical");
+    if spec.mounts_from_host("plugins_registry") || (is_on_host_network && is_critical) {
+        return Provides::NodeService;
+    }
+    Provides::Nothing
 }
 
 fn is_settled(kind: &GroupKind, body: &Value) -> bool {

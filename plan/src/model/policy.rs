@@ -10,6 +10,8 @@ use crate::util::duration;
 use crate::util::text::printable;
 
 pub const SHARED: &str = "unwind.dev/shared";
+/// It is read from the live workload, and never recorded.
+pub const LINGER: &str = "unwind.dev/linger";
 /// Annotations that we write ourselves, and that an exported object therefore carries.
 const OUR_MARKS: [&str; 4] = ["release", "adopted-from", "left-standing", "guard-reason"];
 
@@ -71,7 +73,7 @@ enum Expected {
     Propagation,
     #[error("expected a comma-separated list of GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME")]
     Dependencies,
-    #[error("the known ones are step, propagation, wait-ready, wait-deleted, timeout, keep and shared")]
+    #[error("the known ones are step, propagation, wait-ready, wait-deleted, timeout, linger, keep and shared")]
     KnownKey,
 }
 
@@ -109,6 +111,9 @@ impl Policy {
             "wait-ready" => self.wait_ready = Some(boolean?),
             "wait-deleted" => self.wait_deleted = Some(boolean?),
             "timeout" => self.timeout = Some(duration::parse(value).or(Err(Expected::Duration))?),
+            "linger" => {
+                duration::parse(value).or(Err(Expected::Duration))?;
+            }
             "shared" => self.shared = Some(boolean?),
             "keep" => {
                 // A misspelt value still keeps the object: its author hardly meant "delete".

@@ -118,6 +118,8 @@ pub struct Node {
     pub timeout: Option<Duration>,
     /// How long after it is gone a controller might still act on it.
     pub quiet_period: Duration,
+    /// How long it has to keep running once its turn has come, so that it polls once more.
+    pub linger: Duration,
     /// It appeared after the run began.
     pub is_late: bool,
     /// The control plane deletes it whatever the run does, since its namespace is terminating.
@@ -147,6 +149,7 @@ impl Node {
             wait: true,
             timeout: None,
             quiet_period: Duration::ZERO,
+            linger: Duration::ZERO,
             is_late: false,
             is_doomed: false,
             ends_own_permissions: false,

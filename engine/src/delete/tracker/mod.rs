@@ -77,8 +77,21 @@ impl Tracker {
             self.track(node);
             self.tracked(node).is_gated |= is_gated;
         }
+        self.assign_lingering(plan);
         self.report_replacements(plan);
         self.progress.learn(plan.learned.clone());
+    }
+
+    /// The garbage collector deletes a workload with its owner, so it is the root that has to wait.
+    fn assign_lingering(&mut self, plan: &Plan) {
+        let mut by_root: HashMap<&ObjectRef, Duration> = HashMap::new();
+        for node in plan.nodes.iter().filter(|node| !node.linger.is_zero()) {
+            let longest = by_root.entry(&node.root.id).or_default();
+            *longest = node.linger.max(*longest);
+        }
+        for node in &plan.nodes {
+            self.tracked(node).linger = by_root.get(&node.object.id).copied().unwrap_or_default();
+        }
     }
 
     fn depart(&mut self, departure: &Departure, approved: &ApprovedPlan, now: Instant) {

@@ -9,6 +9,7 @@ use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Action, Node, Until};
+use kube_unwind_plan::util::duration;
 use tokio::time::Instant;
 
 use super::Tracker;
@@ -123,10 +124,14 @@ impl<'r> Round<'r> {
             self.enter(index, now);
         }
 
-        // A gate whose predecessors have come back needs a new quiet period.
+        // A gate whose predecessors have come back needs a new quiet period, and a polling controller a new poll.
         for (index, node) in self.nodes.iter().enumerate() {
+            if self.schedule.is_free(index) {
+                continue;
+            }
             let tracked = self.tracker.tracked(node);
-            if !self.schedule.is_free(index) && matches!(tracked.state, State::Gated { .. }) {
+            tracked.lingering_since = None;
+            if matches!(tracked.state, State::Gated { .. }) {
                 tracked.state = State::Waiting;
             }
         }
@@ -198,6 +203,12 @@ impl<'r> Round<'r> {
             self.replan_by(now + RETRY_AFTER);
             return;
         }
+        if let Some(remaining) = self.remaining_linger(node, now) {
+            let linger = duration::show(self.tracker.tracked(node).linger);
+            self.report_wait(node, format!("it gets {linger} to notice what has been deleted"));
+            self.replan_by(now + remaining.min(SWEEP_AT_LEAST_EVERY));
+            return;
+        }
         if let Some(opens_at) = self.closed_gate(node) {
             self.await_new_plan(opens_at);
             return;
@@ -219,6 +230,17 @@ impl<'r> Round<'r> {
             State::Gone => self.replan_by(now + RETRY_AFTER),
             _ => self.queue.push_back(index),
         }
+    }
+
+    /// How much longer a controller that polls has to keep running, if at all.
+    fn remaining_linger(&mut self, node: &Node, now: Instant) -> Option<Duration> {
+        let tracked = self.tracker.tracked(node);
+        if tracked.linger.is_zero() || node.object.terminating || !matches!(node.action, Action::Delete) {
+            return None;
+        }
+        let since = *tracked.lingering_since.get_or_insert(now);
+        let remaining = tracked.linger.saturating_sub(now - since);
+        if remaining.is_zero() { None } else { Some(remaining) }
     }
 
     /// When a plan has to be observed for the node to start under it, if this plan is too old.

@@ -44,12 +44,24 @@ pub struct Tracked {
     pub quiet_period: Duration,
     /// Some plan has gated it. A later plan may no longer have the object that was the reason.
     pub is_gated: bool,
+    /// How long it waits once its turn has come, for its own sake or for that of a workload that it owns.
+    pub linger: Duration,
+    /// When that wait began.
+    pub lingering_since: Option<Instant>,
     /// When its turn first came.
     pub began: Option<Instant>,
 }
 
 impl Tracked {
     pub fn new(id: &ObjectRef) -> Self {
-        Self { id: id.clone(), state: State::Waiting, quiet_period: Duration::ZERO, is_gated: false, began: None }
+        Self {
+            id: id.clone(),
+            state: State::Waiting,
+            quiet_period: Duration::ZERO,
+            is_gated: false,
+            linger: Duration::ZERO,
+            lingering_since: None,
+            began: None,
+        }
     }
 }

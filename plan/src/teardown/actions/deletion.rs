@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::analysis::polling;
 use crate::analysis::rbac;
 use crate::analysis::rbac::caller_may;
 use crate::external::Sharing;
@@ -39,6 +40,7 @@ pub(super) fn node(
     node.timeout = entry.policy.timeout;
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
+    node.linger = polling::linger(object);
     node.notes = notes(object);
     node.is_doomed = (entry.origin == Origin::Contents || entry.policy.keep_marker().is_some())
         && context.view.is_being_deleted(object);

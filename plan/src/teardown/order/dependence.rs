@@ -8,14 +8,14 @@ use crate::analysis::rbac;
 use crate::analysis::webhooks;
 use crate::external;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
-use crate::k8s::kinds::{NODE, PV};
+use crate::k8s::kinds::{NODE, POD, PV};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before};
-use crate::teardown::plan::Node;
+use crate::teardown::plan::{Node, Until};
 
 pub(super) fn named_controllers(layout: &Layout) -> Vec<Edge> {
     controllers(layout, &[Permission::WritesByName])
@@ -110,7 +110,14 @@ pub(super) fn rewritten_webhooks(layout: &Layout) -> Vec<Edge> {
         for call in webhooks::calls(&node.object) {
             let workloads = workloads_behind(layout, &call.service);
             let writers = workloads.iter().filter(|workload| rewrites(layout, workload, node));
-            edges.push(before(writers.filter_map(|workload| layout.find(&workload.id)), [index]));
+            for writer in writers {
+                let mut edge = before(layout.find(&writer.id), [index]);
+                // The kubelet's last deletion of a pod goes through the webhook, which by then has nobody to answer.
+                if writer.is(POD) {
+                    edge.until = Some(Until::Accepted);
+                }
+                edges.push(edge);
+            }
         }
     }
     edges

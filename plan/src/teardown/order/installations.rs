@@ -1,5 +1,7 @@
 //! Orderings that come from how installers work: their objects, hooks and records.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::analysis::controllers::{Controller, Permission};
 use crate::analysis::webhooks;
 use crate::installers::{self, Installer};
@@ -9,7 +11,7 @@ use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::edit::Edit;
 use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before};
+use crate::teardown::order::{Edge, before, is_configuration};
 use crate::teardown::plan::{Action, Node};
 
 /// How likely a workload is to be an installer's controller. The fields count in their order.
@@ -75,6 +77,34 @@ pub(super) fn hooks(layout: &Layout) -> Vec<Edge> {
         edges.push(before(earlier, [index]));
     }
     edges
+}
+
+/// A hook may use what its installation does not list, such as a Secret that somebody made by hand.
+pub(super) fn hook_namespaces(layout: &Layout) -> Vec<Edge> {
+    let mut pre_delete: BTreeMap<&str, Edge> = BTreeMap::new();
+    let mut post_delete: BTreeMap<&str, Edge> = BTreeMap::new();
+    for (index, node) in layout.nodes.iter().enumerate() {
+        let Action::Hooks(run) = &node.action else { continue };
+        let edges = if run.id.phase == HookPhase::PreDelete { &mut pre_delete } else { &mut post_delete };
+        let namespaces: BTreeSet<&str> = run.hooks.iter().filter_map(|hook| hook.id.namespace.as_deref()).collect();
+        for namespace in namespaces {
+            edges.entry(namespace).or_insert_with(|| before([], [])).first.push(index);
+        }
+    }
+
+    for (index, node) in layout.objects() {
+        let namespace = node.object.id.ns();
+        if let Some(edge) = pre_delete.get_mut(namespace) {
+            edge.then.extend(layout.with_top_owners([index]));
+        }
+        if let Some(edge) = post_delete.get_mut(namespace)
+            && node.origin == Origin::Contents
+            && is_configuration(&node.object)
+        {
+            edge.then.push(index);
+        }
+    }
+    pre_delete.into_values().chain(post_delete.into_values()).collect()
 }
 
 /// What Helm itself would still have in place while its post-delete hooks run.

@@ -1,9 +1,11 @@
 //! Infers the order of a teardown. Each rule proposes edges, and the graph takes them strongest first.
 
+mod background;
 mod containment;
 mod controller_hooks;
 mod declared;
 mod dependence;
+mod finalizers;
 mod graph;
 mod installations;
 mod layout;
@@ -15,7 +17,10 @@ use self::layout::Layout;
 use self::rules::Gate;
 pub use self::rules::{RULES, Rule};
 use crate::k8s::identity::Name;
-use crate::k8s::kinds::{CRD, NAMESPACE};
+use crate::k8s::kinds::{
+    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT,
+};
+use crate::k8s::object::Object;
 use crate::model::origin::Origin;
 use crate::model::warning::Warning;
 use crate::teardown::actions::Actions;
@@ -40,6 +45,14 @@ struct Edge {
 
 fn before(first: impl IntoIterator<Item = usize>, then: impl IntoIterator<Item = usize>) -> Edge {
     Edge { first: first.into_iter().collect(), then: then.into_iter().collect(), until: None, detail: None }
+}
+
+/// Whether an object does nothing itself, and only gives settings, credentials or permissions to others.
+fn is_configuration(object: &Object) -> bool {
+    matches!(
+        object.id.kind.parts(),
+        SECRET | CONFIG_MAP | SERVICE_ACCOUNT | ROLE | ROLE_BINDING | CLUSTER_ROLE | CLUSTER_ROLE_BINDING
+    )
 }
 
 pub(super) fn infer(scope: &Scope, actions: &Actions) -> Order {

@@ -2,7 +2,7 @@
 
 use crate::teardown::order::controller_hooks;
 use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, containment, declared, dependence, installations};
+use crate::teardown::order::{Edge, background, containment, declared, dependence, finalizers, installations};
 use crate::teardown::plan::{Reason, Until};
 
 pub struct Rule {
@@ -115,6 +115,12 @@ pub static RULES: &[Rule] = &[
         .orders("Everything else", "the namespace that has the release's record"),
     Rule::new(1, "own-permissions", "your own permissions are deleted last", containment::own_permissions)
         .orders("Everything else", "what gives you your own permissions"),
+    Rule::new(1, "cleanup-job", "a finalizer may be cleaning up through it", finalizers::cleanup_jobs)
+        .orders(
+            "An object that is being finalized",
+            "the Jobs and pods without an owner that its controller may have started",
+        )
+        .until_gone(),
     Rule::new(2, "step", "a later step is deleted first", declared::steps)
         .orders("A later step or sync wave", "the earlier one")
         .if_overridden(IfOverridden::WarnExceptForInstallerObjects),
@@ -159,6 +165,12 @@ pub static RULES: &[Rule] = &[
             "its Service and the workloads behind it",
         )
         .if_overridden(IfOverridden::Warn),
+    Rule::new(4, "hook-namespace", "a delete hook may need anything in its namespace", installations::hook_namespaces)
+        .orders(
+            "Pre-delete hooks; post-delete hooks",
+            "everything in their namespace; its Secrets, ConfigMaps and RBAC that no inventory lists",
+        )
+        .gate(Gate::Always),
     Rule::new(4, "reference", "an object is deleted before what it refers to", dependence::references)
         .orders("An object that names another in `…Ref`, `…From`, `secretName` or `…ClassName`", "the one named"),
     Rule::new(4, "record", "a record outlives what it lists", installations::records)
@@ -173,11 +185,28 @@ pub static RULES: &[Rule] = &[
     )
     .orders("As for `controller`", "workloads that match only by wildcard, or that can only read the kind")
     .until_gone(),
+    Rule::new(5, "node-agent", "every pod needs it", background::node_agents)
+        .orders(
+            "Other workloads, and objects with a controller's finalizer",
+            "DNS, CSI node plugins and other critical node agents; then the network agent and kube-proxy",
+        )
+        .until_gone(),
+    Rule::new(5, "polling", "a controller that polls must see the deletion", background::polling_controllers)
+        .orders("What external-dns, or a workload with `unwind.dev/linger`, may read", "that workload")
+        .until_gone(),
     Rule::new(6, "unreadable", "what cannot be read may need any of its installation", installations::unreadable)
         .orders("An object that cannot be read", "the rest of its installation")
         .until_gone(),
     Rule::new(6, "owned-member", "an owner may create what it owns again", containment::owners_before_members)
         .orders("An owner", "the members that it owns"),
+    Rule::new(6, "protected", "a finalizer may need what is protected for it", finalizers::protected_configuration)
+        .orders(
+            "A custom resource with a finalizer",
+            "its installation's Secrets, ConfigMaps and RBAC that have finalizers",
+        ),
+    Rule::new(6, "finalizer-workloads", "a finalizer may need the workloads around it", finalizers::workloads)
+        .orders("An object with a controller's finalizer", "the workloads of its installation, and of its controller's")
+        .gate(Gate::Never),
     Rule::new(
         6,
         "installation",

@@ -6,6 +6,7 @@ mod declared;
 mod dependence;
 mod installations;
 mod table;
+mod unnamed;
 
 use kube_unwind_plan::teardown::plan::Plan;
 

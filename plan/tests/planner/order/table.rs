@@ -6,11 +6,12 @@ use std::{env, fs};
 
 use kube_unwind_plan::teardown::order::RULES;
 
-const TESTS: [&str; 4] = [
+const TESTS: [&str; 5] = [
     include_str!("containment.rs"),
     include_str!("declared.rs"),
     include_str!("dependence.rs"),
     include_str!("installations.rs"),
+    include_str!("unnamed.rs"),
 ];
 const TABLE_HEAD: &str = "| Rank | Code | Deleted first | What waits for it |\n|---|---|---|---|\n";
 

@@ -1,0 +1,65 @@
+//! Workloads that serve other objects without a finalizer or a reference to show it.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::polling;
+use crate::analysis::rbac::READ;
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::{CRD, NAMESPACE, NODE};
+use crate::k8s::object::Object;
+use crate::k8s::workload::Provides;
+use crate::teardown::order::layout::Layout;
+use crate::teardown::order::{Edge, before, finalizers};
+
+pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
+    let mut layers: BTreeMap<Provides, Vec<usize>> = BTreeMap::new();
+    for (index, node) in layout.objects() {
+        if let Some(pods) = node.object.workload() {
+            layers.entry(pods.provides).or_default().push(index);
+        }
+    }
+
+    let mut earlier = layers.remove(&Provides::Nothing).unwrap_or_default();
+    earlier.extend(finalizers::finalized(layout));
+    let mut edges = Vec::new();
+    for agents in layers.into_values() {
+        edges.push(before(earlier.clone(), layout.with_top_owners(agents.iter().copied())));
+        earlier.extend(agents);
+    }
+    edges
+}
+
+pub(super) fn polling_controllers(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for (index, node) in layout.objects().filter(|(_, node)| !polling::linger(&node.object).is_zero()) {
+        let mut is_watched: BTreeMap<(&GroupKind, &str), bool> = BTreeMap::new();
+        let mut watched = Vec::new();
+        for (other, candidate) in layout.objects().filter(|(other, _)| *other != index) {
+            let id = &candidate.object.id;
+            if *is_watched.entry((&id.kind, id.ns())).or_insert_with(|| watches(layout, &node.object, id)) {
+                watched.push(other);
+            }
+        }
+        edges.push(before(watched, layout.with_top_owners([index])));
+    }
+    edges
+}
+
+/// Whether a workload may read objects like this one. What it stands on itself does not count.
+fn watches(layout: &Layout, workload: &Object, id: &ObjectRef) -> bool {
+    if matches!(id.kind.parts(), NAMESPACE | CRD | NODE) {
+        return false;
+    }
+    let context = layout.scope.context;
+    let Some(pods) = workload.workload() else { return false };
+    let Some(resource) = context.view.catalog().get(&id.kind) else { return false };
+
+    for grant in context.controllers.rbac().granted_to(workload.id.ns(), &pods.service_account) {
+        let binding = &grant.binding.id;
+        let reaches_it = binding.namespace.is_none() || binding.namespace == id.namespace;
+        if reaches_it && grant.fit(context.view, resource, &READ).is_some() {
+            return true;
+        }
+    }
+    false
+}
