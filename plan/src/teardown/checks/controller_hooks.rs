@@ -21,7 +21,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         } else if phases.len() > 1 && !scope.context.view.is_being_deleted(&entry.object) {
             let id = entry.id();
             let resolutions = vec![
-                Resolution::Keep(id.clone()),
+                Resolution::Keep(vec![id.clone()]),
                 Resolution::DeleteThroughController(id.clone()),
                 Resolution::SkipHooks,
             ];
