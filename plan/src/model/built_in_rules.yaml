@@ -85,7 +85,7 @@ inEveryNamespace:
   - group: rbac.authorization.k8s.io
     kinds: [RoleBinding]
     names: ["system:image-pullers", "system:image-builders", "system:deployers"]
-  - {kinds: [ServiceAccount], names: [builder, deployer, pipeline]}
+  - {kinds: [ServiceAccount], names: [builder, deployer, pipeline], ifServed: project.openshift.io}
   # Rancher
   - {kinds: [ResourceQuota, LimitRange], label: resourcequota.management.cattle.io/default-resource-quota}
   - {group: rbac.authorization.k8s.io, kinds: [RoleBinding], label: authz.cluster.cattle.io/rtb-owner-updated}

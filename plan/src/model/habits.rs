@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::k8s::catalog::Catalog;
 use crate::k8s::object::Object;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
@@ -16,10 +17,13 @@ pub(super) struct PlatformObjects {
     names: Vec<String>,
     /// The key of a label.
     label: Option<String>,
+    /// An API group that only this platform serves. It is for names that people also choose.
+    #[serde(rename = "ifServed")]
+    if_served: Option<String>,
 }
 
 impl PlatformObjects {
-    pub(super) const KEYS: &[&str] = &["group", "kinds", "names", "label"];
+    pub(super) const KEYS: &[&str] = &["group", "kinds", "names", "label", "ifServed"];
 
     pub(super) fn validate(&self) -> Result<(), &'static str> {
         if self.kinds.is_empty() || (self.names.is_empty() && self.label.is_none()) {
@@ -28,12 +32,13 @@ impl PlatformObjects {
         Ok(())
     }
 
-    fn matches(&self, object: &Object) -> bool {
+    fn matches(&self, object: &Object, catalog: &Catalog) -> bool {
         let id = &object.id;
         *self.group == *id.kind.group
             && self.kinds.iter().any(|kind| **kind == *id.kind.kind)
             && (self.names.is_empty() || self.names.iter().any(|name| **name == *id.name))
             && self.label.as_ref().is_none_or(|key| object.labels.get(key).is_some())
+            && self.if_served.as_ref().is_none_or(|group| catalog.all().any(|served| *served.kind.group == **group))
     }
 }
 
@@ -57,8 +62,8 @@ impl Habits {
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
     }
 
-    pub(crate) fn is_in_every_namespace(&self, object: &Object) -> bool {
-        self.in_every_namespace.iter().any(|objects| objects.matches(object))
+    pub(crate) fn is_in_every_namespace(&self, object: &Object, catalog: &Catalog) -> bool {
+        self.in_every_namespace.iter().any(|objects| objects.matches(object, catalog))
     }
 
     pub(crate) fn is_author(&self, manager: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{JOB, POD};
+use crate::k8s::kinds::{JOB, POD, PVC};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
@@ -45,7 +45,8 @@ pub(super) fn cleanup_jobs(layout: &Layout) -> Vec<Edge> {
     let mut edges: BTreeMap<Starter, Edge> = BTreeMap::new();
     for index in finalized(layout) {
         let object = layout.object(index);
-        if !object.terminating && !accepted.contains(&object.id) {
+        // A PVC waits for the pods that mount it.
+        if object.is(PVC) || (!object.terminating && !accepted.contains(&object.id)) {
             continue;
         }
         let mut starters = writers(layout, &object.id);
@@ -115,6 +116,10 @@ pub(super) fn workloads(layout: &Layout) -> Vec<Edge> {
     let mut waited_for: BTreeMap<&Source, Vec<usize>> = BTreeMap::new();
     for index in finalized(layout) {
         let node = &layout.nodes[index];
+        // Such a finalizer waits for the workloads to stop.
+        if node.object.controller_finalizers().any(|finalizer| finalizer.contains("in-use")) {
+            continue;
+        }
         let mut sources = BTreeSet::from([node.source()]);
         for controller in layout.scope.context.controllers.named(&node.object.id) {
             if let Some(workload) = layout.find(&controller.workload.id) {

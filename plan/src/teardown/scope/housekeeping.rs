@@ -12,13 +12,12 @@ use crate::teardown::scope::{Scope, platform};
 const RETURNS_TOLERATED: usize = 2;
 
 pub(super) fn is_housekeeping(scope: &Scope, object: &Object) -> bool {
-    if platform::is_injected(scope, object) {
-        return true;
-    }
+    // Its controller has to outlive it, and what is left to the namespace has no place in the order.
     if object.needs_finalizing() {
         return false;
     }
     is_bookkeeping(scope, object)
+        || platform::is_injected(scope, object)
         || (scope.is_generated(&object.id) && !platform::was_made_by_somebody(scope, object))
         || scope.context.progress.times_back(&object.id) >= RETURNS_TOLERATED
 }

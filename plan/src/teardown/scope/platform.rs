@@ -3,7 +3,7 @@
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Within};
-use crate::k8s::kinds::{DATA, ROLE, ROLE_BINDING, SERVICE, WORKLOADS};
+use crate::k8s::kinds::{CONFIG_MAP, DATA, ROLE, ROLE_BINDING, SECRET, SERVICE, WORKLOADS};
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::model::release::{MANAGER_PREFIX, marked_by};
 use crate::snapshot::best_effort::Check;
@@ -17,7 +17,7 @@ pub(super) fn is_injected(scope: &Scope, object: &Object) -> bool {
     if may_be_data(scope, object) {
         return false;
     }
-    scope.context.options.rules.habits().is_in_every_namespace(object)
+    scope.context.options.rules.habits().is_in_every_namespace(object, scope.context.view.catalog())
         || is_in_system_namespaces(scope, object)
         || (is_passive(object) && is_replicated_by_owner(scope, object))
 }
@@ -91,6 +91,10 @@ fn has_copy_in(scope: &Scope, object: &Object, namespace: &str) -> bool {
 
 /// Whether a surviving owner has a child of the same kind and name in another namespace.
 fn is_replicated_by_owner(scope: &Scope, object: &Object) -> bool {
+    // One owner may keep a different key or state under the same name in each namespace.
+    if matches!(object.id.kind.parts(), SECRET | CONFIG_MAP) {
+        return false;
+    }
     let reads = scope.context.view.best_effort(Check::Hint);
     surviving_owners(scope, object).any(|owner| {
         let all = reads.list(object.id.kind.clone(), Within::Cluster, Depth::Metadata);

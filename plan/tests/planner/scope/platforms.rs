@@ -23,6 +23,10 @@ fn from_source(child: Value) -> Value {
     child.owned_by(&live(&source()))
 }
 
+fn in_two_namespaces(kind: &str) -> Vec<Value> {
+    vec![source(), from_source(object("v1", kind, "shop", "child")), from_source(object("v1", kind, "other", "child"))]
+}
+
 fn owned_by_default_service_account(child: Value) -> Vec<Value> {
     let service_account = object("v1", "ServiceAccount", "shop", "default");
     vec![child.owned_by(&live(&service_account)), service_account]
@@ -37,7 +41,7 @@ fn is_left_to_namespace(plan: &Plan, name: &str) -> bool {
 #[case::an_unknown_platform(copies(config_map, "mesh", EVERYWHERE), "injected")]
 #[case::a_known_platform(vec![object("v1", "ResourceQuota", "shop", "gke-resource-quotas")], "gke-resource-quotas")]
 #[case::a_pull_secret(owned_by_default_service_account(secret("shop", "pull")), "pull")]
-#[case::a_replica(vec![source(), from_source(secret("shop", "ca")), from_source(secret("other", "ca"))], "ca")]
+#[case::a_replica(in_two_namespaces("ResourceQuota"), "child")]
 fn these_are_deleted_with_a_member_namespace(#[case] objects: Vec<Value>, #[case] name: &str) {
     let plan = app(&[namespace("shop")]).with(&objects).plan("app");
 
@@ -52,6 +56,8 @@ fn these_are_deleted_with_a_member_namespace(#[case] objects: Vec<Value>, #[case
 #[case::only_the_name_is_the_same([copies(secret, "shop", &["shop"]), copies(secret, "mesh", &EVERYWHERE[1..])].concat())]
 #[case::a_known_name_by_hand(vec![written_by(object("v1", "ServiceAccount", "shop", "deployer"), "kubectl-create")])]
 #[case::a_pvc_of_housekeeping(owned_by_default_service_account(claim("shop", "data")))]
+#[case::a_secret_of_one_name(in_two_namespaces("Secret"))]
+#[case::an_openshift_name_elsewhere(vec![object("v1", "ServiceAccount", "shop", "deployer")])]
 #[case::an_only_child(vec![source(), from_source(secret("shop", "password"))])]
 fn these_keep_a_member_namespace(#[case] objects: Vec<Value>) {
     assert_deletes(&app(&[namespace("shop")]).with(&objects).plan("app"), "");
