@@ -30,7 +30,7 @@ fn a_delete_takes_over_an_unfinished_prune() {
 }
 
 #[test]
-fn an_unavailable_group_blocks_only_its_own_members() {
+fn a_member_of_an_unavailable_group_holds_back_its_installation() {
     let lab = lab();
     let logs = bucket(NS, "logs");
     let aside = config_map(NS, "aside");
@@ -44,12 +44,13 @@ fn an_unavailable_group_blocks_only_its_own_members() {
     wait_until("the group stops answering", || lab.api.get(&logs).is_none());
 
     lab.delete("app --timeout=5s").exits(4).says("Bucket default/logs").says("v1.cloud.unwind.test");
-    lab.assert_gone(&[aside]);
+    // Nobody can tell whether the Bucket has a finalizer that reads the ConfigMap.
+    lab.assert_intact(std::slice::from_ref(&aside));
 
     lab.api.delete(&diverted).unwrap();
     lab.live(&logs);
     lab.delete("app").ok();
-    lab.assert_gone(&[logs]);
+    lab.assert_gone(&[logs, aside]);
 }
 
 #[test]
