@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::analysis::classes;
 use crate::analysis::controllers::{Controller, Controllers, Permission};
 use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::{NODE, SERVICE};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::habits::Habits;
 use crate::snapshot::best_effort::Check;
+use crate::snapshot::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
@@ -21,27 +24,52 @@ pub struct Attribution {
 }
 
 /// `None` means that nothing fits, and nobody is blamed.
-pub fn attribute(controllers: &Controllers, object: &Object, finalizer: &str) -> Option<Attribution> {
+pub fn attribute(
+    controllers: &Controllers,
+    object: &LiveObject,
+    finalizer: &str,
+    habits: &Habits,
+    are_installed_together: fn(&Object, &Object) -> bool,
+) -> Option<Attribution> {
+    let view = controllers.view;
     let mut writers = controllers.of(&object.id).to_vec();
     writers.retain(Controller::writes);
+    if writers.is_empty() {
+        return None;
+    }
     let among = |fits: &dyn Fn(&Controller) -> bool, evidence| {
         let found: Vec<Controller> = writers.iter().filter(|writer| fits(writer)).cloned().collect();
         if found.is_empty() { None } else { Some(Attribution { controllers: found, evidence }) }
     };
 
     if let Some(manager) = object.manager_of_finalizer(finalizer)
-        && let Some(found) = among(&|writer| runs_program(&writer.workload, manager), Evidence::Strong)
+        && !is_generic(manager)
+        && let Some(found) = among(&|writer| has_set_it_for_itself(writer, manager, habits), Evidence::Strong)
     {
         return Some(found);
     }
 
-    // A cloud's own controllers use these, and run where we cannot see them.
     let domain = registered_domain(finalizer);
+    let classes = classes_with_domain(view, object, domain);
+    let came_with_class =
+        |writer: &Controller| classes.iter().any(|class| are_installed_together(class, &writer.workload));
+    if let Some(found) = among(&came_with_class, Evidence::Strong) {
+        return Some(found);
+    }
+
+    // A cloud's own controllers use these, and run where we cannot see them.
     if !object.id.kind.is_custom() && matches!(domain, "kubernetes.io" | "k8s.io") {
         return None;
     }
     let has_domain = |writer: &Controller| custom_domains(controllers, writer).contains(domain);
     if let Some(found) = among(&has_domain, Evidence::Strong) {
+        return Some(found);
+    }
+
+    if let Some(crd) = view.catalog().crd_of(&object.id.kind)
+        && let Some(crd) = view.best_effort(Check::Controllers).get(&crd, Depth::Metadata)
+        && let Some(found) = among(&|writer| are_installed_together(&crd, &writer.workload), Evidence::Strong)
+    {
         return Some(found);
     }
 
@@ -59,23 +87,29 @@ fn is_finalized_by_its_writers(kind: &GroupKind) -> bool {
     &*kind.group == "networking.k8s.io" || matches!(kind.parts(), SERVICE | NODE)
 }
 
-/// A field manager is named after its program, unless the program chooses another name.
-fn runs_program(workload: &Object, manager: &str) -> bool {
-    // Many unrelated operators are built with these names.
-    if matches!(manager, "manager" | "controller" | "operator" | "main") {
-        return false;
-    }
-    let Some(pods) = workload.workload() else { return false };
-    *workload.id.name == *manager
-        || pods.containers.iter().any(|container| {
-            let image = last_segment(&container.image).split([':', '@']).next();
-            image == Some(manager)
-                || container.arguments.first().is_some_and(|command| last_segment(command) == manager)
-        })
+/// An installer may write every kind, and also sets the finalizers that are in its manifests.
+fn has_set_it_for_itself(writer: &Controller, manager: &str, habits: &Habits) -> bool {
+    let only_installs = writer.permission == Permission::WritesByWildcard && habits.is_author(manager);
+    writer.workload.runs_program(manager) && !only_installs
 }
 
-fn last_segment(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// Many unrelated operators are built with these names, so such a field manager points to none of them.
+fn is_generic(manager: &str) -> bool {
+    matches!(manager, "manager" | "controller" | "operator" | "main")
+}
+
+/// The classes and drivers that the object names, and whose controller has the finalizer's domain.
+fn classes_with_domain(view: &View, object: &LiveObject, domain: &str) -> Vec<LiveObject> {
+    let reads = view.best_effort(Check::Controllers);
+    let mut found = Vec::new();
+    for id in classes::named_by(view, &reads.detailed(object)) {
+        if let Some(class) = reads.get(&id, Depth::Full)
+            && classes::controller_of(&class).is_some_and(|controller| registered_domain(controller) == domain)
+        {
+            found.push(class);
+        }
+    }
+    found
 }
 
 /// The last two labels of a finalizer's or an API group's domain: `k8s.aws` for `ingress.k8s.aws/resources`.

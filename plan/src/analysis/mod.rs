@@ -1,5 +1,6 @@
 //! Questions about how objects depend on each other: RBAC, controllers, webhooks, owners and references.
 
+pub mod classes;
 pub mod controllers;
 pub mod finalizers;
 pub mod names;

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use self::backend::Backend;
 use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::image::Image;
 use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, JOB, SECRET};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::workload::{Container, VariableValue};
@@ -98,21 +99,6 @@ fn read_containers<T>(view: &View, image_names: &[&str], read: impl Fn(&Containe
         }
     }
     found
-}
-
-struct Image<'i> {
-    /// The last part of the repository.
-    name: &'i str,
-    tag: &'i str,
-}
-
-impl<'i> Image<'i> {
-    fn parse(image: &'i str) -> Self {
-        let without_digest = image.split('@').next().unwrap_or_default();
-        let last_part = without_digest.rsplit('/').next().unwrap_or_default();
-        let (name, tag) = last_part.split_once(':').unwrap_or((last_part, "latest"));
-        Self { name, tag }
-    }
 }
 
 /// The value of an environment variable. It is empty if the variable is not set, and `None` if the value comes, or may

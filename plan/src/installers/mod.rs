@@ -37,6 +37,7 @@ use crate::k8s::object::{Depth, Object};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::marks::{Holder, InstallerId};
+use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::snapshot::read::Incomplete;
 use crate::snapshot::view::View;
@@ -83,6 +84,23 @@ pub fn is_object_kind(word: &str) -> bool {
 /// The installation of which this object is a record.
 pub fn recorded_in(object: &Object) -> Option<Holder> {
     all().find_map(|installer| installer.recorded_in(object))
+}
+
+/// The installations whose marks an object carries, unwind's own releases included. They may no longer exist.
+pub fn marking(object: &Object) -> Vec<Holder> {
+    let installations = marks_on(object).into_iter().map(Holder::Installation);
+    marked_by(object).map(Holder::Release).chain(installations).collect()
+}
+
+/// Whether an object is a member or a record of some installation, going by its marks.
+pub fn is_part_of_an_installation(object: &Object) -> bool {
+    !marking(object).is_empty() || recorded_in(object).is_some()
+}
+
+/// Whether two objects carry the mark of one installation.
+pub fn are_installed_together(one: &Object, other: &Object) -> bool {
+    let installations = marking(one);
+    marking(other).iter().any(|installation| installations.contains(installation))
 }
 
 pub fn is_hook(object: &Object) -> bool {

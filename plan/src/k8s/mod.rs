@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod identity;
+pub mod image;
 pub mod kinds;
 pub mod labels;
 pub mod object;

@@ -81,6 +81,7 @@ struct Body {
 pub struct Object {
     pub id: ObjectRef,
     pub uid: Uid,
+    generate_name: Option<Name>,
     /// Its `resourceVersion`.
     pub version: Name,
     /// Rises when its spec changes.
@@ -113,6 +114,7 @@ struct Envelope<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata<'a> {
     name: Name,
+    generate_name: Option<Name>,
     namespace: Option<Name>,
     uid: Uid,
     resource_version: Name,
@@ -195,6 +197,7 @@ impl Object {
         Ok(Self {
             id: ObjectRef { kind: kind.clone(), namespace, name: metadata.name },
             uid: metadata.uid,
+            generate_name: metadata.generate_name,
             version: metadata.resource_version,
             generation: metadata.generation,
             finalizer_managers,
@@ -222,6 +225,7 @@ impl Object {
         Self {
             id: id.clone(),
             uid: uid.cloned().unwrap_or_else(made_up),
+            generate_name: None,
             version: "".into(),
             generation: None,
             finalizer_managers: BTreeMap::new(),
@@ -306,6 +310,22 @@ impl Object {
 
     pub fn needs_finalizing(&self) -> bool {
         self.controller_finalizers().next().is_some()
+    }
+
+    /// Whether this is a workload that writes as the field manager. A field manager is named after its program, as the
+    /// workload, its image or its command usually is.
+    pub fn runs_program(&self, manager: &str) -> bool {
+        let Some(pods) = self.workload() else { return false };
+        *self.id.name == *manager || pods.containers.iter().any(|container| container.runs(manager))
+    }
+
+    /// What this object has in common with one that is created in its place: its name, or else its `generateName`.
+    pub fn series(&self) -> ObjectRef {
+        match &self.generate_name {
+            // An owner has many children with one prefix, and they do not replace each other.
+            Some(prefix) if self.owners.is_empty() => ObjectRef { name: prefix.clone(), ..self.id.clone() },
+            _ => self.id.clone(),
+        }
     }
 
     pub fn is_managed_by(&self, manager: &str) -> bool {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, Name};
+use crate::k8s::image::Image;
 use crate::k8s::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET};
 use crate::k8s::labels::StringMap;
 use crate::k8s::pod_spec::{ContainerSpec, PodSpec, UsedObject};
@@ -29,6 +30,7 @@ pub struct Workload {
     pub finished: bool,
     pub trouble: Option<PodTrouble>,
     pub readiness: Readiness,
+    /// What its pod spec shows. A rules file knows of more.
     pub provides: Provides,
 }
 
@@ -92,7 +94,7 @@ impl Workload {
 
         let uses = spec.used_objects();
         let pod_labels: StringMap = template.pairs("/metadata/labels").collect();
-        let provides = provides(kind, &spec, &pod_labels);
+        let provides = provides(kind, &spec);
         let service_account = spec.service_account_name.or(spec.service_account);
         let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
         let claim_templates = body.items("/spec/volumeClaimTemplates");
@@ -138,6 +140,12 @@ impl Container {
         }
     }
 
+    /// Whether its image or its command has this name.
+    pub fn runs(&self, program: &str) -> bool {
+        let command = self.arguments.first().and_then(|path| path.rsplit('/').next());
+        Image::parse(&self.image).name == program || command == Some(program)
+    }
+
     pub fn variable(&self, name: &str) -> VariableValue<'_> {
         match self.environment.iter().find(|variable| *variable.name == *name) {
             None => VariableValue::NotListed,
@@ -147,10 +155,7 @@ impl Container {
     }
 }
 
-fn provides(kind: &GroupKind, spec: &PodSpec, pod_labels: &StringMap) -> Provides {
-    if pod_labels.has("k8s-app", "kube-dns") || pod_labels.has("k8s-app", "coredns") {
-        return Provides::NodeService;
-    }
+fn provides(kind: &GroupKind, spec: &PodSpec) -> Provides {
     if !matches!(kind.parts(), DAEMON_SET | POD) {
         return Provides::Nothing;
     }

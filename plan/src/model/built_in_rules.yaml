@@ -100,3 +100,15 @@ authorManagers:
 
 # The field managers under which distributions run Kubernetes' own controllers.
 controlPlaneManagers: [kube-controller-manager, k3s, kubelite, microshift]
+
+# Programs that have no finalizer, and clean up at their next poll.
+pollers:
+  - image: external-dns
+    interval: 1m
+    intervalFlag: interval
+    cleansUpWith: {policy: sync}
+    idleWith: [once, dry-run]
+    variablePrefix: EXTERNAL_DNS_
+
+# The labels of pods that every other pod needs without naming them. Node agents are recognised by their pod spec.
+clusterServices: [k8s-app=kube-dns, k8s-app=coredns]

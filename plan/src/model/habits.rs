@@ -4,6 +4,8 @@ use serde::Deserialize;
 
 use crate::k8s::catalog::Catalog;
 use crate::k8s::object::Object;
+use crate::k8s::workload::{Provides, Workload};
+use crate::model::pollers::Poller;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
 #[derive(Clone, Debug, Deserialize)]
@@ -49,17 +51,38 @@ pub struct Habits {
     pub(super) author_managers: Vec<String>,
     /// The field managers under which distributions run Kubernetes' own controllers.
     pub(super) control_plane_managers: Vec<String>,
+    pub(super) pollers: Vec<Poller>,
+    /// Selectors of the form `key=value,key` for the pods that every other pod needs, such as those of DNS.
+    pub(super) cluster_services: Vec<String>,
 }
 
 impl Habits {
     pub(super) fn is_empty(&self) -> bool {
-        self.in_every_namespace.is_empty() && self.author_managers.is_empty() && self.control_plane_managers.is_empty()
+        self.in_every_namespace.is_empty()
+            && self.author_managers.is_empty()
+            && self.control_plane_managers.is_empty()
+            && self.pollers.is_empty()
+            && self.cluster_services.is_empty()
     }
 
     pub(super) fn extend(&mut self, more: &Self) {
         self.in_every_namespace.extend_from_slice(&more.in_every_namespace);
         self.author_managers.extend_from_slice(&more.author_managers);
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
+        self.pollers.extend_from_slice(&more.pollers);
+        self.cluster_services.extend_from_slice(&more.cluster_services);
+    }
+
+    pub(crate) fn pollers(&self) -> &[Poller] {
+        &self.pollers
+    }
+
+    /// What a workload gives to pods that do not name it.
+    pub(crate) fn provided_by(&self, pods: &Workload) -> Provides {
+        if self.cluster_services.iter().any(|selector| pods.pod_labels.match_query(selector)) {
+            return pods.provides.max(Provides::NodeService);
+        }
+        pods.provides
     }
 
     pub(crate) fn is_in_every_namespace(&self, object: &Object, catalog: &Catalog) -> bool {

@@ -10,6 +10,7 @@ pub mod marks;
 pub mod options;
 pub mod origin;
 pub mod policy;
+pub mod pollers;
 pub mod progress;
 pub mod refusal;
 pub mod release;

@@ -214,7 +214,9 @@ pub struct Progress {
     /// What this run has proven gone.
     pub gone: HashSet<ObjectRef>,
     pub gone_uids: HashSet<Uid>,
-    /// How often an object was created again under a name that this run deleted.
+    /// The [series](Object::series) of those objects, until another object of the series appears.
+    ended_series: HashSet<ObjectRef>,
+    /// How often an object was created in the place of one that is gone, by series.
     returns: BTreeMap<ObjectRef, usize>,
 }
 
@@ -244,12 +246,21 @@ impl Progress {
         outstanding.is_some_and(|earlier| earlier.object.uid == object.uid) || self.reported_kept.contains(&object.uid)
     }
 
-    /// Notes that an object which we deleted is there again.
-    pub fn came_back(&mut self, id: &ObjectRef) {
-        *self.returns.entry(id.clone()).or_default() += 1;
+    pub fn note_gone(&mut self, object: &Object) {
+        self.gone.insert(object.id.clone());
+        self.ended_series.insert(object.series());
     }
 
-    pub fn times_back(&self, id: &ObjectRef) -> usize {
-        self.returns.get(id).copied().unwrap_or(0)
+    /// Notes an object that no earlier plan had. It may have been created in the place of one that is gone.
+    pub fn note_new(&mut self, object: &Object) {
+        self.gone.remove(&object.id);
+        let series = object.series();
+        if self.ended_series.remove(&series) {
+            *self.returns.entry(series).or_default() += 1;
+        }
+    }
+
+    pub fn times_back(&self, object: &Object) -> usize {
+        self.returns.get(&object.series()).copied().unwrap_or(0)
     }
 }

@@ -3,13 +3,14 @@
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Object;
 use crate::model::habits::{Habits, PlatformObjects};
+use crate::model::pollers::Poller;
 use crate::util::json::{Lookup, combine, removal};
 use crate::util::text::excerpt;
 use crate::util::yaml::{self, Document, Problem};
@@ -33,7 +34,8 @@ const RULE_KEYS: &[&str] = &[
     "connectionSecret",
 ];
 const CONDITION_KEYS: &[&str] = &["field", "holds"];
-const FILE_KEYS: &[&str] = &["rules", "inEveryNamespace", "authorManagers", "controlPlaneManagers"];
+const FILE_KEYS: &[&str] =
+    &["rules", "inEveryNamespace", "authorManagers", "controlPlaneManagers", "pollers", "clusterServices"];
 const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
 
 /// Built-in code that identifies an external resource when the object's own fields are not enough.
@@ -306,6 +308,8 @@ fn read_document(document: &Document, file: &mut File) -> Result<(), Problem> {
     file.habits.in_every_namespace.extend(read_list(document, "inEveryNamespace", read_platform_objects)?);
     file.habits.author_managers.extend(read_list(document, "authorManagers", read_name)?);
     file.habits.control_plane_managers.extend(read_list(document, "controlPlaneManagers", read_name)?);
+    file.habits.pollers.extend(read_list(document, "pollers", read_poller)?);
+    file.habits.cluster_services.extend(read_list(document, "clusterServices", read_name)?);
     Ok(())
 }
 
@@ -335,11 +339,22 @@ fn read_name(_document: &Document, value: &Value, line: usize) -> Result<String,
 
 fn read_platform_objects(document: &Document, value: &Value, line: usize) -> Result<PlatformObjects, Problem> {
     reject_unknown_keys(document, value, PlatformObjects::KEYS, line)?;
+    decode(value, line, PlatformObjects::validate)
+}
 
-    let objects =
-        PlatformObjects::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
-    objects.validate().map_err(|message| Problem::new(line, message))?;
-    Ok(objects)
+fn read_poller(document: &Document, value: &Value, line: usize) -> Result<Poller, Problem> {
+    reject_unknown_keys(document, value, Poller::KEYS, line)?;
+    decode(value, line, Poller::validate)
+}
+
+fn decode<T: DeserializeOwned>(
+    value: &Value,
+    line: usize,
+    validate: fn(&T) -> Result<(), &'static str>,
+) -> Result<T, Problem> {
+    let item = T::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
+    validate(&item).map_err(|message| Problem::new(line, message))?;
+    Ok(item)
 }
 
 fn read_rule(document: &Document, value: &Value, line: usize) -> Result<Rule, Problem> {
@@ -351,9 +366,7 @@ fn read_rule(document: &Document, value: &Value, line: usize) -> Result<Rule, Pr
         reject_unknown_keys(document, exception, EXCEPTION_KEYS, line)?;
     }
 
-    let rule = Rule::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
-    rule.validate().map_err(|message| Problem::new(line, message))?;
-    Ok(rule)
+    decode(value, line, Rule::validate)
 }
 
 fn reject_unknown_keys(

@@ -27,7 +27,7 @@ pub enum Warning {
         finalizer: Name,
         objects: Vec<ObjectRef>,
     },
-    /// Workloads outside the plan use an object in it.
+    /// Objects outside the plan use an object in it.
     UsedByOthers {
         used: ObjectRef,
         users: Vec<ObjectRef>,

@@ -26,7 +26,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             join_truncated(objects, 5)
         ),
         Warning::UsedByOthers { used, users } => {
-            format!("{used} is used by {}, outside this plan, whose next pod may not start", join_truncated(users, 5))
+            format!("{used} is used by {}, outside this plan, which may stop working", join_truncated(users, 5))
         }
         Warning::PvcInUse { pvc, user } => {
             format!("{pvc} is in use by {user}, outside this plan, and goes only once no pod mounts it")

@@ -5,7 +5,7 @@ use kube_unwind_plan::model::warning::Warning;
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
-    Build, CLOUD, CLOUD_GROUP, HOLD, RBAC, binding, bucket, claim, config_map, crd, deployment, object, operator,
+    Build, CLOUD, CLOUD_GROUP, HOLD, RBAC, binding, bucket, claim, config_map, crd, deployment, object, operator, pod,
     secret, service, volume,
 };
 
@@ -207,4 +207,69 @@ fn the_suggested_keep_leads_to_no_further_refusal() {
     let both = vec![id_of(&deployment(NS, "op")), id_of(&deployment(NS, "second"))];
     assert_eq!(plan.refusals[0].resolutions[0], Resolution::Keep(both));
     assert_eq!(harms(&world, "app --keep=deployment/op --keep=deployment/second"), []);
+}
+
+fn ingress_class(controller: &str) -> Value {
+    object("networking.k8s.io/v1", "IngressClass", "", "edge").with(json!({"spec": {"controller": controller}}))
+}
+
+fn edge_ingress(finalizer: &str) -> Value {
+    ingress(finalizer).with(json!({"spec": {"ingressClassName": "edge"}}))
+}
+
+#[rstest]
+#[case::ours("balancer.test/edge", vec![Harm::FinalizerLosesController])]
+#[case::another_domain("proxy.test/edge", vec![])]
+fn a_classes_controller_picks_among_writers(#[case] controller: &str, #[case] expected: Vec<Harm>) {
+    let outside = [&operator(NS, "other", NETWORKING)[..], &[edge_ingress("balancer.test/resources")]].concat();
+    let world = app_with_operator(NETWORKING, &[ingress_class(controller)]).with(&outside);
+
+    assert_eq!(harms(&world, "app --keep=ingressclass"), expected);
+}
+
+#[rstest]
+#[case::with_the_operator(&[crd(CLOUD, "Bucket")], &[], vec![Harm::FinalizerLosesController])]
+#[case::by_somebody_else(&[], &[crd(CLOUD, "Bucket")], vec![])]
+fn an_operator_that_may_write_everything_is_known_by_its_crd(
+    #[case] members: &[Value],
+    #[case] outside: &[Value],
+    #[case] expected: Vec<Harm>,
+) {
+    let world = app_with_operator("*", members).with(outside).with(&[bucket("other", "logs").held(HOLD)]);
+
+    assert_eq!(harms(&world, "app"), expected);
+}
+
+#[rstest]
+#[case::an_operator("op", vec![Harm::FinalizerLosesController])]
+#[case::an_installer("kustomize-controller", vec![])]
+fn an_installer_is_not_the_controller_of_a_finalizer_that_it_applied(#[case] name: &str, #[case] expected: Vec<Harm>) {
+    let fields = json!({"f:metadata": {"f:finalizers": {format!("v:\"{HOLD}\""): {}}}});
+    let managed = json!({"metadata": {"managedFields": [{"manager": name, "fieldsV1": fields}]}});
+
+    let world = app(&operator(NS, name, "*")).with(&[bucket("other", "logs").held(HOLD).with(managed)]);
+
+    assert_eq!(harms(&world, "app"), expected);
+}
+
+#[test]
+fn an_object_that_loses_its_class_is_named() {
+    let plain = object("networking.k8s.io/v1", "Ingress", "other", "plain");
+    let user =
+        object("networking.k8s.io/v1", "Ingress", "other", "web").with(json!({"spec": {"ingressClassName": "edge"}}));
+    let class = ingress_class("balancer.test/edge");
+
+    let plan = app(std::slice::from_ref(&class)).with(&[plain, user.clone()]).plan("app");
+
+    assert_eq!(plan.warnings, [Warning::UsedByOthers { used: id_of(&class), users: vec![id_of(&user)] }]);
+}
+
+#[test]
+fn a_pod_that_loses_its_node_is_named() {
+    let node = object("v1", "Node", "", "a");
+    let on = |name, node| pod("other", name).with(json!({"spec": {"nodeName": node}}));
+
+    let plan = cluster(&[node.clone(), on("here", "a"), on("there", "b")]).plan("node/a");
+
+    assert_eq!(plan.warnings, [Warning::UsedByOthers { used: id_of(&node), users: vec![id_of(&on("here", "a"))] }]);
 }

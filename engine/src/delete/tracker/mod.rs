@@ -6,13 +6,13 @@ mod round;
 mod schedule;
 mod state;
 
-use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
 use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::departures::{Departure, Fate};
@@ -132,11 +132,11 @@ impl Tracker {
             return;
         }
 
-        if self.progress.gone.remove(id) {
-            self.progress.came_back(id);
-            self.extra_sweeps = self.extra_sweeps.max(self.progress.times_back(id).min(MOST_EXTRA_SWEEPS));
+        let is_new = self.progress.outstanding.insert(id.clone(), node.to_outstanding()).is_none();
+        if is_new {
+            self.progress.note_new(&node.object);
+            self.extra_sweeps = self.extra_sweeps.max(self.progress.times_back(&node.object).min(MOST_EXTRA_SWEEPS));
         }
-        self.progress.outstanding.insert(id.clone(), node.to_outstanding());
     }
 
     /// Somebody else's object under a name that was reported gone would otherwise make that report look false.
@@ -162,8 +162,8 @@ impl Tracker {
         self.extend_quiet_period(quiet_period, now);
         self.progress.gone_uids.insert(uid.clone());
         // A kept object that somebody deletes while we edit it is none of our doing.
-        if self.progress.outstanding.remove(&id).is_some() {
-            self.progress.gone.insert(id.clone());
+        if let Some(outstanding) = self.progress.outstanding.remove(&id) {
+            self.progress.note_gone(&outstanding.object);
             self.deleted += 1;
             tracing::debug!(object = %id, ?proof, "gone");
             self.events.push_back(Event::gone(&id, uid));

@@ -183,7 +183,7 @@ impl<'r> Round<'r> {
             return Ending::Settled;
         }
         // Something that keeps coming back must not keep the run going for ever.
-        let has_come_back = |node: &Node| node.is_late || self.tracker.progress.times_back(&node.object.id) > 0;
+        let has_come_back = |node: &Node| node.is_late || self.tracker.progress.times_back(&node.object) > 0;
         if now >= deadline && self.nodes.iter().any(has_come_back) {
             return self.stuck();
         }

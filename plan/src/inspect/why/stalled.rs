@@ -38,7 +38,7 @@ pub fn stalled(view: &View, plan: &Plan, progress: &Progress, active: &[StalledN
     let mut findings = walk::explain_terminating(&context, &objects);
 
     for node in nodes {
-        let times = progress.times_back(&node.object.id);
+        let times = progress.times_back(&node.object);
         if times > 1 && !matches!(node.action, Action::WithNamespace) {
             let recreated = std::slice::from_ref(&node.object);
             findings.add_all(&[], recreation::by_installers(view, recreated, |id| plan.deletes(id)));

@@ -9,6 +9,7 @@ use super::causes::{
 use super::context::Context;
 use super::findings::{Blocker, Findings, extend_chain};
 use super::{Cause, Operation};
+use crate::analysis::classes::{is_class, users as class_users};
 use crate::analysis::owners::OwnerIndex;
 use crate::k8s::identity::Within;
 use crate::k8s::identity::{ObjectRef, Uid};
@@ -71,7 +72,7 @@ fn outermost_first(object: &Object) -> [bool; 7] {
         !object.is(NAMESPACE),
         !object.is(CRD),
         !object.has_finalizer(FOREGROUND_DELETION),
-        !classes::is_class(object),
+        !is_class(&object.id.kind),
         !object.is(PV),
         !object.is(PVC),
         !object.owners.is_empty(),
@@ -155,7 +156,7 @@ impl Walk<'_, '_> {
         self.findings.add_all(waiting, dead_webhooks);
 
         let before = self.findings.len();
-        if classes::is_class(object) {
+        if is_class(&object.id.kind) {
             self.visit_class(waiting, object);
         } else if object.is(NODE) {
             self.visit_drain(waiting, object);
@@ -171,7 +172,7 @@ impl Walk<'_, '_> {
     }
 
     fn visit_class(&mut self, waiting: &[ObjectRef], class: &LiveObject) {
-        let users = classes::users(self.context.view, class);
+        let users = class_users(self.context.view, class);
         if let Some(blocker) = classes::in_use(class, &users) {
             self.findings.add(waiting, blocker);
         }

@@ -40,7 +40,7 @@ pub(super) fn node(
     node.timeout = entry.policy.timeout;
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
-    node.linger = polling::linger(object);
+    node.linger = polling::linger(object, context.options.rules.habits());
     node.notes = notes(object);
     node.is_doomed = (entry.origin == Origin::Contents || entry.policy.keep_marker().is_some())
         && context.view.is_being_deleted(object);

@@ -7,7 +7,6 @@ use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::model::origin::Origin;
 use crate::model::progress::Progress;
-use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::teardown::plan::{Action, Node, Plan};
 
@@ -87,7 +86,7 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
         Origin::Companion | Origin::Reclaimed | Origin::Housekeeping => true,
         Origin::Descendant => is_replaceable(node),
         Origin::Member => is_replaceable(node) && installations.contains(node.source()),
-        Origin::Contents => node.is_doomed || (is_replaceable(node) && !belongs_to_an_installation(node)),
+        Origin::Contents => node.is_doomed || (is_replaceable(node) && !installers::is_part_of_an_installation(object)),
         Origin::TemplatePvc | Origin::Dependent | Origin::AlreadyTerminating | Origin::Kept => false,
     };
     if is_harmless { Verdict::Harmless } else { Verdict::Newcomer }
@@ -97,11 +96,4 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
 fn is_replaceable(node: &Node) -> bool {
     // Every note is about data or an external resource.
     node.notes.is_empty() && installers::of_object(&node.object).is_none()
-}
-
-fn belongs_to_an_installation(node: &Node) -> bool {
-    let object = &node.object;
-    marked_by(object).next().is_some()
-        || !installers::marks_on(object).is_empty()
-        || installers::recorded_in(object).is_some()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::polling;
 use crate::analysis::rbac::READ;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{CRD, NAMESPACE, NODE};
@@ -12,10 +11,11 @@ use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before, finalizers};
 
 pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
+    let habits = layout.scope.context.options.rules.habits();
     let mut layers: BTreeMap<Provides, Vec<usize>> = BTreeMap::new();
     for (index, node) in layout.objects() {
         if let Some(pods) = node.object.workload() {
-            layers.entry(pods.provides).or_default().push(index);
+            layers.entry(habits.provided_by(pods)).or_default().push(index);
         }
     }
 
@@ -31,7 +31,7 @@ pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
 
 pub(super) fn polling_controllers(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
-    for (index, node) in layout.objects().filter(|(_, node)| !polling::linger(&node.object).is_zero()) {
+    for (index, node) in layout.objects().filter(|(_, node)| !node.linger.is_zero()) {
         let mut is_watched: BTreeMap<(&GroupKind, &str), bool> = BTreeMap::new();
         let mut watched = Vec::new();
         for (other, candidate) in layout.objects().filter(|(other, _)| *other != index) {

@@ -61,7 +61,7 @@ fn after_owners(layout: &Layout, child: usize) -> Vec<Edge> {
 fn would_lose_its_controller(layout: &Layout, child: usize) -> bool {
     let context = layout.scope.context;
     let node = &layout.nodes[child];
-    if !node.object.needs_finalizing() || node.is_late || context.progress.times_back(&node.object.id) > 0 {
+    if !node.object.needs_finalizing() || node.is_late || context.progress.times_back(&node.object) > 0 {
         return false;
     }
 

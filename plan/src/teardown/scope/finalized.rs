@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use crate::analysis::classes;
 use crate::analysis::controllers::Controller;
 use crate::analysis::finalizers::{self, Evidence};
 use crate::analysis::names::NameIndex;
+use crate::analysis::rbac::{Fit, Grant, WRITE};
 use crate::installers;
+use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::LiveObject;
@@ -29,7 +32,7 @@ pub fn without_controller(scope: &Scope) -> Vec<StrandedFinalizer> {
         return found;
     }
     for resource in scope.context.view.catalog().searchable() {
-        for object in stranded::instances_under(scope, &grants, resource) {
+        for object in candidates(scope, &grants, resource) {
             if object.needs_finalizing() && !scope.has(&object.id) {
                 found.extend(worst_finalizer(scope, &object));
             }
@@ -38,10 +41,23 @@ pub fn without_controller(scope: &Scope) -> Vec<StrandedFinalizer> {
     found
 }
 
+/// A wildcard covers every kind, so the objects under it are not listed for this. Those that were read anyway count.
+fn candidates(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec<LiveObject> {
+    let view = scope.context.view;
+    let named = stranded::instances_under(scope, grants, resource);
+    if grants.iter().any(|grant| grant.fit(view, resource, &WRITE) == Some(Fit::Wildcard)) {
+        return view.seen_of(&resource.kind).cloned().collect();
+    }
+    named
+}
+
 fn worst_finalizer(scope: &Scope, object: &LiveObject) -> Option<StrandedFinalizer> {
+    let controllers = &scope.context.controllers;
+    let habits = scope.context.options.rules.habits();
     let mut found = Vec::new();
     for finalizer in object.controller_finalizers() {
-        if let Some(attribution) = finalizers::attribute(&scope.context.controllers, object, finalizer)
+        if let Some(attribution) =
+            finalizers::attribute(controllers, object, finalizer, habits, installers::are_installed_together)
             && let Some(lost) = loss(scope, &attribution.controllers)
             && let Some(stranded) = Stranded::new(scope, object, &lost)
         {
@@ -98,6 +114,5 @@ pub fn without_configuration(scope: &Scope) -> Vec<Stranded> {
 }
 
 fn is_configuration(id: &ObjectRef) -> bool {
-    let kind = &id.kind.kind;
-    id.is(SECRET) || kind.ends_with("Class") || kind.ends_with("ProviderConfig") || &**kind == "Provider"
+    id.is(SECRET) || classes::is_class(&id.kind) || &*id.kind.kind == "Provider"
 }

@@ -12,14 +12,20 @@ use crate::teardown::scope::{Scope, platform};
 const RETURNS_TOLERATED: usize = 2;
 
 pub(super) fn is_housekeeping(scope: &Scope, object: &Object) -> bool {
-    // Its controller has to outlive it, and what is left to the namespace has no place in the order.
+    let keeps_coming_back = scope.context.progress.times_back(object) >= RETURNS_TOLERATED;
     if object.needs_finalizing() {
-        return false;
+        // Its controller has to outlive it, and what is left to the namespace has no place in the order.
+        return keeps_coming_back && !deletes_a_writer_of(scope, object);
     }
     is_bookkeeping(scope, object)
         || platform::is_injected(scope, object)
         || (scope.is_generated(&object.id) && !platform::was_made_by_somebody(scope, object))
-        || scope.context.progress.times_back(&object.id) >= RETURNS_TOLERATED
+        || keeps_coming_back
+}
+
+fn deletes_a_writer_of(scope: &Scope, object: &Object) -> bool {
+    let controllers = scope.context.controllers.of(&object.id);
+    controllers.iter().any(|controller| controller.writes() && scope.has(&controller.workload.id))
 }
 
 /// What the control plane puts into a namespace, and the records of the releases that are deleted.
@@ -64,22 +70,7 @@ pub(super) fn generated_in(scope: &Scope, namespace: &str) -> HashSet<ObjectRef>
 /// Permission to write is no evidence of having written. The field managers are.
 fn was_written_by(object: &Object, writers: &[LiveObject]) -> bool {
     !object.managers.is_empty()
-        && object.managers.iter().all(|manager| writers.iter().any(|writer| runs_program(writer, manager)))
-}
-
-/// A field manager is named after its program, as the workload, its image or its command usually is.
-fn runs_program(workload: &Object, program: &str) -> bool {
-    let Some(pods) = workload.workload() else { return false };
-    *workload.id.name == *program
-        || pods.containers.iter().any(|container| {
-            let image = last_segment(&container.image).split([':', '@']).next();
-            let command = container.arguments.first().map(|command| last_segment(command));
-            image == Some(program) || command == Some(program)
-        })
-}
-
-fn last_segment(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+        && object.managers.iter().all(|manager| writers.iter().any(|writer| writer.runs_program(manager)))
 }
 
 fn mounted_by_scope(scope: &Scope, namespace: &str, kind: KnownKind) -> Vec<ObjectRef> {

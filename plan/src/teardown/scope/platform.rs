@@ -5,7 +5,7 @@ use crate::installers;
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, DATA, ROLE, ROLE_BINDING, SECRET, SERVICE, WORKLOADS};
 use crate::k8s::object::{Depth, Object, Owner};
-use crate::model::release::{MANAGER_PREFIX, marked_by};
+use crate::model::release::MANAGER_PREFIX;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::Scope;
 
@@ -32,7 +32,7 @@ pub(super) fn is_put_back(scope: &Scope, object: &Object) -> bool {
     }
     // Anything else is deleted once, while all that its clean-up may need still exists.
     let has_nothing_to_clean_up = is_passive(object) && !object.needs_finalizing();
-    has_nothing_to_clean_up || scope.context.progress.times_back(&object.id) > 0
+    has_nothing_to_clean_up || scope.context.progress.times_back(object) > 0
 }
 
 /// Whether the object is a Role or RoleBinding that a platform serves a second time, in an API group of its own. The
@@ -57,9 +57,7 @@ pub(super) fn follows_its_owner(scope: &Scope, child: &Object) -> bool {
 /// Whether an installer or a person, and not a controller, made the object.
 pub(super) fn was_made_by_somebody(scope: &Scope, object: &Object) -> bool {
     let habits = scope.context.options.rules.habits();
-    !installers::marks_on(object).is_empty()
-        || installers::recorded_in(object).is_some()
-        || marked_by(object).next().is_some()
+    installers::is_part_of_an_installation(object)
         || object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX) || habits.is_author(manager))
 }
 

@@ -74,15 +74,10 @@ fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
         return Vec::new();
     }
 
-    let before = marking_installations(&earlier.object);
-    let mut gained = marking_installations(live);
+    let before = installers::marking(&earlier.object);
+    let mut gained = installers::marking(live);
     gained.retain(|holder| !before.contains(holder));
     gained
-}
-
-fn marking_installations(object: &Object) -> Vec<Holder> {
-    let installations = installers::marks_on(object).into_iter().map(Holder::Installation);
-    marked_by(object).map(Holder::Release).chain(installations).collect()
 }
 
 fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::{Plan, Until};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -13,7 +16,7 @@ use unwind_testkit::objects::{
 use super::assert_rule;
 use crate::plans::{label_of, reasons, waiting_for};
 use crate::records::{helm_member, helm_record, helm_release};
-use crate::world::{NS, app, app_with_operator, cluster, terminating};
+use crate::world::{NS, app, app_with_operator, cluster, request, terminating};
 
 fn team_with(objects: &[Value]) -> Plan {
     cluster(&[namespace("team")]).with(&operator(NS, "op", "*")).with(objects).plan("namespace/team")
@@ -132,4 +135,24 @@ fn a_webhook_does_not_wait_for_the_end_of_the_pod_that_serves_it() {
     let ordering = plan.orderings.iter().find(|ordering| ordering.reason.code == "rewritten-webhook").unwrap();
     assert_eq!(label_of(&plan.nodes[ordering.first[0]].object.id), "Pod/op");
     assert_eq!(ordering.until, Until::Accepted);
+}
+
+#[test]
+fn a_rules_file_may_describe_another_program_that_polls() {
+    let poller = deployment(NS, "sync").pods(json!({"containers": [{"name": "a", "image": "example.test/sweeper:1"}]}));
+    let mut request = request("app");
+    request.options.rules = Rules::default().extended("pollers:\n- {image: sweeper, interval: 40s}\n").unwrap();
+
+    let plan = app(&[poller]).ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap();
+
+    assert_eq!(plan.nodes[0].linger, Duration::from_secs(50));
+}
+
+#[test]
+fn pods_before_the_clusters_dns() {
+    let labels = json!({"spec": {"template": {"metadata": {"labels": {"k8s-app": "kube-dns"}}}}});
+
+    let plan = app(&[deployment(NS, "web"), deployment(NS, "dns").with(labels)]).plan("app");
+
+    assert_rule("node-agent", &plan, "Deployment/web", "Deployment/dns");
 }

@@ -1,5 +1,7 @@
 //! What platforms and surviving owners keep in a namespace.
 
+use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::teardown::plan::{Action, Plan};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -82,4 +84,28 @@ fn a_role_that_is_served_twice_counts_once(#[case] has_same_uid: bool, #[case] d
     let second = object(CLOUD, "Role", "shop", "reader").with(json!({"metadata": {"uid": uid}}));
 
     assert_deletes(&app(&[namespace("shop"), role]).replacing(&second).plan("app"), deleted);
+}
+
+fn generated(suffix: &str) -> Value {
+    object("v1", "ResourceQuota", "shop", &format!("quota-{suffix}"))
+        .with(json!({"metadata": {"generateName": "quota-"}}))
+}
+
+#[rstest]
+#[case::under_generated_names([generated("a"), generated("b"), generated("c")], true)]
+#[case::with_a_finalizer([(); 3].map(|()| generated("c").held(CLEAN_UP)), true)]
+#[case::unrelated_objects(["a", "b", "quota-c"].map(|name| secret("shop", name)), false)]
+fn what_keeps_coming_back_is_left_to_its_namespace(#[case] series: [Value; 3], #[case] is_left: bool) {
+    let mut progress = Progress::default();
+    for (number, object) in series.iter().enumerate() {
+        let object = Object::from_value(object, Depth::Metadata).unwrap();
+        progress.note_new(&object);
+        if number < 2 {
+            progress.note_gone(&object);
+        }
+    }
+
+    let plan = cluster(&[namespace("shop"), series[2].clone()]).replan("namespace/shop", &progress).unwrap();
+
+    assert_eq!(is_left_to_namespace(&plan, "quota-c"), is_left);
 }
