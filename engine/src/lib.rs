@@ -13,6 +13,7 @@ mod apply;
 // The simulation makes a few of its types reachable, but they are not part of the documented API.
 #[allow(missing_docs)]
 mod client;
+mod connection_secret;
 mod delete;
 mod error;
 mod guard;

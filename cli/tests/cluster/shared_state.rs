@@ -10,6 +10,8 @@ use crate::{NS, lab};
 
 const TERRAFORM: &str = "terraform.core.oam.dev/v1beta2";
 pub const FINALIZER: &str = "configuration.finalizers.terraform-controller";
+const OWNED_BY: &str = "terraform.core.oam.dev/owned-by";
+const OWNED_NAMESPACE: &str = "terraform.core.oam.dev/owned-namespace";
 
 /// All of these have the same state and the same connection Secret.
 pub fn configuration(name: &str) -> Value {
@@ -29,12 +31,24 @@ fn connection_secret() -> Value {
     secret(NS, "connection")
 }
 
+/// Like the real CRD, it declares the field in which the controller reports.
+fn configuration_crd() -> Value {
+    let open = |properties: Value| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+    let status = open(json!({"apply": open(json!({"state": {"type": "string"}}))}));
+
+    let mut crd = crd(TERRAFORM, "Configuration");
+    let version = &mut crd["spec"]["versions"][0];
+    version["schema"]["openAPIV3Schema"] = open(json!({"status": status}));
+    version["subresources"] = json!({"status": {}});
+    crd
+}
+
 /// Installs and starts a stand-in for terraform-controller.
 pub fn terraform_controller(lab: &Lab, version: &'static str) {
     let [service_account, role, role_binding, controller] = operator(NS, "terraform", "terraform.core.oam.dev");
     let container = json!({"name": "main", "image": format!("unwind.test/terraform-controller:{version}")});
     let controller = controller.pods(json!({"containers": [container]}));
-    lab.create(&[crd(TERRAFORM, "Configuration"), service_account, role, role_binding, controller]);
+    lab.create(&[configuration_crd(), service_account, role, role_binding, controller]);
 
     lab.every(move |api| {
         for live in api.list(TERRAFORM, "Configuration", "") {
@@ -52,8 +66,23 @@ fn provision(api: &Api, live: &Value) {
     let is_new = live["metadata"]["finalizers"].is_null();
     if is_new && api.add_finalizer(live, FINALIZER).is_some() {
         api.create(&state());
-        api.create(&connection_secret());
+        let labels = json!({OWNED_BY: live["metadata"]["name"], OWNED_NAMESPACE: NS});
+        api.create(&connection_secret().with(json!({"metadata": {"labels": labels}})));
     }
+
+    let state = apply_state(api, live);
+    if live["status"]["apply"]["state"] != state {
+        api.set_status(live, json!({"apply": {"state": state}}));
+    }
+}
+
+/// Like the real controller, it refuses a connection Secret whose label names another Configuration.
+fn apply_state(api: &Api, live: &Value) -> &'static str {
+    let Some(secret) = api.get(&connection_secret()) else {
+        return "ProvisioningAndChecking";
+    };
+    let owner = &secret["metadata"]["labels"][OWNED_BY];
+    if owner.is_null() || *owner == live["metadata"]["name"] { "Available" } else { "GeneratingTerraformOutputs" }
 }
 
 /// Like the real controller, it deletes the connection Secret whatever `deleteResource` says, and before v0.8.0 the
@@ -98,6 +127,35 @@ fn the_state_and_the_connection_secret_survive_all_but_the_last_holder() {
 
     lab.delete("a").ok().says("destroys what it stands for");
     lab.assert_gone(&[state(), connection_secret()]);
+}
+
+fn has_state(lab: &Lab, name: &str, state: &str) -> bool {
+    lab.live(&configuration(name))["status"]["apply"]["state"] == state
+}
+
+#[test]
+fn the_remaining_holder_may_write_the_connection_secret() {
+    let lab = lab();
+    terraform_controller(&lab, "v0.8.0");
+    lab.apply("a", &[configuration("a")]).ok();
+    lab.create(&[configuration("b")]);
+    await_provisioned(&lab, &["a", "b"]);
+    wait_until("it is refused the Secret", || has_state(&lab, "b", "GeneratingTerraformOutputs"));
+
+    lab.delete("a").ok();
+
+    wait_until("it is available", || has_state(&lab, "b", "Available"));
+    lab.assert_intact(&[state(), connection_secret()]);
+}
+
+#[test]
+fn apply_waits_for_a_state_only_if_the_crd_declares_it() {
+    let lab = lab();
+    lab.create(&[crd(TERRAFORM, "Configuration")]);
+    lab.apply("a", &[configuration("a")]).ok();
+
+    lab.api.apply(&configuration_crd()).unwrap();
+    lab.apply("a --timeout=3s", &[configuration("a")]).exits(4).says("has not reported");
 }
 
 /// The garbage collector learns of a new kind only after a while. It has once it deletes an object with no live owner.

@@ -6,6 +6,7 @@ mod input;
 mod precheck;
 pub mod put;
 mod release;
+mod state_fields;
 mod wait;
 
 use std::collections::BTreeSet;

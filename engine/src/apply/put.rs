@@ -39,6 +39,8 @@ pub struct Written<'w> {
     pub uid: Uid,
     pub change: Change,
     pub readiness: Readiness,
+    /// A custom resource with only its status.
+    pub status: Value,
     pub since: Since,
 }
 
@@ -175,6 +177,7 @@ impl<'a, 'w> Put<'a, 'w> {
             uid,
             change: change_of(self.write, reply.status, &live),
             readiness: readiness::of(&self.write.id().kind, &live),
+            status: readiness::only_status(&self.write.id().kind, &live),
             since: Since::written(&live, sent),
         }))
     }
@@ -220,7 +223,14 @@ impl<'a, 'w> Put<'a, 'w> {
             Latecomer::Borrowed => {
                 let uid = uid_of(live);
                 let since = Since::written(live, sent);
-                return Ok(Some(Written { write, uid, change: Change::Used, readiness: Readiness::Ready, since }));
+                return Ok(Some(Written {
+                    write,
+                    uid,
+                    change: Change::Used,
+                    readiness: Readiness::Ready,
+                    status: Value::Null,
+                    since,
+                }));
             }
             Latecomer::Refused => {
                 let place = write.item.manifest.place.to_string();

@@ -182,6 +182,7 @@ impl ReleaseApply {
         stage: &[Write],
         uids: &mut Uids,
     ) -> Result<()> {
+        let rules = request.rules.for_planner();
         let mut awaited = Vec::new();
         let phases: Vec<&[Write]> = stage.chunk_by(|a, b| a.item.phase == b.item.phase).collect();
         for phase in phases {
@@ -206,9 +207,9 @@ impl ReleaseApply {
             }
 
             // The next phase may have objects of these kinds.
-            wait::until_ready(run, crds).await?;
+            wait::until_ready(run, rules, &self.plan.release, crds).await?;
         }
-        wait::until_ready(run, awaited).await
+        wait::until_ready(run, rules, &self.plan.release, awaited).await
     }
 
     async fn write_phase<'w>(&self, run: &Run<'_>, request: &Apply, phase: &'w [Write]) -> Result<Vec<Written<'w>>> {

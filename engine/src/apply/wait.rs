@@ -6,15 +6,20 @@ use kube_unwind_plan::inspect::why;
 use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::kinds::JOB;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::k8s::readiness::Readiness;
+use kube_unwind_plan::k8s::readiness::{Readiness, StateField};
+use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::count;
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::ApplyError;
 use super::put::{Written, address_of};
+use super::state_fields::StateFields;
 use crate::client::objects::{Address, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
+use crate::connection_secret;
 use crate::error::{Result, RunError};
 use crate::public::event::Event;
 use crate::run::Run;
@@ -54,11 +59,26 @@ enum Awaited {
     TimedOut(String),
 }
 
-pub async fn until_ready(run: &Run<'_>, objects: Vec<Written<'_>>) -> Result<()> {
+/// One object that is not ready yet.
+struct Pending<'a> {
+    written: Written<'a>,
+    state_field: Option<&'a StateField>,
+    /// Signalled when the wait begins, and whenever its reason changes.
+    has_news: Notify,
+}
+
+pub async fn until_ready(run: &Run<'_>, rules: &Rules, release: &ReleaseId, objects: Vec<Written<'_>>) -> Result<()> {
+    let mut state_fields = StateFields::new(rules);
     let mut waits = FuturesUnordered::new();
-    for written in objects {
+    for mut written in objects {
+        let state_field = state_fields.of(run, &written).await?;
+        if let Some(field) = state_field {
+            written.readiness = field.refine(written.readiness, &written.status);
+        }
+
         if written.readiness != Readiness::Ready {
-            waits.push(until_one_is_ready(run, written));
+            let pending = Pending { written, state_field, has_news: Notify::new() };
+            waits.push(until_one_is_ready(run, rules, release, pending));
         }
     }
 
@@ -79,9 +99,18 @@ pub async fn until_ready(run: &Run<'_>, objects: Vec<Written<'_>>) -> Result<()>
     Err(RunError::Stuck { summary, findings: Vec::new() })
 }
 
-async fn until_one_is_ready(run: &Run<'_>, written: Written<'_>) -> Result<Awaited> {
-    let id = written.write.id();
-    let readiness = watch_readiness(run, &written).await?;
+async fn until_one_is_ready(
+    run: &Run<'_>,
+    rules: &Rules,
+    release: &ReleaseId,
+    pending: Pending<'_>,
+) -> Result<Awaited> {
+    let id = pending.written.write.id();
+    let readiness = tokio::select! {
+        biased;
+        readiness = watch_readiness(run, &pending) => readiness?,
+        Err(error) = share_connection_secret(run, rules, release, &pending) => return Err(error),
+    };
 
     match readiness {
         Readiness::Ready => {
@@ -93,20 +122,43 @@ async fn until_one_is_ready(run: &Run<'_>, written: Written<'_>) -> Result<Await
     }
 }
 
+/// A holder cannot become ready while its connection Secret is reserved for another, which may create that Secret at any
+/// time during the wait. So this runs for as long as the wait does.
+async fn share_connection_secret(
+    run: &Run<'_>,
+    rules: &Rules,
+    release: &ReleaseId,
+    pending: &Pending<'_>,
+) -> Result<()> {
+    let write = pending.written.write;
+    if !write.id().kind.is_custom() {
+        return Ok(());
+    }
+    let Some(holder) = write.as_applied(release) else { return Ok(()) };
+
+    loop {
+        pending.has_news.notified().await;
+        Box::pin(connection_secret::share(run, rules, &holder)).await?;
+    }
+}
+
 /// Returns the readiness once it is final, or the last one that was seen when the time runs out.
-async fn watch_readiness(run: &Run<'_>, written: &Written<'_>) -> Result<Readiness> {
+async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readiness> {
+    let written = &pending.written;
     let write = written.write;
     let Readiness::Waiting(mut last_reason) = written.readiness.clone() else {
         return Ok(written.readiness.clone());
     };
     run.waiting(write.id(), &last_reason);
+    pending.has_news.notify_one();
 
     let address = address_of(write);
-    let watch = run.watches.until(&address, Depth::Full, written.since, |seen| match readiness_of(written, seen) {
+    let watch = run.watches.until(&address, Depth::Full, written.since, |seen| match readiness_of(pending, seen) {
         Readiness::Waiting(reason) => {
             if reason != last_reason {
                 run.waiting(write.id(), &reason);
                 last_reason = reason;
+                pending.has_news.notify_one();
             }
             None
         }
@@ -123,9 +175,13 @@ async fn watch_readiness(run: &Run<'_>, written: &Written<'_>) -> Result<Readine
     }
 }
 
-fn readiness_of(written: &Written<'_>, seen: Option<&Sighting>) -> Readiness {
+fn readiness_of(pending: &Pending<'_>, seen: Option<&Sighting>) -> Readiness {
+    let written = &pending.written;
     match seen {
-        Some(seen) if seen.uid == written.uid && !seen.terminating => seen.readiness.clone(),
+        Some(seen) if seen.uid == written.uid && !seen.terminating => match pending.state_field {
+            Some(field) => field.refine(seen.readiness.clone(), &seen.status),
+            None => seen.readiness.clone(),
+        },
         _ if is_deleted_when_finished(written.write) => Readiness::Ready,
         _ => Readiness::Failed("somebody deleted it meanwhile".to_owned()),
     }

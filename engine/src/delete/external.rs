@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use super::outcome::Outcome;
 use super::requests::{CONFLICTS_TOLERATED, Deletion, request_deletion};
 use crate::client::objects::Address;
+use crate::connection_secret;
 use crate::error::Result;
 use crate::run::Run;
 use crate::state::lease::Locks;
@@ -58,6 +59,11 @@ async fn decide_and_delete(
         let Some(Decision { live, deletion }) = decision else { break };
         if !edit::has_same_ownership(&node.object, &live) {
             break;
+        }
+
+        // This comes first, because the patch removes the holder's reference to the Secret.
+        if matches!(deletion, HolderDeletion::AfterPatch(_)) {
+            connection_secret::share(run, &options.rules, &live).await?;
         }
 
         let version = match deletion {

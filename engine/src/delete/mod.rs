@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use self::approve::{Subject, approve, is_fresh};
 use self::converge::Observed;
 pub use self::error::DeleteError;
-pub(crate) use self::requests::amend;
+pub(crate) use self::requests::{CONFLICTS_TOLERATED, amend};
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
 use crate::run::Run;

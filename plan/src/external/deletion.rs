@@ -12,7 +12,7 @@ use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
-use crate::util::json::{combine, removal};
+use crate::util::json::{Lookup, combine, removal, setting};
 
 /// With more external resources than this, listing their kind again for each deletion takes too long.
 const MANY_RESOURCES: usize = 100;
@@ -74,6 +74,27 @@ impl Sharing<'_> {
         HolderDeletion::Unsafe(hazard.clone())
     }
 
+    /// The merge patch that lets the controller finalize a suspended object. Returns `None` if it is not suspended, or
+    /// if resuming it would destroy what others still hold.
+    pub(crate) fn resume_patch(&self, object: &Object) -> Option<Value> {
+        let field = self.resource.rule.suspended_by.as_ref()?;
+        if !object.body()?.is_true(field) {
+            return None;
+        }
+        let mut patch = setting(field, false.into());
+
+        // Whoever deleted it may not have sent the patch that keeps the external resource.
+        if object.terminating && !self.others.is_empty() {
+            if self.resource.hazard.is_some() {
+                return None;
+            }
+            if let Some(keep) = self.resource.keep_patch(object, self.connection_secret_patch(object)) {
+                combine(&mut patch, &keep);
+            }
+        }
+        Some(patch)
+    }
+
     /// The controller deletes an object's connection Secret whoever else uses it. If another holder does, this patch
     /// removes the object's reference to it.
     fn connection_secret_patch(&self, object: &Object) -> Option<Value> {
@@ -107,7 +128,7 @@ pub(crate) fn bypassed_leftovers(view: &View, options: &Options, object: &Object
 
     match sharing(view, &options.rules, object) {
         Some(sharing) if sharing.resource.hazard.is_some() && !sharing.others.is_empty() => {
-            terraform::leftovers(&object.id)
+            terraform::leftovers(view, object)
         }
         _ => Vec::new(),
     }

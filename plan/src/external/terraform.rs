@@ -11,9 +11,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use self::backend::Backend;
+use super::resource::body_of;
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::image::Image;
-use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, JOB, SECRET};
+use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, JOB, KnownKind, SECRET};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::workload::{Container, VariableValue};
 use crate::snapshot::best_effort::Check;
@@ -23,6 +24,7 @@ use crate::util::json::Lookup;
 use crate::util::text::printable;
 
 pub const FINALIZER: &str = "configuration.finalizers.terraform-controller";
+pub const PROVIDER: KnownKind = ("terraform.core.oam.dev", "Provider");
 /// Earlier versions of terraform-controller delete the state even with `deleteResource: false`, and v0.7.5 also
 /// destroys the external resource.
 const FIRST_SAFE_VERSION: Version = Version::new(0, 8, 0);
@@ -116,6 +118,8 @@ fn variable<'c>(container: &'c Container, name: &str) -> Option<&'c str> {
 struct Controller {
     tag: String,
     settings: ControllerSettings,
+    /// The value of `--controller-namespace`, if it is set and can be read.
+    job_namespace: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -128,11 +132,18 @@ struct ControllerSettings {
 
 impl Controller {
     fn read(container: &Container) -> Self {
+        let flag = controller_namespace_flag(container);
+        let job_namespace = flag.and_then(|value| expand(container, value));
+
         let settings = ControllerSettings {
             backend_namespace: variable(container, "TERRAFORM_BACKEND_NAMESPACE").map(str::to_owned),
-            names_state_by_uid: container.arguments.iter().any(|argument| sets_controller_namespace(argument)),
+            names_state_by_uid: flag.is_some() && job_namespace != Some(""),
         };
-        Self { tag: Image::parse(&container.image).tag.to_owned(), settings }
+        Self {
+            tag: Image::parse(&container.image).tag.to_owned(),
+            settings,
+            job_namespace: non_empty(job_namespace.map(str::to_owned)),
+        }
     }
 
     fn is_safe_version(&self) -> bool {
@@ -140,9 +151,28 @@ impl Controller {
     }
 }
 
-fn sets_controller_namespace(argument: &str) -> bool {
-    let flag = argument.trim_start_matches('-');
-    flag.starts_with("controller-namespace") && flag != "controller-namespace="
+/// The value of the last `--controller-namespace`, as it is written.
+fn controller_namespace_flag(container: &Container) -> Option<&str> {
+    let mut value = None;
+    // A shell's script has several words in one argument.
+    let mut words = container.arguments.iter().flat_map(|argument| argument.split(' '));
+    while let Some(word) = words.next() {
+        if word == "--controller-namespace" {
+            value = words.next();
+        } else if let Some(text) = word.strip_prefix("--controller-namespace=") {
+            value = Some(text);
+        }
+    }
+    value
+}
+
+/// Replaces `$(NAME)` with that variable's value, as the kubelet does. Returns `None` if the result is not known.
+fn expand<'c>(container: &'c Container, text: &'c str) -> Option<&'c str> {
+    match text.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')')) {
+        Some(name) => variable(container, name),
+        None if text.contains(['$', '"', '\'']) => None,
+        None => Some(text),
+    }
 }
 
 /// Where terraform-controller keeps the state of a Configuration.
@@ -208,10 +238,38 @@ fn configuration_secret(namespace: Option<&str>, suffix: &str) -> StateLocation 
     }
 }
 
+/// A Configuration's Provider, and the Secret from which that takes its credentials.
+pub fn credentials(view: &View, configuration: &Object) -> Vec<ObjectRef> {
+    let body = body_of(configuration);
+    if body.is_true("/spec/inlineCredentials") {
+        return Vec::new();
+    }
+
+    let namespace = body.text("/spec/providerRef/namespace").unwrap_or("default");
+    let id = ObjectRef::new(PROVIDER, namespace, body.text("/spec/providerRef/name").unwrap_or("default"));
+    let Some(provider) = view.best_effort(Check::Hint).get(&id, Depth::Full) else {
+        return vec![id];
+    };
+
+    let secret = body_of(&provider).at("/spec/credentials/secretRef");
+    match secret.text("/name") {
+        Some(name) => vec![id, ObjectRef::new(SECRET, secret.text("/namespace").unwrap_or(namespace), name)],
+        None => vec![id],
+    }
+}
+
 /// The objects that terraform-controller deletes with a Configuration. They remain if its finalizer is removed.
-pub fn leftovers(configuration: &ObjectRef) -> Vec<ObjectRef> {
-    let namespace = configuration.ns();
-    let name = &configuration.name;
+pub fn leftovers(view: &View, configuration: &Object) -> Vec<ObjectRef> {
+    let mut found = jobs_and_inputs(configuration.id.ns(), &configuration.id.name);
+    for controller in read_containers(view, &["terraform-controller"], Controller::read) {
+        if let Some(namespace) = &controller.job_namespace {
+            found.extend(jobs_and_inputs(namespace, &configuration.uid.0));
+        }
+    }
+    found
+}
+
+fn jobs_and_inputs(namespace: &str, name: &str) -> Vec<ObjectRef> {
     vec![
         ObjectRef::new(JOB, namespace, &format!("{name}-apply")),
         ObjectRef::new(JOB, namespace, &format!("{name}-destroy")),
@@ -264,7 +322,8 @@ pub fn tofu(view: &View, object: &Object, body: &Value) -> StateLocation {
     }
 
     let workspace = non_empty(spec.workspace).unwrap_or_else(|| "default".to_owned());
-    if config.disable == Some(true) || disabled.contains(&true) {
+    // The controller's variable only removes the default. An explicit `backendConfig` still counts.
+    if config.disable == Some(true) || (raw_config.is_null() && disabled.contains(&true)) {
         let settings = json!([namespace, raw["sourceRef"], raw["path"], raw["vars"], workspace]);
         return StateLocation::unknown(&settings, "its backend is set in the Terraform source");
     }

@@ -143,7 +143,7 @@ fn member_status(context: &PlanContext, entry: &ScopeEntry, kept: Option<&KeepRe
             details.push(Detail::Finalizers(object.finalizers.clone()));
         }
         Condition::Terminating
-    } else if let Readiness::Waiting(why) | Readiness::Failed(why) = readiness_of(object) {
+    } else if let Readiness::Waiting(why) | Readiness::Failed(why) = readiness_of(context, object) {
         details.push(Detail::NotReady(why));
         Condition::NotReady
     } else {
@@ -162,9 +162,17 @@ fn member_status(context: &PlanContext, entry: &ScopeEntry, kept: Option<&KeepRe
     MemberStatus { object: object.id.clone(), step: entry.root.policy.position().step, condition, details }
 }
 
-fn readiness_of(object: &Object) -> Readiness {
+fn readiness_of(context: &PlanContext, object: &Object) -> Readiness {
     if let Some(pods) = object.workload() {
         return pods.readiness.clone();
     }
-    object.body().map_or(Readiness::Ready, |body| readiness::of(&object.id.kind, body))
+    let Some(body) = object.body() else {
+        return Readiness::Ready;
+    };
+
+    let standard = readiness::of(&object.id.kind, body);
+    match context.options.rules.state_field(&object.id.kind) {
+        Some(field) if field.is_reported_by(body) => field.refine(standard, body),
+        _ => standard,
+    }
 }

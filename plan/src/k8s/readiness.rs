@@ -1,11 +1,13 @@
 //! Whether an applied object is ready, by the kstatus conventions.
 
+mod state_field;
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
 
 use self::Readiness::{Failed, Ready, Waiting};
+pub use self::state_field::{StateField, only_status};
 use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::{
     API_SERVICE, CRD, DAEMON_SET, DEPLOYMENT, JOB, POD, PVC, REPLICA_SET, REPLICATION_CONTROLLER, SERVICE, STATEFUL_SET,

@@ -9,6 +9,7 @@ rules:
     leave: {spec: {deleteResource: false}}
     inputs: [/spec/hcl, /spec/remote, /spec/path, /spec/gitRef, /spec/variable, /spec/providerRef, /spec/customRegion]
     connectionSecret: /spec/writeConnectionSecretToRef
+    connectionSecretOwner: {name: terraform.core.oam.dev/owned-by, namespace: terraform.core.oam.dev/owned-namespace}
 
   # tofu-controller
   - groups: [infra.contrib.fluxcd.io]
@@ -20,6 +21,7 @@ rules:
     except: [{field: /spec/destroyResourcesOnDeletion, holds: [null], leave: {}}]
     inputs: [/spec/sourceRef, /spec/path, /spec/vars, /spec/varsFrom, /spec/values]
     connectionSecret: /spec/writeOutputsToSecret
+    suspendedBy: /spec/suspend
 
   # Crossplane. A provider can use any API group, so its objects are also recognized by their finalizer.
   - groups: ["*.crossplane.io", "*.upbound.io"]
@@ -73,6 +75,16 @@ rules:
     unique: [/status/externalRef, /status/selfLink]
     leave: {metadata: {annotations: {cnrm.cloud.google.com/deletion-policy: abandon}}}
     inputs: [/spec]
+
+# Kinds that report their readiness as a word in the status, and not as conditions.
+readiness:
+  # terraform-controller. It tries a failed apply again and again, so that state is not final.
+  - group: terraform.core.oam.dev
+    kind: Configuration
+    field: /status/apply/state
+    ready: [Available]
+    failed: [ConfigurationSpecNotValid]
+    message: /status/apply/message
 
 # What platforms put into namespaces. These objects do not keep a namespace, and are deleted with it.
 inEveryNamespace:

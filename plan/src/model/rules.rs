@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Object;
+use crate::k8s::readiness::StateField;
 use crate::model::habits::{Habits, PlatformObjects};
 use crate::model::pollers::Poller;
 use crate::util::json::{Lookup, combine, removal};
@@ -32,10 +33,12 @@ const RULE_KEYS: &[&str] = &[
     "except",
     "inputs",
     "connectionSecret",
+    "connectionSecretOwner",
+    "suspendedBy",
 ];
 const CONDITION_KEYS: &[&str] = &["field", "holds"];
 const FILE_KEYS: &[&str] =
-    &["rules", "inEveryNamespace", "authorManagers", "controlPlaneManagers", "pollers", "clusterServices"];
+    &["rules", "readiness", "inEveryNamespace", "authorManagers", "controlPlaneManagers", "pollers", "clusterServices"];
 const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
 
 /// Built-in code that identifies an external resource when the object's own fields are not enough.
@@ -70,6 +73,14 @@ impl Exception {
 struct Condition {
     field: String,
     holds: Vec<Value>,
+}
+
+/// The keys of the labels with which a controller reserves a connection Secret for one object.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OwnerLabels {
+    pub name: String,
+    pub namespace: String,
 }
 
 fn field_holds(body: &Value, field: &str, values: &[Value]) -> bool {
@@ -118,6 +129,9 @@ pub struct Rule {
     pub(crate) inputs: Vec<String>,
     /// The field that names the Secret to which the controller writes connection details.
     pub(crate) connection_secret: Option<String>,
+    pub(crate) connection_secret_owner: Option<OwnerLabels>,
+    /// While this field is true, the controller does not finalize the object.
+    pub(crate) suspended_by: Option<String>,
 }
 
 impl Rule {
@@ -211,6 +225,7 @@ impl Rule {
             .chain(&self.inputs)
             .chain(&self.required_field)
             .chain(&self.connection_secret)
+            .chain(&self.suspended_by)
             .chain(self.per_namespace.iter().map(|condition| &condition.field))
             .chain(self.exceptions.iter().map(|exception| &exception.field))
     }
@@ -235,6 +250,8 @@ fn is_valid_group_pattern(pattern: &str) -> bool {
 pub struct Rules {
     /// The first rule that applies wins.
     rules: Arc<Vec<Rule>>,
+    /// The first one that covers a kind wins.
+    state_fields: Arc<Vec<StateField>>,
     habits: Arc<Habits>,
     /// The text of each file that was added.
     files: Vec<Arc<str>>,
@@ -244,7 +261,12 @@ impl Default for Rules {
     fn default() -> Self {
         static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
             let file = read_file(include_str!("built_in_rules.yaml")).expect("a test reads the built-in rules");
-            Rules { rules: Arc::new(file.rules), habits: Arc::new(file.habits), files: Vec::new() }
+            Rules {
+                rules: Arc::new(file.rules),
+                state_fields: Arc::new(file.state_fields),
+                habits: Arc::new(file.habits),
+                files: Vec::new(),
+            }
         });
         BUILT_IN.clone()
     }
@@ -253,18 +275,24 @@ impl Default for Rules {
 impl Rules {
     /// Adds the rules of a file. They win over the existing rules.
     pub fn extended(&self, text: &str) -> Result<Self, Problem> {
-        let File { mut rules, mut habits } = read_file(text)?;
+        let File { mut rules, mut state_fields, mut habits } = read_file(text)?;
         habits.extend(&self.habits);
         rules.extend(self.rules.iter().cloned());
+        state_fields.extend(self.state_fields.iter().cloned());
 
         let mut files = self.files.clone();
         files.push(text.into());
 
-        Ok(Self { rules: Arc::new(rules), habits: Arc::new(habits), files })
+        Ok(Self { rules: Arc::new(rules), state_fields: Arc::new(state_fields), habits: Arc::new(habits), files })
     }
 
     pub fn all(&self) -> &[Rule] {
         &self.rules
+    }
+
+    /// The field in which objects of a kind report their readiness, if they do not use conditions.
+    pub fn state_field(&self, kind: &GroupKind) -> Option<&StateField> {
+        self.state_fields.iter().find(|field| kind.is_custom() && field.covers(kind))
     }
 
     pub(crate) fn habits(&self) -> &Habits {
@@ -285,6 +313,7 @@ impl Rules {
 #[derive(Default)]
 struct File {
     rules: Vec<Rule>,
+    state_fields: Vec<StateField>,
     habits: Habits,
 }
 
@@ -292,7 +321,7 @@ fn read_file(text: &str) -> Result<File, Problem> {
     let mut file = File::default();
     yaml::each_document(text, |document| read_document(&document, &mut file))?;
 
-    if file.rules.is_empty() && file.habits.is_empty() {
+    if file.rules.is_empty() && file.state_fields.is_empty() && file.habits.is_empty() {
         return Err(Problem::new(1, "the file has no rules"));
     }
     Ok(file)
@@ -305,6 +334,7 @@ fn read_document(document: &Document, file: &mut File) -> Result<(), Problem> {
     reject_unknown_keys(document, &document.value, FILE_KEYS, document.line)?;
 
     file.rules.extend(read_list(document, "rules", read_rule)?);
+    file.state_fields.extend(read_list(document, "readiness", read_state_field)?);
     file.habits.in_every_namespace.extend(read_list(document, "inEveryNamespace", read_platform_objects)?);
     file.habits.author_managers.extend(read_list(document, "authorManagers", read_name)?);
     file.habits.control_plane_managers.extend(read_list(document, "controlPlaneManagers", read_name)?);
@@ -355,6 +385,11 @@ fn decode<T: DeserializeOwned>(
     let item = T::deserialize(value).map_err(|error| Problem::new(line, excerpt(&error.to_string())))?;
     validate(&item).map_err(|message| Problem::new(line, message))?;
     Ok(item)
+}
+
+fn read_state_field(document: &Document, value: &Value, line: usize) -> Result<StateField, Problem> {
+    reject_unknown_keys(document, value, StateField::KEYS, line)?;
+    decode(value, line, StateField::validate)
 }
 
 fn read_rule(document: &Document, value: &Value, line: usize) -> Result<Rule, Problem> {

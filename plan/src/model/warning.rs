@@ -99,6 +99,10 @@ pub enum Warning {
     NoJournal {
         cause: String,
     },
+    ConnectionSecretReserved {
+        secret: ObjectRef,
+        cause: String,
+    },
     Unguarded {
         kind: GroupKind,
         cause: String,
@@ -144,6 +148,7 @@ impl Warning {
             Self::LeftSuspended(_) => "left-suspended",
             Self::NoLock { .. } => "no-lock",
             Self::NoJournal { .. } => "no-journal",
+            Self::ConnectionSecretReserved { .. } => "connection-secret-reserved",
             Self::Unguarded { .. } => "unguarded",
             Self::GuardCannotPatch { .. } => "guard-cannot-patch",
             Self::GuardPassFailed { .. } => "guard-pass-failed",

@@ -112,6 +112,8 @@ fn note(note: &Note) -> String {
         Note::HoldsData => "holds data".into(),
         Note::MayBeExternal => "may stand for something outside the cluster".into(),
         Note::KeepsExternalResource(other) => format!("leaves its backend standing for {other}"),
+        Note::LastHolderDestroys => "shares its backend within this plan, and only the last holder destroys it".into(),
+        Note::IsResumed => "is suspended, and will be resumed so that it can be finalized".into(),
         Note::DestroysExternalResource => "destroys what it stands for outside the cluster".into(),
     }
 }

@@ -87,6 +87,10 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::NoJournal { cause } => {
             format!("if this run is cut off, a second one may miss what is left: {}", printable(cause))
         }
+        Warning::ConnectionSecretReserved { secret, cause } => format!(
+            "cannot remove the owner labels of {secret}, so its controller may refuse it to the other holders: {}",
+            printable(cause)
+        ),
 
         Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
         Warning::GuardCannotPatch { object, cause } => format!("cannot patch {object}: {}", printable(cause)),

@@ -173,7 +173,9 @@ impl Node {
 
     /// Whether its deletion may destroy a disk or an external resource, by the policy that it has now.
     pub fn may_destroy(&self) -> bool {
-        let is_held = |note: &Note| matches!(note, Note::DestroysExternalResource | Note::KeepsExternalResource(_));
+        let is_held = |note: &Note| {
+            matches!(note, Note::DestroysExternalResource | Note::LastHolderDestroys | Note::KeepsExternalResource(_))
+        };
         self.notes.iter().any(is_held) || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
     }
 
@@ -228,6 +230,10 @@ pub enum Note {
     /// Its external resource is kept for this other holder.
     KeepsExternalResource(ObjectRef),
     DestroysExternalResource,
+    /// The plan deletes several holders of its external resource. Which is the last is decided as they are deleted.
+    LastHolderDestroys,
+    /// Somebody suspended it, and its controller finalizes it only once it is resumed.
+    IsResumed,
 }
 
 /// How far the first objects of an ordering must have come.

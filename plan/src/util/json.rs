@@ -114,7 +114,12 @@ pub fn inverse(object: &Value, patch: &Value) -> Value {
 
 /// The merge patch that removes the field at a pointer.
 pub fn removal(pointer: &str) -> Value {
-    let mut patch = Value::Null;
+    setting(pointer, Value::Null)
+}
+
+/// The merge patch that sets the field at a pointer.
+pub fn setting(pointer: &str, value: Value) -> Value {
+    let mut patch = value;
     for escaped_key in pointer.rsplit('/').filter(|key| !key.is_empty()) {
         let key = escaped_key.replace("~1", "/").replace("~0", "~");
         patch = Value::Object(Map::from_iter([(key, patch)]));

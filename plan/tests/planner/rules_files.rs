@@ -18,6 +18,8 @@ fn a_file_may_list_only_what_a_platform_makes() {
 #[rstest]
 #[case::a_whole_kind("inEveryNamespace:\n- {kinds: [Secret]}\n".to_owned(), 2)]
 #[case::a_bad_interval("pollers:\n- {image: a, interval: soon}\n".to_owned(), 2)]
+#[case::a_state_outside_the_status("readiness:\n- {group: a.test, kind: A, field: /spec/x, ready: [Up]}\n".to_owned(), 2)]
+#[case::never_ready("readiness:\n- {group: a.test, kind: A, field: /status/x, ready: []}\n".to_owned(), 2)]
 #[case::an_unknown_list(format!("{GOOD}rulez: []\n"), 5)]
 #[case::an_unknown_key(format!("{GOOD}  laeve: 1\n"), 5)]
 #[case::no_identity(format!("{GOOD}- groups: [b.test]\n  leave: {{a: 1}}\n"), 5)]

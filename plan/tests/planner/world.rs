@@ -73,6 +73,14 @@ impl World {
         self
     }
 
+    /// Adds an object that has its own UID.
+    pub fn with_live(mut self, object: &Value) -> Self {
+        let id = id_of(object);
+        self.objects.retain(|(other, _)| *other != id);
+        self.objects.push((id, object.to_string()));
+        self
+    }
+
     pub fn without(mut self, object: &Value) -> Self {
         let unwanted = id_of(object);
         self.objects.retain(|(id, _)| *id != unwanted);

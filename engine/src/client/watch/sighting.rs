@@ -1,5 +1,7 @@
 //! What a wait knows about an object.
 
+use std::sync::Arc;
+
 use kube_unwind_plan::k8s::identity::{GroupKind, Uid};
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::readiness::{self, Readiness};
@@ -16,6 +18,8 @@ pub struct Sighting {
     pub terminating: bool,
     /// Always ready when only the metadata is watched.
     pub readiness: Readiness,
+    /// A custom resource with only its status.
+    pub status: Arc<Value>,
     /// Whether it is a Job or a pod that has succeeded.
     pub has_completed: bool,
 }
@@ -26,6 +30,7 @@ impl Sighting {
             uid: uid_of(object),
             terminating: is_terminating(object),
             readiness: if depth == Depth::Full { readiness::of(kind, object) } else { Readiness::Ready },
+            status: Arc::new(readiness::only_status(kind, object)),
             has_completed: object.has_condition("Complete") || object.str("/status/phase") == "Succeeded",
         }
     }

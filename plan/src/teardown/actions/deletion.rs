@@ -59,15 +59,8 @@ pub(super) fn node(
         node.orphans.clone_from(children);
     }
 
-    if let Some(sharing) = context.sharing(object)
-        && !object.terminating
-    {
-        if let Some(note) = external_note(scope, object, &sharing) {
-            node.notes = vec![note];
-        }
-        if sharing.needs_a_second_look(context.view, object) {
-            node.external = Some(sharing.resource.key);
-        }
+    if let Some(sharing) = context.sharing(object) {
+        add_external_resource(scope, &mut node, object, &sharing);
     }
 
     // Its namespace may have been replaced between the two reads, so the namespace controller has the last word.
@@ -158,9 +151,33 @@ fn notes(object: &Object) -> Vec<Note> {
     notes
 }
 
+fn add_external_resource(scope: &Scope, node: &mut Node, object: &Object, sharing: &Sharing) {
+    if !object.terminating {
+        if let Some(note) = external_note(scope, object, sharing) {
+            node.notes = vec![note];
+        }
+        if sharing.needs_a_second_look(scope.context.view, object) {
+            node.external = Some(sharing.resource.key.clone());
+        }
+    }
+
+    if let Some(patch) = sharing.resume_patch(object) {
+        node.resume = Some(patch);
+        node.notes.push(Note::IsResumed);
+    }
+}
+
 fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<Note> {
     if let Some(other) = sharing.others.iter().find(|other| !scope.has(&other.id)) {
         return Some(Note::KeepsExternalResource(other.id.clone()));
     }
-    if sharing.resource.destroys_when_last(object) { Some(Note::DestroysExternalResource) } else { None }
+    if !sharing.resource.destroys_when_last(object) {
+        return None;
+    }
+
+    // Where the patch is unsafe, no holder gets it, and each of them destroys.
+    if sharing.others.is_empty() || sharing.resource.hazard.is_some() {
+        return Some(Note::DestroysExternalResource);
+    }
+    Some(Note::LastHolderDestroys)
 }

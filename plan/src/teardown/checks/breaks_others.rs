@@ -16,6 +16,7 @@ use crate::teardown::checks::Objections;
 use crate::teardown::context::PlanContext;
 use crate::teardown::scope::Scope;
 use crate::teardown::scope::finalized::{self, StrandedFinalizer};
+use crate::teardown::scope::holders;
 use crate::teardown::scope::stranded::{self, Stranded};
 
 const MOST_KEEPS_SUGGESTED: usize = 6;
@@ -68,7 +69,7 @@ fn find_harmed(scope: &Scope) -> Harmed {
             }
         }
     }
-    for user in finalized::without_configuration(scope) {
+    for user in finalized::without_configuration(scope).into_iter().chain(holders::unable_to_destroy(scope)) {
         harmed.add(Harm::FinalizerLosesConfiguration, user);
     }
     for caller in stranded::callers(scope) {

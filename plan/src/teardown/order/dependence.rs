@@ -152,6 +152,10 @@ pub(super) fn references(layout: &Layout) -> Vec<Edge> {
         {
             then.extend(layout.find(state));
         }
+        // A destroy Job and its inputs can be in another namespace, where no other rule protects them.
+        let working = external::deleted_by_finalizer(context.view, &context.options.rules, &node.object, &|_| false);
+        then.extend(layout.find_all(&working));
+
         then.retain(|other| !layout.is_namespace(*other));
         edges.push(layout.outlived_by(index, then));
     }

@@ -9,7 +9,7 @@ use crate::model::origin::Origin;
 use crate::model::policy::Policy;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
-use crate::teardown::scope::{Scope, ScopeEntry, housekeeping, platform};
+use crate::teardown::scope::{Scope, ScopeEntry, holders, housekeeping, platform};
 
 /// Which of a container's objects one pass looks at.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +26,25 @@ pub(super) fn add(scope: &mut Scope) {
         add_pass(scope, pass);
         if scope.entries.len() > before {
             return;
+        }
+    }
+    add_what_finalizers_delete(scope);
+}
+
+/// These do not keep their namespace, since they will be gone in any case.
+fn add_what_finalizers_delete(scope: &mut Scope) {
+    let namespaces = scope.of_kind(NAMESPACE);
+    if namespaces.is_empty() {
+        return;
+    }
+
+    let deleted = holders::deleted_by_finalizers(scope);
+    for namespace in namespaces {
+        for object in scope.context.index.contents(&namespace.id().name).iter() {
+            if deleted.contains(&object.id) && !platform::was_made_by_somebody(scope, object) {
+                let source = &namespace.root.source;
+                scope.admit(ScopeEntry::rooted(object, Origin::Contents, source, None, &Policy::default()));
+            }
         }
     }
 }

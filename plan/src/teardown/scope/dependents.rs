@@ -7,7 +7,7 @@ use crate::k8s::object::Depth;
 use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::finalized;
-use crate::teardown::scope::{Scope, ScopeEntry, stranded};
+use crate::teardown::scope::{Scope, ScopeEntry, holders, stranded};
 
 pub(super) fn add(scope: &mut Scope) {
     let mut found = finalized_resources(scope);
@@ -45,6 +45,7 @@ fn terminating_users(scope: &Scope) -> Vec<ScopeEntry> {
         return Vec::new();
     }
     let mut users = finalized::without_configuration(scope);
+    users.extend(holders::unable_to_destroy(scope));
     for found in finalized::without_controller(scope) {
         if found.evidence == Evidence::Strong {
             users.push(found.stranded);

@@ -9,6 +9,7 @@ mod dependents;
 mod descendants;
 mod entry;
 pub mod finalized;
+pub mod holders;
 mod housekeeping;
 mod members;
 mod membership;

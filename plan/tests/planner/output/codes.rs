@@ -184,6 +184,7 @@ fn all_warnings() -> Vec<Warning> {
         Warning::LeftSuspended(vec![installer()]),
         Warning::NoLock { server_message: "forbidden".into() },
         Warning::NoJournal { cause: "forbidden".into() },
+        Warning::ConnectionSecretReserved { secret: logs(), cause: "forbidden".into() },
         Warning::Unguarded { kind: logs().kind, cause: "forbidden".into() },
         Warning::GuardCannotPatch { object: logs(), cause: "forbidden".into() },
         Warning::GuardPassFailed { cause: "forbidden".into() },
