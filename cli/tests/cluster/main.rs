@@ -2,6 +2,7 @@
 
 mod apply;
 mod apply_input;
+mod argo_hooks;
 mod connection;
 mod execution;
 mod faults;

@@ -24,6 +24,8 @@ use crate::public::event::Event;
 use crate::run::Run;
 
 const OPERATION_POLL: Duration = Duration::from_millis(250);
+/// How long a controller has to end an operation. One that is down never does.
+const OPERATION_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The installers that are suspended and not yet deleted. However the run ends, the user hears of them.
 pub struct Suspended<'a> {
@@ -107,6 +109,9 @@ async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patc
     let id = &object.id;
     // An operation that began after the plan is waited for under the next plan.
     let had_operation = object.body().is_some_and(|planned| end_operation(object, planned).is_some());
+    // The rest of the run needs time too.
+    let time_left = run.deadline().saturating_duration_since(Instant::now());
+    let give_up_at = Instant::now() + OPERATION_PATIENCE.min(time_left / 2);
     let mut has_reported = false;
     loop {
         let outcome = patch_live(run, address, &object.uid, |live| next_patch(object, patch, live)).await?;
@@ -122,8 +127,8 @@ async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patc
             return Ok(outcome);
         }
 
-        if Instant::now() >= run.deadline() {
-            return Err(run.stuck(format!("the controller of {id} has not ended the sync that is under way")));
+        if Instant::now() >= give_up_at {
+            return abandon_and_suspend(run, address, object, patch).await;
         }
         if !has_reported {
             run.waiting(id, "its controller to end the sync that is under way");
@@ -131,6 +136,28 @@ async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patc
         }
         sleep(OPERATION_POLL).await;
     }
+}
+
+/// Does both in one patch, so that a controller which comes back finds nothing to do.
+async fn abandon_and_suspend(run: &Run<'_>, address: &Address, object: &Object, suspend: &Value) -> Result<Outcome> {
+    let decide = |live: &Value| {
+        if is_terminating(live) {
+            return PatchDecision::AlreadyDone;
+        }
+        let mut patch = suspend.clone();
+        if let Some(abandon) = installers::of_object(object).and_then(|installer| installer.abandon_operation(live)) {
+            combine(&mut patch, &abandon);
+        }
+        PatchDecision::Send(conditional(patch, live))
+    };
+    let outcome = patch_live(run, address, &object.uid, decide).await?;
+
+    if matches!(outcome, Outcome::Edited) {
+        let text =
+            format!("the controller of {} did not end its sync and may be down; the sync was dropped", object.id);
+        run.warn(Warning::FromInstaller { code: "sync-dropped", text });
+    }
+    Ok(outcome)
 }
 
 fn end_operation(object: &Object, live: &Value) -> Option<Value> {

@@ -80,6 +80,36 @@ pub trait Installer: Sync {
         None
     }
 
+    /// The merge patch that drops an operation which the controller does not end.
+    fn abandon_operation(&self, _live: &Value) -> Option<Value> {
+        None
+    }
+
+    /// The finalizer that its controller puts on a member for the length of an operation.
+    fn operation_finalizer(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether its controller needs this object of its own namespace, although its pods do not name it.
+    fn is_needed_by_controller(&self, _object: &Object) -> bool {
+        false
+    }
+
+    /// Whether its cascade deletes the object, provided that the object has no owner by then.
+    fn cascade_deletes(&self, _mark: &Mark, _object: &Object) -> bool {
+        false
+    }
+
+    /// Whether its controller makes the object for one sync or deletion, so that nobody misses it.
+    fn is_disposable(&self, _object: &Object) -> bool {
+        false
+    }
+
+    /// The merge patch that adds the cascade finalizer.
+    fn enable_cascade(&self, _object: &Object) -> Option<Value> {
+        None
+    }
+
     /// Whether the finalizer makes its controller delete all that has its mark, listed or not.
     fn is_cascade_finalizer(&self, _finalizer: &str) -> bool {
         false
@@ -93,6 +123,11 @@ pub trait Installer: Sync {
     /// Whether its controller runs hooks of this phase once the object is terminating.
     fn runs_hooks(&self, object: &Object, phase: HookPhase) -> bool {
         object.finalizers.iter().any(|finalizer| self.hook_phase_of(finalizer) == Some(phase))
+    }
+
+    /// Whether its controller runs hooks in both phases. Only its own cascade can then come between them.
+    fn needs_cascade(&self, object: &Object) -> bool {
+        self.runs_hooks(object, HookPhase::PreDelete) && self.runs_hooks(object, HookPhase::PostDelete)
     }
 
     /// Whether the object is of the sort that its controller creates as a post-delete hook.
@@ -171,6 +206,11 @@ pub trait Installer: Sync {
 
     /// Its installations that may manage the object, going by signs that are too weak to count as marks.
     fn hints_on(&self, _object: &Object) -> Vec<InstallationRef> {
+        Vec::new()
+    }
+
+    /// The labels that name its installations because of how it is configured in this cluster. They count as hints.
+    fn configured_labels(&self, _view: &View) -> Vec<String> {
         Vec::new()
     }
 

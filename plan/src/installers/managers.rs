@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::installers::{self, Installer};
+use crate::installers::{self, Installer, marks};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Error;
@@ -51,6 +51,16 @@ pub fn of_installation(view: &View, installation: &InstallationRef) -> Vec<Manag
 /// The installers' objects that the objects point to, each with the objects that do.
 fn candidates<'o>(view: &View, objects: impl Iterator<Item = &'o Object>) -> BTreeMap<ObjectRef, Vec<&'o Object>> {
     let mut by_mark: BTreeMap<InstallationRef, Vec<&Object>> = BTreeMap::new();
+    let objects: Vec<&Object> = objects.collect();
+    for installer in installers::all() {
+        for key in installer.configured_labels(view) {
+            for object in &objects {
+                for hint in marks::from_key(installer.id(), &object.labels, &key) {
+                    by_mark.entry(hint).or_default().push(object);
+                }
+            }
+        }
+    }
     for object in objects {
         let hints = installers::all().flat_map(|installer| installer.hints_on(object));
         for mark in installers::marks_on(object).into_iter().chain(hints) {

@@ -53,8 +53,11 @@ pub enum RefusalCause {
         installer_object: ObjectRef,
         cluster: OtherCluster,
     },
-    /// An installer's controller would run post-delete hooks while the members still exist.
-    HooksNeedController,
+    /// Hooks in both phases need the controller's own cascade between them, and that cannot be relied on.
+    HooksNeedController {
+        installer_object: ObjectRef,
+        hazard: CascadeHazard,
+    },
     /// Deleting one holder would destroy an external resource that others hold too.
     DestroysShared {
         object: ObjectRef,
@@ -155,7 +158,7 @@ impl RefusalCause {
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
             Self::OtherCluster { .. } => "other-cluster",
-            Self::HooksNeedController => "hooks-need-controller",
+            Self::HooksNeedController { .. } => "hooks-need-controller",
             Self::DestroysShared { .. } => "destroys-shared-resource",
             Self::WouldBeRestored { .. } => "would-be-restored",
             Self::NotPermitted(_) => "not-permitted",
@@ -190,6 +193,10 @@ pub enum Resolution {
     /// Delete a component's users. This is one of them.
     DeleteUsers(ReleaseId),
     DeleteThroughController(ObjectRef),
+    EnableCascade {
+        installer_object: ObjectRef,
+        patch: Value,
+    },
     SkipHooks,
     UpgradeTerraformController,
     BypassController {
@@ -214,4 +221,13 @@ pub enum Resolution {
     ForceConflicts,
     UndoChange,
     UseAnotherName,
+}
+
+/// Why an installer's controller cannot be left to delete the members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CascadeHazard {
+    /// The installer's object lacks the finalizer that asks for a cascade.
+    NoFinalizer,
+    DeletesKept,
+    IgnoresOrder,
 }

@@ -10,7 +10,7 @@ use crate::k8s::identity::ObjectRef;
 use crate::model::keep::KeptObject;
 use crate::model::options::{Pattern, Setting};
 use crate::model::policy::SHARED;
-use crate::model::refusal::{Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
+use crate::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
 use crate::snapshot::read::Verb;
 use crate::util::text::{join_truncated, printable, quote};
 
@@ -86,8 +86,15 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::OtherCluster { installer_object, cluster } => {
             format!("{installer_object} describes another cluster ({}), which unwind does not touch", cluster.evidence)
         }
-        RefusalCause::HooksNeedController => {
-            "this has both pre-delete and post-delete hooks, which run in order only if its own controller deletes its members:".into()
+        RefusalCause::HooksNeedController { installer_object, hazard } => {
+            let problem = match hazard {
+                CascadeHazard::NoFinalizer => "this has no finalizer that asks for that",
+                CascadeHazard::DeletesKept => "that would also delete these, which the plan does not",
+                CascadeHazard::IgnoresOrder => "that could delete these too early",
+            };
+            format!(
+                "{installer_object} has pre-delete and post-delete hooks, so its controller has to delete its members, but {problem}:"
+            )
         }
         RefusalCause::DestroysShared { object, resource, hazard } => {
             format!("deleting {object} would delete {resource}, since {hazard}; these hold it too:")
@@ -196,6 +203,9 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         }
         Resolution::DeleteThroughController(object) => {
             format!("let its own controller take it down first: `{}`", commands.on("kubectl", "delete", object, &[]))
+        }
+        Resolution::EnableCascade { installer_object, patch } => {
+            format!("add the finalizer first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
         }
         Resolution::SkipHooks => format!("delete it without its hooks: add {}", wording.spell(&Setting::NoHooks)?),
         Resolution::UpgradeTerraformController => {

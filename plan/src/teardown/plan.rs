@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
 use crate::k8s::propagation::Propagation;
@@ -23,7 +24,7 @@ use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
 use crate::teardown::departures::Departure;
 use crate::teardown::edit::Edit;
-use crate::util::json::{Lookup, combine, satisfies};
+use crate::util::json::satisfies;
 
 /// Long enough for a reconcile that was in flight to land its writes.
 pub const QUIET_PERIOD: Duration = Duration::from_secs(1);
@@ -208,15 +209,7 @@ impl Node {
 
     /// The merge patch that resumes the object as it is now. `None` means that there is nothing to change.
     pub fn resume_patch(&self, live: &Value) -> Option<Value> {
-        let mut patch = self.resume.clone()?;
-
-        let before: Vec<&str> = live.texts("/metadata/finalizers").collect();
-        let mut after = before.clone();
-        after.retain(|finalizer| !self.skipped_finalizers.iter().any(|skipped| **skipped == **finalizer));
-        if after != before {
-            combine(&mut patch, &json!({"metadata": {"finalizers": after}}));
-        }
-
+        let patch = installers::removing_finalizers(self.resume.clone()?, &self.skipped_finalizers, live);
         if satisfies(live, &patch) { None } else { Some(patch) }
     }
 }

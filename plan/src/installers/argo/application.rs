@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::installers::argo::deletion;
-use crate::installers::argo::settings::{Destination, Settings, Syncs};
+use crate::installers::argo::deletion::{self, SYNC_OPTIONS};
+use crate::installers::argo::settings::{self, Destination, Settings, Syncs};
 use crate::installers::argo::tracking::{self, CHART_INSTANCE_LABEL, INSTANCE_LABEL, TRACKING_ID};
 use crate::installers::entries::ObjectEntry;
 use crate::installers::{Installer, Suspend, SuspendPatch, decode_body, marks};
@@ -22,7 +22,6 @@ use crate::snapshot::view::View;
 use crate::util::decode::{empty_as_none, null_as_default};
 
 pub const APPLICATION: KnownKind = ("argoproj.io", "Application");
-const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
 #[derive(Deserialize)]
 struct Body {
@@ -128,6 +127,31 @@ impl Installer for Application {
         deletion::end_operation(live)
     }
 
+    fn abandon_operation(&self, live: &Value) -> Option<Value> {
+        deletion::abandon_operation(live)
+    }
+
+    fn operation_finalizer(&self) -> Option<&'static str> {
+        Some(deletion::HOOK_FINALIZER)
+    }
+
+    fn is_needed_by_controller(&self, object: &Object) -> bool {
+        deletion::is_needed_by_controller(object)
+    }
+
+    fn cascade_deletes(&self, mark: &Mark, object: &Object) -> bool {
+        let Mark::Argo(tracking) = mark else { return false };
+        tracking::is_on_or_copied(tracking, object) && !deletion::is_spared_by_cascade(object)
+    }
+
+    fn is_disposable(&self, object: &Object) -> bool {
+        deletion::is_hook(object)
+    }
+
+    fn enable_cascade(&self, application: &Object) -> Option<Value> {
+        Some(deletion::enable_cascade(application))
+    }
+
     fn is_cascade_finalizer(&self, finalizer: &str) -> bool {
         deletion::is_cascade_finalizer(finalizer)
     }
@@ -188,6 +212,10 @@ impl Installer for Application {
         let mut hints = marks::from_key(self.id(), &object.labels, INSTANCE_LABEL);
         hints.extend(marks::from_key(self.id(), &object.labels, CHART_INSTANCE_LABEL));
         hints
+    }
+
+    fn configured_labels(&self, view: &View) -> Vec<String> {
+        if view.catalog().serves(&APPLICATION.into()) { settings::configured_labels(view) } else { Vec::new() }
     }
 
     fn objects_meant_by(&self, view: &View, mark: &InstallationRef) -> Vec<ObjectRef> {

@@ -1,6 +1,7 @@
 //! Argo CD's ApplicationSet, whose members are the Applications that it owns.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::installers::argo::application::APPLICATION;
 use crate::installers::argo::deletion::is_cascade_finalizer;
@@ -28,6 +29,36 @@ struct Body {
 struct Spec {
     #[serde(default, deserialize_with = "null_as_default")]
     sync_policy: SyncPolicy,
+    #[serde(default, deserialize_with = "null_as_default")]
+    strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    r#type: Option<String>,
+    deletion_order: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    rolling_sync: RollingSync,
+}
+
+#[derive(Default, Deserialize)]
+struct RollingSync {
+    /// Each is a label selector, beside fields that do not matter here.
+    #[serde(default, deserialize_with = "null_as_default")]
+    steps: Vec<Value>,
+}
+
+impl Strategy {
+    /// The step of an Application, counted from 1, if the steps are to be deleted in reverse.
+    fn step_of(&self, application: &Object) -> Option<i32> {
+        let is_reversed = self.deletion_order.as_deref().is_some_and(|order| order.eq_ignore_ascii_case("Reverse"));
+        if !is_reversed || self.r#type.as_deref() != Some("RollingSync") {
+            return None;
+        }
+        let index = self.rolling_sync.steps.iter().position(|step| application.labels.match_selector(step))?;
+        (index + 1).try_into().ok()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +112,8 @@ impl Installer for ApplicationSet {
         let mut members = Vec::new();
         for application in applications.map_err(|failure| Unreadable::kind(APPLICATION, failure))? {
             if application.is_owned_by(&set.uid) {
-                members.push(Member { policy: policy.clone(), ..Member::live(&application, MemberRole::Pinned) });
+                let policy = Policy { step: body.spec.strategy.step_of(&application), ..policy.clone() };
+                members.push(Member { policy, ..Member::live(&application, MemberRole::Pinned) });
             }
         }
         Ok(Inventory::of_installer_object(set, None, members))

@@ -11,11 +11,12 @@ use crate::k8s::secret::{ConfigMap, Secret};
 use crate::model::error::Result;
 use crate::model::inventory::Member;
 use crate::model::marks::ArgoTracking;
-use crate::snapshot::best_effort::Check;
+use crate::snapshot::best_effort::{BestEffort, Check};
 use crate::snapshot::view::View;
 use crate::util::decode::{empty_as_none, null_as_default};
 
 const CONFIG_MAP_NAME: &str = "argocd-cm";
+const LABEL_KEY_SETTING: &str = "application.instanceLabelKey";
 const CLUSTER_SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
 const THIS_CLUSTER: &str = "https://kubernetes.default.svc";
 
@@ -53,10 +54,7 @@ impl Settings {
             return Ok(nearby);
         }
 
-        let reads = view.best_effort(Check::Installers);
-        let mut found = reads.select(CONFIG_MAP, Within::Cluster, "app.kubernetes.io/part-of=argocd", Depth::Metadata);
-        found.retain(|config_map| &*config_map.id.name == CONFIG_MAP_NAME);
-        match found.as_slice() {
+        match config_maps(view.best_effort(Check::Installers)).as_slice() {
             [only] => Self::read(view, only.id.ns()),
             _ => Ok(nearby),
         }
@@ -114,7 +112,7 @@ impl Settings {
 
     fn label_key(&self, view: &View, members: &[Member], instance: &str) -> &str {
         if self.config_map.is_some() {
-            return self.value("application.instanceLabelKey").unwrap_or(INSTANCE_LABEL);
+            return self.value(LABEL_KEY_SETTING).unwrap_or(INSTANCE_LABEL);
         }
         if live_members(view, members).iter().any(|member| member.labels.has(CHART_INSTANCE_LABEL, instance)) {
             CHART_INSTANCE_LABEL
@@ -122,6 +120,27 @@ impl Settings {
             INSTANCE_LABEL
         }
     }
+}
+
+/// The `argocd-cm` of each Argo CD in the cluster.
+fn config_maps(reads: BestEffort) -> Vec<LiveObject> {
+    let mut found = reads.select(CONFIG_MAP, Within::Cluster, "app.kubernetes.io/part-of=argocd", Depth::Metadata);
+    found.retain(|config_map| &*config_map.id.name == CONFIG_MAP_NAME);
+    found
+}
+
+/// The instance label of each Argo CD that sets one. A tenant who may not read them still has the well-known labels.
+pub fn configured_labels(view: &View) -> Vec<String> {
+    let reads = view.best_effort(Check::Hint);
+    let mut labels = Vec::new();
+    for found in config_maps(reads) {
+        let Some(object) = reads.get(&found.id, Depth::Full) else { continue };
+        let Ok(config_map) = decode_body::<ConfigMap>(&object) else { continue };
+        if let Some(label) = config_map.value(LABEL_KEY_SETTING) {
+            labels.push(label.to_owned());
+        }
+    }
+    labels
 }
 
 fn is_local_server(server: &str) -> bool {

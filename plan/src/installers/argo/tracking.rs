@@ -15,8 +15,20 @@ pub fn is_on(tracking: &ArgoTracking, object: &Object) -> bool {
     if let Some(label) = &tracking.label {
         return object.labels.has(label, &tracking.instance);
     }
-    let is_same_argo = tracking.installation_id.as_ref().is_none_or(|id| object.annotations.has(INSTALLATION_ID, id));
-    is_same_argo && annotated_instance(object) == Some(&tracking.instance)
+    is_same_argo(tracking, object) && annotated_instance(object) == Some(&tracking.instance)
+}
+
+/// Like [`is_on`], except that a tracking id which was copied from another object counts too.
+pub fn is_on_or_copied(tracking: &ArgoTracking, object: &Object) -> bool {
+    if tracking.label.is_some() {
+        return is_on(tracking, object);
+    }
+    let instance = object.annotations.get(TRACKING_ID).and_then(|id| id.split(':').next());
+    is_same_argo(tracking, object) && instance == Some(&tracking.instance)
+}
+
+fn is_same_argo(tracking: &ArgoTracking, object: &Object) -> bool {
+    tracking.installation_id.as_ref().is_none_or(|id| object.annotations.has(INSTALLATION_ID, id))
 }
 
 pub fn removal(tracking: &ArgoTracking) -> Value {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::analysis::polling;
 use crate::analysis::rbac;
 use crate::analysis::rbac::caller_may;
@@ -53,6 +55,10 @@ pub(super) fn node(
             node.skipped_finalizers = suspensions::skipped_finalizers(scope, object);
         }
         _ => {}
+    }
+    if let Some(finalizer) = suspensions::leftover_finalizer(scope, entry) {
+        node.resume.get_or_insert(json!({}));
+        node.skipped_finalizers.push(finalizer);
     }
     if let Some(children) = orphaning.get(&object.id) {
         node.propagation = Propagation::Orphan;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::Name;
 use crate::k8s::object::{Depth, Object};
-use crate::model::inventory::HookPhase;
 use crate::model::target::Source;
 use crate::teardown::plan::{Suspension, SuspensionMethod};
 use crate::teardown::scope::{Scope, ScopeEntry};
@@ -53,12 +52,9 @@ pub(super) fn skipped_finalizers(scope: &Scope, object: &Object) -> Vec<Name> {
         return Vec::new();
     }
 
-    // This is refused unless somebody else began the deletion. Then the cascade has to run between the two phases.
+    // The cascade has to run between the two phases of hooks. The plan is refused if it would delete too much.
     let no_hooks = scope.context.options.no_hooks;
-    if !no_hooks
-        && installer.runs_hooks(object, HookPhase::PreDelete)
-        && installer.runs_hooks(object, HookPhase::PostDelete)
-    {
+    if !no_hooks && installer.needs_cascade(object) {
         return Vec::new();
     }
 
@@ -70,6 +66,16 @@ pub(super) fn skipped_finalizers(scope: &Scope, object: &Object) -> Vec<Name> {
         }
     }
     skipped
+}
+
+/// The finalizer that an ended operation has left on a member. A suspended controller would never remove it.
+pub(super) fn leftover_finalizer(scope: &Scope, member: &ScopeEntry) -> Option<Name> {
+    if member.object.finalizers.is_empty() {
+        return None;
+    }
+    let installer_object = &scope.entry(member.root.source.installer_object()?)?.object;
+    let finalizer = installers::of_object(installer_object)?.operation_finalizer()?;
+    if member.object.has_finalizer(finalizer) { Some(finalizer.into()) } else { None }
 }
 
 /// How many installations lie above an installer's object. One that is its own member has none.

@@ -1,31 +1,149 @@
-//! An installer's controller runs delete hooks in both phases, and cannot be made to wait between the two.
+//! An installer's controller that runs delete hooks in both phases cannot be made to wait between the two. Its own
+//! cascade has to delete the members, which is refused where it would not do what the plan says.
 
-use crate::installers;
-use crate::model::inventory::HookPhase;
-use crate::model::refusal::{RefusalCause, Resolution};
+use std::collections::BTreeSet;
+
+use crate::installers::{self, Installer};
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::NAMESPACE;
+use crate::k8s::object::Object;
+use crate::k8s::propagation::Propagation;
+use crate::model::inventory::{HookPhase, Inventory};
+use crate::model::keep::KeepReason;
+use crate::model::marks::Mark;
+use crate::model::refusal::{CascadeHazard, RefusalCause, Resolution};
 use crate::model::warning::Warning;
+use crate::snapshot::best_effort::Check;
 use crate::teardown::checks::Objections;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{Scope, ScopeEntry};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     for inventory in scope.inventories.values().filter(|inventory| inventory.other_cluster.is_none()) {
         let Some(entry) = inventory.source.installer_object().and_then(|id| scope.entry(id)) else { continue };
         let Some(installer) = installers::of_object(&entry.object) else { continue };
-        let mut phases = vec![HookPhase::PreDelete, HookPhase::PostDelete];
-        phases.retain(|phase| installer.runs_hooks(&entry.object, *phase));
 
         if scope.context.options.no_hooks {
-            for phase in phases {
-                objections.warn(Warning::HooksSkipped { source: inventory.source.clone(), phase });
+            for phase in [HookPhase::PreDelete, HookPhase::PostDelete] {
+                if installer.runs_hooks(&entry.object, phase) {
+                    objections.warn(Warning::HooksSkipped { source: inventory.source.clone(), phase });
+                }
             }
-        } else if phases.len() > 1 && !scope.context.view.is_being_deleted(&entry.object) {
-            let id = entry.id();
-            let resolutions = vec![
-                Resolution::Keep(vec![id.clone()]),
-                Resolution::DeleteThroughController(id.clone()),
-                Resolution::SkipHooks,
-            ];
-            objections.refuse(RefusalCause::HooksNeedController, vec![id.clone()], resolutions);
+        } else if installer.needs_cascade(&entry.object) {
+            Cascade { scope, inventory, installer, object: &entry.object }.check(objections);
         }
+    }
+}
+
+/// The deletion of an installation's members by its own controller.
+struct Cascade<'a, 'v> {
+    scope: &'a Scope<'v>,
+    inventory: &'a Inventory,
+    installer: &'static dyn Installer,
+    object: &'a Object,
+}
+
+impl Cascade<'_, '_> {
+    fn check(&self, objections: &mut Objections) {
+        let has_begun = self.scope.context.view.is_being_deleted(self.object);
+        let has_finalizer = self.object.finalizers.iter().any(|name| self.installer.is_cascade_finalizer(name));
+        if !has_finalizer {
+            if !has_begun {
+                self.refuse(CascadeHazard::NoFinalizer, vec![self.object.id.clone()], objections);
+            }
+            return;
+        }
+
+        if let Some(mark) = &self.inventory.mark {
+            self.refuse(CascadeHazard::DeletesKept, self.deleted_against_the_plan(mark), objections);
+        }
+        // Once the deletion has begun, a refusal cannot improve the order.
+        if !has_begun {
+            self.refuse(CascadeHazard::IgnoresOrder, self.members_that_need_order(), objections);
+        }
+    }
+
+    fn refuse(&self, hazard: CascadeHazard, objects: Vec<ObjectRef>, objections: &mut Objections) {
+        if objects.is_empty() {
+            return;
+        }
+        let id = &self.object.id;
+        let mut resolutions = Vec::new();
+        if !self.object.terminating {
+            resolutions.push(Resolution::Keep(vec![id.clone()]));
+        }
+        if hazard == CascadeHazard::IgnoresOrder {
+            resolutions.push(Resolution::Keep(objects.clone()));
+        }
+        if hazard == CascadeHazard::NoFinalizer
+            && let Some(patch) = self.installer.enable_cascade(self.object)
+        {
+            resolutions.push(Resolution::EnableCascade { installer_object: id.clone(), patch });
+        }
+        resolutions.push(Resolution::SkipHooks);
+
+        let cause = RefusalCause::HooksNeedController { installer_object: id.clone(), hazard };
+        objections.refuse(cause, objects, resolutions);
+    }
+
+    /// A cascade goes by the mark alone, so it reaches objects in any namespace that no inventory lists.
+    fn deleted_against_the_plan(&self, mark: &Mark) -> Vec<ObjectRef> {
+        let view = self.scope.context.view;
+        for resource in view.catalog().searchable() {
+            if let Err(failure) = view.search(&resource.kind, Within::Cluster) {
+                view.best_effort(Check::Search).note(&resource.kind, failure);
+            }
+        }
+
+        let mut found = BTreeSet::new();
+        for object in view.seen() {
+            if self.installer.cascade_deletes(mark, object) && self.is_meant_to_remain(mark, object) {
+                found.insert(object.id.clone());
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    /// Whether the plan leaves the object in place, with its mark and without an owner.
+    fn is_meant_to_remain(&self, mark: &Mark, object: &Object) -> bool {
+        if object.terminating || self.scope.has(&object.id) {
+            return false;
+        }
+        let Some(kept) = self.scope.kept.get(&object.id) else {
+            return object.owners.is_empty() && !self.installer.is_disposable(object);
+        };
+
+        let loses_mark = kept.entry.mark.as_deref() == Some(mark)
+            && installers::is_marked(mark, object)
+            && !matches!(kept.reason, KeepReason::NotOurs(_));
+        !loses_mark && object.owners.iter().all(|owner| self.scope.has_uid(&owner.uid))
+    }
+
+    /// A cascade knows no order but sync waves, and takes no care of what it deletes.
+    fn members_that_need_order(&self) -> Vec<ObjectRef> {
+        let context = self.scope.context;
+        let mut controllers = BTreeSet::new();
+        for entry in self.scope.entries.iter().filter(|entry| entry.object.needs_finalizing()) {
+            for controller in context.controllers.of(entry.id()).iter().filter(|controller| controller.writes()) {
+                controllers.insert(controller.workload.id.clone());
+            }
+        }
+
+        let mut found = Vec::new();
+        for member in &self.inventory.members {
+            let Some(entry) = self.scope.entry(&member.id) else { continue };
+            if member.id != self.object.id && (controllers.contains(&member.id) || self.needs_care(entry)) {
+                found.push(member.id.clone());
+            }
+        }
+        found
+    }
+
+    fn needs_care(&self, member: &ScopeEntry) -> bool {
+        // Post-delete hooks cannot be created in a namespace that the cascade has deleted.
+        member.object.is(NAMESPACE)
+            // It is suspended until its turn, so the cascade would wait for it for ever.
+            || installers::of_object(&member.object).is_some()
+            || self.scope.propagation(member) == Propagation::Orphan
+            || self.scope.context.sharing(&member.object).is_some()
     }
 }

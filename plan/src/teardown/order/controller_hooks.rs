@@ -6,6 +6,7 @@ use crate::installers;
 use crate::k8s::kinds::NAMESPACE;
 use crate::model::inventory::HookPhase;
 use crate::model::origin::Origin;
+use crate::model::target::Source;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before};
 
@@ -46,6 +47,21 @@ pub(super) fn edges(layout: &Layout) -> Vec<Edge> {
         later.dedup();
         later.retain(|other| *other != index && layout.nodes[*other].is_deletion());
         edges.push(before([index], later));
+
+        if installer.needs_cascade(object) {
+            edges.push(before(edits_in(layout, source), [index]));
+        }
     }
     edges
+}
+
+/// What is kept has to be detached from its owners before a cascade deletes those.
+fn edits_in(layout: &Layout, source: &Source) -> Vec<usize> {
+    let mut edits = Vec::new();
+    for (index, node) in layout.nodes.iter().enumerate() {
+        if node.source() == source && node.detaches() {
+            edits.push(index);
+        }
+    }
+    edits
 }

@@ -32,6 +32,7 @@ fn likelihood(controller: &Controller, installer: &dyn Installer) -> Likelihood 
 
 pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
     let controllers = &layout.scope.context.controllers;
+    let mut support = BTreeMap::new();
     let mut edges = Vec::new();
     for (index, node) in layout.objects().filter(|(_, node)| node.object.id.kind.is_custom()) {
         let Some(installer) = installers::of_object(&node.object) else { continue };
@@ -39,13 +40,36 @@ pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
         let Some(best) = candidates.iter().map(|candidate| likelihood(candidate, installer)).max() else { continue };
 
         let mut then = Vec::new();
+        let mut namespaces = BTreeSet::new();
         for controller in candidates.iter().filter(|candidate| likelihood(candidate, installer) == best) {
             then.extend(layout.standing_for(&controller.workload));
             then.extend(layout.find_all(&controllers.needs(&controller.workload)));
+            namespaces.insert(controller.workload.id.ns());
+        }
+        for namespace in namespaces {
+            let key = (installer.id(), namespace.to_owned());
+            let needed = support.entry(key).or_insert_with(|| controller_support(layout, installer, namespace));
+            then.extend(needed.iter());
         }
         edges.push(layout.outlived_by(index, then));
     }
     edges
+}
+
+/// What an installer's controller needs in its namespace without naming it, and what that needs in turn.
+fn controller_support(layout: &Layout, installer: &dyn Installer, namespace: &str) -> Vec<usize> {
+    let mut support = Vec::new();
+    for (index, node) in layout.objects() {
+        let object = &node.object;
+        if object.id.ns() == namespace
+            && !layout.is_installer_object(index)
+            && installer.is_needed_by_controller(object)
+        {
+            support.push(index);
+            support.extend(layout.find_all(&layout.scope.context.controllers.needs(object)));
+        }
+    }
+    support
 }
 
 pub(super) fn kept_before_installer(layout: &Layout) -> Vec<Edge> {

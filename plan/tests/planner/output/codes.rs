@@ -11,7 +11,7 @@ use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
 use kube_unwind_plan::model::manifest::Place;
 use kube_unwind_plan::model::marks::Holder;
 use kube_unwind_plan::model::options::{Include, Pattern};
-use kube_unwind_plan::model::refusal::{Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::target::Source;
 use kube_unwind_plan::model::warning::{OrderedPair, Warning};
@@ -88,7 +88,10 @@ fn teardown_refusals() -> Vec<Refusal> {
             RefusalCause::OtherCluster { installer_object: installer(), cluster: OTHER_CLUSTER },
             &[Resolution::DeleteThroughController(installer())],
         ),
-        refused(RefusalCause::HooksNeedController, &[Resolution::SkipHooks]),
+        refused(
+            RefusalCause::HooksNeedController { installer_object: installer(), hazard: CascadeHazard::DeletesKept },
+            &[Resolution::SkipHooks],
+        ),
         refused(
             RefusalCause::DestroysShared {
                 object: assets(),

@@ -1,6 +1,6 @@
 //! Why no controller removes a finalizer: the object is suspended, or its controller is gone, down, forbidden or slow.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::workloads;
 use crate::analysis::controllers::{Controller, Permission, service_account_of};
@@ -8,7 +8,7 @@ use crate::analysis::rbac::{self, Fit, ServiceAccounts, WRITE};
 use crate::inspect::why::context::Context;
 use crate::inspect::why::findings::Blocker;
 use crate::inspect::why::{Cause, FinalizerTrouble, Remedy, fields};
-use crate::installers::{self, Suspend};
+use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::identity::Within;
@@ -24,15 +24,16 @@ struct Explanation {
 }
 
 pub fn not_removed(context: &Context, object: &LiveObject) -> Blocker {
-    let Explanation { trouble, remedy } = suspension(object).unwrap_or_else(|| controller_trouble(context, object));
+    let Explanation { trouble, remedy } =
+        suspension(context, object).unwrap_or_else(|| controller_trouble(context, object));
 
     let names: Vec<_> = object.controller_finalizers().cloned().collect();
     let last_resort = Remedy::RemoveFinalizers { object: object.id.clone(), names: names.clone() };
     Blocker::new(object, Cause::Finalizers { names, trouble }, vec![remedy, last_resort])
 }
 
-fn suspension(object: &Object) -> Option<Explanation> {
-    let (trouble, patch) = if let Some(patch) = installer_resume_patch(object) {
+fn suspension(context: &Context, object: &Object) -> Option<Explanation> {
+    let (trouble, patch) = if let Some(patch) = installers::resume_patch(context.view, object) {
         (FinalizerTrouble::InstallerSuspended, patch)
     } else if fields::is_suspended(object) {
         (FinalizerTrouble::Suspended, json!({"spec": {"suspend": false}}))
@@ -42,15 +43,6 @@ fn suspension(object: &Object) -> Option<Explanation> {
         return None;
     };
     Some(Explanation { trouble, remedy: Remedy::Resume { object: object.id.clone(), patch } })
-}
-
-/// The patch that resumes an installer's object, if it is suspended and its deletion hangs because of that.
-fn installer_resume_patch(object: &Object) -> Option<Value> {
-    let installer = installers::of_object(object)?;
-    match installer.suspend() {
-        Suspend::Patch(suspend) if suspend.blocks_finalizer && installer.is_suspended(object) => Some(suspend.undo()),
-        _ => None,
-    }
 }
 
 fn controller_trouble(context: &Context, object: &Object) -> Explanation {

@@ -1,0 +1,45 @@
+//! Resumes an installer's object so that its controller finalizes it, and deletes nothing that was meant to be kept.
+
+use serde_json::{Value, json};
+
+use crate::installers::{self, Suspend};
+use crate::k8s::identity::Name;
+use crate::k8s::object::Object;
+use crate::model::target::Source;
+use crate::snapshot::view::View;
+use crate::util::json::{Lookup, combine};
+
+/// Extends a merge patch so that it also removes these finalizers from the live object.
+pub fn removing_finalizers(mut patch: Value, removed: &[Name], live: &Value) -> Value {
+    let before: Vec<&str> = live.texts("/metadata/finalizers").collect();
+    let mut after = before.clone();
+    after.retain(|finalizer| !removed.iter().any(|name| **name == **finalizer));
+    if after != before {
+        combine(&mut patch, &json!({"metadata": {"finalizers": after}}));
+    }
+    patch
+}
+
+/// The patch that resumes an installer's object, if it is suspended and its deletion hangs because of that.
+///
+/// It removes the cascade finalizer, because a cascade would also delete what a plan has kept.
+pub fn resume_patch(view: &View, object: &Object) -> Option<Value> {
+    let installer = installers::of_object(object)?;
+    let Suspend::Patch(suspend) = installer.suspend() else { return None };
+    if !suspend.blocks_finalizer || !installer.is_suspended(object) {
+        return None;
+    }
+
+    let mut cascades = object.finalizers.clone();
+    cascades.retain(|finalizer| installer.is_cascade_finalizer(finalizer));
+    // Only the controller can delete members in another cluster.
+    if cascades.is_empty() || is_for_other_cluster(view, object) {
+        return Some(suspend.undo());
+    }
+    Some(removing_finalizers(suspend.undo(), &cascades, object.body()?))
+}
+
+fn is_for_other_cluster(view: &View, object: &Object) -> bool {
+    let inventory = installers::read(view, &Source::InstallerObject(object.id.clone()));
+    matches!(inventory, Ok(Some(inventory)) if inventory.other_cluster.is_some())
+}
