@@ -66,7 +66,7 @@ pub const IRREPLACEABLE: [KnownKind; 4] = [NAMESPACE, CRD, PVC, PV];
 pub const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
 /// The API groups of Kubernetes itself. A kind in any other group counts as a custom resource.
-pub const BUILT_IN_GROUPS: [&str; 24] = [
+pub const BUILT_IN_GROUPS: [&str; 25] = [
     "",
     "apps",
     "batch",
@@ -84,6 +84,7 @@ pub const BUILT_IN_GROUPS: [&str; 24] = [
     "extensions",
     "flowcontrol.apiserver.k8s.io",
     "internal.apiserver.k8s.io",
+    "lifecycle.k8s.io",
     "networking.k8s.io",
     "node.k8s.io",
     "policy",
@@ -108,5 +109,6 @@ pub fn is_control_plane_finalizer(finalizer: &str) -> bool {
             | "customresourcecleanup.apiextensions.k8s.io"
             | "networking.k8s.io/service-cidr-finalizer"
             | "resource.kubernetes.io/delete-protection"
+            | "scheduling.k8s.io/podgroup-protection"
     )
 }

@@ -22,6 +22,7 @@ use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::read::Incomplete;
 use crate::snapshot::view::View;
+use crate::util::text::excerpt;
 
 const SELECTOR: &str = "owner=helm";
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
@@ -173,6 +174,13 @@ fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Mem
 
 fn warnings(release: &InstallationRef, latest: &Revision) -> Vec<Warning> {
     let mut warnings = Vec::new();
+    for template in &latest.unnamed_delete_hooks {
+        let text = format!(
+            "the delete hook in \"{}\" of {release} has no metadata.name, so it is not run; only helm uninstall can run it",
+            excerpt(template)
+        );
+        warnings.push(Warning::FromInstaller { code: "helm-unnamed-hook", text });
+    }
     if latest.status.starts_with("pending") {
         let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
         warnings.push(Warning::FromInstaller { code: "helm-pending", text });

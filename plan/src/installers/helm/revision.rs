@@ -27,6 +27,8 @@ pub struct Revision {
     pub status: String,
     pub objects: Vec<Member>,
     pub hooks: Vec<StoredHook>,
+    /// The templates of the delete hooks that have no name, as with `generateName`. They are not among `hooks`.
+    pub unnamed_delete_hooks: Vec<String>,
     /// The CRDs in the chart's `crds/` folder.
     pub crds: Vec<ObjectRef>,
     pub has_subcharts: bool,
@@ -69,6 +71,8 @@ struct Info {
 #[derive(Deserialize)]
 struct ReleaseHook {
     #[serde(default, deserialize_with = "null_as_default")]
+    path: String,
+    #[serde(default, deserialize_with = "null_as_default")]
     manifest: String,
     #[serde(default, deserialize_with = "null_as_default")]
     events: Vec<String>,
@@ -78,6 +82,12 @@ struct ReleaseHook {
     delete_policies: Vec<String>,
     #[serde(default, deserialize_with = "null_as_default")]
     last_run: LastRun,
+}
+
+impl ReleaseHook {
+    fn is_delete_hook(&self) -> bool {
+        self.events.iter().any(|event| event == HookPhase::PreDelete.word() || event == HookPhase::PostDelete.word())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -112,8 +122,13 @@ impl Revision {
         let objects = parse_manifests("manifest", &release.manifest)?.iter().map(member_of).collect();
 
         let mut hooks = Vec::new();
+        let mut unnamed_delete_hooks = Vec::new();
         for hook in &release.hooks {
-            for manifest in parse_manifests("hook", &hook.manifest)? {
+            let manifests = parse_manifests("hook", &hook.manifest)?;
+            if manifests.is_empty() && hook.is_delete_hook() {
+                unnamed_delete_hooks.push(hook.path.clone());
+            }
+            for manifest in manifests {
                 hooks.push(StoredHook {
                     manifest,
                     events: hook.events.clone(),
@@ -131,6 +146,7 @@ impl Revision {
             status: release.info.status.unwrap_or_default(),
             objects,
             hooks,
+            unnamed_delete_hooks,
             crds: release.chart.files.iter().flat_map(crds_in).collect(),
             has_subcharts: !release.chart.metadata.dependencies.is_empty(),
         })
