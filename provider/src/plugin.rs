@@ -1,4 +1,4 @@
-//! The plugin handshake, and gRPC on loopback.
+//! The plugin handshake, and gRPC on loopback or on a Unix socket.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -10,6 +10,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
@@ -19,8 +20,7 @@ use crate::provider::{self, Provider};
 use crate::{schema, tls};
 
 const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
-const BY_HAND: &str =
-    "This is a plugin, which Terraform or OpenTofu starts with TLS on. It is not meant to be run by hand.";
+const BY_HAND: &str = "This is a plugin, which Terraform or OpenTofu starts. It is not meant to be run by hand.";
 /// Lets the reply to `Shutdown` reach Terraform before the process ends.
 const LAST_REPLY: Duration = Duration::from_millis(20);
 
@@ -29,41 +29,80 @@ type Response = http::Response<tonic::body::Body>;
 /// What all connections share.
 struct Plugin {
     provider: Provider,
-    acceptor: TlsAcceptor,
     shutdown: Notify,
 }
 
 pub async fn serve() -> Result<(), Box<dyn Error>> {
-    let server = tls::server(&client_certificate().ok_or(BY_HAND)?)?;
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    println!("1|6|tcp|{}|grpc|{}", listener.local_addr()?, STANDARD_NO_PAD.encode(server.certificate));
+    if std::env::var("TF_PLUGIN_MAGIC_COOKIE").as_deref() != Ok(MAGIC_COOKIE) {
+        return Err(BY_HAND.into());
+    }
+    let plugin = Arc::new(Plugin { provider: Provider::new(), shutdown: Notify::new() });
 
-    let plugin = Arc::new(Plugin { provider: Provider::new(), acceptor: server.acceptor, shutdown: Notify::new() });
+    // Terraform sends no certificate if `TF_DISABLE_PLUGIN_TLS` is set.
+    let listening = async {
+        match std::env::var("PLUGIN_CLIENT_CERT") {
+            Ok(certificate) => listen_with_tls(&plugin, &certificate).await,
+            Err(_) => listen_without_tls(&plugin).await,
+        }
+    };
+    tokio::pin!(listening);
     loop {
-        let stream = tokio::select! {
-            accepted = listener.accept() => accepted?.0,
+        tokio::select! {
+            biased;
             // Ctrl-C reaches the whole process group. Terraform then asks us to stop, and needs the answer.
-            _ = tokio::signal::ctrl_c() => continue,
+            _ = tokio::signal::ctrl_c() => {}
             () = plugin.shutdown.notified() => break,
-        };
-        tokio::spawn(serve_connection(plugin.clone(), stream));
+            result = &mut listening => return result,
+        }
     }
 
     tokio::time::sleep(LAST_REPLY).await;
     Ok(())
 }
 
-/// Terraform's certificate in PEM, or `None` if Terraform did not start this process with TLS on.
-fn client_certificate() -> Option<String> {
-    if std::env::var("TF_PLUGIN_MAGIC_COOKIE").ok()? != MAGIC_COOKIE {
-        return None;
+async fn listen_with_tls(plugin: &Arc<Plugin>, client_certificate: &str) -> Result<(), Box<dyn Error>> {
+    let server = tls::server(client_certificate)?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    println!("1|6|tcp|{}|grpc|{}", listener.local_addr()?, STANDARD_NO_PAD.encode(server.certificate));
+
+    loop {
+        let (stream, _) = listener.accept().await?;
+        tokio::spawn(serve_tls_connection(plugin.clone(), server.acceptor.clone(), stream));
     }
-    std::env::var("PLUGIN_CLIENT_CERT").ok()
 }
 
-async fn serve_connection(plugin: Arc<Plugin>, stream: TcpStream) {
-    let Ok(stream) = plugin.acceptor.accept(stream).await else { return };
+/// Any user of the machine could reach a port, and then use the provider's credentials. Only our own user can enter
+/// the socket's folder.
+#[cfg(unix)]
+async fn listen_without_tls(plugin: &Arc<Plugin>) -> Result<(), Box<dyn Error>> {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
 
+    use tokio::net::UnixListener;
+
+    let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let path = folder.path().join("plugin");
+    let listener = UnixListener::bind(&path)?;
+    println!("1|6|unix|{}|grpc|", path.display());
+
+    loop {
+        let (stream, _) = listener.accept().await?;
+        tokio::spawn(serve_connection(plugin.clone(), stream));
+    }
+}
+
+#[cfg(not(unix))]
+async fn listen_without_tls(_: &Arc<Plugin>) -> Result<(), Box<dyn Error>> {
+    Err("On this system the provider needs TLS; unset TF_DISABLE_PLUGIN_TLS.".into())
+}
+
+async fn serve_tls_connection(plugin: Arc<Plugin>, acceptor: TlsAcceptor, stream: TcpStream) {
+    if let Ok(stream) = acceptor.accept(stream).await {
+        serve_connection(plugin, stream).await;
+    }
+}
+
+async fn serve_connection(plugin: Arc<Plugin>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
     let service = hyper::service::service_fn(|request| route(plugin.clone(), request));
     let _ = http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
 

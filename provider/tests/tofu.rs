@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::json;
 use unwind_testkit::objects::{Build, HOLD, bucket, config_map, namespace};
@@ -50,7 +51,7 @@ fn configure(lab: &Lab, provider: &str, resource: &str) {
     lab.write("main.tf", configuration);
 }
 
-fn begin(lab: &Lab, words: &str) -> Running {
+fn command(lab: &Lab, words: &str) -> Command {
     let program = match std::env::var_os("UNWIND_TEST_TERRAFORM") {
         Some(path) => PathBuf::from(path),
         None => Tool::Tofu.path(),
@@ -61,7 +62,11 @@ fn begin(lab: &Lab, words: &str) -> Running {
         .env("CHECKPOINT_DISABLE", "1")
         .env("TF_LOG_PATH", "trace.log")
         .env("TF_LOG", "trace");
-    lab.spawn(&mut command)
+    command
+}
+
+fn begin(lab: &Lab, words: &str) -> Running {
+    lab.spawn(&mut command(lab, words))
 }
 
 fn tofu(lab: &Lab, words: &str) -> Outcome {
@@ -222,4 +227,19 @@ fn a_state_of_version_1_opens_whole() {
     tofu(&lab, DESTROY).ok();
     lab.assert_gone(&[deleted]);
     lab.assert_intact(&[kept]);
+}
+
+#[test]
+fn the_provider_works_without_tls_on_a_unix_socket() {
+    let lab = lab();
+    let target = [config_map("default", "settings")];
+    lab.create(&target);
+    configure(&lab, BY_FILE, r#"targets = ["configmap/settings"]"#);
+
+    for words in [APPLY, DESTROY] {
+        lab.spawn(command(&lab, words).env("TF_DISABLE_PLUGIN_TLS", "1")).finish().ok();
+    }
+
+    lab.assert_gone(&target);
+    assert!(!lab.read("trace.log").contains("automatic mTLS"));
 }
