@@ -30,6 +30,7 @@ pub fn reference() -> String {
         page += &format!("\n## `unwind {}`\n\n{about}.\n", command.get_name());
         page += &table(command.get_arguments().filter(|arg| !arg.is_global_set()));
     }
+    page += include_str!("connecting.md");
     page
 }
 

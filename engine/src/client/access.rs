@@ -14,8 +14,8 @@ const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessrev
 const SELF_REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
 impl ApiClient {
-    /// Each question is sent only once. A review that fails counts as a yes, because the server still checks the
-    /// request itself.
+    /// An answer is remembered. A review that fails counts as a yes for now, because the server still checks the
+    /// request itself. It is sent again the next time.
     pub(super) async fn is_allowed(&self, catalog: &Catalog, access: &Access) -> Result<bool> {
         if let Some(is_allowed) = locked(&self.permissions).get(access) {
             return Ok(*is_allowed);
@@ -23,8 +23,11 @@ impl ApiClient {
 
         let review = json!({"spec": {"resourceAttributes": resource_attributes(catalog, access)}});
         let reply = self.send(&Call::write(Method::POST, ACCESS_REVIEWS, &review)).await?;
-        let is_allowed = !reply.is_success() || reply.json().is_true("/status/allowed");
+        if !reply.is_success() {
+            return Ok(true);
+        }
 
+        let is_allowed = reply.json().is_true("/status/allowed");
         locked(&self.permissions).insert(access.clone(), is_allowed);
         Ok(is_allowed)
     }

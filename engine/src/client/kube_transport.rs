@@ -7,32 +7,34 @@ use futures::future::BoxFuture;
 use futures::stream::{StreamExt, TryStreamExt};
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::dns::GaiResolver;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ConfigExt};
+use jiff::Timestamp;
+use kube::client::Body;
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder, ServiceExt};
-use tower_http::decompression::DecompressionLayer;
 
 use super::transport::{BodyStream, Transport};
-use super::transport_error::{DnsError, TransportError};
-use super::{ClientError, tls};
+use super::transport_error::TransportError;
+use super::{ClientError, credential_plugin, http_client};
 use crate::sync::locked;
 
 pub struct KubeTransport {
     config: Config,
-    client: Mutex<Client>,
+    session: Mutex<Session>,
+}
+
+/// A client with one set of credentials.
+struct Session {
+    client: Client,
+    expires_at: Option<Timestamp>,
 }
 
 impl KubeTransport {
     pub async fn new(config: Config) -> Result<Self, ClientError> {
-        let client = build(config.clone()).await?;
-        Ok(Self { config, client: Mutex::new(client) })
+        let session = log_in(config.clone()).await?;
+        Ok(Self { config, session: Mutex::new(session) })
     }
 
     async fn start(&self, request: Request<Bytes>) -> Result<Response<Body>, kube::Error> {
-        let client = locked(&self.client).clone();
+        let client = locked(&self.session).client.clone();
         client.send(request.map(Body::from)).await
     }
 }
@@ -57,48 +59,28 @@ impl Transport for KubeTransport {
         self.config.auth_info.exec.is_some() || self.config.auth_info.token_file.is_some()
     }
 
-    /// A plugin's token may expire without saying when, and only a new client runs the plugin again.
+    fn have_credentials_expired(&self) -> bool {
+        locked(&self.session).expires_at.is_some_and(|expiry| expiry <= Timestamp::now())
+    }
+
+    /// A new certificate needs new connections, so the whole client is replaced.
     fn renew_credentials(&self) -> BoxFuture<'_, Result<(), ClientError>> {
         Box::pin(async move {
-            let client = build(self.config.clone()).await?;
-            *locked(&self.client) = client;
+            let session = log_in(self.config.clone()).await?;
+            *locked(&self.session) = session;
             Ok(())
         })
     }
 }
 
-/// A credential plugin runs while the client is built, and it may block for as long as a login takes.
-async fn build(config: Config) -> Result<Client, ClientError> {
+/// A credential plugin may block for as long as a login takes.
+async fn log_in(mut config: Config) -> Result<Session, ClientError> {
     let task = tokio::task::spawn_blocking(move || {
-        if config.proxy_url.is_some() { Client::try_from(config) } else { build_without_proxy(config) }
+        let expires_at = credential_plugin::resolve(&mut config.auth_info)?;
+        match http_client::build(&config) {
+            Ok(client) => Ok(Session { client, expires_at }),
+            Err(error) => Err(ClientError::Setup { problem: TransportError::from(error).detail }),
+        }
     });
-    let built = task.await.map_err(|error| ClientError::Setup { problem: error.to_string() })?;
-    built.map_err(|error| ClientError::Setup { problem: TransportError::from(error).detail })
-}
-
-/// kube's own client leaves Nagle's algorithm on, which holds each connection's first request back for 40 ms.
-fn build_without_proxy(config: Config) -> Result<Client, kube::Error> {
-    // kube runs a credential plugin again to look for a client certificate. That is needless if it gave a token.
-    let auth = config.auth_layer()?;
-    let mut for_tls = config.clone();
-    if auth.is_some() {
-        for_tls.auth_info.exec = None;
-    }
-
-    let mut tcp = HttpConnector::new_with_resolver(GaiResolver::new().map_err(DnsError));
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let tls = tls::connector(&for_tls, tcp)?;
-
-    let mut pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new());
-    let http = pool.pool_timer(TokioTimer::new()).build::<_, Body>(tls);
-
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-        .option_layer(auth)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http);
-    Ok(Client::new(service, config.default_namespace))
+    task.await.map_err(|error| ClientError::Setup { problem: error.to_string() })?
 }

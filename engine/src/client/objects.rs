@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 pub use super::address::{Address, collection, escape};
 use super::call::METADATA;
 use super::retry::WRITE_TIMEOUT;
-use super::{ApiClient, Call, JSON, Reply};
+use super::{ApiClient, Call, JSON, Reply, missing_uid};
 use crate::error::Result;
 
 /// The field manager of every write that is not a release's apply.
@@ -68,6 +68,12 @@ impl ApiClient {
         self.send_about(address, Call::write(Method::POST, path, body)).await
     }
 
+    /// Creates an object in the name of another field manager.
+    pub async fn create_as(&self, address: &Address, body: &Value, manager: &str) -> Result<Reply> {
+        let path = format!("{}?fieldManager={}", address.collection, escape(manager));
+        self.send_about(address, Call::write(Method::POST, path, body)).await
+    }
+
     pub async fn apply(&self, address: &Address, body: &Value, manager: &str, options: Applying) -> Result<Reply> {
         let mut path = format!("{}?fieldManager={}&force={}", address.path(), escape(manager), options.force);
         if options.dry_run {
@@ -81,7 +87,9 @@ impl ApiClient {
 
     pub async fn merge(&self, address: &Address, patch: &Value) -> Result<Reply> {
         let path = format!("{}?fieldManager={MANAGER}", address.path());
-        let call = Call { content_type: MERGE_PATCH, ..Call::write(Method::PATCH, path, patch) };
+        let mut patch = patch.clone();
+        missing_uid::remove_from(patch.get_mut("metadata"), &address.id);
+        let call = Call { content_type: MERGE_PATCH, ..Call::write(Method::PATCH, path, &patch) };
         self.send_about(address, call).await
     }
 
@@ -97,6 +105,7 @@ impl ApiClient {
         if let Some(version) = version {
             options["preconditions"]["resourceVersion"] = version.into();
         }
+        missing_uid::remove_from(options.get_mut("preconditions"), &address.id);
         self.send_about(address, Call::write(Method::DELETE, address.path(), &options)).await
     }
 
@@ -106,7 +115,12 @@ impl ApiClient {
         if call.is_write() && !address.id.is(LEASE) {
             call.min_timeout = WRITE_TIMEOUT;
         }
-        self.send(&call).await
+
+        let mut reply = self.send(&call).await?;
+        if call.is_custom && reply.is_success() {
+            missing_uid::fill_in(&address.id.kind, &mut reply);
+        }
+        Ok(reply)
     }
 }
 

@@ -4,13 +4,13 @@ use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::snapshot::read::{Answer, Failure, Query, Read};
-use kube_unwind_plan::util::decode::JsonError;
+use kube_unwind_plan::util::decode::{JsonError, null_as_default};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::address::{Address, collection, escape};
 use super::call::{JSON, METADATA_LIST};
-use super::{ApiClient, Call, ClientError, Reply, Status};
+use super::{ApiClient, Call, ClientError, Reply, Status, missing_uid};
 use crate::error::Result;
 
 const FULL_PAGE_SIZE: u32 = 500;
@@ -26,6 +26,8 @@ pub enum Reading {
 enum Fetched {
     Objects(Vec<Object>),
     Rejected(Reply),
+    /// The server reported success, but did not send a list.
+    NotAList,
 }
 
 /// Which part of a list to ask for.
@@ -39,9 +41,10 @@ enum Part {
 struct Page<'a> {
     #[serde(default)]
     metadata: PageMetadata,
-    /// An empty list of metadata has `null` here.
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    /// An empty list of metadata has `null` here. A reply without the field is no list, and does not show that there
+    /// are no objects.
+    #[serde(borrow, deserialize_with = "null_as_default")]
+    items: Vec<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,10 +104,13 @@ impl ApiClient {
                 return Ok(Fetched::Rejected(reply));
             }
 
-            let page: Page =
-                serde_json::from_slice(&reply.body).map_err(JsonError::from).map_err(malformed(&query.kind))?;
-            for item in page.items.unwrap_or_default() {
-                objects.push(Object::parse(&query.kind, item.get(), query.depth).map_err(malformed(&query.kind))?);
+            let Ok(page) = serde_json::from_slice::<Page>(&reply.body) else { return Ok(Fetched::NotAList) };
+            for item in page.items {
+                let mut object = Object::parse(&query.kind, item.get(), query.depth).map_err(malformed(&query.kind))?;
+                if object.uid.0.is_empty() {
+                    object.uid = missing_uid::substitute(&object.id);
+                }
+                objects.push(object);
             }
 
             match page.metadata.r#continue {
@@ -130,6 +136,10 @@ where
                 first_conversion_failure.get_or_insert(reply);
             }
             Fetched::Rejected(reply) => return Ok(failed(&reply)),
+            Fetched::NotAList => {
+                let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
+                return Ok(Reading::Answered(Answer::Failed(failure)));
+            }
         }
     }
 

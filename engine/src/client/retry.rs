@@ -23,6 +23,10 @@ const ISOLATED_ATTEMPTS: u32 = 8;
 const ISOLATED_MAX_BACKOFF_STEP: u32 = 3;
 const ATTEMPTS_PER_HEALTH_CHECK: u32 = 3;
 
+/// How long a custom kind's watch cache may take to fill. With a dead conversion webhook it never does.
+const CACHE_WARM_UP: Duration = Duration::from_secs(10);
+
+const MIN_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
 const MAX_BACKOFF_STEP: u32 = 6;
 
@@ -70,6 +74,10 @@ pub enum Next {
     },
     Retry {
         backoff_step: u32,
+    },
+    /// Hold back only this request, for as long as the server asks.
+    RetryAfter {
+        delay: Duration,
     },
     /// Wait until the server itself is healthy, so that an outage does not use up the attempts.
     RetryWhenHealthy {
@@ -134,7 +142,7 @@ impl Policy {
 
         let backoff_step = history.attempts.min(ISOLATED_MAX_BACKOFF_STEP);
         if history.attempts >= ISOLATED_ATTEMPTS {
-            Next::Finish
+            after_quick_attempts(history, status, retry_after)
         } else if history.attempts.is_multiple_of(ATTEMPTS_PER_HEALTH_CHECK) {
             Next::RetryWhenHealthy { backoff_step }
         } else {
@@ -163,6 +171,14 @@ impl Policy {
         }
         Next::Retry { backoff_step: history.attempts }
     }
+}
+
+/// A small watch cache is ready within the quick attempts. A large one, or one on a server that has just restarted, is not.
+fn after_quick_attempts(history: &History, status: Status, retry_after: Option<Duration>) -> Next {
+    if status != Status::StorageInitializing || history.elapsed >= CACHE_WARM_UP {
+        return Next::Finish;
+    }
+    Next::RetryAfter { delay: retry_after.unwrap_or_default().clamp(MIN_RETRY_AFTER, MAX_RETRY_AFTER) }
 }
 
 /// Doubles with each step, from 25 ms to 1.6 s. `jitter` is from 0 to 1, and moves the result by up to a half.

@@ -46,6 +46,7 @@ impl ApiClient {
             let attempt = history.attempts + 1;
             let span = debug_span!("request", method = %call.method, path = call.path_without_query(), attempt);
 
+            self.renew_expired_credentials().await?;
             let turn = self.wait_for_turn(call).instrument(span.clone()).await?;
             let credential_renewals = turn.credential_renewals;
             history.is_first_contact = !self.has_answered.load(Ordering::Relaxed);
@@ -75,6 +76,7 @@ impl ApiClient {
                     *locked(&self.throttled_until) = Instant::now() + delay;
                 }
                 Next::Retry { backoff_step } => sleep(self.backoff(backoff_step)).await,
+                Next::RetryAfter { delay } => sleep(delay).await,
                 Next::RetryWhenHealthy { backoff_step } => {
                     self.wait_until_healthy().await?;
                     sleep(self.backoff(backoff_step)).await;
@@ -139,6 +141,15 @@ impl ApiClient {
 
     async fn wait_until_healthy(&self) -> Result<()> {
         self.send(&Call::get("/api")).await?;
+        Ok(())
+    }
+
+    /// This is not part of an attempt, because a login may take longer than an attempt's time limit.
+    async fn renew_expired_credentials(&self) -> Result<()> {
+        let renewals = *self.credential_renewals.read().await;
+        if self.transport.have_credentials_expired() {
+            self.renew_credentials(renewals).await?;
+        }
         Ok(())
     }
 

@@ -24,6 +24,11 @@ pub trait Transport: Send + Sync {
     /// Whether [`Transport::renew_credentials`] can be expected to find other credentials.
     fn has_renewable_credentials(&self) -> bool;
 
+    /// Whether the credentials are known to need renewal before the next request.
+    fn have_credentials_expired(&self) -> bool {
+        false
+    }
+
     /// Gets the credentials again, after the server has rejected them.
     fn renew_credentials(&self) -> BoxFuture<'_, Result<(), ClientError>>;
 }

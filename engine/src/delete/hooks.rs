@@ -8,16 +8,21 @@ use kube_unwind_plan::k8s::readiness::Readiness;
 use kube_unwind_plan::model::inventory::{Hook, HookRun};
 use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::model::target::Source;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::outcome::{HookObject, Outcome};
 use super::requests::{Deletion, request_deletion};
 use crate::client::objects::{Address, Applying, Found, uid_of};
-use crate::client::redacted;
 use crate::client::watch::{Sighting, Since};
+use crate::client::{Status, redacted};
 use crate::error::{Result, RunError};
 use crate::public::event::Event;
 use crate::run::Run;
+
+const HELM_MANAGER: &str = "helm";
+/// Longer than the outage of the server that a run survives.
+const MIN_SECONDS_TO_LIVE: u64 = 300;
 
 enum HookError {
     /// The hook has failed, for this printable reason.
@@ -97,7 +102,7 @@ async fn start(run: &Run<'_>, hook: &Hook) -> Result<Started, HookError> {
     let address = Address::at(resource, hook.manifest.version(), &hook.id);
 
     if let Found::Present(earlier) = run.api.get(&address, Depth::Metadata).await? {
-        if earlier["metadata"]["annotations"]["helm.sh/hook"].is_null() {
+        if !is_hook(&earlier) {
             return Err(HookError::Failed("an object of its name exists and is not a hook".into()));
         }
         if !IRREPLACEABLE.contains(&hook.id.kind.parts()) {
@@ -107,13 +112,46 @@ async fn start(run: &Run<'_>, hook: &Hook) -> Result<Started, HookError> {
 
     let mut body = hook.manifest.body();
     body["metadata"]["namespace"] = hook.id.namespace.as_deref().into();
-    let sent_at = Instant::now();
-    let reply = run.api.apply(&address, &body, "helm", Applying { force: true, dry_run: false }).await?;
-    if !reply.is_success() {
-        return Err(HookError::Failed(redacted(&reply, &body)));
+    if hook.id.is(JOB) {
+        extend_time_to_live(&mut body);
     }
-    let created = reply.json();
+    let sent_at = Instant::now();
+    let created = create(run, &address, &body).await?;
     Ok(Started { address, uid: uid_of(&created), since: Since::written(&created, sent_at), is_cleaned_up: false })
+}
+
+fn is_hook(object: &Value) -> bool {
+    !object["metadata"]["annotations"]["helm.sh/hook"].is_null()
+}
+
+/// A Job with a short time to live can fail and be deleted between two looks at it. The teardown deletes it anyway.
+fn extend_time_to_live(job: &mut Value) {
+    if let Some(seconds) = job.pointer_mut("/spec/ttlSecondsAfterFinished")
+        && seconds.as_u64().is_some_and(|seconds| seconds < MIN_SECONDS_TO_LIVE)
+    {
+        *seconds = MIN_SECONDS_TO_LIVE.into();
+    }
+}
+
+/// An apply is tried first, because it is safe to repeat. But it rejects unknown fields and repeated list keys, such
+/// as an `env` name. Helm 3 sends a plain create, which accepts them.
+async fn create(run: &Run<'_>, address: &Address, body: &Value) -> Result<Value, HookError> {
+    let mut reply = run.api.apply(address, body, HELM_MANAGER, Applying { force: true, dry_run: false }).await?;
+    if reply.status == Status::PatchViolatesSchema {
+        reply = run.api.create_as(address, body, HELM_MANAGER).await?;
+    }
+    if reply.is_success() {
+        return Ok(reply.json());
+    }
+
+    // The reply to an earlier attempt was lost, or the hook's object is of a kind that is never replaced.
+    if reply.status == Status::AlreadyExists
+        && let Found::Present(live) = run.api.get(address, Depth::Metadata).await?
+        && is_hook(&live)
+    {
+        return Ok(live);
+    }
+    Err(HookError::Failed(redacted(&reply, body)))
 }
 
 async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
@@ -131,7 +169,7 @@ async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
 
 /// `None` while the hook is still running.
 fn ending(hook: &Started, seen: Option<&Sighting>) -> Option<Result<(), HookError>> {
-    // A Job with a time to live can be gone before we see it complete. Helm 3 also counts that as success.
+    // Somebody has deleted the hook. Helm 3 also counts that as success.
     let Some(seen) = seen.filter(|seen| seen.uid == hook.uid) else { return Some(Ok(())) };
     match &seen.readiness {
         _ if seen.has_completed => Some(Ok(())),

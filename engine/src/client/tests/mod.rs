@@ -1,4 +1,6 @@
+mod credentials;
 mod kubeconfig;
+mod missing_uid;
 mod objects;
 mod reads;
 mod retry;

@@ -1,7 +1,7 @@
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::snapshot::read::{Answer, Query, Read};
+use kube_unwind_plan::snapshot::read::{Access, Answer, Query, Read};
 use rstest::rstest;
 use serde_json::json;
 
@@ -63,6 +63,7 @@ async fn a_list_has_each_object_once(#[case] script: fn(&str) -> Scripted) {
 #[case::second_page_forbidden(|uri: &str| {
     if uri.contains("continue") { Scripted::failure(403, "no") } else { page(&["a"], "next") }
 })]
+#[case::no_items_field(|_: &str| Scripted::ok(json!({"kind": "Status", "metadata": {}})))]
 #[case::no_version_converts(|_: &str| conversion_failure())]
 #[case::other_version_not_served(|uri: &str| {
     if uri.starts_with("v2") { conversion_failure() } else { Scripted::failure(404, "no such resource") }
@@ -70,4 +71,33 @@ async fn a_list_has_each_object_once(#[case] script: fn(&str) -> Scripted) {
 #[tokio::test(start_paused = true)]
 async fn an_incomplete_list_is_a_failure(#[case] script: fn(&str) -> Scripted) {
     assert!(matches!(list(script).await, Reading::Answered(Answer::Failed(_))));
+}
+
+#[rstest]
+#[case::null(|_: &str| Scripted::ok(json!({"items": null})))]
+#[case::empty(|_: &str| page(&[], ""))]
+#[tokio::test(start_paused = true)]
+async fn a_list_may_be_empty(#[case] script: fn(&str) -> Scripted) {
+    assert!(matches!(list(script).await, Reading::Answered(Answer::Objects(objects)) if objects.is_empty()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn objects_without_a_uid_are_told_apart() {
+    let reading = list(|_| Scripted::ok(json!({"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]})));
+
+    let Reading::Answered(Answer::Objects(objects)) = reading.await else { panic!("the list failed") };
+    assert_ne!(objects[0].uid, objects[1].uid);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_access_review_is_remembered_only_once_it_is_answered() {
+    let mut replies = vec![Scripted::ok(json!({"status": {"allowed": false}})), Scripted::failure(403, "not now")];
+    let client = ScriptedTransport::new(move |_| replies.pop().expect("the answer is remembered")).client(1);
+
+    let mut answers = Vec::new();
+    for _ in 0..3 {
+        answers.push(client.is_allowed(&Catalog::default(), &Access::Everything).await.unwrap());
+    }
+
+    assert_eq!(answers, [true, false, false]);
 }

@@ -67,6 +67,16 @@ fn within_the_outage_limit(
 }
 
 #[rstest]
+#[case::cold_cache(Status::StorageInitializing, Next::RetryAfter { delay: Duration::from_secs(2) })]
+#[case::dead_api_service(Status::Unavailable, Next::Finish)]
+fn only_a_cold_cache_gets_more_than_the_quick_attempts(#[case] status: Status, #[case] expected: Next) {
+    let outcome = Outcome::Replied { status, retry_after: Some(Duration::from_secs(2)) };
+    let history = repeated(outcome, 8, Duration::from_secs(2));
+
+    assert_eq!(CUSTOM.next(&history, outcome), expected);
+}
+
+#[rstest]
 #[case::refused(REFUSED)]
 #[case::unavailable(replied(Status::Unavailable))]
 #[case::throttled(throttled(1))]

@@ -9,6 +9,7 @@ use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::client::missing_uid;
 use crate::client::objects::{is_terminating, uid_of};
 
 /// One state of an object.
@@ -27,7 +28,7 @@ pub struct Sighting {
 impl Sighting {
     pub(super) fn of(kind: &GroupKind, object: &Value, depth: Depth) -> Self {
         Self {
-            uid: uid_of(object),
+            uid: missing_uid::substitute_for(kind, object).unwrap_or_else(|| uid_of(object)),
             terminating: is_terminating(object),
             readiness: if depth == Depth::Full { readiness::of(kind, object) } else { Readiness::Ready },
             status: Arc::new(readiness::only_status(kind, object)),
