@@ -194,6 +194,12 @@ impl Api {
         self.send("DELETE", &path_of(object), JSON, Some(&options)).into_body()
     }
 
+    /// What a kubelet sends when a pod has stopped.
+    pub(crate) fn delete_without_grace(&self, live: &Value) -> Option<Value> {
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(live)}});
+        self.send("DELETE", &path_of(live), JSON, Some(&options)).into_body()
+    }
+
     /// Shows what admission control would say to a deletion.
     pub fn delete_dry_run(&self, object: &Value) -> Reply {
         self.send("DELETE", &format!("{}?dryRun=All", path_of(object)), JSON, None)

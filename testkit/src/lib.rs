@@ -3,6 +3,7 @@
 //! Everything here panics on failure, so a missing cluster fails a test and never skips it.
 
 mod api;
+mod client_certificate;
 pub mod flux;
 mod lab;
 pub mod objects;

@@ -11,6 +11,10 @@ pub const CLOUD_GROUP: &str = "cloud.unwind.test";
 pub const CLEAN_UP: &str = "cloud.unwind.test/clean-up";
 /// A finalizer that only the test itself clears.
 pub const HOLD: &str = "unwind.test/hold";
+/// The pod label by which the stand-in kubelet knows a node agent's role. It means nothing to the product.
+pub(crate) const NODE_AGENT: &str = "unwind.test/node-agent";
+pub(crate) const NETWORK_AGENT: &str = "network";
+pub(crate) const STORAGE_AGENT: &str = "storage";
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub trait Build: Sized {
@@ -114,6 +118,22 @@ pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
 
 pub fn deployment(namespace: &str, name: &str) -> Value {
     workload("Deployment", namespace, name)
+}
+
+fn node_agent(namespace: &str, name: &str, role: &str, host_path: &str) -> Value {
+    workload("DaemonSet", namespace, name)
+        .with(json!({"spec": {"template": {"metadata": {"labels": {NODE_AGENT: role}}}}}))
+        .pods(json!({"volumes": [{"name": "host", "hostPath": {"path": host_path}}]}))
+}
+
+/// A DaemonSet without which no pod stops, unless the pod is on the host's network.
+pub fn network_agent(namespace: &str, name: &str) -> Value {
+    node_agent(namespace, name, NETWORK_AGENT, "/etc/cni/net.d").pods(json!({"hostNetwork": true}))
+}
+
+/// A DaemonSet without which no pod with a PVC or a CSI volume stops.
+pub fn csi_node_plugin(namespace: &str, name: &str) -> Value {
+    node_agent(namespace, name, STORAGE_AGENT, "/var/lib/kubelet/plugins_registry")
 }
 
 pub fn job(namespace: &str, name: &str) -> Value {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::api::Api;
+use crate::client_certificate;
 use crate::objects::object;
 use crate::process::Daemon;
 use crate::tools::{Tool, kubernetes_version};
@@ -127,6 +128,10 @@ fn write_keys(folder: &Path) -> String {
     write(folder, "accounts.key", &service_accounts.serialize_pem());
     write(folder, "accounts.pub", &service_accounts.public_key_pem());
 
+    let client = client_certificate::version_1("admin", "system:masters");
+    write(folder, "client.crt", &client.certificate);
+    write(folder, "client.key", &client.key);
+
     serving.cert.pem()
 }
 
@@ -170,6 +175,7 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
         format!("--tls-private-key-file={folder}/serving.key"),
         format!("--cert-dir={folder}"),
         format!("--token-auth-file={folder}/tokens.csv"),
+        format!("--client-ca-file={folder}/client.crt"),
         "--authorization-mode=RBAC".into(),
         "--endpoint-reconciler-type=none".into(),
         "--service-account-issuer=https://unwind.test".into(),

@@ -128,3 +128,33 @@ fn a_failed_pre_delete_hook_stops_the_teardown() {
     lab.delete("helm:app --no-hooks").ok().says("skips the pre-delete hooks");
     lab.assert_as_before(&before);
 }
+
+#[test]
+fn a_hook_that_only_a_plain_create_accepts_is_run() {
+    let lab = lab();
+    let before = lab.census();
+    let env = json!([{"name": "MODE", "value": "a"}, {"name": "MODE", "value": "b"}]);
+    let containers = json!({"containers": [{"name": "main", "image": "unwind.test/clean:1", "env": env}]});
+    let chart = lab.chart(&[config_map(NS, "a"), hook(job(NS, "clean").pods(containers), "pre-delete", 0)]);
+    lab.tool(Tool::Helm3, &format!("install app {chart}")).ok();
+
+    lab.delete("helm:app").ok();
+
+    assert!(position_of(&lab.writes(), "create", "clean") < position_of(&lab.writes(), "delete", "a"));
+    lab.assert_as_before(&before);
+}
+
+#[test]
+fn a_failed_hook_is_not_deleted_before_its_failure_is_seen() {
+    let lab = lab();
+    let members = [config_map(NS, "a")];
+    let failing = job(NS, "failing").with(json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    let chart = lab.chart(&joined(&members, &[hook(failing.clone(), "pre-delete", 0)]));
+    lab.tool(Tool::Helm3, &format!("install app {chart}")).ok();
+    lab.await_all(&members);
+
+    lab.delete("helm:app").exits(1).says("hook Job default/failing of helm:default/app failed");
+
+    lab.assert_intact(&members);
+    assert_eq!(lab.live(&failing)["spec"]["ttlSecondsAfterFinished"], 300);
+}

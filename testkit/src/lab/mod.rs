@@ -2,6 +2,7 @@
 
 mod census;
 mod commands;
+mod kubelet;
 mod objects;
 mod stand_ins;
 mod witness;
@@ -29,6 +30,7 @@ pub struct Lab {
     unwind: PathBuf,
     /// The UID that each object is expected to keep, by the object's API path.
     known_uids: Mutex<HashMap<String, String>>,
+    nodes: kubelet::Nodes,
     is_stopped: Arc<AtomicBool>,
     stand_ins: Mutex<Vec<JoinHandle<()>>>,
     files_written: AtomicUsize,
@@ -47,6 +49,7 @@ impl Lab {
             cloud: Cloud::default(),
             unwind: unwind.into(),
             known_uids: Mutex::default(),
+            nodes: kubelet::Nodes::default(),
             is_stopped: Arc::default(),
             stand_ins: Mutex::default(),
             files_written: AtomicUsize::new(0),
@@ -54,7 +57,8 @@ impl Lab {
             folder,
         };
 
-        lab.every(stand_ins::start_pending_pods);
+        let nodes = lab.nodes.clone();
+        lab.every(move |api| kubelet::start_pending_pods(api, &nodes));
         lab
     }
 

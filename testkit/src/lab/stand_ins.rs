@@ -1,13 +1,13 @@
-//! Threads that play the kubelet and operators.
+//! Threads that play operators.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Lab;
-use crate::api::{Api, is_terminating, label, text, uid_of};
+use crate::api::{Api, is_terminating, label, uid_of};
 use crate::objects::CLEAN_UP;
 use crate::wait::wait_until;
 
@@ -93,32 +93,4 @@ impl Lab {
     pub fn is_cloud_empty(&self) -> bool {
         self.cloud.lock().unwrap().is_empty()
     }
-}
-
-/// Pods become ready, and those that run once succeed. A pod whose image is called `failing` fails.
-pub(super) fn start_pending_pods(api: &Api) {
-    for pod in api.select("v1", "Pod", "", "fieldSelector=status.phase%3DPending") {
-        api.set_status(&pod, status_once_started(&pod));
-    }
-}
-
-fn status_once_started(pod: &Value) -> Value {
-    let is_failing = text(pod, "/spec/containers/0/image").contains("failing");
-    let runs_once = pod["spec"]["restartPolicy"] != "Always";
-
-    if runs_once {
-        return json!({"phase": if is_failing { "Failed" } else { "Succeeded" }});
-    }
-    if is_failing {
-        let container = json!({
-            "name": "main",
-            "image": "failing",
-            "imageID": "",
-            "ready": false,
-            "restartCount": 5,
-            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
-        });
-        return json!({"phase": "Running", "containerStatuses": [container]});
-    }
-    json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
 }
