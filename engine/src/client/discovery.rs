@@ -6,6 +6,8 @@ use std::time::Duration;
 use futures::future::{try_join, try_join_all};
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
+use kube_unwind_plan::k8s::kinds::CRD;
+use kube_unwind_plan::k8s::object::Object;
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -64,6 +66,20 @@ impl ApiClient {
         Ok(catalog)
     }
 
+    /// Adds kinds that the server has and discovery does not list yet. The next discovery forgets them.
+    pub(super) fn extend_catalog(&self, known: &Catalog, resources: Vec<Resource>) -> Arc<Catalog> {
+        let mut catalog = known.clone();
+        for resource in resources {
+            catalog.add(resource);
+        }
+
+        let catalog = Arc::new(catalog);
+        if let Some(cached) = locked(&self.catalog).as_mut() {
+            cached.catalog = catalog.clone();
+        }
+        catalog
+    }
+
     async fn discover(&self) -> Result<Catalog> {
         let (core, groups) = try_join(self.index("/api"), self.index("/apis")).await?;
 
@@ -107,6 +123,19 @@ impl ApiClient {
         let is_custom = GroupKind::new(served.group, "").is_custom();
         self.send(&Call { is_custom, ..Call::get(group_path(served.group, served.version)) }).await
     }
+}
+
+/// The kind that an established CRD serves, if the catalog lacks it. On a busy server, discovery can lag many seconds
+/// behind a new CRD.
+pub(super) fn undiscovered_kind(catalog: &Catalog, object: &Object) -> Option<Resource> {
+    let body = object.body()?;
+    if !object.is(CRD) || !body.has_condition("Established") {
+        return None;
+    }
+
+    let resource = Resource::defined_by(body)?;
+    let is_known = catalog.serves(&resource.kind) || catalog.unavailable.contains(&resource.kind.group);
+    if is_known || resource.versions.is_empty() { None } else { Some(resource) }
 }
 
 fn add_aggregated(catalog: &mut Catalog, index: &Value) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use futures::stream::{self, StreamExt};
+use kube_unwind_plan::k8s::catalog::Resource;
 use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::snapshot::read::{Answer, Failure, Read};
@@ -11,6 +12,7 @@ use tokio::time::sleep;
 use tracing::{Instrument, info, info_span};
 
 use super::ApiClient;
+use super::discovery::undiscovered_kind;
 use super::reads::Reading;
 use crate::error::{Result, RunError};
 
@@ -24,7 +26,11 @@ type NotServedCounts = HashMap<Read, u32>;
 /// What some reads showed about the catalog that they were made with.
 enum Discovery {
     Current,
-    Stale { rediscoveries: u32 },
+    Stale {
+        rediscoveries: u32,
+    },
+    /// CRDs serve these kinds, and the catalog lacks them.
+    Lacks(Vec<Resource>),
 }
 
 impl ApiClient {
@@ -58,14 +64,20 @@ impl ApiClient {
             };
             info!(attempt = attempts, reads = reads.len(), "the planner needs reads");
 
-            if let Discovery::Stale { rediscoveries } = self.read_into(&mut snapshot, reads, &mut not_served).await? {
-                info!("discovery is out of date, so planning starts again");
-                self.expire_catalog();
-                sleep(self.backoff(rediscoveries)).await;
-
-                snapshot = self.empty_snapshot().await?;
-                prepare(&mut snapshot);
-            }
+            snapshot = match self.read_into(&mut snapshot, reads, &mut not_served).await? {
+                Discovery::Current => continue,
+                Discovery::Stale { rediscoveries } => {
+                    info!("discovery is out of date, so planning starts again");
+                    self.expire_catalog();
+                    sleep(self.backoff(rediscoveries)).await;
+                    self.empty_snapshot().await?
+                }
+                Discovery::Lacks(resources) => {
+                    info!("discovery lacks the kind of an established CRD, so planning starts again");
+                    Snapshot::new(self.extend_catalog(&snapshot.catalog, resources))
+                }
+            };
+            prepare(&mut snapshot);
         }
     }
 
@@ -87,6 +99,7 @@ impl ApiClient {
         }
 
         let mut highest_count = 0;
+        let mut undiscovered = Vec::new();
         let mut readings = stream::iter(requests).buffer_unordered(self.reads_in_flight());
         while let Some((reading, read)) = readings.next().await {
             let answer = match reading? {
@@ -100,14 +113,17 @@ impl ApiClient {
                     Answer::Failed(Failure::Unavailable("the server advertises the kind but does not serve it".into()))
                 }
             };
+            if let Answer::Objects(objects) = &answer {
+                undiscovered.extend(objects.iter().filter_map(|object| undiscovered_kind(&catalog, object)));
+            }
             log_failure(&read, &answer);
             snapshot.absorb(read, answer);
         }
 
-        if highest_count == 0 {
-            return Ok(Discovery::Current);
+        if highest_count > 0 {
+            return Ok(Discovery::Stale { rediscoveries: highest_count - 1 });
         }
-        Ok(Discovery::Stale { rediscoveries: highest_count - 1 })
+        Ok(if undiscovered.is_empty() { Discovery::Current } else { Discovery::Lacks(undiscovered) })
     }
 }
 

@@ -1,4 +1,5 @@
 mod credentials;
+mod discovery;
 mod kubeconfig;
 mod missing_uid;
 mod objects;
