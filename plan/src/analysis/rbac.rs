@@ -183,6 +183,11 @@ impl Rbac {
         self.grants_at(everywhere).chain(self.grants_at(local))
     }
 
+    /// The namespaces that have bindings of their own.
+    pub fn namespaces(&self) -> impl Iterator<Item = &Name> {
+        self.by_namespace.keys().flatten()
+    }
+
     fn grants_at<'r>(&'r self, indexes: Option<&'r Vec<usize>>) -> impl Iterator<Item = &'r Grant> {
         indexes.map_or(&[][..], Vec::as_slice).iter().map(|index| &self.grants[*index])
     }

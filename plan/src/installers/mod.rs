@@ -23,7 +23,7 @@ mod vela;
 
 use serde::de::DeserializeOwned;
 
-pub use self::helm::releases_listing;
+pub use self::helm::{releases_listing, releases_that_may_have};
 pub use self::installer::{Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
 pub use self::listing::{Lister, Listing, list};
 pub use self::managers::Manager;

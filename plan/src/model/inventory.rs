@@ -55,6 +55,11 @@ impl Member {
     pub fn live(object: &Object, role: MemberRole) -> Self {
         Self { id: object.id.clone(), uid: Some(object.uid.clone()), policy: Policy::default(), role }
     }
+
+    /// Whether this is a CRD that was found in the cluster. One that a record lists is known only by its name.
+    pub fn is_inferred_crd(&self) -> bool {
+        self.role == MemberRole::LeftCrd && self.uid.is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -22,6 +22,10 @@ pub enum KeepReason {
     Irreplaceable,
     /// A CRD that its installer leaves by design.
     LeftCrd,
+    /// A CRD that no record of the target lists, and that these installations may have too.
+    MayBelongTo(Vec<Holder>),
+    /// A CRD that no record of the target lists, while the records of other installations cannot be listed.
+    HoldersUnknown(Unreadable),
     /// A namespace or CRD whose deletion would delete these objects outside the plan.
     Contains(Vec<ObjectRef>),
     /// A namespace or CRD whose contents cannot all be listed.
@@ -32,7 +36,7 @@ pub enum KeepReason {
     LookalikePvc(ObjectRef),
     /// A PVC or other stored data that a hook made.
     HookData,
-    /// A PVC or PersistentVolume that this object outside the plan uses.
+    /// A PVC, PersistentVolume or inferred CRD that this object outside the plan uses.
     InUse(ObjectRef),
     RetainedVolume,
     /// It also has this owner outside the plan.
@@ -92,9 +96,11 @@ impl KeepReason {
     /// somebody else's, or somebody has asked to keep it.
     pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
         match self {
-            Self::Contains(_) | Self::Unsearchable(_) | Self::NeededBy(_) | Self::Adopted(_) => {
-                id.is(NAMESPACE) || id.is(CRD)
-            }
+            Self::Contains(_)
+            | Self::Unsearchable(_)
+            | Self::HoldersUnknown(_)
+            | Self::NeededBy(_)
+            | Self::Adopted(_) => id.is(NAMESPACE) || id.is(CRD),
             Self::RecordLost(_) => true,
             _ => false,
         }
@@ -103,7 +109,7 @@ impl KeepReason {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Requested | Self::Marked(_) => "kept",
-            Self::Shared(_) => "shared",
+            Self::Shared(_) | Self::MayBelongTo(_) => "shared",
             Self::NeededBy(_) | Self::InUse(_) => "needed",
             Self::SystemNamespace
             | Self::Irreplaceable
@@ -112,7 +118,7 @@ impl KeepReason {
             | Self::HookData
             | Self::RetainedVolume => "by-design",
             Self::Contains(_) => "holds-others",
-            Self::Unsearchable(_) => "unsearchable",
+            Self::Unsearchable(_) | Self::HoldersUnknown(_) => "unsearchable",
             Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {
                 "not-ours"
             }

@@ -15,6 +15,8 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::SystemNamespace => "Kubernetes itself needs it".into(),
         KeepReason::Irreplaceable => "it holds data, which --replace never deletes".into(),
         KeepReason::LeftCrd => "its installer leaves CRDs".into(),
+        KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),
+        KeepReason::HoldersUnknown(unreadable) => format!("it may also belong to another release: {unreadable}"),
         KeepReason::Contains(objects) => format!("holds {}, outside this plan", join_truncated(objects, 5)),
         KeepReason::Unsearchable(unreadable) => format!("may hold others' objects: {}", failed_search(unreadable)),
         KeepReason::TemplatePvc(stateful_set) => format!("holds the data of {stateful_set}"),

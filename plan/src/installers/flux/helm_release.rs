@@ -104,6 +104,7 @@ impl Installer for HelmRelease {
         if let Some(release) = read_own_release(view, object, &body)? {
             inventory.mark = release.mark;
             inventory.members = release.members;
+            inventory.members.retain(|member| !member.is_inferred_crd());
             inventory.hooks = release.hooks;
         }
         body.spec.uninstall.apply_to(&mut inventory).map_err(|problem| Error::bad_record(&object.id, problem))?;

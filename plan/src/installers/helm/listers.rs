@@ -1,15 +1,34 @@
 //! Which releases list an object. Helm does not mark a hook's object, so only the records can tell.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::revision::Revision;
+use super::subcharts::{Evidence, Install, may_ship_same_crds};
 use super::{Helm, SELECTOR, current_revisions, members, revision_number};
 use crate::installers::Installer;
 use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, SECRET};
-use crate::k8s::object::{Depth, LiveObject};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::inventory::Member;
 use crate::model::marks::InstallationRef;
 use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
+
+/// A release that is installed.
+struct Installed {
+    release: InstallationRef,
+    records: Vec<LiveObject>,
+    latest: Arc<Revision>,
+    members: Vec<Member>,
+}
+
+impl Installed {
+    fn evidence_for(&self, crd: &Object) -> Option<Evidence> {
+        Install::of(&self.latest, &self.records)?.evidence_for(crd)
+    }
+}
 
 /// For each of the objects, the installed releases that list it. If the whole cluster cannot be searched, the
 /// `fallback` namespaces are.
@@ -19,7 +38,45 @@ pub fn releases_listing(
     fallback: &BTreeSet<Name>,
 ) -> BTreeMap<ObjectRef, Vec<InstallationRef>> {
     let mut found: BTreeMap<ObjectRef, Vec<InstallationRef>> = BTreeMap::new();
-    for ((namespace, name), mut records) in records_by_release(view, fallback) {
+    for installed in installed_releases(view, visible_records(view, fallback)) {
+        for member in installed.members {
+            if objects.contains(&member.id) {
+                found.entry(member.id).or_default().push(installed.release.clone());
+            }
+        }
+    }
+    found
+}
+
+/// The other releases that may have a CRD which is inferred to come from a subchart of `release`.
+pub fn releases_that_may_have(
+    view: &View,
+    release: &InstallationRef,
+    crd: &Object,
+) -> Result<Vec<InstallationRef>, Unreadable> {
+    let mut records = Vec::new();
+    for kind in [SECRET, CONFIG_MAP] {
+        records.extend(view.require_selected(kind, Within::Cluster, SELECTOR, Depth::Metadata)?);
+    }
+    let all = view.once_per_kind(&SECRET.into(), || installed_releases(view, records));
+    let ours = all.iter().find(|installed| installed.release == *release);
+    let our_evidence = ours.and_then(|ours| ours.evidence_for(crd));
+
+    let mut found = Vec::new();
+    for other in all.iter().filter(|other| other.release != *release) {
+        let lists_it = other.members.iter().any(|member| member.id == crd.id);
+        let may_have_made_it = other.evidence_for(crd).is_some_and(|evidence| Some(evidence) >= our_evidence);
+        let may_ship_it = ours.is_some_and(|ours| may_ship_same_crds(&ours.latest, &other.latest));
+        if lists_it || may_have_made_it || may_ship_it {
+            found.push(other.release.clone());
+        }
+    }
+    Ok(found)
+}
+
+fn installed_releases(view: &View, records: Vec<LiveObject>) -> Vec<Installed> {
+    let mut found = Vec::new();
+    for ((namespace, name), mut records) in by_release(records) {
         let release = InstallationRef::new(Helm.id(), &namespace, &name);
         records.sort_by_key(|record| revision_number(record));
 
@@ -27,17 +84,13 @@ pub fn releases_listing(
         let Ok(revisions) = current_revisions(view, &release, &records) else { continue };
         let Some(latest) = revisions.first().filter(|latest| latest.status != "uninstalled") else { continue };
 
-        for member in members(view, &revisions, latest.namespace.as_deref().unwrap_or(&namespace)) {
-            if objects.contains(&member.id) {
-                found.entry(member.id).or_default().push(release.clone());
-            }
-        }
+        let members = members(view, &revisions, latest.namespace.as_deref().unwrap_or(&namespace));
+        found.push(Installed { release, records, latest: latest.clone(), members });
     }
     found
 }
 
-/// The keys are a release's namespace and name.
-fn records_by_release(view: &View, fallback: &BTreeSet<Name>) -> BTreeMap<(Name, Name), Vec<LiveObject>> {
+fn visible_records(view: &View, fallback: &BTreeSet<Name>) -> Vec<LiveObject> {
     let reads = view.best_effort(Check::Installers);
     let mut records = Vec::new();
     for kind in [SECRET, CONFIG_MAP] {
@@ -51,7 +104,11 @@ fn records_by_release(view: &View, fallback: &BTreeSet<Name>) -> BTreeMap<(Name,
             }
         }
     }
+    records
+}
 
+/// The keys are a release's namespace and name.
+fn by_release(records: Vec<LiveObject>) -> BTreeMap<(Name, Name), Vec<LiveObject>> {
     let mut by_release: BTreeMap<(Name, Name), Vec<LiveObject>> = BTreeMap::new();
     for record in records {
         if let Some(name) = record.labels.get("name") {

@@ -3,12 +3,14 @@
 mod hooks;
 mod listers;
 mod revision;
+mod subcharts;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use self::listers::releases_listing;
+pub use self::listers::{releases_listing, releases_that_may_have};
 use self::revision::Revision;
+use self::subcharts::Install;
 use crate::installers::{Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
@@ -56,6 +58,9 @@ impl Installer for Helm {
         let mut inventory = Inventory::new(Source::Named(release.clone()), Some(mark), members);
         inventory.hooks = hooks::runs(view, latest, namespace);
         inventory.warnings = warnings(release, latest);
+        if let Some(install) = Install::of(latest, &records) {
+            add_subchart_crds(view, release, &install, &mut inventory);
+        }
         Ok(Some(inventory))
     }
 
@@ -172,6 +177,20 @@ fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Mem
     members
 }
 
+fn add_subchart_crds(view: &View, release: &InstallationRef, install: &Install, inventory: &mut Inventory) {
+    let Ok(crds) = view.list_if_served(CRD, Within::Cluster, Depth::Metadata) else {
+        let text = format!("{release} has subcharts, and CRDs cannot be listed, so any that they installed are kept");
+        inventory.warnings.push(Warning::FromInstaller { code: "helm-subchart-crds", text });
+        return;
+    };
+
+    for crd in crds.iter().filter(|crd| install.evidence_for(crd).is_some()) {
+        if inventory.members.iter().all(|member| member.id != crd.id) {
+            inventory.members.push(Member::live(crd, MemberRole::LeftCrd));
+        }
+    }
+}
+
 fn warnings(release: &InstallationRef, latest: &Revision) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for template in &latest.unnamed_delete_hooks {
@@ -184,10 +203,6 @@ fn warnings(release: &InstallationRef, latest: &Revision) -> Vec<Warning> {
     if latest.status.starts_with("pending") {
         let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
         warnings.push(Warning::FromInstaller { code: "helm-pending", text });
-    }
-    if latest.has_subcharts {
-        let text = format!("{release} has subcharts; Helm does not record their crds/ folders, so those CRDs are kept");
-        warnings.push(Warning::FromInstaller { code: "helm-subchart-crds", text });
     }
     warnings
 }

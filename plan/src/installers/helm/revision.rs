@@ -1,7 +1,9 @@
 //! One revision of a Helm release, decoded. Its values and templates are dropped unread.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::installers::policy_of;
 use crate::k8s::identity::{ObjectRef, Uid};
@@ -31,7 +33,28 @@ pub struct Revision {
     pub unnamed_delete_hooks: Vec<String>,
     /// The CRDs in the chart's `crds/` folder.
     pub crds: Vec<ObjectRef>,
+    pub chart: String,
+    /// The subcharts that the chart declares and that are enabled.
+    pub dependencies: Vec<Dependency>,
     pub has_subcharts: bool,
+    /// When the release was first installed, by the clock of whoever ran Helm.
+    pub first_deployed: Option<Timestamp>,
+    /// The words in the manifest that could be API groups. They may be secret, and are never shown.
+    possible_groups: BTreeSet<String>,
+}
+
+#[derive(PartialEq, Deserialize)]
+pub struct Dependency {
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    repository: String,
+}
+
+impl Dependency {
+    pub fn is_published(&self) -> bool {
+        !self.repository.is_empty() && !self.repository.starts_with("file:")
+    }
 }
 
 pub struct StoredHook {
@@ -66,6 +89,7 @@ struct Release {
 #[derive(Default, Deserialize)]
 struct Info {
     status: Option<String>,
+    first_deployed: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -106,7 +130,9 @@ struct Chart {
 #[derive(Default, Deserialize)]
 struct ChartMetadata {
     #[serde(default, deserialize_with = "null_as_default")]
-    dependencies: Vec<IgnoredAny>,
+    name: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    dependencies: Vec<Dependency>,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +165,8 @@ impl Revision {
             }
         }
 
+        let metadata = release.chart.metadata;
+        let has_subcharts = !metadata.dependencies.is_empty() || has_subchart_templates(&release.manifest);
         Ok(Self {
             record: record.uid.clone(),
             name: release.name,
@@ -148,9 +176,29 @@ impl Revision {
             hooks,
             unnamed_delete_hooks,
             crds: release.chart.files.iter().flat_map(crds_in).collect(),
-            has_subcharts: !release.chart.metadata.dependencies.is_empty(),
+            chart: metadata.name,
+            dependencies: metadata.dependencies,
+            has_subcharts,
+            first_deployed: release.info.first_deployed.and_then(|time| time.parse().ok()),
+            possible_groups: if has_subcharts { possible_groups(&release.manifest) } else { BTreeSet::new() },
         })
     }
+
+    /// Whether the manifest names a CRD's API group, as an instance, an RBAC rule or a webhook's rule does.
+    pub fn names_group_of(&self, crd: &ObjectRef) -> bool {
+        crd.name.split_once('.').is_some_and(|(_plural, group)| self.possible_groups.contains(group))
+    }
+}
+
+/// Helm also installs a folder in `charts/` that the chart does not declare.
+fn has_subchart_templates(manifest: &str) -> bool {
+    let mut sources = manifest.lines().filter_map(|line| line.strip_prefix("# Source: "));
+    sources.any(|path| path.split('/').nth(1) == Some("charts"))
+}
+
+fn possible_groups(manifest: &str) -> BTreeSet<String> {
+    let words = manifest.split(|letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '.' | '-'));
+    words.filter(|word| word.contains('.')).map(String::from).collect()
 }
 
 pub fn member_of(manifest: &Manifest) -> Member {

@@ -23,6 +23,9 @@ pub(super) fn why_not_ours(scope: &Scope, mark: Option<&Mark>, member: &Member, 
         }
         (MemberRole::Member, _) => Some(belongs_to(installers::marks_on(live)).unwrap_or(NotOurs::Unmarked)),
         (MemberRole::HookLeftover, _) if !installers::is_hook(live) => Some(NotOurs::Replaced),
+        (MemberRole::LeftCrd, _) if member.is_inferred_crd() && !is_same_object(scope, member, live) => {
+            Some(NotOurs::Replaced)
+        }
         (MemberRole::LeftCrd | MemberRole::HookLeftover, _) => of_unmarked_member(scope, mark, live),
         _ if is_same_object(scope, member, live) => None,
         _ => Some(NotOurs::Replaced),

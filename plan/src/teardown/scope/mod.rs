@@ -11,6 +11,7 @@ mod entry;
 pub mod finalized;
 pub mod holders;
 mod housekeeping;
+mod inferred_crds;
 mod members;
 mod membership;
 mod outstanding;
@@ -41,7 +42,8 @@ impl<'v> Scope<'v> {
         loop {
             let mut scope = Self::empty(context, must_keep.clone());
             grow(&mut scope)?;
-            let mut found = review::needed_by_others(&scope);
+            let mut found = inferred_crds::find(&scope);
+            found.extend(review::needed_by_others(&scope));
             found.extend(shared_hooks::find(&scope));
             context.view.settle()?;
 

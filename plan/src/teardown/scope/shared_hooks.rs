@@ -39,7 +39,7 @@ fn is_live_leftover(entry: &ScopeEntry) -> bool {
         && entry.unreadable.is_none()
 }
 
-fn is_deleted(scope: &Scope, release: &InstallationRef) -> bool {
+pub(super) fn is_deleted(scope: &Scope, release: &InstallationRef) -> bool {
     let namespace = ObjectRef::cluster_scoped(NAMESPACE, release.ns());
     scope.inventories.contains_key(&Source::Named(release.clone()))
         || scope.entry(&namespace).is_some_and(ScopeEntry::is_target)

@@ -8,6 +8,7 @@ mod members;
 mod platforms;
 mod replanning;
 mod storage;
+mod subcharts;
 
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, claim};

@@ -1,0 +1,137 @@
+//! The CRDs of a Helm release's subcharts, which no record lists.
+
+use kube_unwind_plan::model::keep::KeepReason;
+use rstest::rstest;
+use serde_json::{Value, json};
+use unwind_testkit::objects::{Build, CLOUD, CLOUD_GROUP, bucket, config_map, crd, operator};
+
+use super::written_by;
+use crate::plans::{assert_deletes, why_kept};
+use crate::records::{helm_member, helm_record};
+use crate::world::{NS, World, cluster, id_of};
+
+const INSTALLED: &str = "2026-01-01T12:00:00Z";
+const JUST_BEFORE: &str = "2026-01-01T11:59:58Z";
+const A_MINUTE_BEFORE: &str = "2026-01-01T11:59:00Z";
+const LATER: &str = "2026-02-01T12:00:00Z";
+const WITH_CRD: &str = "Secret/app CustomResourceDefinition/buckets.cloud.unwind.test";
+
+fn created(object: Value, time: &str) -> Value {
+    object.with(json!({"metadata": {"creationTimestamp": time}}))
+}
+
+fn bucket_crd(manager: &str, time: &str) -> Value {
+    created(written_by(crd(CLOUD, "Bucket"), manager), time)
+}
+
+fn chart(name: &str, subchart: &str, repository: &str) -> Value {
+    json!({"name": name, "dependencies": [{"name": subchart, "repository": repository}]})
+}
+
+fn our_chart() -> Value {
+    chart("shop", "storage", "https://charts.example.com")
+}
+
+/// The first record of a release. It has the name of the release.
+fn release(name: &str, chart: &Value, installed: &str, members: &[Value]) -> Value {
+    let manifest: String = members.iter().map(|member| format!("---\n{member}\n")).collect();
+    let info = json!({"status": "deployed", "first_deployed": installed});
+    let release = json!({"name": name, "info": info, "manifest": manifest, "chart": {"metadata": chart}});
+    let record = helm_record(1, "deployed", release.to_string().as_bytes()).labelled("name", name);
+    created(record, installed).with(json!({"metadata": {"name": name}}))
+}
+
+/// A member that names the CRD's API group.
+fn settings() -> Value {
+    config_map(NS, "settings").with(json!({"data": {"api": CLOUD}}))
+}
+
+fn installed() -> World {
+    // The instance makes the cluster serve the kind.
+    let own = helm_member(bucket(NS, "own"));
+    cluster(&[
+        release("app", &our_chart(), INSTALLED, std::slice::from_ref(&own)),
+        own,
+        bucket_crd("helm", JUST_BEFORE),
+    ])
+}
+
+fn reason_for_crd(world: &World, words: &str) -> KeepReason {
+    why_kept(&world.plan(words), "CustomResourceDefinition/buckets.cloud.unwind.test")
+}
+
+#[rstest]
+#[case::made_at_the_install(bucket_crd("helm", JUST_BEFORE), &[], WITH_CRD)]
+#[case::a_slow_install_that_names_the_group(bucket_crd("helm", A_MINUTE_BEFORE), &[settings()], WITH_CRD)]
+#[case::earlier_and_unrelated(bucket_crd("helm", A_MINUTE_BEFORE), &[], "Secret/app")]
+#[case::long_before(bucket_crd("helm", "2026-01-01T11:00:00Z"), &[settings()], "Secret/app")]
+#[case::after_the_install(bucket_crd("helm", "2026-01-01T12:00:01Z"), &[settings()], "Secret/app")]
+#[case::made_by_kubectl(bucket_crd("kubectl", JUST_BEFORE), &[settings()], "Secret/app")]
+#[case::a_hook(bucket_crd("helm", JUST_BEFORE).noted("helm.sh/hook", "pre-install"), &[], "Secret/app")]
+fn only_what_helm_made_at_the_install_is_included(
+    #[case] crd: Value,
+    #[case] members: &[Value],
+    #[case] deleted: &str,
+) {
+    let world = cluster(&[release("app", &our_chart(), INSTALLED, members), crd]);
+
+    assert_deletes(&world.plan("helm:app --include=crds"), deleted);
+}
+
+#[rstest]
+#[case::no_subcharts(release("app", &json!({"name": "shop"}), INSTALLED, &[]))]
+#[case::restored_from_a_backup(created(release("app", &our_chart(), "2025-01-01T12:00:00Z", &[]), INSTALLED))]
+fn some_releases_cannot_have_made_it(#[case] record: Value) {
+    let plan = cluster(&[record, bucket_crd("helm", JUST_BEFORE)]).plan("helm:app --include=crds");
+
+    assert_deletes(&plan, "Secret/app");
+    assert!(plan.warnings.is_empty(), "{:?}", plan.warnings);
+}
+
+#[test]
+fn it_is_named_and_kept_by_default() {
+    assert_eq!(reason_for_crd(&installed(), "helm:app"), KeepReason::LeftCrd);
+}
+
+#[rstest]
+#[case::the_same_chart(release("other", &chart("shop", "x", ""), LATER, &[]))]
+#[case::the_same_subchart(release("other", &chart("blog", "storage", "https://charts.example.com"), LATER, &[]))]
+#[case::installed_together(release("other", &chart("blog", "x", ""), INSTALLED, &[settings()]))]
+#[case::lists_it(release("other", &json!({"name": "blog"}), LATER, &[crd(CLOUD, "Bucket")]))]
+fn another_release_keeps_it(#[case] other: Value) {
+    let reason = reason_for_crd(&installed().with(&[other]), "helm:app --include=crds");
+
+    assert!(matches!(reason, KeepReason::MayBelongTo(_)), "{reason:?}");
+}
+
+#[rstest]
+#[case::installed_later(LATER)]
+#[case::installed_together(INSTALLED)]
+fn an_unrelated_release_does_not_keep_it(#[case] time: &str) {
+    let world = installed().with(&[release("other", &chart("blog", "storage", ""), time, &[])]);
+
+    assert_deletes(&world.plan("helm:app --include=crds"), &format!("{WITH_CRD} Bucket/own"));
+}
+
+#[test]
+fn an_instance_keeps_it_even_if_dependents_are_included() {
+    let theirs = bucket("team", "theirs");
+    let expected = KeepReason::InUse(id_of(&theirs));
+
+    assert_eq!(reason_for_crd(&installed().with(&[theirs]), "helm:app --include=crds --include=dependents"), expected);
+}
+
+#[test]
+fn it_is_kept_if_other_releases_cannot_be_listed() {
+    let reason = reason_for_crd(&installed().forbidding("ConfigMap"), "helm:app --include=crds");
+
+    assert!(matches!(reason, KeepReason::HoldersUnknown(_)), "{reason:?}");
+}
+
+#[test]
+fn a_controller_keeps_it() {
+    let theirs = operator("team", "op", CLOUD_GROUP);
+    let expected = KeepReason::InUse(id_of(&theirs[3]));
+
+    assert_eq!(reason_for_crd(&installed().with(&theirs), "helm:app --include=crds"), expected);
+}
