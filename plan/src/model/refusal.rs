@@ -229,5 +229,7 @@ pub enum CascadeHazard {
     /// The installer's object lacks the finalizer that asks for a cascade.
     NoFinalizer,
     DeletesKept,
+    /// A list failed, so it is not known what the cascade would delete.
+    Unsearchable,
     IgnoresOrder,
 }

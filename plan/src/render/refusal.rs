@@ -90,6 +90,7 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
             let problem = match hazard {
                 CascadeHazard::NoFinalizer => "this has no finalizer that asks for that",
                 CascadeHazard::DeletesKept => "that would also delete these, which the plan does not",
+                CascadeHazard::Unsearchable => "the cluster cannot be searched now for what else that would delete",
                 CascadeHazard::IgnoresOrder => "that could delete these too early",
             };
             format!(

@@ -158,16 +158,18 @@ fn notes(object: &Object) -> Vec<Note> {
 }
 
 fn add_external_resource(scope: &Scope, node: &mut Node, object: &Object, sharing: &Sharing) {
-    if !object.terminating {
-        if let Some(note) = external_note(scope, object, sharing) {
-            node.notes = vec![note];
-        }
-        if sharing.needs_a_second_look(scope.context.view, object) {
-            node.external = Some(sharing.resource.key.clone());
-        }
+    // A suspended object destroys nothing until the run resumes it, even if it is terminating.
+    let resume = sharing.resume_patch(object);
+    if (!object.terminating || resume.is_some())
+        && let Some(note) = external_note(scope, object, sharing)
+    {
+        node.notes = vec![note];
+    }
+    if !object.terminating && sharing.needs_a_second_look(scope.context.view, object) {
+        node.external = Some(sharing.resource.key.clone());
     }
 
-    if let Some(patch) = sharing.resume_patch(object) {
+    if let Some(patch) = resume {
         node.resume = Some(patch);
         node.notes.push(Note::IsResumed);
     }

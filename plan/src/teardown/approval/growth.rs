@@ -8,7 +8,7 @@ use crate::k8s::identity::ObjectRef;
 use crate::model::origin::Origin;
 use crate::model::progress::Progress;
 use crate::model::target::Source;
-use crate::teardown::plan::{Action, Node, Plan};
+use crate::teardown::plan::{Action, Node, Note, Plan};
 
 enum Verdict {
     /// It counts as approved from now on, and so do its descendants.
@@ -77,7 +77,7 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
         return Verdict::Approved;
     }
     // Somebody else has deleted it, and the run only waits.
-    if object.terminating {
+    if object.terminating && !node.notes.contains(&Note::IsResumed) {
         return Verdict::Harmless;
     }
 

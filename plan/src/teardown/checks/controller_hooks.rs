@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::installers::{self, Installer};
 use crate::k8s::identity::{ObjectRef, Within};
-use crate::k8s::kinds::NAMESPACE;
+use crate::k8s::kinds::{DATA, NAMESPACE};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::model::inventory::{HookPhase, Inventory};
@@ -54,6 +54,9 @@ impl Cascade<'_, '_> {
         }
 
         if let Some(mark) = &self.inventory.mark {
+            if !self.search_cluster() {
+                self.refuse(CascadeHazard::Unsearchable, vec![self.object.id.clone()], objections);
+            }
             self.refuse(CascadeHazard::DeletesKept, self.deleted_against_the_plan(mark), objections);
         }
         // Once the deletion has begun, a refusal cannot improve the order.
@@ -86,16 +89,24 @@ impl Cascade<'_, '_> {
     }
 
     /// A cascade goes by the mark alone, so it reaches objects in any namespace that no inventory lists.
-    fn deleted_against_the_plan(&self, mark: &Mark) -> Vec<ObjectRef> {
+    ///
+    /// Returns whether the search was as complete as the caller's permissions allow.
+    fn search_cluster(&self) -> bool {
         let view = self.scope.context.view;
+        let mut is_complete = true;
         for resource in view.catalog().searchable() {
             if let Err(failure) = view.search(&resource.kind, Within::Cluster) {
+                is_complete &= failure.is_forbidden();
                 view.best_effort(Check::Search).note(&resource.kind, failure);
             }
         }
+        // Once the run has begun, a failed check holds deletions back by itself.
+        is_complete || self.scope.context.progress.has_begun
+    }
 
+    fn deleted_against_the_plan(&self, mark: &Mark) -> Vec<ObjectRef> {
         let mut found = BTreeSet::new();
-        for object in view.seen() {
+        for object in self.scope.context.view.seen() {
             if self.installer.cascade_deletes(mark, object) && self.is_meant_to_remain(mark, object) {
                 found.insert(object.id.clone());
             }
@@ -109,7 +120,8 @@ impl Cascade<'_, '_> {
             return false;
         }
         let Some(kept) = self.scope.kept.get(&object.id) else {
-            return object.owners.is_empty() && !self.installer.is_disposable(object);
+            let may_matter = DATA.contains(&object.id.kind.parts()) || object.is(NAMESPACE) || may_be_external(object);
+            return object.owners.is_empty() && (may_matter || !self.installer.is_disposable(object));
         };
 
         let loses_mark = kept.entry.mark.as_deref() == Some(mark)
@@ -144,6 +156,16 @@ impl Cascade<'_, '_> {
             // It is suspended until its turn, so the cascade would wait for it for ever.
             || installers::of_object(&member.object).is_some()
             || self.scope.propagation(member) == Propagation::Orphan
-            || self.scope.context.sharing(&member.object).is_some()
+            || self.leads_to_external_resource(member)
     }
+
+    /// Such an object may need a patch before it is deleted, also if the garbage collector deletes it.
+    fn leads_to_external_resource(&self, member: &ScopeEntry) -> bool {
+        let mut tree = self.scope.entries.iter().filter(|entry| entry.root.id == *member.id());
+        tree.any(|entry| self.scope.context.sharing(&entry.object).is_some())
+    }
+}
+
+fn may_be_external(object: &Object) -> bool {
+    object.id.kind.is_custom() && object.needs_finalizing()
 }

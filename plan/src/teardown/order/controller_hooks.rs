@@ -49,14 +49,14 @@ pub(super) fn edges(layout: &Layout) -> Vec<Edge> {
         edges.push(before([index], later));
 
         if installer.needs_cascade(object) {
-            edges.push(before(edits_in(layout, source), [index]));
+            edges.push(before(detachments_in(layout, source), [index]));
         }
     }
     edges
 }
 
 /// What is kept has to be detached from its owners before a cascade deletes those.
-fn edits_in(layout: &Layout, source: &Source) -> Vec<usize> {
+fn detachments_in(layout: &Layout, source: &Source) -> Vec<usize> {
     let mut edits = Vec::new();
     for (index, node) in layout.nodes.iter().enumerate() {
         if node.source() == source && node.detaches() {

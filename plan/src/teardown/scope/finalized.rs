@@ -44,6 +44,7 @@ pub fn without_controller(scope: &Scope) -> Vec<StrandedFinalizer> {
 /// A wildcard covers every kind, so the objects under it are not listed for this. Those that were read anyway count.
 fn candidates(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Vec<LiveObject> {
     let view = scope.context.view;
+    // This also has the kind listed where a grant names it.
     let named = stranded::instances_under(scope, grants, resource);
     if grants.iter().any(|grant| grant.fit(view, resource, &WRITE) == Some(Fit::Wildcard)) {
         return view.seen_of(&resource.kind).cloned().collect();
