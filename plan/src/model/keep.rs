@@ -100,6 +100,7 @@ impl KeepReason {
             | Self::Unsearchable(_)
             | Self::HoldersUnknown(_)
             | Self::NeededBy(_)
+            | Self::InUse(_)
             | Self::Adopted(_) => id.is(NAMESPACE) || id.is(CRD),
             Self::RecordLost(_) => true,
             _ => false,

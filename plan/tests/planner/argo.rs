@@ -10,7 +10,7 @@ use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, config_map, deployment, object, operator};
+use unwind_testkit::objects::{Build, claim, config_map, deployment, object, operator};
 
 use crate::plans::{assert_deletes, deleted, only_refusal, waiting_for};
 use crate::records::{argo_application, listed};
@@ -287,4 +287,23 @@ fn settings_may_be_forbidden_but_not_unavailable() {
 
     assert_deletes(&world.clone().forbidding("ConfigMap").plan("application/app"), "Application/app Secret/a");
     assert!(world.unavailable("ConfigMap").try_plan("application/app").is_err());
+}
+
+#[test]
+fn a_cascade_that_would_delete_a_hooks_pvc_is_refused() {
+    let data = claim(NS, "data")
+        .noted("argocd.argoproj.io/tracking-id", "app:/PersistentVolumeClaim:default/data")
+        .noted("argocd.argoproj.io/hook", "PreSync");
+
+    let plan = cluster(&[with_both_hooks(), tracked("a"), data]).plan("application/app");
+
+    assert_hazard(&plan, CascadeHazard::DeletesKept, "data");
+}
+
+#[test]
+fn a_cascade_is_refused_while_a_kind_cannot_be_listed() {
+    let world = cluster(&[with_both_hooks(), tracked("a")]);
+
+    assert_hazard(&world.clone().unavailable("Service").plan("application/app"), CascadeHazard::Unsearchable, "app");
+    assert_eq!(world.forbidding("Service").plan("application/app").refusals, []);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::revision::Revision;
-use super::subcharts::{Evidence, Install, may_ship_same_crds};
+use super::subcharts::{Install, may_ship_same_crds};
 use super::{Helm, SELECTOR, current_revisions, members, revision_number};
 use crate::installers::Installer;
 use crate::k8s::identity::{Name, ObjectRef, Within};
@@ -24,9 +24,24 @@ struct Installed {
     members: Vec<Member>,
 }
 
+#[derive(Default)]
+struct Releases {
+    installed: Vec<Installed>,
+    /// Those whose records cannot be read or decoded.
+    unreadable: Vec<InstallationRef>,
+}
+
 impl Installed {
-    fn evidence_for(&self, crd: &Object) -> Option<Evidence> {
-        Install::of(&self.latest, &self.records)?.evidence_for(crd)
+    fn first_install(&self) -> Option<Install<'_>> {
+        Install::of(&self.latest, &self.records)
+    }
+
+    /// Whether this release is at least as likely as `rival` to have created the CRD.
+    fn may_have_made(&self, crd: &Object, rival: Option<&Self>) -> bool {
+        let Some(install) = self.first_install() else { return false };
+        let Some(evidence) = install.evidence_for(crd) else { return false };
+        let Some(rival) = rival.and_then(Self::first_install) else { return true };
+        install.recorded < rival.recorded || Some(evidence) >= rival.evidence_for(crd)
     }
 }
 
@@ -38,7 +53,8 @@ pub fn releases_listing(
     fallback: &BTreeSet<Name>,
 ) -> BTreeMap<ObjectRef, Vec<InstallationRef>> {
     let mut found: BTreeMap<ObjectRef, Vec<InstallationRef>> = BTreeMap::new();
-    for installed in installed_releases(view, visible_records(view, fallback)) {
+    // Somebody else's damaged record must not stop this teardown.
+    for installed in read_releases(view, visible_records(view, fallback)).installed {
         for member in installed.members {
             if objects.contains(&member.id) {
                 found.entry(member.id).or_default().push(installed.release.clone());
@@ -58,14 +74,14 @@ pub fn releases_that_may_have(
     for kind in [SECRET, CONFIG_MAP] {
         records.extend(view.require_selected(kind, Within::Cluster, SELECTOR, Depth::Metadata)?);
     }
-    let all = view.once_per_kind(&SECRET.into(), || installed_releases(view, records));
-    let ours = all.iter().find(|installed| installed.release == *release);
-    let our_evidence = ours.and_then(|ours| ours.evidence_for(crd));
+    // The records are the same for every CRD, so they are decoded once.
+    let all = view.once_per_kind(&SECRET.into(), || read_releases(view, records));
+    let ours = all.installed.iter().find(|installed| installed.release == *release);
 
-    let mut found = Vec::new();
-    for other in all.iter().filter(|other| other.release != *release) {
+    let mut found = all.unreadable.clone();
+    for other in all.installed.iter().filter(|other| other.release != *release) {
         let lists_it = other.members.iter().any(|member| member.id == crd.id);
-        let may_have_made_it = other.evidence_for(crd).is_some_and(|evidence| Some(evidence) >= our_evidence);
+        let may_have_made_it = other.may_have_made(crd, ours);
         let may_ship_it = ours.is_some_and(|ours| may_ship_same_crds(&ours.latest, &other.latest));
         if lists_it || may_have_made_it || may_ship_it {
             found.push(other.release.clone());
@@ -74,18 +90,20 @@ pub fn releases_that_may_have(
     Ok(found)
 }
 
-fn installed_releases(view: &View, records: Vec<LiveObject>) -> Vec<Installed> {
-    let mut found = Vec::new();
+fn read_releases(view: &View, records: Vec<LiveObject>) -> Releases {
+    let mut found = Releases::default();
     for ((namespace, name), mut records) in by_release(records) {
         let release = InstallationRef::new(Helm.id(), &namespace, &name);
         records.sort_by_key(|record| revision_number(record));
 
-        // Somebody else's damaged record must not stop this teardown.
-        let Ok(revisions) = current_revisions(view, &release, &records) else { continue };
+        let Ok(revisions) = current_revisions(view, &release, &records) else {
+            found.unreadable.push(release);
+            continue;
+        };
         let Some(latest) = revisions.first().filter(|latest| latest.status != "uninstalled") else { continue };
 
         let members = members(view, &revisions, latest.namespace.as_deref().unwrap_or(&namespace));
-        found.push(Installed { release, records, latest: latest.clone(), members });
+        found.installed.push(Installed { release, records, latest: latest.clone(), members });
     }
     found
 }

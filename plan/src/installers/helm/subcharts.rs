@@ -26,7 +26,8 @@ pub enum Evidence {
 /// The first install of a release that has subcharts.
 pub struct Install<'r> {
     latest: &'r Revision,
-    recorded: Timestamp,
+    /// When its first record was written.
+    pub recorded: Timestamp,
 }
 
 impl<'r> Install<'r> {
@@ -80,9 +81,13 @@ fn is_from_crds_folder(crd: &Object) -> bool {
 /// Helm skips a CRD that exists, so a later release of the same chart or subchart uses it and leaves no trace.
 pub fn may_ship_same_crds(ours: &Revision, other: &Revision) -> bool {
     let is_same_chart = !ours.chart.is_empty() && ours.chart == other.chart;
-    let wraps_our_chart = other.dependencies.iter().any(|dependency| dependency.name == ours.chart);
-    // Subcharts without a repository are folders of their parent, and many unrelated ones are called `crds`.
-    let shares_a_subchart =
-        ours.dependencies.iter().any(|dependency| dependency.is_published() && other.dependencies.contains(dependency));
-    is_same_chart || wraps_our_chart || shares_a_subchart
+    let wraps = |outer: &Revision, inner: &Revision| outer.dependencies.iter().any(|part| part.name == inner.chart);
+    // Subcharts without a repository are folders of their parent, and many unrelated ones are called `crds`. A published
+    // one can come from several mirrors, so only its name counts.
+    let shares_a_subchart = ours
+        .dependencies
+        .iter()
+        .filter(|part| part.is_published())
+        .any(|part| other.dependencies.iter().any(|theirs| theirs.is_published() && theirs.name == part.name));
+    is_same_chart || wraps(other, ours) || wraps(ours, other) || shares_a_subchart
 }

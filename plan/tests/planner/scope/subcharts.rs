@@ -135,3 +135,14 @@ fn a_controller_keeps_it() {
 
     assert_eq!(reason_for_crd(&installed().with(&theirs), "helm:app --include=crds"), expected);
 }
+
+#[rstest]
+#[case::installed_in_between(release("other", &chart("crds", "inner", ""), "2026-01-01T11:59:59Z", &[]))]
+#[case::our_subchart_alone(release("other", &json!({"name": "storage"}), LATER, &[]))]
+#[case::our_subchart_from_a_mirror(release("other", &chart("web", "storage", "oci://mirror.example.com"), LATER, &[]))]
+#[case::a_damaged_record(helm_record(1, "deployed", b"{").labelled("name", "other"))]
+fn another_release_that_may_have_it_keeps_it(#[case] other: Value) {
+    let world = installed().with(&[other]);
+
+    assert_deletes(&world.plan("helm:app --include=crds"), "Bucket/own Secret/app");
+}
