@@ -12,10 +12,10 @@ pub fn targets_help() -> String {
     format!(
         "\
 Targets:
-  NAME       A release of unwind's own
-  KIND/NAME  Any object. A namespace brings its contents, and an installer's object,
-             such as a Kustomization, brings what it installed
-  What another installer has installed, by the installer's prefix:
+  NAME       A release that `unwind apply` created
+  KIND/NAME  Any object. A namespace includes its contents. An installer's object,
+             such as a Kustomization, includes what it installed
+  An installation of another installer, written with that installer's prefix:
     {}",
         target_forms().join("\n    ")
     )
@@ -23,12 +23,12 @@ Targets:
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
-  0    Done; for `why`, nothing is stuck
+  0    Done. For `why`, nothing is stuck
   1    Failed, or the target does not exist
-  2    Bad usage or input; nothing was changed
-  3    Refused or not confirmed; nothing was changed
-  4    Stuck at the timeout, and the same command resumes; for `why`, it found a blocker
-  130  Interrupted; the same command resumes";
+  2    The command or its input is not valid. Nothing was changed
+  3    Refused or not confirmed. Nothing was changed
+  4    Timed out. Run the same command again to continue. For `why`, something is stuck
+  130  Interrupted. Run the same command again to continue";
 
 /// Ordered apply and complete, safe teardown for Kubernetes
 #[derive(Parser)]
@@ -43,7 +43,7 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The namespace of targets, releases, and manifests that name none
+    /// The namespace for targets, releases and manifests that do not name one
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig context to use
@@ -64,7 +64,7 @@ pub struct Global {
     /// Do not ask before deleting
     #[arg(short, long, global = true)]
     pub yes: bool,
-    /// How long to wait in all, as in 90s or 1h30m; 0 means no limit
+    /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit
     #[arg(long, global = true, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pub timeout: Duration,
     /// The output format; mermaid is for `delete --dry-run`
@@ -73,7 +73,7 @@ pub struct Global {
     /// Name every object and every ordering in a plan
     #[arg(long, global = true)]
     pub full: bool,
-    /// A file of further rules for shared external resources; may be repeated
+    /// A file with additional rules for shared external resources; may be repeated
     #[arg(long, global = true, value_name = "FILE")]
     pub rules: Vec<PathBuf>,
     /// Log to standard error; -vv adds each request, and -vvv everything
@@ -104,15 +104,15 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Apply manifests step by step, and prune what the release no longer has
+    /// Apply manifests step by step, and delete the objects that are no longer in them
     Apply(ApplyArgs),
-    /// Delete something in a safe order, and prove that it is gone
+    /// Delete something in a safe order, and verify that it no longer exists
     #[command(after_help = targets_help())]
     Delete(DeleteArgs),
-    /// Find the root causes of a stuck deletion; changes nothing
+    /// Explain why a deletion is stuck, without changing anything
     #[command(after_help = targets_help())]
     Why {
-        /// What to explain; without one, everything in the cluster, or in the namespace of -n
+        /// What to explain. The default is everything in the cluster, or in the namespace of -n
         targets: Vec<String>,
         /// Look in every namespace, even with -n
         #[arg(short = 'A', long)]
@@ -124,7 +124,7 @@ pub enum Command {
         #[arg(short = 'A', long)]
         all_namespaces: bool,
     },
-    /// Show an installation's members, holders and progress
+    /// Show an installation's objects, their state, and who shares them
     #[command(after_help = targets_help())]
     Status {
         /// What to show
@@ -133,7 +133,7 @@ pub enum Command {
     },
     /// Show what an apply would change, with Secret values masked
     Diff(InputArgs),
-    /// Protect shared external resources from deletions that others make
+    /// Protect shared external resources when other tools delete the objects that use them
     Guard(GuardArgs),
     /// Print a script that completes unwind's commands in a shell
     Completions {
@@ -147,7 +147,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// The release
+    /// The name of the release
     pub name: String,
     /// A file, a folder (read recursively), or - for standard input; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", required_unless_present_any = ["steps", "uses"])]
@@ -155,13 +155,13 @@ pub struct InputArgs {
     /// Like -f, but each is the next step, and begins when the one before is ready
     #[arg(long = "step", value_name = "PATH")]
     pub steps: Vec<PathBuf>,
-    /// Hold another release as a component, and apply it from PATH if it is absent; may be repeated
+    /// Depend on another release, and apply it from PATH if it does not exist; may be repeated
     #[arg(long, value_name = "NAME[=PATH]")]
     pub uses: Vec<String>,
-    /// Take over objects that exist already
+    /// Make objects that already exist part of this release
     #[arg(long)]
     pub adopt: bool,
-    /// Accept input with no objects, which prunes everything
+    /// Accept input with no objects, which deletes every object of the release
     #[arg(long)]
     pub allow_empty: bool,
     // This is accepted because kubectl has it. Folders are always read recursively.
@@ -173,16 +173,16 @@ pub struct InputArgs {
 pub struct ApplyArgs {
     #[command(flatten)]
     pub input: InputArgs,
-    /// Overrule other field managers
+    /// Overwrite fields that other field managers own
     #[arg(long)]
     pub force_conflicts: bool,
     /// Delete and recreate objects that the server cannot update in place
     #[arg(long)]
     pub replace: bool,
-    /// Do not wait for readiness; CRDs and terminating objects are still waited for
+    /// Do not wait until objects are ready. unwind still waits for CRDs and terminating objects
     #[arg(long)]
     pub no_wait: bool,
-    #[command(flatten, next_help_heading = "For the prune")]
+    #[command(flatten, next_help_heading = "Options for objects that are no longer in the manifests")]
     pub scope: ScopeArgs,
 }
 
@@ -191,17 +191,17 @@ pub struct ScopeArgs {
     /// Also delete: volumes, crds, dependents[=KIND[/NAME]], kept, or all (the first three)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub include: Vec<Include>,
-    /// Keep these, with what they need; may be repeated
+    /// Keep these objects and the objects that they need; may be repeated
     #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
     pub keep: Vec<Pattern>,
-    /// Continue even if objects outside the plan will break; deletes nothing more
+    /// Continue even if objects outside the plan will break. This does not delete more objects
     #[arg(long)]
     pub abandon: bool,
 }
 
 #[derive(Args)]
 pub struct DeleteArgs {
-    /// What to delete; several targets make one plan with one order
+    /// What to delete. Several targets are deleted together, in one plan
     #[arg(required_unless_present = "files")]
     pub targets: Vec<String>,
     /// Delete the objects that these manifests name; may be repeated
@@ -209,10 +209,10 @@ pub struct DeleteArgs {
     pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub scope: ScopeArgs,
-    /// background, foreground or orphan, for objects whose annotations do not set one
+    /// The propagation policy (background, foreground or orphan) for objects whose annotations do not set one
     #[arg(long, value_name = "POLICY")]
     pub cascade: Option<Propagation>,
-    /// Send the deletions without waiting; controllers, CRDs and namespaces still wait their turn
+    /// Do not wait for deletions to finish. Controllers, CRDs and namespaces are still deleted in a safe order
     #[arg(long)]
     pub no_wait: bool,
     /// Skip Helm's delete hooks
@@ -221,7 +221,7 @@ pub struct DeleteArgs {
     /// Remove this finalizer from terminating objects in the plan, which may leak external resources
     #[arg(long = "remove-finalizer", value_name = "NAME")]
     pub remove_finalizers: Vec<String>,
-    /// Count a target that does not exist as done
+    /// Succeed even if a target does not exist
     #[arg(long)]
     pub ignore_not_found: bool,
     #[arg(short = 'R', long, hide = true)]
@@ -236,7 +236,7 @@ pub struct GuardArgs {
     /// The image for --manifests
     #[arg(long, requires = "manifests")]
     pub image: Option<String>,
-    /// Serve /healthz here, as in 0.0.0.0:8081
+    /// The address on which to serve /healthz, such as 0.0.0.0:8081
     #[arg(long, value_name = "ADDRESS", conflicts_with = "manifests")]
     pub health_address: Option<SocketAddr>,
 }

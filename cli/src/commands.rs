@@ -107,9 +107,9 @@ async fn guard_manifests(args: &GuardArgs, global: &Global, rules: Rules, output
             Err(Error::Unreachable(message)) => message,
             result => return result,
         },
-        None => "there is no kubeconfig, so no cluster can be asked for its groups".to_owned(),
+        None => "there is no kubeconfig, so unwind cannot read the cluster's API groups".to_owned(),
     };
-    output.warn(&format!("these permissions leave out the rules that match groups by pattern: {reason}"));
+    output.warn(&format!("these permissions do not cover the rules that match API groups by pattern: {reason}"));
     installation.to_yaml(None).await
 }
 

@@ -32,7 +32,7 @@ fn the_plugin_calls_itself_kubectl_unwind() {
 #[case::timeout_without_unit("delete app --timeout=10", "not a duration")]
 #[case::unknown_include("delete app --include=everything", "is not volumes")]
 #[case::unknown_cascade("delete app --cascade=sideways", "background, foreground or orphan")]
-#[case::unknown_prefix("delete hlem:app", "the prefixes are")]
+#[case::unknown_prefix("delete hlem:app", "the known prefixes are")]
 #[case::namespace_in_target("delete pod/shop/web", "give the namespace with -n")]
 #[case::diagram_of_a_real_run("delete app -o mermaid", "--dry-run")]
 #[case::bad_release_name("apply App --uses db", "not a release name")]

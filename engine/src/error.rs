@@ -39,12 +39,12 @@ pub enum RunError {
     NotConfirmed,
     #[error("{summary}")]
     Stuck { summary: String, findings: Vec<Finding> },
-    #[error("interrupted; the same command resumes")]
+    #[error("interrupted; run the same command again to continue")]
     Interrupted,
     /// Bad input or a refusal that appeared after the run had changed the cluster.
-    #[error("stopped halfway, since the cluster has changed: {0}")]
+    #[error("the run ended before it was finished, because the cluster has changed: {0}")]
     StoppedHalfway(#[source] Box<RunError>),
-    #[error("stopped halfway, since the plan grew and was not confirmed")]
+    #[error("the run ended before it was finished, because the plan grew and was not confirmed")]
     GrowthNotConfirmed,
 }
 

@@ -113,7 +113,10 @@ impl<'a> Run<'a> {
 
     pub fn stuck(&self, what: impl std::fmt::Display) -> RunError {
         RunError::Stuck {
-            summary: format!("timed out after {}: {what}; the same command resumes", duration::show(self.timeout)),
+            summary: format!(
+                "timed out after {}: {what}; run the same command again to continue",
+                duration::show(self.timeout)
+            ),
             findings: Vec::new(),
         }
     }

@@ -33,7 +33,7 @@ fn provider() -> Block {
         required("api_version", STRING, "The version of ExecCredential that the program prints."),
         required("command", STRING, "The program."),
         secret("args", STRINGS, "Its arguments."),
-        secret("env", r#"["map","string"]"#, "Its further environment variables."),
+        secret("env", r#"["map","string"]"#, "Additional environment variables."),
     ];
     let exec = Block { attributes: exec, blocks: Vec::new(), description: "A program that prints credentials.".into() };
     Block {
@@ -72,9 +72,9 @@ pub fn teardown() -> Block {
             optional("include", STRINGS, "What else to delete: volumes, crds, dependents[=KIND[/NAME]], kept or all."),
             optional("keep", STRINGS, "What to keep, as KIND or KIND/NAME."),
             optional("namespace", STRING, "The namespace of targets that name none. The default is `default`."),
-            optional("timeout", STRING, "How long the teardown may take. The default is 10m."),
+            optional("timeout", STRING, "The time limit for the teardown. The default is 10m."),
             optional("on_unreachable", STRING, "`fail`, the default, or `forget`, which drops the resource if the cluster does not answer."),
-            optional("rules", STRINGS, "Files of further rules for shared external resources."),
+            optional("rules", STRINGS, "Files with additional rules for shared external resources."),
             computed("cluster_id", "The UID of the kube-system namespace at creation, if that could be read."),
             computed("server", "The server's URL at creation."),
         ],

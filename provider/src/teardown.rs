@@ -11,7 +11,7 @@ use crate::values::Attributes;
 pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
 const APPLY_FIRST: &str = "A destroy uses the values in the state. \
     If you change an attribute, apply such a change before you destroy again.";
-const HOW_TO_FORGET: &str = "If the cluster is gone for good, apply on_unreachable = \"forget\" and destroy again.";
+const HOW_TO_FORGET: &str = "If the cluster no longer exists, apply on_unreachable = \"forget\" and destroy again.";
 
 pub struct Teardown {
     delete: Delete,
@@ -106,7 +106,10 @@ impl Teardown {
     fn unreachable(&self, message: &str) -> Destroyed {
         match self.on_unreachable {
             OnUnreachable::Forget => {
-                let warning = Diagnostic::warning("The cluster is unreachable, so its teardown is forgotten", message);
+                let warning = Diagnostic::warning(
+                    "The cluster is unreachable, so this resource is removed from the state and nothing is deleted",
+                    message,
+                );
                 Destroyed { is_done: true, diagnostics: vec![warning] }
             }
             OnUnreachable::Fail => {
@@ -131,7 +134,7 @@ impl Teardown {
 
         Err(Error::Failed(format!(
             "This resource was created against another cluster, so nothing was changed.\n  then: {}\n  now:  {}\n\
-             Point the provider at that cluster. If it is gone, remove this resource from the state.",
+             Point the provider at that cluster. If it no longer exists, remove this resource from the state.",
             describe_cluster(self.server.as_deref().unwrap_or_default(), self.cluster_id.as_deref()),
             describe_cluster(&server, id.as_deref()),
         )))
@@ -152,7 +155,10 @@ impl Teardown {
         };
 
         for object in report.pending.iter().chain(&report.unverified) {
-            collector.add(Diagnostic::warning("A deletion was accepted but not awaited", object));
+            collector.add(Diagnostic::warning(
+                "The server accepted a deletion, but unwind did not wait for it to finish",
+                object,
+            ));
         }
         Ok(())
     }
@@ -211,11 +217,14 @@ impl Observer for Collector {
             }
             Event::Warning { message, .. } => self.add(Diagnostic::warning("unwind", message)),
             Event::Kept { object, reason, .. } => {
-                self.add(Diagnostic::warning("An object is kept after all", format!("{object}: {reason}")));
+                self.add(Diagnostic::warning(
+                    "An object that the plan would delete was kept",
+                    format!("{object}: {reason}"),
+                ));
             }
             // Terraform shows a provider's standard error with TF_LOG=debug.
             Event::Waiting { object, reason, .. } => eprintln!("{object} waits: {reason}"),
-            Event::Gone { object, .. } => eprintln!("{object} gone"),
+            Event::Gone { object, .. } => eprintln!("{object} deleted"),
             _ => {}
         }
     }

@@ -114,7 +114,7 @@ fn a_connection_may_be_unknown_at_plan_time_and_its_token_is_not_logged() {
     lab.assert_gone(&target);
 
     let log = provider_log(&lab);
-    assert!(log.contains("ConfigMap default/settings gone"), "{log}");
+    assert!(log.contains("ConfigMap default/settings deleted"), "{log}");
     assert!(!log.contains(&lab.api.token), "{log}");
 }
 
@@ -198,7 +198,7 @@ fn it_acts_only_on_the_cluster_that_it_was_created_against() {
 
     configure(&lab, &unreachable, &format!("{TARGETS}\non_unreachable = \"forget\""));
     tofu(&lab, APPLY).ok();
-    tofu(&lab, DESTROY).ok().says("forgotten");
+    tofu(&lab, DESTROY).ok().says("removed from the state");
 }
 
 /// The fixture is never rewritten.

@@ -50,15 +50,15 @@ fn a_command_fails_the_test_if_it_reports_a_live_object_as_gone() {
     let settings = lab.create_one(&config_map("default", "settings"));
 
     assert_fails_with("still there", || print(&lab, &gone_event(uid_of(&settings))));
-    assert_fails_with("still there", || print(&lab, "ConfigMap default/settings gone"));
+    assert_fails_with("still there", || print(&lab, "ConfigMap default/settings deleted"));
     print(&lab, &gone_event("an earlier uid"));
-    print(&lab, "ConfigMap default/absent gone");
+    print(&lab, "ConfigMap default/absent deleted");
 
     // The lab has never seen this one, so only its age shows that it is not a new one.
     std::thread::sleep(Duration::from_secs(1));
-    assert_fails_with("still there", || print(&lab, "Namespace kube-system gone"));
+    assert_fails_with("still there", || print(&lab, "Namespace kube-system deleted"));
 
-    let earlier = lab.spawn(&mut lab.command("echo", "ConfigMap default/settings gone"));
+    let earlier = lab.spawn(&mut lab.command("echo", "ConfigMap default/settings deleted"));
     lab.api.delete(&settings).unwrap();
     lab.create_one(&config_map("default", "settings"));
     earlier.finish().ok();

@@ -108,7 +108,7 @@ impl Output {
 
         let could_not_ask = matches!(error, Error::NotConfirmed) && self.0.had_no_terminal.load(Ordering::Relaxed);
         let message = if could_not_ask {
-            "there is no terminal to ask on, so nothing was changed; add --yes to continue".to_owned()
+            "there is no terminal to ask for confirmation, so nothing was changed. To continue, add --yes".to_owned()
         } else {
             error.to_string()
         };
@@ -195,7 +195,7 @@ impl Observer for Output {
         let Some(terminal) = Terminal::open() else { return false };
 
         let mut preamble = plan.to_text(self.0.shows_full_plan);
-        preamble += "\n\nThe cluster has changed. These were not in the plan that you confirmed:";
+        preamble += "\n\nThe cluster has changed. These objects were not in the plan that you confirmed:";
         for object in newcomers {
             preamble += &format!("\n    {object}");
         }

@@ -57,7 +57,7 @@ fn verb(change: Change) -> &'static str {
         Change::Adopted => "adopted",
         Change::Joined => "joined",
         Change::Replaced => "replaced",
-        Change::Used => "used as found",
+        Change::Used => "used as it is",
         _ => "updated",
     }
 }
@@ -102,9 +102,11 @@ impl Progress {
             }
             Event::Gone { object, .. } => {
                 self.count_one(Activity::Deleting);
-                self.report_routine(object, &format!("{object} gone"));
+                self.report_routine(object, &format!("{object} deleted"));
             }
-            Event::Kept { object, reason, .. } => self.report(object, &format!("{object} is kept after all: {reason}")),
+            Event::Kept { object, reason, .. } => {
+                self.report(object, &format!("{object} was not deleted, because {reason}"))
+            }
             Event::LetGo { object, .. } => self.report_routine(object, &format!("{object} kept")),
             Event::Suspended { object, .. } => self.report(object, &format!("{object} suspended")),
             Event::HookRan { object, .. } => self.report(object, &format!("hook {object} ran")),
@@ -223,7 +225,7 @@ impl Progress {
     fn summary(&self) -> String {
         let mut summary = match self.tally {
             Some(Tally { activity: Activity::Applying, done, total }) => format!("{done} of {total} applied, "),
-            Some(Tally { activity: Activity::Deleting, done, total }) => format!("{done} of {total} gone, "),
+            Some(Tally { activity: Activity::Deleting, done, total }) => format!("{done} of {total} deleted, "),
             None => String::new(),
         };
         summary += &whole_seconds_since(self.began);

@@ -27,9 +27,9 @@ impl Output {
     }
 
     pub fn deleted(&self, report: &Report) {
-        let mut summary = format!("{} gone", report.deleted);
+        let mut summary = format!("{} deleted", report.deleted);
         if !report.kept.is_empty() {
-            summary += &format!(", {} kept after all", report.kept.len());
+            summary += &format!(", {} kept although the plan listed them for deletion", report.kept.len());
         }
         self.conclude(report, &summary);
     }
@@ -45,10 +45,13 @@ impl Output {
                 let took = show_duration(self.progress().began.elapsed());
                 self.print(&format!("Done in {took}: {summary}."));
                 self.print_objects(
-                    "Still pending; the same command checks again and clears the record",
+                    "Still pending. Run the same command again to check these objects and to remove the record",
                     &report.pending,
                 );
-                self.print_objects("Deletion accepted, unverified, since you may no longer look", &report.unverified);
+                self.print_objects(
+                    "The server accepted these deletions, but you no longer have permission to verify them",
+                    &report.unverified,
+                );
             }
         }
     }
@@ -102,8 +105,10 @@ impl Output {
         }
         if listing.installations.is_empty() {
             match namespace {
-                Some(name) => self.print_to_stderr(&format!("No installations in namespace {name}; -A looks in all.")),
-                None => self.print_to_stderr("No installations."),
+                Some(name) => self.print_to_stderr(&format!(
+                    "There are no installations in namespace {name}. To look in all namespaces, add -A."
+                )),
+                None => self.print_to_stderr("There are no installations."),
             }
             return;
         }

@@ -94,7 +94,7 @@ fn permissions_in_one_namespace_are_enough_there() {
     // The tenant's permissions are deleted with the namespace.
     lab.create(&members);
     lab.await_cloud(1);
-    lab.delete("namespace/shop --as=tenant").ok().says("accepted, unverified");
+    lab.delete("namespace/shop --as=tenant").ok().says("no longer have permission to verify");
     assert!(lab.is_cloud_empty());
     lab.await_gone(&namespace("shop"));
 }

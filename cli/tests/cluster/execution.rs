@@ -25,7 +25,7 @@ fn a_stuck_step_holds_back_only_the_lower_steps_and_the_run_resumes() {
     lab.apply("app", &[low.clone(), high.clone()]).ok();
     lab.apply("other", from_ref(&aside)).ok();
 
-    lab.delete("app other --timeout=2s").exits(4).says(HOLD).says("the same command resumes");
+    lab.delete("app other --timeout=2s").exits(4).says(HOLD).says("run the same command again");
     lab.assert_intact(from_ref(&low));
     lab.assert_gone(&[aside]);
     lab.unwind("status app").ok().says("deleting").says("ConfigMap default/high terminating");

@@ -21,9 +21,11 @@ fn what_flux_would_restore_is_explained_and_not_deleted() {
         .says("kustomization.kustomize.toolkit.fluxcd.io/apps flux ready");
     lab.delete("kustomization/apps -n flux-system")
         .exits(3)
-        .says("Kustomization flux-system/flux-system would put back");
-    lab.delete("helm:cloud -n cloud --abandon").exits(3).says("HelmRelease cloud/cloud would put back");
-    lab.unwind("why bucket/media -n shop").exits(4).says("Kustomization flux-system/apps puts it back");
+        .says("Kustomization flux-system/flux-system would create these objects again");
+    lab.delete("helm:cloud -n cloud --abandon")
+        .exits(3)
+        .says("HelmRelease cloud/cloud would create these objects again");
+    lab.unwind("why bucket/media -n shop").exits(4).says("Kustomization flux-system/apps creates it again");
 
     assert_no_writes(&lab);
 }
@@ -49,7 +51,7 @@ fn a_stuck_flux_teardown_keeps_the_controllers_and_resumes() {
     let media = bucket("shop", "media");
     lab.api.add_finalizer(&lab.live(&media), HOLD).unwrap();
 
-    lab.delete(&format!("{EVERYTHING} --timeout=5s")).exits(4).says("left suspended");
+    lab.delete(&format!("{EVERYTHING} --timeout=5s")).exits(4).says("still suspended");
     lab.assert_intact(&[deployment("cloud", "buckets"), deployment("flux-system", "flux")]);
 
     wait_until("the operator has cleaned up", || lab.is_cloud_empty());

@@ -110,8 +110,8 @@ fn argo_applications_are_deleted_by_waves_and_kept_members_are_unmarked() {
     start_argo(&lab, &child, &members);
     lab.await_all(&members);
 
-    lab.delete("application/child").exits(3).says("Application default/parent would put back");
-    lab.delete("application/parent").exits(3).says("ApplicationSet default/set would put back");
+    lab.delete("application/child").exits(3).says("Application default/parent would create these objects again");
+    lab.delete("application/parent").exits(3).says("ApplicationSet default/set would create these objects again");
     lab.delete("applicationset/set appproject/team").ok();
 
     assert_eq!(deletions(&lab), ["set", "late", "early", "child", "parent", "team"]);

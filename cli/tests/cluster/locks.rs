@@ -60,7 +60,7 @@ fn a_run_stops_when_another_takes_over_its_lock() {
     lab.live(&lock());
     lab.api.patch(&lock(), json!({"spec": {"holderIdentity": OTHER_HOLDER}})).unwrap();
 
-    delete.finish().exits(1).says("another run has taken over");
+    delete.finish().exits(1).says("another run now holds");
     lab.assert_intact(&[later, lock()]);
     assert_eq!(lab.live(&lock())["spec"]["holderIdentity"], OTHER_HOLDER);
 }

@@ -33,7 +33,7 @@ fn an_operator_outlives_children_that_are_made_at_run_time_and_late() {
     lab.apply("app", &manifests).ok();
     lab.await_cloud(1);
 
-    lab.delete("app").ok().says("Bucket shop/late gone");
+    lab.delete("app").ok().says("Bucket shop/late deleted");
 
     lab.assert_as_before(&before);
 }

@@ -29,7 +29,7 @@ fn others_instances_keep_their_crd_and_their_controller() {
     lab.delete("app").exits(3).says("Bucket billing/invoices").says("--include dependents");
     assert_eq!(lab.writes().len(), writes);
 
-    lab.delete("app --abandon").ok().says("holds Bucket billing/invoices");
+    lab.delete("app --abandon").ok().says("contains Bucket billing/invoices");
     lab.assert_intact(&[crd(CLOUD, "Bucket"), theirs]);
     lab.assert_gone(&system[1..]);
 }
@@ -44,7 +44,7 @@ fn what_is_kept_survives_its_owner_and_keeps_its_namespace() {
     lab.create(&kept);
     let sibling = lab.create(&[secret("shop", "sibling").owned_by(&owner)]);
 
-    lab.delete("app --keep=secrets/named").ok().says("kept by helm.sh/resource-policy: keep");
+    lab.delete("app --keep=secrets/named").ok().says("keep marker helm.sh/resource-policy: keep");
     lab.assert_gone(&[owner, sibling]);
     lab.assert_intact(&[namespace("shop"), data.clone()]);
     lab.assert_intact(&kept);

@@ -110,7 +110,9 @@ fn the_state_and_the_connection_secret_survive_all_but_the_last_holder() {
     let lab = lab();
     terraform_controller(&lab, "v0.8.0");
     lab.create(&[configuration("a")]);
-    lab.apply("b", &[configuration("b").noted("unwind.dev/shared", "false")]).exits(3).says("the same backend");
+    lab.apply("b", &[configuration("b").noted("unwind.dev/shared", "false")])
+        .exits(3)
+        .says("the same external resource");
     lab.apply("b", &[configuration("b").with(json!({"spec": {"variable": {"size": 31415}}}))])
         .ok()
         .says("differ in spec.variable.size")

@@ -116,5 +116,5 @@ fn something_that_keeps_coming_back_is_named() {
     });
     lab.live(&secret(NS, "echo"));
 
-    lab.delete("app --timeout=8s").exits(4).says("put back");
+    lab.delete("app --timeout=8s").exits(4).says("created again");
 }

@@ -11,7 +11,7 @@ use super::transport_error::TransportError;
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error(
-        "no cluster to talk to: there is no kubeconfig, and this is not a pod; pass --kubeconfig or set KUBECONFIG"
+        "no cluster is configured: there is no kubeconfig, and this is not a pod. Add --kubeconfig or set KUBECONFIG"
     )]
     NoCluster,
     #[error("cannot use the kubeconfig: {problem}")]
@@ -32,7 +32,7 @@ pub enum ClientError {
     #[error("cannot read the server's {kind} objects: {source}")]
     MalformedObjects { kind: GroupKind, source: JsonError },
     /// A write was not sent, because the lock that it needs may have expired.
-    #[error("cannot renew {lease}, so another run may have taken it; the same command resumes")]
+    #[error("cannot renew {lease}, so another run may hold the lock now; run the same command again to continue")]
     LeaseNotRenewed { lease: ObjectRef },
 }
 

@@ -231,16 +231,19 @@ impl Teardown<'_> {
         let hold = nodes.clone().find_map(|node| approved.hold_on(node));
 
         let is_explained = !findings.is_empty() || hold.is_some();
-        let mut summary = String::from(if is_explained { "stuck" } else { "out of time, with no blocker in sight," });
+        let mut summary = String::from(if is_explained { "stuck" } else { "timed out, with no blocker found," });
         summary += &format!(" after {}", duration::show(self.tracker.started.elapsed()));
         if !stalled.is_empty() {
             summary += &format!(" on {}", join_truncated(nodes.map(|node| &node.object.id), 3));
         }
         if let Some(check) = hold {
-            summary += &format!(", since the run can no longer check {}", skipped::describe(check));
+            summary += &format!(", because the run can no longer check {}", skipped::describe(check));
         }
         let gone = count(self.tracker.count_gone(), "object");
-        summary += &format!(": {gone} gone, {} left; the same command resumes", self.tracker.count_outstanding());
+        summary += &format!(
+            ": {gone} deleted, {} not deleted yet; run the same command again to continue",
+            self.tracker.count_outstanding()
+        );
         RunError::Stuck { summary, findings }
     }
 }

@@ -9,12 +9,12 @@ const MOST_OBJECTS_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeleteError {
-    #[error("{}\n{} of the plan remain; the same command resumes", .denials.join("\n"), count(*.remaining, "object"))]
+    #[error("{}\n{} of the plan could not be deleted yet; run the same command again to continue", .denials.join("\n"), count(*.remaining, "object"))]
     Denied { denials: Vec<String>, remaining: usize },
     #[error("cannot suspend {installer}: {reason}")]
     NotSuspended { installer: ObjectRef, reason: String },
     /// Objects of the approved plan can no longer be deleted.
-    #[error("{}\nthe same command shows the plan as it is now, and continues", not_deleted(.0))]
+    #[error("{}\nRun the same command again to see the plan as it is now, and to continue", not_deleted(.0))]
     NotMet(Vec<KeptObject>),
 }
 

@@ -101,7 +101,8 @@ async fn send_patch(run: &Run<'_>, address: &Address, live: &Object, patch: &Val
     // A schema or a mutating webhook can drop a field without any error.
     let patched = reply.json();
     if !satisfies(&patched, patch) {
-        let message = format!("{} did not keep the patch that protects its backend, so it was not deleted", live.id);
+        let message =
+            format!("{} did not keep the patch that protects its external resource, so it was not deleted", live.id);
         return Ok(Patched::Failed(Outcome::failed_for_good(message)));
     }
     Ok(Patched::AtVersion(patched.str("/metadata/resourceVersion").to_owned()))

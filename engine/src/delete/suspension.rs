@@ -92,7 +92,7 @@ async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
             Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message }.into())
         }
         Outcome::Accepted(since) => {
-            run.waiting(id, "the garbage collector to release what it made");
+            run.waiting(id, "the garbage collector to orphan the objects that it created");
             match timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await {
                 // If it cannot be read any more, the next plan finds out why.
                 Ok(watched) => watched.map(drop),

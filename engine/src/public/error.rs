@@ -36,7 +36,7 @@ pub enum Error {
         findings: Vec<Finding>,
     },
     /// [`Cluster::interrupt`](crate::Cluster::interrupt) was called. The same request resumes.
-    #[error("interrupted; the same command resumes")]
+    #[error("interrupted; run the same command again to continue")]
     Interrupted,
     /// The server does not answer at all.
     #[error("{0}")]
@@ -67,9 +67,7 @@ impl Error {
             RunError::Input(error) => Self::Input(error.message(wording)),
             RunError::File(error) => Self::Input(error.to_string()),
             RunError::Plan(error) => Self::of_planner(&error, wording),
-            RunError::Refused(refusals) => {
-                Self::Refused(refusals.iter().map(|refusal| Refusal::worded(refusal, wording)).collect())
-            }
+            RunError::Refused(refusals) => Self::Refused(Refusal::all_worded(&refusals, wording)),
             RunError::NotConfirmed => Self::NotConfirmed,
             RunError::Stuck { summary, findings } => {
                 Self::Stuck { summary, findings: Finding::all_worded(&findings, wording) }
@@ -79,7 +77,7 @@ impl Error {
             RunError::Apply(error) => Self::Failed(error.message(wording)),
             RunError::StoppedHalfway(cause) => {
                 let cause = Self::worded(*cause, wording);
-                Self::Failed(format!("stopped halfway, since the cluster has changed: {cause}"))
+                Self::Failed(format!("the run ended before it was finished, because the cluster has changed: {cause}"))
             }
             RunError::Client(_)
             | RunError::State(_)

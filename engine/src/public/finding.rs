@@ -4,11 +4,11 @@ use std::fmt;
 
 use kube_unwind_plan::inspect::why;
 use kube_unwind_plan::render;
+use kube_unwind_plan::render::finding::{FindingText, RemedyText};
 use kube_unwind_plan::render::remedy::WordedRemedy;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
-use kube_unwind_plan::util::text::join_truncated;
 use serde::Serialize;
 
 use crate::public::cluster::{Cluster, within};
@@ -72,19 +72,16 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let chain: Vec<String> = self.chain.iter().map(ToString::to_string).collect();
-        write!(f, "{}\n  cause: {}", chain.join("\n  waits for "), self.cause)?;
-
-        if !self.likewise.is_empty() {
-            write!(f, "\n  likewise: {}", join_truncated(&self.likewise, 10))?;
-        }
-        for quote in &self.evidence {
-            write!(f, "\n    | {quote}")?;
-        }
-        for remedy in &self.remedies {
-            write!(f, "\n  {}:\n    {}", remedy.purpose, remedy.command)?;
-        }
-        Ok(())
+        let remedies =
+            self.remedies.iter().map(|remedy| RemedyText { purpose: &remedy.purpose, command: &remedy.command });
+        let text = FindingText {
+            chain: &self.chain,
+            cause: &self.cause,
+            likewise: &self.likewise,
+            evidence: &self.evidence,
+            remedies: remedies.collect(),
+        };
+        text.fmt(f)
     }
 }
 

@@ -23,7 +23,7 @@ pub enum InputError {
     EmptyDelete,
     #[error("name at least one target")]
     NoTarget,
-    #[error("status takes one target; write an object as KIND/NAME")]
+    #[error("status accepts only one target; write an object as KIND/NAME")]
     SeveralTargets,
 }
 

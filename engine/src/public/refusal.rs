@@ -4,12 +4,11 @@ use std::fmt;
 
 use kube_unwind_plan::model::refusal::Refusal as PlannerRefusal;
 use kube_unwind_plan::render;
+use kube_unwind_plan::render::refusal::{RefusalText, WordedRefusal};
 use kube_unwind_plan::render::wording::Wording;
 use serde::Serialize;
 
 use crate::public::identity::ObjectRef;
-
-const SHOWN_OBJECTS: usize = 20;
 
 /// Continuing would do harm, so nothing is changed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -37,7 +36,15 @@ impl Refusal {
     }
 
     pub(crate) fn worded(refusal: &PlannerRefusal, wording: &Wording) -> Self {
-        let worded = render::refusal::refusal(refusal, wording);
+        Self::of(render::refusal::refusal(refusal, wording))
+    }
+
+    /// Refusals with the same reason are put together.
+    pub(crate) fn all_worded(refusals: &[PlannerRefusal], wording: &Wording) -> Vec<Self> {
+        render::refusal::refusals(refusals, wording).into_iter().map(Self::of).collect()
+    }
+
+    fn of(worded: WordedRefusal) -> Self {
         Self {
             code: worded.code,
             problem: worded.problem,
@@ -49,20 +56,6 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problem)?;
-        for object in self.objects.iter().take(SHOWN_OBJECTS) {
-            write!(f, "\n    {object}")?;
-        }
-        if self.objects.len() > SHOWN_OBJECTS {
-            write!(f, "\n    and {} more", self.objects.len() - SHOWN_OBJECTS)?;
-        }
-
-        if !self.ways.is_empty() {
-            f.write_str("\n  options, least destructive first:")?;
-        }
-        for option in &self.ways {
-            write!(f, "\n    - {option}")?;
-        }
-        Ok(())
+        RefusalText { problem: &self.problem, objects: &self.objects, options: &self.ways }.fmt(f)
     }
 }

@@ -17,11 +17,11 @@ pub enum StateError {
     UpdateRecord { release: ReleaseId, rejection: Rejection },
     #[error("cannot remove the record {record}: {rejection}")]
     RemoveRecord { record: ObjectRef, rejection: Rejection },
-    #[error("cannot take {lease}: {rejection}")]
+    #[error("cannot acquire {lease}: {rejection}")]
     AcquireLease { lease: ObjectRef, rejection: Rejection },
-    #[error("another run has taken over {lease}")]
+    #[error("another run now holds {lease}")]
     LeaseTakenOver { lease: ObjectRef },
-    #[error("somebody has deleted {lease}, so another run may be at work; the same command resumes")]
+    #[error("somebody has deleted {lease}, so another run may be active; run the same command again to continue")]
     LeaseDeleted { lease: ObjectRef },
 }
 

@@ -101,7 +101,8 @@ pub fn survey(view: &View, rules: &Rules) -> Result<Survey> {
 /// Undoes our changes to an object that no longer shares its external resource. Returns `None` if there are none.
 fn restore(external: &ExternalResource, object: &LiveObject) -> Option<Amendment> {
     let patch = external.undo_patch(object)?;
-    let message = format!("it is the last holder of {}, so deleting it does what its own spec says", external.key);
+    let message =
+        format!("it is the last object that uses {}, so deleting it does what its own spec says", external.key);
     Some(Amendment::new(object, patch, Effect::Restored, message))
 }
 
@@ -116,10 +117,10 @@ fn protect(external: &ExternalResource, object: &LiveObject, group: &[LiveObject
 
     // An object that already has the rule's patch no longer needs the label.
     let patch = external.keep_patch(object, None).or_else(|| unmarking(object))?;
-    let message = format!("{sharing}, so deleting it leaves that standing");
+    let message = format!("{sharing}, so the external resource is kept when this object is deleted");
     let mut amendment = Amendment::new(object, patch, Effect::LeftStanding, message);
 
-    let fallback_reason = format!("{sharing}, and the patch that would leave that standing was not accepted");
+    let fallback_reason = format!("{sharing}, and the patch that would keep the external resource was not accepted");
     amendment.fallback = deny_deletion(object, &fallback_reason).map(Box::new);
     Some(amendment)
 }

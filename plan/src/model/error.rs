@@ -51,9 +51,9 @@ impl Error {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum InputError {
-    #[error("\"{}\" is not a target: write {expected}", printable(.text))]
+    #[error("\"{}\" is not a valid target: write {expected}", printable(.text))]
     TargetSyntax { text: String, expected: String },
-    #[error("\"{}\" is not a target: the prefixes are {}", printable(.text), .known.join(", "))]
+    #[error("\"{}\" is not a valid target: the known prefixes are {}", printable(.text), .known.join(", "))]
     UnknownPrefix { text: String, known: Vec<String> },
     #[error(transparent)]
     ReleaseName(#[from] BadReleaseName),
@@ -116,9 +116,9 @@ pub enum ManifestProblem {
         join_truncated(.served.iter().map(|version| printable(version)), 5)
     )]
     VersionNotServed { api_version: Name, served: Vec<Name> },
-    #[error("this is one of unwind's own records, which cannot be a member")]
+    #[error("this is one of unwind's own records, which cannot be part of a release")]
     OwnRecord,
-    #[error("a duplicate of the object at {0}")]
+    #[error("this is a duplicate of the object at {0}")]
     Duplicate(Place),
     #[error("the namespace {} does not exist; create it, or add a Namespace to the manifests", printable(.0))]
     MissingNamespace(Name),

@@ -37,7 +37,7 @@ impl fmt::Display for Source {
             Self::Release(release) => write!(f, "release {release}"),
             Self::Named(installation) => installation.fmt(f),
             Self::InstallerObject(object) | Self::Object(object) => object.fmt(f),
-            Self::Manifests(_) => f.write_str("what the manifests name"),
+            Self::Manifests(_) => f.write_str("the objects in the manifests"),
         }
     }
 }

@@ -42,18 +42,42 @@ pub fn finding(finding: &Finding, wording: &Wording) -> WordedFinding {
 
 impl fmt::Display for WordedFinding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (depth, object) in self.chain.iter().enumerate() {
-            if depth > 0 {
-                write!(f, "\n  waits for ")?;
-            }
-            write!(f, "{object}")?;
-        }
+        let remedies =
+            self.remedies.iter().map(|remedy| RemedyText { purpose: &remedy.purpose, command: &remedy.command });
+        let text = FindingText {
+            chain: &self.chain,
+            cause: &self.cause,
+            likewise: &self.likewise,
+            evidence: &self.evidence,
+            remedies: remedies.collect(),
+        };
+        text.fmt(f)
+    }
+}
 
-        write!(f, "\n  cause: {}", self.cause)?;
+/// The layout of a finding. It is generic because the library has its own type for an object's identity.
+pub struct FindingText<'a, O> {
+    pub chain: &'a [O],
+    pub cause: &'a str,
+    pub likewise: &'a [O],
+    pub evidence: &'a [String],
+    pub remedies: Vec<RemedyText<'a>>,
+}
+
+pub struct RemedyText<'a> {
+    pub purpose: &'a str,
+    pub command: &'a str,
+}
+
+impl<O: fmt::Display> fmt::Display for FindingText<'_, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let chain: Vec<String> = self.chain.iter().map(ToString::to_string).collect();
+        write!(f, "{}\n  Cause: {}", chain.join("\n  waits for "), self.cause)?;
+
         if !self.likewise.is_empty() {
-            write!(f, "\n  likewise: {}", join_truncated(&self.likewise, 10))?;
+            write!(f, "\n  Also stuck for this reason: {}", join_truncated(self.likewise, 10))?;
         }
-        for quote in &self.evidence {
+        for quote in self.evidence {
             write!(f, "\n    | {quote}")?;
         }
         for remedy in &self.remedies {
@@ -74,10 +98,16 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             printable(message)
         ),
         Cause::FinalizersRestored { names } => {
-            format!("a dry run shows that admission puts its finalizer {} back when it is removed", name_list(names, 5))
+            format!(
+                "a dry run shows that admission control adds its finalizer {} again when it is removed",
+                name_list(names, 5)
+            )
         }
         Cause::ClassInUse { users } => {
-            format!("it is in use by {}, so its controller probably keeps it", join_truncated(users, 5))
+            format!(
+                "it is in use by {}, so its controller probably does not allow its deletion",
+                join_truncated(users, 5)
+            )
         }
         Cause::EvictionBlocked { budget } => {
             format!("{budget} allows no disruption, so the pod cannot be evicted and its node cannot be drained")
@@ -89,7 +119,7 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
                 Operation::RemoveFinalizer => "the removal of its finalizer",
             };
             let webhook = printable(webhook);
-            format!("the webhook {webhook} of {configuration} must admit {request}, but {}", service_trouble(trouble))
+            format!("the webhook {webhook} of {configuration} must allow {request}, but {}", service_trouble(trouble))
         }
         Cause::DeletionRejected { message } => {
             format!("the server does not accept its deletion: {}", printable(message))
@@ -117,17 +147,19 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
         Cause::NamespaceFinalizers { names } => {
             format!("its spec lists the finalizer {}, which its own controller must remove", name_list(names, 3))
         }
-        Cause::NamespaceContentsHidden => "it probably contains something that you may not list".into(),
+        Cause::NamespaceContentsHidden => {
+            "it probably contains an object that you do not have permission to list".into()
+        }
 
         Cause::ChildNotDeleted { child } => format!(
-            "a foreground deletion waits for every child, and {child} is not being deleted; \
-             its controller probably keeps creating new ones"
+            "a foreground deletion waits for every child, and {child} is not being deleted. \
+             Its controller probably keeps creating new ones"
         ),
         Cause::ForegroundDeletionPending => {
             "the garbage collector has not finished this foreground deletion yet".into()
         }
         Cause::OrphaningPending => {
-            "the garbage collector has not orphaned its children yet; it needs up to 30 s to notice a new kind".into()
+            "the garbage collector has not orphaned its children yet. It needs up to 30 s to notice a new kind".into()
         }
         Cause::GarbageCollectionPending => "the control plane has not deleted it yet".into(),
 
@@ -144,9 +176,9 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
         }
         Cause::PodStopping { node } => format!("the kubelet on {node} is probably still stopping it"),
 
-        Cause::RecreatedByInstaller { installer } => format!("{installer} puts it back whenever it is deleted"),
+        Cause::RecreatedByInstaller { installer } => format!("{installer} creates it again whenever it is deleted"),
         Cause::Recreated { times, field_managers } => format!(
-            "it has been put back {}, probably by the program that calls itself {}",
+            "it has been created again {}, probably by the program that calls itself {}",
             count(*times, "time"),
             join_truncated(field_managers.iter().map(|manager| printable(manager)), 3)
         ),
@@ -155,7 +187,7 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             let state = printable(message.as_deref().unwrap_or("they are running"));
             let mut text = format!("the {} hooks of {source} have not finished: {state}", phase.word());
             if let Some(setting) = wording.spell(&Setting::NoHooks) {
-                text += &format!("; {setting} skips them");
+                text += &format!(". To skip them, add {setting}");
             }
             text
         }
@@ -172,8 +204,8 @@ fn finalizer_trouble(trouble: &FinalizerTrouble) -> String {
         FinalizerTrouble::Suspended => "it is suspended, so its controller probably skips it".into(),
         FinalizerTrouble::ControllerMissing { kind, service_accounts } => {
             let mut text = format!(
-                "no workload that you can see may update {kind}, \
-                 so its controller is probably gone or has lost its permissions"
+                "no workload that you can see has permission to update {kind}, \
+                 so its controller was probably deleted or has lost its permissions"
             );
             if !service_accounts.is_empty() {
                 text += &format!(" (no workload runs as {})", join_truncated(service_accounts, 2));
@@ -193,7 +225,7 @@ fn finalizer_trouble(trouble: &FinalizerTrouble) -> String {
                 "its controller {is} {controller}, which is running, so its clean-up is probably slow or failing"
             );
             if *is_wildcard_match {
-                text += "; no workload's RBAC rules name this kind, so the real controller may be gone";
+                text += ". No workload's RBAC rules name this kind, so the real controller may have been deleted";
             }
             text
         }
@@ -215,7 +247,7 @@ fn workload_trouble(trouble: &WorkloadTrouble) -> String {
     match trouble {
         WorkloadTrouble::ScaledToZero => "is scaled to zero".into(),
         WorkloadTrouble::ServiceAccountMissing { service_account } => {
-            format!("has no permissions, because its {service_account} is gone")
+            format!("has no permissions, because its {service_account} does not exist")
         }
         WorkloadTrouble::PodCrashing { pod, status } => format!("is crashing: {pod} reports {status}"),
         WorkloadTrouble::PodNotRunning { pod, status } => format!("is not running: {pod} reports {status}"),

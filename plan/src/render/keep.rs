@@ -6,33 +6,39 @@ use crate::util::text::{join_truncated, printable};
 
 pub fn reason(reason: &KeepReason) -> String {
     match reason {
-        KeepReason::Requested => "named by --keep".into(),
-        KeepReason::Marked(marker) => format!("kept by {}", printable(marker)),
+        KeepReason::Requested => "you asked to keep it".into(),
+        KeepReason::Marked(marker) => format!("it has the keep marker {}", printable(marker)),
         KeepReason::Shared(holders) => {
-            format!("still held by {}; it goes with its last holder", join_truncated(holders, 5))
+            format!("it is shared, and is still held by {}", join_truncated(holders, 5))
         }
-        KeepReason::NeededBy(object) => format!("needed by {object}, which stays"),
+        KeepReason::NeededBy(object) => format!("it is needed by {object}, which is kept"),
         KeepReason::SystemNamespace => "Kubernetes itself needs it".into(),
         KeepReason::Irreplaceable => "it holds data, which --replace never deletes".into(),
-        KeepReason::LeftCrd => "its installer leaves CRDs".into(),
+        KeepReason::LeftCrd => "its installer does not delete CRDs".into(),
         KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),
         KeepReason::HoldersUnknown(unreadable) => format!("it may also belong to another release: {unreadable}"),
-        KeepReason::Contains(objects) => format!("holds {}, outside this plan", join_truncated(objects, 5)),
-        KeepReason::Unsearchable(unreadable) => format!("may hold others' objects: {}", failed_search(unreadable)),
-        KeepReason::TemplatePvc(stateful_set) => format!("holds the data of {stateful_set}"),
-        KeepReason::LookalikePvc(stateful_set) => format!("named like a PVC of {stateful_set}, which did not make it"),
-        KeepReason::HookData => "holds data, and a hook made it".into(),
-        KeepReason::InUse(user) => format!("in use by {user}, outside this plan"),
-        KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data remain".into(),
-        KeepReason::OtherOwner(owner) => format!("also owned by {owner}, outside this plan"),
+        KeepReason::Contains(objects) => {
+            format!("it contains {}, which this plan does not delete", join_truncated(objects, 5))
+        }
+        KeepReason::Unsearchable(unreadable) => {
+            format!("it may contain objects outside this plan: {}", failed_search(unreadable))
+        }
+        KeepReason::TemplatePvc(stateful_set) => format!("it holds the data of {stateful_set}"),
+        KeepReason::LookalikePvc(stateful_set) => {
+            format!("it is named like a PVC of {stateful_set}, which did not create it")
+        }
+        KeepReason::HookData => "it holds data, and a hook created it".into(),
+        KeepReason::InUse(user) => format!("it is in use by {user}, which this plan does not delete"),
+        KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data are kept".into(),
+        KeepReason::OtherOwner(owner) => format!("it is also owned by {owner}, which this plan does not delete"),
         KeepReason::Anchored => "an earlier teardown kept it, and did not finish".into(),
-        KeepReason::LostOwner => "its owner has released it".into(),
+        KeepReason::LostOwner => "it no longer has its owner".into(),
         KeepReason::FollowsKept(object) => format!("it belongs to {object}, which is kept"),
         KeepReason::InKeptNamespace => "its namespace is kept".into(),
         KeepReason::NoLongerPart(source) => format!("it is no longer deleted with {source}"),
-        KeepReason::RecordLost(source) => format!("the record of {source}, which listed it, is gone"),
-        KeepReason::NotOurs(NotOurs::Replaced) => "somebody else has made a new object of this name".into(),
-        KeepReason::NotOurs(NotOurs::Unmarked) => "it does not carry this installation's mark".into(),
+        KeepReason::RecordLost(source) => format!("the record of {source}, which listed it, no longer exists"),
+        KeepReason::NotOurs(NotOurs::Replaced) => "somebody else has created a new object with this name".into(),
+        KeepReason::NotOurs(NotOurs::Unmarked) => "it does not have this installation's label or annotation".into(),
         KeepReason::NotOurs(NotOurs::BelongsTo(holders)) | KeepReason::Adopted(holders) => {
             format!("it now belongs to {}", join_truncated(holders, 3))
         }

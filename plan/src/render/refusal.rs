@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::keep;
 use super::wording::Wording;
 use crate::k8s::identity::ObjectRef;
-use crate::model::keep::KeptObject;
+use crate::model::keep::{KeepReason, KeptObject};
 use crate::model::options::{Pattern, Setting};
 use crate::model::policy::SHARED;
 use crate::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
 use crate::snapshot::read::Verb;
-use crate::util::text::{join_truncated, printable, quote};
+use crate::util::text::{join_truncated, printable};
 
 const MOST_OBJECTS_SHOWN: usize = 20;
 
@@ -41,9 +41,76 @@ pub fn refusal(refusal: &Refusal, wording: &Wording) -> WordedRefusal {
     }
 }
 
+/// Words all the refusals of a run. Targets that are kept for the same reason become one refusal.
+pub fn refusals(all: &[Refusal], wording: &Wording) -> Vec<WordedRefusal> {
+    let mut groups: Vec<Vec<&Refusal>> = Vec::new();
+    for each in all {
+        match groups.iter_mut().find(|group| has_same_reason(group[0], each)) {
+            Some(group) => group.push(each),
+            None => groups.push(vec![each]),
+        }
+    }
+    groups.iter().map(|group| grouped(group, wording)).collect()
+}
+
+fn kept_target(refusal: &Refusal) -> Option<&KeptObject> {
+    if let RefusalCause::TargetIsKept(kept) = &refusal.cause { Some(kept) } else { None }
+}
+
+fn has_same_reason(first: &Refusal, second: &Refusal) -> bool {
+    let (Some(first_target), Some(second_target)) = (kept_target(first), kept_target(second)) else { return false };
+    let is_same = match (&first_target.reason, &second_target.reason) {
+        (KeepReason::Contains(_), KeepReason::Contains(_)) => true,
+        (first_reason, second_reason) => first_reason == second_reason,
+    };
+    is_same && first.resolutions == second.resolutions
+}
+
+fn grouped(group: &[&Refusal], wording: &Wording) -> WordedRefusal {
+    let mut worded = refusal(group[0], wording);
+    let targets: Vec<&KeptObject> = group.iter().filter_map(|each| kept_target(each)).collect();
+    if targets.len() < 2 {
+        return worded;
+    }
+
+    let names = target_names(&targets);
+    worded.problem = match &targets[0].reason {
+        KeepReason::Contains(_) => {
+            format!("{names} cannot be deleted, because they contain these objects outside the plan:")
+        }
+        reason => format!("{names} cannot be deleted. Each is kept because {}", keep::reason(reason)),
+    };
+    worded.objects = group.iter().flat_map(|each| each.objects.clone()).collect();
+    worded
+}
+
+/// Names the kind only once, if all the targets have the same kind and no namespace.
+fn target_names(targets: &[&KeptObject]) -> String {
+    let kind = &targets[0].id.kind;
+    if targets.iter().any(|target| target.id.kind != *kind || target.id.namespace.is_some()) {
+        return join_truncated(targets.iter().map(|target| &target.id), MOST_OBJECTS_SHOWN);
+    }
+
+    let names = join_truncated(targets.iter().map(|target| printable(&target.id.name)), MOST_OBJECTS_SHOWN);
+    format!("{} {} objects ({names})", targets.len(), printable(&kind.kind))
+}
+
 impl fmt::Display for WordedRefusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problem)?;
+        RefusalText { problem: &self.problem, objects: &self.objects, options: &self.options }.fmt(f)
+    }
+}
+
+/// The layout of a refusal. It is generic because the library has its own type for an object's identity.
+pub struct RefusalText<'a, O> {
+    pub problem: &'a str,
+    pub objects: &'a [O],
+    pub options: &'a [String],
+}
+
+impl<O: fmt::Display> fmt::Display for RefusalText<'_, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.problem)?;
         for object in self.objects.iter().take(MOST_OBJECTS_SHOWN) {
             write!(f, "\n    {object}")?;
         }
@@ -51,10 +118,12 @@ impl fmt::Display for WordedRefusal {
             write!(f, "\n    and {} more", self.objects.len() - MOST_OBJECTS_SHOWN)?;
         }
 
-        if !self.options.is_empty() {
-            f.write_str("\n  ways on, least destructive first:")?;
+        match self.options.len() {
+            0 => {}
+            1 => f.write_str("\n  What you can do:")?,
+            _ => f.write_str("\n  Your options, with the safest first:")?,
         }
-        for option in &self.options {
+        for option in self.options {
             write!(f, "\n    - {option}")?;
         }
         Ok(())
@@ -64,79 +133,93 @@ impl fmt::Display for WordedRefusal {
 fn problem(cause: &RefusalCause, wording: &Wording) -> String {
     match cause {
         RefusalCause::BreaksOthers { lost, harm } => {
-            format!("without {lost}, these objects outside the plan {}:", consequence(*harm))
+            format!("if {lost} is deleted, these objects outside the plan {}:", consequence(*harm))
         }
-        RefusalCause::ControlPlane => "these are part of the control plane's own set-up:".into(),
-        RefusalCause::TargetIsKept(kept) => format!("{} cannot go: {}", kept.id, keep::reason(&kept.reason)),
+        RefusalCause::ControlPlane => {
+            "these objects belong to the Kubernetes control plane, so unwind never deletes them:".into()
+        }
+        RefusalCause::TargetIsKept(kept) => {
+            format!("{} cannot be deleted, because {}", kept.id, keep::reason(&kept.reason))
+        }
         RefusalCause::ManifestsAreKept(kept) => {
             format!("every object in the manifests is kept: {}", join_truncated(kept.iter().map(with_reason), 3))
         }
         RefusalCause::KeepNamesNothing(pattern) => {
             let setting = wording.spell(&Setting::Keep(pattern.clone())).unwrap_or_else(|| pattern.to_string());
-            format!("{setting} names no object, and the plan deletes others of that kind:")
+            format!("{setting} matches no object, and the plan deletes these other objects of that kind:")
         }
-        RefusalCause::PlanGrew => "these were not in the plan that was approved, and have not been deleted:".into(),
+        RefusalCause::PlanGrew => {
+            "these objects were not in the plan that was approved, and have not been deleted:".into()
+        }
         RefusalCause::ClusterChanged => "the server is no longer the cluster for which the plan was approved".into(),
         RefusalCause::NamespaceContainsKept { namespace, kept } => {
-            format!("{namespace} holds objects that must stay: {}", join_truncated(kept.iter().map(with_reason), 3))
+            format!(
+                "{namespace} cannot be deleted, because it contains objects that must be kept: {}",
+                join_truncated(kept.iter().map(with_reason), 3)
+            )
         }
         RefusalCause::ComponentInUse { component, users } => {
             format!("release {component} is still used by release {}", join_truncated(users, 10))
         }
         RefusalCause::OtherCluster { installer_object, cluster } => {
-            format!("{installer_object} describes another cluster ({}), which unwind does not touch", cluster.evidence)
+            format!(
+                "{installer_object} deploys to another cluster ({}), where unwind cannot delete anything",
+                cluster.evidence
+            )
         }
         RefusalCause::HooksNeedController { installer_object, hazard } => {
             let problem = match hazard {
-                CascadeHazard::NoFinalizer => "this has no finalizer that asks for that",
-                CascadeHazard::DeletesKept => "that would also delete these, which the plan does not",
-                CascadeHazard::Unsearchable => "the cluster cannot be searched now for what else that would delete",
-                CascadeHazard::IgnoresOrder => "that could delete these too early",
+                CascadeHazard::NoFinalizer => "it has no finalizer that tells the controller to do so",
+                CascadeHazard::DeletesKept => "the controller would also delete these objects, which the plan keeps",
+                CascadeHazard::Unsearchable => "unwind cannot check now what else the controller would delete",
+                CascadeHazard::IgnoresOrder => "the controller could delete these objects too early",
             };
             format!(
-                "{installer_object} has pre-delete and post-delete hooks, so its controller has to delete its members, but {problem}:"
+                "{installer_object} has pre-delete and post-delete hooks, so its own controller must delete its objects. But {problem}:"
             )
         }
         RefusalCause::DestroysShared { object, resource, hazard } => {
-            format!("deleting {object} would delete {resource}, since {hazard}; these hold it too:")
+            format!("deleting {object} would delete {resource}, because {hazard}. These objects use it too:")
         }
         RefusalCause::WouldBeRestored { installer_object } => {
-            format!("{installer_object} would put back what this deletes:")
+            format!("{installer_object} would create these objects again after they are deleted:")
         }
         RefusalCause::NotPermitted(verb) => {
             let action = if *verb == Verb::Get { "read" } else { verb.word() };
-            format!("you may not {action} these, so the run could not finish:")
+            format!("you do not have permission to {action} these objects, so the run could not finish:")
         }
 
         RefusalCause::ComponentCycle(names) => {
             let names: Vec<_> = names.iter().map(|name| printable(name)).collect();
-            format!("components may not form a cycle: {}", names.join(" uses "))
+            format!("releases cannot use each other in a cycle: {}", names.join(" uses "))
         }
         RefusalCause::ComponentDiffers { component, other_users } if other_users.is_empty() => {
-            format!("release {component} was applied in its own right, and these manifests for it differ")
+            format!("release {component} was applied directly, with different manifests from these")
         }
         RefusalCause::ComponentDiffers { component, other_users } => {
             let users = join_truncated(other_users, 5);
-            format!("release {component} is held by release {users}, and these manifests for it differ")
+            format!(
+                "release {component} is used by release {users}, and was applied with different manifests from these"
+            )
         }
         RefusalCause::AlreadyExists { release, holders } if holders.is_empty() => {
-            format!("these objects exist already and were not made by release {release}:")
+            format!("these objects already exist and were not created by release {release}:")
         }
         RefusalCause::AlreadyExists { holders, .. } => {
-            format!("these objects exist already and belong to {}:", join_truncated(holders, 3))
+            format!("these objects already exist and belong to {}:", join_truncated(holders, 3))
         }
-        RefusalCause::MustRemainShared => "other releases hold these too, so they must stay shared:".into(),
+        RefusalCause::MustRemainShared => "other releases use these objects too, so they must remain shared:".into(),
         RefusalCause::SharesByAccident { object, resource } => {
-            format!("{object} would use the same backend, {resource}, as:")
+            format!("{object} would use the same external resource, {resource}, as these objects:")
         }
         RefusalCause::FieldConflict { fields } => {
             let fields = join_truncated(fields.iter().map(|field| printable(field)), 10);
-            format!("this would change fields that others hold: {fields}")
+            format!("this would change fields that other field managers own: {fields}")
         }
         RefusalCause::CannotReplace { object, reason, server_message } => {
             let replace = wording.spell(&Setting::Replace).unwrap_or_else(|| "unwind".into());
             format!(
-                "{object} can be changed only by deleting it, which {replace} does not do, since {}: {}",
+                "{object} can be changed only by deleting it. {replace} does not delete it, because {}. The server says: {}",
                 irreplaceable(*reason),
                 printable(server_message)
             )
@@ -148,11 +231,11 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
 pub(super) fn consequence(harm: Harm) -> &'static str {
     match harm {
         Harm::FinalizerLosesController => "have finalizers and would lose their only controller",
-        Harm::FinalizerLosesConfiguration => "have finalizers that need it, and may never finish",
-        Harm::RequestsFail => "would fail every request they get, with no backend",
-        Harm::VolumeLosesDriver => "are volumes or snapshots that would lose their driver",
-        Harm::LosesController => "will be left with no controller",
-        Harm::LosesService => "will be left with no backend",
+        Harm::FinalizerLosesConfiguration => "have finalizers that need it, so their deletion may never finish",
+        Harm::RequestsFail => "would fail every request, because their Service would not answer",
+        Harm::VolumeLosesDriver => "are volumes or snapshots that would lose their storage driver",
+        Harm::LosesController => "will have no controller",
+        Harm::LosesService => "will call a Service that does not answer",
     }
 }
 
@@ -163,9 +246,9 @@ fn with_reason(kept: &KeptObject) -> String {
 fn irreplaceable(reason: Irreplaceable) -> &'static str {
     match reason {
         Irreplaceable::NotOursYet => "it does not belong to this release yet",
-        Irreplaceable::HoldsData => "what it holds would be lost",
-        Irreplaceable::Kept => "it is marked to be kept",
-        Irreplaceable::Shared => "other releases hold it",
+        Irreplaceable::HoldsData => "its data would be lost",
+        Irreplaceable::Kept => "it has a keep marker",
+        Irreplaceable::Shared => "other releases share it",
     }
 }
 
@@ -176,83 +259,107 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
 
     Some(match resolution {
         Resolution::Keep(objects) => {
-            let purpose = if breaks_others { "keep what they need" } else { "leave it" };
+            let purpose = if breaks_others { "To keep what they need" } else { "To keep it" };
             let settings = objects.iter().map(|object| wording.spell(&Setting::Keep(Pattern::naming(object))));
-            format!("{purpose}: add {}", settings.collect::<Option<Vec<_>>>()?.join(" "))
+            format!("{purpose}, add {}", settings.collect::<Option<Vec<_>>>()?.join(" "))
         }
-        Resolution::CorrectKeep => "correct the name, or leave it out".into(),
-        Resolution::ReviewAgain => "run the same command again, which shows the plan as it is now".into(),
+        Resolution::CorrectKeep => "Correct the name, or remove it".into(),
+        Resolution::ReviewAgain => "Run the same command again, to see the plan as it is now".into(),
         Resolution::KeepThem => {
             let placeholder = Pattern { kind: "KIND".into(), name: Some("NAME".into()) };
-            format!("leave them with {}", wording.spell(&Setting::Keep(placeholder))?)
+            format!("To keep them, add {}", wording.spell(&Setting::Keep(placeholder))?)
         }
         Resolution::Include(include) => {
             let setting = wording.spell(&Setting::Include(include.clone()))?;
-            if breaks_others { format!("delete them too, in order: add {setting}") } else { format!("add {setting}") }
+            if breaks_others {
+                format!("To delete them too, in a safe order, add {setting}")
+            } else {
+                format!("To delete what is kept too, add {setting}")
+            }
         }
-        Resolution::Abandon => format!("go on and leave them broken: add {}", wording.spell(&Setting::Abandon)?),
+        Resolution::Abandon => {
+            format!("To continue even though they will break, add {}", wording.spell(&Setting::Abandon)?)
+        }
         Resolution::DeleteThemFirst(object) => {
-            format!("have their owners remove them first, as with `{}`", commands.on("unwind", "delete", object, &[]))
+            format!(
+                "Ask their owners to delete them first, for example with `{}`",
+                commands.on("unwind", "delete", object, &[])
+            )
         }
-        Resolution::DeleteHoldersFirst => "delete its holders first, or name them as targets too".into(),
-        Resolution::KeepNamespace => "keep the namespace, and name the installations or objects in it instead".into(),
+        Resolution::DeleteHoldersFirst => "Delete the installations that share it first, or add them as targets".into(),
+        Resolution::KeepNamespace => {
+            "Keep the namespace. As targets, name the installations or objects in it that you want to delete".into()
+        }
         Resolution::StopUsingComponent(component) => {
-            format!("apply its users again without {}", wording.spell(&Setting::Uses(component.name.to_string()))?)
+            format!(
+                "Apply the releases that use it again, without {}",
+                wording.spell(&Setting::Uses(component.name.to_string()))?
+            )
         }
         Resolution::DeleteUsers(user) => {
-            format!("delete its users, as with `{}`", commands.line("unwind", &["delete", &user.name], &user.namespace))
+            format!(
+                "Delete the releases that use it, for example with `{}`",
+                commands.line("unwind", &["delete", &user.name], &user.namespace)
+            )
         }
         Resolution::DeleteThroughController(object) => {
-            format!("let its own controller take it down first: `{}`", commands.on("kubectl", "delete", object, &[]))
+            format!("Have its own controller delete it first: `{}`", commands.on("kubectl", "delete", object, &[]))
         }
         Resolution::EnableCascade { installer_object, patch } => {
-            format!("add the finalizer first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
+            format!("Add the finalizer first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
         }
-        Resolution::SkipHooks => format!("delete it without its hooks: add {}", wording.spell(&Setting::NoHooks)?),
+        Resolution::SkipHooks => {
+            format!("To delete it without running its hooks, add {}", wording.spell(&Setting::NoHooks)?)
+        }
         Resolution::UpgradeTerraformController => {
-            "upgrade terraform-controller to v0.8.0 or later, with that version as its image tag".into()
+            "Upgrade terraform-controller to v0.8.0 or later, with that version as its image tag".into()
         }
         Resolution::BypassController { finalizer } => {
             let setting = wording.spell(&Setting::RemoveFinalizer((*finalizer).into()))?;
-            format!("back the state up, and delete it unseen by the controller: add {setting}")
+            format!("Back up the Terraform state. Then, to delete the object without its controller, add {setting}")
         }
-        Resolution::RemoveFromSource(installer_object) => format!("remove them from the source of {installer_object}"),
+        Resolution::RemoveFromSource(installer_object) => format!("Remove them from the source of {installer_object}"),
         Resolution::Suspend { installer_object, patch } => {
-            format!("suspend it first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
+            format!("Suspend it first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
         }
         Resolution::DeleteInstallation(object) => {
-            format!("delete it, with all that it installed: `{}`", commands.on("unwind", "delete", object, &[]))
+            format!("Delete it, with everything that it installed: `{}`", commands.on("unwind", "delete", object, &[]))
         }
-        Resolution::RunAsAnotherUser => "run this as somebody who may, with --as or --context".into(),
+        Resolution::RunAsAnotherUser => "Run this as a user who has the permission, with --as or --context".into(),
 
         Resolution::BreakComponentCycle => {
-            format!("apply one of those releases without its {}", wording.spell(&Setting::Uses("NAME".into()))?)
+            format!("Apply one of those releases without its {}", wording.spell(&Setting::Uses("NAME".into()))?)
         }
         Resolution::UseComponentAsItIs(component) => {
-            format!("use it as it is: {}", wording.spell(&Setting::Uses(component.name.to_string()))?)
+            format!("To use it as it is, write {}", wording.spell(&Setting::Uses(component.name.to_string()))?)
         }
         Resolution::UpdateComponentFirst(component) => {
-            format!("update it for everybody first: `unwind apply {} -f PATH`", quote(&component.name))
+            let command = commands.line("unwind", &["apply", &component.name, "-f", "PATH"], &component.namespace);
+            format!("Update it first, for every release that uses it: `{command}`")
         }
-        Resolution::LeaveOutOfManifests => "leave them out of the manifests".into(),
+        Resolution::LeaveOutOfManifests => "Remove them from the manifests".into(),
         Resolution::MarkShared => mark_shared(cause),
-        Resolution::Adopt => format!("take them over: add {}", wording.spell(&Setting::Adopt)?),
-        Resolution::WaitForOtherHolders => "have the other holders let go first".into(),
-        Resolution::UseOwnExternalResource => "give it a backend of its own".into(),
-        Resolution::MatchLiveFields => "give those fields the values that they have, or leave them out".into(),
-        Resolution::ForceConflicts => format!("overrule the others: add {}", wording.spell(&Setting::ForceConflicts)?),
-        Resolution::UndoChange => "undo that change".into(),
-        Resolution::UseAnotherName => "give the new object another name".into(),
+        Resolution::Adopt => format!("To make them part of this release, add {}", wording.spell(&Setting::Adopt)?),
+        Resolution::WaitForOtherHolders => "Remove them from the other releases first".into(),
+        Resolution::UseOwnExternalResource => "Give it an external resource of its own".into(),
+        Resolution::MatchLiveFields => {
+            "Set those fields to their current values, or remove them from the manifests".into()
+        }
+        Resolution::ForceConflicts => {
+            format!("To overwrite those fields, add {}", wording.spell(&Setting::ForceConflicts)?)
+        }
+        Resolution::UndoChange => "Undo that change".into(),
+        Resolution::UseAnotherName => "Give the new object another name".into(),
     })
 }
 
 fn mark_shared(cause: &RefusalCause) -> String {
     let annotation = format!("{SHARED}: \"true\"");
     match cause {
-        RefusalCause::MustRemainShared => format!("keep {annotation} on them"),
+        RefusalCause::MustRemainShared => format!("Keep the annotation {annotation} on them"),
         RefusalCause::SharesByAccident { .. } => {
-            format!("if they are meant to share it, annotate all of them {annotation}")
+            format!("If they are meant to share it, add the annotation {annotation} to all of them")
         }
-        _ => format!("share them: annotate them {annotation} on both sides"),
+        _ => format!("To share them, add the annotation {annotation} to them in both installations"),
     }
 }

@@ -32,35 +32,43 @@ pub fn remedy(remedy: &Remedy, wording: &Wording) -> WordedRemedy {
 
 fn purpose(remedy: &Remedy) -> &'static str {
     match remedy {
-        Remedy::Describe { .. } => "look at it",
-        Remedy::DescribeNode { .. } => "look at its node",
-        Remedy::DescribeWorkload { .. } | Remedy::ReadCrashLog { .. } => "find out why",
-        Remedy::RetryRead { .. } => "try it by hand",
-        Remedy::ReadLog { .. } => "read its log",
-        Remedy::FindWriter { .. } => "see which program writes it, and stop that first",
-        Remedy::ListApiServices => "ask an administrator to fix or delete it",
-        Remedy::ListWebhooks => "fix what admission objects to; this lists the webhooks",
-        Remedy::DescribeBudget { .. } => "add ready replicas on other nodes, or relax the budget; this shows it",
-        Remedy::Resume { .. } => "resume it",
-        Remedy::SuspendInstaller { .. } => "suspend the installer",
-        Remedy::ScaleUp { .. } => "scale it up",
-        Remedy::CreateServiceAccount { .. } => "create the ServiceAccount again, and then restart the workload",
-        Remedy::RestorePermissions { .. } => "restore its Role and binding, until this says yes",
+        Remedy::Describe { .. } => "To see its details",
+        Remedy::DescribeNode { .. } => "To see the details of its node",
+        Remedy::DescribeWorkload { .. } | Remedy::ReadCrashLog { .. } => "To find out why",
+        Remedy::RetryRead { .. } => "To try the same read yourself",
+        Remedy::ReadLog { .. } => "To read the controller's log",
+        Remedy::FindWriter { .. } => "To see which program creates it, so that you can turn that off first",
+        Remedy::ListApiServices => "Ask an administrator to fix or delete its APIService. To list the APIServices",
+        Remedy::ListWebhooks => "Fix the problem that admission control reports. To list the webhooks",
+        Remedy::DescribeBudget { .. } => {
+            "Add ready replicas on other nodes, or relax the PodDisruptionBudget. To see it"
+        }
+        Remedy::Resume { .. } => "To resume it",
+        Remedy::SuspendInstaller { .. } => "To suspend the installer",
+        Remedy::ScaleUp { .. } => "To scale it up",
+        Remedy::CreateServiceAccount { .. } => "Create the ServiceAccount again, and then restart the workload",
+        Remedy::RestorePermissions { .. } => {
+            "Restore its Role and RoleBinding. This command prints \"yes\" when it has the permission"
+        }
         Remedy::ReinstallController => {
-            "install its controller again, which then finishes the job; this shows what is installed"
+            "Install its controller again, so that it can finish the deletion. To see what is installed"
         }
-        Remedy::DeleteInstaller { .. } => "delete the installer, with all that it installed",
-        Remedy::DeleteApiService { .. } => "if its Service will not come back, delete the APIService",
+        Remedy::DeleteInstaller { .. } => "To delete the installer and everything that it installed",
+        Remedy::DeleteApiService { .. } => "If its Service cannot be restored, delete the APIService",
         Remedy::DeleteWebhookConfiguration { .. } => {
-            "if its Service will not come back, delete the webhook configuration"
+            "If its Service cannot be restored, delete the webhook configuration"
         }
-        Remedy::DisableConversion { .. } => "if its Service will not come back, turn conversion off",
-        Remedy::DeletePvc { .. } => "delete the PVC, and its data with it",
-        Remedy::DeletePvcUser { .. } | Remedy::DeleteClassUser { .. } => "delete what uses it",
-        Remedy::DeletePodWithoutEviction { .. } => "if the disruption is acceptable, delete the pod despite its budget",
-        Remedy::DeleteInBackground { .. } => "delete the owner first, and its children after it",
-        Remedy::ForceDeletePod { .. } => "once you know that the machine is off, delete the pod without its kubelet",
-        Remedy::RemoveFinalizers { .. } => "as a last resort, skip its clean-up, which may leak external resources",
+        Remedy::DisableConversion { .. } => "If its Service cannot be restored, turn conversion off",
+        Remedy::DeletePvc { .. } => "To delete the PVC and its data",
+        Remedy::DeletePvcUser { .. } | Remedy::DeleteClassUser { .. } => "To delete the object that uses it",
+        Remedy::DeletePodWithoutEviction { .. } => {
+            "If the disruption is acceptable, delete the pod and ignore its PodDisruptionBudget"
+        }
+        Remedy::DeleteInBackground { .. } => "To delete the owner first, and its children after it",
+        Remedy::ForceDeletePod { .. } => "Only if you are sure that the machine is off, force the deletion of the pod",
+        Remedy::RemoveFinalizers { .. } => {
+            "As a last resort, remove the finalizer. This skips its clean-up, and may leak external resources"
+        }
     }
 }
 

@@ -10,12 +10,12 @@ pub fn subject(check: Check) -> &'static str {
         Check::Webhooks => "admission webhooks and APIServices",
         Check::CustomResources => "custom resources that would lose their controller",
         Check::Volumes => "PersistentVolumes",
-        Check::Pvcs => "who made or uses the PVCs",
+        Check::Pvcs => "who created or uses the PVCs",
         Check::Users => "other workloads that use these objects",
-        Check::Installers => "installers that would put objects back",
+        Check::Installers => "installers that would create objects again",
         Check::ExternalResources => "who shares an external resource",
         Check::Descendants => "objects that belong to these",
-        Check::Search => "descendants and leftovers",
+        Check::Search => "owned objects and leftover objects",
         Check::Order => "the order of some objects",
         Check::Journals => "unfinished teardowns",
         Check::Hint => "details for messages",
@@ -27,7 +27,7 @@ pub fn cause(skipped: &SkippedCheck) -> String {
     if !skipped.kinds.is_empty() {
         let kinds = join_truncated(&skipped.kinds, 4);
         if skipped.failure.is_forbidden() {
-            causes.push(format!("you may not read {kinds} everywhere"));
+            causes.push(format!("you do not have permission to read {kinds} in every namespace"));
         } else {
             causes.push(format!("{kinds} cannot be read: {}", skipped.failure));
         }

@@ -8,7 +8,7 @@ pub fn detail(detail: &Detail) -> String {
     match detail {
         Detail::Unreadable(failure) => failure.to_string(),
         Detail::Finalizers(names) => {
-            format!("waits for {}", join_truncated(names.iter().map(|name| printable(name)), 5))
+            format!("waits for the finalizer {}", join_truncated(names.iter().map(|name| printable(name)), 5))
         }
         Detail::NotReady(why) => why.clone(),
         Detail::AlsoHeldBy(holders) => format!("also held by {}", join_truncated(holders, 20)),

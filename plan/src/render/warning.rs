@@ -15,33 +15,42 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             format!("{setting} matches nothing in this plan")
         }
         Warning::ComponentStillUsed(component) => {
-            format!("release {component} is still in use, and is deleted too only if its other users are deleted first")
+            format!(
+                "release {component} is still in use, so it is deleted only if the other releases that use it are deleted first"
+            )
         }
         Warning::HarmsOthers { lost, harm, objects } => {
-            format!("these {} once {lost} is gone: {}", consequence(*harm), join_truncated(objects, 5))
+            format!("after {lost} is deleted, these objects {}: {}", consequence(*harm), join_truncated(objects, 5))
         }
         Warning::MayLoseController { lost, finalizer, objects } => format!(
-            "without {lost}, nothing may be left to remove the finalizer {} from {}",
+            "after {lost} is deleted, there may be no controller to remove the finalizer {} from {}",
             printable(finalizer),
             join_truncated(objects, 5)
         ),
         Warning::UsedByOthers { used, users } => {
-            format!("{used} is used by {}, outside this plan, which may stop working", join_truncated(users, 5))
+            format!(
+                "{used} is used by {}, which this plan does not delete and which may fail without it",
+                join_truncated(users, 5)
+            )
         }
         Warning::PvcInUse { pvc, user } => {
-            format!("{pvc} is in use by {user}, outside this plan, and goes only once no pod mounts it")
+            format!(
+                "{pvc} is in use by {user}, which this plan does not delete. The PVC is deleted only when no pod mounts it"
+            )
         }
         Warning::PartOfOthers(holders) => format!(
-            "this takes members or records of {}; name those as targets too, to take them whole",
+            "this plan deletes only a part of {}. To delete the rest too, add each one as a target",
             join_truncated(holders, 5)
         ),
         Warning::IdleInstaller { installer_object, members } => {
             let members = join_truncated(members, 3);
-            format!("{installer_object} is not reconciling now, but lists {members} and would restore it")
+            format!(
+                "{installer_object} is not reconciling now, but it lists {members}, and would create that again when it resumes"
+            )
         }
         Warning::OrphansChildren { owners } => format!(
-            "to protect one of them, the children of {} are orphaned and then deleted; \
-             any made from now on may be missed",
+            "the children of {} are orphaned and then deleted one by one, so that one of them can be kept. \
+             A child that is created from now on may not be deleted",
             join_truncated(owners, 3)
         ),
         Warning::HooksSkipped { source, phase } => {
@@ -51,49 +60,69 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::NotChecked(check) => format!("not checked: {}", skipped::describe(check)),
         Warning::OrderOverridden { reason, pairs } => {
             let pairs = pairs.iter().map(|pair| format!("{} before {}", pair.first, pair.then));
-            format!("a stronger rule overrides \"{reason}\", so this order is not kept: {}", join_truncated(pairs, 3))
+            format!(
+                "a stronger rule overrides \"{reason}\", so this order is not followed: {}",
+                join_truncated(pairs, 3)
+            )
         }
 
         Warning::UncertainSharing { objects, doubt } => {
-            format!("cannot tell for sure whether others share the backend of {}: {doubt}", join_truncated(objects, 3))
+            format!(
+                "unwind cannot tell whether other objects share the external resource of {}: {doubt}",
+                join_truncated(objects, 3)
+            )
         }
         Warning::UndeclaredSharing { object, resource, others } => {
             let others = join_truncated(others, 3);
-            format!("{object} shares its backend, {resource}, with {others}, though not all are marked {SHARED}")
+            format!(
+                "{object} shares its external resource, {resource}, with {others}, but not all of them have the annotation {SHARED}"
+            )
         }
         Warning::DifferingInputs { object, other, fields } => {
             let fields = join_truncated(fields, 8);
-            format!("{object} and {other} share a backend but differ in {fields}, so they may undo each other")
+            format!(
+                "{object} and {other} share an external resource but differ in {fields}, so each may undo the other's changes"
+            )
         }
 
         Warning::OtherCluster { source, cluster } => {
-            format!("{source} describes another cluster ({})", cluster.evidence)
+            format!("{source} deploys to another cluster ({})", cluster.evidence)
         }
-        Warning::IncompleteList(kinds) => format!("the list is incomplete: cannot read {}", join_truncated(kinds, 5)),
+        Warning::IncompleteList(kinds) => {
+            format!("the list is incomplete, because unwind cannot read {}", join_truncated(kinds, 5))
+        }
         Warning::FromInstaller { text, .. } => printable(text).into_owned(),
         Warning::OddManifest { place, problem } => format!("{place}: {}", printable(problem)),
 
         Warning::FinalizerRemoved { object, finalizer } => format!(
-            "removing the finalizer {} from {object}, as asked; what it would have cleaned up may have leaked",
+            "unwind is removing the finalizer {} from {object}, as you asked. Its clean-up is skipped, so external resources may have leaked",
             printable(finalizer)
         ),
         Warning::LeftSuspended(objects) => {
             let objects = join_truncated(objects, 50);
-            format!("left suspended, until this command is run again or you resume them: {objects}")
+            format!("these objects are still suspended. Run this command again, or resume them yourself: {objects}")
         }
         Warning::NoLock { server_message } => {
-            format!("going on without a lock, so do not start a second run: {}", printable(server_message))
+            format!(
+                "unwind continues without a lock, so do not start a second run at the same time: {}",
+                printable(server_message)
+            )
         }
         Warning::NoJournal { cause } => {
-            format!("if this run is cut off, a second one may miss what is left: {}", printable(cause))
+            format!(
+                "progress cannot be saved, so if this run is interrupted, the next one may miss some objects: {}",
+                printable(cause)
+            )
         }
         Warning::ConnectionSecretReserved { secret, cause } => format!(
-            "cannot remove the owner labels of {secret}, so its controller may refuse it to the other holders: {}",
+            "unwind cannot remove the owner labels of {secret}, so its controller may not allow the other objects that share it to use it: {}",
             printable(cause)
         ),
 
         Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
-        Warning::GuardCannotPatch { object, cause } => format!("cannot patch {object}: {}", printable(cause)),
-        Warning::GuardPassFailed { cause } => format!("trying again: {}", printable(cause)),
+        Warning::GuardCannotPatch { object, cause } => format!("the guard cannot patch {object}: {}", printable(cause)),
+        Warning::GuardPassFailed { cause } => {
+            format!("the guard's check failed, and will be tried again: {}", printable(cause))
+        }
     }
 }

@@ -103,10 +103,10 @@ impl GoneReport {
         })
     }
 
-    /// Reads `KIND NAMESPACE/NAME gone` or `KIND NAME gone`.
+    /// Reads `KIND NAMESPACE/NAME deleted` or `KIND NAME deleted`.
     fn from_text(line: &str) -> Option<Self> {
         let words: Vec<&str> = line.split_whitespace().collect();
-        let [kind, path, "gone"] = words[..] else { return None };
+        let [kind, path, "deleted"] = words[..] else { return None };
         let (namespace, name) = path.split_once('/').unwrap_or(("", path));
         Some(Self { group: None, kind: kind.into(), namespace: namespace.into(), name: name.into(), uid: None })
     }

@@ -205,7 +205,7 @@ impl<'r> Round<'r> {
         }
         if let Some(remaining) = self.remaining_linger(node, now) {
             let linger = duration::show(self.tracker.tracked(node).linger);
-            self.report_wait(node, format!("it gets {linger} to notice what has been deleted"));
+            self.report_wait(node, format!("it is given {linger} to notice what has been deleted"));
             self.replan_by(now + remaining.min(SWEEP_AT_LEAST_EVERY));
             return;
         }
