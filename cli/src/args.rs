@@ -67,7 +67,7 @@ pub struct Global {
     /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit
     #[arg(long, global = true, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pub timeout: Duration,
-    /// The output format; mermaid is for `delete --dry-run`
+    /// The output format; markdown and mermaid are for `delete --dry-run`
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
     /// Name every object and every ordering in a plan
@@ -99,6 +99,7 @@ pub enum DryRun {
 pub enum Format {
     Text,
     Json,
+    Markdown,
     Mermaid,
 }
 
@@ -197,12 +198,15 @@ pub struct ScopeArgs {
     /// Continue even if objects outside the plan will break. This does not delete more objects
     #[arg(long)]
     pub abandon: bool,
+    /// Refuse a plan that would destroy a disk or an external resource
+    #[arg(long)]
+    pub protect_data: bool,
 }
 
 #[derive(Args)]
 pub struct DeleteArgs {
     /// What to delete. Several targets are deleted together, in one plan
-    #[arg(required_unless_present = "files")]
+    #[arg(required_unless_present_any = ["files", "plan"])]
     pub targets: Vec<String>,
     /// Delete the objects that these manifests name; may be repeated
     #[arg(short, long = "filename", value_name = "PATH")]
@@ -224,6 +228,12 @@ pub struct DeleteArgs {
     /// Succeed even if a target does not exist
     #[arg(long)]
     pub ignore_not_found: bool,
+    /// With --dry-run, save the plan in this file, to be reviewed and then run with --plan
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    pub save_plan: Option<PathBuf>,
+    /// Run a saved plan without asking, unless it would now destroy more
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
 }

@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use kube_unwind::{Error, Finding, Guard, GuardInstallation, Rules, read_rules};
+use kube_unwind::{Error, Finding, Guard, GuardInstallation, Report, Rules, read_rules};
 
 use crate::args::{Cli, Command, Format, Global, GuardArgs};
 use crate::connection::{connect, connect_if_configured, with_timeout};
@@ -13,8 +13,8 @@ use crate::{manual, requests};
 pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
     let only_plans = matches!(cli.command, Command::Delete(_)) && global.is_dry_run();
-    if global.output == Format::Mermaid && !only_plans {
-        return Err(Error::Input("-o mermaid draws a plan, so it needs `delete --dry-run`".into()));
+    if matches!(global.output, Format::Markdown | Format::Mermaid) && !only_plans {
+        return Err(Error::Input("-o markdown and -o mermaid show a plan, so they need `delete --dry-run`".into()));
     }
     let rules = read_rules(&global.rules)?;
 
@@ -27,7 +27,14 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Delete(args) => {
             let delete = requests::delete(args, global, rules)?;
             let cluster = connect(global, output).await?;
-            output.deleted(&cluster.delete(&delete, output).await?);
+            match &args.save_plan {
+                Some(path) => {
+                    cluster.save_plan(&delete, output).await?.write(path)?;
+                    output.deleted(&Report::default());
+                    output.saved_plan(path);
+                }
+                None => output.deleted(&cluster.delete(&delete, output).await?),
+            }
         }
         Command::Why { targets, all_namespaces } => {
             let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };

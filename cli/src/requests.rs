@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules};
+use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules, SavedPlan};
 
 use crate::args::{ApplyArgs, DeleteArgs, Global, InputArgs};
 
@@ -62,12 +62,17 @@ pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, E
     apply.include.clone_from(&args.scope.include);
     apply.keep.clone_from(&args.scope.keep);
     apply.abandon = args.scope.abandon;
+    apply.protect_data = args.scope.protect_data;
     apply.dry_run = global.is_dry_run();
     apply.timeout = global.timeout;
     Ok(apply)
 }
 
 pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete, Error> {
+    if args.save_plan.is_some() && !global.is_dry_run() {
+        return Err(Error::Input("--save-plan saves a plan for later, so it needs --dry-run".into()));
+    }
+
     let mut delete = Delete::new(&args.targets);
     if !args.files.is_empty() {
         delete.manifests = Some(Manifests::read(&args.files)?);
@@ -75,6 +80,8 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
     delete.include.clone_from(&args.scope.include);
     delete.keep.clone_from(&args.scope.keep);
     delete.abandon = args.scope.abandon;
+    delete.protect_data = args.scope.protect_data;
+    delete.plan = args.plan.as_ref().map(SavedPlan::read).transpose()?;
     delete.cascade = args.cascade;
     delete.no_wait = args.no_wait;
     delete.no_hooks = args.no_hooks;

@@ -2,7 +2,7 @@
 
 use kube_unwind_plan::inspect::why::Finding;
 use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::model::refusal::Refusal;
+use kube_unwind_plan::model::refusal::{Refusal, RefusalCause};
 
 use crate::apply::ApplyError;
 use crate::client::ClientError;
@@ -55,6 +55,11 @@ impl From<ApplyError> for RunError {
 }
 
 impl RunError {
+    /// A refusal that is about no object, and that no option overrides.
+    pub fn refused(cause: RefusalCause) -> Self {
+        Self::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions: Vec::new() }])
+    }
+
     /// A stable name for the cause.
     pub fn code(&self) -> &'static str {
         match self {

@@ -42,5 +42,6 @@ pub use public::options::{Include, Pattern, Propagation};
 pub use public::plan::Plan;
 pub use public::refusal::Refusal;
 pub use public::rules::{Rule, Rules, RulesError};
+pub use public::saved_plan::SavedPlan;
 pub use public::status::{Condition, MemberStatus, Status};
 pub use public::vocabulary::{Setting, Vocabulary};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::model::saved_plan::SavedPlan;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, Outline, PlanHeader};
 use kube_unwind_plan::teardown::plan::Plan;
@@ -34,6 +35,8 @@ pub struct Run<'a> {
     pub watches: Watches,
     pub timeout: Duration,
     pub approvals: Mutex<Approvals>,
+    /// With a saved plan, nobody is asked.
+    pub saved_plan: Option<Arc<SavedPlan>>,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
     shown_warnings: Mutex<HashSet<String>>,
@@ -51,6 +54,7 @@ impl<'a> Run<'a> {
             deadline: Mutex::new(Instant::now() + timeout),
             shown_warnings: Mutex::default(),
             approvals: Mutex::default(),
+            saved_plan: None,
         }
     }
 
@@ -59,7 +63,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn waiting(&self, object: &ObjectRef, reason: impl Into<String>) {
-        self.emit(Event::Waiting { object: object.into(), reason: reason.into() });
+        self.emit(Event::Waiting { object: object.into(), uid: None, reason: reason.into() });
     }
 
     /// Gives each warning once, however many plans repeat it.

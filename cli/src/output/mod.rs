@@ -10,8 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube_unwind::{Error, Event, ObjectRef, Observer, Plan};
 use serde_json::{Value, json};
+use terminal_size::{Width, terminal_size};
 
 use self::progress::{Progress, Style};
 use self::prompt::Terminal;
@@ -100,6 +102,11 @@ impl Output {
 
     fn print_json(&self, mut event: Value) {
         event["version"] = JSON_VERSION.into();
+        event["time"] = format!("{:.3}", Timestamp::now()).into();
+        // The library's reference to an object has no place for a UID.
+        if let Some(uid) = event.get("uid").cloned() {
+            event["object"]["uid"] = uid;
+        }
         self.print(&event.to_string());
     }
 
@@ -124,6 +131,13 @@ impl Output {
 
     pub fn finish(&self) {
         self.progress().end();
+    }
+
+    fn plan_text(&self, plan: &Plan) -> String {
+        match terminal_size() {
+            Some((Width(columns), _)) => plan.to_text_within(self.0.shows_full_plan, columns.into()),
+            None => plan.to_text(self.0.shows_full_plan),
+        }
     }
 
     fn ask(&self, mut terminal: Terminal, preamble: Option<String>) -> bool {
@@ -164,8 +178,11 @@ impl Observer for Output {
 
         match event {
             Event::Plan { plan, .. } if self.0.format == Format::Mermaid => self.print(&plan.to_mermaid()),
+            Event::Plan { plan, .. } if self.0.format == Format::Markdown => {
+                self.print(&plan.to_markdown(self.0.shows_full_plan));
+            }
             Event::Plan { plan, .. } => {
-                self.print(&plan.to_text(self.0.shows_full_plan));
+                self.print(&self.plan_text(plan));
                 self.progress().expect_deletions(plan.deletions().count());
             }
             Event::Warning { message, .. } => self.warn(message),
@@ -183,7 +200,7 @@ impl Observer for Output {
             return false;
         };
         let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
-        let preamble = if has_seen_plan { None } else { Some(plan.to_text(self.0.shows_full_plan)) };
+        let preamble = if has_seen_plan { None } else { Some(self.plan_text(plan)) };
         self.ask(terminal, preamble)
     }
 
@@ -194,7 +211,7 @@ impl Observer for Output {
         }
         let Some(terminal) = Terminal::open() else { return false };
 
-        let mut preamble = plan.to_text(self.0.shows_full_plan);
+        let mut preamble = self.plan_text(plan);
         preamble += "\n\nThe cluster has changed. These objects were not in the plan that you confirmed:";
         for object in newcomers {
             preamble += &format!("\n    {object}");

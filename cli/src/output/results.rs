@@ -1,5 +1,7 @@
 //! What each command ends with, as text or as JSON events.
 
+use std::path::Path;
+
 use kube_unwind::{Condition, Difference, Effect, Finding, Listing, ObjectRef, Report, Status, show_duration};
 use serde_json::json;
 
@@ -34,12 +36,18 @@ impl Output {
         self.conclude(report, &summary);
     }
 
+    pub fn saved_plan(&self, path: &Path) {
+        if self.0.format == Format::Text {
+            self.print_to_stderr(&format!("The plan is saved in {path:?}. Run it with `unwind delete --plan FILE`."));
+        }
+    }
+
     fn conclude(&self, report: &Report, summary: &str) {
         self.progress().end();
 
         match self.0.format {
             Format::Json => self.print_event("done", json!({"dryRun": self.0.is_dry_run, "report": report})),
-            Format::Mermaid => {}
+            Format::Markdown | Format::Mermaid => {}
             Format::Text if self.0.is_dry_run => self.print("Dry run: nothing was changed."),
             Format::Text => {
                 let took = show_duration(self.progress().began.elapsed());

@@ -17,6 +17,7 @@ mod logging;
 mod nodes;
 mod order;
 mod resume;
+mod review;
 mod safety;
 mod shared_state;
 mod sharing;

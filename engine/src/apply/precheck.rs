@@ -188,7 +188,7 @@ async fn preview(run: &Run<'_>, apply: &ReleaseApply) -> Result<()> {
             Ownership::Ours(_) if updated.contains(&object) => Change::Updated,
             Ownership::Ours(_) => Change::Unchanged,
         };
-        run.emit(Event::Applied { object, change });
+        run.emit(Event::Applied { object, uid: write.live().map(|live| live.uid.to_string()), change });
     }
     Ok(())
 }

@@ -104,6 +104,7 @@ impl ReleaseApply {
             // What depends on a replaced object loses it only for a moment.
             abandon: true,
             is_replacement: true,
+            protect_data: request.protect_data,
             rules: request.rules.for_planner().clone(),
             ..Options::default()
         };
@@ -216,7 +217,7 @@ impl ReleaseApply {
         let mut writes = Vec::new();
         for write in phase {
             if matches!(write.ownership, Ownership::Borrowed) {
-                run.emit(Event::Applied { object: write.id().into(), change: Change::Used });
+                run.emit(Event::Applied { object: write.id().into(), uid: None, change: Change::Used });
             } else {
                 writes.push(self.write_one(run, request, write));
             }
@@ -229,7 +230,7 @@ impl ReleaseApply {
         let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
 
         let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
-        run.emit(Event::Applied { object: write.id().into(), change });
+        run.emit(Event::Applied { object: write.id().into(), uid: Some(written.uid.to_string()), change });
         Ok(written)
     }
 }
@@ -239,6 +240,7 @@ pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
         include: request.include.iter().map(Into::into).collect(),
         keep: request.keep.iter().map(Into::into).collect(),
         abandon: request.abandon,
+        protect_data: request.protect_data,
         rules: request.rules.for_planner().clone(),
         ..Options::default()
     };

@@ -33,7 +33,7 @@ impl ApiClient {
     }
 
     /// Servers before 1.28 do not tell. The caller is then the impersonated user, or has an empty name.
-    pub(super) async fn caller(&self) -> Result<Caller> {
+    pub async fn caller(&self) -> Result<Caller> {
         let review = self.send(&Call::write(Method::POST, SELF_REVIEWS, &json!({}))).await?.json();
         let user_info = review.at("/status/userInfo");
 

@@ -94,7 +94,7 @@ async fn remove_finalizers(run: &Run<'_>, address: &Address, node: &Node, names:
         let message = render::warning::warning(&warning, &run.cluster.wording);
         run.api.create_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
         run.warn(warning);
-        run.emit(Event::FinalizerRemoved { object: (&object.id).into(), finalizer });
+        run.emit(Event::FinalizerRemoved { object: (&object.id).into(), uid: object.uid.to_string(), finalizer });
     }
 
     let without_them = |live: &Value| {

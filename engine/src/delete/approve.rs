@@ -43,9 +43,11 @@ pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Prog
     let key = RequestKey { targets: subject.request.keys(), is_replacement: subject.request.options.is_replacement };
     // The lock is not held while the user is asked.
     let earlier = locked(&run.approvals).remove(&key);
-    let mut approval = match earlier {
-        Some(approval) => approval,
-        None => ask_first(run, subject, &plan)?,
+    let is_first = earlier.is_none();
+    let mut approval = match (earlier, &run.saved_plan) {
+        (Some(approval), _) => approval,
+        (None, Some(saved)) => Approval::of_saved(saved, &plan).map_err(|cause| refusal(run, cause))?,
+        (None, None) => ask_first(run, subject, &plan)?,
     };
 
     let approved = loop {
@@ -55,6 +57,9 @@ pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Prog
         }
         approval.grant(&plan);
     };
+    if is_first && run.saved_plan.is_some() {
+        run.show(approved.plan(), subject.title.clone());
+    }
     locked(&run.approvals).insert(key, approval);
     Ok(approved)
 }
@@ -77,19 +82,27 @@ fn ask_first(run: &Run<'_>, subject: &Subject, plan: &Plan) -> Result<Approval> 
 
 /// Returns the plan if the user agrees to it.
 fn ask_again(run: &Run<'_>, subject: &Subject, unapproved: Unapproved) -> Result<Plan> {
-    let NotCovered::Newcomers(newcomers) = unapproved.cause else {
-        let refusal = Refusal { cause: RefusalCause::ClusterChanged, objects: Vec::new(), resolutions: Vec::new() };
-        return Err(RunError::Refused(vec![refusal]));
-    };
+    let NotCovered::Newcomers(newcomers) = &unapproved.cause else { return Err(refusal(run, unapproved.cause)) };
 
     // It is not an event yet, since a program that reads events takes a plan for what will be done.
     let larger = run.outline(&unapproved.plan, subject.title.clone());
-    let public_newcomers: Vec<_> = newcomers.iter().map(Into::into).collect();
-    if run.ask(|observer| observer.confirm_growth(&larger, &public_newcomers)) {
+    let newcomers: Vec<_> = newcomers.iter().map(Into::into).collect();
+    if run.saved_plan.is_none() && run.ask(|observer| observer.confirm_growth(&larger, &newcomers)) {
         run.show(&unapproved.plan, subject.title.clone());
         return Ok(unapproved.plan);
     }
+    Err(refusal(run, unapproved.cause))
+}
 
-    let resolutions = vec![Resolution::ReviewAgain, Resolution::KeepThem];
-    Err(RunError::Refused(vec![Refusal { cause: RefusalCause::PlanGrew, objects: newcomers, resolutions }]))
+fn refusal(run: &Run<'_>, cause: NotCovered) -> RunError {
+    let resolutions = match run.saved_plan {
+        Some(_) => vec![Resolution::SavePlanAgain],
+        None => vec![Resolution::ReviewAgain, Resolution::KeepThem],
+    };
+    let (cause, objects) = match cause {
+        NotCovered::OtherCluster => return RunError::refused(RefusalCause::ClusterChanged),
+        NotCovered::Newcomers(newcomers) => (RefusalCause::PlanGrew, newcomers),
+        NotCovered::NotChecked(check) => (RefusalCause::NoLongerChecked(check), Vec::new()),
+    };
+    RunError::Refused(vec![Refusal { cause, objects, resolutions }])
 }

@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, info_span};
 
 use super::approve::{Subject, approve, is_fresh};
+use super::audit::Audit;
 use super::suspension::{self, Suspended};
 use super::tracker::{Conclusion, Ending, GRACE, Tracker};
 use super::{DeleteError, driver};
@@ -59,6 +60,7 @@ pub async fn carry_out(
     let is_resumed = (journal.exists() || plan.releases.is_resumed) && !plan.nodes.is_empty();
     let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.at };
 
+    let audit = Audit::new(run, plan);
     let mut teardown = Teardown {
         run,
         subject,
@@ -72,7 +74,13 @@ pub async fn carry_out(
     let last = teardown.converge(first).await;
     teardown.tracker.finish();
     teardown.emit_events();
-    teardown.finish(&last?).await
+    let report = teardown.finish(&last?).await?;
+
+    let is_finished_delete = subject.request.prune.is_none() && report.pending.is_empty();
+    if is_finished_delete && report.deleted > 0 {
+        audit.record(run, report.deleted).await;
+    }
+    Ok(report)
 }
 
 impl Teardown<'_> {

@@ -2,6 +2,7 @@
 
 mod absence;
 pub(crate) mod approve;
+mod audit;
 mod converge;
 mod driver;
 mod error;
@@ -37,17 +38,27 @@ use crate::state::journal::JournalStore;
 use crate::state::lease::Locks;
 
 /// Shows the plan, and changes nothing.
-pub(crate) async fn preview(run: &Run<'_>, request: &Request) -> Result<()> {
-    let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, None));
-    let plan = run.bounded(planning).await?.plan;
+pub(crate) async fn preview(run: &Run<'_>, request: &Request) -> Result<Plan> {
+    let shown = shown_earlier(run);
+    let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
+    let InitialPlan { plan, progress, .. } = run.bounded(planning).await?;
+    if run.saved_plan.is_some() {
+        return Ok(approve(run, &Subject { request, title: None }, plan, &progress)?.into_plan());
+    }
+
     run.show(&plan, None);
-    if plan.refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(plan.refusals)) }
+    if plan.refusals.is_empty() { Ok(plan) } else { Err(RunError::Refused(plan.refusals)) }
+}
+
+/// The targets of a saved plan were found when it was saved, so it is no mistake if they are gone by now.
+fn shown_earlier(run: &Run<'_>) -> Option<Shown> {
+    run.saved_plan.as_ref().map(|_| Shown::default())
 }
 
 pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
     let subject = Subject { request: &request, title: None };
     let locks = Locks::new(run.api);
-    let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, None)))).await;
+    let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, shown_earlier(run))))).await;
     locks.release().await;
     result
 }

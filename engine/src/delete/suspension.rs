@@ -72,7 +72,10 @@ pub async fn suspend_all(run: &Run<'_>, due: &[&Suspension]) -> Result<()> {
         try_join_all(requests).await?;
 
         for suspension in level {
-            run.emit(Event::Suspended { object: (&suspension.object.id).into() });
+            run.emit(Event::Suspended {
+                object: (&suspension.object.id).into(),
+                uid: suspension.object.uid.to_string(),
+            });
         }
     }
     Ok(())

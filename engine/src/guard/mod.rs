@@ -153,5 +153,9 @@ async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<Amended> {
 }
 
 fn report(run: &Run<'_>, amendment: &Amendment) {
-    run.emit(Event::Guarded { object: (&amendment.object.id).into(), message: amendment.message.clone() });
+    run.emit(Event::Guarded {
+        object: (&amendment.object.id).into(),
+        uid: amendment.object.uid.to_string(),
+        message: amendment.message.clone(),
+    });
 }

@@ -54,6 +54,8 @@ pub struct Apply {
     pub keep: Vec<Pattern>,
     /// For the prune.
     pub abandon: bool,
+    /// For the prune, and for what is replaced.
+    pub protect_data: bool,
 }
 
 impl Apply {
@@ -75,6 +77,7 @@ impl Apply {
             include: Vec::new(),
             keep: Vec::new(),
             abandon: false,
+            protect_data: false,
         }
     }
 

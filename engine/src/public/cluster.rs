@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use kube_unwind_plan::k8s::identity::{ObjectRef, Within};
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid, Within};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::saved_plan::ClusterIdentity;
 use kube_unwind_plan::render::commands::Commands;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::snapshot::view::View;
@@ -66,12 +67,21 @@ impl Cluster {
     /// The UID of `kube-system`, which tells this cluster from a later one at the same address. It is `None` if the
     /// caller may not read it.
     pub async fn identity(&self) -> Result<Option<String>, Error> {
+        let identity = self.operation("identity", self.read_identity()).await?;
+        Ok(identity.uid.map(|uid| uid.0.to_string()))
+    }
+
+    pub(crate) async fn read_identity(&self) -> Result<ClusterIdentity> {
         let id = ObjectRef::cluster_scoped(NAMESPACE, "kube-system");
         let read_uid = |view: &View| match view.get(&id, Depth::Metadata) {
-            Ok(Some(namespace)) => Ok(Some(namespace.uid.0.to_string())),
+            Ok(Some(namespace)) => Ok(Some(namespace.uid.clone())),
             Ok(None) | Err(_) => Ok(None),
         };
-        self.operation("identity", self.ask(read_uid)).await
+        Ok(self.identity_with(self.ask(read_uid).await?))
+    }
+
+    pub(crate) fn identity_with(&self, uid: Option<Uid>) -> ClusterIdentity {
+        ClusterIdentity { uid, server: self.server(), context: self.api.context.clone() }
     }
 
     /// Makes every run on this connection, now or later, end promptly with [`Error::Interrupted`].

@@ -1,14 +1,16 @@
 //! The request to delete something.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube_unwind_plan::installers;
 use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::model::request::Request;
-use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::teardown::approval;
 
-use crate::error::Result;
+use crate::error::{Result, RunError};
 use crate::public::cluster::Cluster;
 use crate::public::error::Error;
 use crate::public::event::{Observer, Report};
@@ -16,6 +18,7 @@ use crate::public::files::Manifests;
 use crate::public::input_error::InputError;
 use crate::public::options::{Include, Pattern, Propagation};
 use crate::public::rules::Rules;
+use crate::public::saved_plan::SavedPlan;
 use crate::run::{DEFAULT_TIMEOUT, Run};
 
 /// What to delete, and how. The fields mean what the flags of `unwind delete` do.
@@ -35,6 +38,9 @@ pub struct Delete {
     pub no_hooks: bool,
     pub remove_finalizers: Vec<String>,
     pub ignore_not_found: bool,
+    pub protect_data: bool,
+    /// Takes the place of the targets, the options above and the rules. The observer is not asked to confirm it.
+    pub plan: Option<SavedPlan>,
     pub dry_run: bool,
     /// Zero means no limit.
     pub timeout: Duration,
@@ -55,10 +61,17 @@ impl Delete {
             no_hooks: false,
             remove_finalizers: Vec::new(),
             ignore_not_found: false,
+            protect_data: false,
+            plan: None,
             dry_run: false,
             timeout: DEFAULT_TIMEOUT,
             rules: Rules::default(),
         }
+    }
+
+    /// The teardown that a saved plan approves.
+    pub fn from_plan(plan: SavedPlan) -> Self {
+        Self { plan: Some(plan), ..Self::new([""; 0]) }
     }
 
     /// Checks what can be checked without a cluster.
@@ -68,6 +81,10 @@ impl Delete {
     }
 
     pub(crate) fn request(&self, namespace: &str) -> Result<Request> {
+        if let Some(plan) = &self.plan {
+            return self.request_of_saved(plan);
+        }
+
         let mut targets = Vec::new();
         for text in &self.targets {
             targets.push(installers::parse_target(text, namespace).map_err(PlanError::from)?);
@@ -77,13 +94,27 @@ impl Delete {
             if manifests.objects.is_empty() {
                 return Err(InputError::EmptyDelete.into());
             }
-            targets.push(Target::Manifests { manifests: manifests.objects.clone(), namespace: namespace.into() });
+            targets.push(installers::manifests_target(&manifests.objects, namespace));
         }
         if targets.is_empty() {
             return Err(InputError::NoTarget.into());
         }
 
         Ok(Request { targets, prune: None, options: self.options() })
+    }
+
+    /// Only protecting data may be added, since that can only make the run do less.
+    fn request_of_saved(&self, plan: &SavedPlan) -> Result<Request> {
+        let has_targets = !self.targets.is_empty() || self.manifests.is_some();
+        let has_lists = !self.include.is_empty() || !self.keep.is_empty() || !self.remove_finalizers.is_empty();
+        let has_switches = self.abandon || self.cascade.is_some() || self.no_wait || self.no_hooks;
+        if has_targets || has_lists || has_switches || !self.rules.for_planner().files().is_empty() {
+            return Err(InputError::RequestBesideSavedPlan.into());
+        }
+
+        let mut request = plan.0.request.clone();
+        request.options.protect_data |= self.protect_data;
+        Ok(request)
     }
 
     fn options(&self) -> Options {
@@ -96,6 +127,7 @@ impl Delete {
             no_hooks: self.no_hooks,
             remove_finalizers: self.remove_finalizers.clone(),
             ignore_not_found: self.ignore_not_found,
+            protect_data: self.protect_data,
             is_replacement: false,
             rules: self.rules.for_planner().clone(),
         }
@@ -114,20 +146,42 @@ impl Cluster {
         self.operation("delete", self.run_delete(delete, observer)).await
     }
 
+    /// Shows a plan as a dry run does, and returns its approval for a later run. A plan that is refused is an error.
+    pub async fn save_plan(&self, delete: &Delete, observer: &dyn Observer) -> Result<SavedPlan, Error> {
+        let work = async {
+            let (run, request) = self.begin_delete(delete, observer).await?;
+            let plan = crate::delete::preview(&run, &request).await?;
+            let cluster = self.identity_with(plan.cluster.clone());
+            Ok(SavedPlan(Arc::new(approval::save(&plan, &request, cluster))))
+        };
+        self.operation("save-plan", work).await
+    }
+
     async fn run_delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
+        let (run, request) = self.begin_delete(delete, observer).await?;
+        if delete.dry_run {
+            crate::delete::preview(&run, &request).await?;
+            return Ok(Report::default());
+        }
+        crate::delete::run(&run, request).await
+    }
+
+    async fn begin_delete<'r>(&'r self, delete: &Delete, observer: &'r dyn Observer) -> Result<(Run<'r>, Request)> {
         let request = delete.request(self.namespace())?;
-        let run = Run::new(self, observer, delete.timeout);
+        let mut run = Run::new(self, observer, delete.timeout);
 
         if let Some(manifests) = &delete.manifests {
             for warning in &manifests.warnings {
                 run.warn(warning.clone());
             }
         }
-
-        if delete.dry_run {
-            crate::delete::preview(&run, &request).await?;
-            return Ok(Report::default());
+        if let Some(SavedPlan(saved)) = &delete.plan {
+            // On another cluster the targets may not even resolve, so this comes before planning.
+            if !run.bounded(self.read_identity()).await?.is_same_as(&saved.cluster) {
+                return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone())));
+            }
+            run.saved_plan = Some(saved.clone());
         }
-        crate::delete::run(&run, request).await
+        Ok((run, request))
     }
 }

@@ -58,20 +58,30 @@ pub enum Event {
     #[non_exhaustive]
     Applying { release: String, objects: usize },
     #[non_exhaustive]
-    Applied { object: ObjectRef, change: Change },
+    Applied {
+        object: ObjectRef,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+        change: Change,
+    },
     #[non_exhaustive]
-    Ready { object: ObjectRef },
+    Ready { object: ObjectRef, uid: String },
     /// Holds until the next event about the same object.
     #[non_exhaustive]
-    Waiting { object: ObjectRef, reason: String },
+    Waiting {
+        object: ObjectRef,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+        reason: String,
+    },
     /// A wait that is not followed by another event has ended.
     #[non_exhaustive]
     Proceeding { object: ObjectRef },
     #[non_exhaustive]
-    Suspended { object: ObjectRef },
+    Suspended { object: ObjectRef, uid: String },
     /// The server has accepted a deletion, and the object is still there.
     #[non_exhaustive]
-    Terminating { object: ObjectRef },
+    Terminating { object: ObjectRef, uid: String },
     /// The server has shown that the object with this UID no longer exists.
     #[non_exhaustive]
     Gone { object: ObjectRef, uid: String },
@@ -80,14 +90,14 @@ pub enum Event {
     Kept { object: ObjectRef, uid: String, code: &'static str, reason: String },
     /// It is kept, and no longer belongs to what is being deleted.
     #[non_exhaustive]
-    LetGo { object: ObjectRef },
+    LetGo { object: ObjectRef, uid: String },
     #[non_exhaustive]
     HookRan { object: ObjectRef },
     #[non_exhaustive]
-    FinalizerRemoved { object: ObjectRef, finalizer: String },
+    FinalizerRemoved { object: ObjectRef, uid: String, finalizer: String },
     /// The guard has changed an object.
     #[non_exhaustive]
-    Guarded { object: ObjectRef, message: String },
+    Guarded { object: ObjectRef, uid: String, message: String },
 }
 
 impl Event {

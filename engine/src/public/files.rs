@@ -87,14 +87,14 @@ fn extend_rules(rules: &Rules, path: &Path) -> Result<Rules, FileError> {
     rules.extended(&file.text).map_err(|error| malformed(&file.name, Problem::new(error.line, error.message)))
 }
 
-struct TextFile {
+pub(crate) struct TextFile {
     /// What messages call the file.
-    name: String,
-    text: String,
+    pub name: String,
+    pub text: String,
 }
 
 impl TextFile {
-    fn read(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
+    pub fn read(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
         if is_stdin(path) {
             return Self::read_from(std::io::stdin(), path, "standard input", limit_mib);
         }

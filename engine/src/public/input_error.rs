@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use kube_unwind_plan::model::manifest::KUSTOMIZATION;
 use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::render::wording::Wording;
+use kube_unwind_plan::store::saved_plan::SavedPlanProblem;
 use kube_unwind_plan::util::text::printable;
 
 /// A request that cannot be carried out on any cluster.
@@ -23,6 +24,8 @@ pub enum InputError {
     EmptyDelete,
     #[error("name at least one target")]
     NoTarget,
+    #[error("a saved plan has its own targets, options and rules, so none may be given beside it")]
+    RequestBesideSavedPlan,
     #[error("status accepts only one target; write an object as KIND/NAME")]
     SeveralTargets,
 }
@@ -35,6 +38,7 @@ impl InputError {
             Self::EmptyApply { .. } => "empty-apply",
             Self::DuplicateComponent { .. } => "duplicate-component",
             Self::EmptyDelete => "empty-delete",
+            Self::RequestBesideSavedPlan => "request-beside-saved-plan",
             Self::NoTarget => "no-target",
             Self::SeveralTargets => "several-targets",
         }
@@ -71,6 +75,10 @@ pub enum FileError {
         printable(.file)
     )]
     HelmChart { file: String },
+    #[error("cannot use the saved plan {}: {problem}", printable(.file))]
+    SavedPlan { file: String, problem: SavedPlanProblem },
+    #[error("{}", printable(&format!("cannot write {}: {source}", .path.display())))]
+    Unwritable { path: PathBuf, source: io::Error },
 }
 
 impl FileError {
@@ -80,6 +88,8 @@ impl FileError {
             Self::UnreadableFolder { .. } => "unreadable-folder",
             Self::TooLarge { .. } => "file-too-large",
             Self::TooManyObjects { .. } => "too-many-objects",
+            Self::SavedPlan { .. } => "bad-saved-plan",
+            Self::Unwritable { .. } => "unwritable-file",
             Self::Malformed { .. } => "malformed-file",
             Self::Kustomization { .. } => "unrendered-kustomization",
             Self::HelmChart { .. } => "unrendered-helm-chart",

@@ -19,5 +19,6 @@ pub mod options;
 pub mod plan;
 pub mod refusal;
 pub mod rules;
+pub mod saved_plan;
 pub mod status;
 pub mod vocabulary;

@@ -1,6 +1,7 @@
 //! A plan as the user sees it.
 
-use kube_unwind_plan::render::Outline;
+use kube_unwind_plan::render::page::{Page, USUAL_WIDTH};
+use kube_unwind_plan::render::{Detail, Outline};
 use serde::Serialize;
 
 use crate::public::identity::ObjectRef;
@@ -22,7 +23,21 @@ impl Plan {
 
     /// The plan for people to read. With `full`, it names every object and every ordering.
     pub fn to_text(&self, full: bool) -> String {
-        self.outline.to_text(full)
+        self.to_text_within(full, USUAL_WIDTH)
+    }
+
+    /// Like [`Plan::to_text`], for a terminal with so many columns.
+    pub fn to_text_within(&self, full: bool, columns: usize) -> String {
+        self.page(full).to_text(columns)
+    }
+
+    /// Like [`Plan::to_text`], for a pull request.
+    pub fn to_markdown(&self, full: bool) -> String {
+        self.page(full).to_markdown()
+    }
+
+    fn page(&self, full: bool) -> Page {
+        self.outline.to_page(if full { Detail::Full } else { Detail::Summary })
     }
 
     /// The plan as a Mermaid flowchart.

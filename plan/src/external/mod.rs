@@ -3,6 +3,7 @@
 mod cleanup;
 mod connection;
 mod deletion;
+mod footprint;
 pub mod guard;
 mod holders;
 mod patches;
@@ -13,6 +14,7 @@ pub(crate) use self::cleanup::{deleted_by_finalizer, needed_to_destroy};
 pub use self::connection::SharedSecret;
 pub(crate) use self::deletion::bypassed_leftovers;
 pub use self::deletion::{Decision, HolderDeletion, decide_again};
+pub use self::footprint::{Footprint, OnDeletion, footprint};
 pub use self::holders::{Sharing, destroyers, sharing};
 pub use self::resource::{ExternalResource, of};
 pub(crate) use self::terraform::{FINALIZER as BYPASSED_FINALIZER, PROVIDER as TERRAFORM_PROVIDER};

@@ -25,6 +25,11 @@ pub trait Installer: Sync {
     /// The product that it belongs to, as `unwind list` shows it.
     fn product(&self) -> &'static str;
 
+    /// What people call an installation that is named with a prefix, as in "Helm release".
+    fn noun(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What follows the prefix in a target, if its id is a prefix.
     fn target_form(&self) -> Option<TargetForm> {
         None

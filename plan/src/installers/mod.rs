@@ -33,12 +33,12 @@ pub use self::marks::{
 };
 pub use self::policy::policy_of;
 pub use self::resume::{removing_finalizers, resume_patch};
-pub use self::target::{parse_target, target_forms};
+pub use self::target::{manifests_target, parse_target, target_forms};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{Holder, InstallerId};
+use crate::model::marks::{Holder, InstallationRef, InstallerId};
 use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::snapshot::read::Incomplete;
@@ -103,6 +103,11 @@ pub fn is_part_of_an_installation(object: &Object) -> bool {
 pub fn are_installed_together(one: &Object, other: &Object) -> bool {
     let installations = marking(one);
     marking(other).iter().any(|installation| installations.contains(installation))
+}
+
+/// What people call such an installation, as in "Helm release".
+pub fn noun_for(installation: &InstallationRef) -> Option<&'static str> {
+    by_id(&installation.installer)?.noun()
 }
 
 pub fn is_hook(object: &Object) -> bool {

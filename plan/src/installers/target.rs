@@ -4,6 +4,8 @@ use crate::installers::{self, TargetForm};
 use crate::k8s::identity::{is_addressable, is_dns_label};
 use crate::k8s::labels::is_label_text;
 use crate::model::error::InputError;
+use crate::model::inventory::Member;
+use crate::model::manifest::Manifest;
 use crate::model::marks::{InstallationRef, InstallerId};
 use crate::model::release::ReleaseId;
 use crate::model::target::Target;
@@ -78,4 +80,14 @@ pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
         return Err(InputError::TargetSyntax { text: text.into(), expected });
     }
     Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into() })
+}
+
+/// The objects that some manifests name.
+pub fn manifests_target(manifests: &[Manifest], namespace: &str) -> Target {
+    let mut objects = Vec::new();
+    for manifest in manifests {
+        objects
+            .push(Member::listed(manifest.id.clone(), installers::policy_of(&manifest.labels, &manifest.annotations)));
+    }
+    Target::Manifests { objects, namespace: namespace.into() }
 }

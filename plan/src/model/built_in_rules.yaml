@@ -124,3 +124,73 @@ pollers:
 
 # The labels of pods that every other pod needs without naming them. Node agents are recognised by their pod spec.
 clusterServices: [k8s-app=kube-dns, k8s-app=coredns]
+
+# What objects stand for outside the cluster. The first entry that applies wins. An object that has one of the `rules`
+# above needs no entry. Any other custom resource with a controller's finalizer may stand for something.
+externalResources:
+  - what: disk
+    groups: [""]
+    kinds: [PersistentVolume]
+    id:
+      - /spec/csi/volumeHandle
+      - /spec/awsElasticBlockStore/volumeID
+      - /spec/gcePersistentDisk/pdName
+      - /spec/azureDisk/diskURI
+      - /metadata/name
+    size: /spec/capacity/storage
+    outlivesIf: [{field: /spec/persistentVolumeReclaimPolicy, holds: [Retain, null]}]
+  - what: snapshot
+    groups: ["*snapshot.storage.k8s.io"]
+    kinds: ["*SnapshotContent"]
+    id: [/status/snapshotHandle, /status/volumeGroupSnapshotHandle, /spec/source/snapshotHandle]
+    outlivesIf: [{field: /spec/deletionPolicy, holds: [Retain]}]
+  - what: load-balancer
+    groups: [""]
+    kinds: [Service]
+    when: [{field: /spec/type, holds: [LoadBalancer]}]
+    id: [/status/loadBalancer/ingress/0/hostname, /status/loadBalancer/ingress/0/ip]
+  # Without a finalizer, these only configure a proxy that runs in the cluster.
+  - what: load-balancer
+    groups: [networking.k8s.io, gateway.networking.k8s.io]
+    kinds: [Ingress, Gateway]
+    finalized: true
+    id: [/status/loadBalancer/ingress/0/hostname, /status/loadBalancer/ingress/0/ip, /status/addresses/0/value]
+  # Karpenter and Cluster API
+  - {what: node, groups: [karpenter.sh], kinds: [NodeClaim], id: [/status/providerID]}
+  - {what: node, groups: [cluster.x-k8s.io], kinds: [Machine], id: [/spec/providerID]}
+  - what: cluster
+    groups: [cluster.x-k8s.io, hypershift.openshift.io]
+    kinds: [Cluster, HostedCluster]
+    id: [/spec/controlPlaneEndpoint/host, /status/controlPlaneEndpoint/host]
+  # external-dns
+  - {what: dns-record, groups: [externaldns.k8s.io], kinds: [DNSEndpoint], id: [/spec/endpoints/0/dnsName]}
+  # Crossplane, AWS Controllers for Kubernetes and Config Connector
+  - what: cluster
+    groups:
+      - eks.aws.upbound.io
+      - eks.aws.m.upbound.io
+      - container.gcp.upbound.io
+      - container.gcp.m.upbound.io
+      - containerservice.azure.upbound.io
+      - containerservice.azure.m.upbound.io
+      - eks.services.k8s.aws
+      - container.cnrm.cloud.google.com
+    kinds: ["*Cluster"]
+  - what: database
+    groups:
+      - rds.aws.upbound.io
+      - rds.aws.m.upbound.io
+      - sql.gcp.upbound.io
+      - sql.gcp.m.upbound.io
+      - dbforpostgresql.azure.upbound.io
+      - dbforpostgresql.azure.m.upbound.io
+      - database.aws.crossplane.io
+      - rds.services.k8s.aws
+      - sql.cnrm.cloud.google.com
+    kinds: ["*Instance", "*Cluster", "*Database", "*Server"]
+  - what: nothing
+    groups: ["*.toolkit.fluxcd.io", fluxcd.controlplane.io, argoproj.io, pkg.crossplane.io]
+  # Their finalizers only wait until nothing uses them.
+  - what: nothing
+    groups: ["*.crossplane.io", "*.upbound.io", gateway.networking.k8s.io]
+    kinds: ["*ProviderConfig", GatewayClass]

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use crate::k8s::catalog::Catalog;
 use crate::k8s::object::Object;
 use crate::k8s::workload::{Provides, Workload};
+use crate::model::external_kinds::ExternalKind;
 use crate::model::pollers::Poller;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
@@ -51,6 +52,8 @@ pub struct Habits {
     pub(super) author_managers: Vec<String>,
     /// The field managers under which distributions run Kubernetes' own controllers.
     pub(super) control_plane_managers: Vec<String>,
+    /// The first entry that applies wins.
+    pub(super) external_kinds: Vec<ExternalKind>,
     pub(super) pollers: Vec<Poller>,
     /// Selectors of the form `key=value,key` for the pods that every other pod needs, such as those of DNS.
     pub(super) cluster_services: Vec<String>,
@@ -61,6 +64,7 @@ impl Habits {
         self.in_every_namespace.is_empty()
             && self.author_managers.is_empty()
             && self.control_plane_managers.is_empty()
+            && self.external_kinds.is_empty()
             && self.pollers.is_empty()
             && self.cluster_services.is_empty()
     }
@@ -69,8 +73,13 @@ impl Habits {
         self.in_every_namespace.extend_from_slice(&more.in_every_namespace);
         self.author_managers.extend_from_slice(&more.author_managers);
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
+        self.external_kinds.extend_from_slice(&more.external_kinds);
         self.pollers.extend_from_slice(&more.pollers);
         self.cluster_services.extend_from_slice(&more.cluster_services);
+    }
+
+    pub(crate) fn external_kind(&self, object: &Object) -> Option<&ExternalKind> {
+        self.external_kinds.iter().find(|kind| kind.applies_to(object))
     }
 
     pub(crate) fn pollers(&self) -> &[Poller] {

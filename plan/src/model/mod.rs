@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod external;
+pub mod external_kinds;
 pub mod habits;
 pub mod inventory;
 pub mod keep;
@@ -16,5 +17,6 @@ pub mod refusal;
 pub mod release;
 pub mod request;
 pub mod rules;
+pub mod saved_plan;
 pub mod target;
 pub mod warning;

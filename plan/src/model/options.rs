@@ -109,6 +109,8 @@ pub struct Options {
     pub no_hooks: bool,
     pub remove_finalizers: Vec<String>,
     pub ignore_not_found: bool,
+    /// Refuse a plan that would destroy a disk or an external resource.
+    pub protect_data: bool,
     /// What is deleted is about to be created again.
     pub is_replacement: bool,
     pub rules: Rules,
@@ -135,6 +137,7 @@ pub enum Setting {
     Include(Include),
     Abandon,
     NoHooks,
+    ProtectData,
     RemoveFinalizer(String),
     Adopt,
     AllowEmpty,

@@ -9,6 +9,8 @@ use crate::model::keep::KeptObject;
 use crate::model::marks::Holder;
 use crate::model::options::{Include, Pattern};
 use crate::model::release::ReleaseId;
+use crate::model::saved_plan::ClusterIdentity;
+use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::read::Verb;
 
 /// Continuing would do harm, so nothing is changed.
@@ -40,6 +42,12 @@ pub enum RefusalCause {
     PlanGrew,
     /// The server is not the cluster for which the plan was approved.
     ClusterChanged,
+    /// A saved plan was made for this other cluster.
+    SavedForOtherCluster(ClusterIdentity),
+    /// A check that was made for a saved plan cannot be made now.
+    NoLongerChecked(Box<SkippedCheck>),
+    /// The user asked to protect data, and these objects stand for disks or external resources.
+    DestroysData,
     /// A namespace that the user named contains objects that must be kept.
     NamespaceContainsKept {
         namespace: ObjectRef,
@@ -154,6 +162,9 @@ impl RefusalCause {
             Self::ManifestsAreKept(_) => "manifests-are-kept",
             Self::KeepNamesNothing(_) => "keep-names-nothing",
             Self::PlanGrew => "plan-grew",
+            Self::SavedForOtherCluster(_) => "saved-for-other-cluster",
+            Self::NoLongerChecked(_) => "no-longer-checked",
+            Self::DestroysData => "destroys-data",
             Self::ClusterChanged => "cluster-changed",
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
@@ -183,6 +194,8 @@ pub enum Resolution {
     CorrectKeep,
     /// Run the same request again, which shows the plan as it is now.
     ReviewAgain,
+    SavePlanAgain,
+    AllowDataLoss,
     Include(Include),
     Abandon,
     /// Delete the objects at stake first. This is one of them.

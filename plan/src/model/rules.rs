@@ -10,6 +10,7 @@ use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
+use crate::model::external_kinds::ExternalKind;
 use crate::model::habits::{Habits, PlatformObjects};
 use crate::model::pollers::Poller;
 use crate::util::json::{Lookup, combine, removal};
@@ -37,8 +38,16 @@ const RULE_KEYS: &[&str] = &[
     "suspendedBy",
 ];
 const CONDITION_KEYS: &[&str] = &["field", "holds"];
-const FILE_KEYS: &[&str] =
-    &["rules", "readiness", "inEveryNamespace", "authorManagers", "controlPlaneManagers", "pollers", "clusterServices"];
+const FILE_KEYS: &[&str] = &[
+    "rules",
+    "readiness",
+    "inEveryNamespace",
+    "authorManagers",
+    "controlPlaneManagers",
+    "pollers",
+    "clusterServices",
+    "externalResources",
+];
 const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
 
 /// Built-in code that identifies an external resource when the object's own fields are not enough.
@@ -70,9 +79,15 @@ impl Exception {
 /// A field must be one of some values, or a list that contains one of them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Condition {
-    field: String,
+pub(super) struct Condition {
+    pub field: String,
     holds: Vec<Value>,
+}
+
+impl Condition {
+    pub fn is_met_by(&self, body: &Value) -> bool {
+        field_holds(body, &self.field, &self.holds)
+    }
 }
 
 /// The keys of the labels with which a controller reserves a connection Secret for one object.
@@ -137,7 +152,7 @@ pub struct Rule {
 impl Rule {
     /// Whether the rule applies to every object of a kind.
     pub fn covers(&self, kind: &GroupKind) -> bool {
-        let group_matches = self.groups.iter().any(|pattern| matches_group(pattern, &kind.group));
+        let group_matches = self.groups.iter().any(|pattern| matches_pattern(pattern, &kind.group));
         group_matches && self.kind.as_deref().is_none_or(|name| name == &*kind.kind)
     }
 
@@ -147,7 +162,7 @@ impl Rule {
 
     /// Whether the same name means another external resource in each namespace.
     pub(crate) fn is_per_namespace(&self, body: &Value) -> bool {
-        self.per_namespace.iter().any(|condition| field_holds(body, &condition.field, &condition.holds))
+        self.per_namespace.iter().any(|condition| condition.is_met_by(body))
     }
 
     /// Whether a [`Resolver`] identifies the external resource.
@@ -231,10 +246,10 @@ impl Rule {
     }
 }
 
-fn matches_group(pattern: &str, group: &str) -> bool {
+pub(super) fn matches_pattern(pattern: &str, name: &str) -> bool {
     match pattern.strip_prefix('*') {
-        Some(ending) => group.ends_with(ending),
-        None => pattern == group,
+        Some(ending) => name.ends_with(ending),
+        None => pattern == name,
     }
 }
 
@@ -338,6 +353,7 @@ fn read_document(document: &Document, file: &mut File) -> Result<(), Problem> {
     file.habits.in_every_namespace.extend(read_list(document, "inEveryNamespace", read_platform_objects)?);
     file.habits.author_managers.extend(read_list(document, "authorManagers", read_name)?);
     file.habits.control_plane_managers.extend(read_list(document, "controlPlaneManagers", read_name)?);
+    file.habits.external_kinds.extend(read_list(document, "externalResources", read_external_kind)?);
     file.habits.pollers.extend(read_list(document, "pollers", read_poller)?);
     file.habits.cluster_services.extend(read_list(document, "clusterServices", read_name)?);
     Ok(())
@@ -370,6 +386,11 @@ fn read_name(_document: &Document, value: &Value, line: usize) -> Result<String,
 fn read_platform_objects(document: &Document, value: &Value, line: usize) -> Result<PlatformObjects, Problem> {
     reject_unknown_keys(document, value, PlatformObjects::KEYS, line)?;
     decode(value, line, PlatformObjects::validate)
+}
+
+fn read_external_kind(document: &Document, value: &Value, line: usize) -> Result<ExternalKind, Problem> {
+    reject_unknown_keys(document, value, ExternalKind::KEYS, line)?;
+    decode(value, line, ExternalKind::validate)
 }
 
 fn read_poller(document: &Document, value: &Value, line: usize) -> Result<Poller, Problem> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::manifest::Manifest;
+use crate::model::inventory::Member;
 use crate::model::marks::InstallationRef;
 use crate::model::release::ReleaseId;
 use crate::util::digest::digest;
@@ -24,6 +24,16 @@ pub enum Source {
 impl Source {
     pub fn release(&self) -> Option<&ReleaseId> {
         if let Self::Release(release) = self { Some(release) } else { None }
+    }
+
+    /// The namespace that it is in, or that it is.
+    pub fn namespace(&self) -> Option<&Name> {
+        match self {
+            Self::Release(release) => Some(&release.namespace),
+            Self::Named(installation) => installation.namespace.as_ref(),
+            Self::InstallerObject(id) | Self::Object(id) => id.related_namespace(),
+            Self::Manifests(_) => None,
+        }
     }
 
     pub fn installer_object(&self) -> Option<&ObjectRef> {
@@ -52,8 +62,9 @@ pub enum Target {
         namespace: Name,
         name: Name,
     },
+    /// Each object is as its manifest names it, so its namespace may be missing or stray.
     Manifests {
-        manifests: Vec<Manifest>,
+        objects: Vec<Member>,
         namespace: Name,
     },
 }
@@ -80,8 +91,8 @@ impl Target {
             Self::Release(release) => format!("release {}", release.mark()),
             Self::Named(installation) => installation.key(),
             Self::Object { kind, namespace, name } => format!("{kind}/{name} -n {namespace}"),
-            Self::Manifests { manifests, namespace } => {
-                let mut lines: Vec<String> = manifests.iter().map(|manifest| key_line(&manifest.id)).collect();
+            Self::Manifests { objects, namespace } => {
+                let mut lines: Vec<String> = objects.iter().map(|object| key_line(&object.id)).collect();
                 lines.sort();
                 let text = format!("{namespace}\n{}", lines.join("\n"));
                 format!("manifests {}", digest(text.as_bytes()))

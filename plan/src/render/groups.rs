@@ -7,11 +7,27 @@ use super::step::{Step, Verb};
 use crate::k8s::identity::ObjectRef;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Detail {
+pub enum Detail {
     /// Steps with the same wave, action, kind and notes are shown together.
     Summary,
     /// Each object is shown alone.
     Full,
+}
+
+impl Detail {
+    /// How many items to show, if a summary shows at most so many.
+    pub(super) fn most(self, in_summary: usize) -> usize {
+        if self == Self::Full { usize::MAX } else { in_summary }
+    }
+
+    pub(super) fn shorten(self, mut lines: Vec<String>, in_summary: usize) -> Vec<String> {
+        let hidden = lines.len().saturating_sub(self.most(in_summary));
+        if hidden > 1 {
+            lines.truncate(in_summary);
+            lines.push(format!("and {hidden} more lines, which the full plan shows"));
+        }
+        lines
+    }
 }
 
 pub(super) struct Group<'o> {
@@ -38,10 +54,10 @@ impl<'o> GroupKey<'o> {
             // What is deleted with its namespace is shown last.
             wave: if step.action == Verb::WithNamespace { usize::MAX } else { step.wave },
             action: step.action,
-            kind: &step.object.kind.kind,
-            api_group: &step.object.kind.group,
-            notes: &step.notes,
-            object: if detail == Detail::Full { Some(&step.object) } else { None },
+            kind: &step.object.id.kind.kind,
+            api_group: &step.object.id.kind.group,
+            notes: &step.remarks,
+            object: if detail == Detail::Full { Some(&step.object.id) } else { None },
         }
     }
 }
@@ -59,6 +75,6 @@ impl Outline {
 
     /// The objects of the steps with these indexes.
     pub(super) fn objects_at(&self, indexes: &[usize]) -> Vec<&ObjectRef> {
-        indexes.iter().map(|index| &self.steps[*index].object).collect()
+        indexes.iter().map(|index| &self.steps[*index].object.id).collect()
     }
 }

@@ -49,12 +49,12 @@ impl Outline {
 
     /// Returns `None` for what is deleted with its namespace, which is not drawn.
     fn box_text(&self, group: &Group) -> Option<String> {
-        let kind = printable(&group.example.object.kind.kind);
+        let kind = printable(&group.example.object.id.kind.kind);
         let names = join_truncated(self.objects_at(&group.members).into_iter().map(ObjectRef::path), 3);
         match group.example.action {
             Verb::WithNamespace => None,
             Verb::RunHooks => Some(format!("hooks: {}", group.example.notes.join(", "))),
-            Verb::Edit => Some(format!("let go of {kind} {names}")),
+            Verb::Edit => Some(format!("keep and detach {kind} {names}")),
             Verb::Delete | Verb::Await | Verb::Blocked => Some(format!("{kind} {names}")),
         }
     }

@@ -5,18 +5,21 @@
 use serde::Serialize;
 
 use super::keep;
+use super::source;
+use super::stake::WordedStake;
 use super::step::{Step, Verb};
 use super::warning::warning;
 use super::wording::Wording;
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{ObjectRef, Uid};
 use crate::model::keep::KeptObject;
-use crate::model::options::Setting;
+use crate::model::options::{Pattern, Setting};
 use crate::model::target::Source;
+use crate::model::warning::Warning;
 use crate::render::skipped;
 use crate::snapshot::best_effort::SkippedCheck;
-use crate::teardown::plan::{Ordering, Plan};
+use crate::teardown::plan::{Action, Node, Ordering, Plan};
 use crate::util::graph::{self, Precedence};
-use crate::util::text::{join_truncated, printable};
+use crate::util::text::printable;
 
 /// What an outline says about the run, which the plan does not know.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +36,8 @@ pub struct Outline {
     pub(super) context: String,
     pub(super) server: String,
     pub(super) title: String,
+    #[serde(skip)]
+    pub(super) cluster: String,
     pub(super) suspends: Vec<ObjectRef>,
     pub(super) steps: Vec<Step>,
     pub(super) orderings: Vec<Edge>,
@@ -41,6 +46,39 @@ pub struct Outline {
     #[serde(rename = "notChecked")]
     pub(super) not_checked: Vec<NotChecked>,
     pub(super) warnings: Vec<String>,
+    /// The code of each of the warnings.
+    #[serde(rename = "warningCodes")]
+    warning_codes: Vec<&'static str>,
+    pub(super) risks: Vec<WordedStake>,
+    #[serde(skip)]
+    pub(super) how_to_avoid_risks: Vec<String>,
+}
+
+/// An object, with its UID if it has one.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Identified {
+    #[serde(flatten)]
+    pub id: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uid: Option<Uid>,
+}
+
+impl Identified {
+    pub fn new(id: &ObjectRef, uid: &Uid) -> Self {
+        Self { id: id.clone(), uid: Some(uid.clone()) }
+    }
+
+    pub fn of_node(node: &Node) -> Self {
+        let is_placeholder = matches!(node.action, Action::Hooks(_) | Action::Blocked(_));
+        Self { id: node.object.id.clone(), uid: if is_placeholder { None } else { Some(node.object.uid.clone()) } }
+    }
+}
+
+impl PlanHeader {
+    /// The line that names the cluster.
+    pub fn cluster_line(&self) -> String {
+        format!("Cluster: {} at {}", printable(&self.context), printable(&self.server))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -61,7 +99,7 @@ pub(super) struct Edge {
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Kept {
-    pub object: ObjectRef,
+    pub object: Identified,
     pub code: &'static str,
     pub reason: String,
     /// The setting that would have the object deleted.
@@ -76,32 +114,35 @@ impl Outline {
         Self {
             context: printable(&header.context).into(),
             server: printable(&header.server).into(),
-            title: header.title.unwrap_or_else(|| default_title(plan)),
+            cluster: header.cluster_line(),
+            title: header.title.unwrap_or_else(|| format!("Delete {}", source::deleted_by(plan))),
             suspends: to_suspend.map(|suspension| suspension.object.id.clone()).collect(),
             steps: steps(plan),
             orderings: plan.orderings.iter().map(Edge::new).collect(),
             kept: plan.kept.iter().map(|kept| Kept::new(kept, wording)).collect(),
             not_checked: plan.skipped_checks.iter().map(NotChecked::new).collect(),
             warnings: plan.warnings.iter().map(|each| warning(each, wording)).collect(),
+            warning_codes: plan.warnings.iter().map(Warning::code).collect(),
+            risks: plan.risks().map(WordedStake::new).collect(),
+            how_to_avoid_risks: how_to_avoid_risks(plan, wording),
         }
     }
 
     /// The objects that will be deleted.
     pub fn deletions(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.steps.iter().filter(|step| !matches!(step.action, Verb::RunHooks | Verb::Edit)).map(|step| &step.object)
+        self.steps.iter().filter(|step| !matches!(step.action, Verb::RunHooks | Verb::Edit)).map(|step| &step.object.id)
     }
 }
 
-/// Names the targets, and then the components that are deleted with them.
-fn default_title(plan: &Plan) -> String {
-    let mut sources = plan.sources.clone();
-    for release in &plan.releases.deleted {
-        let source = Source::Release(release.clone());
-        if !sources.contains(&source) {
-            sources.push(source);
-        }
+fn how_to_avoid_risks(plan: &Plan, wording: &Wording) -> Vec<String> {
+    let Some(worst) = plan.risks().next() else { return Vec::new() };
+    let Some(keep) = wording.spell(&Setting::Keep(Pattern::naming(&worst.object))) else { return Vec::new() };
+
+    let namespace = worst.object.containing_namespace().map(Source::Object);
+    if namespace.is_some_and(|namespace| plan.sources.contains(&namespace)) {
+        return vec![format!("To keep one, do not name its namespace as a target, and keep its object: {keep}")];
     }
-    format!("Delete {}", join_truncated(sources, 5))
+    vec![format!("To keep one, keep its object: {keep}")]
 }
 
 fn steps(plan: &Plan) -> Vec<Step> {
@@ -124,7 +165,7 @@ impl Edge {
 impl Kept {
     fn new(kept: &KeptObject, wording: &Wording) -> Self {
         Self {
-            object: kept.id.clone(),
+            object: Identified::new(&kept.id, &kept.uid),
             code: kept.reason.code(),
             reason: keep::reason(&kept.reason),
             overridden_by: kept.reason.overridden_by().and_then(|include| wording.spell(&Setting::Include(include))),

@@ -152,6 +152,17 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
             "these objects were not in the plan that was approved, and have not been deleted:".into()
         }
         RefusalCause::ClusterChanged => "the server is no longer the cluster for which the plan was approved".into(),
+        RefusalCause::SavedForOtherCluster(cluster) => format!(
+            "the plan was saved for another cluster, which was context {} at {}",
+            printable(&cluster.context),
+            printable(&cluster.server)
+        ),
+        RefusalCause::NoLongerChecked(check) => {
+            format!("the saved plan relies on a check that cannot be made now: {}", super::skipped::describe(check))
+        }
+        RefusalCause::DestroysData => {
+            "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
+        }
         RefusalCause::NamespaceContainsKept { namespace, kept } => {
             format!(
                 "{namespace} cannot be deleted, because it contains objects that must be kept: {}",
@@ -290,6 +301,8 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::KeepNamespace => {
             "Keep the namespace. As targets, name the installations or objects in it that you want to delete".into()
         }
+        Resolution::SavePlanAgain => "Save the plan again, and have it reviewed".into(),
+        Resolution::AllowDataLoss => format!("To accept the loss, leave out {}", wording.spell(&Setting::ProtectData)?),
         Resolution::StopUsingComponent(component) => {
             format!(
                 "Apply the releases that use it again, without {}",

@@ -2,8 +2,9 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::CONTROL_PLANE_CHILDREN;
+use super::outline::Identified;
+use super::source;
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, NAMESPACE, WORKLOADS};
 use crate::k8s::propagation::Propagation;
 use crate::model::origin::Origin;
 use crate::teardown::plan::{Action, Node, Note};
@@ -11,7 +12,7 @@ use crate::util::text::join_truncated;
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Step {
-    pub object: ObjectRef,
+    pub object: Identified,
     pub action: Verb,
     #[serde(serialize_with = "serialize_origin")]
     origin: Origin,
@@ -19,6 +20,9 @@ pub(super) struct Step {
     pub wave: usize,
     propagation: &'static str,
     pub notes: Vec<String>,
+    /// The notes that the risks do not repeat.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,20 +48,38 @@ impl Step {
             Action::Blocked(_) => Verb::Blocked,
         };
         Self {
-            object: node.object.id.clone(),
+            object: Identified::of_node(node),
             action,
             origin: node.origin,
             wave,
             propagation: node.propagation.word(),
-            notes: notes(node),
+            notes: notes(node, |_| true),
+            remarks: notes(node, |note| !is_about_a_risk(note)),
         }
     }
 
     /// Whether it is an ordinary child that the control plane made, such as a pod. A summary only counts these.
     pub fn is_routine(&self) -> bool {
         matches!(self.origin, Origin::Descendant | Origin::Companion)
-            && CONTROL_PLANE_CHILDREN.contains(&self.object.kind.parts())
+            && CONTROL_PLANE_CHILDREN.contains(&self.object.id.kind.parts())
             && self.notes.is_empty()
+    }
+
+    /// Whether the reader has to see it by name, however large the plan is.
+    pub fn needs_attention(&self) -> bool {
+        !self.remarks.is_empty() || self.action == Verb::Edit || self.object.id.is(NAMESPACE)
+    }
+
+    /// Sorts first the kinds by which people recognise an installation.
+    pub fn prominence(&self) -> u8 {
+        let kind = &self.object.id.kind;
+        if WORKLOADS.contains(&kind.parts()) {
+            0
+        } else if kind.is_custom() || !self.notes.is_empty() {
+            1
+        } else {
+            2
+        }
     }
 }
 
@@ -76,32 +98,40 @@ fn serialize_origin<S: Serializer>(origin: &Origin, serializer: S) -> Result<S::
     })
 }
 
-fn notes(node: &Node) -> Vec<String> {
-    let mut notes: Vec<String> = node.notes.iter().map(note).collect();
+fn is_about_a_risk(note: &Note) -> bool {
+    matches!(note, Note::HoldsData | Note::MayBeExternal | Note::DestroysExternalResource)
+}
+
+fn notes(node: &Node, is_wanted: fn(&Note) -> bool) -> Vec<String> {
+    let mut notes: Vec<String> = node.notes.iter().filter(|each| is_wanted(each)).map(note).collect();
 
     if node.may_become_deletion() {
-        notes.push("deleted instead if its other holders leave first".into());
+        notes.push("it is deleted instead if its other holders are deleted first".into());
     }
     if let Action::Hooks(run) = &node.action {
         let hooks = join_truncated(run.hooks.iter().map(|hook| &hook.id), 8);
-        notes.push(format!("{} of {}: {hooks}; effects unknown", run.id.phase.word(), node.source()));
+        notes.push(format!(
+            "{} hooks of {}, whose effects are not known: {hooks}",
+            run.id.phase.word(),
+            source::describe(node.source())
+        ));
     }
     if let Action::Blocked(failure) = &node.action {
         notes.push(failure.to_string());
     }
 
     if node.origin == Origin::Dependent {
-        notes.push("somebody else's".into());
+        notes.push("it belongs to somebody else".into());
     }
     if node.object.terminating {
-        notes.push("already terminating".into());
+        notes.push("it is already terminating".into());
     }
     if !node.wait {
-        notes.push("not awaited".into());
+        notes.push("the run does not wait for it".into());
     }
     match node.propagation {
         Propagation::Background => {}
-        Propagation::Foreground => notes.push("foreground".into()),
+        Propagation::Foreground => notes.push("it is deleted in the foreground".into()),
         Propagation::Orphan => notes.push("its children are orphaned".into()),
     }
     notes
@@ -111,9 +141,9 @@ fn note(note: &Note) -> String {
     match note {
         Note::HoldsData => "holds data".into(),
         Note::MayBeExternal => "may stand for something outside the cluster".into(),
-        Note::KeepsExternalResource(other) => format!("leaves its backend standing for {other}"),
-        Note::LastHolderDestroys => "shares its backend within this plan, and only the last holder destroys it".into(),
-        Note::IsResumed => "is suspended, and will be resumed so that it can be finalized".into(),
-        Note::DestroysExternalResource => "destroys what it stands for outside the cluster".into(),
+        Note::KeepsExternalResource(other) => format!("its external resource is kept for {other}"),
+        Note::LastHolderDestroys => "it shares its external resource, which only the last holder destroys".into(),
+        Note::IsResumed => "it is suspended, and will be resumed so that it can be finalized".into(),
+        Note::DestroysExternalResource => "its external resource is destroyed".into(),
     }
 }

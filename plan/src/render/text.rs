@@ -1,25 +1,20 @@
-//! The plan for a terminal: one line for each kind in each wave, with the reasons why the wave waits.
+//! The plan for people. What cannot be undone comes last, right above the prompt.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::collections::BTreeMap;
 
 use super::Outline;
-use super::groups::{Detail, Group};
-use super::step::{Step, Verb};
+use super::groups::Detail;
+use super::objects;
+use super::page::Page;
+use super::stake::{self, WordedStake};
+use super::waves::Waves;
 use crate::k8s::identity::ObjectRef;
-use crate::util::text::{count, join_truncated, printable};
+use crate::model::external_kinds::Nature;
+use crate::util::text::{count, join_truncated};
 
-const WIDTH: usize = 110;
-/// A line is not broken before this column, since a word that does not fit there would not fit the next line either.
-const EARLIEST_BREAK: usize = 40;
-const CONTINUATION_INDENT: &str = "         ";
-
-/// Sorts the strongest reason first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct RankedReason<'o> {
-    rank: u8,
-    text: &'o str,
-}
+/// In a summary, how many lines a section has at most, and how many names a line.
+const MOST_LINES: usize = 6;
+const MOST_NAMES: usize = 3;
 
 /// Kept objects for which this is equal share a line.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -29,249 +24,92 @@ struct KeptFor<'o> {
 }
 
 impl Outline {
-    /// A summary that fits a screen or two; `full` names every object and every ordering instead.
-    pub fn to_text(&self, full: bool) -> String {
-        let detail = if full { Detail::Full } else { Detail::Summary };
-        let mut text = PlanText { outline: self, detail, lines: Vec::new() };
-
-        text.add_header();
-        text.add_steps();
-        if full {
-            text.add_orderings();
+    /// A summary that fits a screen. `Detail::Full` names every object and every ordering instead.
+    pub fn to_page(&self, detail: Detail) -> Page {
+        let mut page = Page {
+            title: self.title.clone(),
+            subtitle: self.cluster.clone(),
+            steps: Waves::new(self, detail).sections(),
+            conclusion: self.totals(),
+            ..Page::default()
+        };
+        if detail == Detail::Full {
+            page.add_section("Orderings", self.ordering_lines());
         }
-        text.add_kept();
-        text.add_not_checked();
-        text.add_warnings();
-        text.add_totals();
-        text.lines.join("\n")
-    }
-}
 
-struct PlanText<'o> {
-    outline: &'o Outline,
-    detail: Detail,
-    lines: Vec<String>,
-}
+        page.add_section("Kept", detail.shorten(self.kept_lines(detail), MOST_LINES));
+        let skipped = self.not_checked.iter().map(|skipped| format!("{} ({})", skipped.check, skipped.reason));
+        page.add_section("Not checked", skipped.collect());
+        page.add_section("Warnings", detail.shorten(self.warnings.clone(), 2 * MOST_LINES));
 
-impl<'o> PlanText<'o> {
-    fn add_header(&mut self) {
-        let outline = self.outline;
-        self.lines.push(outline.title.clone());
-        self.lines.push(format!("  in context {}, server {}", outline.context, outline.server));
-
-        if !outline.suspends.is_empty() {
-            self.add_blank_line();
-            self.lines.push(format!("First stop: {}", self.list(&outline.suspends, 6)));
+        let (certain, possible): (Vec<&WordedStake>, Vec<&WordedStake>) =
+            self.risks.iter().partition(|risk| risk.certain);
+        page.add_section("May also be destroyed", possible_risk_lines(&possible, detail));
+        let mut lines = stake_lines(&certain, detail);
+        if !lines.is_empty() {
+            lines.extend(self.how_to_avoid_risks.clone());
         }
+        page.add_section("Cannot be undone: these are destroyed", lines);
+        page
     }
 
-    fn add_steps(&mut self) {
-        let outline = self.outline;
-        let mut listed = Vec::new();
-        let mut counted: BTreeMap<&str, usize> = BTreeMap::new();
-        let mut with_namespace = Vec::new();
-        for group in outline.groups(self.detail) {
-            if group.example.action == Verb::WithNamespace {
-                with_namespace.extend(outline.objects_at(&group.members));
-            } else if group.members.iter().any(|index| self.is_listed(&outline.steps[*index])) {
-                listed.push(group);
-            } else {
-                *counted.entry(&group.example.object.kind.kind).or_default() += group.members.len();
-            }
+    fn ordering_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for edge in &self.orderings {
+            let first = join_truncated(self.objects_at(&edge.first), usize::MAX);
+            let then = join_truncated(self.objects_at(&edge.then), usize::MAX);
+            lines.push(format!("{first} before {then} (rank {}: {})", edge.rank, edge.reason));
         }
-
-        self.add_waves(&listed);
-        if !counted.is_empty() {
-            let kinds = counted.iter().map(|(kind, number)| format!("{number} {kind}"));
-            self.lines.push(format!("Right after their owners: {}", join_truncated(kinds, 9)));
-        }
-        if !with_namespace.is_empty() {
-            self.lines.push(wrap(&format!("With their namespace: {}", self.list(&with_namespace, 3))));
-        }
+        lines
     }
 
-    fn add_waves(&mut self, groups: &[Group]) {
-        if !groups.is_empty() {
-            self.add_blank_line();
-        }
-
-        let reasons_by_wave = self.reasons_by_wave();
-        for (index, wave) in groups.chunk_by(|a, b| a.example.wave == b.example.wave).enumerate() {
-            let heading = match reasons_by_wave.get(&wave[0].example.wave) {
-                Some(reasons) => {
-                    let texts: Vec<&str> = reasons.iter().map(|reason| reason.text).collect();
-                    format!("because {}", texts.join("; "))
-                }
-                None => "at once".to_owned(),
-            };
-            self.lines.push(wrap(&format!("{}. {heading}", index + 1)));
-
-            for group in wave {
-                self.lines.push(wrap(&group_line(self.outline, group)));
-            }
-        }
-    }
-
-    /// The reasons of the orderings that put a wave where it is: those that come from the wave just before it.
-    fn reasons_by_wave(&self) -> BTreeMap<usize, BTreeSet<RankedReason<'o>>> {
-        let steps = &self.outline.steps;
-        let mut reasons: BTreeMap<usize, BTreeSet<RankedReason>> = BTreeMap::new();
-        for edge in &self.outline.orderings {
-            let next_wave = 1 + edge.first.iter().map(|index| steps[*index].wave).max().unwrap_or(0);
-            let mut waiting = edge.then.iter().map(|index| &steps[*index]);
-            if waiting.any(|step| step.wave == next_wave && self.is_listed(step)) {
-                reasons.entry(next_wave).or_default().insert(RankedReason { rank: edge.rank, text: &edge.reason });
-            }
-        }
-        reasons
-    }
-
-    fn add_orderings(&mut self) {
-        let outline = self.outline;
-        if outline.orderings.is_empty() {
-            return;
-        }
-
-        self.add_blank_line();
-        self.lines.push("Orderings:".into());
-        for edge in &outline.orderings {
-            self.lines.push(format!("  {}", join_truncated(outline.objects_at(&edge.first), usize::MAX)));
-            self.lines.push(format!("    before {}", join_truncated(outline.objects_at(&edge.then), usize::MAX)));
-            self.lines.push(format!("    rank {}: {}", edge.rank, edge.reason));
-        }
-    }
-
-    fn add_kept(&mut self) {
+    fn kept_lines(&self, detail: Detail) -> Vec<String> {
         let mut by_reason: BTreeMap<KeptFor, Vec<&ObjectRef>> = BTreeMap::new();
-        for kept in &self.outline.kept {
+        for kept in &self.kept {
             let key = KeptFor { reason: &kept.reason, overridden_by: kept.overridden_by.as_deref() };
-            by_reason.entry(key).or_default().push(&kept.object);
-        }
-        if by_reason.is_empty() {
-            return;
+            by_reason.entry(key).or_default().push(&kept.object.id);
         }
 
-        self.add_blank_line();
-        self.lines.push("Stays:".into());
-        for (kept_for, objects) in by_reason {
-            let mut line = format!("     {}: {}", self.list(&objects, 8), kept_for.reason);
-            if let Some(setting) = kept_for.overridden_by {
-                line += &format!(" ({setting} takes it)");
-            }
-            self.lines.push(wrap(&line));
+        let mut lines = Vec::new();
+        for (kept_for, kept) in by_reason {
+            let pronoun = if kept.len() == 1 { "it" } else { "them" };
+            let advice = match kept_for.overridden_by {
+                Some(setting) => format!("; add {setting} to delete {pronoun}"),
+                None => String::new(),
+            };
+            lines.push(format!("{} ({}{advice})", objects::by_kind(kept, detail.most(MOST_NAMES)), kept_for.reason));
         }
+        lines
     }
 
-    fn add_not_checked(&mut self) {
-        if self.outline.not_checked.is_empty() {
-            return;
-        }
-
-        self.add_blank_line();
-        self.lines.push("Not checked:".into());
-        for skipped in &self.outline.not_checked {
-            self.lines.push(wrap(&format!("     {} ({})", skipped.check, skipped.reason)));
-        }
-    }
-
-    fn add_warnings(&mut self) {
-        if !self.outline.warnings.is_empty() {
-            self.add_blank_line();
-        }
-        for warning in &self.outline.warnings {
-            self.lines.push(wrap(&format!("warning: {warning}")));
-        }
-    }
-
-    fn add_totals(&mut self) {
-        let deleted = count(self.outline.deletions().count(), "object");
-        self.add_blank_line();
-        self.lines.push(format!("{deleted} to delete, {} to leave.", self.outline.kept.len()));
-    }
-
-    fn add_blank_line(&mut self) {
-        self.lines.push(String::new());
-    }
-
-    /// Whether the step is named in its wave. The others are only counted.
-    fn is_listed(&self, step: &Step) -> bool {
-        self.detail == Detail::Full || !step.is_routine()
-    }
-
-    fn list<T: Display>(&self, items: &[T], most_in_summary: usize) -> String {
-        match self.detail {
-            Detail::Summary => join_truncated(items, most_in_summary),
-            Detail::Full => join_truncated(items, usize::MAX),
-        }
+    fn totals(&self) -> String {
+        format!("{} to delete, {} to keep.", count(self.deletions().count(), "object"), self.kept.len())
     }
 }
 
-fn group_line(outline: &Outline, group: &Group) -> String {
-    let notes = group.example.notes.join("; ");
-    let verb = match group.example.action {
-        Verb::RunHooks => return format!("     run hooks [{notes}]"),
-        Verb::Await => "await ",
-        Verb::Edit => "let go of ",
-        Verb::Blocked => "cannot read ",
-        Verb::Delete | Verb::WithNamespace => "",
-    };
-
-    let mut objects = outline.objects_at(&group.members);
-    objects.sort();
-    let number = if objects.len() > 1 { format!("{} ", objects.len()) } else { String::new() };
-    let start = format!("     {verb}{number}{} ", printable(&group.example.object.kind.kind));
-
-    if notes.is_empty() {
-        return format!("{start}{}", names(&objects, WIDTH.saturating_sub(start.len())));
+/// Each sort of resource gets lines of its own, so that many load balancers cannot hide one disk.
+fn stake_lines(stakes: &[&WordedStake], detail: Detail) -> Vec<String> {
+    let mut lines = Vec::new();
+    for similar in stakes.chunk_by(|a, b| a.nature == b.nature) {
+        let nature = similar[0].nature;
+        let most = detail.most(if nature <= Nature::Disk { MOST_LINES } else { MOST_NAMES });
+        lines.extend(similar.iter().take(most).map(|stake| stake.message.clone()));
+        if similar.len() > most {
+            let rest = count(similar.len() - most, &format!("more {}", stake::noun(nature)));
+            lines.push(format!("and {rest}"));
+        }
     }
-    // The reader must check the objects that have notes, so more of them are named.
-    format!("{start}{} [{notes}]", names(&objects, 4 * WIDTH))
+    lines
 }
 
-/// As many names as fit, and at least one. A namespace that they all share is written once.
-fn names(objects: &[&ObjectRef], room: usize) -> String {
-    let mut prefix = String::new();
-    let names: Vec<String> = match shared_namespace(objects) {
-        Some(namespace) => {
-            prefix = format!("in {}: ", printable(namespace));
-            objects.iter().map(|object| printable(&object.name).into_owned()).collect()
-        }
-        None => objects.iter().map(|object| object.path()).collect(),
-    };
+fn possible_risk_lines(risks: &[&WordedStake], detail: Detail) -> Vec<String> {
+    let (unknown, known): (Vec<&WordedStake>, Vec<&WordedStake>) =
+        risks.iter().partition(|risk| risk.nature == Nature::Resource);
 
-    let mut used = prefix.len() + " and 00 more".len();
-    let mut fitting = 0;
-    for name in &names {
-        used += name.len() + ", ".len();
-        if used > room {
-            break;
-        }
-        fitting += 1;
+    let mut lines = stake_lines(&known, detail);
+    if !unknown.is_empty() {
+        let names = objects::by_kind(unknown.iter().map(|risk| &risk.object.id), detail.most(MOST_NAMES));
+        lines.push(format!("whatever the finalizers of these objects clean up: {names}"));
     }
-    format!("{prefix}{}", join_truncated(names, fitting.max(1)))
-}
-
-/// Returns `None` unless there are several objects, all in one namespace.
-fn shared_namespace<'o>(objects: &[&'o ObjectRef]) -> Option<&'o str> {
-    let (first, others) = objects.split_first()?;
-    if others.is_empty() || others.iter().any(|other| other.namespace != first.namespace) {
-        return None;
-    }
-    first.namespace.as_deref()
-}
-
-fn wrap(text: &str) -> String {
-    let mut wrapped = String::new();
-    let mut column = 0;
-    for word in text.split_inclusive(' ') {
-        if column > EARLIEST_BREAK && column + word.trim_end().len() > WIDTH {
-            wrapped.truncate(wrapped.trim_end().len());
-            wrapped.push('\n');
-            wrapped.push_str(CONTINUATION_INDENT);
-            column = CONTINUATION_INDENT.len();
-        }
-        wrapped.push_str(word);
-        column += word.len();
-    }
-    wrapped
+    lines
 }

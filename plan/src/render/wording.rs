@@ -23,6 +23,7 @@ impl Vocabulary for Flags {
             Setting::Keep(pattern) => format!("--keep {}", quote(&pattern.to_string())),
             Setting::Include(include) => format!("--include {}", quote(&include.to_string())),
             Setting::Abandon => "--abandon".into(),
+            Setting::ProtectData => "--protect-data".into(),
             Setting::NoHooks => "--no-hooks".into(),
             Setting::RemoveFinalizer(name) => format!("--remove-finalizer {}", quote(name)),
             Setting::Adopt => "--adopt".into(),

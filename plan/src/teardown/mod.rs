@@ -13,6 +13,7 @@ pub mod order;
 pub mod plan;
 mod releases;
 pub(crate) mod scope;
+pub mod stakes;
 mod targets;
 
 use crate::k8s::identity::ObjectRef;
@@ -39,7 +40,8 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     let scope = Scope::build(&context)?;
     let of_scope = checks::check_scope(&scope);
     let actions = actions::plan(&scope);
-    let of_actions = checks::check_actions(&scope, &actions);
+    let stakes = stakes::of(&scope, &actions.nodes);
+    let of_actions = checks::check_actions(&scope, &actions, &stakes);
     let departures = departures::of(&scope);
     view.settle()?;
     let order = order::infer(&scope, &actions);
@@ -62,5 +64,6 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         skipped_checks: view.skipped_checks(),
         coverage: view.coverage(),
         departures,
+        stakes,
     })
 }

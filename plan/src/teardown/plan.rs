@@ -24,6 +24,7 @@ use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
 use crate::teardown::departures::Departure;
 use crate::teardown::edit::Edit;
+use crate::teardown::stakes::Stake;
 use crate::util::json::satisfies;
 
 /// Long enough for a reconcile that was in flight to land its writes.
@@ -41,6 +42,8 @@ pub struct Plan {
     pub gated: Vec<bool>,
     pub suspensions: Vec<Suspension>,
     pub kept: Vec<KeptObject>,
+    /// The external resources of what is deleted.
+    pub stakes: Vec<Stake>,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<Warning>,
     pub skipped_checks: Vec<SkippedCheck>,
@@ -59,6 +62,11 @@ impl Plan {
     /// What is deleted in its own right, and not merely because of something else.
     pub fn roots(&self) -> impl Iterator<Item = &ObjectRef> {
         self.nodes.iter().filter(|node| node.is_root()).map(|node| &node.object.id)
+    }
+
+    /// The disks and external resources that the plan destroys, or may.
+    pub fn risks(&self) -> impl Iterator<Item = &Stake> {
+        self.stakes.iter().filter(|stake| stake.is_risk())
     }
 
     /// The objects that later plans have to account for.
@@ -244,7 +252,7 @@ pub struct Reason {
     pub code: &'static str,
     /// 1 is the strongest.
     pub rank: u8,
-    /// Completes "because …".
+    /// What the later objects wait for, as in "after the pods have stopped".
     pub text: &'static str,
 }
 

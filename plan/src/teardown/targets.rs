@@ -7,7 +7,6 @@ use crate::k8s::catalog::KindError;
 use crate::k8s::object::Depth;
 use crate::model::error::{Error, InputError, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::manifest::Manifest;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::model::target::{Source, Target, TargetKey};
@@ -82,9 +81,9 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
             }
             Err(ambiguous) => Err(InputError::TargetKind(ambiguous).into()),
         },
-        Target::Manifests { manifests, namespace } => {
+        Target::Manifests { objects, namespace } => {
             let source = Source::Manifests(target.key().digest().into());
-            let members = live_members(view, manifests, namespace)?;
+            let members = live_members(view, objects, namespace)?;
             let fresh = if members.is_empty() { None } else { Some(Inventory::new(source.clone(), None, members)) };
             Ok(progress.journal.complete(&source, fresh))
         }
@@ -100,13 +99,13 @@ fn read_installation(view: &View, source: &Source, progress: &Progress) -> Resul
     Ok(progress.journal.complete(source, fresh))
 }
 
-fn live_members(view: &View, manifests: &[Manifest], namespace: &str) -> Result<Vec<Member>> {
+fn live_members(view: &View, named: &[Member], namespace: &str) -> Result<Vec<Member>> {
     let mut members = Vec::new();
-    for manifest in manifests {
-        let id = view.catalog().normalize(&manifest.id, namespace);
+    for object in named {
+        let id = view.catalog().normalize(&object.id, namespace);
         if let Some(live) = view.require(&id, Depth::for_planning(&id.kind))? {
             let mut member = Member::live(&live, MemberRole::Pinned);
-            member.policy = installers::policy_of(&manifest.labels, &manifest.annotations);
+            member.policy = object.policy.clone();
             members.push(member);
         }
     }

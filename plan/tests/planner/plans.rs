@@ -96,5 +96,7 @@ pub fn overridden_pairs(plan: &Plan, code: &str) -> Vec<OrderedPair> {
 }
 
 pub fn full_text(plan: &Plan) -> String {
-    Outline::new(plan, PlanHeader::default(), &Wording::default()).to_text(true)
+    Outline::new(plan, PlanHeader::default(), &Wording::default())
+        .to_page(kube_unwind_plan::render::Detail::Full)
+        .to_text(100)
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use kube_unwind_plan::apply::{StepManifest, digest_of, prepare};
 use kube_unwind_plan::external;
+use kube_unwind_plan::installers::manifests_target;
 use kube_unwind_plan::installers::{marks_on, parse_target};
 use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, SECRET};
 use kube_unwind_plan::k8s::object::{Depth, Object};
@@ -15,7 +16,7 @@ use kube_unwind_plan::model::marks::InstallationRef;
 use kube_unwind_plan::model::progress::Journal;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::rules::Rules;
-use kube_unwind_plan::model::target::{Target, TargetKey};
+use kube_unwind_plan::model::target::TargetKey;
 use kube_unwind_plan::store::record::Record;
 use kube_unwind_plan::store::secrets::{StoredSecret, shard_selector};
 use kube_unwind_plan::store::{journal, record};
@@ -124,7 +125,7 @@ fn the_keys_of_targets() {
 #[test]
 fn the_keys_of_manifest_targets() {
     for row in rows("manifestTargets") {
-        let target = Target::Manifests { manifests: manifests_of(&row), namespace: row.str("/namespace").into() };
+        let target = manifests_target(&manifests_of(&row), row.str("/namespace"));
         assert_eq!(target.key().0, row["key"]);
     }
 }

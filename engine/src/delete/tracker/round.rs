@@ -346,7 +346,9 @@ impl<'r> Round<'r> {
         match outcome {
             Outcome::Accepted(since) => {
                 tracked.state = State::Terminating;
-                self.tracker.events.push_back(Event::Terminating { object: id.into() });
+                self.tracker
+                    .events
+                    .push_back(Event::Terminating { object: id.into(), uid: node.object.uid.to_string() });
                 self.await_absence(index, since, now);
             }
             Outcome::Objected(objection) => {
@@ -364,7 +366,7 @@ impl<'r> Round<'r> {
             Outcome::Edited => {
                 self.tracker.extend_quiet_period(node.quiet_period, now);
                 if self.tracker.progress.edited.insert(node.object.uid.clone()) {
-                    self.tracker.events.push_back(Event::LetGo { object: id.into() });
+                    self.tracker.events.push_back(Event::LetGo { object: id.into(), uid: node.object.uid.to_string() });
                 }
                 self.finish(index, now);
             }
@@ -401,7 +403,8 @@ impl<'r> Round<'r> {
     }
 
     fn report_wait(&mut self, node: &Node, reason: String) {
-        self.tracker.events.push_back(Event::Waiting { object: (&node.object.id).into(), reason });
+        let uid = if node.is_deletion() { Some(node.object.uid.to_string()) } else { None };
+        self.tracker.events.push_back(Event::Waiting { object: (&node.object.id).into(), uid, reason });
     }
 
     /// When the last wait ends, if all that the run waits for have timeouts of their own.

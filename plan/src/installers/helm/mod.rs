@@ -40,6 +40,10 @@ impl Installer for Helm {
         "helm"
     }
 
+    fn noun(&self) -> Option<&'static str> {
+        Some("Helm release")
+    }
+
     fn target_form(&self) -> Option<TargetForm> {
         Some(TargetForm::Name)
     }

@@ -3,6 +3,7 @@
 //! Released versions have stored these. A field may be added, with a default. None may be renamed or removed.
 
 mod read;
+pub mod saved_plan;
 mod write;
 
 use std::collections::BTreeMap;

@@ -4,12 +4,14 @@
 
 mod gaps;
 mod growth;
+mod saved;
 
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
 use self::gaps::Gaps;
+pub use self::saved::save;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::model::keep::KeepReason;
 use crate::model::progress::Progress;
@@ -44,6 +46,8 @@ pub enum NotCovered {
     OtherCluster,
     /// The plan would also delete these objects, or run them as hooks.
     Newcomers(Vec<ObjectRef>),
+    /// This check was made for a saved plan, and cannot be made now.
+    NotChecked(Box<SkippedCheck>),
 }
 
 /// A plan that may be carried out.
@@ -122,6 +126,10 @@ pub struct Unapproved {
 impl ApprovedPlan {
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub fn into_plan(self) -> Plan {
+        self.plan
     }
 
     /// The checks that were made for the plan that was shown, and could not be made for this one.

@@ -4,6 +4,7 @@ mod breaks_others;
 mod component_in_use;
 mod control_plane;
 mod controller_hooks;
+mod destroys_data;
 mod destroys_shared;
 mod manifests_are_kept;
 mod namespace_contains_kept;
@@ -22,6 +23,7 @@ use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::warning::Warning;
 use crate::teardown::actions::Actions;
 use crate::teardown::scope::Scope;
+use crate::teardown::stakes::Stake;
 
 const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     control_plane::check,
@@ -67,9 +69,10 @@ pub fn check_scope(scope: &Scope) -> Objections {
 }
 
 /// The checks that need to know which requests the run will send.
-pub fn check_actions(scope: &Scope, actions: &Actions) -> Objections {
+pub fn check_actions(scope: &Scope, actions: &Actions, stakes: &[Stake]) -> Objections {
     let mut objections = Objections::default();
     not_permitted::check(scope, actions, &mut objections);
+    destroys_data::check(scope, stakes, &mut objections);
     objections
 }
 

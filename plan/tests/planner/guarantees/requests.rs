@@ -1,5 +1,6 @@
 //! A mistake in a request fails closed, and success means that the request was met.
 
+use kube_unwind_plan::installers::manifests_target;
 use kube_unwind_plan::model::error::{Error, InputError};
 use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::model::manifest::{self, Strictness};
@@ -7,7 +8,6 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::model::release::MANAGER;
 use kube_unwind_plan::model::request::Request;
-use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
@@ -47,7 +47,7 @@ fn a_keep_that_endangers_nothing_is_only_a_warning(#[case] words: &str) {
 fn plan_manifests(world: &World, objects: &[Value]) -> Plan {
     let text: String = objects.iter().map(|object| format!("---\n{object}\n")).collect();
     let manifests = manifest::parse("test.yaml", &text, Strictness::Input).unwrap().manifests;
-    let target = Target::Manifests { manifests, namespace: NS.into() };
+    let target = manifests_target(&manifests, NS);
     let request = Request { targets: vec![target], ..Request::default() };
     world.ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap()
 }

@@ -13,6 +13,7 @@ use kube_unwind_plan::model::marks::Holder;
 use kube_unwind_plan::model::options::{Include, Pattern};
 use kube_unwind_plan::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::model::saved_plan::ClusterIdentity;
 use kube_unwind_plan::model::target::Source;
 use kube_unwind_plan::model::warning::{OrderedPair, Warning};
 use kube_unwind_plan::render;
@@ -74,7 +75,10 @@ fn teardown_refusals() -> Vec<Refusal> {
             [Resolution::Keep(vec![controller()]), Resolution::DeleteThemFirst(logs()), Resolution::Abandon];
         refusals.push(refused(RefusalCause::BreaksOthers { lost: controller(), harm }, &resolutions));
     }
+    let cluster = ClusterIdentity { uid: None, server: "https://127.0.0.1:6443".into(), context: "prod".into() };
     refusals.extend([
+        refused(RefusalCause::DestroysData, &[Resolution::KeepThem, Resolution::AllowDataLoss]),
+        refused(RefusalCause::SavedForOtherCluster(cluster), &[Resolution::SavePlanAgain]),
         refused(RefusalCause::TargetIsKept(kept_logs()), &[Resolution::Include(Include::Kept)]),
         refused(
             RefusalCause::NamespaceContainsKept { namespace: id_of(&namespace("shop")), kept: vec![kept_logs()] },

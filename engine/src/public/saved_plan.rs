@@ -1,0 +1,58 @@
+//! A plan that is reviewed now and run later.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use kube_unwind_plan::model::saved_plan as model;
+use kube_unwind_plan::store::saved_plan as file;
+use tempfile::NamedTempFile;
+
+use crate::public::error::Error;
+use crate::public::files::TextFile;
+use crate::public::input_error::FileError;
+
+const MAX_FILE_MIB: u64 = 64;
+
+/// A request, with the cluster and the objects for which it was approved. It holds no value of any Secret.
+///
+/// [`Cluster::save_plan`](crate::Cluster::save_plan) makes one, and [`Delete::from_plan`](crate::Delete::from_plan)
+/// runs it.
+#[derive(Clone, Debug)]
+pub struct SavedPlan(pub(crate) Arc<model::SavedPlan>);
+
+impl SavedPlan {
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let file = TextFile::read(path.as_ref(), MAX_FILE_MIB).map_err(Error::with_default_wording)?;
+        Self::parse(&file.name, &file.text)
+    }
+
+    /// Reads text, with `name` standing for its file in messages.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
+        match file::decode(text) {
+            Ok(plan) => Ok(Self(Arc::new(plan))),
+            Err(problem) => Err(Error::with_default_wording(FileError::SavedPlan { file: name.into(), problem })),
+        }
+    }
+
+    /// The contents of its file.
+    pub fn to_json(&self) -> String {
+        file::encode(&self.0)
+    }
+
+    /// Replaces the file whole or not at all.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        replace_file(path, &self.to_json())
+            .map_err(|source| Error::with_default_wording(FileError::Unwritable { path: path.to_owned(), source }))
+    }
+}
+
+fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! An external resource in words.
+
+use serde::Serialize;
+
+use super::outline::Identified;
+use crate::external::OnDeletion;
+use crate::model::external_kinds::Nature;
+use crate::teardown::stakes::Stake;
+use crate::util::text::excerpt;
+
+/// The serialised form is public.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct WordedStake {
+    pub code: &'static str,
+    pub object: Identified,
+    /// Its ID or address in the cloud.
+    pub id: Option<String>,
+    pub size: Option<String>,
+    /// `false` if it is not known what the deletion does to it.
+    pub certain: bool,
+    pub message: String,
+    #[serde(skip)]
+    pub nature: Nature,
+}
+
+impl WordedStake {
+    pub fn new(stake: &Stake) -> Self {
+        let footprint = &stake.footprint;
+        Self {
+            code: footprint.nature.code(),
+            object: Identified::new(&stake.object, &stake.uid),
+            id: footprint.id.clone(),
+            size: footprint.size.clone(),
+            certain: footprint.on_deletion != OnDeletion::MayBeDestroyed,
+            message: describe(stake),
+            nature: footprint.nature,
+        }
+    }
+}
+
+pub(super) fn noun(nature: Nature) -> &'static str {
+    match nature {
+        Nature::Cluster => "cluster",
+        Nature::Database => "database",
+        Nature::Disk => "disk",
+        Nature::Snapshot => "snapshot",
+        Nature::LoadBalancer => "load balancer",
+        Nature::Node => "node",
+        Nature::DnsRecord => "DNS record",
+        Nature::Resource | Nature::Nothing => "external resource",
+    }
+}
+
+/// As in "disk vol-0a1b (500Gi) of PersistentVolumeClaim db/data".
+pub fn describe(stake: &Stake) -> String {
+    let footprint = &stake.footprint;
+    let mut text = noun(footprint.nature).to_owned();
+    if let Some(id) = &footprint.id {
+        text += &format!(" {}", excerpt(id));
+    }
+    if let Some(size) = &footprint.size {
+        text += &format!(" ({})", excerpt(size));
+    }
+    format!("{text} of {}", stake.object)
+}

@@ -1,0 +1,222 @@
+//! Format 1 of a saved plan.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectRef, Policy, Propagation, ReleaseId, Source};
+use crate::k8s::identity::{Name, Uid};
+use crate::model::inventory::Member;
+use crate::model::marks::{InstallationRef, InstallerId};
+use crate::model::options::{self, OptionSyntaxError};
+use crate::model::request::Request;
+use crate::model::rules::Rules;
+use crate::model::saved_plan::{self as model, ClusterIdentity};
+use crate::model::target;
+use crate::util::yaml::Problem;
+
+/// An unknown field is an error, since it might have limited what is deleted.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct SavedPlan {
+    cluster: Cluster,
+    targets: Vec<Target>,
+    options: Options,
+    delete: Vec<ApprovedObject>,
+    by_name: Vec<ObjectRef>,
+    keep: Vec<ObjectRef>,
+    installations: Vec<Source>,
+    components: Vec<Source>,
+    not_checked: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cluster {
+    uid: Option<Name>,
+    server: String,
+    context: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Target {
+    Release(ReleaseId),
+    Named { installer: String, namespace: Option<Name>, name: Name },
+    Object { kind: String, namespace: Name, name: Name },
+    Manifests { objects: Vec<NamedObject>, namespace: Name },
+}
+
+/// All that is kept of a manifest. Its body may be a Secret's.
+#[derive(Serialize, Deserialize)]
+struct NamedObject {
+    id: ObjectRef,
+    policy: Policy,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Options {
+    include: Vec<String>,
+    keep: Vec<String>,
+    abandon: bool,
+    cascade: Option<Propagation>,
+    no_wait: bool,
+    no_hooks: bool,
+    remove_finalizers: Vec<String>,
+    protect_data: bool,
+    /// The text of each rules file.
+    rules: Vec<Name>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ApprovedObject {
+    #[serde(flatten)]
+    id: ObjectRef,
+    uid: Name,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    destroys: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum BadOption {
+    #[error(transparent)]
+    Syntax(#[from] OptionSyntaxError),
+    #[error("its rules cannot be read: {}", .0.message)]
+    Rules(Problem),
+}
+
+impl From<&ClusterIdentity> for Cluster {
+    fn from(cluster: &ClusterIdentity) -> Self {
+        let uid = cluster.uid.as_ref().map(|uid| uid.0.clone());
+        Self { uid, server: cluster.server.clone(), context: cluster.context.clone() }
+    }
+}
+
+impl From<Cluster> for ClusterIdentity {
+    fn from(cluster: Cluster) -> Self {
+        Self { uid: cluster.uid.map(Uid), server: cluster.server, context: cluster.context }
+    }
+}
+
+impl From<&model::SavedPlan> for SavedPlan {
+    fn from(plan: &model::SavedPlan) -> Self {
+        let mut delete = Vec::new();
+        for object in &plan.objects {
+            delete.push(ApprovedObject {
+                id: (&object.id).into(),
+                uid: object.uid.0.clone(),
+                destroys: object.destroys,
+            });
+        }
+        Self {
+            cluster: (&plan.cluster).into(),
+            targets: plan.request.targets.iter().map(Into::into).collect(),
+            options: (&plan.request.options).into(),
+            delete,
+            by_name: plan.names.iter().map(Into::into).collect(),
+            keep: plan.kept.iter().map(Into::into).collect(),
+            installations: plan.installations.iter().map(Into::into).collect(),
+            components: plan.components.iter().map(Into::into).collect(),
+            not_checked: plan.not_checked.iter().cloned().collect(),
+        }
+    }
+}
+
+impl TryFrom<SavedPlan> for model::SavedPlan {
+    type Error = BadOption;
+
+    fn try_from(plan: SavedPlan) -> Result<Self, BadOption> {
+        let mut objects = Vec::new();
+        for object in plan.delete {
+            objects.push(model::ApprovedObject {
+                id: object.id.into(),
+                uid: Uid(object.uid),
+                destroys: object.destroys,
+            });
+        }
+        let targets = plan.targets.into_iter().map(Into::into).collect();
+        Ok(Self {
+            cluster: plan.cluster.into(),
+            request: Request { targets, prune: None, options: plan.options.try_into()? },
+            objects,
+            names: plan.by_name.into_iter().map(Into::into).collect(),
+            kept: plan.keep.into_iter().map(Into::into).collect(),
+            installations: plan.installations.into_iter().map(Into::into).collect(),
+            components: plan.components.into_iter().map(Into::into).collect(),
+            not_checked: plan.not_checked.into_iter().collect(),
+        })
+    }
+}
+
+impl From<&target::Target> for Target {
+    fn from(target: &target::Target) -> Self {
+        match target {
+            target::Target::Release(release) => Self::Release(release.into()),
+            target::Target::Named(installation) => Self::Named {
+                installer: installation.installer.word().into(),
+                namespace: installation.namespace.clone(),
+                name: installation.name.clone(),
+            },
+            target::Target::Object { kind, namespace, name } => {
+                Self::Object { kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
+            }
+            target::Target::Manifests { objects, namespace } => {
+                let named = |member: &Member| NamedObject { id: (&member.id).into(), policy: (&member.policy).into() };
+                Self::Manifests { objects: objects.iter().map(named).collect(), namespace: namespace.clone() }
+            }
+        }
+    }
+}
+
+impl From<Target> for target::Target {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Release(release) => Self::Release(release.into()),
+            Target::Named { installer, namespace, name } => {
+                Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })
+            }
+            Target::Object { kind, namespace, name } => Self::Object { kind, namespace, name },
+            Target::Manifests { objects, namespace } => {
+                let listed = |object: NamedObject| Member::listed(object.id.into(), object.policy.into());
+                Self::Manifests { objects: objects.into_iter().map(listed).collect(), namespace }
+            }
+        }
+    }
+}
+
+impl From<&options::Options> for Options {
+    fn from(options: &options::Options) -> Self {
+        Self {
+            include: options.include.iter().map(ToString::to_string).collect(),
+            keep: options.keep.iter().map(ToString::to_string).collect(),
+            abandon: options.abandon,
+            cascade: options.cascade.map(Into::into),
+            no_wait: options.no_wait,
+            no_hooks: options.no_hooks,
+            remove_finalizers: options.remove_finalizers.clone(),
+            protect_data: options.protect_data,
+            rules: options.rules.files().to_vec(),
+        }
+    }
+}
+
+impl TryFrom<Options> for options::Options {
+    type Error = BadOption;
+
+    fn try_from(options: Options) -> Result<Self, BadOption> {
+        let mut rules = Rules::default();
+        for file in &options.rules {
+            rules = rules.extended(file).map_err(BadOption::Rules)?;
+        }
+        Ok(Self {
+            include: options.include.iter().map(|word| word.parse()).collect::<Result<_, _>>()?,
+            keep: options.keep.iter().map(|word| word.parse()).collect::<Result<_, _>>()?,
+            abandon: options.abandon,
+            cascade: options.cascade.map(Into::into),
+            no_wait: options.no_wait,
+            no_hooks: options.no_hooks,
+            remove_finalizers: options.remove_finalizers,
+            protect_data: options.protect_data,
+            rules,
+            ..Self::default()
+        })
+    }
+}
