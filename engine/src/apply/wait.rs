@@ -114,7 +114,7 @@ async fn until_one_is_ready(
 
     match readiness {
         Readiness::Ready => {
-            run.emit(Event::Ready { object: id.into(), uid: written.uid.to_string() });
+            run.emit(Event::Ready { object: id.into(), uid: pending.written.uid.to_string() });
             Ok(Awaited::Ready)
         }
         Readiness::Waiting(reason) => Ok(Awaited::TimedOut(format!("{id}: {reason}"))),

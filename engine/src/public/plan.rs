@@ -1,5 +1,7 @@
 //! A plan as the user sees it.
 
+use std::sync::Arc;
+
 use kube_unwind_plan::render::page::{Page, USUAL_WIDTH};
 use kube_unwind_plan::render::{Detail, Outline};
 use serde::Serialize;
@@ -10,7 +12,7 @@ use crate::public::identity::ObjectRef;
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct Plan {
-    outline: Outline,
+    outline: Arc<Outline>,
     #[serde(skip)]
     deletions: Vec<ObjectRef>,
 }
@@ -50,6 +52,6 @@ impl Plan {
 impl From<Outline> for Plan {
     fn from(outline: Outline) -> Self {
         let deletions = outline.deletions().map(Into::into).collect();
-        Self { outline, deletions }
+        Self { outline: Arc::new(outline), deletions }
     }
 }
