@@ -15,6 +15,9 @@ Targets:
   NAME       A release that `unwind apply` created
   KIND/NAME  Any object. A namespace includes its contents. An installer's object,
              such as a Kustomization, includes what it installed
+  The same two with their namespace, in place of -n:
+    unwind:NAMESPACE/NAME
+    KIND/NAMESPACE/NAME
   An installation of another installer, written with that installer's prefix:
     {}",
         target_forms().join("\n    ")
@@ -108,7 +111,7 @@ pub enum Command {
     /// Apply manifests step by step, and delete the objects that are no longer in them
     Apply(ApplyArgs),
     /// Delete something in a safe order, and verify that it no longer exists
-    #[command(after_help = targets_help())]
+    #[command(visible_alias = "uninstall", after_help = targets_help())]
     Delete(DeleteArgs),
     /// Explain why a deletion is stuck, without changing anything
     #[command(after_help = targets_help())]

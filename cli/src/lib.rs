@@ -6,6 +6,7 @@ mod args;
 mod commands;
 mod connection;
 mod exit;
+mod hints;
 mod logging;
 mod manual;
 mod output;
@@ -21,7 +22,7 @@ use crate::exit::Exit;
 use crate::output::Output;
 
 pub fn main(invoked_as: &'static str) -> ExitCode {
-    let matches = Cli::command().bin_name(invoked_as).get_matches();
+    let matches = Cli::command().bin_name(invoked_as).try_get_matches().unwrap_or_else(|error| hints::explain(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
 
     logging::start(cli.global.verbose);

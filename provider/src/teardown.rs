@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use kube_unwind::{Cluster, Delete, Error, Event, Observer, Plan, parse_duration, read_rules};
 
@@ -9,6 +10,9 @@ use crate::protocol::Diagnostic;
 use crate::values::Attributes;
 
 pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
+const NO_SUCH_TARGET: &str = "A target does not exist";
+/// Looking for a target is only for a warning, so it must not delay an apply for long.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 const APPLY_FIRST: &str = "A destroy uses the values in the state. \
     If you change an attribute, apply such a change before you destroy again.";
 const HOW_TO_FORGET: &str = "If the cluster no longer exists, apply on_unreachable = \"forget\" and destroy again.";
@@ -103,6 +107,19 @@ impl Teardown {
         Destroyed { is_done: result.is_ok(), diagnostics: collector.into_diagnostics() }
     }
 
+/// A warning for each target that does not exist, because it may be misspelled.
+pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
+let mut warnings = Vec::new();
+for target in &self.delete.targets {
+match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
+Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
+Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
+Ok(_) => {}
+}
+}
+warnings
+}
+
     fn unreachable(&self, message: &str) -> Destroyed {
         match self.on_unreachable {
             OnUnreachable::Forget => {
@@ -147,7 +164,14 @@ impl Teardown {
         let report = match cluster.delete(&delete, collector).await {
             // A target that is gone already is done. But it may also be misspelled, which is worth a warning.
             Err(Error::NotFound(message)) => {
-                collector.add(Diagnostic::warning("A target does not exist", message));
+let mut warnings = self.missing_targets(cluster).await;
+if warnings.is_empty() {
+warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message));
+}
+for warning in warnings {
+collector.add(warning);
+}
+
                 delete.ignore_not_found = true;
                 cluster.delete(&delete, collector).await?
             }

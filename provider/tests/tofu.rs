@@ -243,3 +243,12 @@ fn the_provider_works_without_tls_on_a_unix_socket() {
     lab.assert_gone(&target);
     assert!(!lab.read("trace.log").contains("automatic mTLS"));
 }
+
+#[test]
+fn each_missing_target_is_a_warning_at_apply_and_at_destroy() {
+    let lab = lab();
+    configure(&lab, BY_FILE, r#"targets = ["helm:first", "configmap/second"]"#);
+
+    tofu(&lab, &format!("{APPLY} -json")).ok().says("helm:default/first does not").says("default/second does not");
+    tofu(&lab, &format!("{DESTROY} -json")).ok().says("helm:default/first does not").says("default/second does not");
+}

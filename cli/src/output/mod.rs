@@ -1,9 +1,11 @@
 //! Everything that reaches the terminal. Results go to standard output. Progress, warnings and errors do not.
 
+mod live;
 mod progress;
 mod prompt;
 mod results;
 mod table;
+mod wrap;
 
 use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use console::Term;
 use kube_unwind::{Error, Event, ObjectRef, Observer, Plan};
 use serde_json::{Value, json};
 use terminal_size::{Width, terminal_size};
@@ -88,8 +91,12 @@ impl Output {
     }
 
     fn print_to_stderr(&self, text: &str) {
-        self.progress().print_to_stderr(text);
-    }
+self.progress().print_to_stderr(&wrap::for_stream(text, &Term::stderr()));
+}
+
+fn print_prose(&self, text: &str) {
+self.print(&wrap::for_stream(text, &Term::stdout()));
+}
 
     pub fn warn(&self, message: &str) {
         self.print_to_stderr(&format!("warning: {message}"));

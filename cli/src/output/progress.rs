@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use kube_unwind::{Change, Event, ObjectRef, show_duration};
+
+use super::live::LiveLines;
 
 /// Shorter waits are not worth a line.
 const NOTABLE_WAIT: Duration = Duration::from_secs(2);
@@ -40,7 +41,7 @@ struct Tally {
 
 pub struct Progress {
     style: Style,
-    bar: Option<ProgressBar>,
+    live: LiveLines,
     /// This is written at each tick, because a write for each of many thousand lines would slow the run.
     unwritten: String,
     waits: HashMap<ObjectRef, Wait>,
@@ -70,7 +71,7 @@ impl Progress {
     pub fn new(style: Style) -> Self {
         Self {
             style,
-            bar: None,
+            live: LiveLines::new(),
             unwritten: String::new(),
             waits: HashMap::new(),
             tally: None,
@@ -167,11 +168,8 @@ impl Progress {
 
     /// Removes the live summary from the screen, and writes the buffered lines.
     pub fn flush(&mut self) {
-        if let Some(bar) = self.bar.take() {
-            bar.finish_and_clear();
-        }
-
-        // A closed pipe must not end a teardown, so errors are ignored.
+// A closed pipe must not end a teardown, so errors are ignored.
+let _ = self.live.clear();
         let mut stdout = std::io::stdout();
         let _ = stdout.write_all(self.unwritten.as_bytes());
         let _ = stdout.flush();
@@ -217,9 +215,8 @@ impl Progress {
         }
 
         let summary = self.summary();
-        let bar = self.bar.get_or_insert_with(ProgressBar::new_spinner);
-        bar.set_message(summary);
-        bar.tick();
+// A terminal that has closed must not end a teardown.
+let _ = self.live.draw(&summary);
     }
 
     fn summary(&self) -> String {

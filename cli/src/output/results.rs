@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use kube_unwind::{Condition, Difference, Effect, Finding, Listing, ObjectRef, Report, Status, show_duration};
+use jiff::Timestamp;
+use kube_unwind::{Installation, Condition, Difference, Effect, Finding, Listing, ObjectRef, Report, Status, show_duration};
 use serde_json::json;
 
 use super::Output;
@@ -51,7 +52,7 @@ impl Output {
             Format::Text if self.0.is_dry_run => self.print("Dry run: nothing was changed."),
             Format::Text => {
                 let took = show_duration(self.progress().began.elapsed());
-                self.print(&format!("Done in {took}: {summary}."));
+                self.print_prose(&format!("Done in {took}: {summary}."));
                 self.print_objects(
                     "Still pending. Run the same command again to check these objects and to remove the record",
                     &report.pending,
@@ -69,7 +70,7 @@ impl Output {
             return;
         }
 
-        self.print(&format!("{heading}:"));
+        self.print_prose(&format!("{heading}:"));
         for object in objects.iter().take(SHOWN_OBJECTS) {
             self.print(&format!("  {object}"));
         }
@@ -92,7 +93,7 @@ impl Output {
             self.print("Nothing is stuck.");
         } else {
             let paragraphs: Vec<String> = findings.iter().map(ToString::to_string).collect();
-            self.print(&paragraphs.join("\n\n"));
+            self.print_prose(&paragraphs.join("\n\n"));
         }
     }
 
@@ -121,12 +122,8 @@ impl Output {
             return;
         }
 
-        let mut table = Table::new(["NAMESPACE", "TARGET", "INSTALLER", "STATE"]);
-        for found in &listing.installations {
-            table.add([&found.namespace, &found.target, &found.installer, &found.state]);
-        }
-        self.print(&table.to_string());
-    }
+self.print(&installation_table(&listing.installations, namespace).to_string());
+}
 
     pub fn status(&self, status: &Status) {
         if self.is_json() {
@@ -174,16 +171,53 @@ impl Output {
     }
 }
 
-fn member_table(status: &Status) -> Table<4> {
-    let mut table = Table::new(["STEP", "OBJECT", "STATE", "DETAILS"]);
-    for member in &status.members {
-        table.add([
-            &member.step.to_string(),
-            &member.object.to_string(),
-            &member.condition.to_string(),
-            &member.details.join("; "),
-        ]);
-    }
+/// With all namespaces, each target has its namespace in it, so that any of them can be passed to one command.
+fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
+let target = |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
+let now = Timestamp::now();
+
+let mut table = Table::default();
+table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.namespace))));
+table.add_column("TARGET", all.iter().map(target));
+table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
+table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
+table.add_column("AGE", all.iter().map(|found| cell(age(&found.created, now).as_deref())));
+if all.iter().any(|found| found.chart.is_some()) {
+table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
+table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
+}
+table
+}
+
+/// An empty cell would shift the columns for a script that splits the line at spaces.
+fn cell(text: Option<&str>) -> String {
+match text {
+None | Some("") => "-".to_owned(),
+Some(text) => text.to_owned(),
+}
+}
+
+fn age(created: &str, now: Timestamp) -> Option<String> {
+let elapsed = now.duration_since(created.parse().ok()?);
+Some(match elapsed.as_hours() {
+48.. => format!("{}d", elapsed.as_hours() / 24),
+2.. => format!("{}h", elapsed.as_hours()),
+_ if elapsed.as_mins() >= 2 => format!("{}m", elapsed.as_mins()),
+_ => format!("{}s", elapsed.as_secs().max(0)),
+})
+}
+
+fn member_table(status: &Status) -> Table {
+let members = &status.members;
+
+let mut table = Table::default();
+table.add_column("STEP", members.iter().map(|member| member.step.to_string()));
+if members.iter().any(|member| member.wave != 0) {
+table.add_column("WAVE", members.iter().map(|member| member.wave.to_string()));
+}
+table.add_column("OBJECT", members.iter().map(|member| member.object.to_string()));
+table.add_column("STATE", members.iter().map(|member| member.condition.to_string()));
+table.add_column("DETAILS", members.iter().map(|member| member.details.join("; ")));
     table
 }
 

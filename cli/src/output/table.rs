@@ -2,33 +2,31 @@
 
 use std::fmt;
 
-pub struct Table<const COLUMNS: usize> {
-    rows: Vec<[String; COLUMNS]>,
+#[derive(Default)]
+pub struct Table {
+    columns: Vec<Vec<String>>,
 }
 
-impl<const COLUMNS: usize> Table<COLUMNS> {
-    pub fn new(headings: [&str; COLUMNS]) -> Self {
-        Self { rows: vec![headings.map(str::to_owned)] }
-    }
-
-    pub fn add(&mut self, cells: [&str; COLUMNS]) {
-        self.rows.push(cells.map(str::to_owned));
-    }
-
-    fn width(&self, column: usize) -> usize {
-        self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+impl Table {
+    /// Every column must have the same number of cells.
+    pub fn add_column(&mut self, heading: &str, cells: impl Iterator<Item = String>) {
+        let mut column = vec![heading.to_owned()];
+        column.extend(cells);
+        self.columns.push(column);
     }
 }
 
-impl<const COLUMNS: usize> fmt::Display for Table<COLUMNS> {
+impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widths: [usize; COLUMNS] = std::array::from_fn(|column| self.width(column));
-
-        let mut lines = Vec::new();
-        for row in &self.rows {
-            let padded: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-            lines.push(padded.join("   ").trim_end().to_owned());
+        let mut lines = vec![String::new(); self.columns.first().map_or(0, Vec::len)];
+        for column in &self.columns {
+            let width = column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+            for (line, cell) in lines.iter_mut().zip(column) {
+                line.push_str(&format!("{cell:width$}   "));
+            }
         }
+
+        let lines: Vec<&str> = lines.iter().map(|line| line.trim_end()).collect();
         f.write_str(&lines.join("\n"))
     }
 }

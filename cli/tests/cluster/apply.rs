@@ -195,7 +195,7 @@ fn a_release_may_own_its_namespace_and_be_large() {
         [namespace("shop"), namespace("more"), huge, bucket("", "logs"), object("v1", "ConfigMap", "", "bare")];
 
     lab.apply(&format!("{name} -n shop"), &members).ok();
-    lab.unwind("list -A").ok().says(&format!("shop {name} unwind applied"));
+    lab.unwind("list -A").ok().says(&format!("shop unwind:shop/{name} unwind applied"));
 
     lab.delete(&name).exits(1).says("-n shop");
     lab.delete(&format!("{name} -n shop")).ok();

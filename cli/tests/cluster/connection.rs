@@ -23,19 +23,19 @@ fn files_merge_and_contexts_plugins_and_proxies_work() {
     let run = |words: &str| unwind_with_merged_files(&lab, words);
 
     run(&format!("apply app -f {}", lab.file(&[config_map("", "a")]))).ok().says("ConfigMap shop/a created");
-    run("status app --context=lab").exits(1).says("unwind delete app -n shop --context=lab");
+    run("status app --context=lab").exits(1).says("unwind status app -n shop --context=lab");
     run("list --context=other").exits(1).says("no context \"other\"");
     run("list --as=nobody").exits(1).says("forbidden");
 
     // The kubeconfig of this proxy has a credential plugin.
     let proxy = Proxy::start(&lab);
-    run(&format!("list -A {}", proxy.flag)).ok().says("shop app");
+    run(&format!("list -A {}", proxy.flag)).ok().says("shop unwind:shop/app");
 
     let tunnel = Tunnel::start(&lab);
     let mut kubeconfig: Value = serde_json::from_str(&lab.read("kubeconfig")).unwrap();
     kubeconfig["clusters"][0]["cluster"]["proxy-url"] = tunnel.url.clone().into();
     lab.write("proxied", kubeconfig.to_string());
-    run("list -A --kubeconfig=proxied").ok().says("shop app");
+    run("list -A --kubeconfig=proxied").ok().says("shop unwind:shop/app");
     assert!(tunnel.connections() > 0);
 }
 

@@ -18,7 +18,7 @@ fn what_flux_would_restore_is_explained_and_not_deleted() {
     lab.unwind("list -A")
         .ok()
         .says("flux:flux-system")
-        .says("kustomization.kustomize.toolkit.fluxcd.io/apps flux ready");
+        .says("kustomization.kustomize.toolkit.fluxcd.io/flux-system/apps flux ready");
     lab.delete("kustomization/apps -n flux-system")
         .exits(3)
         .says("Kustomization flux-system/flux-system would create these objects again");

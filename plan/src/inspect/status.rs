@@ -9,6 +9,7 @@ use crate::model::inventory::{Inventory, MemberRole};
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::model::origin::Origin;
+use crate::model::policy::Position;
 use crate::model::progress::Progress;
 use crate::model::release::ReleaseId;
 use crate::model::request::Request;
@@ -35,6 +36,8 @@ pub struct Status {
 pub struct MemberStatus {
     pub object: ObjectRef,
     pub step: i32,
+/// Its Argo CD sync wave, or 0.
+pub wave: i32,
     pub condition: Condition,
     pub details: Vec<Detail>,
 }
@@ -89,7 +92,7 @@ pub fn status(view: &View, request: &Request, progress: &Progress) -> Result<Sta
         }
     }
 
-    status.members.sort_by_cached_key(|member| (member.step, member.object.kind.kind.clone(), member.object.clone()));
+    status.members.sort_by_cached_key(|member| (member.step, member.wave, member.object.kind.kind.clone(), member.object.clone()));
     status.members.dedup_by(|a, b| a.object == b.object);
     Ok(status)
 }
@@ -123,8 +126,8 @@ fn missing_members(view: &View, inventory: &Inventory) -> Vec<MemberStatus> {
         let object = view.catalog().normalize(&member.id, "");
         // An inventory id with `__` has two readings, and at most one of them exists.
         if view.is_absent(&object) && !object.name.contains("__") {
-            let step = member.policy.position().step;
-            missing.push(MemberStatus { object, step, condition: Condition::Missing, details: Vec::new() });
+            let Position { step, wave } = member.policy.position();
+            missing.push(MemberStatus { object, step, wave, condition: Condition::Missing, details: Vec::new() });
         }
     }
     missing
@@ -159,7 +162,9 @@ fn member_status(context: &PlanContext, entry: &ScopeEntry, kept: Option<&KeepRe
         let with = sharing.others.iter().map(|other| other.id.clone()).collect();
         details.push(Detail::SharesExternalResource { resource: sharing.resource.key, with });
     }
-    MemberStatus { object: object.id.clone(), step: entry.root.policy.position().step, condition, details }
+
+let Position { step, wave } = entry.root.policy.position();
+MemberStatus { object: object.id.clone(), step, wave, condition, details }
 }
 
 fn readiness_of(context: &PlanContext, object: &Object) -> Readiness {

@@ -36,13 +36,13 @@ impl Installer for Unwind {
             if head.is_component {
                 state.push_str(" (component)");
             }
-            lister.add(self, &secret, &head.release.name, &head.release.name, &state);
+            lister.add_release(self, &secret, &head.release.name, &state);
         }
 
         for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Full) {
             let name = RecordKind::Teardown.name_in(&secret.id).unwrap_or_default();
             let state = teardown_state(lister.view, &secret);
-            lister.add(self, &secret, name, &secret.id.argument(), &state);
+            lister.add_object(self, &secret, name, &state);
         }
     }
 

@@ -10,6 +10,9 @@ use crate::model::marks::{InstallationRef, InstallerId};
 use crate::model::release::ReleaseId;
 use crate::model::target::Target;
 
+/// The prefix with which one of unwind's own releases can be written together with its namespace.
+pub(super) const RELEASE_PREFIX: &str = "unwind";
+
 /// An installer whose installations are named with a prefix.
 struct Prefix {
     id: InstallerId,
@@ -62,7 +65,10 @@ pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
     if let Some((word, rest)) = text.split_once(':')
         && !word.contains('/')
     {
-        let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
+if word == RELEASE_PREFIX {
+return parse_release(text, rest, namespace);
+}
+let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
             let known = Prefix::all().map(|prefix| prefix.id.word().to_owned()).collect();
             return Err(InputError::UnknownPrefix { text: text.into(), known });
         };
@@ -72,22 +78,27 @@ pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
         };
     }
 
-    let Some((kind, name)) = text.split_once('/') else {
-        return Ok(Target::Release(ReleaseId::checked(namespace, text)?));
-    };
-    if kind.is_empty() || !is_addressable(name) {
-        let expected = "KIND/NAME, and give the namespace with -n".into();
-        return Err(InputError::TargetSyntax { text: text.into(), expected });
-    }
-    Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into() })
+match text.split('/').collect::<Vec<_>>()[..] {
+[name] => Ok(Target::Release(ReleaseId::checked(namespace, name)?)),
+[kind, name] if !kind.is_empty() && is_addressable(name) => {
+Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into(), is_qualified: false })
+}
+[kind, namespace, name] if !kind.is_empty() && is_dns_label(namespace) && is_addressable(name) => {
+Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into(), is_qualified: true })
+}
+_ => Err(InputError::TargetSyntax { text: text.into(), expected: "KIND/NAME or KIND/NAMESPACE/NAME".into() }),
+}
 }
 
-/// The objects that some manifests name.
-pub fn manifests_target(manifests: &[Manifest], namespace: &str) -> Target {
-    let mut objects = Vec::new();
-    for manifest in manifests {
-        objects
-            .push(Member::listed(manifest.id.clone(), installers::policy_of(&manifest.labels, &manifest.annotations)));
-    }
-    Target::Manifests { objects, namespace: namespace.into() }
+/// Reads what follows `unwind:`.
+fn parse_release(text: &str, rest: &str, request_namespace: &str) -> Result<Target, InputError> {
+let (namespace, name) = match rest.split_once('/') {
+Some((namespace, name)) if is_dns_label(namespace) => (namespace, name),
+Some(_) => {
+let expected = format!("{RELEASE_PREFIX}:[NAMESPACE/]NAME");
+return Err(InputError::TargetSyntax { text: text.into(), expected });
+}
+None => (request_namespace, rest),
+};
+Ok(Target::Release(ReleaseId::checked(namespace, name)?))
 }

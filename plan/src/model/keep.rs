@@ -27,7 +27,9 @@ pub enum KeepReason {
     /// A CRD that no record of the target lists, while the records of other installations cannot be listed.
     HoldersUnknown(Unreadable),
     /// A namespace or CRD whose deletion would delete these objects outside the plan.
-    Contains(Vec<ObjectRef>),
+Contains { objects: Vec<ObjectRef>,
+/// The installations that some of the objects belong to.
+holders: Vec<Holder> },
     /// A namespace or CRD whose contents cannot all be listed.
     Unsearchable(Unreadable),
     /// A PVC that this StatefulSet made.
@@ -96,7 +98,7 @@ impl KeepReason {
     /// somebody else's, or somebody has asked to keep it.
     pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
         match self {
-            Self::Contains(_)
+            Self::Contains { .. }
             | Self::Unsearchable(_)
             | Self::HoldersUnknown(_)
             | Self::NeededBy(_)
@@ -118,7 +120,7 @@ impl KeepReason {
             | Self::TemplatePvc(_)
             | Self::HookData
             | Self::RetainedVolume => "by-design",
-            Self::Contains(_) => "holds-others",
+            Self::Contains { .. } => "holds-others",
             Self::Unsearchable(_) | Self::HoldersUnknown(_) => "unsearchable",
             Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {
                 "not-ours"
@@ -135,7 +137,7 @@ impl KeepReason {
         match self {
             Self::Marked(_) => Some(Include::Kept),
             Self::LeftCrd => Some(Include::Crds),
-            Self::Contains(_) => Some(Include::Dependents(None)),
+            Self::Contains { .. } => Some(Include::Dependents(None)),
             Self::TemplatePvc(_) | Self::HookData => Some(Include::Volumes),
             _ => None,
         }

@@ -61,6 +61,8 @@ pub enum Target {
         kind: String,
         namespace: Name,
         name: Name,
+/// Whether it was written as `KIND/NAMESPACE/NAME`.
+is_qualified: bool,
     },
     /// Each object is as its manifest names it, so its namespace may be missing or stray.
     Manifests {
@@ -90,7 +92,7 @@ impl Target {
         TargetKey(match self {
             Self::Release(release) => format!("release {}", release.mark()),
             Self::Named(installation) => installation.key(),
-            Self::Object { kind, namespace, name } => format!("{kind}/{name} -n {namespace}"),
+            Self::Object { kind, namespace, name, .. } => format!("{kind}/{name} -n {namespace}"),
             Self::Manifests { objects, namespace } => {
                 let mut lines: Vec<String> = objects.iter().map(|object| key_line(&object.id)).collect();
                 lines.sort();

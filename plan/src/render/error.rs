@@ -9,8 +9,8 @@ use crate::util::text::join_truncated;
 pub fn error(error: &Error, wording: &Wording) -> String {
     match error {
         Error::NotFound(NotFound::Target { similar, .. }) if !similar.is_empty() => {
-            let commands = similar.iter().map(|target| delete_command(target, wording));
-            format!("{error}; did you mean {}", join_truncated(commands, 3))
+            let commands = similar.iter().map(|target| corrected_command(target, wording));
+            format!("{error}. Did you mean {}?", join_truncated(commands, 3))
         }
         Error::NotFound(NotFound::Component(component)) => format!("{error}; {}", component_hint(component, wording)),
         Error::Input(InputError::KindInSetting { setting, .. }) => match wording.spell(setting) {
@@ -21,9 +21,11 @@ pub fn error(error: &Error, wording: &Wording) -> String {
     }
 }
 
-fn delete_command(similar: &SimilarTarget, wording: &Wording) -> String {
+fn corrected_command(similar: &SimilarTarget, wording: &Wording) -> String {
     let namespace = similar.namespace.as_deref().unwrap_or("");
-    format!("`{}`", wording.commands.line("unwind", &["delete", &similar.target], namespace))
+let mut words = vec![wording.invocation.subcommand.as_str(), &similar.target];
+words.extend(wording.invocation.flags.iter().map(String::as_str));
+format!("`{}`", wording.commands.line("unwind", &words, namespace))
 }
 
 fn component_hint(component: &ReleaseId, wording: &Wording) -> String {

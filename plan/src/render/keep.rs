@@ -17,9 +17,13 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::LeftCrd => "its installer does not delete CRDs".into(),
         KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),
         KeepReason::HoldersUnknown(unreadable) => format!("it may also belong to another release: {unreadable}"),
-        KeepReason::Contains(objects) => {
-            format!("it contains {}, which this plan does not delete", join_truncated(objects, 5))
-        }
+        KeepReason::Contains { objects, holders } => {
+let mut text = format!("it contains {}, which this plan does not delete", join_truncated(objects, 5));
+if !holders.is_empty() {
+text += &format!(" (installed by {})", join_truncated(holders, 3));
+}
+text
+}
         KeepReason::Unsearchable(unreadable) => {
             format!("it may contain objects outside this plan: {}", failed_search(unreadable))
         }

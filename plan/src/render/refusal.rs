@@ -60,7 +60,7 @@ fn kept_target(refusal: &Refusal) -> Option<&KeptObject> {
 fn has_same_reason(first: &Refusal, second: &Refusal) -> bool {
     let (Some(first_target), Some(second_target)) = (kept_target(first), kept_target(second)) else { return false };
     let is_same = match (&first_target.reason, &second_target.reason) {
-        (KeepReason::Contains(_), KeepReason::Contains(_)) => true,
+        (KeepReason::Contains { .. }, KeepReason::Contains { .. }) => true,
         (first_reason, second_reason) => first_reason == second_reason,
     };
     is_same && first.resolutions == second.resolutions
@@ -75,7 +75,7 @@ fn grouped(group: &[&Refusal], wording: &Wording) -> WordedRefusal {
 
     let names = target_names(&targets);
     worded.problem = match &targets[0].reason {
-        KeepReason::Contains(_) => {
+        KeepReason::Contains { .. } => {
             format!("{names} cannot be deleted, because they contain these objects outside the plan:")
         }
         reason => format!("{names} cannot be deleted. Each is kept because {}", keep::reason(reason)),
@@ -270,11 +270,13 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
 
     Some(match resolution {
         Resolution::Keep(objects) => {
-            let purpose = if breaks_others { "To keep what they need" } else { "To keep it" };
+            let purpose = if breaks_others { "To keep what they need" } else if objects.len() > 1 { "To keep them" } else { "To keep it" };
             let settings = objects.iter().map(|object| wording.spell(&Setting::Keep(Pattern::naming(object))));
             format!("{purpose}, add {}", settings.collect::<Option<Vec<_>>>()?.join(" "))
         }
-        Resolution::CorrectKeep => "Correct the name, or remove it".into(),
+Resolution::RemoveKeep => "To delete them with the namespace, do not ask to keep them".into(),
+Resolution::RemoveTargets => "Remove them from the targets".into(),
+Resolution::CorrectKeep => "Correct the name, or remove it".into(),
         Resolution::ReviewAgain => "Run the same command again, to see the plan as it is now".into(),
         Resolution::KeepThem => {
             let placeholder = Pattern { kind: "KIND".into(), name: Some("NAME".into()) };
@@ -298,9 +300,7 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
             )
         }
         Resolution::DeleteHoldersFirst => "Delete the installations that share it first, or add them as targets".into(),
-        Resolution::KeepNamespace => {
-            "Keep the namespace. As targets, name the installations or objects in it that you want to delete".into()
-        }
+        Resolution::KeepNamespace => keep_namespace(cause, wording),
         Resolution::SavePlanAgain => "Save the plan again, and have it reviewed".into(),
         Resolution::AllowDataLoss => format!("To accept the loss, leave out {}", wording.spell(&Setting::ProtectData)?),
         Resolution::StopUsingComponent(component) => {
@@ -375,4 +375,13 @@ fn mark_shared(cause: &RefusalCause) -> String {
         }
         _ => format!("To share them, add the annotation {annotation} to them in both installations"),
     }
+}
+
+fn keep_namespace(cause: &RefusalCause, wording: &Wording) -> String {
+let mut text = String::from("Keep the namespace, and name the installations or objects in it as the targets");
+if let RefusalCause::NamespaceContainsKept { namespace, .. } = cause {
+let list = wording.commands.line("unwind", &["list"], &namespace.name);
+text += &format!(". To see the installations, run `{list}`");
+}
+text
 }

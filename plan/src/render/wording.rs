@@ -35,8 +35,17 @@ impl Vocabulary for Flags {
     }
 }
 
+/// What the user ran, so that a hint can repeat it with another target.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+pub subcommand: String,
+/// The flags that limit what is deleted. A hint that dropped them would delete more than the user asked for.
+pub flags: Vec<String>,
+}
+
 #[derive(Clone)]
 pub struct Wording {
+pub invocation: Invocation,
     pub commands: Commands,
     pub vocabulary: Arc<dyn Vocabulary>,
 }
@@ -49,7 +58,8 @@ impl Wording {
 
 impl Default for Wording {
     fn default() -> Self {
-        Self { commands: Commands::default(), vocabulary: Arc::new(Flags) }
+        let invocation = Invocation { subcommand: "delete".into(), flags: Vec::new() };
+Self { invocation, commands: Commands::default(), vocabulary: Arc::new(Flags) }
     }
 }
 

@@ -54,7 +54,7 @@ pub fn describe(view: &View, target: &Target) -> NotFound {
             let prefix = if named.namespace.is_none() { Some(prefix.as_str()) } else { None };
             not_found(Source::Named(named.clone()), installations_like(view, &named.name, prefix))
         }
-        Target::Object { kind, namespace, name } => {
+        Target::Object { kind, namespace, name, .. } => {
             let Ok(resource) = view.catalog().resolve(kind) else {
                 return NotFound::Kind { kind: kind.clone(), name: name.clone() };
             };
@@ -78,7 +78,7 @@ fn not_found(target: Source, mut similar: Vec<SimilarTarget>) -> NotFound {
 
 /// The installations, in any namespace, that have this name or whose target has this prefix.
 fn installations_like(view: &View, name: &str, prefix: Option<&str>) -> Vec<SimilarTarget> {
-    let Ok(listing) = installers::list(view, Within::Cluster) else { return Vec::new() };
+    let Ok(listing) = installers::list_names(view, Within::Cluster) else { return Vec::new() };
     let mut similar = Vec::new();
     for found in listing.installations {
         if found.name == name || prefix.is_some_and(|prefix| found.target.starts_with(prefix)) {

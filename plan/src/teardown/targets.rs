@@ -20,7 +20,11 @@ pub struct ResolvedTargets {
 }
 
 pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<ResolvedTargets> {
-    // Every target asks for its reads before any error counts, so that they share round trips.
+for target in &request.targets {
+check_namespace_applies(view, target)?;
+}
+
+// Every target asks for its reads before any error counts, so that they share round trips.
     let found: Vec<_> = request.targets.iter().map(|target| resolve_one(view, target, progress)).collect();
     view.settle()?;
 
@@ -51,6 +55,16 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     Ok(resolved)
 }
 
+/// Ignoring the namespace in `namespace/prod/web` would delete the namespace `web`.
+fn check_namespace_applies(view: &View, target: &Target) -> Result<(), InputError> {
+let Target::Object { kind, namespace, name, is_qualified: true } = target else { return Ok(()) };
+if view.catalog().resolve(kind).is_ok_and(|resource| !resource.namespaced) {
+let expected = "KIND/NAME, because objects of this kind have no namespace".into();
+return Err(InputError::TargetSyntax { text: format!("{kind}/{namespace}/{name}"), expected });
+}
+Ok(())
+}
+
 /// A target that this run or an earlier one has deleted is no mistake.
 fn was_found_before(target: &Target, progress: &Progress) -> bool {
     progress.has_found_targets
@@ -69,7 +83,7 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
         // A name means the object that was there when the user confirmed, and never a later one.
         Target::Object { .. } | Target::Manifests { .. } if progress.has_begun => Ok(last_reading()),
 
-        Target::Object { kind, namespace, name } => match view.catalog().resolve(kind) {
+        Target::Object { kind, namespace, name, .. } => match view.catalog().resolve(kind) {
             Ok(resource) => {
                 let source = Source::Object(resource.identify(namespace, name));
                 Ok(progress.journal.complete(&source, installers::read(view, &source)?))

@@ -1,5 +1,6 @@
 //! The planner's rules, on clusters that exist only in memory.
 
+mod advice;
 mod apply;
 mod argo;
 mod catalog;

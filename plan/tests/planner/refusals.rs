@@ -117,7 +117,7 @@ fn deleting_a_crd_with_instances_is_refused() {
 
     let plan = world.plan(target);
 
-    let reason = KeepReason::Contains(vec![id_of(&bucket(NS, "logs"))]);
+    let reason = KeepReason::Contains { objects: vec![id_of(&bucket(NS, "logs"))], holders: Vec::new() };
     let id = id_of(&crd(CLOUD, "Bucket"));
     let kept = KeptObject { uid: format!("uid of {id}").as_str().into(), id, reason };
     assert_eq!(only_refusal(&plan).cause, RefusalCause::TargetIsKept(kept));

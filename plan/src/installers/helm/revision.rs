@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::installers::policy_of;
+use crate::installers::{ChartVersion, policy_of};
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{CRD, SECRET};
 use crate::k8s::object::Object;
@@ -15,6 +15,7 @@ use crate::model::inventory::{HookPhase, Member};
 use crate::model::manifest::{self, Manifest, Strictness};
 use crate::util::decode::{self, empty_as_none, null_as_default};
 use crate::util::encoding::{gunzip, unbase64};
+use crate::util::text::excerpt;
 use crate::util::yaml;
 
 const SECRET_TYPE: &str = "helm.sh/release.v1";
@@ -188,6 +189,20 @@ impl Revision {
     pub fn names_group_of(&self, crd: &ObjectRef) -> bool {
         crd.name.split_once('.').is_some_and(|(_plural, group)| self.possible_groups.contains(group))
     }
+}
+
+/// Reads only the chart's name and version. Returns `None` if the record is damaged.
+pub fn chart_of(record: &Object) -> Option<ChartVersion> {
+#[derive(Deserialize)]
+struct Summary { chart: SummaryChart }
+#[derive(Deserialize)]
+struct SummaryChart { metadata: NameAndVersion }
+#[derive(Deserialize)]
+struct NameAndVersion { name: String, version: String }
+
+let summary: Summary = decode::from_slice(&release_json(record).ok()?).ok()?;
+let NameAndVersion { name, version } = summary.chart.metadata;
+Some(ChartVersion { name: excerpt(&name).to_string(), version: excerpt(&version).to_string() })
 }
 
 /// Helm also installs a folder in `charts/` that the chart does not declare.

@@ -155,7 +155,7 @@ impl From<&target::Target> for Target {
                 namespace: installation.namespace.clone(),
                 name: installation.name.clone(),
             },
-            target::Target::Object { kind, namespace, name } => {
+            target::Target::Object { kind, namespace, name, .. } => {
                 Self::Object { kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
             }
             target::Target::Manifests { objects, namespace } => {
@@ -173,7 +173,7 @@ impl From<Target> for target::Target {
             Target::Named { installer, namespace, name } => {
                 Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })
             }
-            Target::Object { kind, namespace, name } => Self::Object { kind, namespace, name },
+            Target::Object { kind, namespace, name, .. } => Self::Object { kind, namespace, name },
             Target::Manifests { objects, namespace } => {
                 let listed = |object: NamedObject| Member::listed(object.id.into(), object.policy.into());
                 Self::Manifests { objects: objects.into_iter().map(listed).collect(), namespace }

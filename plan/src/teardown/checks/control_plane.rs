@@ -1,6 +1,5 @@
 //! The plan would delete part of the control plane's own set-up.
 
-use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE};
 use crate::k8s::object::Object;
 use crate::model::refusal::{RefusalCause, Resolution};
@@ -8,11 +7,19 @@ use crate::teardown::checks::Objections;
 use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
-    let entries = scope.entries.iter().filter(|entry| is_part_of_control_plane(&entry.object));
-    let objects: Vec<ObjectRef> = entries.map(|entry| entry.id().clone()).collect();
-    if !objects.is_empty() {
-        objections.refuse(RefusalCause::ControlPlane, objects, vec![Resolution::KeepThem]);
-    }
+let mut targets = Vec::new();
+let mut others = Vec::new();
+for entry in scope.entries.iter().filter(|entry| is_part_of_control_plane(&entry.object)) {
+if entry.is_target() { targets.push(entry.id().clone()); } else { others.push(entry.id().clone()); }
+}
+
+// Keeping a target would leave nothing to delete, so that is no advice.
+if !targets.is_empty() {
+objections.refuse(RefusalCause::ControlPlane, targets, vec![Resolution::RemoveTargets]);
+}
+if !others.is_empty() {
+objections.refuse(RefusalCause::ControlPlane, others.clone(), vec![Resolution::Keep(others)]);
+}
 }
 
 fn is_part_of_control_plane(object: &Object) -> bool {

@@ -13,7 +13,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         }
         let objects = match &kept.reason {
             KeepReason::Requested | KeepReason::NotOurs(_) => continue,
-            KeepReason::Contains(contents) => contents.clone(),
+            KeepReason::Contains { objects, .. } => objects.clone(),
             _ => Vec::new(),
         };
         let resolutions = Vec::from_iter(way_to_delete(&kept.reason));

@@ -30,7 +30,7 @@ fn a_namespace_is_kept_for_anything_else() {
     let plan = app(&[namespace("shop")]).with(&housekeeping()).with(slice::from_ref(&theirs)).plan("app");
 
     assert_deletes(&plan, "");
-    assert_eq!(why_kept(&plan, "Namespace/shop"), KeepReason::Contains(vec![id_of(&theirs)]));
+    assert_eq!(why_kept(&plan, "Namespace/shop"), KeepReason::Contains { objects: vec![id_of(&theirs)], holders: Vec::new() });
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_crd_is_kept_for_the_instances_of_others() {
 
     assert_deletes(&plan, "");
     let reason = why_kept(&plan, "CustomResourceDefinition/buckets.cloud.unwind.test");
-    assert_eq!(reason, KeepReason::Contains(vec![id_of(&theirs)]));
+    assert_eq!(reason, KeepReason::Contains { objects: vec![id_of(&theirs)], holders: Vec::new() });
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn a_mounted_secret_that_another_program_wrote_is_data(#[case] manager: &str) {
     let [service_account, role, binding, workload] = operator("shop", "op", CLOUD_GROUP);
     let members = [namespace("shop"), service_account, role, binding, mounting_secret(workload, "password")];
     let password = written_by(secret("shop", "password"), manager);
-    let expected = KeepReason::Contains(vec![id_of(&password)]);
+    let expected = KeepReason::Contains { objects: vec![id_of(&password)], holders: Vec::new() };
 
     let plan = app(&members).with(&[password]).plan("app");
 
