@@ -31,6 +31,7 @@ Exit codes:
   2    The command or its input is not valid. Nothing was changed
   3    Refused or not confirmed. Nothing was changed
   4    Timed out. Run the same command again to continue. For `why`, something is stuck
+  5    For `diff --exit-code`, the apply would change something or would fail
   130  Interrupted. Run the same command again to continue";
 
 /// Ordered apply and complete, safe teardown for Kubernetes
@@ -136,7 +137,7 @@ pub enum Command {
         targets: Vec<String>,
     },
     /// Show what an apply would change, with Secret values masked
-    Diff(InputArgs),
+    Diff(DiffArgs),
     /// Protect shared external resources when other tools delete the objects that use them
     Guard(GuardArgs),
     /// Print a script that completes unwind's commands in a shell
@@ -174,13 +175,25 @@ pub struct InputArgs {
 }
 
 #[derive(Args)]
+pub struct DiffArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// Exit with code 5 if the apply would change anything or would fail
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Show what the apply would change if it overruled other field managers
+    #[arg(long)]
+    pub force_conflicts: bool,
+}
+
+#[derive(Args)]
 pub struct ApplyArgs {
     #[command(flatten)]
     pub input: InputArgs,
     /// Overwrite fields that other field managers own
     #[arg(long)]
     pub force_conflicts: bool,
-    /// Delete and recreate objects that the server cannot update in place
+    /// Delete and create again the objects that cannot be updated in place, and Jobs that have failed
     #[arg(long)]
     pub replace: bool,
     /// Do not wait until objects are ready. unwind still waits for CRDs and terminating objects

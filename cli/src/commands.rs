@@ -55,9 +55,14 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             output.status(&with_timeout(global, cluster.status(&target)).await?);
         }
         Command::Diff(args) => {
-            let apply = requests::input(args, rules)?;
+            let mut apply = requests::input(&args.input, rules)?;
+            apply.force_conflicts = args.force_conflicts;
             let cluster = connect(global, output).await?;
-            output.differences(&with_timeout(global, cluster.diff(&apply)).await?);
+            let differences = with_timeout(global, cluster.diff_with_warnings(&apply, output)).await?;
+            output.differences(&differences);
+            if args.exit_code && !differences.is_empty() {
+                return Ok(Exit::Differs);
+            }
         }
         Command::Guard(args) if args.manifests => {
             output.print(guard_manifests(args, global, rules, output).await?.trim_end());

@@ -10,6 +10,7 @@ pub enum Exit {
     BadInput,
     Refused,
     Stuck,
+    Differs,
     Interrupted,
 }
 
@@ -32,6 +33,7 @@ impl Exit {
             Self::BadInput => 2,
             Self::Refused => 3,
             Self::Stuck => 4,
+            Self::Differs => 5,
             Self::Interrupted => 130,
         }
     }
@@ -45,6 +47,7 @@ impl Exit {
             Self::BadInput => "input",
             Self::Refused => "refused",
             Self::Stuck => "stuck",
+            Self::Differs => "differs",
             Self::Interrupted => "interrupted",
         }
     }

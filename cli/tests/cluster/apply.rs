@@ -20,13 +20,13 @@ fn a_step_waits_for_the_one_before_to_be_ready() {
     let steps = format!("--step {} --step {}", lab.file(from_ref(&broken)), lab.file(&later));
     lab.unwind(&format!("apply app --timeout=3s {steps}"))
         .exits(4)
-        .says("not ready; the same command resumes Deployment default/failing:");
+        .says("not ready. Run the same command again to continue. Deployment default/failing:");
     lab.assert_gone(&later);
     lab.unwind("status app").ok().says("applying").says("ConfigMap default/later missing");
 
     let not_awaited = broken.noted("unwind.dev/wait-ready", "false");
     lab.unwind(&format!("apply app --step {} --step {}", lab.file(&[not_awaited]), lab.file(&later))).ok();
-    lab.apply("once", &[job(NS, "failing")]).exits(1).says("will not become ready");
+    lab.apply("once", &[job(NS, "failing")]).exits(1).says("Job default/failing has failed");
 
     lab.delete("app").ok();
     assert_eq!(deletions(&lab)[..2], ["later", "failing"]);
@@ -99,7 +99,7 @@ fn what_somebody_makes_during_the_run_is_not_adopted() {
     lab.live(&service_account);
     lab.create(from_ref(&late));
     lab.clear_finalizers(&slow);
-    apply.finish().exits(1).says("somebody else has made ConfigMap default/late").says("ServiceAccount shop/default");
+    apply.finish().exits(1).says("someone else created ConfigMap default/late").says("ServiceAccount shop/default");
 
     lab.delete("app --remove-finalizer=unwind.test/hold").ok();
     lab.assert_intact(&[late]);

@@ -1,6 +1,7 @@
 //! The built program on a real control plane. Each test starts its own.
 
 mod apply;
+mod apply_failures;
 mod apply_input;
 mod argo_hooks;
 mod connection;

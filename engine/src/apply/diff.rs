@@ -9,17 +9,18 @@ use kube_unwind_plan::util::text::printable;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::precheck::plan_prune;
-use super::put::address_of;
+use super::precheck::{field_conflict, plan_prune};
+use super::put::{address_of, must_force};
 use super::release::prune_request;
 use super::{ApplyError, Input};
 use crate::client::objects::{Applying, Found};
-use crate::client::{ApiClient, IN_FLIGHT, redacted};
+use crate::client::{IN_FLIGHT, Status};
 use crate::error::{Result, RunError};
 use crate::public::apply::Apply;
 use crate::public::cluster::Cluster;
 use crate::public::diff::{Difference, Effect};
 use crate::public::refusal::Refusal;
+use crate::run::Run;
 use crate::yaml::to_yaml;
 
 const SERVER_METADATA: [&str; 5] = ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"];
@@ -27,14 +28,22 @@ const SERVER_METADATA: [&str; 5] = ["managedFields", "resourceVersion", "generat
 const MANIFEST_COPIES: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
 const MASK: &str = "***";
 
-pub async fn of_apply(cluster: &Cluster, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
+pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
+    for warning in &input.warnings {
+        run.warn(warning.clone());
+    }
+
+    let cluster = run.cluster;
     let api = &cluster.api;
     let planned = api.observe(|view| input.plan(view)).await?;
 
     let mut refusals = planned.refusals;
     let mut differences = Vec::new();
     for apply in &planned.applies {
-        differences.extend(of_writes(api, &apply.plan).await?);
+        for warning in &apply.plan.warnings {
+            run.warn(warning.clone());
+        }
+        differences.extend(of_writes(cluster, request, &apply.plan).await?);
 
         let mut prune = plan_prune(api, &prune_request(request, &apply.plan.prune), apply).await?.plan;
         refusals.append(&mut prune.refusals);
@@ -54,18 +63,25 @@ pub async fn of_apply(cluster: &Cluster, request: &Apply, input: &Input) -> Resu
 }
 
 fn failures(refusal: Refusal) -> Vec<Difference> {
-    // No list of objects follows the text here.
-    let text = refusal.problem.trim_end_matches(':');
-    refusal.objects.into_iter().map(|object| Difference { object, effect: Effect::Fail, text: text.into() }).collect()
+    let text = reason_and_options(&refusal);
+    refusal.objects.into_iter().map(|object| Difference { object, effect: Effect::Fail, text: text.clone() }).collect()
+}
+
+/// The refusal as `apply` prints it, but without its list of objects, because each difference names its own.
+fn reason_and_options(refusal: &Refusal) -> String {
+    let mut shown = refusal.clone();
+    shown.problem = refusal.problem.trim_end_matches(':').to_owned();
+    shown.objects.clear();
+    shown.to_string()
 }
 
 /// The differences are in the order of the writes.
-pub(super) async fn of_writes(api: &ApiClient, plan: &ApplyPlan) -> Result<Vec<Difference>> {
+pub(super) async fn of_writes(cluster: &Cluster, request: &Apply, plan: &ApplyPlan) -> Result<Vec<Difference>> {
     let mut pending = Vec::new();
     for write in &plan.writes {
         if !matches!(write.ownership, Ownership::Borrowed) {
             // The box keeps the futures that wait for their turn small.
-            pending.push(async move { Box::pin(compare(api, &plan.release, write)).await });
+            pending.push(async move { Box::pin(compare(cluster, request, &plan.release, write)).await });
         }
     }
 
@@ -74,7 +90,8 @@ pub(super) async fn of_writes(api: &ApiClient, plan: &ApplyPlan) -> Result<Vec<D
 }
 
 /// Returns `None` if the write would change nothing.
-async fn compare(api: &ApiClient, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
+async fn compare(cluster: &Cluster, request: &Apply, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
+    let api = &cluster.api;
     let address = address_of(write);
     let body = write.body(release);
 
@@ -87,11 +104,18 @@ async fn compare(api: &ApiClient, release: &ReleaseId, write: &Write) -> Result<
         }
     };
 
-    let reply = api.apply(&address, &body, &release.manager(), Applying { force: true, dry_run: true }).await?;
-    if !reply.is_success() {
-        return Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text: redacted(&reply, &body) }));
+    let options = Applying { force: must_force(request, write), dry_run: true };
+    let reply = api.apply(&address, &body, &release.manager(), options).await?;
+    if reply.is_success() {
+        return Ok(difference(write, Effect::Update, live, reply.json()));
     }
-    Ok(difference(write, Effect::Update, live, reply.json()))
+
+    let text = if reply.status == Status::FieldConflict {
+        reason_and_options(&Refusal::worded(&field_conflict(write.id(), &reply), &cluster.wording))
+    } else {
+        ApplyError::rejected(write, &reply, &body).message(&cluster.wording)
+    };
+    Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text }))
 }
 
 fn difference(write: &Write, effect: Effect, mut before: Value, mut after: Value) -> Option<Difference> {

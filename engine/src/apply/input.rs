@@ -1,9 +1,10 @@
 //! An apply request that has passed the checks that need no cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube_unwind_plan::apply::{self, Choices, Component, Item, StepManifest, Use};
 use kube_unwind_plan::model::error::{Error as PlanError, Result as Planned};
+use kube_unwind_plan::model::manifest::Manifest;
 use kube_unwind_plan::model::progress::Shown;
 use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::model::release::ReleaseId;
@@ -22,6 +23,7 @@ pub struct Input {
     pub warnings: Vec<Warning>,
     manifests: Vec<StepManifest>,
     uses: Vec<Use>,
+    skipped_hooks: BTreeMap<ReleaseId, Vec<Manifest>>,
     choices: Choices,
 }
 
@@ -33,37 +35,59 @@ pub(super) struct PlannedApplies {
 
 impl Input {
     pub fn of(request: &Apply, namespace: &str) -> Result<Self> {
-        let release = release_id(namespace, &request.name)?;
+        let mut input = Self {
+            release: release_id(namespace, &request.name)?,
+            warnings: Vec::new(),
+            manifests: Vec::new(),
+            uses: Vec::new(),
+            skipped_hooks: BTreeMap::new(),
+            choices: Choices { adopt: request.adopt, rules: request.rules.for_planner().clone() },
+        };
+        let release = input.release.clone();
 
         // A failed render can leave one part empty while the others are full, so each part is checked.
+        input.manifests = input.read_part(&release, 0, &request.manifests)?;
         let is_only_part = request.steps.is_empty() && request.uses.is_empty();
         if request.manifests.was_read || is_only_part {
-            require_objects(request, &request.manifests, "the input")?;
+            require_objects(request, &request.manifests, &input.manifests, "the input")?;
         }
-        let mut manifests = in_step(0, &request.manifests);
-        let mut warnings = request.manifests.warnings.clone();
 
         for (step, part) in (1..).zip(&request.steps) {
-            require_objects(request, part, &format!("step {step}"))?;
-            manifests.extend(in_step(step, part));
-            warnings.extend_from_slice(&part.warnings);
+            let manifests = input.read_part(&release, step, part)?;
+            require_objects(request, part, &manifests, &format!("step {step}"))?;
+            input.manifests.extend(manifests);
         }
 
-        let mut uses: Vec<Use> = Vec::new();
         for component in &request.uses {
             let id = release_id(namespace, &component.name)?;
+            let mut manifests = None;
             if let Some(part) = &component.manifests {
-                require_objects(request, part, &format!("the component {}", id.name))?;
-                warnings.extend_from_slice(&part.warnings);
+                let applied = input.read_part(&id, 0, part)?;
+                require_objects(request, part, &applied, &format!("the component {}", id.name))?;
+                manifests = Some(applied);
             }
-            if uses.iter().any(|earlier| earlier.release == id) {
+            if input.uses.iter().any(|earlier| earlier.release == id) {
                 return Err(InputError::DuplicateComponent { name: component.name.clone() }.into());
             }
-            uses.push(Use { release: id, manifests: component.manifests.as_ref().map(|part| in_step(0, part)) });
+            input.uses.push(Use { release: id, manifests });
         }
+        Ok(input)
+    }
 
-        let choices = Choices { adopt: request.adopt, rules: request.rules.for_planner().clone() };
-        Ok(Self { release, warnings, manifests, uses, choices })
+    /// Returns the manifests of `part` that are applied, and notes its warnings and its skipped hooks.
+    fn read_part(&mut self, release: &ReleaseId, step: i32, part: &Manifests) -> Planned<Vec<StepManifest>> {
+        self.warnings.extend_from_slice(&part.warnings);
+
+        let mut applied = Vec::new();
+        for manifest in &part.objects {
+            if let Some(warning) = apply::skipped_hook(manifest) {
+                self.warnings.push(warning);
+                self.skipped_hooks.entry(release.clone()).or_default().push(manifest.clone());
+            } else {
+                applied.push(StepManifest { step, manifest: apply::merge_repeats(manifest, &mut self.warnings)? });
+            }
+        }
+        Ok(applied)
     }
 
     /// The release and the components that it uses.
@@ -89,6 +113,9 @@ impl Input {
         for Component { release, items, uses, is_component } in releases {
             let mut plan = apply::plan(view, &release, &items, &uses, &self.choices)?;
             planned.refusals.append(&mut plan.refusals);
+            if let Some(hooks) = self.skipped_hooks.get(&release) {
+                plan.keep_skipped_hooks(view, hooks);
+            }
 
             let digest = apply::digest_of(&items);
             planned.applies.push(ReleaseApply {
@@ -108,13 +135,12 @@ fn release_id(namespace: &str, name: &str) -> Planned<ReleaseId> {
     ReleaseId::checked(namespace, name).map_err(|error| PlanError::Input(error.into()))
 }
 
-fn require_objects(request: &Apply, manifests: &Manifests, part: &str) -> Result<(), InputError> {
-    if manifests.objects.is_empty() && !request.allow_empty {
-        return Err(InputError::EmptyApply { part: part.to_owned() });
+/// A part that has only skipped hooks counts as empty, because applying it would prune just as much.
+fn require_objects(request: &Apply, part: &Manifests, applied: &[StepManifest], name: &str) -> Result<(), InputError> {
+    if !applied.is_empty() || request.allow_empty {
+        return Ok(());
     }
-    Ok(())
-}
 
-fn in_step(step: i32, manifests: &Manifests) -> Vec<StepManifest> {
-    manifests.objects.iter().map(|manifest| StepManifest { step, manifest: manifest.clone() }).collect()
+    let part = if part.objects.is_empty() { name.to_owned() } else { format!("{name}, apart from skipped hooks,") };
+    Err(InputError::EmptyApply { part })
 }

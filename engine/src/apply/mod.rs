@@ -2,6 +2,7 @@
 
 pub mod diff;
 mod error;
+mod failing_pods;
 mod input;
 mod precheck;
 pub mod put;

@@ -1,21 +1,24 @@
 //! Before the first write, finds the conflicts, the replacements and the prune, and has any deletion confirmed.
 
-use kube_unwind_plan::model::request::Request;
 use std::collections::HashSet;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{Ownership, Write};
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::k8s::kinds::JOB;
+use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::excerpt;
 
+use super::error::server_message;
 use super::put::{address_of, must_force};
 use super::release::{ReleaseApply, prune_request};
 use super::{ApplyError, diff};
 use crate::client::objects::Applying;
-use crate::client::{ApiClient, IN_FLIGHT, Rejection, Reply, Status, redacted};
+use crate::client::{ApiClient, IN_FLIGHT, Reply, Status};
 use crate::delete::InitialPlan;
 use crate::delete::approve::{Subject, approve};
 use crate::error::{Result, RunError};
@@ -52,7 +55,7 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
     }
 
     if request.dry_run {
-        preview(run, apply).await?;
+        preview(run, request, apply).await?;
     }
     if let Some(replace) = apply.replace_request(request, &apply.plan.writes) {
         let initial = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), &replace, None)).await?;
@@ -121,12 +124,17 @@ async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &
         return Ok(Outcome::Refused(Box::new(field_conflict(write.id(), &reply))));
     }
 
+    // A Job runs only once, so a failed one has to be replaced even if its manifest has not changed.
+    if request.replace && is_failed_job(write, &reply) && write.irreplaceable(release).is_none() {
+        return Ok(Outcome::NeedsReplacing);
+    }
+
     // The reply does not tell an immutable field from an invalid value. A dry-run create does, because the server
     // answers AlreadyExists only after validation and admission have passed.
     if reply.status.is_invalid() && request.replace && write.live().is_some() {
         let created = run.api.create(&address, &body, true).await?;
         if created.status == Status::AlreadyExists {
-            return Ok(replacement(release, write, redacted(&reply, &body)));
+            return Ok(replacement(release, write, server_message(&reply, &body)));
         }
     }
 
@@ -134,14 +142,18 @@ async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &
     let is_malformed =
         reply.status.is_invalid() || matches!(reply.status, Status::BadRequest | Status::PatchViolatesSchema);
     if request.dry_run && is_malformed {
-        let place = write.item.manifest.place.to_string();
-        let rejection = Rejection { status: reply.status, message: redacted(&reply, &body) };
-        return Err(ApplyError::Rejected { place, object: write.id().clone(), rejection }.into());
+        return Err(ApplyError::rejected(write, &reply, &body).into());
     }
     Ok(Outcome::Passes)
 }
 
-fn field_conflict(object: &ObjectRef, reply: &Reply) -> Refusal {
+fn is_failed_job(write: &Write, reply: &Reply) -> bool {
+    write.id().is(JOB)
+        && reply.is_success()
+        && matches!(readiness::of(&write.id().kind, &reply.json()), Readiness::Failed(_))
+}
+
+pub(super) fn field_conflict(object: &ObjectRef, reply: &Reply) -> Refusal {
     let status = reply.json();
     let mut fields = Vec::new();
     for cause in status.items("/details/causes") {
@@ -167,11 +179,11 @@ fn replacement(release: &ReleaseId, write: &Write, server_message: String) -> Ou
 }
 
 /// Emits the events that the real apply would.
-async fn preview(run: &Run<'_>, apply: &ReleaseApply) -> Result<()> {
+async fn preview(run: &Run<'_>, request: &Apply, apply: &ReleaseApply) -> Result<()> {
     apply.announce(run);
 
     let mut updated = HashSet::new();
-    for difference in diff::of_writes(run.api, &apply.plan).await? {
+    for difference in diff::of_writes(run.cluster, request, &apply.plan).await? {
         if difference.effect == Effect::Update {
             updated.insert(difference.object);
         }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::{ApplyError, wait};
 use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::client::watch::Since;
-use crate::client::{Rejection, Reply, Status, redacted};
+use crate::client::{Reply, Status, redacted};
 use crate::delete::amend;
 use crate::error::Result;
 use crate::public::apply::Apply;
@@ -260,10 +260,10 @@ impl<'a, 'w> Put<'a, 'w> {
         let message = redacted(reply, &self.body);
 
         if !self.may_pass(reply.status) {
-            return Err(rejected(self.write, Rejection { status: reply.status, message }).into());
+            return Err(ApplyError::rejected(self.write, reply, &self.body).into());
         }
         if Instant::now() >= self.run.limit(self.began, self.write.item.policy.timeout) {
-            return Err(self.run.stuck(format!("{id} is still not accepted: {message}")));
+            return Err(self.run.stuck(format!("the API server still does not accept {id}: {message}")));
         }
 
         if self.attempts == NOTABLE_ATTEMPTS {
@@ -294,15 +294,5 @@ fn change_of(write: &Write, status: Status, written: &Value) -> Change {
         Ownership::Ours(before) if *before.version == *written.str("/metadata/resourceVersion") => Change::Unchanged,
         Ownership::Ours(_) => Change::Updated,
         Ownership::Absent | Ownership::Terminating(_) | Ownership::Borrowed => Change::Created,
-    }
-}
-
-fn rejected(write: &Write, rejection: Rejection) -> ApplyError {
-    let place = write.item.manifest.place.to_string();
-    let object = write.id().clone();
-    if rejection.status.is_invalid() && write.live().is_some() {
-        ApplyError::InvalidUpdate { place, object, rejection }
-    } else {
-        ApplyError::Rejected { place, object, rejection }
     }
 }

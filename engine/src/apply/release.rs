@@ -76,6 +76,7 @@ impl ReleaseApply {
     /// Everything that the release has, or is about to have, is recorded before any of it is written.
     pub async fn record_intent(&self, run: &Run<'_>) -> Result<()> {
         let mut entries: Vec<RecordEntry> = self.plan.writes.iter().filter_map(Write::entry).collect();
+        entries.extend_from_slice(&self.plan.skipped_members);
         entries.extend_from_slice(&self.plan.prune.members);
 
         let uses = self.uses.union(&self.plan.prune.dropped).cloned().collect();
@@ -157,7 +158,7 @@ impl ReleaseApply {
     }
 
     fn applied_entries(&self, uids: &Uids) -> Vec<RecordEntry> {
-        let mut entries = Vec::new();
+        let mut entries = self.plan.skipped_members.clone();
         for entry in self.plan.writes.iter().filter_map(Write::entry) {
             if let Some(uid) = uids.get(&entry.id) {
                 entries.push(RecordEntry { uid: Some(uid.clone()), ..entry });

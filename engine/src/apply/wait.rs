@@ -14,9 +14,9 @@ use kube_unwind_plan::util::text::count;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::ApplyError;
 use super::put::{Written, address_of};
 use super::state_fields::StateFields;
+use super::{ApplyError, failing_pods};
 use crate::client::objects::{Address, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
 use crate::connection_secret;
@@ -37,8 +37,10 @@ pub async fn until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &U
     }
 
     let findings = run.api.observe(|view| why::object(view, id)).await.unwrap_or_default();
-    let summary =
-        format!("{} cannot be made while the old {id} is still terminating; the same command resumes", write.id());
+    let summary = format!(
+        "{} cannot be created while the old {id} is still terminating. Run the same command again to continue.",
+        write.id()
+    );
     Err(RunError::Stuck { summary, findings })
 }
 
@@ -95,7 +97,8 @@ pub async fn until_ready(run: &Run<'_>, rules: &Rules, release: &ReleaseId, obje
     let number = count(late.len(), "object");
     late.sort();
     late.truncate(SHOWN_OBJECTS);
-    let summary = format!("timed out with {number} not ready; the same command resumes\n  {}", late.join("\n  "));
+    let summary =
+        format!("timed out with {number} not ready. Run the same command again to continue.\n  {}", late.join("\n  "));
     Err(RunError::Stuck { summary, findings: Vec::new() })
 }
 
@@ -110,6 +113,7 @@ async fn until_one_is_ready(
         biased;
         readiness = watch_readiness(run, &pending) => readiness?,
         Err(error) = share_connection_secret(run, rules, release, &pending) => return Err(error),
+        never = failing_pods::keep_reporting(run, id) => match never {},
     };
 
     match readiness {
@@ -117,8 +121,31 @@ async fn until_one_is_ready(
             run.emit(Event::Ready { object: id.into(), uid: pending.written.uid.to_string() });
             Ok(Awaited::Ready)
         }
-        Readiness::Waiting(reason) => Ok(Awaited::TimedOut(format!("{id}: {reason}"))),
-        Readiness::Failed(reason) => Err(ApplyError::NeverReady { object: id.clone(), reason }.into()),
+        Readiness::Waiting(reason) => {
+            let reason = failing_pods::explain(run, id, reason).await;
+            Ok(Awaited::TimedOut(format!("{id}: {reason}")))
+        }
+        Readiness::Failed(reason) => {
+            let reason = failing_pods::explain(run, id, reason).await;
+            if can_run_again(run, pending.written.write).await {
+                return Err(ApplyError::JobFailed { object: id.clone(), reason }.into());
+            }
+            Err(ApplyError::NeverReady { object: id.clone(), reason }.into())
+        }
+    }
+}
+
+/// Whether the object is a failed Job that an apply with `replace` would run again.
+async fn can_run_again(run: &Run<'_>, write: &Write) -> bool {
+    let policy = &write.item.policy;
+    if !write.id().is(JOB) || policy.keep_marker().is_some() || policy.is_shared() {
+        return false;
+    }
+
+    // The wait also fails for a Job that was deleted or cannot be read.
+    match run.api.get(&address_of(write), Depth::Full).await {
+        Ok(Found::Present(job)) => job.has_condition("Failed"),
+        _ => false,
     }
 }
 
@@ -183,7 +210,7 @@ fn readiness_of(pending: &Pending<'_>, seen: Option<&Sighting>) -> Readiness {
             None => seen.readiness.clone(),
         },
         _ if is_deleted_when_finished(written.write) => Readiness::Ready,
-        _ => Readiness::Failed("somebody deleted it meanwhile".to_owned()),
+        _ => Readiness::Failed("someone else deleted it during this run".to_owned()),
     }
 }
 

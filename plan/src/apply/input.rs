@@ -176,8 +176,9 @@ fn about_to_be_served(view: &View, kind: &GroupKind) -> Option<Resource> {
 fn unknown_kind(view: &View, manifest: &Manifest) -> Error {
     let kind = &manifest.id.kind;
     if view.catalog().unavailable.contains(&kind.group) {
-        let failure =
-            Failure::Unavailable(format!("its API group is unavailable, and {} uses it", manifest.place).into());
+        let failure = Failure::Unavailable(
+            format!("the manifest at {} uses this kind, but its API group is unavailable", manifest.place).into(),
+        );
         return Unreadable::kind(kind.clone(), failure).into();
     }
 

@@ -1,18 +1,24 @@
-//! Plans an apply: what to write, in which order, what is somebody else's, and what the release no longer has.
+//! Plans an apply: what to write, in which order, what is someone else's, and what the release no longer has.
 
 mod components;
+mod failing_pods;
+mod hooks;
 mod input;
 mod order;
 mod ownership;
+mod repeats;
 mod sharing;
 mod write;
 
 use std::collections::{BTreeSet, HashSet};
 
 pub use self::components::{Component, ResolvedComponents, Use, resolve_components};
+pub use self::failing_pods::find_failing;
+pub use self::hooks::skipped_hook;
 pub use self::input::{Item, StepManifest, digest_of, prepare};
 pub use self::order::{ApplyPhase, Stage};
 pub use self::ownership::{Latecomer, Ownership};
+pub use self::repeats::merge_repeats;
 pub use self::write::Write;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
@@ -36,6 +42,8 @@ pub struct ApplyPlan {
     pub release: ReleaseId,
     pub writes: Vec<Write>,
     pub prune: Prune,
+    /// Members that are neither written nor pruned, because the input has them as hooks that are skipped.
+    pub skipped_members: Vec<RecordEntry>,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<Warning>,
 }
@@ -67,6 +75,7 @@ pub fn plan(
         release: release.clone(),
         writes: decided.writes,
         prune,
+        skipped_members: Vec::new(),
         refusals: decided.refusals,
         warnings: Vec::new(),
     };

@@ -9,6 +9,7 @@ pub mod object;
 pub mod pod_spec;
 pub mod propagation;
 pub mod readiness;
+pub mod rollout;
 pub mod secret;
 pub mod shapes;
 pub mod workload;

@@ -10,6 +10,7 @@ use crate::k8s::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET};
 use crate::k8s::labels::StringMap;
 use crate::k8s::pod_spec::{ContainerSpec, PodSpec, UsedObject};
 use crate::k8s::readiness::{self, Readiness};
+use crate::k8s::rollout::Rollout;
 use crate::util::decode::{self, JsonError};
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
@@ -30,6 +31,7 @@ pub struct Workload {
     pub finished: bool,
     pub trouble: Option<PodTrouble>,
     pub readiness: Readiness,
+    pub rollout: Rollout,
     /// What its pod spec shows. A rules file knows of more.
     pub provides: Provides,
 }
@@ -110,6 +112,7 @@ impl Workload {
             settled: is_settled(kind, body),
             finished: matches!(body.str("/status/phase"), "Succeeded" | "Failed"),
             trouble: trouble(body),
+            rollout: Rollout::parse(body),
             readiness: readiness::of(kind, body),
         })
     }

@@ -130,6 +130,21 @@ pub enum ManifestProblem {
     DependencyCycle(ObjectRef),
     #[error("it depends on {0}, which is neither in the input nor in the cluster")]
     MissingDependency(ObjectRef),
+    /// Each text names a key and its list. The `mergeable` ones would not have stopped the apply.
+    #[error("{}", describe_repeats(.conflicting, .mergeable))]
+    RepeatedKeys { conflicting: Vec<String>, mergeable: Vec<String> },
+}
+
+fn describe_repeats(conflicting: &[String], mergeable: &[String]) -> String {
+    let mut text = format!(
+        "it repeats {}. Server-side apply accepts only one entry for each key, and dropping one of these would \
+         change what the manifest means. Edit the manifest so that each key appears once.",
+        join_truncated(conflicting, 10)
+    );
+    if !mergeable.is_empty() {
+        text.push_str(&format!(" It also repeats {}, which unwind can merge.", join_truncated(mergeable, 10)));
+    }
+    text
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

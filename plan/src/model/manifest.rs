@@ -59,6 +59,11 @@ impl Manifest {
         serde_json::from_str(&self.json).expect("it was written from a tree of limited depth")
     }
 
+    /// The same manifest with another body, which must have the same identity, labels and annotations.
+    pub(crate) fn with_body(&self, body: &Value) -> Self {
+        Self { json: body.to_string().into(), ..self.clone() }
+    }
+
     pub fn version(&self) -> &str {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }

@@ -1,6 +1,7 @@
 //! What the user should know, although it stops nothing. `render` has the wording.
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
+use crate::k8s::rollout::FailingObject;
 use crate::model::external::ExternalKey;
 use crate::model::inventory::{HookPhase, OtherCluster};
 use crate::model::manifest::Place;
@@ -88,6 +89,18 @@ pub enum Warning {
         place: Place,
         problem: String,
     },
+    /// The input has a hook that runs neither at install nor at upgrade. `annotations` say when it does run.
+    HookNotApplied {
+        object: ObjectRef,
+        annotations: Vec<String>,
+    },
+    /// An earlier apply made this hook a member of the release.
+    SkippedHookIsMember(ObjectRef),
+    /// An apply is waiting for a workload whose current revision does not run.
+    WorkloadFailing {
+        workload: ObjectRef,
+        failing: Box<FailingObject>,
+    },
     FinalizerRemoved {
         object: ObjectRef,
         finalizer: String,
@@ -144,6 +157,9 @@ impl Warning {
             Self::IncompleteList(_) => "incomplete-list",
             Self::FromInstaller { code, .. } => code,
             Self::OddManifest { .. } => "odd-manifest",
+            Self::HookNotApplied { .. } => "hook-not-applied",
+            Self::SkippedHookIsMember(_) => "skipped-hook-is-member",
+            Self::WorkloadFailing { .. } => "workload-failing",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
             Self::NoLock { .. } => "no-lock",

@@ -119,6 +119,19 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             printable(cause)
         ),
 
+        Warning::HookNotApplied { object, annotations } => format!(
+            "{object} is not applied, because it is a hook that does not run at install or upgrade ({}). \
+             unwind does not run it later either. To apply it, remove the annotation.",
+            printable(&annotations.join("; "))
+        ),
+        Warning::SkippedHookIsMember(hook) => format!(
+            "{hook} was applied earlier, so it is kept as it is and is deleted with the release. \
+             To delete it now, remove it from the input."
+        ),
+        Warning::WorkloadFailing { workload, failing } => {
+            format!("{workload} is not ready: {}", super::rollout::failing(failing, &wording.commands))
+        }
+
         Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
         Warning::GuardCannotPatch { object, cause } => format!("the guard cannot patch {object}: {}", printable(cause)),
         Warning::GuardPassFailed { cause } => {

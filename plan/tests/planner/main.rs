@@ -2,6 +2,7 @@
 
 mod advice;
 mod apply;
+mod apply_input;
 mod argo;
 mod catalog;
 mod damaged_records;

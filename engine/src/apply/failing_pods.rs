@@ -1,0 +1,60 @@
+//! Tells the user why a workload is not becoming ready, without waiting for the timeout.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use kube_unwind_plan::apply::find_failing;
+use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::k8s::kinds::WORKLOADS;
+use kube_unwind_plan::k8s::rollout::FailingObject;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::render::rollout;
+use tokio::time::{sleep, timeout};
+
+use crate::run::Run;
+
+/// A pod's failure does not change its workload's status, so the watch on the workload does not show it.
+const FIRST_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(8);
+const READ_LIMIT: Duration = Duration::from_secs(5);
+
+/// Warns once for each cause. This never returns, so the caller drops it when the wait ends.
+pub async fn keep_reporting(run: &Run<'_>, workload: &ObjectRef) -> Infallible {
+    if !WORKLOADS.contains(&workload.kind.parts()) {
+        return std::future::pending().await;
+    }
+
+    let mut reported = HashSet::new();
+    let mut interval = FIRST_INTERVAL;
+    loop {
+        sleep(interval).await;
+        interval = (interval * 2).min(LONGEST_INTERVAL);
+
+        if let Some(failing) = look(run, workload).await
+            && reported.insert(failing.failure.reason.clone())
+        {
+            run.warn(Warning::WorkloadFailing { workload: workload.clone(), failing: Box::new(failing) });
+        }
+    }
+}
+
+/// Adds the failing pod, if there is one, to the reason why `object` is not ready.
+pub async fn explain(run: &Run<'_>, object: &ObjectRef, reason: String) -> String {
+    if !WORKLOADS.contains(&object.kind.parts()) {
+        return reason;
+    }
+
+    match look(run, object).await {
+        Some(failing) => format!("{reason}\n    {}", rollout::failing(&failing, &run.cluster.wording.commands)),
+        None => reason,
+    }
+}
+
+/// The answer only improves a message, so a read that fails or is slow never fails the apply.
+async fn look(run: &Run<'_>, workload: &ObjectRef) -> Option<FailingObject> {
+    match timeout(READ_LIMIT, run.api.observe(|view| Ok(find_failing(view, workload)))).await {
+        Ok(Ok(failing)) => failing,
+        Ok(Err(_)) | Err(_) => None,
+    }
+}
