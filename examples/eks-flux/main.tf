@@ -1,4 +1,4 @@
-# An EKS cluster that Flux runs, and that `destroy` empties before it takes the nodes, IAM and network away.
+# An EKS cluster that Flux manages. `destroy` empties it before it deletes the nodes, IAM roles and network.
 
 terraform {
   required_providers {
@@ -61,7 +61,7 @@ module "cluster" {
   }
 }
 
-# The rights of a load balancer controller that Flux installs.
+# The permissions of a load balancer controller that Flux installs.
 module "load_balancer_identity" {
   source  = "terraform-aws-modules/eks-pod-identity/aws"
   version = "~> 2.0"
@@ -75,7 +75,7 @@ module "load_balancer_identity" {
 
 locals {
   authority = base64decode(module.cluster.cluster_certificate_authority_data)
-  # A token from a data source would expire during a long teardown; a plugin is run again.
+  # A token from a data source would expire during a long teardown. A plugin can get a new one.
   login = ["eks", "get-token", "--cluster-name", module.cluster.cluster_name]
 }
 
@@ -109,7 +109,7 @@ resource "unwind_teardown" "flux" {
   include = ["all"]
   timeout = "30m"
 
-  # Destroy runs in reverse, so all of these outlive the teardown. Name whole modules: a controller needs its nodes,
-  # its IAM role, and the NAT gateway and routes by which it reaches AWS, and the cluster refers to none of those.
+  # Destroy runs in reverse, so all of these still exist during the teardown. Name whole modules, because a controller
+  # needs its nodes, its IAM role, the NAT gateway and the routes to AWS. The cluster refers to none of those.
   depends_on = [flux_bootstrap_git.main, module.cluster, module.load_balancer_identity, module.network]
 }
