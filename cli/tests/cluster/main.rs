@@ -6,6 +6,7 @@ mod apply_input;
 mod argo_hooks;
 mod connection;
 mod credentials;
+mod docs;
 mod execution;
 mod faults;
 mod flux;
