@@ -149,12 +149,11 @@ impl Page {
     #[track_caller]
     fn read(path: &Path, name: &str) -> Self {
         let text = fs::read_to_string(path).unwrap();
-        // A block whose output has a fence of its own needs a longer fence.
-        let opening = Regex::new(&format!("<!-- checked: {name} -->\n(`{{3,}})console\n")).unwrap();
-        let found = opening.captures(&text).unwrap_or_else(|| panic!("{} has no block {name}", path.display()));
+        let opening = format!("<!-- checked: {name} -->\n```console\n");
+        let position = text.find(&opening).unwrap_or_else(|| panic!("{} has no block {name}", path.display()));
 
-        let start = found.get(0).unwrap().end();
-        let length = text[start..].find(&format!("\n{}\n", &found[1])).expect("the block has an end") + 1;
+        let start = position + opening.len();
+        let length = text[start..].find("\n```\n").expect("the block has an end") + 1;
         let (block, after) = text[start..].split_at(length);
         Self { before: text[..start].to_owned(), block: block.to_owned(), after: after.to_owned() }
     }
