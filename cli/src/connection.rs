@@ -59,7 +59,7 @@ async fn handle_signals(cluster: Cluster, output: Output) {
     if !output.is_asking() {
         cluster.interrupt();
         next_signal().await;
-output.finish();
+        output.finish();
     }
     std::process::exit(Exit::Interrupted.code().into());
 }

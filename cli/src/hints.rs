@@ -5,8 +5,12 @@ use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 fn hint_for(flag: &str) -> Option<&'static str> {
     Some(match flag {
         "--wait" => "unwind waits by default. To not wait, add --no-wait",
-        "--force" => "there is no --force. For a stuck deletion, run `unwind why`. For an apply, see --force-conflicts and --replace",
-        "--grace-period" | "--now" => "unwind gives each pod its own grace period. If a pod is stuck, `unwind why` shows how to force it",
+        "--force" => {
+            "there is no --force. For a stuck deletion, run `unwind why`. For an apply, see --force-conflicts and --replace"
+        }
+        "--grace-period" | "--now" => {
+            "unwind gives each pod its own grace period. If a pod is stuck, `unwind why` shows how to force it"
+        }
         "-k" | "--kustomize" => "build the kustomization first: `kubectl kustomize DIR | unwind apply NAME -f -`",
         "-R" | "--recursive" => "-f always reads a folder recursively",
         _ => return None,

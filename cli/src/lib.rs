@@ -22,7 +22,8 @@ use crate::exit::Exit;
 use crate::output::Output;
 
 pub fn main(invoked_as: &'static str) -> ExitCode {
-    let matches = Cli::command().bin_name(invoked_as).try_get_matches().unwrap_or_else(|error| hints::explain(error).exit());
+    let matches =
+        Cli::command().bin_name(invoked_as).try_get_matches().unwrap_or_else(|error| hints::explain(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
 
     logging::start(cli.global.verbose);

@@ -116,20 +116,20 @@ impl Provider {
         }
 
         let teardown = Teardown::of(&next)?;
-let connection = self.connect(&teardown).await;
-if prior.is_null() {
-let cluster = connection.as_ref().map_err(String::clone)?;
+        let connection = self.connect(&teardown).await;
+        if prior.is_null() {
+            let cluster = connection.as_ref().map_err(String::clone)?;
             let id = cluster.identity().await.map_err(|error| error.to_string())?;
             next.set("cluster_id", id.map_or(rmpv::Value::Nil, Into::into));
             next.set("server", cluster.server().into());
         }
 
-// An update must work without a cluster, so that `on_unreachable` can still be changed.
-let diagnostics = match &connection {
-Ok(cluster) => teardown.missing_targets(cluster).await,
-Err(_) => Vec::new(),
-};
-Ok(ApplyResponse { state: next.encode(), diagnostics })
+        // An update must work without a cluster, so that `on_unreachable` can still be changed.
+        let diagnostics = match &connection {
+            Ok(cluster) => teardown.missing_targets(cluster).await,
+            Err(_) => Vec::new(),
+        };
+        Ok(ApplyResponse { state: next.encode(), diagnostics })
     }
 }
 

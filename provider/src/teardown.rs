@@ -107,18 +107,18 @@ impl Teardown {
         Destroyed { is_done: result.is_ok(), diagnostics: collector.into_diagnostics() }
     }
 
-/// A warning for each target that does not exist, because it may be misspelled.
-pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
-let mut warnings = Vec::new();
-for target in &self.delete.targets {
-match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
-Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
-Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
-Ok(_) => {}
-}
-}
-warnings
-}
+    /// A warning for each target that does not exist, because it may be misspelled.
+    pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        for target in &self.delete.targets {
+            match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
+                Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
+                Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
+                Ok(_) => {}
+            }
+        }
+        warnings
+    }
 
     fn unreachable(&self, message: &str) -> Destroyed {
         match self.on_unreachable {
@@ -164,13 +164,13 @@ warnings
         let report = match cluster.delete(&delete, collector).await {
             // A target that is gone already is done. But it may also be misspelled, which is worth a warning.
             Err(Error::NotFound(message)) => {
-let mut warnings = self.missing_targets(cluster).await;
-if warnings.is_empty() {
-warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message));
-}
-for warning in warnings {
-collector.add(warning);
-}
+                let mut warnings = self.missing_targets(cluster).await;
+                if warnings.is_empty() {
+                    warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message));
+                }
+                for warning in warnings {
+                    collector.add(warning);
+                }
 
                 delete.ignore_not_found = true;
                 cluster.delete(&delete, collector).await?

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use console::Term;
+use jiff::Timestamp;
 use kube_unwind::{Error, Event, ObjectRef, Observer, Plan};
 use serde_json::{Value, json};
 use terminal_size::{Width, terminal_size};
@@ -91,12 +91,12 @@ impl Output {
     }
 
     fn print_to_stderr(&self, text: &str) {
-self.progress().print_to_stderr(&wrap::for_stream(text, &Term::stderr()));
-}
+        self.progress().print_to_stderr(&wrap::for_stream(text, &Term::stderr()));
+    }
 
-fn print_prose(&self, text: &str) {
-self.print(&wrap::for_stream(text, &Term::stdout()));
-}
+    fn print_prose(&self, text: &str) {
+        self.print(&wrap::for_stream(text, &Term::stdout()));
+    }
 
     pub fn warn(&self, message: &str) {
         self.print_to_stderr(&format!("warning: {message}"));

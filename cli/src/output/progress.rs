@@ -168,8 +168,8 @@ impl Progress {
 
     /// Removes the live summary from the screen, and writes the buffered lines.
     pub fn flush(&mut self) {
-// A closed pipe must not end a teardown, so errors are ignored.
-let _ = self.live.clear();
+        // A closed pipe must not end a teardown, so errors are ignored.
+        let _ = self.live.clear();
         let mut stdout = std::io::stdout();
         let _ = stdout.write_all(self.unwritten.as_bytes());
         let _ = stdout.flush();
@@ -215,8 +215,8 @@ let _ = self.live.clear();
         }
 
         let summary = self.summary();
-// A terminal that has closed must not end a teardown.
-let _ = self.live.draw(&summary);
+        // A terminal that has closed must not end a teardown.
+        let _ = self.live.draw(&summary);
     }
 
     fn summary(&self) -> String {

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use kube_unwind::{Installation, Condition, Difference, Effect, Finding, Listing, ObjectRef, Report, Status, show_duration};
+use kube_unwind::{
+    Condition, Difference, Effect, Finding, Installation, Listing, ObjectRef, Report, Status, show_duration,
+};
 use serde_json::json;
 
 use super::Output;
@@ -122,8 +124,8 @@ impl Output {
             return;
         }
 
-self.print(&installation_table(&listing.installations, namespace).to_string());
-}
+        self.print(&installation_table(&listing.installations, namespace).to_string());
+    }
 
     pub fn status(&self, status: &Status) {
         if self.is_json() {
@@ -173,51 +175,52 @@ self.print(&installation_table(&listing.installations, namespace).to_string());
 
 /// With all namespaces, each target has its namespace in it, so that any of them can be passed to one command.
 fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
-let target = |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
-let now = Timestamp::now();
+    let target =
+        |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
+    let now = Timestamp::now();
 
-let mut table = Table::default();
-table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.namespace))));
-table.add_column("TARGET", all.iter().map(target));
-table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
-table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
-table.add_column("AGE", all.iter().map(|found| cell(age(&found.created, now).as_deref())));
-if all.iter().any(|found| found.chart.is_some()) {
-table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
-table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
-}
-table
+    let mut table = Table::default();
+    table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.namespace))));
+    table.add_column("TARGET", all.iter().map(target));
+    table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
+    table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
+    table.add_column("AGE", all.iter().map(|found| cell(age(&found.created, now).as_deref())));
+    if all.iter().any(|found| found.chart.is_some()) {
+        table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
+        table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
+    }
+    table
 }
 
 /// An empty cell would shift the columns for a script that splits the line at spaces.
 fn cell(text: Option<&str>) -> String {
-match text {
-None | Some("") => "-".to_owned(),
-Some(text) => text.to_owned(),
-}
+    match text {
+        None | Some("") => "-".to_owned(),
+        Some(text) => text.to_owned(),
+    }
 }
 
 fn age(created: &str, now: Timestamp) -> Option<String> {
-let elapsed = now.duration_since(created.parse().ok()?);
-Some(match elapsed.as_hours() {
-48.. => format!("{}d", elapsed.as_hours() / 24),
-2.. => format!("{}h", elapsed.as_hours()),
-_ if elapsed.as_mins() >= 2 => format!("{}m", elapsed.as_mins()),
-_ => format!("{}s", elapsed.as_secs().max(0)),
-})
+    let elapsed = now.duration_since(created.parse().ok()?);
+    Some(match elapsed.as_hours() {
+        48.. => format!("{}d", elapsed.as_hours() / 24),
+        2.. => format!("{}h", elapsed.as_hours()),
+        _ if elapsed.as_mins() >= 2 => format!("{}m", elapsed.as_mins()),
+        _ => format!("{}s", elapsed.as_secs().max(0)),
+    })
 }
 
 fn member_table(status: &Status) -> Table {
-let members = &status.members;
+    let members = &status.members;
 
-let mut table = Table::default();
-table.add_column("STEP", members.iter().map(|member| member.step.to_string()));
-if members.iter().any(|member| member.wave != 0) {
-table.add_column("WAVE", members.iter().map(|member| member.wave.to_string()));
-}
-table.add_column("OBJECT", members.iter().map(|member| member.object.to_string()));
-table.add_column("STATE", members.iter().map(|member| member.condition.to_string()));
-table.add_column("DETAILS", members.iter().map(|member| member.details.join("; ")));
+    let mut table = Table::default();
+    table.add_column("STEP", members.iter().map(|member| member.step.to_string()));
+    if members.iter().any(|member| member.wave != 0) {
+        table.add_column("WAVE", members.iter().map(|member| member.wave.to_string()));
+    }
+    table.add_column("OBJECT", members.iter().map(|member| member.object.to_string()));
+    table.add_column("STATE", members.iter().map(|member| member.condition.to_string()));
+    table.add_column("DETAILS", members.iter().map(|member| member.details.join("; ")));
     table
 }
 

@@ -10,9 +10,7 @@ use std::{env, fs};
 
 use regex::Regex;
 use serde_json::json;
-use unwind_testkit::objects::{
-    Build, CLOUD, bucket, claim, crd, deployment, namespace, service, stateful_set, volume,
-};
+use unwind_testkit::objects::{Build, CLOUD, bucket, claim, crd, deployment, namespace, service, stateful_set, volume};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, wait_until};
 

@@ -98,9 +98,9 @@ impl Cluster {
             Ok(value) => Ok(value),
             Err(error) => {
                 info!(parent: &span, code = error.code(), "ended with an error");
-let mut wording = self.wording.clone();
-name.clone_into(&mut wording.invocation.subcommand);
-Err(Error::worded(error, &wording))
+                let mut wording = self.wording.clone();
+                name.clone_into(&mut wording.invocation.subcommand);
+                Err(Error::worded(error, &wording))
             }
         }
     }

@@ -141,22 +141,22 @@ pub fn target_forms() -> Vec<String> {
 }
 
 impl Delete {
-/// The command-line flags that make this request delete less.
-fn limiting_flags(&self) -> Vec<String> {
-let mut flags: Vec<String> = self.keep.iter().map(|pattern| format!("--keep={pattern}")).collect();
-if self.dry_run {
-flags.push("--dry-run".into());
-}
-flags
-}
+    /// The command-line flags that make this request delete less.
+    fn limiting_flags(&self) -> Vec<String> {
+        let mut flags: Vec<String> = self.keep.iter().map(|pattern| format!("--keep={pattern}")).collect();
+        if self.dry_run {
+            flags.push("--dry-run".into());
+        }
+        flags
+    }
 }
 
 impl Cluster {
     /// Plans a teardown, has it confirmed, carries it out, and proves that everything in it is gone.
     pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report, Error> {
-let mut cluster = self.clone();
-cluster.wording.invocation.flags = delete.limiting_flags();
-cluster.operation("delete", self.run_delete(delete, observer)).await
+        let mut cluster = self.clone();
+        cluster.wording.invocation.flags = delete.limiting_flags();
+        cluster.operation("delete", self.run_delete(delete, observer)).await
     }
 
     /// Shows a plan as a dry run does, and returns its approval for a later run. A plan that is refused is an error.

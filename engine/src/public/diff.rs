@@ -8,6 +8,7 @@ use crate::public::cluster::Cluster;
 use crate::public::error::Error;
 use crate::public::event::{Event, Observer};
 use crate::public::identity::ObjectRef;
+use crate::public::plan::Plan;
 use crate::run::Run;
 
 /// What would happen to an object.
@@ -38,6 +39,10 @@ struct IgnoreWarnings;
 
 impl Observer for IgnoreWarnings {
     fn event(&self, _: &Event) {}
+
+    fn confirm(&self, _plan: &Plan) -> bool {
+        false
+    }
 }
 
 impl Cluster {

@@ -23,17 +23,17 @@ pub struct Installation {
     pub target: String,
     /// In the installer's own words.
     pub state: String,
-/// How a command line names it in any namespace, as in `helm:shop/web`.
-#[serde(rename = "qualifiedTarget")]
-pub qualified_target: String,
-/// When its oldest record was created, in RFC 3339.
-pub created: String,
-/// The chart of a Helm release.
-#[serde(skip_serializing_if = "Option::is_none")]
-pub chart: Option<String>,
-/// The version of that chart.
-#[serde(rename = "chartVersion", skip_serializing_if = "Option::is_none")]
-pub chart_version: Option<String>,
+    /// How a command line names it in any namespace, as in `helm:shop/web`.
+    #[serde(rename = "qualifiedTarget")]
+    pub qualified_target: String,
+    /// When its oldest record was created, in RFC 3339.
+    pub created: String,
+    /// The chart of a Helm release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<String>,
+    /// The version of that chart.
+    #[serde(rename = "chartVersion", skip_serializing_if = "Option::is_none")]
+    pub chart_version: Option<String>,
 }
 
 impl Installation {
@@ -43,11 +43,11 @@ impl Installation {
             installer: found.installer,
             name: found.name,
             target: found.target,
-state: found.state,
-qualified_target: found.qualified_target,
-created: found.created,
-chart: found.chart.as_ref().map(|chart| chart.name.clone()),
-chart_version: found.chart.map(|chart| chart.version),
+            state: found.state,
+            qualified_target: found.qualified_target,
+            created: found.created,
+            chart: found.chart.as_ref().map(|chart| chart.name.clone()),
+            chart_version: found.chart.map(|chart| chart.version),
         }
     }
 }

@@ -66,8 +66,8 @@ impl fmt::Display for Condition {
 pub struct MemberStatus {
     pub object: ObjectRef,
     pub step: i32,
-/// Its Argo CD sync wave, or 0.
-pub wave: i32,
+    /// Its Argo CD sync wave, or 0.
+    pub wave: i32,
     pub condition: Condition,
     /// What it waits for, who else holds it, and what keeps it.
     pub details: Vec<String>,
@@ -78,7 +78,7 @@ impl MemberStatus {
         Self {
             object: (&member.object).into(),
             step: member.step,
-wave: member.wave,
+            wave: member.wave,
             condition: Condition::of(member.condition),
             details: member.details.iter().map(render::status::detail).collect(),
         }

@@ -36,8 +36,8 @@ pub struct Status {
 pub struct MemberStatus {
     pub object: ObjectRef,
     pub step: i32,
-/// Its Argo CD sync wave, or 0.
-pub wave: i32,
+    /// Its Argo CD sync wave, or 0.
+    pub wave: i32,
     pub condition: Condition,
     pub details: Vec<Detail>,
 }
@@ -92,7 +92,9 @@ pub fn status(view: &View, request: &Request, progress: &Progress) -> Result<Sta
         }
     }
 
-    status.members.sort_by_cached_key(|member| (member.step, member.wave, member.object.kind.kind.clone(), member.object.clone()));
+    status.members.sort_by_cached_key(|member| {
+        (member.step, member.wave, member.object.kind.kind.clone(), member.object.clone())
+    });
     status.members.dedup_by(|a, b| a.object == b.object);
     Ok(status)
 }
@@ -163,8 +165,8 @@ fn member_status(context: &PlanContext, entry: &ScopeEntry, kept: Option<&KeepRe
         details.push(Detail::SharesExternalResource { resource: sharing.resource.key, with });
     }
 
-let Position { step, wave } = entry.root.policy.position();
-MemberStatus { object: object.id.clone(), step, wave, condition, details }
+    let Position { step, wave } = entry.root.policy.position();
+    MemberStatus { object: object.id.clone(), step, wave, condition, details }
 }
 
 fn readiness_of(context: &PlanContext, object: &Object) -> Readiness {

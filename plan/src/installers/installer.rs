@@ -290,16 +290,16 @@ pub struct Installation {
     pub target: String,
     /// In the installer's own words.
     pub state: String,
-/// How a command line names it in any namespace.
-pub qualified_target: String,
-/// When its oldest record was created, in RFC 3339.
-pub created: String,
-pub chart: Option<ChartVersion>,
+    /// How a command line names it in any namespace.
+    pub qualified_target: String,
+    /// When its oldest record was created, in RFC 3339.
+    pub created: String,
+    pub chart: Option<ChartVersion>,
 }
 
 /// The Helm chart of an installation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChartVersion {
-pub name: String,
-pub version: String,
+    pub name: String,
+    pub version: String,
 }

@@ -26,18 +26,18 @@ pub struct Listing {
 
 /// The two ways to write a target.
 struct Spellings {
-/// This needs `-n`.
-short: String,
-qualified: String,
+    /// This needs `-n`.
+    short: String,
+    qualified: String,
 }
 
 pub fn list(view: &View, within: Within) -> Result<Listing> {
-list_at(view, within, Depth::Full)
+    list_at(view, within, Depth::Full)
 }
 
 /// Like [`list`], but without the charts, which cost a read each.
 pub fn list_names(view: &View, within: Within) -> Result<Listing> {
-list_at(view, within, Depth::Metadata)
+    list_at(view, within, Depth::Metadata)
 }
 
 fn list_at(view: &View, within: Within, depth: Depth) -> Result<Listing> {
@@ -65,8 +65,8 @@ fn list_at(view: &View, within: Within, depth: Depth) -> Result<Listing> {
 pub struct Lister<'a> {
     pub(super) view: &'a View<'a>,
     within: Within<'a>,
-/// With `Full`, records are also read for details that their metadata lacks.
-pub(super) depth: Depth,
+    /// With `Full`, records are also read for details that their metadata lacks.
+    pub(super) depth: Depth,
     /// By namespace and target.
     found: BTreeMap<(Option<Name>, String), Installation>,
     failures: BTreeMap<GroupKind, Failure>,
@@ -88,53 +88,68 @@ impl Lister<'_> {
         }
     }
 
-/// Adds the installation that `record` shows. It replaces an earlier one with the same namespace and target.
-fn add(&mut self, installer: &dyn Installer, record: &Object, name: &str, target: &Spellings, state: &str) -> &mut Installation {
-let key = (record.id.namespace.clone(), printable(&target.short).into_owned());
-let created = match self.found.remove(&key) {
-Some(earlier) => earlier.created.min(record.created.to_string()),
-None => record.created.to_string(),
-};
+    /// Adds the installation that `record` shows. It replaces an earlier one with the same namespace and target.
+    fn add(
+        &mut self,
+        installer: &dyn Installer,
+        record: &Object,
+        name: &str,
+        target: &Spellings,
+        state: &str,
+    ) -> &mut Installation {
+        let key = (record.id.namespace.clone(), printable(&target.short).into_owned());
+        let created = match self.found.remove(&key) {
+            Some(earlier) => earlier.created.min(record.created.to_string()),
+            None => record.created.to_string(),
+        };
 
-let installation = Installation {
-namespace: record.id.namespace.clone(),
-installer: installer.product().to_owned(),
-name: printable(name).into_owned(),
-target: printable(&target.short).into_owned(),
-state: printable(state).into_owned(),
-qualified_target: printable(&target.qualified).into_owned(),
-created,
-chart: None,
-};
-self.found.entry(key).or_insert(installation)
-}
+        let installation = Installation {
+            namespace: record.id.namespace.clone(),
+            installer: installer.product().to_owned(),
+            name: printable(name).into_owned(),
+            target: printable(&target.short).into_owned(),
+            state: printable(state).into_owned(),
+            qualified_target: printable(&target.qualified).into_owned(),
+            created,
+            chart: None,
+        };
+        self.found.entry(key).or_insert(installation)
+    }
 
-/// Adds one of unwind's own releases.
-pub(super) fn add_release(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) {
-let qualified = format!("{RELEASE_PREFIX}:{}/{name}", record.id.ns());
-self.add(installer, record, name, &Spellings { short: name.to_owned(), qualified }, state);
-}
+    /// Adds one of unwind's own releases.
+    pub(super) fn add_release(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) {
+        let qualified = format!("{RELEASE_PREFIX}:{}/{name}", record.id.ns());
+        self.add(installer, record, name, &Spellings { short: name.to_owned(), qualified }, state);
+    }
 
-/// Adds an installation whose target is the record itself.
-pub(super) fn add_object(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) {
-let short = record.id.argument();
-let qualified = match &record.id.namespace {
-Some(namespace) => format!("{}/{namespace}/{}", record.id.kind.word(), record.id.name),
-None => short.clone(),
-};
-self.add(installer, record, name, &Spellings { short, qualified }, state);
-}
+    /// Adds an installation whose target is the record itself.
+    pub(super) fn add_object(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) {
+        let short = record.id.argument();
+        let qualified = match &record.id.namespace {
+            Some(namespace) => format!("{}/{namespace}/{}", record.id.kind.word(), record.id.name),
+            None => short.clone(),
+        };
+        self.add(installer, record, name, &Spellings { short, qualified }, state);
+    }
 
-/// Adds an installation that is named with a prefix.
-pub(super) fn add_named(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) -> &mut Installation {
-let id = installer.id();
-let short = format!("{}:{name}", id.word());
-let qualified = match (installer.target_form(), &record.id.namespace) {
-(Some(TargetForm::Name | TargetForm::NameInAnyNamespace), Some(namespace)) => format!("{}:{namespace}/{name}", id.word()),
-_ => short.clone(),
-};
-self.add(installer, record, name, &Spellings { short, qualified }, state)
-}
+    /// Adds an installation that is named with a prefix.
+    pub(super) fn add_named(
+        &mut self,
+        installer: &dyn Installer,
+        record: &Object,
+        name: &str,
+        state: &str,
+    ) -> &mut Installation {
+        let id = installer.id();
+        let short = format!("{}:{name}", id.word());
+        let qualified = match (installer.target_form(), &record.id.namespace) {
+            (Some(TargetForm::Name | TargetForm::NameInAnyNamespace), Some(namespace)) => {
+                format!("{}:{namespace}/{name}", id.word())
+            }
+            _ => short.clone(),
+        };
+        self.add(installer, record, name, &Spellings { short, qualified }, state)
+    }
 
     pub(super) fn add_installer_objects(&mut self, kind: KnownKind) {
         for object in self.select(kind, "", Depth::Full) {

@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::helm::{releases_listing, releases_that_may_have};
 pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
-pub use self::listing::{list_names, Lister, Listing, list};
+pub use self::listing::{Lister, Listing, list, list_names};
 pub use self::managers::Manager;
 pub use self::marks::{
     delegating_object, deletes_marked_objects, is_marked, is_same_installer, is_target, later_marks_on, marks_in,
@@ -38,7 +38,7 @@ use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{Holder, Holder, InstallationRef, InstallerId};
+use crate::model::marks::{Holder, InstallationRef, InstallerId};
 use crate::model::release::marked_by;
 use crate::model::target::Source;
 use crate::snapshot::read::Incomplete;
@@ -150,6 +150,6 @@ fn decode_body<T: DeserializeOwned>(object: &Object) -> Result<T> {
 /// Whether an installation that marked an object is known to have no record any more. `helm uninstall` leaves its
 /// labels on the objects that it keeps.
 pub fn is_uninstalled(view: &View, holder: &Holder) -> bool {
-let Holder::Installation(installation) = holder else { return false };
-is_target(installation) && matches!(read(view, &Source::Named(installation.clone())), Ok(None))
+    let Holder::Installation(installation) = holder else { return false };
+    is_target(installation) && matches!(read(view, &Source::Named(installation.clone())), Ok(None))
 }

@@ -65,10 +65,10 @@ pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
     if let Some((word, rest)) = text.split_once(':')
         && !word.contains('/')
     {
-if word == RELEASE_PREFIX {
-return parse_release(text, rest, namespace);
-}
-let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
+        if word == RELEASE_PREFIX {
+            return parse_release(text, rest, namespace);
+        }
+        let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
             let known = Prefix::all().map(|prefix| prefix.id.word().to_owned()).collect();
             return Err(InputError::UnknownPrefix { text: text.into(), known });
         };
@@ -78,27 +78,45 @@ let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
         };
     }
 
-match text.split('/').collect::<Vec<_>>()[..] {
-[name] => Ok(Target::Release(ReleaseId::checked(namespace, name)?)),
-[kind, name] if !kind.is_empty() && is_addressable(name) => {
-Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into(), is_qualified: false })
-}
-[kind, namespace, name] if !kind.is_empty() && is_dns_label(namespace) && is_addressable(name) => {
-Ok(Target::Object { kind: kind.to_lowercase(), namespace: namespace.into(), name: name.into(), is_qualified: true })
-}
-_ => Err(InputError::TargetSyntax { text: text.into(), expected: "KIND/NAME or KIND/NAMESPACE/NAME".into() }),
-}
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [name] => Ok(Target::Release(ReleaseId::checked(namespace, name)?)),
+        [kind, name] if !kind.is_empty() && is_addressable(name) => Ok(Target::Object {
+            kind: kind.to_lowercase(),
+            namespace: namespace.into(),
+            name: name.into(),
+            is_qualified: false,
+        }),
+        [kind, namespace, name] if !kind.is_empty() && is_dns_label(namespace) && is_addressable(name) => {
+            Ok(Target::Object {
+                kind: kind.to_lowercase(),
+                namespace: namespace.into(),
+                name: name.into(),
+                is_qualified: true,
+            })
+        }
+        _ => Err(InputError::TargetSyntax { text: text.into(), expected: "KIND/NAME or KIND/NAMESPACE/NAME".into() }),
+    }
 }
 
 /// Reads what follows `unwind:`.
 fn parse_release(text: &str, rest: &str, request_namespace: &str) -> Result<Target, InputError> {
-let (namespace, name) = match rest.split_once('/') {
-Some((namespace, name)) if is_dns_label(namespace) => (namespace, name),
-Some(_) => {
-let expected = format!("{RELEASE_PREFIX}:[NAMESPACE/]NAME");
-return Err(InputError::TargetSyntax { text: text.into(), expected });
+    let (namespace, name) = match rest.split_once('/') {
+        Some((namespace, name)) if is_dns_label(namespace) => (namespace, name),
+        Some(_) => {
+            let expected = format!("{RELEASE_PREFIX}:[NAMESPACE/]NAME");
+            return Err(InputError::TargetSyntax { text: text.into(), expected });
+        }
+        None => (request_namespace, rest),
+    };
+    Ok(Target::Release(ReleaseId::checked(namespace, name)?))
 }
-None => (request_namespace, rest),
-};
-Ok(Target::Release(ReleaseId::checked(namespace, name)?))
+
+/// The objects that some manifests name.
+pub fn manifests_target(manifests: &[Manifest], namespace: &str) -> Target {
+    let mut objects = Vec::new();
+    for manifest in manifests {
+        objects
+            .push(Member::listed(manifest.id.clone(), installers::policy_of(&manifest.labels, &manifest.annotations)));
+    }
+    Target::Manifests { objects, namespace: namespace.into() }
 }

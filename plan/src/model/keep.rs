@@ -27,9 +27,11 @@ pub enum KeepReason {
     /// A CRD that no record of the target lists, while the records of other installations cannot be listed.
     HoldersUnknown(Unreadable),
     /// A namespace or CRD whose deletion would delete these objects outside the plan.
-Contains { objects: Vec<ObjectRef>,
-/// The installations that some of the objects belong to.
-holders: Vec<Holder> },
+    Contains {
+        objects: Vec<ObjectRef>,
+        /// The installations that some of the objects belong to.
+        holders: Vec<Holder>,
+    },
     /// A namespace or CRD whose contents cannot all be listed.
     Unsearchable(Unreadable),
     /// A PVC that this StatefulSet made.

@@ -192,10 +192,10 @@ pub enum Resolution {
     /// Keep the objects at stake, whichever they are.
     KeepThem,
     CorrectKeep,
-/// Do not ask to keep the objects at stake.
-RemoveKeep,
-/// Do not name the objects at stake as targets.
-RemoveTargets,
+    /// Do not ask to keep the objects at stake.
+    RemoveKeep,
+    /// Do not name the objects at stake as targets.
+    RemoveTargets,
     /// Run the same request again, which shows the plan as it is now.
     ReviewAgain,
     SavePlanAgain,

@@ -61,8 +61,8 @@ pub enum Target {
         kind: String,
         namespace: Name,
         name: Name,
-/// Whether it was written as `KIND/NAMESPACE/NAME`.
-is_qualified: bool,
+        /// Whether it was written as `KIND/NAMESPACE/NAME`.
+        is_qualified: bool,
     },
     /// Each object is as its manifest names it, so its namespace may be missing or stray.
     Manifests {

@@ -23,9 +23,9 @@ pub fn error(error: &Error, wording: &Wording) -> String {
 
 fn corrected_command(similar: &SimilarTarget, wording: &Wording) -> String {
     let namespace = similar.namespace.as_deref().unwrap_or("");
-let mut words = vec![wording.invocation.subcommand.as_str(), &similar.target];
-words.extend(wording.invocation.flags.iter().map(String::as_str));
-format!("`{}`", wording.commands.line("unwind", &words, namespace))
+    let mut words = vec![wording.invocation.subcommand.as_str(), &similar.target];
+    words.extend(wording.invocation.flags.iter().map(String::as_str));
+    format!("`{}`", wording.commands.line("unwind", &words, namespace))
 }
 
 fn component_hint(component: &ReleaseId, wording: &Wording) -> String {

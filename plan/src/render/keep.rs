@@ -18,12 +18,12 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),
         KeepReason::HoldersUnknown(unreadable) => format!("it may also belong to another release: {unreadable}"),
         KeepReason::Contains { objects, holders } => {
-let mut text = format!("it contains {}, which this plan does not delete", join_truncated(objects, 5));
-if !holders.is_empty() {
-text += &format!(" (installed by {})", join_truncated(holders, 3));
-}
-text
-}
+            let mut text = format!("it contains {}, which this plan does not delete", join_truncated(objects, 5));
+            if !holders.is_empty() {
+                text += &format!(" (installed by {})", join_truncated(holders, 3));
+            }
+            text
+        }
         KeepReason::Unsearchable(unreadable) => {
             format!("it may contain objects outside this plan: {}", failed_search(unreadable))
         }

@@ -270,13 +270,19 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
 
     Some(match resolution {
         Resolution::Keep(objects) => {
-            let purpose = if breaks_others { "To keep what they need" } else if objects.len() > 1 { "To keep them" } else { "To keep it" };
+            let purpose = if breaks_others {
+                "To keep what they need"
+            } else if objects.len() > 1 {
+                "To keep them"
+            } else {
+                "To keep it"
+            };
             let settings = objects.iter().map(|object| wording.spell(&Setting::Keep(Pattern::naming(object))));
             format!("{purpose}, add {}", settings.collect::<Option<Vec<_>>>()?.join(" "))
         }
-Resolution::RemoveKeep => "To delete them with the namespace, do not ask to keep them".into(),
-Resolution::RemoveTargets => "Remove them from the targets".into(),
-Resolution::CorrectKeep => "Correct the name, or remove it".into(),
+        Resolution::RemoveKeep => "To delete them with the namespace, do not ask to keep them".into(),
+        Resolution::RemoveTargets => "Remove them from the targets".into(),
+        Resolution::CorrectKeep => "Correct the name, or remove it".into(),
         Resolution::ReviewAgain => "Run the same command again, to see the plan as it is now".into(),
         Resolution::KeepThem => {
             let placeholder = Pattern { kind: "KIND".into(), name: Some("NAME".into()) };
@@ -378,10 +384,10 @@ fn mark_shared(cause: &RefusalCause) -> String {
 }
 
 fn keep_namespace(cause: &RefusalCause, wording: &Wording) -> String {
-let mut text = String::from("Keep the namespace, and name the installations or objects in it as the targets");
-if let RefusalCause::NamespaceContainsKept { namespace, .. } = cause {
-let list = wording.commands.line("unwind", &["list"], &namespace.name);
-text += &format!(". To see the installations, run `{list}`");
-}
-text
+    let mut text = String::from("Keep the namespace, and name the installations or objects in it as the targets");
+    if let RefusalCause::NamespaceContainsKept { namespace, .. } = cause {
+        let list = wording.commands.line("unwind", &["list"], &namespace.name);
+        text += &format!(". To see the installations, run `{list}`");
+    }
+    text
 }

@@ -38,14 +38,14 @@ impl Vocabulary for Flags {
 /// What the user ran, so that a hint can repeat it with another target.
 #[derive(Clone, Debug)]
 pub struct Invocation {
-pub subcommand: String,
-/// The flags that limit what is deleted. A hint that dropped them would delete more than the user asked for.
-pub flags: Vec<String>,
+    pub subcommand: String,
+    /// The flags that limit what is deleted. A hint that dropped them would delete more than the user asked for.
+    pub flags: Vec<String>,
 }
 
 #[derive(Clone)]
 pub struct Wording {
-pub invocation: Invocation,
+    pub invocation: Invocation,
     pub commands: Commands,
     pub vocabulary: Arc<dyn Vocabulary>,
 }
@@ -59,7 +59,7 @@ impl Wording {
 impl Default for Wording {
     fn default() -> Self {
         let invocation = Invocation { subcommand: "delete".into(), flags: Vec::new() };
-Self { invocation, commands: Commands::default(), vocabulary: Arc::new(Flags) }
+        Self { invocation, commands: Commands::default(), vocabulary: Arc::new(Flags) }
     }
 }
 

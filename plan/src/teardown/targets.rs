@@ -20,11 +20,11 @@ pub struct ResolvedTargets {
 }
 
 pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<ResolvedTargets> {
-for target in &request.targets {
-check_namespace_applies(view, target)?;
-}
+    for target in &request.targets {
+        check_namespace_applies(view, target)?;
+    }
 
-// Every target asks for its reads before any error counts, so that they share round trips.
+    // Every target asks for its reads before any error counts, so that they share round trips.
     let found: Vec<_> = request.targets.iter().map(|target| resolve_one(view, target, progress)).collect();
     view.settle()?;
 
@@ -57,12 +57,12 @@ check_namespace_applies(view, target)?;
 
 /// Ignoring the namespace in `namespace/prod/web` would delete the namespace `web`.
 fn check_namespace_applies(view: &View, target: &Target) -> Result<(), InputError> {
-let Target::Object { kind, namespace, name, is_qualified: true } = target else { return Ok(()) };
-if view.catalog().resolve(kind).is_ok_and(|resource| !resource.namespaced) {
-let expected = "KIND/NAME, because objects of this kind have no namespace".into();
-return Err(InputError::TargetSyntax { text: format!("{kind}/{namespace}/{name}"), expected });
-}
-Ok(())
+    let Target::Object { kind, namespace, name, is_qualified: true } = target else { return Ok(()) };
+    if view.catalog().resolve(kind).is_ok_and(|resource| !resource.namespaced) {
+        let expected = "KIND/NAME, because objects of this kind have no namespace".into();
+        return Err(InputError::TargetSyntax { text: format!("{kind}/{namespace}/{name}"), expected });
+    }
+    Ok(())
 }
 
 /// A target that this run or an earlier one has deleted is no mistake.

@@ -15,8 +15,10 @@ use crate::world::{NS, app, cluster};
 
 #[test]
 fn targets_that_are_refused_for_one_reason_are_one_refusal() {
-    let world = cluster(&[crd(CLOUD, "Bucket"), crd(CLOUD, "Queue"), bucket(NS, "logs"), object(CLOUD, "Queue", NS, "jobs")]);
-    let plan = world.plan("customresourcedefinition/buckets.cloud.unwind.test customresourcedefinition/queues.cloud.unwind.test");
+    let world =
+        cluster(&[crd(CLOUD, "Bucket"), crd(CLOUD, "Queue"), bucket(NS, "logs"), object(CLOUD, "Queue", NS, "jobs")]);
+    let plan = world
+        .plan("customresourcedefinition/buckets.cloud.unwind.test customresourcedefinition/queues.cloud.unwind.test");
 
     let worded = refusal::refusals(&plan.refusals, &Wording::default());
 

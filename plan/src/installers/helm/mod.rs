@@ -75,22 +75,22 @@ impl Installer for Helm {
 
         // The latest revision is added last, so its status is the one that is shown.
         records.sort_by_key(|record| revision_number(record));
-let mut latest = BTreeMap::new();
-for record in &records {
-if let Some(name) = record.labels.get("name") {
-lister.add_named(self, record, name, record.labels.get("status").unwrap_or(""));
-latest.insert((record.id.ns(), name), record);
-}
-}
+        let mut latest = BTreeMap::new();
+        for record in &records {
+            if let Some(name) = record.labels.get("name") {
+                lister.add_named(self, record, name, record.labels.get("status").unwrap_or(""));
+                latest.insert((record.id.ns(), name), record);
+            }
+        }
 
-if lister.depth == Depth::Full {
-for ((_, name), record) in latest {
-let full_record = lister.view.best_effort(Check::Hint).get(&record.id, Depth::Full);
-let chart = full_record.and_then(|record| revision::chart_of(&record));
-lister.add_named(self, record, name, record.labels.get("status").unwrap_or("")).chart = chart;
-}
-}
-}
+        if lister.depth == Depth::Full {
+            for ((_, name), record) in latest {
+                let full_record = lister.view.best_effort(Check::Hint).get(&record.id, Depth::Full);
+                let chart = full_record.and_then(|record| revision::chart_of(&record));
+                lister.add_named(self, record, name, record.labels.get("status").unwrap_or("")).chart = chart;
+            }
+        }
+    }
 
     fn recorded_in(&self, object: &Object) -> Option<Holder> {
         if !matches!(object.id.kind.parts(), SECRET | CONFIG_MAP) || !object.labels.match_query(SELECTOR) {

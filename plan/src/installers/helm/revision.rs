@@ -193,16 +193,23 @@ impl Revision {
 
 /// Reads only the chart's name and version. Returns `None` if the record is damaged.
 pub fn chart_of(record: &Object) -> Option<ChartVersion> {
-#[derive(Deserialize)]
-struct Summary { chart: SummaryChart }
-#[derive(Deserialize)]
-struct SummaryChart { metadata: NameAndVersion }
-#[derive(Deserialize)]
-struct NameAndVersion { name: String, version: String }
+    #[derive(Deserialize)]
+    struct Summary {
+        chart: SummaryChart,
+    }
+    #[derive(Deserialize)]
+    struct SummaryChart {
+        metadata: NameAndVersion,
+    }
+    #[derive(Deserialize)]
+    struct NameAndVersion {
+        name: String,
+        version: String,
+    }
 
-let summary: Summary = decode::from_slice(&release_json(record).ok()?).ok()?;
-let NameAndVersion { name, version } = summary.chart.metadata;
-Some(ChartVersion { name: excerpt(&name).to_string(), version: excerpt(&version).to_string() })
+    let summary: Summary = decode::from_slice(&release_json(record).ok()?).ok()?;
+    let NameAndVersion { name, version } = summary.chart.metadata;
+    Some(ChartVersion { name: excerpt(&name).to_string(), version: excerpt(&version).to_string() })
 }
 
 /// Helm also installs a folder in `charts/` that the chart does not declare.

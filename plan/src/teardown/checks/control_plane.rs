@@ -7,19 +7,23 @@ use crate::teardown::checks::Objections;
 use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
-let mut targets = Vec::new();
-let mut others = Vec::new();
-for entry in scope.entries.iter().filter(|entry| is_part_of_control_plane(&entry.object)) {
-if entry.is_target() { targets.push(entry.id().clone()); } else { others.push(entry.id().clone()); }
-}
+    let mut targets = Vec::new();
+    let mut others = Vec::new();
+    for entry in scope.entries.iter().filter(|entry| is_part_of_control_plane(&entry.object)) {
+        if entry.is_target() {
+            targets.push(entry.id().clone());
+        } else {
+            others.push(entry.id().clone());
+        }
+    }
 
-// Keeping a target would leave nothing to delete, so that is no advice.
-if !targets.is_empty() {
-objections.refuse(RefusalCause::ControlPlane, targets, vec![Resolution::RemoveTargets]);
-}
-if !others.is_empty() {
-objections.refuse(RefusalCause::ControlPlane, others.clone(), vec![Resolution::Keep(others)]);
-}
+    // Keeping a target would leave nothing to delete, so that is no advice.
+    if !targets.is_empty() {
+        objections.refuse(RefusalCause::ControlPlane, targets, vec![Resolution::RemoveTargets]);
+    }
+    if !others.is_empty() {
+        objections.refuse(RefusalCause::ControlPlane, others.clone(), vec![Resolution::Keep(others)]);
+    }
 }
 
 fn is_part_of_control_plane(object: &Object) -> bool {

@@ -35,9 +35,9 @@ fn check_namespace(scope: &Scope, namespace: &ScopeEntry, objections: &mut Objec
             resolutions.push(resolution);
         }
     }
-if causes.iter().any(|kept| kept.reason == KeepReason::Requested) {
-resolutions.push(Resolution::RemoveKeep);
-}
-let cause = RefusalCause::NamespaceContainsKept { namespace: namespace.id().clone(), kept: causes };
+    if causes.iter().any(|kept| kept.reason == KeepReason::Requested) {
+        resolutions.push(Resolution::RemoveKeep);
+    }
+    let cause = RefusalCause::NamespaceContainsKept { namespace: namespace.id().clone(), kept: causes };
     objections.refuse(cause, inside.into_iter().map(|kept| kept.id).collect(), resolutions);
 }

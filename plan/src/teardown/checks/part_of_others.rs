@@ -26,8 +26,8 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         others.extend(installers::recorded_in(&entry.object));
     }
 
-others.retain(|holder| !installers::is_uninstalled(scope.context.view, holder));
-if !others.is_empty() {
+    others.retain(|holder| !installers::is_uninstalled(scope.context.view, holder));
+    if !others.is_empty() {
         objections.warn(Warning::PartOfOthers(others.into_iter().collect()));
     }
 }

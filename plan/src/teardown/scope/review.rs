@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use crate::analysis::names::NameIndex;
 use crate::analysis::webhooks;
+use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::installers;
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::snapshot::best_effort::Check;
@@ -97,29 +97,29 @@ fn has_unreadable_instances(scope: &Scope, crd: &Object) -> bool {
 }
 
 fn contains_others<'o>(scope: &Scope, contents: impl Iterator<Item = &'o LiveObject>) -> Option<KeepReason> {
-let contents: Vec<&LiveObject> = contents.filter(|object| !scope.has(&object.id)).collect();
-let outside: Vec<ObjectRef> = contents.iter().map(|object| object.id.clone()).collect();
+    let contents: Vec<&LiveObject> = contents.filter(|object| !scope.has(&object.id)).collect();
+    let outside: Vec<ObjectRef> = contents.iter().map(|object| object.id.clone()).collect();
 
     // Including the dependents would not help if one of them is kept for a reason of its own.
     let is_kept_anyway = |kept: &KeptEntry| kept.reason.keeps_its_needs() || kept.reason.overridden_by().is_some();
     if let Some(kept) = outside.iter().find(|id| scope.kept.get(id).is_some_and(is_kept_anyway)) {
         return Some(KeepReason::NeededBy(kept.clone()));
     }
-if outside.is_empty() {
-return None;
-}
-Some(KeepReason::Contains { objects: outside, holders: holders_of(scope, &contents) })
+    if outside.is_empty() {
+        return None;
+    }
+    Some(KeepReason::Contains { objects: outside, holders: holders_of(scope, &contents) })
 }
 
 /// The installations of the first few objects. This is only for the message, and each one costs reads.
 fn holders_of(scope: &Scope, objects: &[&LiveObject]) -> Vec<Holder> {
-let mut holders = BTreeSet::new();
-for object in objects.iter().take(MOST_OBJECTS_TRACED) {
-holders.extend(scope.remaining_releases(object).into_iter().map(Holder::Release));
-holders.extend(installers::marks_on(object).into_iter().map(Holder::Installation));
-}
-holders.retain(|holder| !installers::is_uninstalled(scope.context.view, holder));
-holders.into_iter().collect()
+    let mut holders = BTreeSet::new();
+    for object in objects.iter().take(MOST_OBJECTS_TRACED) {
+        holders.extend(scope.remaining_releases(object).into_iter().map(Holder::Release));
+        holders.extend(installers::marks_on(object).into_iter().map(Holder::Installation));
+    }
+    holders.retain(|holder| !installers::is_uninstalled(scope.context.view, holder));
+    holders.into_iter().collect()
 }
 
 /// The PVC outside the scope that a PersistentVolume is bound to.

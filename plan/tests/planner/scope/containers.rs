@@ -30,7 +30,10 @@ fn a_namespace_is_kept_for_anything_else() {
     let plan = app(&[namespace("shop")]).with(&housekeeping()).with(slice::from_ref(&theirs)).plan("app");
 
     assert_deletes(&plan, "");
-    assert_eq!(why_kept(&plan, "Namespace/shop"), KeepReason::Contains { objects: vec![id_of(&theirs)], holders: Vec::new() });
+    assert_eq!(
+        why_kept(&plan, "Namespace/shop"),
+        KeepReason::Contains { objects: vec![id_of(&theirs)], holders: Vec::new() }
+    );
 }
 
 #[test]
