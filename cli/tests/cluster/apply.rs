@@ -69,7 +69,7 @@ fn what_exists_is_refused_until_adopted() {
     let moved = config_map("shop", "moved");
     let members = [config_map("shop", "theirs"), moved.clone()];
     lab.create(&[shop.clone(), config_map("shop", "theirs")]);
-    lab.apply("old", &[shop.clone(), moved.clone()]).ok().says("used as found");
+    lab.apply("old", &[shop.clone(), moved.clone()]).ok().says("used as it is");
 
     lab.apply("new", &members).exits(3).says("belong to release default/old").says("--adopt");
     lab.apply("new --adopt", &members).ok();

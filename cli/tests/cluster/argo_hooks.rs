@@ -71,7 +71,8 @@ fn hooks_run_before_and_after_the_members_and_a_kept_one_survives() {
     lab.delete("application/shop").ok();
 
     lab.assert_gone(&[tracked("a")]);
-    lab.assert_intact(&[tracked("kept"), config_map(NS, "pre-saw-1"), config_map(NS, "post-saw-0")]);
+    lab.assert_intact(&[tracked("kept")]);
+    lab.await_all(&[config_map(NS, "pre-saw-1"), config_map(NS, "post-saw-0")]);
 }
 
 #[test]

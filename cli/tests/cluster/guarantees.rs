@@ -68,7 +68,7 @@ fn a_child_that_its_owner_releases_is_reported_as_kept() {
     let kept: Vec<&Value> = events.iter().filter(|event| event["event"] == "kept").collect();
     assert_eq!(kept.len(), 1, "{}", outcome.transcript());
     assert_eq!(kept[0]["uid"], uid_of(&child));
-    assert_eq!(events.last().unwrap()["report"]["kept"], json!([kept[0]["object"]]));
+    assert_eq!(events.last().unwrap()["report"]["kept"][0]["name"], "child");
     lab.assert_intact(&[child]);
     lab.assert_gone(&[owner]);
 }

@@ -98,7 +98,7 @@ fn delete_hooks_run_in_their_turn() {
     let chart = lab.chart(&[deployment(NS, "operator"), first, service_account, last]);
     lab.tool(Tool::Helm4, &format!("install app {chart}")).ok();
 
-    lab.delete("helm:app").ok().says("effects unknown");
+    lab.delete("helm:app").ok().says("whose effects are not known");
 
     let writes = lab.writes();
     let positions = [

@@ -134,7 +134,7 @@ fn a_volume_is_reclaimed_before_its_driver_is_deleted() {
     lab.apply("app", &joined(&operator(NS, "driver", ""), &[disk.clone(), stateful_set(NS, "db"), retained])).ok();
     lab.await_cloud(1);
 
-    lab.delete("app --include=volumes").ok().says("PersistentVolume archive: its reclaim policy is Retain");
+    lab.delete("app --include=volumes").ok().says("PersistentVolume archive (its reclaim policy is Retain");
 
     assert!(lab.is_cloud_empty());
     lab.assert_gone(&[disk, data]);

@@ -119,7 +119,7 @@ fn the_state_and_the_connection_secret_survive_all_but_the_last_holder() {
         .never_says("31415");
     await_provisioned(&lab, &["a", "b"]);
 
-    lab.delete("configuration/a").ok().says("leaves its backend standing for Configuration default/b");
+    lab.delete("configuration/a").ok().says("its external resource is kept for Configuration default/b");
     lab.assert_intact(&[state(), connection_secret()]);
 
     lab.apply("a", &[configuration("a")]).ok();
@@ -127,7 +127,7 @@ fn the_state_and_the_connection_secret_survive_all_but_the_last_holder() {
     await_provisioned(&lab, &["a"]);
     lab.assert_intact(&[state(), connection_secret()]);
 
-    lab.delete("a").ok().says("destroys what it stands for");
+    lab.delete("a").ok().says("Cannot be undone");
     lab.assert_gone(&[state(), connection_secret()]);
 }
 
@@ -193,7 +193,7 @@ fn a_new_holder_waits_until_the_last_one_has_destroyed_the_state() {
     let old = lab.create(&[configuration("a").held(HOLD)]);
     lab.api.delete(&old).unwrap();
 
-    lab.apply("b --timeout=2s", &[configuration("b")]).exits(4).says("the old Configuration default/a");
+    lab.apply("b --timeout=2s", &[configuration("b")]).exits(4).says("Configuration default/a is still terminating");
     lab.assert_gone(&[configuration("b")]);
 
     lab.clear_finalizers(&old);

@@ -16,7 +16,7 @@ fn results_go_to_stdout_and_warnings_and_errors_to_stderr() {
         .says_on_stdout("ConfigMap default/a created")
         .says_on_stderr("the last value counts");
     lab.unwind("status app").ok().says_on_stdout("1 of 1 members present");
-    lab.unwind("delete app").exits(3).says_on_stdout("in context lab").says_on_stderr("add --yes");
+    lab.unwind("delete app").exits(3).says_on_stdout("Cluster: lab").says_on_stderr("add --yes");
     lab.delete("app").ok().says_on_stdout("ConfigMap default/a");
 
     let missing = lab.delete("app").exits(1).says_on_stderr("does not exist");

@@ -29,7 +29,7 @@ fn targets_that_are_refused_for_one_reason_are_one_refusal() {
 
 #[test]
 fn keeping_is_not_suggested_for_a_target_in_the_control_plane() {
-    let plan = cluster(&[service("default", "kubernetes", "none")]).plan("service/kubernetes");
+    let plan = cluster(&[service("default", "kubernetes")]).plan("service/kubernetes");
 
     assert_eq!(only_refusal(&plan).resolutions, [Resolution::RemoveTargets]);
 }

@@ -9,7 +9,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, deployment, job, namespace, pod, workload};
 
-use crate::world::{NS, cluster};
+use crate::world::{NS, cluster, live};
 
 fn manifest_of(object: &Value) -> Manifest {
     manifest::parse("test.yaml", &object.to_string(), Strictness::Input).unwrap().manifests.remove(0)
@@ -73,16 +73,15 @@ fn repeats_that_would_lose_something_are_refused(#[case] field: &str, #[case] en
 #[case::old_revision("old", "CrashLoopBackOff", false)]
 fn only_failing_pods_of_the_current_revision_count(#[case] revision: &str, #[case] reason: &str, #[case] counts: bool) {
     let status = json!({"observedGeneration": 2, "updateRevision": "new"});
-    let owner =
-        workload("StatefulSet", NS, "db").with(json!({"metadata": {"uid": "db", "generation": 2}, "status": status}));
+    let owner = workload("StatefulSet", NS, "db").with(json!({"metadata": {"generation": 2}, "status": status}));
     let waiting = json!({"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": reason}}}]});
     let child = pod(NS, "db-0")
         .with(json!({"metadata": owner["spec"]["template"]["metadata"], "status": waiting}))
         .labelled("controller-revision-hash", revision)
-        .owned_by(&owner);
+        .owned_by(&live(&owner));
 
     let id = ObjectRef::new(STATEFUL_SET, NS, "db");
-    let failing = cluster(&[namespace(NS), owner, child]).ask(|view| find_failing(view, &id));
+    let failing = cluster(&[namespace(NS), owner, child]).ask(|view| Ok(find_failing(view, &id))).unwrap();
 
     assert_eq!(failing.is_some_and(|failing| failing.failure.reason == reason), counts);
 }
