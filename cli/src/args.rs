@@ -214,7 +214,7 @@ pub struct ScopeArgs {
     /// Continue even if objects outside the plan will break. This does not delete more objects
     #[arg(long)]
     pub abandon: bool,
-    /// Refuse a plan that would destroy a disk or an external resource
+    /// Refuse to delete an object that stands for a disk or an external resource. Updates are not checked
     #[arg(long)]
     pub protect_data: bool,
 }
@@ -247,7 +247,7 @@ pub struct DeleteArgs {
     /// With --dry-run, save the plan in this file, to be reviewed and then run with --plan
     #[arg(long, value_name = "FILE", conflicts_with = "plan")]
     pub save_plan: Option<PathBuf>,
-    /// Run a saved plan without asking, unless it would now destroy more
+    /// Run a saved plan without asking, unless it would now delete data, an external resource or an installation that it did not show
     #[arg(long, value_name = "FILE")]
     pub plan: Option<PathBuf>,
     #[arg(short = 'R', long, hide = true)]

@@ -29,7 +29,11 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             let cluster = connect(global, output).await?;
             match &args.save_plan {
                 Some(path) => {
-                    cluster.save_plan(&delete, output).await?.write(path)?;
+                    let saved = cluster.save_plan(&delete, output).await.and_then(|plan| plan.write(path));
+                    if saved.is_err() && path.is_file() {
+                        output.warn(&format!("{path:?} was not replaced, and still has an earlier plan"));
+                    }
+                    saved?;
                     output.deleted(&Report::default());
                     output.saved_plan(path);
                 }

@@ -9,7 +9,7 @@ use kube_unwind_plan::util::text::printable;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::precheck::{field_conflict, plan_prune};
+use super::precheck::{field_conflict, is_failed_job, plan_prune};
 use super::put::{address_of, must_force};
 use super::release::prune_request;
 use super::{ApplyError, Input};
@@ -49,6 +49,10 @@ pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<V
         refusals.append(&mut prune.refusals);
         for id in prune.roots().filter(|id| prune.deletes(id)) {
             differences.push(Difference { object: id.into(), effect: Effect::Prune, text: String::new() });
+        }
+        for node in prune.nodes.iter().filter(|node| !node.edits().is_empty()) {
+            let text = "It is kept, and no longer belongs to the release.".to_owned();
+            differences.push(Difference { object: (&node.object.id).into(), effect: Effect::Update, text });
         }
     }
 
@@ -106,6 +110,11 @@ async fn compare(cluster: &Cluster, request: &Apply, release: &ReleaseId, write:
 
     let options = Applying { force: must_force(request, write), dry_run: true };
     let reply = api.apply(&address, &body, &release.manager(), options).await?;
+    if is_failed_job(write, &reply) {
+        let error = ApplyError::JobFailed { object: write.id().clone(), reason: "it has not been replaced".into() };
+        let text = error.message(&cluster.wording);
+        return Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text }));
+    }
     if reply.is_success() {
         return Ok(difference(write, Effect::Update, live, reply.json()));
     }

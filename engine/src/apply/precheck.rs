@@ -147,7 +147,7 @@ async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &
     Ok(Outcome::Passes)
 }
 
-fn is_failed_job(write: &Write, reply: &Reply) -> bool {
+pub(super) fn is_failed_job(write: &Write, reply: &Reply) -> bool {
     write.id().is(JOB)
         && reply.is_success()
         && matches!(readiness::of(&write.id().kind, &reply.json()), Readiness::Failed(_))

@@ -29,7 +29,7 @@ const SHOWN_OBJECTS: usize = 20;
 /// Waits for the terminating object at `address`, which is in the way of `write`.
 pub async fn until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
     let id = &address.id;
-    run.waiting(write.id(), format!("the terminating {id} to be deleted"));
+    run.waiting(write.id(), format!("the old {id} is still terminating"));
 
     let limit = run.limit(began, write.item.policy.timeout);
     if let Ok(result) = timeout_at(limit, watch_until_gone(run, address, old)).await {

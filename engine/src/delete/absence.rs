@@ -56,13 +56,16 @@ pub async fn wait(run: &Run<'_>, options: &Options, node: &Node, since: Since, b
 fn awaited_party(node: &Node) -> String {
     let object = &node.object;
     if object.needs_finalizing() {
-        return format!("finalizer {}", join_truncated(object.controller_finalizers().map(|name| printable(name)), 3));
+        return format!(
+            "finalizer {} has not been removed yet",
+            join_truncated(object.controller_finalizers().map(|name| printable(name)), 3)
+        );
     }
     let party = match node.action {
-        Action::Await(_) => "its controller to delete it",
-        _ if object.is(NAMESPACE) => "the namespace controller",
-        _ if node.propagation == Propagation::Foreground => "its children",
-        _ => "the control plane",
+        Action::Await(_) => "its controller has not deleted it yet",
+        _ if object.is(NAMESPACE) => "the namespace controller has not finished yet",
+        _ if node.propagation == Propagation::Foreground => "its children have not been deleted yet",
+        _ => "the control plane has not removed it yet",
     };
     party.into()
 }

@@ -159,7 +159,7 @@ async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
     if !id.is(JOB) && !id.is(POD) {
         return Ok(());
     }
-    run.waiting(id, "the hook to complete");
+    run.waiting(id, "the hook has not completed yet");
     let ending = run.watches.until(&hook.address, Depth::Full, hook.since, |seen| ending(hook, seen));
     match ending.await? {
         Ok(result) => result,

@@ -95,7 +95,7 @@ async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
             Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message }.into())
         }
         Outcome::Accepted(since) => {
-            run.waiting(id, "the garbage collector to orphan the objects that it created");
+            run.waiting(id, "the garbage collector has not orphaned its children yet");
             match timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await {
                 // If it cannot be read any more, the next plan finds out why.
                 Ok(watched) => watched.map(drop),
@@ -134,7 +134,7 @@ async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patc
             return abandon_and_suspend(run, address, object, patch).await;
         }
         if !has_reported {
-            run.waiting(id, "its controller to end the sync that is under way");
+            run.waiting(id, "its controller has not ended the sync that is under way");
             has_reported = true;
         }
         sleep(OPERATION_POLL).await;

@@ -1,50 +1,14 @@
 //! The hooks in rendered manifests that must not run at install.
 
 use super::ApplyPlan;
+use crate::model::hook_annotations;
 use crate::model::manifest::Manifest;
 use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 
-/// An annotation that lists when a hook runs.
-struct HookAnnotation {
-    key: &'static str,
-    /// The events that are neither an install nor an upgrade.
-    other_events: &'static [&'static str],
-}
-
-const HOOK_ANNOTATIONS: [HookAnnotation; 2] = [
-    HookAnnotation {
-        key: "helm.sh/hook",
-        other_events: &[
-            "pre-delete",
-            "post-delete",
-            "pre-rollback",
-            "post-rollback",
-            "test",
-            "test-success",
-            "test-failure",
-        ],
-    },
-    HookAnnotation { key: "argocd.argoproj.io/hook", other_events: &["PreDelete", "PostDelete", "SyncFail", "Skip"] },
-];
-
 /// The warning for a hook that is not applied. Returns `None` if the manifest is applied.
 pub fn skipped_hook(manifest: &Manifest) -> Option<Warning> {
-    let mut annotations = Vec::new();
-    for HookAnnotation { key, other_events } in HOOK_ANNOTATIONS {
-        let Some(value) = manifest.annotations.get(key) else { continue };
-        let events: Vec<&str> = value.split(',').map(str::trim).filter(|event| !event.is_empty()).collect();
-
-        for event in &events {
-            if !other_events.iter().any(|other| other.eq_ignore_ascii_case(event)) {
-                return None;
-            }
-        }
-        if !events.is_empty() {
-            annotations.push(format!("{key}: {}", events.join(",")));
-        }
-    }
-
+    let annotations = hook_annotations::not_at_install(&manifest.annotations);
     if annotations.is_empty() {
         return None;
     }

@@ -9,6 +9,7 @@ use crate::k8s::identity::{GroupKind, Name, ObjectRef, is_addressable, is_dns_la
 use crate::k8s::kinds::CRD;
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::may_be_mark;
+use crate::model::hook_annotations;
 use crate::model::policy::Policy;
 use crate::util::json::Lookup;
 use crate::util::text::printable;
@@ -229,7 +230,12 @@ fn identify(value: &Value) -> Result<ObjectRef, Mistake> {
         return Err(Mistake::in_document(KUSTOMIZATION));
     }
 
-    let name = metadata_text(value, "name")?;
+    let mut name = metadata_text(value, "name")?;
+    // Such a hook is never applied, so it needs a name only to be mentioned by.
+    if name.is_empty() && !hook_annotations::not_at_install(&value.pairs("/metadata/annotations").collect()).is_empty()
+    {
+        name = value.str("/metadata/generateName");
+    }
     let namespace = metadata_text(value, "namespace")?;
     if name.is_empty() && value.text("/metadata/generateName").is_some() {
         let message = "generateName is not supported, since a release records objects by name; set metadata.name";

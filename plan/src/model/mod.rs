@@ -4,6 +4,7 @@ pub mod error;
 pub mod external;
 pub mod external_kinds;
 pub mod habits;
+pub mod hook_annotations;
 pub mod inventory;
 pub mod keep;
 pub mod manifest;

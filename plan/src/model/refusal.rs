@@ -48,6 +48,8 @@ pub enum RefusalCause {
     NoLongerChecked(Box<SkippedCheck>),
     /// The user asked to protect data, and these objects stand for disks or external resources.
     DestroysData,
+    /// The user asked to protect data, and these namespaces cannot be searched for it.
+    MayHideData,
     /// A namespace that the user named contains objects that must be kept.
     NamespaceContainsKept {
         namespace: ObjectRef,
@@ -165,6 +167,7 @@ impl RefusalCause {
             Self::SavedForOtherCluster(_) => "saved-for-other-cluster",
             Self::NoLongerChecked(_) => "no-longer-checked",
             Self::DestroysData => "destroys-data",
+            Self::MayHideData => "may-hide-data",
             Self::ClusterChanged => "cluster-changed",
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",

@@ -11,7 +11,7 @@ use super::step::{Step, Verb};
 use super::warning::warning;
 use super::wording::Wording;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::model::keep::KeptObject;
+use crate::model::keep::{KeepReason, KeptObject};
 use crate::model::options::{Pattern, Setting};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
@@ -105,6 +105,8 @@ pub(super) struct Kept {
     /// The setting that would have the object deleted.
     #[serde(rename = "takenBy")]
     pub overridden_by: Option<String>,
+    #[serde(skip)]
+    pub is_container_of_others: bool,
 }
 
 impl Outline {
@@ -167,6 +169,7 @@ impl Kept {
         Self {
             object: Identified::new(&kept.id, &kept.uid),
             code: kept.reason.code(),
+            is_container_of_others: matches!(kept.reason, KeepReason::Contains { .. }),
             reason: keep::reason(&kept.reason),
             overridden_by: kept.reason.overridden_by().and_then(|include| wording.spell(&Setting::Include(include))),
         }

@@ -160,6 +160,9 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::NoLongerChecked(check) => {
             format!("the saved plan relies on a check that cannot be made now: {}", super::skipped::describe(check))
         }
+        RefusalCause::MayHideData => {
+            "you asked to protect data, and unwind cannot list all that these namespaces contain:".into()
+        }
         RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
         }

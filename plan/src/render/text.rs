@@ -65,8 +65,13 @@ impl Outline {
 
     fn kept_lines(&self, detail: Detail) -> Vec<String> {
         let mut by_reason: BTreeMap<KeptFor, Vec<&ObjectRef>> = BTreeMap::new();
+        let containers = self.kept.iter().filter(|kept| kept.is_container_of_others).count();
         for kept in &self.kept {
-            let key = KeptFor { reason: &kept.reason, overridden_by: kept.overridden_by.as_deref() };
+            // Each of these reasons names other objects, and a refusal or the full plan lists them.
+            let is_general = detail == Detail::Summary && containers > 1 && kept.is_container_of_others;
+            let reason =
+                if is_general { "each contains objects which this plan does not delete" } else { &kept.reason };
+            let key = KeptFor { reason, overridden_by: kept.overridden_by.as_deref() };
             by_reason.entry(key).or_default().push(&kept.object.id);
         }
 
@@ -96,7 +101,7 @@ fn stake_lines(stakes: &[&WordedStake], detail: Detail) -> Vec<String> {
         lines.extend(similar.iter().take(most).map(|stake| stake.message.clone()));
         if similar.len() > most {
             let rest = count(similar.len() - most, &format!("more {}", stake::noun(nature)));
-            lines.push(format!("and {rest}"));
+            lines.push(format!("and {rest}, which the full plan names"));
         }
     }
     lines

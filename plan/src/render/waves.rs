@@ -61,7 +61,7 @@ impl<'o> Waves<'o> {
 
         if let Some(last) = sections.last_mut() {
             if !routine.is_empty() {
-                last.lines.push(format!("(deleted right after their owners: {})", counted(&routine)));
+                last.lines.push(format!("(along the way, right after their owners: {})", counted(&routine)));
             }
             if !with_namespace.is_empty() {
                 let names = objects::by_kind(with_namespace, self.detail.most(MOST_NAMES));
@@ -77,12 +77,16 @@ impl<'o> Waves<'o> {
         let most_lines = if fits { usize::MAX } else { (LINES_FOR_KINDS / 2 / waves.len()).max(1) };
 
         let reasons_by_wave = self.reasons_by_wave();
-        let mut sections = Vec::new();
+        let mut sections: Vec<Section> = Vec::new();
         for wave in waves {
             let reasons = reasons_by_wave.get(&wave[0].example.wave).into_iter().flatten();
             let texts: Vec<&str> = reasons.take(self.detail.most(1)).map(|reason| reason.text).collect();
             let heading = if texts.is_empty() { "At once".into() } else { capitalised(&texts.join("; ")) };
-            sections.push(Section { heading, lines: self.lines(wave, most_lines) });
+            let lines = self.lines(wave, most_lines);
+            match sections.last_mut() {
+                Some(last) if last.heading == heading && self.detail == Detail::Summary => last.lines.extend(lines),
+                _ => sections.push(Section { heading, lines }),
+            }
         }
         sections
     }

@@ -43,7 +43,8 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
 
 fn decides_about_its_resource(node: &Node) -> bool {
     let is_held_by_others = node.notes.iter().any(|note| matches!(note, Note::KeepsExternalResource(_)));
-    let is_under_way = node.object.terminating && !node.notes.contains(&Note::IsResumed);
+    // A terminating PVC that a pod still mounts has all its data, and can be rescued.
+    let is_under_way = node.object.terminating && !node.object.is(PVC) && !node.notes.contains(&Note::IsResumed);
     node.is_deletion() && !is_held_by_others && !is_under_way
 }
 

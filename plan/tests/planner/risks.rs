@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, claim, config_map, object, secret, service, volume};
 
 use crate::plans::only_refusal;
-use crate::world::{NS, World, app, terminating};
+use crate::world::{NS, World, app, cluster, terminating};
 
 pub fn bound_pvc() -> Value {
     claim(NS, "data").with(json!({"spec": {"volumeName": "pv"}}))
@@ -85,4 +85,19 @@ fn keeping_the_pvc_satisfies_protect_data() {
     let world = app(&[bound_pvc(), secret(NS, "a")]).with(&[disk("Delete")]);
 
     assert_eq!(world.plan("app --protect-data --keep=persistentvolumeclaim/data").refusals, []);
+}
+
+#[test]
+fn protecting_data_refuses_a_namespace_that_may_hide_a_pvc() {
+    let world = cluster(&[object("v1", "Namespace", "", "db"), claim("db", "data"), object("v1", "Pod", "db", "p")]);
+
+    let plan = world.clone().forbidding("PersistentVolumeClaim").plan("namespace/db --protect-data");
+
+    assert_eq!(only_refusal(&plan).cause, RefusalCause::MayHideData);
+    assert_eq!(world.forbidding("Pod").plan("namespace/db --protect-data").refusals, []);
+}
+
+#[test]
+fn a_terminating_pvc_still_has_its_disk() {
+    assert_eq!(app(&[terminating(bound_pvc()), disk("Delete")]).plan("app").risks().count(), 1);
 }

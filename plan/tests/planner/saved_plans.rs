@@ -1,6 +1,7 @@
 //! The file of a saved plan, and what its approval covers.
 
 use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
 use kube_unwind_plan::model::saved_plan::{ClusterIdentity, SavedPlan};
 use kube_unwind_plan::store::saved_plan::{self, SavedPlanProblem};
 use kube_unwind_plan::teardown::approval::{self, Approval, NotCovered};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, claim, config_map, secret};
 
 use crate::risks::{bound_pvc, disk};
-use crate::world::{NS, World, app, id_of, request};
+use crate::world::{NS, World, app, id_of, live, request};
 
 const FORMAT_1: &str = include_str!("../fixtures/saved-plan-format-1.json");
 const WORDS: &str = "app --keep=secret/old --include=volumes";
@@ -88,4 +89,17 @@ fn a_check_that_is_lost_is_not_covered() {
     let saved = save(&world(), WORDS);
 
     assert!(matches!(run(&saved, &world().forbidding("PersistentVolume")), Err(NotCovered::NotChecked(_))));
+}
+
+#[test]
+fn a_disk_that_was_shown_as_shared_is_not_covered() {
+    let other = ReleaseId::new(NS, "other");
+    let alone = app(&[bound_pvc().shared()]).with(&[disk("Delete")]);
+    let managers = json!([{"manager": ReleaseId::new(NS, "app").manager()}, {"manager": other.manager()}]);
+    let shared =
+        live(&bound_pvc().shared().noted(RELEASE_MARK, "default/app").noted(&other.holder_key(), &other.mark()));
+    let before =
+        alone.clone().release(other, &[]).with_live(&shared.with(json!({"metadata": {"managedFields": managers}})));
+
+    assert!(matches!(run(&save(&before, "app"), &alone), Err(NotCovered::Newcomers(_))));
 }

@@ -25,7 +25,8 @@ fn a_keep_that_protects_nothing_is_pointed_out() {
 fn deleting_the_record_of_another_installation_is_pointed_out() {
     let record = secret(NS, "sh.helm.release.v1.db.v1").labelled("owner", "helm").labelled("name", "db");
 
-    let plan = app(&[]).with(&[record]).plan("secret/unwind.release.app secret/sh.helm.release.v1.db.v1");
+    let plan =
+        app(&[secret(NS, "a")]).with(&[record]).plan("secret/unwind.release.app secret/sh.helm.release.v1.db.v1");
 
     let release = Holder::Release(ReleaseId::new(NS, "app"));
     let helm = Holder::Installation(InstallationRef::new(InstallerId::new("helm"), NS, "db"));

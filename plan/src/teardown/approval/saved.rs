@@ -13,13 +13,16 @@ use crate::teardown::plan::Plan;
 pub fn save(plan: &Plan, request: &Request, cluster: ClusterIdentity) -> SavedPlan {
     let mut approval = Approval::default();
     approval.grant(plan);
-    let risks: HashSet<&Uid> = plan.risks().map(|risk| &risk.uid).collect();
+    // A shared object was shown as kept, so the reviewer has not seen what its deletion would destroy.
+    let mut risks: HashSet<&Uid> = plan.risks().map(|risk| &risk.uid).collect();
+    risks
+        .extend(plan.nodes.iter().filter(|node| node.is_deletion() && node.may_destroy()).map(|node| &node.object.uid));
 
     let deleted = plan.nodes.iter().filter(|node| node.is_deletion()).map(|node| (&node.object.id, &node.object.uid));
     let mut objects = Vec::new();
     for (id, uid) in deleted.chain(plan.kept.iter().map(|kept| (&kept.id, &kept.uid))) {
         if approval.objects.contains(uid) {
-            let destroys = approval.destructive.contains(uid) || risks.contains(uid);
+            let destroys = risks.contains(uid);
             objects.push(ApprovedObject { id: id.clone(), uid: uid.clone(), destroys });
         }
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use crate::installers;
 use crate::model::marks::Holder;
 use crate::model::origin::Origin;
+use crate::model::target::Source;
 use crate::model::warning::Warning;
+use crate::store::record;
 use crate::teardown::checks::Objections;
 use crate::teardown::scope::Scope;
 
@@ -26,8 +28,21 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         others.extend(installers::recorded_in(&entry.object));
     }
 
-    others.retain(|holder| !installers::is_uninstalled(scope.context.view, holder));
+    others.retain(|holder| !installers::is_uninstalled(scope.context.view, holder) && !is_deleted_whole(scope, holder));
     if !others.is_empty() {
         objections.warn(Warning::PartOfOthers(others.into_iter().collect()));
     }
+}
+
+/// Whether the plan has the installation's record and all its members, and skips none of its hooks.
+fn is_deleted_whole(scope: &Scope, holder: &Holder) -> bool {
+    let view = scope.context.view;
+    let source = match holder {
+        Holder::Release(release) if !scope.has(&record::head_of(release)) => return false,
+        Holder::Release(release) => Source::Release(release.clone()),
+        Holder::Installation(installation) => Source::Named(installation.clone()),
+    };
+    let Ok(Some(inventory)) = installers::read(view, &source) else { return false };
+    let mut ids = inventory.members.iter().map(|member| view.catalog().normalize(&member.id, ""));
+    inventory.hooks.is_empty() && ids.all(|id| scope.has(&id) || view.is_absent(&id))
 }

@@ -121,16 +121,25 @@ pub(super) fn api_services(layout: &Layout) -> Vec<Edge> {
     vec![before(layout.of_kind(API_SERVICE), layout.of_kind(NAMESPACE))]
 }
 
+pub(super) fn mounts(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for index in layout.of_kind(POD) {
+        let pod = layout.object(index);
+        let names = pod.workload().into_iter().flat_map(|pod| pod.mounted_pvcs());
+        let pvcs: Vec<usize> = names.filter_map(|name| layout.find(&ObjectRef::new(PVC, pod.id.ns(), name))).collect();
+        if !pvcs.is_empty() {
+            edges.push(layout.outlived_by(index, pvcs));
+        }
+    }
+    edges
+}
+
 pub(super) fn storage(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.objects() {
         let object = &node.object;
         let mut then = Vec::new();
-        if let Some(pod) = object.workload()
-            && object.is(POD)
-        {
-            then.extend(pod.mounted_pvcs().filter_map(|name| layout.find(&ObjectRef::new(PVC, object.id.ns(), name))));
-        } else if let Some(pvc) = object.as_pvc() {
+        if let Some(pvc) = object.as_pvc() {
             then.extend(pvc.volume().and_then(|volume| layout.find(&volume)));
             then.extend(class_and_driver(layout, object, pvc.spec.storage_class_name.as_deref()));
         } else if let Some(volume) = object.as_pv() {

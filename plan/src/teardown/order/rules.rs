@@ -94,8 +94,9 @@ pub static RULES: &[Rule] = &[
     Rule::new(1, "discovery", "after the APIServices are gone", containment::api_services)
         .orders("Every APIService", "every namespace")
         .until_gone(),
-    Rule::new(1, "storage", "after the storage is no longer in use", containment::storage)
-        .orders("A pod; a PVC or PersistentVolume", "its PVCs; its PersistentVolume, StorageClass and driver")
+    Rule::new(1, "mounts", "after the pods have stopped", containment::mounts).orders("A pod", "its PVCs").until_gone(),
+    Rule::new(1, "storage", "after the PVCs and volumes that use them are gone", containment::storage)
+        .orders("A PVC or PersistentVolume", "its PersistentVolume, StorageClass and driver")
         .until_gone(),
     Rule::new(1, "installer-controller", "after the installer has finalized its objects", installations::controllers)
         .orders("An installer's object", "its controller and that one's permissions, even if they are its members")
@@ -190,7 +191,7 @@ pub static RULES: &[Rule] = &[
         .gate(Gate::Always),
     Rule::new(4, "reference", "after the objects that refer to them are gone", dependence::references)
         .orders("An object that names another in `…Ref`, `…From`, `secretName` or `…ClassName`", "the one named"),
-    Rule::new(4, "record", "after everything that these records list is gone", installations::records)
+    Rule::new(4, "record", "after the rest of the release is gone", installations::records)
         .orders("An installation's members", "its records, the newest last"),
     Rule::new(4, "installed", "after everything that they installed is gone", installations::installer_objects)
         .orders("An installation's members and records", "its installer's object"),

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
-use crate::k8s::kinds::KnownKind;
+use crate::k8s::kinds::{KnownKind, NAMESPACE};
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Inventory;
@@ -140,6 +140,21 @@ impl<'v> Scope<'v> {
     /// The entries of one kind that could be read.
     pub fn of_kind(&self, kind: KnownKind) -> Vec<ScopeEntry> {
         self.entries.iter().filter(|entry| entry.object.is(kind) && entry.unreadable.is_none()).cloned().collect()
+    }
+
+    /// The deleted namespaces in which one of some kinds could not be listed.
+    pub fn namespaces_that_may_hide(&self, is_of_interest: impl Fn(&GroupKind) -> bool) -> Vec<ObjectRef> {
+        let groups_down = &self.context.view.catalog().unavailable;
+        let is_a_group_down = groups_down.iter().any(|group| is_of_interest(&GroupKind::new(group, "")));
+
+        let mut found = Vec::new();
+        for namespace in self.of_kind(NAMESPACE) {
+            let unsearched = self.unsearched.get(&Some(namespace.id().name.clone()));
+            if is_a_group_down || unsearched.is_some_and(|kinds| kinds.keys().any(&is_of_interest)) {
+                found.push(namespace.id().clone());
+            }
+        }
+        found
     }
 
     pub fn deletes_namespace_of(&self, id: &ObjectRef) -> bool {

@@ -74,11 +74,15 @@ fn storage() -> World {
 }
 
 #[rstest]
-#[case::a_pod_before_its_pvc("Pod/db", "PersistentVolumeClaim/data")]
 #[case::a_pvc_before_its_volume("PersistentVolumeClaim/data", "PersistentVolume/disk")]
 #[case::a_volume_before_its_class("PersistentVolume/disk", "StorageClass/fast")]
 fn storage_outlives_its_user(#[case] first: &str, #[case] then: &str) {
     assert_rule("storage", &storage().plan("app"), first, then);
+}
+
+#[test]
+fn a_pvc_outlives_its_pod() {
+    assert_rule("mounts", &storage().plan("app"), "Pod/db", "PersistentVolumeClaim/data");
 }
 
 #[test]

@@ -117,6 +117,7 @@ fn teardown_refusals() -> Vec<Refusal> {
         refused(RefusalCause::KeepNamesNothing(Pattern::naming(&assets())), &[Resolution::CorrectKeep]),
         refused(RefusalCause::PlanGrew, &[Resolution::ReviewAgain, Resolution::KeepThem]),
         refused(RefusalCause::ClusterChanged, &[]),
+        refused(RefusalCause::MayHideData, &[Resolution::RunAsAnotherUser]),
         refused(RefusalCause::ControlPlane, &[Resolution::KeepThem]),
     ]);
     refusals
