@@ -65,7 +65,7 @@ pub struct Global {
     /// Show what would be done, and change nothing
     #[arg(long, global = true, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
     pub dry_run: Option<DryRun>,
-    /// Do not ask before deleting
+    /// Do not ask before deleting or restoring
     #[arg(short, long, global = true)]
     pub yes: bool,
     /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit
@@ -114,6 +114,14 @@ pub enum Command {
     /// Delete something in a safe order, and verify that it no longer exists
     #[command(visible_alias = "uninstall", after_help = targets_help())]
     Delete(DeleteArgs),
+    /// Create again what a teardown deleted, from its backup. Nothing is overwritten
+    Restore(RestoreArgs),
+    /// List the backups that were saved on this machine
+    Backups {
+        /// The age key that opens them, in place of the default one
+        #[arg(long = "backup-key", value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
     /// Explain why a deletion is stuck, without changing anything
     #[command(after_help = targets_help())]
     Why {
@@ -201,6 +209,8 @@ pub struct ApplyArgs {
     pub no_wait: bool,
     #[command(flatten, next_help_heading = "Options for objects that are no longer in the manifests")]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub backup: BackupArgs,
 }
 
 #[derive(Args)]
@@ -217,6 +227,47 @@ pub struct ScopeArgs {
     /// Refuse to delete an object that stands for a disk or an external resource. Updates are not checked
     #[arg(long)]
     pub protect_data: bool,
+    /// Keep each disk that would be destroyed, so that `restore` can bind it again. It continues to cost money
+    #[arg(long)]
+    pub hold_volumes: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Backup options")]
+pub struct BackupArgs {
+    /// Save the backup in this file. With any of these three options, nothing is deleted unless the backup is saved
+    #[arg(long = "backup", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Encrypt the backup for this age public key, in place of the default key; may be repeated
+    #[arg(long = "backup-recipient", value_name = "KEY")]
+    pub recipients: Vec<String>,
+    /// Encrypt the backup for the age key in this file, in place of the default key
+    #[arg(long = "backup-key", value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// Delete without saving a backup
+    #[arg(long, conflicts_with_all = ["file", "recipients", "key"])]
+    pub no_backup: bool,
+}
+
+impl BackupArgs {
+    pub fn is_asked_for(&self) -> bool {
+        self.file.is_some() || self.key.is_some() || !self.recipients.is_empty()
+    }
+}
+
+#[derive(Args)]
+pub struct RestoreArgs {
+    /// A file, or a name that `unwind backups` lists. The default is the latest backup of this cluster
+    pub backup: Option<PathBuf>,
+    /// The age key that opens the backup, in place of the default one
+    #[arg(long = "backup-key", value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// Restore a backup that was saved on another cluster
+    #[arg(long, requires = "backup")]
+    pub other_cluster: bool,
+    /// Do not wait until objects are ready. unwind still waits for CRDs, terminating objects and held volumes
+    #[arg(long)]
+    pub no_wait: bool,
 }
 
 #[derive(Args)]
@@ -252,6 +303,8 @@ pub struct DeleteArgs {
     pub plan: Option<PathBuf>,
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
+    #[command(flatten)]
+    pub backup: BackupArgs,
 }
 
 #[derive(Args)]

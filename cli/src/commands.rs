@@ -2,9 +2,10 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use kube_unwind::{Error, Finding, Guard, GuardInstallation, Report, Rules, read_rules};
+use kube_unwind::{Backup, Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, list_backups, read_rules};
 
-use crate::args::{Cli, Command, Format, Global, GuardArgs};
+use crate::args::{BackupArgs, Cli, Command, Format, Global, GuardArgs, RestoreArgs};
+use crate::backups;
 use crate::connection::{connect, connect_if_configured, with_timeout};
 use crate::exit::Exit;
 use crate::output::Output;
@@ -20,12 +21,14 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
 
     match &cli.command {
         Command::Apply(args) => {
-            let apply = requests::apply(args, global, rules)?;
+            let mut apply = requests::apply(args, global, rules)?;
+            apply.backup = backup(&args.backup, output)?;
             let cluster = connect(global, output).await?;
             output.applied(&cluster.apply(&apply, output).await?);
         }
         Command::Delete(args) => {
-            let delete = requests::delete(args, global, rules)?;
+            let mut delete = requests::delete(args, global, rules)?;
+            delete.backup = backup(&args.backup, output)?;
             let cluster = connect(global, output).await?;
             match &args.save_plan {
                 Some(path) => {
@@ -39,6 +42,11 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
                 }
                 None => output.deleted(&cluster.delete(&delete, output).await?),
             }
+        }
+        Command::Restore(args) => restore(args, global, rules, output).await?,
+        Command::Backups { key } => {
+            let folder = backups::folder()?;
+            output.backups(&list_backups(&folder, backups::key(key.as_deref())?)?, &folder);
         }
         Command::Why { targets, all_namespaces } => {
             let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };
@@ -77,6 +85,37 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Manual { folder: None } => output.print(manual::reference().trim_end()),
     }
     Ok(Exit::Done)
+}
+
+fn backup(args: &BackupArgs, output: &Output) -> Result<Option<Backup>, Error> {
+    if args.no_backup {
+        return Ok(None);
+    }
+    match backups::settings(args) {
+        Err(error) if !args.is_asked_for() => {
+            output.warn(&format!("unwind continues without a backup: {error}"));
+            Ok(None)
+        }
+        settings => settings.map(Some),
+    }
+}
+
+async fn restore(args: &RestoreArgs, global: &Global, rules: Rules, output: &Output) -> Result<(), Error> {
+    let key = backups::key(args.key.as_deref())?;
+    let cluster = connect(global, output).await?;
+    let backup = match &args.backup {
+        Some(name) => backups::locate(name),
+        None => with_timeout(global, cluster.latest_backup(backups::folder()?, &key)).await?,
+    };
+
+    let mut restore = Restore::new(backup, key);
+    restore.other_cluster = args.other_cluster;
+    restore.no_wait = args.no_wait;
+    restore.dry_run = global.is_dry_run();
+    restore.timeout = global.timeout;
+    restore.rules = rules;
+    output.restored(&cluster.restore(&restore, output).await?);
+    Ok(())
 }
 
 /// With no targets, this looks at everything in `namespace`, or in the whole cluster.

@@ -3,6 +3,7 @@
 #![doc(hidden)]
 
 mod args;
+mod backups;
 mod commands;
 mod connection;
 mod exit;

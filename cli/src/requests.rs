@@ -63,6 +63,7 @@ pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, E
     apply.keep.clone_from(&args.scope.keep);
     apply.abandon = args.scope.abandon;
     apply.protect_data = args.scope.protect_data;
+    apply.hold_volumes = args.scope.hold_volumes;
     apply.dry_run = global.is_dry_run();
     apply.timeout = global.timeout;
     Ok(apply)
@@ -81,6 +82,7 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
     delete.keep.clone_from(&args.scope.keep);
     delete.abandon = args.scope.abandon;
     delete.protect_data = args.scope.protect_data;
+    delete.hold_volumes = args.scope.hold_volumes;
     delete.plan = args.plan.as_ref().map(SavedPlan::read).transpose()?;
     delete.cascade = args.cascade;
     delete.no_wait = args.no_wait;

@@ -9,7 +9,9 @@ use crate::client::ClientError;
 use crate::delete::DeleteError;
 use crate::guard::GuardError;
 use crate::public::input_error::{FileError, InputError};
+use crate::restore::RestoreError;
 use crate::state::StateError;
+use crate::state::backup::BackupError;
 
 pub type Result<T, E = RunError> = std::result::Result<T, E>;
 
@@ -31,6 +33,10 @@ pub enum RunError {
     Apply(Box<ApplyError>),
     #[error(transparent)]
     Delete(#[from] DeleteError),
+    #[error(transparent)]
+    Backup(#[from] BackupError),
+    #[error(transparent)]
+    Restore(#[from] RestoreError),
     #[error(transparent)]
     Guard(#[from] GuardError),
     #[error("the request was refused")]
@@ -70,6 +76,8 @@ impl RunError {
             Self::State(error) => error.code(),
             Self::Apply(error) => error.code(),
             Self::Delete(error) => error.code(),
+            Self::Backup(error) => error.code(),
+            Self::Restore(_) => "not-restored",
             Self::Guard(error) => error.code(),
             Self::Refused(_) => "refused",
             Self::NotConfirmed => "not-confirmed",

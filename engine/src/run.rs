@@ -10,6 +10,7 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, Outline, PlanHeader};
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::duration;
+use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
 
 use crate::client::ApiClient;
@@ -17,8 +18,10 @@ use crate::client::watch::Watches;
 use crate::delete::approve::Approvals;
 use crate::error::{Result, RunError};
 use crate::public;
+use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
 use crate::public::event::{Event, Observer};
+use crate::state::backup::Saver;
 use crate::sync::locked;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -37,6 +40,7 @@ pub struct Run<'a> {
     pub approvals: Mutex<Approvals>,
     /// With a saved plan, nobody is asked.
     pub saved_plan: Option<Arc<SavedPlan>>,
+    backup: Option<tokio::sync::Mutex<Saver>>,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
     shown_warnings: Mutex<HashSet<String>>,
@@ -55,7 +59,16 @@ impl<'a> Run<'a> {
             shown_warnings: Mutex::default(),
             approvals: Mutex::default(),
             saved_plan: None,
+            backup: None,
         }
+    }
+
+    pub fn with_backup(self, settings: Option<&Backup>) -> Self {
+        Self { backup: settings.cloned().map(Saver::new).map(Into::into), ..self }
+    }
+
+    pub async fn backup(&self) -> Option<MutexGuard<'_, Saver>> {
+        Some(self.backup.as_ref()?.lock().await)
     }
 
     pub fn emit(&self, event: Event) {
@@ -78,9 +91,17 @@ impl<'a> Run<'a> {
         locked(&self.shown_warnings).insert(render::warning::warning(warning, &self.cluster.wording))
     }
 
+    pub fn plan_header(&self, title: Option<String>) -> PlanHeader {
+        PlanHeader {
+            title,
+            context: self.api.context.clone(),
+            server: self.api.server(),
+            has_backup: self.backup.is_some(),
+        }
+    }
+
     pub fn outline(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {
-        let header = PlanHeader { title, context: self.api.context.clone(), server: self.api.server() };
-        public::plan::Plan::from(Outline::new(plan, header, &self.cluster.wording))
+        public::plan::Plan::from(Outline::new(plan, self.plan_header(title), &self.cluster.wording))
     }
 
     pub fn show(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {

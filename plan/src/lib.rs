@@ -11,6 +11,7 @@ pub mod installers;
 pub mod k8s;
 pub mod model;
 pub mod render;
+pub mod restore;
 pub mod snapshot;
 pub mod store;
 pub mod teardown;

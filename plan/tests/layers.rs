@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "util",
     "k8s",
     "snapshot",
@@ -17,6 +17,7 @@ const LAYERS: [&str; 12] = [
     "external",
     "teardown",
     "apply",
+    "restore",
     "inspect",
     "render",
 ];

@@ -4,7 +4,9 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use kube_unwind::{Cluster, Delete, Error, Event, Observer, Plan, parse_duration, read_rules};
+use kube_unwind::{
+    Backup, BackupKey, BackupPlace, Cluster, Delete, Error, Event, Observer, Plan, parse_duration, read_rules,
+};
 
 use crate::protocol::Diagnostic;
 use crate::values::Attributes;
@@ -53,6 +55,8 @@ impl Teardown {
             delete.timeout = parse_duration(&text).map_err(|problem| format!("timeout: {problem}"))?;
         }
         delete.rules = read_rules(state.texts("rules")).map_err(|error| format!("rules: {error}"))?;
+
+        delete.backup = backup_of(state)?;
 
         let targets_are_unknown = delete.targets.is_empty() && state.has_unknown("targets");
         if !targets_are_unknown {
@@ -186,6 +190,26 @@ impl Teardown {
         }
         Ok(())
     }
+}
+
+fn backup_of(state: &Attributes) -> Result<Option<Backup>, String> {
+    let recipients = state.texts("backup_recipients");
+    let key = state.text("backup_key");
+    if ["backup", "backup_recipients", "backup_key"].iter().any(|name| state.has_unknown(name)) {
+        return Ok(None);
+    }
+    let Some(file) = state.text("backup") else {
+        if recipients.is_empty() && key.is_none() {
+            return Ok(None);
+        }
+        return Err("backup: name the file, or remove backup_recipients and backup_key".into());
+    };
+
+    let mut backup = Backup::new(BackupPlace::File(file.into()));
+    backup.recipients = recipients;
+    backup.key = key.map(|path| BackupKey::Existing(path.into()));
+    backup.validate().map_err(|error| format!("backup_recipients: {error}"))?;
+    Ok(Some(backup))
 }
 
 /// As on the command line, one item may hold several values with commas between them.

@@ -252,3 +252,22 @@ fn each_missing_target_is_a_warning_at_apply_and_at_destroy() {
     tofu(&lab, &format!("{APPLY} -json")).ok().says("helm:default/first does not").says("default/second does not");
     tofu(&lab, &format!("{DESTROY} -json")).ok().says("helm:default/first does not").says("default/second does not");
 }
+
+#[test]
+fn a_destroy_saves_a_backup_only_if_it_is_asked_to() {
+    let lab = lab();
+    let target = [config_map("default", "settings")];
+    lab.create(&target);
+    lab.write("key", include_str!("../../cli/tests/fixtures/backup-format-1.key"));
+    let resource = "targets = [\"configmap/settings\"]\nbackup = \"saved.age\"";
+
+    configure(&lab, BY_FILE, resource);
+    tofu(&lab, APPLY).exits(1).says("needs a key or a recipient");
+    configure(&lab, BY_FILE, &format!("{resource}\nbackup_key = \"key\""));
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).ok();
+
+    lab.assert_gone(&target);
+    lab.tool(Tool::Age, "-d -i key -o saved.tar saved.age").ok();
+    assert!(lab.read("saved.tar").contains("objects/default/ConfigMap/settings.yaml"));
+}

@@ -5,7 +5,7 @@ use unwind_simulation::oracle::judge;
 use unwind_simulation::scenario::{Part, Scenario, Target};
 use unwind_simulation::shrink::shrink;
 use unwind_simulation::story;
-use unwind_simulation::world::play;
+use unwind_simulation::world::{play, round_trip};
 
 #[rstest]
 fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
@@ -14,6 +14,16 @@ fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
         if let Some(violation) = judge(&scenario, &play(&scenario)).first() {
             panic!("{violation}\n\n{}", story::shortest(&scenario, violation.kind()));
         }
+    }
+}
+
+/// `UNWIND_ROUND_TRIPS` raises the number of seeds.
+#[test]
+fn a_teardown_and_a_restore_that_are_killed_lose_nothing() {
+    let seeds = std::env::var("UNWIND_ROUND_TRIPS").map_or(60, |number| number.parse().unwrap());
+    for seed in 0..seeds {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(round_trip::play(seed, folder.path()), [""; 0], "seed {seed}");
     }
 }
 

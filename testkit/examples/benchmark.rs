@@ -117,7 +117,7 @@ impl Samples {
         let unwind = median(&self.unwind_seconds);
         let memory = median(&self.peak_mib);
         let raw = median(&self.raw_seconds);
-        print!("{part:7} {verb:6} {unwind:6.2} s  peak {memory:4.0} MiB  raw {raw:6.2} s");
+        print!("{part:7} {verb:7} {unwind:6.2} s  peak {memory:4.0} MiB  raw {raw:6.2} s");
 
         if !self.helm_seconds.is_empty() {
             print!("  Helm {:6.2} s", median(&self.helm_seconds));
@@ -136,10 +136,14 @@ fn compare(lab: &Lab, part: &str, objects: &[Value], baseline: Baseline) {
     let file = lab.file(objects);
     let mut apply = Samples::default();
     let mut delete = Samples::default();
+    let mut restore = Samples::default();
 
     for _ in 0..ROUNDS {
         apply.add(measure(lab, &format!("apply app -f {file}")));
         delete.add(measure(lab, "delete app --yes"));
+
+        restore.add(measure(lab, "restore --yes"));
+        lab.unwind("delete app --yes --no-backup").ok();
 
         apply.raw_seconds.push(seconds_for(|| apply_raw(lab, objects)));
         delete.raw_seconds.push(seconds_for(|| delete_raw(lab, objects)));
@@ -155,6 +159,8 @@ fn compare(lab: &Lab, part: &str, objects: &[Value], baseline: Baseline) {
 
     apply.print(part, "apply");
     delete.print(part, "delete");
+    restore.raw_seconds = apply.raw_seconds;
+    restore.print(part, "restore");
 }
 
 fn measure_with_latency(lab: &Lab) {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use console::Term;
 use jiff::Timestamp;
-use kube_unwind::{Error, Event, ObjectRef, Observer, Plan};
+use kube_unwind::{Error, Event, ObjectRef, Observer, Plan, RestorePlan};
 use serde_json::{Value, json};
 use terminal_size::{Width, terminal_size};
 
@@ -141,10 +141,25 @@ impl Output {
     }
 
     fn plan_text(&self, plan: &Plan) -> String {
-        match terminal_size() {
-            Some((Width(columns), _)) => plan.to_text_within(self.0.shows_full_plan, columns.into()),
-            None => plan.to_text(self.0.shows_full_plan),
+        plan.to_text_within(self.0.shows_full_plan, columns())
+    }
+
+    fn restore_text(&self, plan: &RestorePlan) -> String {
+        plan.to_text_within(self.0.shows_full_plan, columns())
+    }
+
+    /// `text` is the plan, which is shown again if it has not reached the terminal.
+    fn ask_about(&self, text: impl FnOnce() -> String) -> bool {
+        if self.0.assumes_yes {
+            return true;
         }
+        let Some(terminal) = Terminal::open() else {
+            self.0.had_no_terminal.store(true, Ordering::Relaxed);
+            return false;
+        };
+
+        let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
+        self.ask(terminal, if has_seen_plan { None } else { Some(text()) })
     }
 
     fn ask(&self, mut terminal: Terminal, preamble: Option<String>) -> bool {
@@ -163,6 +178,11 @@ impl Output {
         progress.restart_clock();
         is_confirmed
     }
+}
+
+/// A plan limits its own width, so any large number serves where there is no terminal.
+fn columns() -> usize {
+    terminal_size().map_or(usize::MAX, |(Width(columns), _)| columns.into())
 }
 
 fn error_fields(error: &Error, message: &str) -> Value {
@@ -192,23 +212,22 @@ impl Observer for Output {
                 self.print(&self.plan_text(plan));
                 self.progress().expect_deletions(plan.deletions().count());
             }
+            Event::RestorePlan { plan, .. } => {
+                self.print(&self.restore_text(plan));
+                self.progress().expect_creations(plan.creations().count());
+            }
+            Event::BackedUp { path, .. } => self.print(&format!("The backup is saved in {path:?}.")),
             Event::Warning { message, .. } => self.warn(message),
             _ => self.progress().follow(event),
         }
     }
 
     fn confirm(&self, plan: &Plan) -> bool {
-        if self.0.assumes_yes {
-            return true;
-        }
+        self.ask_about(|| self.plan_text(plan))
+    }
 
-        let Some(terminal) = Terminal::open() else {
-            self.0.had_no_terminal.store(true, Ordering::Relaxed);
-            return false;
-        };
-        let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
-        let preamble = if has_seen_plan { None } else { Some(self.plan_text(plan)) };
-        self.ask(terminal, preamble)
+    fn confirm_restore(&self, plan: &RestorePlan) -> bool {
+        self.ask_about(|| self.restore_text(plan))
     }
 
     /// `--yes` answers for the first plan only.

@@ -88,11 +88,13 @@ impl Progress {
         self.tally = Some(Tally { activity: Activity::Deleting, done: 0, total });
     }
 
+    pub fn expect_creations(&mut self, total: usize) {
+        self.tally = Some(Tally { activity: Activity::Applying, done: 0, total });
+    }
+
     pub fn follow(&mut self, event: &Event) {
         match event {
-            Event::Applying { objects, .. } => {
-                self.tally = Some(Tally { activity: Activity::Applying, done: 0, total: *objects });
-            }
+            Event::Applying { objects, .. } => self.expect_creations(*objects),
             Event::Waiting { object, reason, .. } => self.note_wait(object, reason),
             Event::Applied { object, change, .. } => {
                 *self.changes.entry(verb(*change)).or_default() += 1;
@@ -108,6 +110,7 @@ impl Progress {
             Event::Kept { object, reason, .. } => {
                 self.report(object, &format!("{object} was not deleted, because {reason}"))
             }
+            Event::Skipped { object, reason, .. } => self.report(object, &format!("{object} skipped: {reason}")),
             Event::LetGo { object, .. } => self.report_routine(object, &format!("{object} kept")),
             Event::Suspended { object, .. } => self.report(object, &format!("{object} suspended")),
             Event::HookRan { object, .. } => self.report(object, &format!("hook {object} ran")),

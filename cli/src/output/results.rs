@@ -4,7 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use kube_unwind::{
-    Condition, Difference, Effect, Finding, Installation, Listing, ObjectRef, Report, Status, show_duration,
+    Condition, Difference, Effect, Finding, Installation, Listing, ObjectRef, Report, SavedBackup, Status,
+    show_duration,
 };
 use serde_json::json;
 
@@ -39,6 +40,25 @@ impl Output {
         self.conclude(report, &summary);
     }
 
+    pub fn restored(&self, report: &Report) {
+        self.conclude(report, &format!("{} restored, {} skipped", report.applied, report.skipped.len()));
+    }
+
+    pub fn backups(&self, backups: &[SavedBackup], folder: &Path) {
+        if self.is_json() {
+            for backup in backups {
+                let mut fields = json!(backup);
+                fields["path"] = backup.path.to_string_lossy().into();
+                self.print_event("backup", fields);
+            }
+            self.print_done_event();
+        } else if backups.is_empty() {
+            self.print_to_stderr(&format!("There are no backups in {folder:?}."));
+        } else {
+            self.print(&backup_table(backups).to_string());
+        }
+    }
+
     pub fn saved_plan(&self, path: &Path) {
         if self.0.format == Format::Text {
             self.print_to_stderr(&format!("The plan is saved in {path:?}. Run it with `unwind delete --plan FILE`."));
@@ -63,6 +83,12 @@ impl Output {
                     "The server accepted these deletions, but you no longer have permission to verify them",
                     &report.unverified,
                 );
+                if !report.outlives.is_empty() {
+                    self.print_prose("These were not destroyed, and may still cost money:");
+                }
+                for resource in &report.outlives {
+                    self.print_prose(&format!("  {}", resource.message));
+                }
             }
         }
     }
@@ -189,6 +215,16 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
         table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
         table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
     }
+    table
+}
+
+fn backup_table(all: &[SavedBackup]) -> Table {
+    let now = Timestamp::now();
+    let mut table = Table::default();
+    table.add_column("NAME", all.iter().map(|backup| backup.name.clone()));
+    table.add_column("AGE", all.iter().map(|backup| cell(age(&backup.saved, now).as_deref())));
+    table.add_column("CONTEXT", all.iter().map(|backup| cell(Some(&backup.context))));
+    table.add_column("BEFORE", all.iter().map(|backup| backup.problem.clone().unwrap_or_else(|| backup.title.clone())));
     table
 }
 

@@ -23,6 +23,7 @@ const REPLACEMENTS: &[(&str, &str)] = &[
     (r"127\.0\.0\.1:\d+", "127.0.0.1:6443"),
     (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "00000000-0000-0000-0000-000000000000"),
     (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", "2026-01-01T12:00:00Z"),
+    (r"/\S*/unwind-\d{8}T\S*\.age", "~/.local/state/unwind/backups/unwind-20260101T120000.000Z-0a1b2c3d.age"),
     (r"\b(in|for|after) (\d+m ?)?\d+(\.\d+)? ?m?s\b", "$1 2s"),
 ];
 
@@ -42,6 +43,16 @@ fn the_plans_of_the_postgres_chart_are_current() {
 
     lab.assert_gone(&[stateful_set("db", "postgres")]);
     lab.assert_intact(&[claim("db", "postgres-data")]);
+}
+
+#[test]
+fn the_page_on_backups_is_current() {
+    let lab = lab_with_examples();
+    install_postgres(&lab);
+
+    check(&lab, "docs/backups.md", "round-trip");
+
+    assert_eq!(lab.live(&claim("db", "postgres-data"))["spec"]["volumeName"], "pv-postgres");
 }
 
 #[test]

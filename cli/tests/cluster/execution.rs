@@ -188,7 +188,7 @@ fn json_is_one_versioned_event_a_line() {
         let event: Value = serde_json::from_str(line).unwrap();
         assert_eq!(event["version"], 1);
     }
-    insta::with_settings!({filters => [("[0-9a-f]{8}-[0-9a-f-]{27}", "UID"), (r"\d{4}-[0-9-]{5}T[0-9:.]+Z", "TIME")]}, {
+    insta::with_settings!({filters => [("[0-9a-f]{8}-[0-9a-f-]{27}", "UID"), (r"\d{4}-[0-9-]{5}T[0-9:.]+Z", "TIME"), (r#"/[^"]*\.age"#, "BACKUP")]}, {
         insta::assert_snapshot!(events);
     });
     assert_eq!(deletions(&lab), ["a", "b"]);

@@ -55,15 +55,16 @@ enum Work {
     Prune,
     Delete,
     DeleteHelmRelease,
+    Restore,
 }
 
 impl Work {
-    const ALL: [Self; 4] = [Self::Apply, Self::Prune, Self::Delete, Self::DeleteHelmRelease];
+    const ALL: [Self; 5] = [Self::Apply, Self::Prune, Self::Delete, Self::DeleteHelmRelease, Self::Restore];
 
     /// What exists once the work is done. It is the start of the stack.
     fn survivors(self) -> Vec<Value> {
         match self {
-            Self::Apply => stack(),
+            Self::Apply | Self::Restore => stack(),
             Self::Prune => vec![secret(NS, "keys")],
             Self::Delete | Self::DeleteHelmRelease => Vec::new(),
         }
@@ -85,6 +86,12 @@ impl Work {
                 lab.tool(Tool::Helm4, &format!("install app {}", lab.chart(&stack()))).ok();
                 "delete helm:app --ignore-not-found".into()
             }
+            Self::Restore => {
+                lab.apply("app", &stack()).ok();
+                lab.delete("app").ok();
+                lab.assert_gone(&stack());
+                "restore".into()
+            }
         }
     }
 
@@ -94,7 +101,7 @@ impl Work {
         lab.assert_intact(&survivors);
         lab.assert_gone(&stack()[survivors.len()..]);
 
-        if self != Self::Apply {
+        if survivors != stack() {
             assert!(lab.api.list("v1", "Pod", NS).is_empty());
         }
     }
@@ -121,13 +128,13 @@ fn run_side_by_side(lab: &Lab, words: &str, copies: usize) {
 fn play(lab: &Lab, proxy: &Proxy, seed: u64) {
     let before = lab.census();
     let mut random = fastrand::Rng::with_seed(seed);
-    let work = Work::ALL[seed as usize % 4];
+    let work = Work::ALL[seed as usize % Work::ALL.len()];
     let words = format!("{} --yes --timeout=200s {}", work.prepare(lab), proxy.flag);
 
     let page = if random.bool() { Some(3) } else { None };
     let schedule = Schedule { seed, faults: FAULTS.into(), page, ..Schedule::default() };
-    // Over 64 seeds, each kind of work is cut off at each of its first 16 writes.
-    let write = 1 + (seed as usize / 4 * 5) % 16;
+    // Over 80 seeds, each kind of work is cut off at each of its first 16 writes.
+    let write = 1 + (seed as usize / Work::ALL.len() * 5) % 16;
     let signal = if random.u8(..3) == 0 { "INT" } else { "KILL" };
     eprintln!("seed {seed}: {work:?}, {signal} at write {write}");
 
@@ -147,15 +154,19 @@ fn play(lab: &Lab, proxy: &Proxy, seed: u64) {
     }
     work.assert_done(lab);
 
-    if !work.survivors().is_empty() {
-        lab.delete("app").ok();
+    // However often the work was cut off, the latest backup has all that it deleted.
+    if work.survivors() != stack() {
+        lab.unwind("restore --yes").ok();
+        Work::Restore.assert_done(lab);
     }
+    lab.delete(if work == Work::DeleteHelmRelease { "helm:app" } else { "app" }).ok();
+    lab.assert_gone(&stack());
     lab.assert_as_before(&before);
 }
 
 #[test]
 fn the_same_command_finishes_the_job_whatever_happens() {
-    let seeds = std::env::var("UNWIND_FAULT_SEEDS").unwrap_or("0..8".into());
+    let seeds = std::env::var("UNWIND_FAULT_SEEDS").unwrap_or("0..10".into());
     let (from, to) = seeds.split_once("..").unwrap();
     let lab = lab_with_strict_operator();
     let proxy = Proxy::start(&lab);

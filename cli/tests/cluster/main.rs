@@ -18,6 +18,7 @@ mod locks;
 mod logging;
 mod nodes;
 mod order;
+mod restore;
 mod resume;
 mod review;
 mod safety;

@@ -101,7 +101,7 @@ fn a_load_balancer_is_finalized_before_its_controller_in_another_release() {
 }
 
 /// A storage driver. It deletes a disk and its volume a while after the volume is released.
-fn start_storage_driver(lab: &Lab) {
+pub fn start_storage_driver(lab: &Lab) {
     let cloud = lab.cloud.clone();
     let mut released_at = None;
 

@@ -55,7 +55,7 @@ fn events_have_times_and_uids_and_the_cluster_learns_who_deleted_what() {
     let events: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(events.iter().all(|event| event["time"].as_str().is_some_and(|time| time.ends_with('Z'))), "{output}");
     assert_eq!(events[0]["plan"]["steps"][0]["object"]["uid"], uid_of(&live));
-    assert_eq!(events[1]["object"]["uid"], uid_of(&live));
+    assert_eq!(events[2]["object"]["uid"], uid_of(&live));
 
     let recorded = lab.api.select("v1", "Event", NS, "fieldSelector=reason%3DDeleted");
     assert_eq!(recorded.len(), 1);

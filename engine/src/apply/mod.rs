@@ -4,11 +4,12 @@ pub mod diff;
 mod error;
 mod failing_pods;
 mod input;
+pub mod patience;
 mod precheck;
 pub mod put;
 mod release;
 mod state_fields;
-mod wait;
+pub mod wait;
 
 use std::collections::BTreeSet;
 
@@ -42,6 +43,9 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
         return Ok(Report { applied, ..Report::default() });
     }
 
+    if let Some(backup) = run.backup().await {
+        backup.probe()?;
+    }
     let applies = plan_and_lock(run, locks, request, input).await?;
 
     // Users are recorded first, because a component with no recorded user would never be found again.
@@ -53,6 +57,7 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
     for apply in &applies {
         apply.carry_out(run, locks, request, &mut report).await.map_err(RunError::after_changes)?;
     }
+    report.backup = run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string()));
     Ok(report)
 }
 

@@ -1,18 +1,19 @@
 //! Applies one object, and makes sure that the result is not an object that is about to be deleted.
 
-use std::time::Duration;
-
 use kube_unwind_plan::apply::{Latecomer, Ownership, Write};
 use kube_unwind_plan::external;
 use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::kinds::JOB;
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
 use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::teardown::edit::Edit;
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use super::patience::Patience;
+use super::wait::Stored;
 use super::{ApplyError, wait};
 use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::client::watch::Since;
@@ -24,15 +25,8 @@ use crate::public::event::Change;
 use crate::run::Run;
 use crate::state::lease::Locks;
 
-/// How long the server may take to serve a new kind everywhere, or to give a new namespace its default ServiceAccount.
-const CATCH_UP: Duration = Duration::from_secs(15);
-
 /// No object has this version. An apply with it still creates the object, but gets a conflict if the name is taken.
-const ONLY_IF_ABSENT: &str = "1";
-
-/// The user is told about a write that has failed this many times.
-const NOTABLE_ATTEMPTS: u32 = 3;
-const LONGEST_BACKOFF_STEP: u32 = 5;
+pub const ONLY_IF_ABSENT: &str = "1";
 
 pub struct Written<'w> {
     pub write: &'w Write,
@@ -42,6 +36,25 @@ pub struct Written<'w> {
     /// A custom resource with only its status.
     pub status: Value,
     pub since: Since,
+}
+
+impl Written<'_> {
+    pub fn into_stored(self, release: &ReleaseId) -> Stored {
+        let item = &self.write.item;
+        let is_job = item.id.is(JOB);
+        Stored {
+            address: address_of(self.write),
+            crd_name: item.resource.crd_name(),
+            uid: self.uid,
+            readiness: self.readiness,
+            status: self.status,
+            since: self.since,
+            timeout: item.policy.timeout,
+            is_deleted_when_finished: is_job && !item.body().at("/spec/ttlSecondsAfterFinished").is_null(),
+            is_replaceable: item.policy.keep_marker().is_none() && !item.policy.is_shared(),
+            holder: if item.id.kind.is_custom() { self.write.as_applied(release).map(Box::new) } else { None },
+        }
+    }
 }
 
 pub fn address_of(write: &Write) -> Address {
@@ -74,7 +87,8 @@ pub async fn put<'w>(run: &Run<'_>, release: &ReleaseId, write: &'w Write, reque
             Joined::Written(written) => return Ok(written),
             Joined::BlockedBy(holder) => {
                 let address = Address::at(&write.item.resource, write.item.manifest.version(), &holder.id);
-                wait::until_gone(run, write, &address, &holder.uid, began).await?;
+                let limit = run.limit(began, write.item.policy.timeout);
+                wait::until_gone(run, write.id(), &address, &holder.uid, limit).await?;
             }
         }
     }
@@ -95,11 +109,10 @@ struct Put<'a, 'w> {
     address: Address,
     body: Value,
     force: bool,
-    began: Instant,
-    attempts: u32,
+    patience: Patience<'a>,
 }
 
-impl<'a, 'w> Put<'a, 'w> {
+impl<'a, 'w: 'a> Put<'a, 'w> {
     fn new(run: &'a Run<'a>, release: &'a ReleaseId, write: &'w Write, request: &'a Apply) -> Self {
         let mut body = write.body(release);
         if write.live().is_none() {
@@ -114,8 +127,7 @@ impl<'a, 'w> Put<'a, 'w> {
             address: address_of(write),
             body,
             force: must_force(request, write),
-            began: Instant::now(),
-            attempts: 0,
+            patience: Patience::new(run, write.id(), write.item.policy.timeout),
         }
     }
 
@@ -142,7 +154,6 @@ impl<'a, 'w> Put<'a, 'w> {
 
     /// Returns `None` if the write has to be sent again.
     async fn attempt(&mut self) -> Result<Option<Written<'w>>> {
-        self.attempts += 1;
         let sent = Instant::now();
         let options = Applying { force: self.force, dry_run: false };
         let reply = self.run.api.apply(&self.address, &self.body, &self.release.manager(), options).await?;
@@ -206,7 +217,7 @@ impl<'a, 'w> Put<'a, 'w> {
     }
 
     async fn wait_until_gone(&self, old: &Uid) -> Result<()> {
-        wait::until_gone(self.run, self.write, &self.address, old, self.began).await
+        wait::until_gone(self.run, self.write.id(), &self.address, old, self.patience.limit()).await
     }
 
     /// Handles an object that was created between the plan and this write. `None` means that the write is sent again.
@@ -255,31 +266,11 @@ impl<'a, 'w> Put<'a, 'w> {
     }
 
     /// Returns an error if the failure will not pass, or if the time has run out.
-    async fn wait_to_retry(&self, reply: &Reply) -> Result<()> {
-        let id = self.write.id();
-        let message = redacted(reply, &self.body);
-
-        if !self.may_pass(reply.status) {
+    async fn wait_to_retry(&mut self, reply: &Reply) -> Result<()> {
+        if !self.patience.may_pass(reply.status) {
             return Err(ApplyError::rejected(self.write, reply, &self.body).into());
         }
-        if Instant::now() >= self.run.limit(self.began, self.write.item.policy.timeout) {
-            return Err(self.run.stuck(format!("the API server still does not accept {id}: {message}")));
-        }
-
-        if self.attempts == NOTABLE_ATTEMPTS {
-            self.run.waiting(id, message);
-        }
-        sleep(self.run.api.backoff(self.attempts.min(LONGEST_BACKOFF_STEP))).await;
-        Ok(())
-    }
-
-    fn may_pass(&self, status: Status) -> bool {
-        let is_early =
-            status.is_not_found() || matches!(status, Status::MethodNotAllowed | Status::ServiceAccountMissing);
-        // The object was deleted or changed while the server handled the request.
-        let is_raced = matches!(status, Status::PreconditionConflict | Status::AlreadyExists);
-        let may_catch_up = (is_early || is_raced) && self.began.elapsed() < CATCH_UP;
-        status.is_unavailable() || may_catch_up
+        self.patience.wait(redacted(reply, &self.body)).await
     }
 }
 

@@ -152,6 +152,7 @@ impl ReleaseApply {
             report.pending.extend(pruned.pending);
             report.unverified.extend(pruned.unverified);
             report.kept.extend(pruned.kept);
+            report.outlives.extend(pruned.outlives);
         }
 
         self.write_record(run, ReleaseState::Applied, uses, entries).await
@@ -202,16 +203,16 @@ impl ReleaseApply {
                 let write = written.write;
                 uids.insert(write.id().clone(), written.uid.clone());
                 if write.id().is(CRD) {
-                    crds.push(written);
+                    crds.push(written.into_stored(&self.plan.release));
                 } else if !request.no_wait && write.item.policy.wait_ready != Some(false) {
-                    awaited.push(written);
+                    awaited.push(written.into_stored(&self.plan.release));
                 }
             }
 
             // The next phase may have objects of these kinds.
-            wait::until_ready(run, rules, &self.plan.release, crds).await?;
+            wait::until_ready(run, rules, crds).await?;
         }
-        wait::until_ready(run, rules, &self.plan.release, awaited).await
+        wait::until_ready(run, rules, awaited).await
     }
 
     async fn write_phase<'w>(&self, run: &Run<'_>, request: &Apply, phase: &'w [Write]) -> Result<Vec<Written<'w>>> {
@@ -241,6 +242,7 @@ pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
         include: request.include.iter().map(Into::into).collect(),
         keep: request.keep.iter().map(Into::into).collect(),
         abandon: request.abandon,
+        hold_volumes: request.hold_volumes,
         protect_data: request.protect_data,
         rules: request.rules.for_planner().clone(),
         ..Options::default()

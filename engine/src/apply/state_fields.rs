@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use kube_unwind_plan::apply::Write;
 use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
 use kube_unwind_plan::k8s::kinds::CRD;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::readiness::StateField;
 use kube_unwind_plan::model::rules::Rules;
 
-use super::put::Written;
+use super::wait::Stored;
 use crate::client::objects::Found;
 use crate::error::Result;
 use crate::run::Run;
@@ -26,27 +25,27 @@ impl<'r> StateFields<'r> {
     }
 
     /// Returns `None` if the rules name no field, or if there is no sign that this cluster's controller writes it.
-    pub async fn of(&mut self, run: &Run<'_>, written: &Written<'_>) -> Result<Option<&'r StateField>> {
-        let kind = &written.write.id().kind;
+    pub async fn of(&mut self, run: &Run<'_>, stored: &Stored) -> Result<Option<&'r StateField>> {
+        let kind = &stored.id().kind;
         let Some(field) = self.rules.state_field(kind) else { return Ok(None) };
-        if field.is_reported_by(&written.status) {
+        if field.is_reported_by(&stored.status) {
             return Ok(Some(field));
         }
 
         if !self.declared.contains_key(kind) {
-            self.declared.insert(kind.clone(), is_declared(run, field, written.write).await?);
+            self.declared.insert(kind.clone(), is_declared(run, field, stored).await?);
         }
         Ok(if self.declared[kind] { Some(field) } else { None })
     }
 }
 
 /// A caller who may not read the CRD relies on the rules.
-async fn is_declared(run: &Run<'_>, field: &StateField, write: &Write) -> Result<bool> {
-    let id = ObjectRef::new(CRD, "", &write.item.resource.crd_name());
+async fn is_declared(run: &Run<'_>, field: &StateField, stored: &Stored) -> Result<bool> {
+    let id = ObjectRef::new(CRD, "", &stored.crd_name);
     let Some(address) = run.api.address(&id).await? else { return Ok(true) };
 
     Ok(match run.api.get(&address, Depth::Full).await? {
-        Found::Present(crd) => field.is_declared_by(&crd, write.item.manifest.version()),
+        Found::Present(crd) => field.is_declared_by(&crd, &stored.address.version),
         Found::Absent | Found::Unknown(_) => true,
     })
 }

@@ -1,20 +1,20 @@
-//! The waits of an apply: for an old object to be gone, and for new ones to be ready.
+//! The waits of an apply or a restore: for an old object to be gone, and for new ones to be ready.
+
+use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use kube_unwind_plan::apply::Write;
 use kube_unwind_plan::inspect::why;
-use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::JOB;
-use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::readiness::{Readiness, StateField};
-use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::count;
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::put::{Written, address_of};
 use super::state_fields::StateFields;
 use super::{ApplyError, failing_pods};
 use crate::client::objects::{Address, Found, uid_of};
@@ -26,20 +26,48 @@ use crate::run::Run;
 
 const SHOWN_OBJECTS: usize = 20;
 
-/// Waits for the terminating object at `address`, which is in the way of `write`.
-pub async fn until_gone(run: &Run<'_>, write: &Write, address: &Address, old: &Uid, began: Instant) -> Result<()> {
-    let id = &address.id;
-    run.waiting(write.id(), format!("the old {id} is still terminating"));
+/// An object as a write has left it.
+pub struct Stored {
+    pub address: Address,
+    /// The name that the CRD of its kind would have.
+    pub crd_name: String,
+    pub uid: Uid,
+    pub readiness: Readiness,
+    /// A custom resource with only its status.
+    pub status: Value,
+    pub since: Since,
+    pub timeout: Option<Duration>,
+    pub is_deleted_when_finished: bool,
+    /// An apply with `replace` may delete it.
+    pub is_replaceable: bool,
+    /// The object, if it may share the connection Secret of an external resource.
+    pub holder: Option<Box<Object>>,
+}
 
-    let limit = run.limit(began, write.item.policy.timeout);
+impl Stored {
+    pub fn id(&self) -> &ObjectRef {
+        &self.address.id
+    }
+}
+
+/// Waits for the terminating object at `address`, which is in the way of `blocked`.
+pub async fn until_gone(
+    run: &Run<'_>,
+    blocked: &ObjectRef,
+    address: &Address,
+    old: &Uid,
+    limit: Instant,
+) -> Result<()> {
+    let id = &address.id;
+    run.waiting(blocked, format!("the old {id} is still terminating"));
+
     if let Ok(result) = timeout_at(limit, watch_until_gone(run, address, old)).await {
         return result;
     }
 
     let findings = run.api.observe(|view| why::object(view, id)).await.unwrap_or_default();
     let summary = format!(
-        "{} cannot be created while the old {id} is still terminating. Run the same command again to continue.",
-        write.id()
+        "{blocked} cannot be created while the old {id} is still terminating. Run the same command again to continue."
     );
     Err(RunError::Stuck { summary, findings })
 }
@@ -63,24 +91,24 @@ enum Awaited {
 
 /// One object that is not ready yet.
 struct Pending<'a> {
-    written: Written<'a>,
+    stored: Stored,
     state_field: Option<&'a StateField>,
     /// Signalled when the wait begins, and whenever its reason changes.
     has_news: Notify,
 }
 
-pub async fn until_ready(run: &Run<'_>, rules: &Rules, release: &ReleaseId, objects: Vec<Written<'_>>) -> Result<()> {
+pub async fn until_ready(run: &Run<'_>, rules: &Rules, objects: Vec<Stored>) -> Result<()> {
     let mut state_fields = StateFields::new(rules);
     let mut waits = FuturesUnordered::new();
-    for mut written in objects {
-        let state_field = state_fields.of(run, &written).await?;
+    for mut stored in objects {
+        let state_field = state_fields.of(run, &stored).await?;
         if let Some(field) = state_field {
-            written.readiness = field.refine(written.readiness, &written.status);
+            stored.readiness = field.refine(stored.readiness, &stored.status);
         }
 
-        if written.readiness != Readiness::Ready {
-            let pending = Pending { written, state_field, has_news: Notify::new() };
-            waits.push(until_one_is_ready(run, rules, release, pending));
+        if stored.readiness != Readiness::Ready {
+            let pending = Pending { stored, state_field, has_news: Notify::new() };
+            waits.push(until_one_is_ready(run, rules, pending));
         }
     }
 
@@ -102,23 +130,18 @@ pub async fn until_ready(run: &Run<'_>, rules: &Rules, release: &ReleaseId, obje
     Err(RunError::Stuck { summary, findings: Vec::new() })
 }
 
-async fn until_one_is_ready(
-    run: &Run<'_>,
-    rules: &Rules,
-    release: &ReleaseId,
-    pending: Pending<'_>,
-) -> Result<Awaited> {
-    let id = pending.written.write.id();
+async fn until_one_is_ready(run: &Run<'_>, rules: &Rules, pending: Pending<'_>) -> Result<Awaited> {
+    let id = pending.stored.id();
     let readiness = tokio::select! {
         biased;
         readiness = watch_readiness(run, &pending) => readiness?,
-        Err(error) = share_connection_secret(run, rules, release, &pending) => return Err(error),
+        Err(error) = share_connection_secret(run, rules, &pending) => return Err(error),
         never = failing_pods::keep_reporting(run, id) => match never {},
     };
 
     match readiness {
         Readiness::Ready => {
-            run.emit(Event::Ready { object: id.into(), uid: pending.written.uid.to_string() });
+            run.emit(Event::Ready { object: id.into(), uid: pending.stored.uid.to_string() });
             Ok(Awaited::Ready)
         }
         Readiness::Waiting(reason) => {
@@ -127,7 +150,7 @@ async fn until_one_is_ready(
         }
         Readiness::Failed(reason) => {
             let reason = failing_pods::explain(run, id, reason).await;
-            if can_run_again(run, pending.written.write).await {
+            if can_run_again(run, &pending.stored).await {
                 return Err(ApplyError::JobFailed { object: id.clone(), reason }.into());
             }
             Err(ApplyError::NeverReady { object: id.clone(), reason }.into())
@@ -136,14 +159,13 @@ async fn until_one_is_ready(
 }
 
 /// Whether the object is a failed Job that an apply with `replace` would run again.
-async fn can_run_again(run: &Run<'_>, write: &Write) -> bool {
-    let policy = &write.item.policy;
-    if !write.id().is(JOB) || policy.keep_marker().is_some() || policy.is_shared() {
+async fn can_run_again(run: &Run<'_>, stored: &Stored) -> bool {
+    if !stored.id().is(JOB) || !stored.is_replaceable {
         return false;
     }
 
     // The wait also fails for a Job that was deleted or cannot be read.
-    match run.api.get(&address_of(write), Depth::Full).await {
+    match run.api.get(&stored.address, Depth::Full).await {
         Ok(Found::Present(job)) => job.has_condition("Failed"),
         _ => false,
     }
@@ -151,48 +173,38 @@ async fn can_run_again(run: &Run<'_>, write: &Write) -> bool {
 
 /// A holder cannot become ready while its connection Secret is reserved for another, which may create that Secret at any
 /// time during the wait. So this runs for as long as the wait does.
-async fn share_connection_secret(
-    run: &Run<'_>,
-    rules: &Rules,
-    release: &ReleaseId,
-    pending: &Pending<'_>,
-) -> Result<()> {
-    let write = pending.written.write;
-    if !write.id().kind.is_custom() {
-        return Ok(());
-    }
-    let Some(holder) = write.as_applied(release) else { return Ok(()) };
+async fn share_connection_secret(run: &Run<'_>, rules: &Rules, pending: &Pending<'_>) -> Result<()> {
+    let Some(holder) = &pending.stored.holder else { return Ok(()) };
 
     loop {
         pending.has_news.notified().await;
-        Box::pin(connection_secret::share(run, rules, &holder)).await?;
+        Box::pin(connection_secret::share(run, rules, holder)).await?;
     }
 }
 
 /// Returns the readiness once it is final, or the last one that was seen when the time runs out.
 async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readiness> {
-    let written = &pending.written;
-    let write = written.write;
-    let Readiness::Waiting(mut last_reason) = written.readiness.clone() else {
-        return Ok(written.readiness.clone());
+    let stored = &pending.stored;
+    let Readiness::Waiting(mut last_reason) = stored.readiness.clone() else {
+        return Ok(stored.readiness.clone());
     };
-    run.waiting(write.id(), &last_reason);
+    run.waiting(stored.id(), &last_reason);
     pending.has_news.notify_one();
 
-    let address = address_of(write);
-    let watch = run.watches.until(&address, Depth::Full, written.since, |seen| match readiness_of(pending, seen) {
-        Readiness::Waiting(reason) => {
-            if reason != last_reason {
-                run.waiting(write.id(), &reason);
-                last_reason = reason;
-                pending.has_news.notify_one();
+    let watch =
+        run.watches.until(&stored.address, Depth::Full, stored.since, |seen| match readiness_of(pending, seen) {
+            Readiness::Waiting(reason) => {
+                if reason != last_reason {
+                    run.waiting(stored.id(), &reason);
+                    last_reason = reason;
+                    pending.has_news.notify_one();
+                }
+                None
             }
-            None
-        }
-        settled => Some(settled),
-    });
+            settled => Some(settled),
+        });
 
-    let limit = run.limit(Instant::now(), write.item.policy.timeout);
+    let limit = run.limit(Instant::now(), stored.timeout);
     let Ok(watched) = timeout_at(limit, watch).await else {
         return Ok(Readiness::Waiting(last_reason));
     };
@@ -203,17 +215,13 @@ async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readine
 }
 
 fn readiness_of(pending: &Pending<'_>, seen: Option<&Sighting>) -> Readiness {
-    let written = &pending.written;
+    let stored = &pending.stored;
     match seen {
-        Some(seen) if seen.uid == written.uid && !seen.terminating => match pending.state_field {
+        Some(seen) if seen.uid == stored.uid && !seen.terminating => match pending.state_field {
             Some(field) => field.refine(seen.readiness.clone(), &seen.status),
             None => seen.readiness.clone(),
         },
-        _ if is_deleted_when_finished(written.write) => Readiness::Ready,
+        _ if stored.is_deleted_when_finished => Readiness::Ready,
         _ => Readiness::Failed("someone else deleted it during this run".to_owned()),
     }
-}
-
-fn is_deleted_when_finished(write: &Write) -> bool {
-    write.id().is(JOB) && !write.item.body().at("/spec/ttlSecondsAfterFinished").is_null()
 }

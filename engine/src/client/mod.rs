@@ -5,6 +5,7 @@
 
 mod access;
 mod address;
+mod bodies;
 mod call;
 pub mod connection;
 mod credential_plugin;

@@ -6,6 +6,7 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::target::TargetKey;
+use kube_unwind_plan::render;
 use kube_unwind_plan::teardown::approval::{Approval, ApprovedPlan, NotCovered, Unapproved};
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD};
 use tokio::time::Instant;
@@ -19,6 +20,12 @@ pub struct Subject<'r> {
     pub request: &'r Request,
     /// With `None`, a plan's title names what it deletes.
     pub title: Option<String>,
+}
+
+impl Subject<'_> {
+    pub fn title_of(&self, plan: &Plan) -> String {
+        self.title.clone().unwrap_or_else(|| render::source::title(plan))
+    }
 }
 
 /// What the user has approved in one run. An apply has a request for each prune and each replacement.

@@ -19,6 +19,7 @@ use tracing::{Instrument, info_span};
 
 use super::approve::{Subject, approve, is_fresh};
 use super::audit::Audit;
+use super::outliving::Outliving;
 use super::suspension::{self, Suspended};
 use super::tracker::{Conclusion, Ending, GRACE, Tracker};
 use super::{DeleteError, driver};
@@ -40,6 +41,7 @@ struct Teardown<'t> {
     request: &'t Request,
     tracker: Tracker,
     suspended: Suspended<'t>,
+    outliving: Outliving,
     journal: JournalStore,
     /// The size of the journal that this run has stored. From then on it keeps that up to date.
     saved_size: Option<JournalSize>,
@@ -68,6 +70,7 @@ pub async fn carry_out(
         saved_size: None,
         tracker: Tracker::new(progress, now, quiet_until),
         suspended: Suspended::new(run),
+        outliving: Outliving::default(),
         journal,
         releases: Vec::new(),
     };
@@ -145,6 +148,10 @@ impl Teardown<'_> {
                 self.run.warn(warning.clone());
             }
         }
+        if let Some(mut backup) = self.run.backup().await {
+            backup.save(self.run, self.subject, plan, &self.tracker.progress).await?;
+        }
+        self.outliving.follow(plan);
         self.tracker.take_in(&current.approved, Instant::now());
         self.emit_events();
         self.record_intent(plan).await?;
@@ -223,11 +230,13 @@ impl Teardown<'_> {
         }
 
         Ok(Report {
-            applied: 0,
             deleted: self.tracker.count_gone(),
             pending,
             unverified: plan.unverified.iter().map(Into::into).collect(),
             kept: self.tracker.kept().iter().map(Into::into).collect(),
+            outlives: self.outliving.worded(&self.run.cluster.wording),
+            backup: self.run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string())),
+            ..Report::default()
         })
     }
 

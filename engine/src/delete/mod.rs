@@ -9,6 +9,7 @@ mod error;
 mod external;
 mod hooks;
 mod outcome;
+mod outliving;
 mod requests;
 mod suspension;
 mod tracker;
@@ -56,6 +57,9 @@ fn shown_earlier(run: &Run<'_>) -> Option<Shown> {
 }
 
 pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
+    if let Some(backup) = run.backup().await {
+        backup.probe()?;
+    }
     let subject = Subject { request: &request, title: None };
     let locks = Locks::new(run.api);
     let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, shown_earlier(run))))).await;
@@ -113,6 +117,13 @@ pub(crate) async fn tear_down(
         let journal = JournalStore::new(run, request, plan, &progress);
         let wanted = wanted_locks(request, plan, &progress, &journal);
         let validity = lock(run, locks, request, &wanted, plan, &record_versions).await?;
+        // The first save is the long one. It comes here, so that the plan is made again if that has taken a while.
+        if validity == Validity::Current
+            && let Some(mut backup) = run.backup().await
+            && !backup.has_begun()
+        {
+            backup.save(run, subject, plan, &progress).await?;
+        }
         if validity == Validity::Current && is_fresh(planned_at) {
             let first = Observed { approved, at };
             let carrying_out = Box::pin(converge::carry_out(run, subject, first, progress, journal));

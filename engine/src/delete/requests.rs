@@ -4,6 +4,7 @@ use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::hold;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
@@ -46,6 +47,10 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
         return amend(run, &address, uid, edits).await;
     }
 
+    if node.ends_hold() {
+        return end_hold(run, &address, node).await;
+    }
+
     let detached = detach(run, &node.orphans, uid).await?;
     if !matches!(detached, Outcome::Edited) {
         return Ok(detached);
@@ -64,6 +69,21 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
         }
     }
     Ok(outcome)
+}
+
+/// The next plan sees an ordinary volume that its driver is about to reclaim, and waits for that.
+async fn end_hold(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
+    let decide = |live: &Value| {
+        // A restore may have bound the volume again since the plan.
+        if *live.str("/metadata/resourceVersion") != *node.object.version {
+            return PatchDecision::Replan;
+        }
+        PatchDecision::Send(conditional(hold::destroying(live), live))
+    };
+    Ok(match patch_live(run, address, &node.object.uid, decide).await? {
+        Outcome::Edited => Outcome::Replan,
+        other => other,
+    })
 }
 
 async fn resume(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::apply::{self, Input};
+use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
 use crate::public::error::Error;
 use crate::public::event::{Observer, Report};
@@ -56,6 +57,10 @@ pub struct Apply {
     pub abandon: bool,
     /// For the prune, and for what is replaced.
     pub protect_data: bool,
+    /// For the prune.
+    pub hold_volumes: bool,
+    /// Of what is pruned or replaced. With `None`, no backup is saved.
+    pub backup: Option<Backup>,
 }
 
 impl Apply {
@@ -78,6 +83,8 @@ impl Apply {
             keep: Vec::new(),
             abandon: false,
             protect_data: false,
+            hold_volumes: false,
+            backup: None,
         }
     }
 
@@ -93,7 +100,7 @@ impl Cluster {
     pub async fn apply(&self, request: &Apply, observer: &dyn Observer) -> Result<Report, Error> {
         let work = async {
             let input = Input::of(request, self.namespace())?;
-            let run = Run::new(self, observer, request.timeout);
+            let run = Run::new(self, observer, request.timeout).with_backup(request.backup.as_ref());
             apply::run(&run, request, &input).await
         };
         self.operation("apply", work).await

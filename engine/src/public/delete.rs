@@ -11,6 +11,7 @@ use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::teardown::approval;
 
 use crate::error::{Result, RunError};
+use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
 use crate::public::error::Error;
 use crate::public::event::{Observer, Report};
@@ -39,7 +40,10 @@ pub struct Delete {
     pub remove_finalizers: Vec<String>,
     pub ignore_not_found: bool,
     pub protect_data: bool,
-    /// Takes the place of the targets, the options above and the rules. The observer is not asked to confirm it.
+    pub hold_volumes: bool,
+    /// With `None`, no backup is saved.
+    pub backup: Option<Backup>,
+    /// Takes the place of the targets, the options that choose objects, and the rules. The observer is not asked to confirm it.
     pub plan: Option<SavedPlan>,
     pub dry_run: bool,
     /// Zero means no limit.
@@ -62,6 +66,8 @@ impl Delete {
             remove_finalizers: Vec::new(),
             ignore_not_found: false,
             protect_data: false,
+            hold_volumes: false,
+            backup: None,
             plan: None,
             dry_run: false,
             timeout: DEFAULT_TIMEOUT,
@@ -103,7 +109,7 @@ impl Delete {
         Ok(Request { targets, prune: None, options: self.options() })
     }
 
-    /// Only protecting data may be added, since that can only make the run do less.
+    /// Only protecting data and holding volumes may be added, since those can only make the run do less.
     fn request_of_saved(&self, plan: &SavedPlan) -> Result<Request> {
         let has_targets = !self.targets.is_empty() || self.manifests.is_some();
         let has_lists = !self.include.is_empty() || !self.keep.is_empty() || !self.remove_finalizers.is_empty();
@@ -114,6 +120,7 @@ impl Delete {
 
         let mut request = plan.0.request.clone();
         request.options.protect_data |= self.protect_data;
+        request.options.hold_volumes |= self.hold_volumes;
         Ok(request)
     }
 
@@ -128,6 +135,7 @@ impl Delete {
             remove_finalizers: self.remove_finalizers.clone(),
             ignore_not_found: self.ignore_not_found,
             protect_data: self.protect_data,
+            hold_volumes: self.hold_volumes,
             is_replacement: false,
             rules: self.rules.for_planner().clone(),
         }
@@ -144,6 +152,9 @@ impl Delete {
     /// The command-line flags that make this request delete less.
     fn limiting_flags(&self) -> Vec<String> {
         let mut flags: Vec<String> = self.keep.iter().map(|pattern| format!("--keep={pattern}")).collect();
+        if self.hold_volumes {
+            flags.push("--hold-volumes".into());
+        }
         if self.dry_run {
             flags.push("--dry-run".into());
         }
@@ -181,7 +192,7 @@ impl Cluster {
 
     async fn begin_delete<'r>(&'r self, delete: &Delete, observer: &'r dyn Observer) -> Result<(Run<'r>, Request)> {
         let request = delete.request(self.namespace())?;
-        let mut run = Run::new(self, observer, delete.timeout);
+        let mut run = Run::new(self, observer, delete.timeout).with_backup(delete.backup.as_ref());
 
         if let Some(manifests) = &delete.manifests {
             for warning in &manifests.warnings {

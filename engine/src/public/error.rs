@@ -9,6 +9,7 @@ use kube_unwind_plan::render::wording::Wording;
 use crate::error::RunError;
 use crate::public::finding::Finding;
 use crate::public::refusal::Refusal;
+use crate::state::backup::BackupError;
 
 /// Why a run did not finish. Each message is complete, and safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +76,7 @@ impl Error {
             RunError::Interrupted => Self::Interrupted,
             RunError::Client(error) if error.is_unreachable() => Self::Unreachable(error.to_string()),
             RunError::Apply(error) => Self::Failed(error.message(wording)),
+            RunError::Backup(error) => Self::of_backup(&error),
             RunError::StoppedHalfway(cause) => {
                 let cause = Self::worded(*cause, wording);
                 Self::Failed(format!("the run ended before it was finished, because the cluster has changed: {cause}"))
@@ -82,6 +84,7 @@ impl Error {
             RunError::Client(_)
             | RunError::State(_)
             | RunError::Delete(_)
+            | RunError::Restore(_)
             | RunError::Guard(_)
             | RunError::GrowthNotConfirmed => Self::Failed(error.to_string()),
         }
@@ -90,6 +93,16 @@ impl Error {
     /// For an error that arises before there is a cluster, and so before a front end has given its vocabulary.
     pub(crate) fn with_default_wording(error: impl Into<RunError>) -> Self {
         Self::worded(error.into(), &Wording::default())
+    }
+
+    fn of_backup(error: &BackupError) -> Self {
+        match error {
+            BackupError::Unwritable { .. } | BackupError::ObjectUnreadable { .. } => {
+                Self::Failed(format!("{error}\nNothing was deleted that the backup does not have"))
+            }
+            BackupError::NoneFound { .. } => Self::NotFound(error.to_string()),
+            _ => Self::Input(error.to_string()),
+        }
     }
 
     fn of_planner(error: &PlanError, wording: &Wording) -> Self {

@@ -5,10 +5,12 @@ use kube_unwind_plan::model::keep::KeptObject;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
 use kube_unwind_plan::render::wording::Wording;
+use kube_unwind_plan::teardown::stakes::Stake;
 use serde::Serialize;
 
 use crate::public::identity::ObjectRef;
 use crate::public::plan::Plan;
+use crate::public::restore::RestorePlan;
 
 /// Follows a run, and decides whether it may delete.
 pub trait Observer: Sync {
@@ -23,6 +25,11 @@ pub trait Observer: Sync {
     ///
     /// Return `true` only if somebody has seen this plan and agreed to it. Otherwise the run stops and names them.
     fn confirm_growth(&self, _plan: &Plan, _newcomers: &[ObjectRef]) -> bool {
+        false
+    }
+
+    /// Called before a restore creates anything, after [`Event::RestorePlan`]. It may block.
+    fn confirm_restore(&self, _plan: &RestorePlan) -> bool {
         false
     }
 }
@@ -95,6 +102,14 @@ pub enum Event {
     HookRan { object: ObjectRef },
     #[non_exhaustive]
     FinalizerRemoved { object: ObjectRef, uid: String, finalizer: String },
+    /// The backup is on disk, with so many objects. Any that join the plan later are added to the same file.
+    #[non_exhaustive]
+    BackedUp { path: String, objects: usize },
+    #[non_exhaustive]
+    RestorePlan { plan: RestorePlan },
+    /// A restore has found an object of this name, and leaves it as it is.
+    #[non_exhaustive]
+    Skipped { object: ObjectRef, uid: String, code: &'static str, reason: String },
     /// The guard has changed an object.
     #[non_exhaustive]
     Guarded { object: ObjectRef, uid: String, message: String },
@@ -123,7 +138,7 @@ impl Event {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// How many objects were applied.
+    /// How many objects were applied or restored.
     pub applied: usize,
     /// How many objects were proven gone.
     pub deleted: usize,
@@ -133,4 +148,35 @@ pub struct Report {
     pub unverified: Vec<ObjectRef>,
     /// The objects of the [`Event::Kept`] events that were not deleted after all.
     pub kept: Vec<ObjectRef>,
+    /// The external resources that were not destroyed with their objects, held disks included.
+    pub outlives: Vec<ExternalResource>,
+    /// The file of the backup, if one was saved.
+    pub backup: Option<String>,
+    /// The objects of a backup that a restore did not create.
+    pub skipped: Vec<ObjectRef>,
+}
+
+/// Something outside the cluster that an object stands for.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ExternalResource {
+    /// A stable name for its sort, such as `disk`.
+    pub code: &'static str,
+    /// The object that stands for it, or did.
+    pub object: ObjectRef,
+    /// Its ID or address in the cloud.
+    pub id: Option<String>,
+    /// One line for people, which is safe to print.
+    pub message: String,
+}
+
+impl ExternalResource {
+    pub(crate) fn new(stake: &Stake, wording: &Wording) -> Self {
+        Self {
+            code: stake.footprint.nature.code(),
+            object: (&stake.object).into(),
+            id: stake.footprint.id.clone(),
+            message: render::stake::describe(stake, wording),
+        }
+    }
 }

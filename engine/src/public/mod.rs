@@ -3,6 +3,7 @@
 //! No type of the planner appears in a public signature, so the planner is free to change.
 
 pub mod apply;
+pub mod backup;
 pub mod cluster;
 pub mod delete;
 pub mod diff;
@@ -18,6 +19,7 @@ pub mod listing;
 pub mod options;
 pub mod plan;
 pub mod refusal;
+pub mod restore;
 pub mod rules;
 pub mod saved_plan;
 pub mod status;

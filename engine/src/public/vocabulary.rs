@@ -16,6 +16,9 @@ pub enum Setting {
     Abandon,
     NoHooks,
     ProtectData,
+    HoldVolumes,
+    /// The field of [`Restore`](crate::Restore).
+    OtherCluster,
     RemoveFinalizer(String),
     Adopt,
     AllowEmpty,
@@ -43,6 +46,8 @@ impl<V: Vocabulary> PlannerVocabulary for ForPlanner<V> {
             PlannerSetting::Include(include) => Setting::Include(include.into()),
             PlannerSetting::Abandon => Setting::Abandon,
             PlannerSetting::ProtectData => Setting::ProtectData,
+            PlannerSetting::HoldVolumes => Setting::HoldVolumes,
+            PlannerSetting::OtherCluster => Setting::OtherCluster,
             PlannerSetting::NoHooks => Setting::NoHooks,
             PlannerSetting::RemoveFinalizer(name) => Setting::RemoveFinalizer(name.clone()),
             PlannerSetting::Adopt => Setting::Adopt,

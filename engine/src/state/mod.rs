@@ -1,5 +1,6 @@
-//! What a run keeps in the cluster: Leases, release records and journals.
+//! What a run stores: Leases, release records and journals in the cluster, and backups on disk.
 
+pub mod backup;
 mod error;
 pub mod journal;
 pub mod lease;

@@ -30,7 +30,7 @@ pub enum ApplyPhase {
 }
 
 impl ApplyPhase {
-    pub(super) fn of(kind: &GroupKind) -> Self {
+    pub(crate) fn of(kind: &GroupKind) -> Self {
         match kind.parts() {
             NAMESPACE | CRD => Self::Foundations,
             API_SERVICE | MUTATING_WEBHOOK | VALIDATING_WEBHOOK => Self::Interceptors,

@@ -32,7 +32,7 @@ pub use self::marks::{
     marks_on, member_keep_marker, sharers, unmark_patch,
 };
 pub use self::policy::policy_of;
-pub use self::resume::{removing_finalizers, resume_patch};
+pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};
 pub use self::target::{manifests_target, parse_target, target_forms};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, Object};

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::Name;
 use crate::k8s::object::Object;
+use crate::model::release::MANAGER;
 use crate::model::target::Source;
 use crate::snapshot::view::View;
 use crate::util::json::{Lookup, combine};
@@ -37,6 +38,14 @@ pub fn resume_patch(view: &View, object: &Object) -> Option<Value> {
         return Some(suspend.undo());
     }
     Some(removing_finalizers(suspend.undo(), &cascades, object.body()?))
+}
+
+/// The merge patch that resumes an installer's object, if it was a teardown that suspended it.
+pub fn undo_our_suspension(object: &Object) -> Option<Value> {
+    let installer = installers::of_object(object)?;
+    let Suspend::Patch(suspend) = installer.suspend() else { return None };
+    // A teardown does not patch an object that is suspended already.
+    if installer.is_suspended(object) && object.is_managed_by(MANAGER) { Some(suspend.undo()) } else { None }
 }
 
 fn is_for_other_cluster(view: &View, object: &Object) -> bool {

@@ -43,6 +43,8 @@ pub enum KeepReason {
     /// A PVC, PersistentVolume or inferred CRD that this object outside the plan uses.
     InUse(ObjectRef),
     RetainedVolume,
+    /// A PersistentVolume that is set to `Retain`, so that a restore can bind it again.
+    HeldVolume,
     /// It also has this owner outside the plan.
     OtherOwner(ObjectRef),
     /// The recorded name now stands for somebody else's object.
@@ -122,6 +124,7 @@ impl KeepReason {
             | Self::TemplatePvc(_)
             | Self::HookData
             | Self::RetainedVolume => "by-design",
+            Self::HeldVolume => "held",
             Self::Contains { .. } => "holds-others",
             Self::Unsearchable(_) | Self::HoldersUnknown(_) => "unsearchable",
             Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {

@@ -1,9 +1,11 @@
 //! The types that the rest of the planner shares: requests, targets, inventories, policies, refusals and warnings.
 
+pub mod backup;
 pub mod error;
 pub mod external;
 pub mod external_kinds;
 pub mod habits;
+pub mod hold;
 pub mod hook_annotations;
 pub mod inventory;
 pub mod keep;

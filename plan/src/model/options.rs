@@ -111,6 +111,8 @@ pub struct Options {
     pub ignore_not_found: bool,
     /// Refuse a plan that would destroy a disk or an external resource.
     pub protect_data: bool,
+    /// Keep each disk that would be destroyed, by setting its volume to `Retain`.
+    pub hold_volumes: bool,
     /// What is deleted is about to be created again.
     pub is_replacement: bool,
     pub rules: Rules,
@@ -138,6 +140,8 @@ pub enum Setting {
     Abandon,
     NoHooks,
     ProtectData,
+    HoldVolumes,
+    OtherCluster,
     RemoveFinalizer(String),
     Adopt,
     AllowEmpty,

@@ -13,7 +13,7 @@ pub const SHARED: &str = "unwind.dev/shared";
 /// It is read from the live workload, and never recorded.
 pub const LINGER: &str = "unwind.dev/linger";
 /// Annotations that we write ourselves, and that an exported object therefore carries.
-const OUR_MARKS: [&str; 4] = ["release", "adopted-from", "left-standing", "guard-reason"];
+const OUR_MARKS: [&str; 6] = ["release", "adopted-from", "left-standing", "guard-reason", "held", "restoring"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Keep {

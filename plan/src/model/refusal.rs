@@ -50,6 +50,10 @@ pub enum RefusalCause {
     DestroysData,
     /// The user asked to protect data, and these namespaces cannot be searched for it.
     MayHideData,
+    /// The user asked to hold volumes, and these disks cannot be held.
+    CannotHold,
+    /// The backup was saved on this other cluster.
+    BackupOfOtherCluster(ClusterIdentity),
     /// A namespace that the user named contains objects that must be kept.
     NamespaceContainsKept {
         namespace: ObjectRef,
@@ -168,6 +172,8 @@ impl RefusalCause {
             Self::NoLongerChecked(_) => "no-longer-checked",
             Self::DestroysData => "destroys-data",
             Self::MayHideData => "may-hide-data",
+            Self::CannotHold => "cannot-hold",
+            Self::BackupOfOtherCluster(_) => "backup-of-other-cluster",
             Self::ClusterChanged => "cluster-changed",
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
@@ -203,6 +209,8 @@ pub enum Resolution {
     ReviewAgain,
     SavePlanAgain,
     AllowDataLoss,
+    HoldVolumes,
+    RestoreHereAnyway,
     Include(Include),
     Abandon,
     /// Delete the objects at stake first. This is one of them.

@@ -106,6 +106,19 @@ pub enum Warning {
         finalizer: String,
     },
     LeftSuspended(Vec<ObjectRef>),
+    /// The default backup cannot be written, and the run continues.
+    NoBackup {
+        cause: String,
+    },
+    /// An earlier backup had the path that was asked for.
+    BackupRenamed {
+        path: String,
+    },
+    /// A PVC of this name exists, and is not the one for which the volume is held.
+    StillHeld {
+        volume: ObjectRef,
+        pvc: ObjectRef,
+    },
     NoLock {
         server_message: String,
     },
@@ -162,6 +175,9 @@ impl Warning {
             Self::WorkloadFailing { .. } => "workload-failing",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
+            Self::NoBackup { .. } => "no-backup",
+            Self::BackupRenamed { .. } => "backup-renamed",
+            Self::StillHeld { .. } => "still-held",
             Self::NoLock { .. } => "no-lock",
             Self::NoJournal { .. } => "no-journal",
             Self::ConnectionSecretReserved { .. } => "connection-secret-reserved",

@@ -11,6 +11,7 @@ mod outline;
 pub mod page;
 pub mod refusal;
 pub mod remedy;
+pub mod restore;
 pub mod rollout;
 pub mod skipped;
 pub mod source;

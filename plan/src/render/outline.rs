@@ -2,11 +2,14 @@
 //!
 //! The serialised form of the types here and in `step` is public. Fields may be added, but never renamed or removed.
 
+use std::collections::BTreeSet;
+
+use crate::external::OnDeletion;
 use serde::Serialize;
 
 use super::keep;
 use super::source;
-use super::stake::WordedStake;
+use super::stake::{self, WordedStake};
 use super::step::{Step, Verb};
 use super::warning::warning;
 use super::wording::Wording;
@@ -18,6 +21,7 @@ use crate::model::warning::Warning;
 use crate::render::skipped;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::teardown::plan::{Action, Node, Ordering, Plan};
+use crate::teardown::stakes::Stake;
 use crate::util::graph::{self, Precedence};
 use crate::util::text::printable;
 
@@ -28,6 +32,7 @@ pub struct PlanHeader {
     pub title: Option<String>,
     pub context: String,
     pub server: String,
+    pub has_backup: bool,
 }
 
 /// What a teardown will do, in which order and why, and what it keeps.
@@ -50,6 +55,10 @@ pub struct Outline {
     #[serde(rename = "warningCodes")]
     warning_codes: Vec<&'static str>,
     pub(super) risks: Vec<WordedStake>,
+    /// The external resources that are not destroyed with their objects.
+    pub(super) outlives: Vec<WordedStake>,
+    #[serde(rename = "backup")]
+    pub(super) has_backup: bool,
     #[serde(skip)]
     pub(super) how_to_avoid_risks: Vec<String>,
 }
@@ -117,7 +126,7 @@ impl Outline {
             context: printable(&header.context).into(),
             server: printable(&header.server).into(),
             cluster: header.cluster_line(),
-            title: header.title.unwrap_or_else(|| format!("Delete {}", source::deleted_by(plan))),
+            title: header.title.unwrap_or_else(|| source::title(plan)),
             suspends: to_suspend.map(|suspension| suspension.object.id.clone()).collect(),
             steps: steps(plan),
             orderings: plan.orderings.iter().map(Edge::new).collect(),
@@ -125,7 +134,9 @@ impl Outline {
             not_checked: plan.skipped_checks.iter().map(NotChecked::new).collect(),
             warnings: plan.warnings.iter().map(|each| warning(each, wording)).collect(),
             warning_codes: plan.warnings.iter().map(Warning::code).collect(),
-            risks: plan.risks().map(WordedStake::new).collect(),
+            risks: plan.risks().map(|stake| WordedStake::new(stake, wording)).collect(),
+            outlives: plan.outliving().map(|stake| WordedStake::new(stake, wording)).collect(),
+            has_backup: header.has_backup,
             how_to_avoid_risks: how_to_avoid_risks(plan, wording),
         }
     }
@@ -137,14 +148,30 @@ impl Outline {
 }
 
 fn how_to_avoid_risks(plan: &Plan, wording: &Wording) -> Vec<String> {
-    let Some(worst) = plan.risks().next() else { return Vec::new() };
-    let Some(keep) = wording.spell(&Setting::Keep(Pattern::naming(&worst.object))) else { return Vec::new() };
-
-    let namespace = worst.object.containing_namespace().map(Source::Object);
-    if namespace.is_some_and(|namespace| plan.sources.contains(&namespace)) {
-        return vec![format!("To keep one, do not name its namespace as a target, and keep its object: {keep}")];
+    let mut lines = Vec::new();
+    let hold = wording.spell(&Setting::HoldVolumes).filter(|_| plan.risks().any(Stake::can_be_held));
+    if let Some(hold) = &hold {
+        lines.push(format!("A backup does not hold a disk's data. To keep the disks, add {hold}"));
     }
-    vec![format!("To keep one, keep its object: {keep}")]
+    let mut advised = BTreeSet::new();
+    for risk in plan.risks().filter(|risk| risk.footprint.on_deletion == OnDeletion::Destroyed) {
+        if (hold.is_none() || !risk.can_be_held()) && advised.insert(risk.footprint.nature) {
+            lines.extend(how_to_keep(plan, risk, wording));
+        }
+    }
+    lines
+}
+
+fn how_to_keep(plan: &Plan, risk: &Stake, wording: &Wording) -> Option<String> {
+    let is_only_one = plan.risks().filter(|other| other.footprint.nature == risk.footprint.nature).count() == 1;
+    let noun = stake::noun(risk.footprint.nature);
+    let noun = if is_only_one { noun.to_owned() } else { format!("first {noun}") };
+    let keep = wording.spell(&Setting::Keep(Pattern::naming(&risk.object)))?;
+    let namespace = risk.object.containing_namespace().map(Source::Object);
+    if namespace.is_some_and(|namespace| plan.sources.contains(&namespace)) {
+        return Some(format!("To keep the {noun}, remove its namespace from the targets, and add {keep}"));
+    }
+    Some(format!("To keep the {noun}, add {keep}"))
 }
 
 fn steps(plan: &Plan) -> Vec<Step> {

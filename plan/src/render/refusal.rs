@@ -12,7 +12,7 @@ use crate::model::options::{Pattern, Setting};
 use crate::model::policy::SHARED;
 use crate::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
 use crate::snapshot::read::Verb;
-use crate::util::text::{join_truncated, printable};
+use crate::util::text::{excerpt, join_truncated, printable};
 
 const MOST_OBJECTS_SHOWN: usize = 20;
 
@@ -166,6 +166,14 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
         }
+        RefusalCause::CannotHold => {
+            "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed:".into()
+        }
+        RefusalCause::BackupOfOtherCluster(cluster) => format!(
+            "the backup is of another cluster, which was context {} at {}",
+            excerpt(&cluster.context),
+            excerpt(&cluster.server)
+        ),
         RefusalCause::NamespaceContainsKept { namespace, kept } => {
             format!(
                 "{namespace} cannot be deleted, because it contains objects that must be kept: {}",
@@ -312,6 +320,10 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::KeepNamespace => keep_namespace(cause, wording),
         Resolution::SavePlanAgain => "Save the plan again, and have it reviewed".into(),
         Resolution::AllowDataLoss => format!("To accept the loss, leave out {}", wording.spell(&Setting::ProtectData)?),
+        Resolution::HoldVolumes => format!("To keep the disks, add {}", wording.spell(&Setting::HoldVolumes)?),
+        Resolution::RestoreHereAnyway => {
+            format!("To restore it into this cluster, add {}", wording.spell(&Setting::OtherCluster)?)
+        }
         Resolution::StopUsingComponent(component) => {
             format!(
                 "Apply the releases that use it again, without {}",

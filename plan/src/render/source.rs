@@ -7,6 +7,10 @@ use crate::util::text::{join_truncated, printable};
 
 const MOST_NAMED: usize = 5;
 
+pub fn title(plan: &Plan) -> String {
+    format!("Delete {}", deleted_by(plan))
+}
+
 /// Names the targets, and then the components that are deleted with them.
 pub fn deleted_by(plan: &Plan) -> String {
     let mut sources = plan.sources.clone();

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::outline::Identified;
+use super::wording::Wording;
 use crate::external::OnDeletion;
 use crate::model::external_kinds::Nature;
 use crate::teardown::stakes::Stake;
@@ -24,7 +25,7 @@ pub(super) struct WordedStake {
 }
 
 impl WordedStake {
-    pub fn new(stake: &Stake) -> Self {
+    pub fn new(stake: &Stake, wording: &Wording) -> Self {
         let footprint = &stake.footprint;
         Self {
             code: footprint.nature.code(),
@@ -32,7 +33,7 @@ impl WordedStake {
             id: footprint.id.clone(),
             size: footprint.size.clone(),
             certain: footprint.on_deletion != OnDeletion::MayBeDestroyed,
-            message: describe(stake),
+            message: describe(stake, wording),
             nature: footprint.nature,
         }
     }
@@ -51,15 +52,28 @@ pub(super) fn noun(nature: Nature) -> &'static str {
     }
 }
 
-/// As in "disk vol-0a1b (500Gi) of PersistentVolumeClaim db/data".
-pub fn describe(stake: &Stake) -> String {
-    let footprint = &stake.footprint;
-    let mut text = noun(footprint.nature).to_owned();
-    if let Some(id) = &footprint.id {
+/// As in "disk vol-0a1b (500Gi)".
+pub(super) fn resource(nature: Nature, id: Option<&str>, size: Option<&str>) -> String {
+    let mut text = noun(nature).to_owned();
+    if let Some(id) = id {
         text += &format!(" {}", excerpt(id));
     }
-    if let Some(size) = &footprint.size {
+    if let Some(size) = size {
         text += &format!(" ({})", excerpt(size));
     }
-    format!("{text} of {}", stake.object)
+    text
+}
+
+/// As in "disk vol-0a1b (500Gi) of PersistentVolumeClaim db/data".
+pub fn describe(stake: &Stake, wording: &Wording) -> String {
+    let footprint = &stake.footprint;
+    let resource = resource(footprint.nature, footprint.id.as_deref(), footprint.size.as_deref());
+    match &stake.held_volume {
+        Some(volume) => format!(
+            "{resource} of {} is held, and costs money until you restore it or destroy it with `{}`",
+            stake.object,
+            wording.commands.on("unwind", "delete", volume, &[])
+        ),
+        None => format!("{resource} of {}", stake.object),
+    }
 }

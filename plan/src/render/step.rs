@@ -108,6 +108,9 @@ fn notes(node: &Node, is_wanted: fn(&Note) -> bool) -> Vec<String> {
     if node.may_become_deletion() {
         notes.push("it is deleted instead if its other holders are deleted first".into());
     }
+    if node.holds_volume() {
+        notes.push("it is held: its reclaim policy is set to Retain".into());
+    }
     if let Action::Hooks(run) = &node.action {
         let hooks = join_truncated(run.hooks.iter().map(|hook| &hook.id), 8);
         notes.push(format!(
@@ -144,6 +147,7 @@ fn note(note: &Note) -> String {
         Note::KeepsExternalResource(other) => format!("its external resource is kept for {other}"),
         Note::LastHolderDestroys => "it shares its external resource, which only the last holder destroys".into(),
         Note::IsResumed => "it is suspended, and will be resumed so that it can be finalized".into(),
+        Note::EndsHold => "it is held, and is set back to Delete so that its driver destroys the disk".into(),
         Note::DestroysExternalResource => "its external resource is destroyed".into(),
     }
 }

@@ -42,6 +42,9 @@ impl Outline {
         page.add_section("Not checked", skipped.collect());
         page.add_section("Warnings", detail.shorten(self.warnings.clone(), 2 * MOST_LINES));
 
+        let outliving: Vec<&WordedStake> = self.outlives.iter().collect();
+        page.add_section("Not destroyed: these may still cost money", stake_lines(&outliving, detail));
+
         let (certain, possible): (Vec<&WordedStake>, Vec<&WordedStake>) =
             self.risks.iter().partition(|risk| risk.certain);
         page.add_section("May also be destroyed", possible_risk_lines(&possible, detail));
@@ -88,7 +91,8 @@ impl Outline {
     }
 
     fn totals(&self) -> String {
-        format!("{} to delete, {} to keep.", count(self.deletions().count(), "object"), self.kept.len())
+        let backup = if self.has_backup { " A backup is saved first." } else { "" };
+        format!("{} to delete, {} to keep.{backup}", count(self.deletions().count(), "object"), self.kept.len())
     }
 }
 

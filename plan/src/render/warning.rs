@@ -102,6 +102,17 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             let objects = join_truncated(objects, 50);
             format!("these objects are still suspended. Run this command again, or resume them yourself: {objects}")
         }
+        Warning::NoBackup { cause } => {
+            format!("unwind continues without a complete backup, so this may not be restorable: {}", printable(cause))
+        }
+        Warning::BackupRenamed { path } => {
+            format!("the file was the backup of another teardown, and is now {}", printable(path))
+        }
+        Warning::StillHeld { volume, pvc } => format!(
+            "{pvc} exists with another volume, so {volume} is still held and still costs money. To bind it, delete that PVC and \
+             restore again. To destroy it, run `{}`",
+            wording.commands.on("unwind", "delete", volume, &[])
+        ),
         Warning::NoLock { server_message } => {
             format!(
                 "unwind continues without a lock, so do not start a second run at the same time: {}",

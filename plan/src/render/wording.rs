@@ -24,6 +24,8 @@ impl Vocabulary for Flags {
             Setting::Include(include) => format!("--include {}", quote(&include.to_string())),
             Setting::Abandon => "--abandon".into(),
             Setting::ProtectData => "--protect-data".into(),
+            Setting::HoldVolumes => "--hold-volumes".into(),
+            Setting::OtherCluster => "--other-cluster".into(),
             Setting::NoHooks => "--no-hooks".into(),
             Setting::RemoveFinalizer(name) => format!("--remove-finalizer {}", quote(name)),
             Setting::Adopt => "--adopt".into(),

@@ -7,6 +7,7 @@ use crate::k8s::identity::Uid;
 use crate::k8s::kinds::{PV, PVC};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Object, Owner};
+use crate::model::hold;
 use crate::model::marks::Mark;
 use crate::model::release::{RELEASE_MARK, ReleaseId, marked_by};
 use crate::util::json::{Lookup, combine, satisfies};
@@ -19,6 +20,8 @@ pub enum Edit {
     RemoveMark { mark: Mark, needs_other_sharer: bool },
     /// Removes owner references, so that the garbage collector does not delete it. It may add an owner that is kept.
     Detach { owners: Vec<Uid>, anchor: Option<Owner> },
+    /// Sets a PersistentVolume to `Retain`, and marks it as held.
+    HoldVolume,
 }
 
 impl Edit {
@@ -27,7 +30,7 @@ impl Edit {
         match self {
             Self::RemoveRelease { other_holders, .. } => !other_holders.is_empty(),
             Self::RemoveMark { needs_other_sharer, .. } => *needs_other_sharer,
-            Self::Detach { .. } => false,
+            Self::Detach { .. } | Self::HoldVolume => false,
         }
     }
 }
@@ -57,6 +60,7 @@ pub fn decide(edits: &[Edit], live: &Value) -> PatchDecision {
             }
             Edit::RemoveMark { mark, .. } => installers::unmark_patch(mark, live),
             Edit::Detach { owners, anchor } => with_other_owners(live, owners, anchor.as_ref()),
+            Edit::HoldVolume => hold::holding(live),
         };
         if let Some(part) = part {
             combine(&mut patch, &part);
@@ -77,7 +81,7 @@ fn has_become_last_holder(edit: &Edit, annotations: &StringMap) -> bool {
         Edit::RemoveMark { mark: Mark::Installation(ours), needs_other_sharer: true } => {
             installers::sharers(annotations).iter().all(|sharer| sharer.installation == *ours)
         }
-        Edit::RemoveMark { .. } | Edit::Detach { .. } => false,
+        Edit::RemoveMark { .. } | Edit::Detach { .. } | Edit::HoldVolume => false,
     }
 }
 

@@ -21,6 +21,11 @@ pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
         learn_entry(scope, entry, &mut journal);
     }
     journal.pins.extend(actions.orphan_pins.clone());
+    // Whichever run finishes the teardown has to name the disks that still cost money.
+    for held in scope.kept.values().filter(|kept| kept.reason == KeepReason::HeldVolume) {
+        let pin = Pin { id: held.entry.id().clone(), origin: Origin::Reclaimed, root: held.entry.root.clone() };
+        journal.pins.insert(held.entry.object.uid.clone(), pin);
+    }
     for node in &actions.nodes {
         if let Some(key) = &node.external {
             journal.external_resources.insert((node.object.id.clone(), key.clone()));
@@ -50,6 +55,7 @@ fn is_promised(scope: &Scope, kept: &KeptEntry) -> bool {
         KeepReason::NotOurs(_) => was_planned,
         // If it is switched to `Delete`, no promise of ours saves the disk. It has to join the plan, and so stop the run.
         KeepReason::RetainedVolume => was_planned,
+        KeepReason::HeldVolume => false,
         // What is in the way of an approved namespace or CRD may pass.
         reason => !(was_planned && reason.fails_the_request(kept.entry.id())),
     }

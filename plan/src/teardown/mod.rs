@@ -2,6 +2,7 @@
 
 mod actions;
 pub mod approval;
+pub mod backup;
 mod checks;
 pub(crate) mod context;
 pub mod departures;

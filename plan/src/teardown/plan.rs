@@ -69,6 +69,11 @@ impl Plan {
         self.stakes.iter().filter(|stake| stake.is_risk())
     }
 
+    /// The external resources that are left behind by policy.
+    pub fn outliving(&self) -> impl Iterator<Item = &Stake> {
+        self.stakes.iter().filter(|stake| !stake.is_risk())
+    }
+
     /// The objects that later plans have to account for.
     pub fn outstanding(&self) -> OutstandingObjects {
         let deleted = self.nodes.iter().filter(|node| node.is_deletion());
@@ -95,6 +100,8 @@ pub struct Releases {
     pub deleted: Vec<ReleaseId>,
     /// Those releases and the components that they use.
     pub locked: Vec<ReleaseId>,
+    /// The Secrets that hold the records of the deleted ones.
+    pub records: Vec<LiveObject>,
     /// An earlier run has begun to delete one of them.
     pub is_resumed: bool,
 }
@@ -185,7 +192,17 @@ impl Node {
         let is_held = |note: &Note| {
             matches!(note, Note::DestroysExternalResource | Note::LastHolderDestroys | Note::KeepsExternalResource(_))
         };
-        self.notes.iter().any(is_held) || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
+        self.notes.iter().any(is_held)
+            || self.ends_hold()
+            || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
+    }
+
+    pub fn ends_hold(&self) -> bool {
+        self.notes.contains(&Note::EndsHold)
+    }
+
+    pub fn holds_volume(&self) -> bool {
+        self.edits().contains(&Edit::HoldVolume)
     }
 
     pub fn to_outstanding(&self) -> Outstanding {
@@ -235,6 +252,8 @@ pub enum Note {
     LastHolderDestroys,
     /// Somebody suspended it, and its controller finalizes it only once it is resumed.
     IsResumed,
+    /// It is a held volume. It is set back to `Delete`, so that its driver destroys the disk.
+    EndsHold,
 }
 
 /// How far the first objects of an ordering must have come.

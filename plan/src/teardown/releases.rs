@@ -1,10 +1,12 @@
 //! The order in which the records of deleted releases are removed, and which releases are locked meanwhile.
 
-use crate::k8s::object::Depth;
+use crate::k8s::kinds::SECRET;
+use crate::k8s::object::{Depth, LiveObject};
 use crate::model::release::ReleaseId;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::store::record::{self, Head, ReleaseState};
+use crate::store::secrets;
 use crate::teardown::plan::Releases;
 use crate::teardown::scope::Scope;
 
@@ -19,7 +21,19 @@ pub fn of(scope: &Scope) -> Releases {
         // Two users that are deleted at once must not each count the other as remaining.
         locked.extend(head.components());
     }
-    Releases { deleted: components_first(scope), locked: locked.into_iter().collect(), is_resumed }
+    Releases {
+        deleted: components_first(scope),
+        locked: locked.into_iter().collect(),
+        records: records(scope),
+        is_resumed,
+    }
+}
+
+/// The scope has read each record with all its shards.
+fn records(scope: &Scope) -> Vec<LiveObject> {
+    let heads: Vec<_> = scope.releases.iter().map(record::head_of).collect();
+    let all = scope.context.view.seen_of(&SECRET.into());
+    all.filter(|secret| heads.iter().any(|head| secrets::is_part_of(secret, head))).cloned().collect()
 }
 
 /// Components lose their records first, since a resumed run reaches them only through their users.

@@ -91,6 +91,24 @@ pub fn combine(patch: &mut Value, more: &Value) {
     }
 }
 
+/// Applies a merge patch to an object.
+pub fn merge(object: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else {
+        object.clone_from(patch);
+        return;
+    };
+    if !object.is_object() {
+        *object = Value::Object(Map::new());
+    }
+    for (key, change) in changes {
+        if !change.is_null() {
+            merge(&mut object[key], change);
+        } else if let Value::Object(fields) = object {
+            fields.remove(key);
+        }
+    }
+}
+
 /// Whether the object already has every value that the merge patch would set.
 pub fn satisfies(object: &Value, patch: &Value) -> bool {
     match patch {

@@ -18,6 +18,7 @@ mod plans;
 mod properties;
 mod records;
 mod refusals;
+mod restore;
 mod risks;
 mod rules_files;
 mod saved_plans;

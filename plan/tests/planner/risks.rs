@@ -2,6 +2,7 @@
 
 use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::render::stake;
+use kube_unwind_plan::render::wording::Wording;
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, claim, config_map, object, secret, service, volume};
@@ -18,7 +19,7 @@ pub fn disk(policy: &str) -> Value {
 }
 
 fn risks(world: &World) -> Vec<String> {
-    world.plan("app").risks().map(stake::describe).collect()
+    world.plan("app").risks().map(|risk| stake::describe(risk, &Wording::default())).collect()
 }
 
 fn snapshot() -> Value {

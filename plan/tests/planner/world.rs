@@ -229,6 +229,7 @@ pub fn request(words: &str) -> Request {
             ("--include", what) => request.options.include.push(what.parse().unwrap()),
             ("--keep", what) => request.options.keep.push(what.parse().unwrap()),
             ("--protect-data", _) => request.options.protect_data = true,
+            ("--hold-volumes", _) => request.options.hold_volumes = true,
             ("--abandon", _) => request.options.abandon = true,
             ("--ignore-not-found", _) => request.options.ignore_not_found = true,
             _ => request.targets.push(parse_target(word, NS).unwrap()),

@@ -5,13 +5,14 @@ mod helm;
 mod network;
 mod observer;
 mod people;
+pub mod round_trip;
 mod stage;
 mod stand_ins;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube_unwind::{Apply, Cluster, Delete, Error, Include, Manifests, Observer, Pattern, Report};
+use kube_unwind::{Apply, Backup, Cluster, Delete, Error, Include, Manifests, Observer, Pattern, Report};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -33,8 +34,17 @@ const RECOVERY_RUNS: usize = 3;
 ///
 /// If the scenario's cluster cannot be installed. No fault is active at that time.
 pub fn play(scenario: &Scenario) -> Trace {
+    paused_runtime().block_on(play_to_the_end(scenario))
+}
+
+fn paused_runtime() -> tokio::runtime::Runtime {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.expect("a runtime without I/O can always be built").block_on(play_to_the_end(scenario))
+    runtime.expect("a runtime without I/O can always be built")
+}
+
+/// The namespace that the request is made in.
+fn namespace_of(scenario: &Scenario) -> &'static str {
+    if let Target::Object(_) = scenario.target { SHOP } else { scenario.home() }
 }
 
 async fn play_to_the_end(scenario: &Scenario) -> Trace {
@@ -101,20 +111,24 @@ async fn install(stage: &Arc<Stage>) {
 }
 
 async fn run(stage: &Arc<Stage>) -> Run {
-    let namespace = if let Target::Object(_) = stage.scenario.target { SHOP } else { stage.scenario.home() };
-    let client = network::connect(stage, namespace);
+    let client = network::connect(stage, namespace_of(&stage.scenario));
     let recorder = Recorder::new(stage);
     let began = stage.now();
 
     let ending = tokio::select! {
         biased;
         () = stage.killed() => Ending::Killed,
-        result = request(&stage.scenario, &client.cluster, &recorder) => ending_of(result),
+        result = request(&stage.scenario, &client.cluster, &recorder, None) => ending_of(result),
     };
     Run { began, reads: client.reads(), events: recorder.into_events(), ended: stage.now(), ending }
 }
 
-async fn request(scenario: &Scenario, cluster: &Cluster, observer: &dyn Observer) -> Result<Report, Error> {
+async fn request(
+    scenario: &Scenario,
+    cluster: &Cluster,
+    observer: &dyn Observer,
+    backup: Option<&Backup>,
+) -> Result<Report, Error> {
     let mut include = Vec::new();
     let mut keep: Vec<Pattern> = Vec::new();
     for flag in &scenario.flags {
@@ -134,6 +148,7 @@ async fn request(scenario: &Scenario, cluster: &Cluster, observer: &dyn Observer
             let mut apply = apply(&manifests::lasting_members(scenario));
             apply.include = include;
             apply.keep = keep;
+            apply.backup = backup.cloned();
             return cluster.apply(&apply, observer).await;
         }
     };
@@ -141,6 +156,7 @@ async fn request(scenario: &Scenario, cluster: &Cluster, observer: &dyn Observer
     let mut delete = Delete::new([target]);
     delete.include = include;
     delete.keep = keep;
+    delete.backup = backup.cloned();
     delete.timeout = TIMEOUT;
     cluster.delete(&delete, observer).await
 }

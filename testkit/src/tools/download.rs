@@ -18,11 +18,12 @@ pub(super) struct Download {
 }
 
 impl Download {
-    pub fn of(tool: Tool) -> Self {
+    pub fn of(tool: Tool) -> Result<Self> {
         let os = std::env::consts::OS.replace("macos", "darwin");
         let arch = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
 
-        match tool {
+        Ok(match tool {
+            Tool::Age => return Err("its releases have no digests to check, so put it on PATH".into()),
             Tool::Etcd => {
                 let base = "https://github.com/etcd-io/etcd/releases/download/v3.6.4";
                 let name = format!("etcd-v3.6.4-{os}-{arch}");
@@ -54,7 +55,7 @@ impl Download {
                 let url = format!("https://dl.k8s.io/release/v{version}.1/bin/{os}/{arch}/{}", tool.program());
                 Self { digests_url: format!("{url}.sha256"), url, path_in_archive: None }
             }
-        }
+        })
     }
 
     pub fn save_as(&self, program: &Path) -> Result<()> {

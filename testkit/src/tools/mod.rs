@@ -23,6 +23,7 @@ pub enum Tool {
     Helm3,
     Helm4,
     Tofu,
+    Age,
 }
 
 pub(crate) fn kubernetes_version() -> String {
@@ -46,6 +47,7 @@ impl Tool {
             Self::Kubectl => "kubectl",
             Self::Helm3 | Self::Helm4 => "helm",
             Self::Tofu => "tofu",
+            Self::Age => "age",
         }
     }
 
@@ -57,6 +59,7 @@ impl Tool {
             Self::Helm3 => "kubernetes-helm=3".into(),
             Self::Helm4 => "kubernetes-helm=4".into(),
             Self::Tofu => "opentofu".into(),
+            Self::Age => "age".into(),
         }
     }
 
@@ -65,7 +68,7 @@ impl Tool {
             Self::Helm3 => helm_version(found).starts_with("v3"),
             Self::Helm4 => helm_version(found).starts_with("v4"),
             Self::ApiServer | Self::ControllerManager => env::var_os(VERSION_VARIABLE).is_none(),
-            Self::Etcd | Self::Kubectl | Self::Tofu => true,
+            Self::Etcd | Self::Kubectl | Self::Tofu | Self::Age => true,
         }
     }
 
@@ -87,7 +90,7 @@ impl Tool {
         }
 
         eprintln!("installing {package} into {}", prefix.display());
-        let installed = conda::install(&package, &prefix).or_else(|_| Download::of(self).save_as(&program));
+        let installed = conda::install(&package, &prefix).or_else(|_| Download::of(self)?.save_as(&program));
         if let Err(error) = installed {
             panic!("cannot install {}: {error}", self.program());
         }

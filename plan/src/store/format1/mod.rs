@@ -2,6 +2,7 @@
 //!
 //! Released versions have stored these. A field may be added, with a default. None may be renamed or removed.
 
+pub mod backup;
 mod read;
 pub mod saved_plan;
 mod write;

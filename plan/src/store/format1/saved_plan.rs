@@ -62,6 +62,7 @@ struct Options {
     no_hooks: bool,
     remove_finalizers: Vec<String>,
     protect_data: bool,
+    hold_volumes: bool,
     /// The text of each rules file.
     rules: Vec<Name>,
 }
@@ -193,6 +194,7 @@ impl From<&options::Options> for Options {
             no_hooks: options.no_hooks,
             remove_finalizers: options.remove_finalizers.clone(),
             protect_data: options.protect_data,
+            hold_volumes: options.hold_volumes,
             rules: options.rules.files().to_vec(),
         }
     }
@@ -215,6 +217,7 @@ impl TryFrom<Options> for options::Options {
             no_hooks: options.no_hooks,
             remove_finalizers: options.remove_finalizers,
             protect_data: options.protect_data,
+            hold_volumes: options.hold_volumes,
             rules,
             ..Self::default()
         })

@@ -15,6 +15,8 @@ use crate::k8s::kinds::{DATA, POD};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::PvPhase;
+use crate::model::hold;
+use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::snapshot::read::{Access, Verb};
 use crate::teardown::actions::detach::Orphaning;
@@ -44,6 +46,10 @@ pub(super) fn node(
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
     node.linger = polling::linger(object, context.options.rules.habits());
     node.notes = notes(object);
+    // Deleting a volume with the policy `Retain` would leave its disk behind, with nothing in the cluster to show for it.
+    if hold::is_held(object) && !object.terminating && entry.root.role == Some(MemberRole::Pinned) {
+        node.notes.push(Note::EndsHold);
+    }
     node.is_doomed = (entry.origin == Origin::Contents || entry.policy.keep_marker().is_some())
         && context.view.is_being_deleted(object);
     node.ends_own_permissions = own_permissions::end_with(scope, own_permissions, &object.id);

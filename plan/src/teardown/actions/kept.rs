@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
+use crate::model::hold;
 use crate::model::keep::KeepReason;
 use crate::model::origin::Origin;
 use crate::model::release::marked_by;
@@ -20,7 +21,10 @@ struct Edited {
 pub(super) fn nodes(scope: &Scope, detachments: Vec<Detachment>) -> Vec<Node> {
     let mut edited: BTreeMap<ObjectRef, Edited> = BTreeMap::new();
     for (id, kept) in &scope.kept {
-        let edits = mark_removals(scope, kept);
+        let mut edits = mark_removals(scope, kept);
+        if kept.reason == KeepReason::HeldVolume && !hold::is_held(&kept.entry.object) {
+            edits.push(Edit::HoldVolume);
+        }
         if !edits.is_empty() {
             edited.insert(id.clone(), Edited { entry: kept.entry.clone(), edits });
         }

@@ -21,6 +21,10 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
 
     let objects: Vec<_> = stakes.iter().filter(|stake| stake.is_risk()).map(|stake| stake.object.clone()).collect();
     if !objects.is_empty() {
-        objections.refuse(RefusalCause::DestroysData, objects, vec![Resolution::KeepThem, Resolution::AllowDataLoss]);
+        let mut resolutions = vec![Resolution::KeepThem, Resolution::AllowDataLoss];
+        if stakes.iter().any(Stake::can_be_held) {
+            resolutions.insert(1, Resolution::HoldVolumes);
+        }
+        objections.refuse(RefusalCause::DestroysData, objects, resolutions);
     }
 }

@@ -1,6 +1,7 @@
 //! Refuses a teardown that would do harm, and warns of what it leaves worse off. Each check is one file.
 
 mod breaks_others;
+mod cannot_hold;
 mod component_in_use;
 mod control_plane;
 mod controller_hooks;
@@ -73,6 +74,7 @@ pub fn check_actions(scope: &Scope, actions: &Actions, stakes: &[Stake]) -> Obje
     let mut objections = Objections::default();
     not_permitted::check(scope, actions, &mut objections);
     destroys_data::check(scope, stakes, &mut objections);
+    cannot_hold::check(scope, stakes, &mut objections);
     objections
 }
 

@@ -24,6 +24,14 @@ pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
     edges
 }
 
+/// An operator's finalizer may delete a PVC that it does not own, so nothing at all is deleted before the holds.
+pub(super) fn holds_first(layout: &Layout) -> Vec<Edge> {
+    let acted_on =
+        (0..layout.nodes.len()).filter(|index| !matches!(layout.nodes[*index].action, Action::WithNamespace));
+    let (holds, others): (Vec<usize>, Vec<usize>) = acted_on.partition(|index| layout.nodes[*index].holds_volume());
+    if holds.is_empty() { Vec::new() } else { vec![before(holds, others)] }
+}
+
 pub(super) fn owners_before_descendants(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.nodes.iter().enumerate() {

@@ -74,6 +74,9 @@ impl Rule {
 
 /// Sorted by rank. Within a rank, an earlier row wins where two rules would form a cycle.
 pub static RULES: &[Rule] = &[
+    Rule::new(1, "hold-first", "after the volumes are held", containment::holds_first)
+        .orders("The edit that holds a volume", "everything else")
+        .until_gone(),
     Rule::new(
         1,
         "detach-first",

@@ -4,6 +4,7 @@ use crate::installers;
 use crate::k8s::kinds::{CONTROLLER_REVISION, DATA, IRREPLACEABLE, NAMESPACE, REPLICA_SET, SYSTEM_NAMESPACES};
 use crate::k8s::object::Object;
 use crate::k8s::shapes::Pv;
+use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
@@ -15,6 +16,9 @@ use crate::teardown::scope::{Scope, ScopeEntry};
 pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     if scope.context.keep.matches(entry.id()) {
         return Some(KeepReason::Requested);
+    }
+    if is_to_be_held(scope, &entry.object) {
+        return Some(KeepReason::HeldVolume);
     }
     let reason = match scope.must_keep.get(&entry.object.uid) {
         Some(reason) => reason.clone(),
@@ -78,6 +82,12 @@ fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
     let mut gained = installers::marking(live);
     gained.retain(|holder| !before.contains(holder));
     gained
+}
+
+fn is_to_be_held(scope: &Scope, object: &Object) -> bool {
+    let Some(volume) = object.as_pv() else { return false };
+    let would_be_destroyed = volume.is_deleted_with_its_claim() && volume.claim().is_some();
+    scope.context.options.hold_volumes && !object.terminating && (would_be_destroyed || hold::is_held(object))
 }
 
 fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {

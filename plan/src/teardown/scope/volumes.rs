@@ -8,6 +8,7 @@ use crate::k8s::kinds::{JOB, PVC, REPLICA_SET, STATEFUL_SET, WORKLOADS};
 use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::shapes::Pv;
+use crate::model::hold;
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
 use crate::model::origin::Origin;
@@ -94,6 +95,8 @@ fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {
     let entry = ScopeEntry::under(root, live, Origin::Reclaimed);
     if live.as_pv().is_some_and(Pv::is_deleted_with_its_claim) {
         scope.admit(entry);
+    } else if hold::is_held(live) {
+        scope.keep(entry, KeepReason::HeldVolume);
     } else {
         scope.keep(entry, KeepReason::RetainedVolume);
     }

@@ -12,6 +12,7 @@ use unwind_testkit::objects::{
 };
 
 use super::assert_rule;
+use crate::risks::{bound_pvc, disk};
 use crate::world::{NS, World, app, live};
 
 #[test]
@@ -105,4 +106,11 @@ fn everything_before_the_callers_own_permissions() {
 
     assert_rule("own-permissions", &plan, "ConfigMap/a", "ClusterRoleBinding/tester");
     assert_rule("own-permissions", &plan, "ConfigMap/a", "ClusterRole/admin");
+}
+
+#[test]
+fn a_volume_is_held_before_its_pvc_is_deleted() {
+    let plan = app(&[bound_pvc()]).with(&[disk("Delete")]).plan("app --hold-volumes");
+
+    assert_rule("hold-first", &plan, "PersistentVolume/pv", "PersistentVolumeClaim/data");
 }

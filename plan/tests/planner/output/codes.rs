@@ -64,6 +64,10 @@ fn external_key() -> ExternalKey {
     ExternalKey { kind: logs().kind, name: "shop-logs".into() }
 }
 
+fn other_cluster() -> ClusterIdentity {
+    ClusterIdentity { uid: None, server: "https://old.example.com".into(), context: "old".into() }
+}
+
 fn refused(cause: RefusalCause, resolutions: &[Resolution]) -> Refusal {
     Refusal { cause, objects: vec![logs()], resolutions: resolutions.to_vec() }
 }
@@ -77,7 +81,12 @@ fn teardown_refusals() -> Vec<Refusal> {
     }
     let cluster = ClusterIdentity { uid: None, server: "https://127.0.0.1:6443".into(), context: "prod".into() };
     refusals.extend([
-        refused(RefusalCause::DestroysData, &[Resolution::KeepThem, Resolution::AllowDataLoss]),
+        refused(
+            RefusalCause::DestroysData,
+            &[Resolution::KeepThem, Resolution::HoldVolumes, Resolution::AllowDataLoss],
+        ),
+        refused(RefusalCause::CannotHold, &[Resolution::KeepThem]),
+        refused(RefusalCause::BackupOfOtherCluster(other_cluster()), &[Resolution::RestoreHereAnyway]),
         refused(RefusalCause::SavedForOtherCluster(cluster), &[Resolution::SavePlanAgain]),
         refused(RefusalCause::TargetIsKept(kept_logs()), &[Resolution::Include(Include::Kept)]),
         refused(
@@ -190,6 +199,9 @@ fn all_warnings() -> Vec<Warning> {
         Warning::OddManifest { place: Place { file: "app.yaml".into(), line: 7 }, problem: "a key is repeated".into() },
         Warning::FinalizerRemoved { object: logs(), finalizer: CLEAN_UP.into() },
         Warning::LeftSuspended(vec![installer()]),
+        Warning::NoBackup { cause: "the disk is full".into() },
+        Warning::BackupRenamed { path: "shop.1.age".into() },
+        Warning::StillHeld { volume: ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk"), pvc: logs() },
         Warning::NoLock { server_message: "forbidden".into() },
         Warning::NoJournal { cause: "forbidden".into() },
         Warning::ConnectionSecretReserved { secret: logs(), cause: "forbidden".into() },

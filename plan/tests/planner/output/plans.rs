@@ -22,7 +22,8 @@ fn stack() -> World {
 }
 
 fn outline(world: &World) -> Outline {
-    let header = PlanHeader { title: None, context: "lab".into(), server: "https://127.0.0.1:6443".into() };
+    let header =
+        PlanHeader { title: None, context: "lab".into(), server: "https://127.0.0.1:6443".into(), has_backup: true };
     Outline::new(&world.plan("app"), header, &Wording::default())
 }
 

@@ -1,0 +1,229 @@
+//! Backups, and what comes back from them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::slice::from_ref;
+
+use serde_json::{Value, json};
+use unwind_testkit::objects::{
+    Build, HOLD, bucket, claim, config_map, deployment, job, namespace, object, secret, service, volume,
+};
+use unwind_testkit::tools::Tool;
+use unwind_testkit::{Lab, flux, uid_of, until};
+
+use crate::order::start_storage_driver;
+use crate::{NS, assert_no_writes, bucket_operator, joined, lab};
+
+const KEY: &str = ".config/unwind/backup-key.txt";
+
+fn backups(lab: &Lab) -> Vec<PathBuf> {
+    let folder = fs::read_dir(lab.folder().join(".local/state/unwind/backups")).unwrap();
+    folder.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn password() -> Value {
+    secret(NS, "password").with(json!({"stringData": {"key": "correct-horse"}}))
+}
+
+/// All that a restore promises to bring back.
+fn essence(live: &Value) -> Value {
+    let mut essence = live.clone().with(json!({"status": null}));
+    let metadata = &live["metadata"];
+    let mut managers = Vec::new();
+    for entry in metadata["managedFields"].as_array().unwrap().iter().filter(|entry| entry["subresource"].is_null()) {
+        managers.push(json!([entry["manager"], entry["operation"], entry["fieldsV1"]]).to_string());
+    }
+    managers.sort();
+    essence["metadata"] =
+        json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "managers": managers});
+    essence
+}
+
+#[test]
+fn a_helm_release_comes_back_as_it_was_and_can_be_upgraded() {
+    let lab = lab();
+    let mut members = bucket_operator(&lab, NS);
+    members.extend([bucket(NS, "logs"), password(), service(NS, "web")]);
+    let chart = lab.chart(&members);
+    lab.tool(Tool::Helm4, &format!("install app {chart} --wait")).ok();
+    lab.await_cloud(1);
+    lab.api.patch(&password(), json!({"stringData": {"added": "by hand"}}));
+    let before: Vec<Value> = members.iter().map(|member| essence(&lab.live(member))).collect();
+    let child = lab.create(&[secret(NS, "generated").owned_by(&lab.live(&bucket(NS, "logs")))]);
+
+    lab.delete("helm:app --include=crds").ok().says("A backup is saved first");
+    lab.assert_gone(&joined(&members, from_ref(&child)));
+    lab.unwind("restore").exits(3).says("add --yes");
+    lab.unwind("restore --yes").ok().says("whatever the finalizer of Bucket default/logs cleaned up");
+
+    for (member, before) in members.iter().zip(before) {
+        assert_eq!(essence(&lab.live(member)), before);
+    }
+    assert_eq!(lab.live(&child)["metadata"]["ownerReferences"][0]["uid"], uid_of(&lab.live(&bucket(NS, "logs"))));
+    lab.tool(Tool::Helm4, &format!("upgrade app {chart}")).ok();
+    lab.unwind("restore --yes").ok().says("0 restored");
+    lab.assert_intact(&members);
+}
+
+#[test]
+fn age_and_tar_open_a_backup_and_no_file_has_a_secret_in_the_clear() {
+    let lab = lab();
+    lab.create(&[password()]);
+
+    lab.delete("secret/password").ok();
+
+    let [backup] = &backups(&lab)[..] else { panic!("there is not exactly one file") };
+    assert!(!String::from_utf8_lossy(&fs::read(backup).unwrap()).contains("Y29ycmVjdC1ob3JzZQ"));
+    lab.tool(Tool::Age, &format!("-d -i {KEY} -o backup.tar {}", backup.display())).ok();
+    lab.spawn(&mut lab.command("tar", "-xf backup.tar")).finish().ok();
+    lab.tool(Tool::Kubectl, "create -f objects/default/Secret/password.yaml --dry-run=client -o yaml")
+        .ok()
+        .says("key: Y29ycmVjdC1ob3JzZQ");
+    lab.unwind("backups").ok().says("Delete Secret default/password");
+}
+
+#[test]
+fn a_backup_that_was_asked_for_and_cannot_be_written_stops_everything() {
+    let lab = lab();
+    lab.create(&[password()]);
+    lab.write("values.yaml", "replicas: 3\n");
+
+    lab.delete("secret/password --backup missing/a.age").exits(1).says("cannot write the backup");
+    lab.delete("secret/password --backup values.yaml").exits(2).says("is not a backup");
+    lab.delete("secret/password --backup-key values.yaml").exits(2).says("backup key");
+    lab.delete("secret/password --backup-recipient AGE-SECRET-KEY-1X").exits(2).never_says("KEY-1X");
+
+    assert_no_writes(&lab);
+    assert_eq!(lab.read("values.yaml"), "replicas: 3\n");
+}
+
+#[test]
+fn a_full_disk_stops_only_a_backup_that_was_asked_for() {
+    let lab = lab();
+    let large = [config_map(NS, "large").with(json!({"data": {"a": "x".repeat(200_000)}}))];
+    lab.create(&large);
+    // A limit on the size of files makes a write fail in the middle, as a full disk does.
+    let with_little_room = |flags: &str| {
+        let unwind = env!("CARGO_BIN_EXE_unwind");
+        lab.write("run.sh", format!("trap '' XFSZ; ulimit -f 64; {unwind} delete configmap/large --yes {flags}"));
+        lab.spawn(&mut lab.command("sh", "run.sh")).finish()
+    };
+
+    with_little_room("--backup a.age").exits(1).says("cannot write the backup");
+    lab.assert_intact(&large);
+    with_little_room("").ok().says("without a complete backup");
+    lab.assert_gone(&large);
+}
+
+#[test]
+fn a_resumed_teardown_ends_with_one_backup_even_if_it_has_only_a_public_key() {
+    let lab = lab();
+    lab.create(&[config_map(NS, "makes-the-key")]);
+    lab.delete("configmap/makes-the-key").ok();
+    let recipient = lab.read(KEY).lines().next().unwrap().rsplit(' ').next().unwrap().to_owned();
+    let words = format!("namespace/shop --backup shop.age --backup-recipient {recipient}");
+    let (early, slow, late) = (config_map("shop", "early"), config_map("shop", "slow"), config_map("shop", "late"));
+    lab.create(&[namespace("shop"), early.clone().step(1), slow.clone().held(HOLD)]);
+
+    lab.delete(&format!("{words} --timeout=2s")).exits(4);
+    lab.assert_gone(from_ref(&early));
+    lab.clear_finalizers(&slow);
+    lab.create(from_ref(&late));
+    lab.delete(&words).ok();
+    lab.unwind("restore shop.age --yes").ok();
+
+    assert!([early, slow, late].iter().all(|object| lab.api.get(object).is_some()));
+}
+
+#[test]
+fn what_was_pruned_or_kept_belongs_to_its_release_again() {
+    let lab = lab();
+    let members = [config_map(NS, "a"), config_map(NS, "pruned"), config_map(NS, "kept")];
+    lab.apply("app", &members).ok();
+    lab.apply("app --keep configmap/kept", &members[..1]).ok();
+    lab.assert_gone(&members[1..2]);
+
+    lab.unwind("restore --yes").ok();
+
+    lab.delete("app").ok();
+    lab.assert_gone(&members);
+}
+
+#[test]
+fn nothing_is_overwritten_and_a_taken_port_is_replaced() {
+    let lab = lab();
+    let edge = service("shop", "edge").with(json!({"spec": {"type": "NodePort"}}));
+    let account = object("v1", "ServiceAccount", "shop", "default").with(json!({"imagePullSecrets": [{"name": "p"}]}));
+    let settings = config_map("shop", "settings");
+    let port =
+        lab.create(&[namespace("shop"), account.clone(), settings.clone(), edge.clone()])["spec"]["ports"].clone();
+    lab.delete("namespace/shop").ok();
+    let theirs = lab.create(&[namespace("shop"), settings.clone().with(json!({"data": {"owner": "them"}}))]);
+    lab.create(&[service(NS, "other").with(json!({"spec": {"type": "NodePort", "ports": port}}))]);
+    lab.live(&account);
+
+    lab.unwind("restore --yes").ok().says("ConfigMap shop/settings skipped");
+
+    assert_eq!(lab.live(&settings), theirs);
+    assert_ne!(lab.live(&edge)["spec"]["ports"], port);
+    assert_eq!(lab.live(&account)["imagePullSecrets"], account["imagePullSecrets"]);
+}
+
+#[test]
+fn a_held_disk_is_bound_again_or_destroyed_on_request() {
+    let lab = lab();
+    start_storage_driver(&lab);
+    let data = claim(NS, "data");
+    let disk = lab.create(&[deployment(NS, "driver"), volume("disk", &data, "Delete")]);
+    let admin = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "cluster-admin");
+    let account = json!({"kind": "ServiceAccount", "name": "default", "namespace": NS});
+    lab.create(&[unwind_testkit::objects::binding("", "driver", &admin, account)]);
+    lab.apply("app", from_ref(&data)).ok();
+    lab.await_cloud(1);
+
+    lab.delete("app --hold-volumes").ok().says("destroy it with `unwind delete persistentvolume/disk`");
+    lab.unwind("restore --yes").ok().says("Bound to the same disk");
+
+    lab.assert_intact(from_ref(&disk));
+    let spec = &lab.live(&disk)["spec"];
+    assert_eq!(spec["claimRef"]["uid"], uid_of(&lab.live(&data)));
+    assert_eq!(spec["persistentVolumeReclaimPolicy"], "Delete");
+
+    lab.delete("app --hold-volumes").ok();
+    assert!(!lab.is_cloud_empty());
+    lab.delete("persistentvolume/disk").ok().says("Cannot be undone");
+    assert!(lab.is_cloud_empty());
+}
+
+#[test]
+fn flux_comes_back_and_is_not_suspended() {
+    let lab = lab();
+    flux::bootstrap(&lab);
+    lab.await_cloud(1);
+    lab.delete("flux:flux-system --include=all").ok();
+
+    lab.unwind("restore --yes --no-wait").ok();
+
+    let kustomizations = lab.api.list("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "");
+    assert!(!kustomizations.is_empty() && kustomizations.iter().all(|each| each["spec"]["suspend"] != true));
+    lab.await_cloud(1);
+}
+
+#[test]
+fn a_backup_of_format_1_is_restored_into_another_cluster_only_on_request() {
+    let lab = lab();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    for name in ["backup-format-1.age", "backup-format-1.key"] {
+        lab.write(name, fs::read(fixtures.join(name)).unwrap());
+    }
+    let words = "restore backup-format-1.age --backup-key backup-format-1.key --yes";
+
+    lab.unwind(words).exits(3).says("--other-cluster");
+    assert_no_writes(&lab);
+    lab.unwind(&format!("{words} --other-cluster")).ok();
+
+    let child = until("it is back", || lab.api.get(&secret("shop", "generated")));
+    assert_eq!(child["metadata"]["ownerReferences"][0]["uid"], uid_of(&lab.live(&config_map("shop", "settings"))));
+    assert!(lab.api.is_absent(&job("shop", "migrate")));
+    lab.unwind("status shop").ok().says("applied");
+}

@@ -1,0 +1,142 @@
+//! Brings one object back.
+
+use kube_unwind_plan::k8s::catalog::Resource;
+use kube_unwind_plan::k8s::readiness;
+use kube_unwind_plan::restore::content::{self, RESTORING};
+use kube_unwind_plan::restore::volumes::Binding;
+use kube_unwind_plan::restore::{NewOwners, Step, Task, repair};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{RestoreError, requests, volumes};
+use crate::apply::patience::Patience;
+use crate::apply::wait::{self, Stored};
+use crate::client::objects::{Address, is_terminating, uid_of};
+use crate::client::watch::Since;
+use crate::client::{Status, redacted};
+use crate::error::Result;
+use crate::run::Run;
+
+/// An object that exists now.
+pub struct Present<'p> {
+    pub step: &'p Step,
+    pub origin: Provenance,
+    resource: Resource,
+    pub live: Value,
+    seen_at: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provenance {
+    /// This restore or an interrupted one created it.
+    Restored,
+    /// The teardown did not delete it.
+    Original,
+    SomebodyElses,
+}
+
+/// Creates the object unless it exists. `owners` gives the owners' UIDs as they are at that moment.
+pub async fn ensure<'p>(run: &Run<'_>, step: &'p Step, owners: impl Fn() -> NewOwners) -> Result<Present<'p>> {
+    let candidate = &step.candidate;
+    let resource = requests::resource_of(run, step).await?;
+    let address = requests::address_of(&resource, candidate);
+    let mut patience = Patience::new(run, &address.id, candidate.policy.timeout);
+
+    // A volume must not be reserved while a PVC of that name exists.
+    let mut must_look = step.task != Task::Create || matches!(step.binding, Binding::Retained { .. });
+    let mut is_exact = true;
+    loop {
+        let seen_at = Instant::now();
+        if must_look && let Some(live) = requests::read(run, &address).await? {
+            if !is_terminating(&live) {
+                return Ok(Present { step, origin: provenance(step, &live), resource, live, seen_at });
+            }
+            wait::until_gone(run, &address.id, &address, &uid_of(&live), patience.limit()).await?;
+            continue;
+        }
+        if step.task != Task::Create {
+            return Err(RestoreError::of(&address.id, "somebody else deleted it during this run").into());
+        }
+
+        volumes::reserve(run, step).await?;
+        let creation = if is_exact { content::exact(step, &owners()) } else { content::lenient(step, &owners()) };
+        let reply = requests::create(run, &address, creation).await?;
+        if reply.is_success() {
+            return Ok(Present { step, origin: Provenance::Restored, resource, live: reply.json(), seen_at });
+        }
+
+        // A rejection of any sort may be because the name is taken, as when a Service's address is its own.
+        if !must_look && !reply.status.is_unavailable() {
+            must_look = true;
+        } else if patience.may_pass(reply.status) {
+            patience.wait(redacted(&reply, &candidate.saved.body())).await?;
+        } else if is_exact && is_about_the_form(reply.status) {
+            is_exact = false;
+        } else {
+            return Err(RestoreError::of(&address.id, redacted(&reply, &candidate.saved.body())).into());
+        }
+    }
+}
+
+fn is_about_the_form(status: Status) -> bool {
+    // A caller who may create objects need not be allowed to patch them, which an apply is.
+    status.is_invalid() || matches!(status, Status::VersionNotAllowed | Status::PatchViolatesSchema | Status::Forbidden)
+}
+
+fn provenance(step: &Step, live: &Value) -> Provenance {
+    let old = &step.candidate.object.uid;
+    if uid_of(live) == *old {
+        Provenance::Original
+    } else if live["metadata"]["annotations"][RESTORING] == *old.0 {
+        Provenance::Restored
+    } else {
+        Provenance::SomebodyElses
+    }
+}
+
+impl Present<'_> {
+    fn address(&self) -> Address {
+        requests::address_of(&self.resource, &self.step.candidate)
+    }
+
+    async fn patch(&mut self, run: &Run<'_>, next: impl Fn(&Value) -> Option<Value>) -> Result<()> {
+        self.live = requests::patch(run, &self.address(), self.live.take(), next).await?;
+        Ok(())
+    }
+
+    /// Takes over the blank ServiceAccount that the control plane has made in its place.
+    pub async fn fill_in(&mut self, run: &Run<'_>) -> Result<()> {
+        if self.origin == Provenance::SomebodyElses {
+            let step = self.step;
+            self.patch(run, |live| repair::filling_in(&step.candidate, live)).await?;
+            self.origin = provenance(step, &self.live);
+        }
+        Ok(())
+    }
+
+    /// Sets the owners, marks and field managers. Call it once the owners exist.
+    pub async fn complete(&mut self, run: &Run<'_>, owners: &NewOwners) -> Result<()> {
+        let candidate = &self.step.candidate;
+        match self.origin {
+            Provenance::Restored => self.patch(run, |live| repair::finishing(candidate, live, owners)).await,
+            Provenance::Original => self.patch(run, |live| repair::undoing(candidate, live, owners)).await,
+            Provenance::SomebodyElses => Ok(()),
+        }
+    }
+
+    pub fn to_stored(&self) -> Stored {
+        let kind = &self.step.candidate.id().kind;
+        Stored {
+            address: self.address(),
+            crd_name: self.resource.crd_name(),
+            uid: uid_of(&self.live),
+            readiness: readiness::of(kind, &self.live),
+            status: readiness::only_status(kind, &self.live),
+            since: Since::written(&self.live, self.seen_at),
+            timeout: self.step.candidate.policy.timeout,
+            is_deleted_when_finished: false,
+            is_replaceable: false,
+            holder: None,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A folder of backups: their names, and their expiry.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.3fZ";
+const PREFIX: &str = "unwind-";
+const SUFFIX: &str = ".age";
+const DIGEST_LENGTH: usize = 8;
+/// A backup has a name that starts like this until it is complete.
+pub const TEMPORARY_PREFIX: &str = ".unwind-partial-backup-";
+
+pub fn new_path(folder: &Path, time: Timestamp, teardown: &str) -> PathBuf {
+    folder.join(format!("{PREFIX}{}-{}{SUFFIX}", time.strftime(TIME_FORMAT), &teardown[..DIGEST_LENGTH]))
+}
+
+/// The start of the teardown's digest, if [`new_path`] made this name.
+fn teardown_in(path: &Path) -> Option<&str> {
+    let stem = path.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?;
+    let (time, digest) = stem.split_once('-')?;
+    let is_digest = digest.len() == DIGEST_LENGTH && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_digest && DateTime::strptime(TIME_FORMAT, time).is_ok() { Some(digest) } else { None }
+}
+
+/// The regular files of a folder, sorted by name. A folder that does not exist has none.
+fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut paths = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// Also those that the user has renamed in order to keep them.
+pub fn backups(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = files(folder)?;
+    paths.retain(|path| path.to_string_lossy().ends_with(SUFFIX));
+    Ok(paths)
+}
+
+pub fn latest_of(folder: &Path, teardown: &str) -> io::Result<Option<PathBuf>> {
+    Ok(files(folder)?.into_iter().rfind(|path| teardown_in(path).is_some_and(|digest| teardown.starts_with(digest))))
+}
+
+/// Whether we named the file, and at a later time than the other, if there is one.
+pub fn is_named_later(path: &Path, other: Option<&Path>) -> bool {
+    teardown_in(path).is_some() && other.is_none_or(|other| teardown_in(other).is_some() && path > other)
+}
+
+/// Deletes the old files that still have the names that we gave them.
+pub fn expire(folder: &Path) -> io::Result<()> {
+    for path in files(folder)? {
+        let is_temporary = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY_PREFIX));
+        if !is_temporary && teardown_in(&path).is_none() {
+            continue;
+        }
+        if fs::metadata(&path)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            fs::remove_file(&path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives a file the first free name among `STEM.1.EXTENSION`, `STEM.2.EXTENSION` and so on, and returns that.
+pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
+    let extension = path.extension().map_or("age".into(), |extension| extension.to_string_lossy());
+    let mut number = 1;
+    loop {
+        let free = path.with_extension(format!("{number}.{extension}"));
+        if !free.try_exists()? {
+            fs::rename(path, &free)?;
+            return Ok(free);
+        }
+        number += 1;
+    }
+}
+
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Makes a new name in the folder survive a loss of power. Only Unix can open a folder for that.
+pub fn sync(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}

@@ -1,0 +1,106 @@
+//! The age keys that backups are encrypted for.
+#![expect(
+    deprecated,
+    reason = "every version of the age program reads a classic key, and only the newest a post-quantum one"
+)]
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use age::secrecy::ExposeSecret;
+use age::{IdentityFile, NoCallbacks, pq, x25519};
+use tempfile::NamedTempFile;
+
+use super::{BackupError, folder};
+use crate::public::backup::{Backup, BackupKey};
+use crate::public::files::TextFile;
+
+const MAX_KEY_MIB: u64 = 1;
+
+pub type Identities = Vec<Box<dyn age::Identity + Send + Sync>>;
+
+pub struct Keys {
+    pub recipients: Vec<Box<dyn age::Recipient + Send>>,
+    pub identities: Identities,
+}
+
+impl Keys {
+    pub fn for_writing(backup: &Backup) -> Result<Self, BackupError> {
+        let mut keys = Self { recipients: Vec::new(), identities: Vec::new() };
+        for text in &backup.recipients {
+            keys.recipients.push(parse_recipient(text)?);
+        }
+        if let Some(key) = &backup.key {
+            if let BackupKey::MadeOnFirstUse(path) = key {
+                create_if_absent(path).map_err(unusable(path))?;
+            }
+            let file = read(key.path())?;
+            keys.recipients.extend(file.to_recipients().map_err(unusable(key.path()))?);
+            keys.identities = file.into_identities().map_err(unusable(key.path()))?;
+        }
+        if keys.recipients.is_empty() {
+            return Err(BackupError::NoRecipient);
+        }
+
+        // With only a public key, the run could not read its own file to add what joins the plan later. This key exists
+        // only in memory.
+        if keys.identities.is_empty() && backup.recipients.iter().any(|text| is_post_quantum(text)) {
+            let own = pq::Identity::generate();
+            keys.recipients.push(Box::new(own.to_public()));
+            keys.identities.push(Box::new(own));
+        } else if keys.identities.is_empty() {
+            let own = x25519::Identity::generate();
+            keys.recipients.push(Box::new(own.to_public()));
+            keys.identities.push(Box::new(own));
+        }
+        Ok(keys)
+    }
+}
+
+/// age does not encrypt one file for both post-quantum and classic keys.
+fn is_post_quantum(recipient: &str) -> bool {
+    recipient.trim().parse::<pq::Recipient>().is_ok()
+}
+
+pub fn parse_recipient(text: &str) -> Result<Box<dyn age::Recipient + Send>, BackupError> {
+    if let Ok(recipient) = text.trim().parse::<pq::Recipient>() {
+        return Ok(Box::new(recipient));
+    }
+    Ok(Box::new(text.trim().parse::<x25519::Recipient>().map_err(|_| BackupError::Recipient)?))
+}
+
+pub fn identities(path: &Path) -> Result<Identities, BackupError> {
+    let identities = read(path)?.into_identities().map_err(unusable(path))?;
+    if identities.is_empty() {
+        return Err(BackupError::Key { path: path.to_owned(), problem: "the file has no key in it".into() });
+    }
+    Ok(identities)
+}
+
+fn read(path: &Path) -> Result<IdentityFile<NoCallbacks>, BackupError> {
+    let file = TextFile::read(path, MAX_KEY_MIB).map_err(unusable(path))?;
+    let lines: Vec<&str> = file.text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).collect();
+    IdentityFile::from_buffer(lines.join("\n").as_bytes()).map_err(unusable(path))
+}
+
+fn create_if_absent(path: &Path) -> io::Result<()> {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    let parent = folder::parent_of(path);
+    folder::create_private(parent)?;
+
+    let identity = x25519::Identity::generate();
+    let mut file = NamedTempFile::new_in(parent)?;
+    writeln!(file, "# public key: {}\n{}", identity.to_public(), identity.to_string().expose_secret())?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        // Another run has made the key in the meantime, and may have used it already.
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => folder::sync(parent),
+    }
+}
+
+fn unusable<E: ToString>(path: &Path) -> impl Fn(E) -> BackupError {
+    move |error| BackupError::Key { path: path.to_owned(), problem: error.to_string() }
+}

@@ -1,0 +1,250 @@
+//! Saves the objects of a teardown before it touches them.
+//!
+//! An encrypted file cannot be appended to. When objects join the plan or change, the file is written again and then
+//! renamed, so that a kill at any point leaves a whole backup.
+
+mod archive;
+mod error;
+pub mod folder;
+pub mod keys;
+mod place;
+pub mod read;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::model::backup::BackupHeader;
+use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::teardown::backup::{self, Wanted};
+use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::util::digest::digest;
+
+use self::archive::{ArchiveReader, ArchiveWriter, EARLIER, OBJECTS, Reading};
+pub use self::error::{ArchiveProblem, BackupError};
+use self::keys::Keys;
+use self::place::{Existing, Teardown};
+use self::read::Index;
+use crate::client::objects::{Found, uid_of};
+use crate::delete::approve::Subject;
+use crate::error::{Result, RunError};
+use crate::public::backup::{Backup, BackupPlace};
+use crate::public::event::Event;
+use crate::run::Run;
+
+/// The backup of one run.
+pub struct Saver {
+    settings: Backup,
+    file: Option<OpenBackup>,
+    /// The backup is optional, and cannot be written.
+    has_given_up: bool,
+}
+
+struct OpenBackup {
+    path: PathBuf,
+    keys: Keys,
+    header: BackupHeader,
+    existing: Existing,
+    /// The objects that an optional backup could not read.
+    unreadable: HashSet<Uid>,
+    is_announced: bool,
+}
+
+impl Saver {
+    pub fn new(settings: Backup) -> Self {
+        Self { settings, file: None, has_given_up: false }
+    }
+
+    /// Fails for a backup that is required and plainly cannot be written.
+    pub fn probe(&self) -> Result<()> {
+        if !self.settings.is_optional {
+            place::probe(&self.settings.place)?;
+            Keys::for_writing(&self.settings)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.file.is_some() || self.has_given_up
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.file.as_ref().filter(|file| file.is_announced).map(|file| &*file.path)
+    }
+
+    /// Saves those objects of the plan that the backup lacks, or that have changed.
+    pub async fn save(&mut self, run: &Run<'_>, subject: &Subject<'_>, plan: &Plan, progress: &Progress) -> Result<()> {
+        if self.has_given_up {
+            return Ok(());
+        }
+        match self.try_to_save(run, subject, plan, progress).await {
+            Err(RunError::Backup(error)) if self.settings.is_optional => {
+                self.has_given_up = true;
+                run.warn(Warning::NoBackup { cause: error.to_string() });
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn try_to_save(
+        &mut self,
+        run: &Run<'_>,
+        subject: &Subject<'_>,
+        plan: &Plan,
+        progress: &Progress,
+    ) -> Result<()> {
+        let wanted = backup::wanted(plan, progress);
+        if wanted.is_empty() && !progress.is_under_way() {
+            return Ok(());
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(OpenBackup::new(run, &self.settings, subject, plan, progress, &wanted)?),
+        };
+
+        file.add(run, &self.settings, wanted).await?;
+        if !file.is_announced
+            && let Existing::Readable(index) = &file.existing
+        {
+            file.is_announced = true;
+            run.emit(Event::BackedUp { path: file.path.display().to_string(), objects: index.len() });
+            if let BackupPlace::Folder(folder) = &self.settings.place
+                && let Err(error) = folder::expire(folder)
+            {
+                tracing::info!(%error, "old backups were not deleted");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OpenBackup {
+    fn new(
+        run: &Run,
+        settings: &Backup,
+        subject: &Subject,
+        plan: &Plan,
+        progress: &Progress,
+        wanted: &[Wanted],
+    ) -> Result<Self> {
+        let cluster = run.cluster.identity_with(plan.cluster.clone());
+        let mut lines: Vec<String> = subject.request.keys().into_iter().map(|key| key.0).collect();
+        lines.sort();
+        lines.push(cluster.uid.as_ref().map_or_else(|| cluster.server.clone(), Uid::to_string));
+        let teardown = digest(lines.join("\n").as_bytes());
+
+        let keys = Keys::for_writing(settings)?;
+        let uids: HashSet<&Uid> = wanted.iter().map(|wanted| &wanted.entry.uid).collect();
+        let known = Teardown {
+            digest: &teardown,
+            is_resumed: !progress.stored_in.is_empty() || plan.releases.is_resumed,
+            has: &|uid| uids.contains(uid) || progress.journal.lineage.contains_key(uid),
+        };
+        let chosen = place::choose(&settings.place, &known, &keys.identities, run.api.timestamp())?;
+
+        Ok(Self {
+            path: chosen.path,
+            existing: chosen.existing,
+            header: BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown },
+            keys,
+            unreadable: HashSet::new(),
+            is_announced: false,
+        })
+    }
+
+    fn lacks(&self, wanted: &Wanted) -> bool {
+        let entry = &wanted.entry;
+        let saved = if let Existing::Readable(index) = &self.existing { index.get(&entry.id) } else { None };
+        !self.unreadable.contains(&entry.uid) && saved.is_none_or(|saved| entry.supersedes(saved))
+    }
+
+    async fn add(&mut self, run: &Run<'_>, settings: &Backup, mut wanted: Vec<Wanted<'_>>) -> Result<()> {
+        wanted.retain(|wanted| self.lacks(wanted));
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let by_id: HashMap<&ObjectRef, &Wanted> = wanted.iter().map(|wanted| (&wanted.entry.id, wanted)).collect();
+
+        self.header.time = format!("{:.3}", run.api.timestamp());
+        let path = self.path.clone();
+        let unwritable = BackupError::unwritable(&path);
+        let mut writer = ArchiveWriter::begin(&path, &self.keys, &self.header).map_err(&unwritable)?;
+
+        let mut added = Index::new();
+        let mut save = |id: &ObjectRef, found: Found| {
+            let wanted = by_id[id];
+            match found {
+                // An object that was replaced since the plan is not deleted under this plan.
+                Found::Present(live) if uid_of(&live) == wanted.entry.uid || uid_of(&live).0.is_empty() => {
+                    writer.add_object(id, &live).map_err(&unwritable)?;
+                    added.insert(id.clone(), wanted.completed(&live));
+                }
+                Found::Unknown(reply) if !reply.status.is_not_found() => {
+                    let error = BackupError::ObjectUnreadable { object: id.clone(), rejection: reply.rejection() };
+                    if !settings.is_optional {
+                        return Err(error.into());
+                    }
+                    if self.unreadable.is_empty() {
+                        run.warn(Warning::NoBackup { cause: error.to_string() });
+                    }
+                    self.unreadable.insert(wanted.entry.uid.clone());
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        run.api.read_whole(wanted.iter().map(|wanted| &wanted.entry.id).collect(), &mut save).await?;
+
+        if !added.is_empty() {
+            self.replace_file(run, writer, added).map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    /// Completes a new file that has the added objects with what the old one has.
+    fn replace_file(&mut self, run: &Run, mut writer: ArchiveWriter, mut index: Index) -> io::Result<()> {
+        match &self.existing {
+            Existing::Nothing => {}
+            Existing::Readable(saved) => {
+                self.copy_all_but(&index, &mut writer)?;
+                for (id, entry) in saved {
+                    index.entry(id.clone()).or_insert_with(|| entry.clone());
+                }
+            }
+            Existing::Sealed => {
+                let earlier = File::open(&self.path)?;
+                writer.add(EARLIER, earlier.metadata()?.len(), earlier)?;
+            }
+            Existing::Unrelated => {
+                let path = folder::set_aside(&self.path)?.display().to_string();
+                run.warn(Warning::BackupRenamed { path });
+            }
+        }
+        writer.finish(index.values(), &self.path)?;
+        self.existing = Existing::Readable(index);
+        Ok(())
+    }
+
+    fn copy_all_but(&self, replaced: &Index, writer: &mut ArchiveWriter) -> io::Result<()> {
+        let replaced: HashSet<String> = replaced.keys().map(archive::name_of).collect();
+        let reader = ArchiveReader::open(read::open(&self.path)?, &self.keys.identities)?;
+        reader.for_each(|entry| {
+            if entry.name == EARLIER || (entry.name.starts_with(OBJECTS) && !replaced.contains(&entry.name)) {
+                writer.add(&entry.name, entry.size, entry.content)?;
+            }
+            Ok(Reading::Continue)
+        })
+    }
+}
+
+impl From<ArchiveProblem> for io::Error {
+    fn from(problem: ArchiveProblem) -> Self {
+        Self::other(problem)
+    }
+}

@@ -1,0 +1,101 @@
+//! Chooses the file for a run's backup, and finds the backup that an earlier run of the same teardown began.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::model::backup::Treatment;
+
+use super::error::ArchiveProblem;
+use super::keys::Identities;
+use super::read::{self, Index};
+use super::{BackupError, archive, folder};
+use crate::public::backup::BackupPlace;
+
+/// What is known of the teardown that the backup is for.
+pub struct Teardown<'t> {
+    pub digest: &'t str,
+    /// The cluster shows that an earlier run has begun it.
+    pub is_resumed: bool,
+    /// Whether an object is, or was, part of it.
+    pub has: &'t dyn Fn(&Uid) -> bool,
+}
+
+pub struct Chosen {
+    pub path: PathBuf,
+    pub existing: Existing,
+}
+
+/// What is at the chosen path now.
+pub enum Existing {
+    Nothing,
+    /// The same teardown's backup so far.
+    Readable(Index),
+    /// Probably the same teardown's, but it is encrypted for a key that this run does not have.
+    Sealed,
+    /// Another teardown's backup, which must not be lost.
+    Unrelated,
+}
+
+pub fn choose(
+    place: &BackupPlace,
+    teardown: &Teardown,
+    identities: &Identities,
+    now: Timestamp,
+) -> Result<Chosen, BackupError> {
+    match place {
+        BackupPlace::File(path) => {
+            let existing = if has_content(path)? { examine(path, teardown, identities)? } else { Existing::Nothing };
+            // The new file replaces a link's target, and not the link.
+            Ok(Chosen { path: fs::canonicalize(path).unwrap_or_else(|_| path.clone()), existing })
+        }
+        BackupPlace::Folder(folder) => {
+            folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
+            if let Some(path) = folder::latest_of(folder, teardown.digest).map_err(BackupError::unwritable(folder))?
+                && let Ok(existing @ (Existing::Readable(_) | Existing::Sealed)) = examine(&path, teardown, identities)
+            {
+                return Ok(Chosen { path, existing });
+            }
+            Ok(Chosen { path: folder::new_path(folder, now, teardown.digest), existing: Existing::Nothing })
+        }
+    }
+}
+
+/// Finds out early what would keep the backup from being written.
+pub fn probe(place: &BackupPlace) -> Result<(), BackupError> {
+    let path = match place {
+        BackupPlace::File(path) => path.clone(),
+        BackupPlace::Folder(folder) => {
+            folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
+            folder.join("backup")
+        }
+    };
+    if has_content(&path)? && matches!(read::header(&path, &Vec::new()), Err(ArchiveProblem::NotEncrypted)) {
+        return Err(BackupError::PathInUse { path });
+    }
+    archive::temporary_file_for(&path).map(drop).map_err(BackupError::unwritable(&path))
+}
+
+/// An empty file, as `mktemp` makes, may be replaced. A folder or a device may not.
+fn has_content(path: &Path) -> Result<bool, BackupError> {
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => Ok(metadata.len() > 0),
+        Ok(_) => Err(BackupError::PathInUse { path: path.to_owned() }),
+        Err(_) => Ok(false),
+    }
+}
+
+fn examine(path: &Path, teardown: &Teardown, identities: &Identities) -> Result<Existing, BackupError> {
+    match read::summary(path, identities) {
+        Ok(summary) => {
+            // The same targets may have been deleted before, and installed again. Those objects had other UIDs.
+            let mut deleted = summary.index.values().filter(|entry| entry.treatment == Treatment::Deleted);
+            let is_same = summary.header.teardown == teardown.digest && deleted.any(|entry| (teardown.has)(&entry.uid));
+            Ok(if is_same { Existing::Readable(summary.index) } else { Existing::Unrelated })
+        }
+        Err(ArchiveProblem::WrongKey) if teardown.is_resumed => Ok(Existing::Sealed),
+        Err(ArchiveProblem::NotEncrypted) => Err(BackupError::PathInUse { path: path.to_owned() }),
+        Err(_) => Ok(Existing::Unrelated),
+    }
+}

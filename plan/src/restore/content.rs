@@ -1,0 +1,175 @@
+//! Turns a saved object into one that can be created.
+
+use serde_json::{Value, json};
+
+use super::managers::{self, Writer};
+use super::volumes::Binding;
+use super::{NewOwner, NewOwners, Step};
+use crate::installers;
+use crate::k8s::kinds::{self, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
+use crate::util::json::{Lookup, merge, removal};
+
+/// The annotation on an object whose owners and field managers are still to be set. It holds the object's old UID, so
+/// that a restore which is run again can tell the object from somebody else's.
+pub const RESTORING: &str = "unwind.dev/restoring";
+
+const SET_BY_THE_SERVER: [&str; 9] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+    "managedFields",
+    "ownerReferences",
+];
+
+/// With these a PVC would count as bound, or would be provisioned for a node that may be gone.
+const BINDING_ANNOTATIONS: [&str; 5] = [
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
+
+/// One request that creates an object.
+pub struct Creation {
+    pub body: Value,
+    /// `None` means that unwind writes it in its own name, and marks it as unfinished.
+    pub writer: Option<Writer>,
+}
+
+/// The closest to the saved object, in one request if that is possible.
+pub fn exact(step: &Step, owners: &NewOwners) -> Creation {
+    let saved = step.candidate.saved.body();
+    let writer = if has_pending_owner(step, owners) { None } else { managers::only_writer(&saved) };
+    Creation { body: body(step, saved, owners, writer.as_ref()), writer }
+}
+
+/// For a server that rejects the exact form. A Service's addresses and ports may have been given to another since.
+pub fn lenient(step: &Step, owners: &NewOwners) -> Creation {
+    let saved = step.candidate.saved.body();
+    let mut body = body(step, saved.clone(), owners, None);
+    if step.candidate.object.is(SERVICE) {
+        free_addresses(&mut body, &saved);
+    }
+    Creation { body, writer: None }
+}
+
+pub fn has_pending_owner(step: &Step, owners: &NewOwners) -> bool {
+    step.candidate.object.owners.iter().any(|owner| owners.get(&owner.uid) == Some(&NewOwner::Pending))
+}
+
+/// The saved references to those owners that exist, with their UIDs of today.
+pub fn owner_references(saved: &Value, owners: &NewOwners) -> Vec<Value> {
+    let mut references = Vec::new();
+    for reference in saved.items("/metadata/ownerReferences") {
+        if let Some(NewOwner::Live(uid)) = owners.get(&reference.str("/uid").into()) {
+            let mut reference = reference.clone();
+            reference["uid"] = json!(uid);
+            references.push(reference);
+        }
+    }
+    references
+}
+
+fn body(step: &Step, mut body: Value, owners: &NewOwners, writer: Option<&Writer>) -> Value {
+    let object = &step.candidate.object;
+    let references = owner_references(&body, owners);
+    if let Some(resumption) = installers::undo_our_suspension(object) {
+        merge(&mut body, &resumption);
+    }
+    if let Some(patch) = installers::of_object(object).and_then(|installer| installer.abandon_operation(&body)) {
+        merge(&mut body, &patch);
+    }
+    unbind(step, &mut body);
+
+    remove(&mut body, "/status");
+    for field in SET_BY_THE_SERVER {
+        remove(&mut body, &format!("/metadata/{field}"));
+    }
+    let mut finalizers = object.finalizers.clone();
+    finalizers.retain(|finalizer| !kinds::is_control_plane_finalizer(finalizer));
+    set_list(&mut body, "finalizers", json!(finalizers));
+    set_list(&mut body, "ownerReferences", json!(references));
+
+    let mark = if writer.is_none() { json!(object.uid) } else { Value::Null };
+    merge(&mut body, &json!({"metadata": {"annotations": {RESTORING: mark}}}));
+    if body["metadata"]["annotations"] == json!({}) {
+        remove(&mut body, "/metadata/annotations");
+    }
+    body
+}
+
+fn set_list(body: &mut Value, field: &str, items: Value) {
+    let items = if items == json!([]) { Value::Null } else { items };
+    merge(body, &json!({"metadata": {field: items}}));
+}
+
+fn remove(body: &mut Value, pointer: &str) {
+    if !body.at(pointer).is_null() {
+        merge(body, &removal(pointer));
+    }
+}
+
+fn remove_annotation(body: &mut Value, key: &str) {
+    merge(body, &json!({"metadata": {"annotations": {key: null}}}));
+}
+
+/// Removes what ties the object to a UID, a node or a disk that is gone.
+fn unbind(step: &Step, body: &mut Value) {
+    match step.candidate.id().kind.parts() {
+        NAMESPACE => remove(body, "/spec"),
+        PV => {
+            remove(body, "/spec/claimRef/uid");
+            remove(body, "/spec/claimRef/resourceVersion");
+        }
+        PVC => {
+            let was_bound_by_controller = !body["metadata"]["annotations"][BINDING_ANNOTATIONS[1]].is_null();
+            if step.binding == Binding::New && was_bound_by_controller {
+                remove(body, "/spec/volumeName");
+            }
+            for key in BINDING_ANNOTATIONS {
+                remove_annotation(body, key);
+            }
+        }
+        JOB if !body.is_true("/spec/manualSelector") => {
+            remove(body, "/spec/selector");
+            let labels = json!({"labels": {"controller-uid": null, "batch.kubernetes.io/controller-uid": null}});
+            merge(body, &json!({"metadata": labels, "spec": {"template": {"metadata": labels}}}));
+        }
+        POD => {
+            if !managers::has_set(body, "/f:spec/f:nodeName") {
+                remove(body, "/spec/nodeName");
+            }
+            remove(body, "/spec/ephemeralContainers");
+        }
+        // A token holds its ServiceAccount's UID. The control plane fills in a new one.
+        SECRET if body["type"] == "kubernetes.io/service-account-token" => {
+            remove(body, "/data/token");
+            remove_annotation(body, "kubernetes.io/service-account.uid");
+        }
+        _ => {}
+    }
+}
+
+/// Removes the addresses and ports that the server chose.
+fn free_addresses(service: &mut Value, saved: &Value) {
+    if service["spec"]["clusterIP"] != "None" && !managers::has_set(saved, "/f:spec/f:clusterIP") {
+        remove(service, "/spec/clusterIP");
+        remove(service, "/spec/clusterIPs");
+    }
+    if !managers::has_set(saved, "/f:spec/f:healthCheckNodePort") {
+        remove(service, "/spec/healthCheckNodePort");
+    }
+
+    let Some(Value::Array(ports)) = service.pointer_mut("/spec/ports") else { return };
+    for port in ports {
+        let key = json!({"port": port["port"], "protocol": port["protocol"]});
+        if !managers::has_set(saved, &format!("/f:spec/f:ports/k:{key}/f:nodePort")) {
+            remove(port, "/nodePort");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Plans a restore: which saved objects to create, in which order, and what cannot come back.
+
+pub mod content;
+pub mod managers;
+mod order;
+pub mod records;
+pub mod repair;
+mod selection;
+pub mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+pub use self::order::{Phase, Schedule, Stage};
+pub use self::selection::SkipReason;
+use self::volumes::Binding;
+use crate::installers;
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
+use crate::k8s::kinds::{API_SERVICE, CRD};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::readiness::{self, Readiness};
+use crate::model::backup::{IndexEntry, Loss, SavedObject, Treatment};
+use crate::model::error::Result;
+use crate::model::policy::Policy;
+use crate::model::rules::Rules;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::view::View;
+use crate::util::decode::JsonError;
+use crate::util::json::Lookup;
+
+/// A saved object, with what planning reads of it.
+pub struct Candidate {
+    pub saved: SavedObject,
+    pub object: Object,
+    pub policy: Policy,
+    /// The version of its kind at which it was saved.
+    pub version: String,
+    /// It had a status that said so. What was not ready before is not waited for.
+    pub was_ready: bool,
+}
+
+impl Candidate {
+    pub fn new(saved: SavedObject) -> Result<Self, JsonError> {
+        let body = saved.body();
+        let kind = &saved.entry.id.kind;
+        let object = Object::from_value(&body, Depth::for_planning(kind))?;
+        Ok(Self {
+            policy: installers::policy_of(&object.labels, &object.annotations),
+            version: body.str("/apiVersion").rsplit('/').next().unwrap_or_default().to_owned(),
+            was_ready: !body["status"].is_null() && readiness::of(kind, &body) == Readiness::Ready,
+            object,
+            saved,
+        })
+    }
+
+    /// A namespace that the saved objects need, and that the backup does not have.
+    fn bare_namespace(id: &ObjectRef, content: &IndexEntry) -> Self {
+        let uid = Uid(format!("namespace {}", id.name).into());
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": id.name, "uid": uid}});
+        let entry = IndexEntry { id: id.clone(), uid, loss: None, ..content.clone() };
+        Self::new(SavedObject::new(entry, &body)).expect("this is a valid Namespace")
+    }
+
+    pub fn id(&self) -> &ObjectRef {
+        &self.object.id
+    }
+}
+
+pub struct Step {
+    pub candidate: Arc<Candidate>,
+    pub task: Task,
+    /// `None` for a kind that an APIService of the backup will serve.
+    pub resource: Option<Resource>,
+    pub binding: Binding,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    /// Create it, once any terminating object of that name is gone.
+    Create,
+    /// An earlier restore created it, and was interrupted before it had set the owners and field managers.
+    Finish,
+    /// The teardown changed it and did not delete it.
+    Repair,
+    /// An object of this name exists, and is not changed. It is waited for like the rest.
+    Exists,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Skipped {
+    pub id: ObjectRef,
+    pub reason: SkipReason,
+}
+
+/// What the reference to an owner with some old UID becomes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NewOwner {
+    /// The restore has yet to create it.
+    Pending,
+    Live(Uid),
+}
+
+/// By the owner's old UID. A reference to any other owner is dropped, or the garbage collector would delete the child.
+pub type NewOwners = BTreeMap<Uid, NewOwner>;
+
+pub struct RestorePlan {
+    pub schedule: Schedule,
+    /// The saved objects that have no step.
+    pub skipped: Vec<Skipped>,
+    pub losses: Vec<(ObjectRef, Loss)>,
+    pub owners: NewOwners,
+}
+
+pub fn plan(view: &View, rules: &Rules, candidates: &[Arc<Candidate>]) -> Result<RestorePlan> {
+    let mut candidates = candidates.to_vec();
+    candidates.extend(missing_namespaces(view, &candidates));
+    let kinds = ComingKinds::of(&candidates);
+    let restored_volumes = volumes::restored_among(&candidates);
+
+    let mut steps = Vec::new();
+    let mut skipped = Vec::new();
+    let mut losses = Vec::new();
+    for candidate in candidates {
+        let id = candidate.id().clone();
+        // Creating fails if the name is taken, so a read that fails can overwrite nothing.
+        let live = view.best_effort(Check::Hint).get(&id, Depth::Metadata).filter(|live| !view.is_being_deleted(live));
+        let binding = volumes::binding(view, &candidate, &restored_volumes);
+        let resource = view.catalog().get(&id.kind).or(kinds.defined.get(&id.kind)).cloned();
+
+        if let Some(loss) = &candidate.saved.entry.loss
+            && live.is_none()
+            && !binding.has_its_disk()
+        {
+            losses.push((id.clone(), loss.clone()));
+        }
+
+        let is_served = resource.is_some() || kinds.aggregated.contains(&*id.kind.group);
+        match selection::reason_to_skip(rules, &candidate) {
+            Some(reason) => skipped.push(Skipped { id, reason }),
+            None if !is_served => skipped.push(Skipped { id, reason: SkipReason::KindNotServed }),
+            None => {
+                if let Some(task) = task(view, &candidate, live.as_ref()) {
+                    steps.push(Step { candidate, task, resource, binding });
+                }
+            }
+        }
+    }
+
+    let owners = new_owners(view, &steps);
+    view.settle()?;
+    losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));
+    Ok(RestorePlan { schedule: order::schedule(steps), skipped, losses, owners })
+}
+
+/// `None` means that the teardown kept the object, and that somebody else has deleted or replaced it since.
+fn task(view: &View, candidate: &Candidate, live: Option<&LiveObject>) -> Option<Task> {
+    let was_deleted = candidate.saved.entry.treatment == Treatment::Deleted;
+    let Some(live) = live else { return was_deleted.then_some(Task::Create) };
+
+    if live.uid == candidate.object.uid {
+        let live = view.best_effort(Check::Hint).detailed(live);
+        let is_changed = !was_deleted || installers::undo_our_suspension(&live).is_some();
+        return Some(if is_changed { Task::Repair } else { Task::Exists });
+    }
+    if live.annotations.has(content::RESTORING, &candidate.object.uid.0) {
+        return Some(Task::Finish);
+    }
+    was_deleted.then_some(Task::Exists)
+}
+
+fn missing_namespaces(view: &View, candidates: &[Arc<Candidate>]) -> Vec<Arc<Candidate>> {
+    let mut known: BTreeSet<ObjectRef> = candidates.iter().map(|candidate| candidate.id().clone()).collect();
+    let mut missing = Vec::new();
+    for candidate in candidates {
+        let entry = &candidate.saved.entry;
+        if let Some(namespace) = entry.id.containing_namespace()
+            && entry.treatment == Treatment::Deleted
+            && known.insert(namespace.clone())
+            && view.is_absent(&namespace)
+        {
+            missing.push(Arc::new(Candidate::bare_namespace(&namespace, entry)));
+        }
+    }
+    missing
+}
+
+/// The kinds that the server will serve once the backup's CRDs and APIServices are back.
+#[derive(Default)]
+struct ComingKinds {
+    defined: BTreeMap<GroupKind, Resource>,
+    aggregated: BTreeSet<String>,
+}
+
+impl ComingKinds {
+    fn of(candidates: &[Arc<Candidate>]) -> Self {
+        let mut kinds = Self::default();
+        for candidate in candidates {
+            if candidate.object.is(CRD)
+                && let Some(resource) = Resource::defined_by(&candidate.saved.body())
+            {
+                kinds.defined.insert(resource.kind.clone(), resource);
+            }
+            if candidate.object.is(API_SERVICE) {
+                let body: Value = candidate.saved.body();
+                kinds.aggregated.insert(body.str("/spec/group").to_owned());
+            }
+        }
+        kinds
+    }
+}
+
+fn new_owners(view: &View, steps: &[Step]) -> NewOwners {
+    let mut owners = NewOwners::new();
+    for step in steps.iter().filter(|step| step.task == Task::Create) {
+        owners.insert(step.candidate.object.uid.clone(), NewOwner::Pending);
+    }
+
+    for child in steps.iter().map(|step| &step.candidate.object) {
+        for owner in &child.owners {
+            if !owners.contains_key(&owner.uid)
+                && let Some(live) = view.best_effort(Check::Hint).get(&view.owner_id(child, owner), Depth::Metadata)
+                && !live.terminating
+            {
+                owners.insert(owner.uid.clone(), NewOwner::Live(live.uid.clone()));
+            }
+        }
+    }
+    owners
+}

@@ -1,0 +1,128 @@
+//! Which objects of a plan a backup saves.
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use super::edit::{self, Edit, PatchDecision};
+use super::plan::{Action, Node, Plan};
+use crate::external::OnDeletion;
+use crate::installers;
+use crate::k8s::identity::{Name, Uid};
+use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, SECRET, SERVICE_ACCOUNT};
+use crate::k8s::object::Object;
+use crate::model::backup::{IndexEntry, Loss, Treatment};
+use crate::model::origin::Origin;
+use crate::model::policy::Position;
+use crate::model::progress::Progress;
+use crate::model::target::Source;
+use crate::store::record::{Head, ReleaseState};
+use crate::store::secrets::RecordKind;
+use crate::util::json::within;
+
+/// An object to save. Its entry is complete once the object has been read.
+pub struct Wanted<'p> {
+    pub entry: IndexEntry,
+    edits: &'p [Edit],
+}
+
+impl Wanted<'_> {
+    pub fn completed(&self, live: &Value) -> IndexEntry {
+        let mut entry = self.entry.clone();
+        if let Treatment::Kept { unmarking } = &mut entry.treatment
+            && let PatchDecision::Send(patch) = edit::decide(self.edits, live)
+        {
+            *unmarking = within(&patch, &json!({"metadata": {"labels": null, "annotations": null}}));
+        }
+        entry
+    }
+}
+
+pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
+    let mut losses = losses(plan);
+    let mut names: HashMap<&Source, Name> = HashMap::default();
+
+    let mut wanted = Vec::new();
+    for node in plan.nodes.iter().filter(|node| is_worth_saving(node)) {
+        let object = &node.object;
+        let installation = names.entry(node.source()).or_insert_with(|| node.source().to_string().into());
+        let mut entry = entry_for(object, installation.clone());
+        entry.position = node.root.policy.position();
+        entry.is_member = node.origin == Origin::Member;
+        entry.is_touched |= progress.deleted.contains(&object.id);
+        entry.loss = losses.remove(&object.uid);
+        if !node.is_deletion() {
+            entry.treatment = Treatment::Kept { unmarking: json!({}) };
+        }
+        wanted.push(Wanted { entry, edits: node.edits() });
+    }
+
+    // A record is a node only if its namespace is deleted.
+    for record in plan.releases.records.iter().filter(|record| !plan.deletes(&record.id)) {
+        wanted.push(Wanted { entry: entry_for(record, "".into()), edits: &[] });
+    }
+    wanted
+}
+
+fn entry_for(object: &Object, installation: Name) -> IndexEntry {
+    // A generation ignores the status, which changes all the time during a teardown.
+    let version = match object.generation {
+        Some(generation) => format!("generation {generation}").into(),
+        None => object.version.clone(),
+    };
+    let is_deleted_record = Head::of(object).is_some_and(|head| head.state == ReleaseState::Deleting);
+
+    IndexEntry {
+        id: object.id.clone(),
+        uid: object.uid.clone(),
+        version,
+        treatment: Treatment::Deleted,
+        installation,
+        position: Position::default(),
+        is_member: false,
+        has_owners: !object.owners.is_empty(),
+        is_touched: object.terminating || is_deleted_record || installers::undo_our_suspension(object).is_some(),
+        loss: None,
+    }
+}
+
+fn losses(plan: &Plan) -> HashMap<&Uid, Loss> {
+    let mut losses = HashMap::default();
+    for stake in &plan.stakes {
+        let footprint = &stake.footprint;
+        if footprint.on_deletion != OnDeletion::Outlives {
+            let loss = Loss { nature: footprint.nature, id: footprint.id.clone(), size: footprint.size.clone() };
+            losses.insert(&stake.uid, loss);
+        }
+    }
+    losses
+}
+
+fn is_worth_saving(node: &Node) -> bool {
+    match &node.action {
+        Action::Hooks(_) | Action::Blocked(_) => false,
+        // A held volume carries a mark that says all there is to know.
+        Action::Edit(edits) => !edits.iter().all(|edit| *edit == Edit::HoldVolume),
+        Action::Delete | Action::Await(_) | Action::WithNamespace => {
+            let is_delete_hook = node.is_late && installers::is_hook(&node.object);
+            node.origin != Origin::AlreadyTerminating && !is_delete_hook && !is_made_again(node)
+        }
+    }
+}
+
+/// Whether the control plane or a running program makes the object again, with nothing lost.
+fn is_made_again(node: &Node) -> bool {
+    let object = &node.object;
+    if node.origin == Origin::Member {
+        return false;
+    }
+    match object.id.kind.parts() {
+        LEASE => true,
+        CONFIG_MAP => &*object.id.name == "kube-root-ca.crt",
+        SERVICE_ACCOUNT => &*object.id.name == "default" && object.managers.is_empty(),
+        SECRET => object.labels.match_query(&RecordKind::Teardown.selector()),
+        kind if CONTROL_PLANE_CHILDREN.contains(&kind) => {
+            !object.owners.is_empty() || matches!(node.origin, Origin::Companion | Origin::Housekeeping)
+        }
+        _ => false,
+    }
+}

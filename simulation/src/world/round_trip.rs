@@ -1,0 +1,139 @@
+//! Deletes with a backup and then restores, and kills both at random. Everything has to come back as it was.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use kube_unwind::{Backup, BackupKey, BackupPlace, Error, Event, Observer, Plan, Report, Restore, RestorePlan};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::stage::Stage;
+use super::{SETTLING_TIME, TIMEOUT, install, namespace_of, network, paused_runtime, request, stand_ins};
+use crate::scenario::{Action, Calls, Fault, Scenario, Step, Trigger};
+use crate::server::{Key, Server};
+
+const MOST_RUNS: usize = 12;
+/// Their controllers make them again under other names.
+const TRANSIENT_KINDS: [&str; 4] = ["Pod", "ReplicaSet", "Lease", "PersistentVolume"];
+
+/// Returns what did not come back as it was. `folder` is an empty one, for the backup and its key.
+pub fn play(seed: u64, folder: &Path) -> Vec<String> {
+    let scenario = Scenario { schedule: faults(seed), ..Scenario::generate(seed) };
+    paused_runtime().block_on(delete_and_restore(&scenario, folder))
+}
+
+/// The same schedule runs twice: for the teardown, and for the restore.
+fn faults(seed: u64) -> Vec<Step> {
+    let mut random = Rng::with_seed(seed);
+    let lost_reply = Fault::LostReply { calls: Calls::Writes, count: 1 };
+    let mut steps = Vec::new();
+    for fault in
+        [Fault::Kill, Fault::Kill, Fault::Kill, lost_reply, Fault::ServerError { calls: Calls::Reads, count: 2 }]
+    {
+        let latest = if random.bool() { 50 } else { 200 };
+        steps.push(Step { trigger: Trigger::BeforeRequest(random.u32(1..latest)), action: Action::Fault(fault) });
+    }
+    steps
+}
+
+async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Vec<String> {
+    let server = Server::new();
+    server.start_controllers(scenario.seed);
+    tokio::spawn(stand_ins::run(server.clone(), scenario.seed));
+    let stage = Stage::new(scenario, &server);
+    install(&stage).await;
+    sleep(SETTLING_TIME).await;
+    let before = essences(&server);
+
+    let (file, key) = (folder.join("backup.age"), folder.join("key"));
+    let mut backup = Backup::new(BackupPlace::File(file.clone()));
+    backup.key = Some(BackupKey::MadeOnFirstUse(key.clone()));
+    let deleted =
+        until_not_killed(&stage, async |cluster| request(scenario, cluster, &Willing, Some(&backup)).await).await;
+    match deleted {
+        Ok(_) | Err(Error::Refused(_) | Error::NotFound(_)) => {}
+        Err(error) => return vec![format!("the teardown failed: {error}")],
+    }
+    sleep(SETTLING_TIME).await;
+
+    let mut restore = Restore::new(&file, key);
+    restore.timeout = TIMEOUT;
+    if file.exists()
+        && let Err(error) = until_not_killed(&stage, async |cluster| cluster.restore(&restore, &Willing).await).await
+    {
+        return vec![format!("the restore failed: {error}")];
+    }
+    sleep(SETTLING_TIME).await;
+
+    let after = essences(&server);
+    let changed = before.iter().filter(|(key, essence)| after.get(key) != Some(essence));
+    changed.map(|(key, essence)| format!("{key} was {essence}, and is {}", json!(after.get(key)))).collect()
+}
+
+async fn until_not_killed(
+    stage: &Arc<Stage>,
+    work: impl AsyncFn(&kube_unwind::Cluster) -> Result<Report, Error>,
+) -> Result<Report, Error> {
+    stage.start_schedule();
+    for _ in 0..MOST_RUNS {
+        let client = network::connect(stage, namespace_of(&stage.scenario));
+        tokio::select! {
+            biased;
+            () = stage.killed() => {}
+            result = work(&client.cluster) => {
+                stage.stop_schedule();
+                return result;
+            }
+        }
+    }
+    unreachable!("the schedule has fewer kills");
+}
+
+fn essences(server: &Server) -> BTreeMap<Key, Value> {
+    let objects = server.objects();
+    let mut essences = BTreeMap::new();
+    for object in &objects {
+        let key = Key::of(object);
+        if !TRANSIENT_KINDS.contains(&key.kind.as_str()) {
+            essences.insert(key, essence(object, &objects));
+        }
+    }
+    essences
+}
+
+fn essence(object: &Value, all: &[Arc<Value>]) -> Value {
+    let metadata = &object["metadata"];
+    let mut owners = Vec::new();
+    for reference in metadata["ownerReferences"].as_array().into_iter().flatten() {
+        let owner = all.iter().find(|owner| owner["metadata"]["uid"] == reference["uid"]);
+        owners.push(owner.map(|owner| Key::of(owner).to_string()));
+    }
+
+    let mut essence = object.clone();
+    essence["status"] = Value::Null;
+    essence["metadata"] =
+        json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "owners": owners});
+    match object["kind"].as_str() {
+        // It has a new disk, and a record has the new UIDs.
+        Some("PersistentVolumeClaim") => essence["spec"]["volumeName"] = Value::Null,
+        Some("Secret") if object["type"] == "unwind.dev/record" => essence["data"] = Value::Null,
+        _ => {}
+    }
+    essence
+}
+
+struct Willing;
+
+impl Observer for Willing {
+    fn event(&self, _: &Event) {}
+
+    fn confirm(&self, _: &Plan) -> bool {
+        true
+    }
+
+    fn confirm_restore(&self, _: &RestorePlan) -> bool {
+        true
+    }
+}
