@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use kube_unwind::{Include, Pattern, Propagation, parse_duration, target_forms};
+use kube_unwind::{Include, Pattern, Propagation, Selector, parse_age, parse_duration, target_forms};
 
 /// The prefixes come from the library, so that a new installer needs no edit here.
 pub fn targets_help() -> String {
@@ -19,7 +19,9 @@ Targets:
     unwind:NAMESPACE/NAME
     KIND/NAMESPACE/NAME
   An installation of another installer, written with that installer's prefix:
-    {}",
+    {}
+  Everything in the cluster but its platform. CONTEXT must be the one in use:
+    cluster:CONTEXT",
         target_forms().join("\n    ")
     )
 }
@@ -215,7 +217,8 @@ pub struct ApplyArgs {
 
 #[derive(Args)]
 pub struct ScopeArgs {
-    /// Also delete: volumes, crds, dependents[=KIND[/NAME]], kept, or all (the first three)
+    /// Also delete: volumes, crds, dependents[=KIND[/NAME]], all (those three), kept, releases (in a target namespace), or
+    /// namespace (of a release)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub include: Vec<Include>,
     /// Keep these objects and the objects that they need; may be repeated
@@ -278,6 +281,18 @@ pub struct DeleteArgs {
     /// Delete the objects that these manifests name; may be repeated
     #[arg(short, long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
+    /// Choose the targets by label. The one TARGET is then a KIND, or a prefix such as helm:
+    #[arg(short = 'l', long, value_name = "SELECTOR", action = ArgAction::Append)]
+    pub selector: Vec<String>,
+    /// With -l, choose only what was created longer ago than this, such as 12h or 3d
+    #[arg(long, value_name = "DURATION", value_parser = parse_age, requires = "selector")]
+    pub older_than: Option<Duration>,
+    /// With -l, look in every namespace
+    #[arg(short = 'A', long, requires = "selector")]
+    pub all_namespaces: bool,
+    /// With -l, refuse if more targets than this match
+    #[arg(long, value_name = "NUMBER", default_value_t = Selector::DEFAULT_MAX, requires = "selector")]
+    pub max: usize,
     #[command(flatten)]
     pub scope: ScopeArgs,
     /// The propagation policy (background, foreground or orphan) for objects whose annotations do not set one

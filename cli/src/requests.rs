@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules, SavedPlan};
+use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules, SavedPlan, Selector};
 
 use crate::args::{ApplyArgs, DeleteArgs, Global, InputArgs};
 
@@ -74,7 +74,19 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
         return Err(Error::Input("--save-plan saves a plan for later, so it needs --dry-run".into()));
     }
 
+    if args.targets.iter().any(|target| target == "cluster:") {
+        return Err(Error::Input("name the context that is in use, as in cluster:CONTEXT".into()));
+    }
+
     let mut delete = Delete::new(&args.targets);
+    if !args.selector.is_empty() {
+        // A second -l must narrow the first, and never replace it.
+        let mut selector = Selector::new(args.selector.join(","));
+        selector.older_than = args.older_than;
+        selector.all_namespaces = args.all_namespaces;
+        selector.max = args.max;
+        delete.selector = Some(selector);
+    }
     if !args.files.is_empty() {
         delete.manifests = Some(Manifests::read(&args.files)?);
     }

@@ -121,6 +121,11 @@ impl<'a> Run<'a> {
         answer
     }
 
+    /// Whether the user has approved a plan, so that the run may have changed something.
+    pub fn has_begun(&self) -> bool {
+        !locked(&self.approvals).is_empty()
+    }
+
     pub fn deadline(&self) -> Instant {
         *locked(&self.deadline)
     }

@@ -4,6 +4,7 @@ use crate::protocol::{Attribute, Block, Capabilities, NESTED_AS_LIST, NestedBloc
 
 pub const STATE_VERSION: i64 = 1;
 const STRING: &str = r#""string""#;
+const BOOL: &str = r#""bool""#;
 const STRINGS: &str = r#"["list","string"]"#;
 
 fn optional(name: &str, kind: &str, description: &str) -> Attribute {
@@ -52,7 +53,7 @@ fn provider() -> Block {
             ),
             secret("client_certificate", STRING, "In PEM. Also KUBE_CLIENT_CERT_DATA."),
             secret("client_key", STRING, "In PEM. Also KUBE_CLIENT_KEY_DATA."),
-            optional("insecure", r#""bool""#, "Skips the check of the server's certificate."),
+            optional("insecure", BOOL, "Skips the check of the server's certificate."),
             optional(
                 "tls_server_name",
                 STRING,
@@ -68,13 +69,15 @@ pub fn teardown() -> Block {
         description: "Does nothing when created or updated, and deletes its targets when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
         blocks: Vec::new(),
         attributes: vec![
-            required("targets", STRINGS, "What to delete, as for `unwind delete`."),
-            optional("include", STRINGS, "What else to delete: volumes, crds, dependents[=KIND[/NAME]], kept or all."),
+            required("targets", STRINGS, "What to delete, as for `unwind delete`. `cluster:` empties the whole cluster."),
+            optional("include", STRINGS, "What else to delete: volumes, crds, dependents[=KIND[/NAME]], kept, releases, namespace or all."),
             optional("keep", STRINGS, "What to keep, as KIND or KIND/NAME."),
             optional("namespace", STRING, "The namespace of targets that name none. The default is `default`."),
             optional("timeout", STRING, "The time limit for the teardown. The default is 10m."),
             optional("on_unreachable", STRING, "`fail`, the default, or `forget`, which drops the resource if the cluster does not answer."),
             optional("rules", STRINGS, "Files with additional rules for shared external resources."),
+            optional("protect_data", BOOL, "Refuses to destroy a disk or an external resource."),
+            optional("hold_volumes", BOOL, "Keeps each disk that would be destroyed, for a restore."),
             optional("backup", STRING, "A file in which to save a backup. Nothing is deleted unless it is saved."),
             optional("backup_recipients", STRINGS, "The age public keys to encrypt the backup for."),
             optional("backup_key", STRING, "A file with an age key to encrypt the backup for."),

@@ -12,6 +12,7 @@ use crate::protocol::Diagnostic;
 use crate::values::Attributes;
 
 pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
+const OUTLIVES: &str = "These are not destroyed, and may still cost money";
 const NO_SUCH_TARGET: &str = "A target does not exist";
 /// Looking for a target is only for a warning, so it must not delay an apply for long.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -56,6 +57,8 @@ impl Teardown {
         }
         delete.rules = read_rules(state.texts("rules")).map_err(|error| format!("rules: {error}"))?;
 
+        delete.protect_data = state.get("protect_data").as_bool() == Some(true);
+        delete.hold_volumes = state.get("hold_volumes").as_bool() == Some(true);
         delete.backup = backup_of(state)?;
 
         let targets_are_unknown = delete.targets.is_empty() && state.has_unknown("targets");
@@ -114,7 +117,7 @@ impl Teardown {
     /// A warning for each target that does not exist, because it may be misspelled.
     pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
-        for target in &self.delete.targets {
+        for target in self.delete.targets.iter().filter(|target| !target.starts_with("cluster:")) {
             match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
                 Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
                 Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
@@ -182,6 +185,7 @@ impl Teardown {
             result => result?,
         };
 
+        collector.add_list(OUTLIVES, report.outlives.iter().map(|resource| resource.message.as_str()));
         for object in report.pending.iter().chain(&report.unverified) {
             collector.add(Diagnostic::warning(
                 "The server accepted a deletion, but unwind did not wait for it to finish",
@@ -252,6 +256,13 @@ impl Collector {
         self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).push(diagnostic);
     }
 
+    fn add_list<'l>(&self, summary: &str, lines: impl Iterator<Item = &'l str>) {
+        let lines: Vec<&str> = lines.collect();
+        if !lines.is_empty() {
+            self.add(Diagnostic::warning(summary, lines.join("\n")));
+        }
+    }
+
     fn into_diagnostics(self) -> Vec<Diagnostic> {
         self.diagnostics.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -262,6 +273,8 @@ impl Observer for Collector {
         match event {
             Event::Plan { plan, .. } if self.mode == Mode::Preview => {
                 self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)));
+                self.add_list("Destroying this resource destroys these for good", plan.risks());
+                self.add_list(OUTLIVES, plan.outlives());
             }
             Event::Warning { message, .. } => self.add(Diagnostic::warning("unwind", message)),
             Event::Kept { object, reason, .. } => {

@@ -11,6 +11,8 @@ impl Vocabulary for TeardownAttributes {
         match setting {
             Setting::Keep(pattern) => Some(list_attribute("keep", pattern)),
             Setting::Include(include) => Some(list_attribute("include", include)),
+            Setting::HoldVolumes => Some("hold_volumes = true".into()),
+            Setting::ProtectData => Some("protect_data = true".into()),
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use terminal_size::{Width, terminal_size};
 
 use self::progress::{Progress, Style};
-use self::prompt::Terminal;
+use self::prompt::{Question, Terminal};
 use crate::args::{Format, Global};
 use crate::exit::Exit;
 
@@ -149,7 +149,7 @@ impl Output {
     }
 
     /// `text` is the plan, which is shown again if it has not reached the terminal.
-    fn ask_about(&self, text: impl FnOnce() -> String) -> bool {
+    fn ask_about(&self, question: Question, text: impl FnOnce() -> String) -> bool {
         if self.0.assumes_yes {
             return true;
         }
@@ -159,10 +159,10 @@ impl Output {
         };
 
         let has_seen_plan = !self.is_json() && std::io::stdout().is_terminal();
-        self.ask(terminal, if has_seen_plan { None } else { Some(text()) })
+        self.ask(terminal, question, if has_seen_plan { None } else { Some(text()) })
     }
 
-    fn ask(&self, mut terminal: Terminal, preamble: Option<String>) -> bool {
+    fn ask(&self, mut terminal: Terminal, question: Question, preamble: Option<String>) -> bool {
         // Holding the lock keeps other output away from the question.
         let mut progress = self.progress();
 
@@ -172,7 +172,7 @@ impl Output {
         progress.flush();
 
         self.0.is_asking.store(true, Ordering::Relaxed);
-        let is_confirmed = terminal.confirm("Continue?");
+        let is_confirmed = terminal.confirm(question);
         self.0.is_asking.store(false, Ordering::Relaxed);
 
         progress.restart_clock();
@@ -223,11 +223,12 @@ impl Observer for Output {
     }
 
     fn confirm(&self, plan: &Plan) -> bool {
-        self.ask_about(|| self.plan_text(plan))
+        let question = plan.emptied_context().map_or(Question::Continue, |context| Question::EmptyCluster { context });
+        self.ask_about(question, || self.plan_text(plan))
     }
 
     fn confirm_restore(&self, plan: &RestorePlan) -> bool {
-        self.ask_about(|| self.restore_text(plan))
+        self.ask_about(Question::Continue, || self.restore_text(plan))
     }
 
     /// `--yes` answers for the first plan only.
@@ -242,6 +243,6 @@ impl Observer for Output {
         for object in newcomers {
             preamble += &format!("\n    {object}");
         }
-        self.ask(terminal, Some(preamble))
+        self.ask(terminal, Question::Continue, Some(preamble))
     }
 }

@@ -25,18 +25,32 @@ impl Terminal {
         Some(Self(Box::new(BufReader::new(terminal))))
     }
 
-    /// Anything but a clear yes is a no.
-    pub fn confirm(&mut self, question: &str) -> bool {
-        if write!(std::io::stderr(), "{question} [y/N] ").is_err() {
-            return false;
+    pub fn confirm(&mut self, question: Question) -> bool {
+        match question {
+            // Anything but a clear yes is a no.
+            Question::Continue => matches!(self.ask("Continue? [y/N]").to_lowercase().as_str(), "y" | "yes"),
+            Question::EmptyCluster { context } => {
+                let answer =
+                    self.ask(&format!("This empties the whole cluster. To continue, type its context, {context}:"));
+                !answer.is_empty() && answer == context
+            }
         }
-
-        let mut answer = String::new();
-        if self.0.read_line(&mut answer).is_err() {
-            return false;
-        }
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
     }
+
+    /// The answer is empty if the terminal fails.
+    fn ask(&mut self, prompt: &str) -> String {
+        let mut answer = String::new();
+        if write!(std::io::stderr(), "{prompt} ").is_err() || self.0.read_line(&mut answer).is_err() {
+            return String::new();
+        }
+        answer.trim().to_owned()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Question<'a> {
+    Continue,
+    EmptyCluster { context: &'a str },
 }
 
 fn reads_manifests_from_stdin() -> bool {

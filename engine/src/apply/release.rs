@@ -109,7 +109,7 @@ impl ReleaseApply {
             rules: request.rules.for_planner().clone(),
             ..Options::default()
         };
-        Some(Request { targets: Vec::new(), prune: Some(prune), options })
+        Some(Request { targets: Vec::new(), prune: Some(prune), options, selection: None })
     }
 
     pub fn replace_title(&self) -> String {
@@ -247,5 +247,5 @@ pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
         rules: request.rules.for_planner().clone(),
         ..Options::default()
     };
-    Request { targets: Vec::new(), prune: Some(prune.clone()), options }
+    Request { targets: Vec::new(), prune: Some(prune.clone()), options, selection: None }
 }

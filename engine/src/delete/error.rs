@@ -3,7 +3,7 @@
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::keep::KeptObject;
 use kube_unwind_plan::render;
-use kube_unwind_plan::util::text::count;
+use kube_unwind_plan::util::text::{count, join_truncated};
 
 const MOST_OBJECTS_SHOWN: usize = 20;
 
@@ -16,6 +16,9 @@ pub enum DeleteError {
     /// Objects of the approved plan can no longer be deleted.
     #[error("{}\nRun the same command again to see the plan as it is now, and to continue", not_deleted(.0))]
     NotMet(Vec<KeptObject>),
+    /// The other selected targets were deleted.
+    #[error("{} deleted, but these selected targets could not be deleted: {}", count(*.deleted, "object"), join_truncated(.targets, 20))]
+    SetAside { targets: Vec<String>, deleted: usize },
 }
 
 impl DeleteError {
@@ -23,6 +26,7 @@ impl DeleteError {
         match self {
             Self::Denied { .. } => "deletion-denied",
             Self::NotSuspended { .. } => "installer-not-suspended",
+            Self::SetAside { .. } => "targets-refused",
             Self::NotMet(_) => "request-not-met",
         }
     }

@@ -11,6 +11,7 @@ mod hooks;
 mod outcome;
 mod outliving;
 mod requests;
+pub(crate) mod selection;
 mod suspension;
 mod tracker;
 
@@ -165,4 +166,17 @@ async fn lock(
     let releases = locked_releases(plan);
     let versions = run.api.observe(|view| record::versions(view, &releases)).await?;
     Ok(if versions == planned_versions { Validity::Current } else { Validity::Stale })
+}
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    DryRun,
+    Delete,
+}
+
+pub async fn carry_out(context: &Run<'_>, request: Request, mode: Mode) -> Result<Report> {
+    match mode {
+        Mode::DryRun => preview(context, &request).await.map(|_| Report::default()),
+        Mode::Delete => run(context, request).await,
+    }
 }

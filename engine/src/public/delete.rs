@@ -8,8 +8,11 @@ use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::teardown::approval;
+use kube_unwind_plan::teardown::selection::{Among, Selection};
 
+use crate::delete::{Mode, selection};
 use crate::error::{Result, RunError};
 use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
@@ -28,9 +31,13 @@ use crate::run::{DEFAULT_TIMEOUT, Run};
 #[allow(missing_docs)]
 pub struct Delete {
     /// As on the command line: `NAME`, `helm:NAME`, `flux:NAMESPACE`, `KIND/NAME` and so on.
+    ///
+    /// `cluster:CONTEXT` checks that this context is in use. Write `cluster:` only if you check the cluster yourself.
     pub targets: Vec<String>,
     /// A further target: the objects that these name.
     pub manifests: Option<Manifests>,
+    /// With this, the one target is a kind or a prefix such as `helm:`, and this chooses among its objects.
+    pub selector: Option<Selector>,
     pub include: Vec<Include>,
     pub keep: Vec<Pattern>,
     pub abandon: bool,
@@ -51,12 +58,34 @@ pub struct Delete {
     pub rules: Rules,
 }
 
+/// Chooses targets by label and age. The fields mean what the flags of `unwind delete` do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Selector {
+    pub labels: String,
+    pub older_than: Option<Duration>,
+    pub all_namespaces: bool,
+    pub max: usize,
+}
+
+impl Selector {
+    /// How many targets a selector may match, unless `max` is changed.
+    pub const DEFAULT_MAX: usize = 50;
+
+    /// `labels` is a label selector in Kubernetes' syntax.
+    pub fn new(labels: impl Into<String>) -> Self {
+        Self { labels: labels.into(), older_than: None, all_namespaces: false, max: Self::DEFAULT_MAX }
+    }
+}
+
 impl Delete {
     /// A teardown of some targets, with the command line's defaults.
     pub fn new(targets: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             targets: targets.into_iter().map(Into::into).collect(),
             manifests: None,
+            selector: None,
             include: Vec::new(),
             keep: Vec::new(),
             abandon: false,
@@ -91,6 +120,10 @@ impl Delete {
             return self.request_of_saved(plan);
         }
 
+        if self.selection(namespace)?.is_some() {
+            return Ok(Request::new(Vec::new(), self.options()));
+        }
+
         let mut targets = Vec::new();
         for text in &self.targets {
             targets.push(installers::parse_target(text, namespace).map_err(PlanError::from)?);
@@ -106,12 +139,29 @@ impl Delete {
             return Err(InputError::NoTarget.into());
         }
 
-        Ok(Request { targets, prune: None, options: self.options() })
+        let request = Request::new(targets, self.options());
+        if request.empties_cluster() && request.targets.len() > 1 {
+            return Err(InputError::TargetsBesideCluster.into());
+        }
+        Ok(request)
+    }
+
+    fn selection(&self, namespace: &str) -> Result<Option<Selection>> {
+        let Some(selector) = &self.selector else { return Ok(None) };
+        let ([kind], None) = (&self.targets[..], &self.manifests) else {
+            return Err(InputError::SelectorNeedsOneKind.into());
+        };
+        Ok(Some(Selection {
+            among: Among::parse(kind).map_err(PlanError::from)?,
+            selector: selector.labels.parse().map_err(InputError::from)?,
+            older_than: selector.older_than,
+            namespace: if selector.all_namespaces { None } else { Some(namespace.into()) },
+        }))
     }
 
     /// Only protecting data and holding volumes may be added, since those can only make the run do less.
     fn request_of_saved(&self, plan: &SavedPlan) -> Result<Request> {
-        let has_targets = !self.targets.is_empty() || self.manifests.is_some();
+        let has_targets = !self.targets.is_empty() || self.manifests.is_some() || self.selector.is_some();
         let has_lists = !self.include.is_empty() || !self.keep.is_empty() || !self.remove_finalizers.is_empty();
         let has_switches = self.abandon || self.cascade.is_some() || self.no_wait || self.no_hooks;
         if has_targets || has_lists || has_switches || !self.rules.for_planner().files().is_empty() {
@@ -183,15 +233,23 @@ impl Cluster {
 
     async fn run_delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
         let (run, request) = self.begin_delete(delete, observer).await?;
-        if delete.dry_run {
-            crate::delete::preview(&run, &request).await?;
-            return Ok(Report::default());
+        let mode = if delete.dry_run { Mode::DryRun } else { Mode::Delete };
+        if delete.selector.is_some() {
+            selection::without_refused(&run, request, mode).await
+        } else {
+            crate::delete::carry_out(&run, request, mode).await
         }
-        crate::delete::run(&run, request).await
     }
 
     async fn begin_delete<'r>(&'r self, delete: &Delete, observer: &'r dyn Observer) -> Result<(Run<'r>, Request)> {
-        let request = delete.request(self.namespace())?;
+        let mut request = delete.request(self.namespace())?;
+        if let [Target::Cluster { context: Some(named) }] = &request.targets[..]
+            && *named != self.api.context
+        {
+            let cause = RefusalCause::WrongContext { named: named.clone(), in_use: self.api.context.clone() };
+            return Err(RunError::refused(cause));
+        }
+
         let mut run = Run::new(self, observer, delete.timeout).with_backup(delete.backup.as_ref());
 
         if let Some(manifests) = &delete.manifests {
@@ -205,6 +263,9 @@ impl Cluster {
                 return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone())));
             }
             run.saved_plan = Some(saved.clone());
+        }
+        if let (Some(selection), Some(selector)) = (delete.selection(self.namespace())?, &delete.selector) {
+            selection::select(&run, &selection, selector.max, &mut request).await?;
         }
         Ok((run, request))
     }

@@ -13,3 +13,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn show_duration(duration: Duration) -> String {
     duration::show(duration)
 }
+
+/// Like [`parse_duration`], with days and weeks too, as in `3d`.
+pub fn parse_age(text: &str) -> Result<Duration, String> {
+    duration::parse_age(text).map_err(|error| error.to_string())
+}

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use kube_unwind_plan::k8s::selector::BadSelector;
 use kube_unwind_plan::model::manifest::KUSTOMIZATION;
 use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::render::wording::Wording;
@@ -28,6 +29,12 @@ pub enum InputError {
     RequestBesideSavedPlan,
     #[error("status accepts only one target; write an object as KIND/NAME")]
     SeveralTargets,
+    #[error("a cluster is the only target of its command")]
+    TargetsBesideCluster,
+    #[error("a selector needs exactly one KIND, or one prefix such as helm:, and no manifests")]
+    SelectorNeedsOneKind,
+    #[error(transparent)]
+    Selector(#[from] BadSelector),
 }
 
 impl InputError {
@@ -39,6 +46,8 @@ impl InputError {
             Self::DuplicateComponent { .. } => "duplicate-component",
             Self::EmptyDelete => "empty-delete",
             Self::RequestBesideSavedPlan => "request-beside-saved-plan",
+            Self::TargetsBesideCluster => "targets-beside-cluster",
+            Self::SelectorNeedsOneKind | Self::Selector(_) => "bad-selector",
             Self::NoTarget => "no-target",
             Self::SeveralTargets => "several-targets",
         }

@@ -46,6 +46,10 @@ pub enum Include {
     Kept,
     /// Volumes, CRDs and all dependents.
     All,
+    /// The installations whose records are in a namespace that is a target.
+    Releases,
+    /// A release's own namespace, if nothing else is in it.
+    Namespace,
 }
 
 impl FromStr for Include {
@@ -73,6 +77,8 @@ impl From<&planner::Include> for Include {
             planner::Include::Crds => Self::Crds,
             planner::Include::Dependents(pattern) => Self::Dependents(pattern.clone().map(Pattern)),
             planner::Include::Kept => Self::Kept,
+            planner::Include::Releases => Self::Releases,
+            planner::Include::Namespace => Self::Namespace,
             planner::Include::All => Self::All,
         }
     }
@@ -86,6 +92,8 @@ impl From<&Include> for planner::Include {
             Include::Crds => Self::Crds,
             Include::Dependents(pattern) => Self::Dependents(pattern.as_ref().map(Into::into)),
             Include::Kept => Self::Kept,
+            Include::Releases => Self::Releases,
+            Include::Namespace => Self::Namespace,
             Include::All => Self::All,
         }
     }

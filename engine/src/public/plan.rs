@@ -23,6 +23,21 @@ impl Plan {
         self.deletions.iter()
     }
 
+    /// The kubeconfig context, if the plan empties its cluster. Ask the user with more care then.
+    pub fn emptied_context(&self) -> Option<&str> {
+        self.outline.emptied_context()
+    }
+
+    /// One line for each disk or external resource that the plan destroys, or may.
+    pub fn risks(&self) -> impl Iterator<Item = &str> {
+        self.outline.risks()
+    }
+
+    /// One line for each external resource that remains.
+    pub fn outlives(&self) -> impl Iterator<Item = &str> {
+        self.outline.outlives()
+    }
+
     /// The plan for people to read. With `full`, it names every object and every ordering.
     pub fn to_text(&self, full: bool) -> String {
         self.to_text_within(full, USUAL_WIDTH)

@@ -19,6 +19,8 @@ pub enum Setting {
     HoldVolumes,
     /// The field of [`Restore`](crate::Restore).
     OtherCluster,
+    /// The field of [`Selector`](crate::Selector).
+    Max(usize),
     RemoveFinalizer(String),
     Adopt,
     AllowEmpty,
@@ -48,6 +50,7 @@ impl<V: Vocabulary> PlannerVocabulary for ForPlanner<V> {
             PlannerSetting::ProtectData => Setting::ProtectData,
             PlannerSetting::HoldVolumes => Setting::HoldVolumes,
             PlannerSetting::OtherCluster => Setting::OtherCluster,
+            PlannerSetting::Max(number) => Setting::Max(*number),
             PlannerSetting::NoHooks => Setting::NoHooks,
             PlannerSetting::RemoveFinalizer(name) => Setting::RemoveFinalizer(name.clone()),
             PlannerSetting::Adopt => Setting::Adopt,

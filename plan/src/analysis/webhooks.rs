@@ -19,6 +19,10 @@ pub fn is_webhook(object: &Object) -> bool {
     WEBHOOKS.contains(&object.id.kind.parts())
 }
 
+pub fn is_caller(object: &Object) -> bool {
+    is_webhook(object) || object.is(API_SERVICE)
+}
+
 /// The Services that an APIService, a webhook configuration or a CRD makes the API server call.
 pub fn calls(object: &Object) -> Vec<ServiceCall> {
     let required = |service: Option<&ServiceReference>| match service {

@@ -11,6 +11,7 @@ use crate::model::error::Result;
 use crate::model::inventory::{HookPhase, Inventory};
 use crate::model::marks::{Holder, InstallationRef, InstallerId, Mark};
 use crate::model::policy::Policy;
+use crate::model::target::Source;
 use crate::snapshot::view::View;
 use crate::util::json::{inverse, satisfies};
 
@@ -295,6 +296,11 @@ pub struct Installation {
     /// When its oldest record was created, in RFC 3339.
     pub created: String,
     pub chart: Option<ChartVersion>,
+    pub installer_id: InstallerId,
+    /// `None` for an unfinished teardown.
+    pub source: Option<Source>,
+    /// Those of its latest record.
+    pub labels: StringMap,
 }
 
 /// The Helm chart of an installation.

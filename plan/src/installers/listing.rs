@@ -11,6 +11,9 @@ use crate::k8s::kinds::{KnownKind, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::readiness::{self, Readiness};
 use crate::model::error::Result;
+use crate::model::marks::InstallationRef;
+use crate::model::release::ReleaseId;
+use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
@@ -24,11 +27,12 @@ pub struct Listing {
     pub warnings: Vec<Warning>,
 }
 
-/// The two ways to write a target.
+/// A target, and the two ways to write it.
 struct Spellings {
     /// This needs `-n`.
     short: String,
     qualified: String,
+    source: Option<Source>,
 }
 
 pub fn list(view: &View, within: Within) -> Result<Listing> {
@@ -40,11 +44,25 @@ pub fn list_names(view: &View, within: Within) -> Result<Listing> {
     list_at(view, within, Depth::Metadata)
 }
 
-fn list_at(view: &View, within: Within, depth: Depth) -> Result<Listing> {
+/// Like [`list_names`], but any read that fails is an error.
+pub fn require_all(view: &View, within: Within) -> Result<Vec<Installation>> {
+    let lister = run_lister(view, within, Depth::Metadata);
+    match lister.failures.into_iter().next() {
+        Some((kind, failure)) => Err(Unreadable::kind(kind, failure).into()),
+        None => Ok(lister.found.into_values().collect()),
+    }
+}
+
+fn run_lister<'a>(view: &'a View<'a>, within: Within<'a>, depth: Depth) -> Lister<'a> {
     let mut lister = Lister { view, within, depth, found: BTreeMap::new(), failures: BTreeMap::new() };
     for installer in installers::all() {
         installer.list(&mut lister);
     }
+    lister
+}
+
+fn list_at(view: &View, within: Within, depth: Depth) -> Result<Listing> {
+    let lister = run_lister(view, within, depth);
 
     // Most records are Secrets. Without them, an empty list would wrongly say that nothing is installed.
     if lister.found.is_empty()
@@ -112,6 +130,9 @@ impl Lister<'_> {
             qualified_target: printable(&target.qualified).into_owned(),
             created,
             chart: None,
+            installer_id: installer.id(),
+            source: target.source.clone(),
+            labels: record.labels.clone(),
         };
         self.found.entry(key).or_insert(installation)
     }
@@ -119,7 +140,8 @@ impl Lister<'_> {
     /// Adds one of unwind's own releases.
     pub(super) fn add_release(&mut self, installer: &dyn Installer, record: &Object, name: &str, state: &str) {
         let qualified = format!("{RELEASE_PREFIX}:{}/{name}", record.id.ns());
-        self.add(installer, record, name, &Spellings { short: name.to_owned(), qualified }, state);
+        let source = Some(Source::Release(ReleaseId::new(record.id.ns(), name)));
+        self.add(installer, record, name, &Spellings { short: name.to_owned(), qualified, source }, state);
     }
 
     /// Adds an installation whose target is the record itself.
@@ -129,7 +151,8 @@ impl Lister<'_> {
             Some(namespace) => format!("{}/{namespace}/{}", record.id.kind.word(), record.id.name),
             None => short.clone(),
         };
-        self.add(installer, record, name, &Spellings { short, qualified }, state);
+        let source = installers::of_object(record).map(|_| Source::InstallerObject(record.id.clone()));
+        self.add(installer, record, name, &Spellings { short, qualified, source }, state);
     }
 
     /// Adds an installation that is named with a prefix.
@@ -148,7 +171,9 @@ impl Lister<'_> {
             }
             _ => short.clone(),
         };
-        self.add(installer, record, name, &Spellings { short, qualified }, state)
+        let namespace = if installer.target_form() == Some(TargetForm::Namespace) { "" } else { record.id.ns() };
+        let source = Some(Source::Named(InstallationRef::new(id, namespace, name)));
+        self.add(installer, record, name, &Spellings { short, qualified, source }, state)
     }
 
     pub(super) fn add_installer_objects(&mut self, kind: KnownKind) {

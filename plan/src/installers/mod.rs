@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::helm::{releases_listing, releases_that_may_have};
 pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
-pub use self::listing::{Lister, Listing, list, list_names};
+pub use self::listing::{Lister, Listing, list, list_names, require_all};
 pub use self::managers::Manager;
 pub use self::marks::{
     delegating_object, deletes_marked_objects, is_marked, is_same_installer, is_target, later_marks_on, marks_in,
@@ -33,8 +33,9 @@ pub use self::marks::{
 };
 pub use self::policy::policy_of;
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};
-pub use self::target::{manifests_target, parse_target, target_forms};
+pub use self::target::{manifests_target, parse_target, target_forms, with_prefix};
 use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
@@ -75,6 +76,16 @@ fn by_id(id: &InstallerId) -> Option<&'static dyn Installer> {
 /// The installer of an object that stands for an installation, such as a Kustomization.
 pub fn of_object(object: &Object) -> Option<&'static dyn Installer> {
     all().find(|installer| installer.is_installer_object(object))
+}
+
+/// The kinds that may stand for an installation.
+pub fn object_kinds() -> impl Iterator<Item = KnownKind> {
+    all().filter_map(Installer::object_kind).chain([CONFIG_MAP])
+}
+
+/// Whether an installation is one packaged product, such as a Helm release, and not a collection of anything.
+pub fn is_chart(holder: &Holder) -> bool {
+    matches!(holder, Holder::Installation(installation) if is_target(installation))
 }
 
 /// Whether a lower-case word, singular or plural, names the kind of an installer's object.
@@ -128,7 +139,7 @@ pub fn read(view: &View, source: &Source) -> Result<Option<Inventory>> {
             let member = Member::live(&object, MemberRole::Pinned);
             Ok(Some(Inventory::new(source.clone(), None, vec![member])))
         }
-        Source::Manifests(_) => Ok(None),
+        Source::Manifests(_) | Source::Cluster => Ok(None),
     }
 }
 

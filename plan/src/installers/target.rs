@@ -60,6 +60,12 @@ pub fn target_forms() -> Vec<String> {
     Prefix::all().map(|prefix| prefix.usage()).collect()
 }
 
+/// The installer whose installations have this prefix, which is given without its colon.
+pub fn with_prefix(word: &str) -> Option<InstallerId> {
+    let has_prefix = word == RELEASE_PREFIX || Prefix::all().any(|prefix| prefix.id.word() == word);
+    has_prefix.then(|| InstallerId::from_stored(word))
+}
+
 pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
     // A colon after a slash is part of an object's name, as in `clusterrole/system:viewer`.
     if let Some((word, rest)) = text.split_once(':')
@@ -67,6 +73,9 @@ pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
     {
         if word == RELEASE_PREFIX {
             return parse_release(text, rest, namespace);
+        }
+        if word == "cluster" {
+            return Ok(Target::Cluster { context: Some(rest.to_owned()).filter(|name| !name.is_empty()) });
         }
         let Some(prefix) = Prefix::all().find(|prefix| prefix.id.word() == word) else {
             let known = Prefix::all().map(|prefix| prefix.id.word().to_owned()).collect();

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::util::json::Lookup;
 
 /// The labels or annotations of an object. Every object in the cluster has these, so they are a list to save memory.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StringMap(Box<[(Box<str>, Box<str>)]>);
 
 impl StringMap {

@@ -11,5 +11,6 @@ pub mod propagation;
 pub mod readiness;
 pub mod rollout;
 pub mod secret;
+pub mod selector;
 pub mod shapes;
 pub mod workload;

@@ -121,9 +121,55 @@ pollers:
     cleansUpWith: {policy: sync}
     idleWith: [once, dry-run]
     variablePrefix: EXTERNAL_DNS_
+    dnsNames:
+      - /metadata/annotations/external-dns.alpha.kubernetes.io~1hostname
+      - /spec/rules/*/host
+      - /spec/hostnames/*
+      - /spec/endpoints/*/dnsName
 
 # The labels of pods that every other pod needs without naming them. Node agents are recognised by their pod spec.
 clusterServices: [k8s-app=kube-dns, k8s-app=coredns]
+
+# What a platform manages. Emptying a cluster keeps these objects, and what they need.
+platform:
+  # Kubernetes
+  - {groups: [rbac.authorization.k8s.io], managers: [kube-apiserver]}
+  - {label: kube-aggregator.kubernetes.io/automanaged, unlessInstalled: true}
+  - {label: kubernetes.io/bootstrapping, unlessInstalled: true}
+  - {annotation: apf.kubernetes.io/autoupdate-spec, unlessInstalled: true}
+  - {groups: [rbac.authorization.k8s.io], names: ["system:*"], unlessInstalled: true}
+  - {kinds: [PriorityClass], names: ["system-*"]}
+  - {kinds: [Service, Endpoints, EndpointSlice], namespaces: [default], names: [kubernetes], unlessInstalled: true}
+  - groups: ["*.k8s.io"]
+    kinds: [CertificateSigningRequest, ClusterTrustBundle, CSINode, IPAddress, ResourceSlice, ServiceCIDR, VolumeAttachment]
+    unlessInstalled: true
+  # The add-on manager, which GKE and AKS use
+  - {label: addonmanager.kubernetes.io/mode, namespaces: ["", kube-system, "gke-*", "gmp-*"]}
+  - {label: addonmanager.kubernetes.io/mode, unlessInstalled: true}
+  - {label: kubernetes.io/cluster-service=true, unlessInstalled: true}
+  # kubeadm
+  - {managers: [kubeadm]}
+  - {groups: [rbac.authorization.k8s.io], names: ["kubeadm:*"], unlessInstalled: true}
+  # EKS
+  - {managers: [eks, eks-internal]}
+  - {label: eks.amazonaws.com/component}
+  - kinds: [ClusterRole, ClusterRoleBinding, CustomResourceDefinition, FlowSchema, PriorityLevelConfiguration, StorageClass]
+    names: ["eks:*", "eks-*", gp2, "*.vpcresources.k8s.aws", "*.networking.k8s.aws", "*.k8s.amazonaws.com", "*.eks.amazonaws.com"]
+    unlessInstalled: true
+  # GKE
+  - {annotation: "components.gke.io/*"}
+  - {kinds: [Namespace], names: ["gke-managed-*", gke-gmp-system, gmp-system, gmp-public]}
+  - {groups: ["*.gke.io"], namespaces: [""], unlessInstalled: true}
+  # AKS
+  - {label: kubernetes.azure.com/managedby=aks}
+  - {kinds: [Namespace], names: [aks-command, aks-istio-system, app-routing-system]}
+  # OpenShift
+  - {kinds: [Namespace], names: [openshift, "openshift-*"]}
+  - {annotation: "include.release.openshift.io/*"}
+  - {managers: [cluster-version-operator]}
+  - {groups: ["*.openshift.io"], namespaces: [""], unlessInstalled: true}
+  - {kinds: [CustomResourceDefinition, APIService], names: ["*.openshift.io"], unlessInstalled: true}
+  - {kinds: [Service], namespaces: [default], names: [openshift], unlessInstalled: true}
 
 # What objects stand for outside the cluster. The first entry that applies wins. An object that has one of the `rules`
 # above needs no entry. Any other custom resource with a controller's finalizer may stand for something.

@@ -6,6 +6,7 @@ use crate::k8s::catalog::Catalog;
 use crate::k8s::object::Object;
 use crate::k8s::workload::{Provides, Workload};
 use crate::model::external_kinds::ExternalKind;
+use crate::model::platform_marks::PlatformMark;
 use crate::model::pollers::Poller;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
@@ -55,6 +56,7 @@ pub struct Habits {
     /// The first entry that applies wins.
     pub(super) external_kinds: Vec<ExternalKind>,
     pub(super) pollers: Vec<Poller>,
+    pub(super) platform: Vec<PlatformMark>,
     /// Selectors of the form `key=value,key` for the pods that every other pod needs, such as those of DNS.
     pub(super) cluster_services: Vec<String>,
 }
@@ -66,6 +68,7 @@ impl Habits {
             && self.control_plane_managers.is_empty()
             && self.external_kinds.is_empty()
             && self.pollers.is_empty()
+            && self.platform.is_empty()
             && self.cluster_services.is_empty()
     }
 
@@ -74,6 +77,7 @@ impl Habits {
         self.author_managers.extend_from_slice(&more.author_managers);
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
         self.external_kinds.extend_from_slice(&more.external_kinds);
+        self.platform.extend_from_slice(&more.platform);
         self.pollers.extend_from_slice(&more.pollers);
         self.cluster_services.extend_from_slice(&more.cluster_services);
     }
@@ -92,6 +96,22 @@ impl Habits {
             return pods.provides.max(Provides::NodeService);
         }
         pods.provides
+    }
+
+    pub(crate) fn is_network_or_dns(&self, object: &Object) -> bool {
+        let Some(pods) = object.workload() else { return false };
+        let is_selected =
+            |selector: &String| pods.pod_labels.match_query(selector) || object.labels.match_query(selector);
+        pods.provides == Provides::Network || self.cluster_services.iter().any(is_selected)
+    }
+
+    pub(crate) fn is_managed_by_platform(&self, object: &Object) -> bool {
+        self.platform.iter().any(|mark| !mark.unless_installed && mark.matches(object))
+    }
+
+    /// Whether the object has a mark that counts only if no installation has the object.
+    pub(crate) fn may_be_platforms(&self, object: &Object) -> bool {
+        self.platform.iter().any(|mark| mark.unless_installed && mark.matches(object))
     }
 
     pub(crate) fn is_in_every_namespace(&self, object: &Object, catalog: &Catalog) -> bool {

@@ -45,6 +45,10 @@ pub enum KeepReason {
     RetainedVolume,
     /// A PersistentVolume that is set to `Retain`, so that a restore can bind it again.
     HeldVolume,
+    /// A PersistentVolume with the policy `Delete` that has no PVC, or whose driver has failed to delete it.
+    UnreclaimedVolume,
+    /// The cluster is emptied, and needs it in order to run.
+    Platform,
     /// It also has this owner outside the plan.
     OtherOwner(ObjectRef),
     /// The recorded name now stands for somebody else's object.
@@ -125,6 +129,8 @@ impl KeepReason {
             | Self::HookData
             | Self::RetainedVolume => "by-design",
             Self::HeldVolume => "held",
+            Self::UnreclaimedVolume => "unreclaimed",
+            Self::Platform => "platform",
             Self::Contains { .. } => "holds-others",
             Self::Unsearchable(_) | Self::HoldersUnknown(_) => "unsearchable",
             Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {

@@ -13,6 +13,7 @@ pub mod manifest;
 pub mod marks;
 pub mod options;
 pub mod origin;
+pub mod platform_marks;
 pub mod policy;
 pub mod pollers;
 pub mod progress;

@@ -19,7 +19,7 @@ pub struct Pattern {
 pub enum OptionSyntaxError {
     #[error("\"{}\" is not KIND or KIND/NAME", printable(.0))]
     Pattern(String),
-    #[error("\"{}\" is not volumes, crds, dependents[=KIND[/NAME]], kept or all", printable(.0))]
+    #[error("\"{}\" is not volumes, crds, dependents[=KIND[/NAME]], kept, releases, namespace or all", printable(.0))]
     Include(String),
 }
 
@@ -64,6 +64,10 @@ pub enum Include {
     Dependents(Option<Pattern>),
     /// What a keep marker protects.
     Kept,
+    /// The installations whose records are in a namespace that is a target.
+    Releases,
+    /// A release's own namespace, if nothing else is in it.
+    Namespace,
     /// Volumes, CRDs and all dependents.
     All,
 }
@@ -80,6 +84,8 @@ impl FromStr for Include {
             "crds" => Ok(Self::Crds),
             "dependents" => Ok(Self::Dependents(None)),
             "kept" => Ok(Self::Kept),
+            "releases" => Ok(Self::Releases),
+            "namespace" => Ok(Self::Namespace),
             "all" => Ok(Self::All),
             _ => Err(OptionSyntaxError::Include(text.into())),
         }
@@ -94,6 +100,8 @@ impl fmt::Display for Include {
             Self::Dependents(None) => f.write_str("dependents"),
             Self::Dependents(Some(pattern)) => write!(f, "dependents={pattern}"),
             Self::Kept => f.write_str("kept"),
+            Self::Releases => f.write_str("releases"),
+            Self::Namespace => f.write_str("namespace"),
             Self::All => f.write_str("all"),
         }
     }
@@ -120,7 +128,7 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn includes(&self, what: &Include) -> bool {
-        let is_part_of_all = *what != Include::Kept;
+        let is_part_of_all = !matches!(what, Include::Kept | Include::Releases | Include::Namespace);
         self.include.contains(what) || (is_part_of_all && self.include.contains(&Include::All))
     }
 
@@ -142,6 +150,7 @@ pub enum Setting {
     ProtectData,
     HoldVolumes,
     OtherCluster,
+    Max(usize),
     RemoveFinalizer(String),
     Adopt,
     AllowEmpty,

@@ -52,6 +52,19 @@ pub enum RefusalCause {
     MayHideData,
     /// The user asked to hold volumes, and these disks cannot be held.
     CannotHold,
+    /// The cluster is emptied, and these kept objects stand for external resources.
+    KeepsExternalResources,
+    /// The cluster is emptied, and this read has failed.
+    ClusterUnreadable(Box<SkippedCheck>),
+    /// A target names one context, and another is in use.
+    WrongContext {
+        named: String,
+        in_use: String,
+    },
+    TooManyTargets {
+        found: usize,
+        max: usize,
+    },
     /// The backup was saved on this other cluster.
     BackupOfOtherCluster(ClusterIdentity),
     /// A namespace that the user named contains objects that must be kept.
@@ -172,6 +185,10 @@ impl RefusalCause {
             Self::NoLongerChecked(_) => "no-longer-checked",
             Self::DestroysData => "destroys-data",
             Self::MayHideData => "may-hide-data",
+            Self::KeepsExternalResources => "keeps-external-resources",
+            Self::ClusterUnreadable(_) => "cluster-unreadable",
+            Self::WrongContext { .. } => "wrong-context",
+            Self::TooManyTargets { .. } => "too-many-targets",
             Self::CannotHold => "cannot-hold",
             Self::BackupOfOtherCluster(_) => "backup-of-other-cluster",
             Self::ClusterChanged => "cluster-changed",
@@ -211,6 +228,8 @@ pub enum Resolution {
     AllowDataLoss,
     HoldVolumes,
     RestoreHereAnyway,
+    NarrowSelector,
+    RaiseMax(usize),
     Include(Include),
     Abandon,
     /// Delete the objects at stake first. This is one of them.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::model::options::Options;
+use crate::model::options::{Include, Options};
 use crate::model::policy::Policy;
 use crate::model::release::ReleaseId;
 use crate::model::target::{Target, TargetKey};
@@ -37,10 +37,27 @@ pub struct Request {
     pub targets: Vec<Target>,
     pub prune: Option<Prune>,
     pub options: Options,
+    /// The selector that chose the targets. It takes their place in the name of the journal.
+    pub selection: Option<TargetKey>,
 }
 
 impl Request {
+    pub fn new(targets: Vec<Target>, options: Options) -> Self {
+        let mut request = Self { targets, options, ..Self::default() };
+        if request.empties_cluster() && !request.options.include.contains(&Include::All) {
+            request.options.include.push(Include::All);
+        }
+        request
+    }
+
+    pub fn empties_cluster(&self) -> bool {
+        self.targets.iter().any(|target| matches!(target, Target::Cluster { .. }))
+    }
+
     pub fn keys(&self) -> Vec<TargetKey> {
+        if let Some(selection) = &self.selection {
+            return vec![selection.clone()];
+        }
         let mut keys: Vec<TargetKey> = self.targets.iter().map(Target::key).collect();
         if let Some(prune) = &self.prune {
             keys.push(TargetKey::of_prune(&prune.release));

@@ -12,6 +12,7 @@ use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
 use crate::model::external_kinds::ExternalKind;
 use crate::model::habits::{Habits, PlatformObjects};
+use crate::model::platform_marks::PlatformMark;
 use crate::model::pollers::Poller;
 use crate::util::json::{Lookup, combine, removal};
 use crate::util::text::excerpt;
@@ -47,6 +48,7 @@ const FILE_KEYS: &[&str] = &[
     "pollers",
     "clusterServices",
     "externalResources",
+    "platform",
 ];
 const EXCEPTION_KEYS: &[&str] = &["field", "holds", "leave"];
 
@@ -247,8 +249,11 @@ impl Rule {
 }
 
 pub(super) fn matches_pattern(pattern: &str, name: &str) -> bool {
-    match pattern.strip_prefix('*') {
-        Some(ending) => name.ends_with(ending),
+    if let Some(ending) = pattern.strip_prefix('*') {
+        return name.ends_with(ending);
+    }
+    match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
         None => pattern == name,
     }
 }
@@ -354,6 +359,7 @@ fn read_document(document: &Document, file: &mut File) -> Result<(), Problem> {
     file.habits.author_managers.extend(read_list(document, "authorManagers", read_name)?);
     file.habits.control_plane_managers.extend(read_list(document, "controlPlaneManagers", read_name)?);
     file.habits.external_kinds.extend(read_list(document, "externalResources", read_external_kind)?);
+    file.habits.platform.extend(read_list(document, "platform", read_platform_mark)?);
     file.habits.pollers.extend(read_list(document, "pollers", read_poller)?);
     file.habits.cluster_services.extend(read_list(document, "clusterServices", read_name)?);
     Ok(())
@@ -391,6 +397,11 @@ fn read_platform_objects(document: &Document, value: &Value, line: usize) -> Res
 fn read_external_kind(document: &Document, value: &Value, line: usize) -> Result<ExternalKind, Problem> {
     reject_unknown_keys(document, value, ExternalKind::KEYS, line)?;
     decode(value, line, ExternalKind::validate)
+}
+
+fn read_platform_mark(document: &Document, value: &Value, line: usize) -> Result<PlatformMark, Problem> {
+    reject_unknown_keys(document, value, PlatformMark::KEYS, line)?;
+    decode(value, line, PlatformMark::validate)
 }
 
 fn read_poller(document: &Document, value: &Value, line: usize) -> Result<Poller, Problem> {

@@ -7,6 +7,7 @@ use crate::model::inventory::Member;
 use crate::model::marks::InstallationRef;
 use crate::model::release::ReleaseId;
 use crate::util::digest::digest;
+use crate::util::text::printable;
 
 /// Where an inventory comes from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +20,8 @@ pub enum Source {
     Object(ObjectRef),
     /// The objects that some manifests name, by a digest of their identities.
     Manifests(Name),
+    /// All that is in the cluster, but for its platform and for what other sources list.
+    Cluster,
 }
 
 impl Source {
@@ -32,7 +35,16 @@ impl Source {
             Self::Release(release) => Some(&release.namespace),
             Self::Named(installation) => installation.namespace.as_ref(),
             Self::InstallerObject(id) | Self::Object(id) => id.related_namespace(),
-            Self::Manifests(_) => None,
+            Self::Manifests(_) | Self::Cluster => None,
+        }
+    }
+
+    pub fn to_target(&self) -> Option<Target> {
+        match self {
+            Self::Release(release) => Some(Target::Release(release.clone())),
+            Self::Named(installation) => Some(Target::Named(installation.clone())),
+            Self::InstallerObject(id) | Self::Object(id) => Some(Target::naming(id)),
+            Self::Manifests(_) | Self::Cluster => None,
         }
     }
 
@@ -48,6 +60,7 @@ impl fmt::Display for Source {
             Self::Named(installation) => installation.fmt(f),
             Self::InstallerObject(object) | Self::Object(object) => object.fmt(f),
             Self::Manifests(_) => f.write_str("the objects in the manifests"),
+            Self::Cluster => f.write_str("everything in the cluster but its platform"),
         }
     }
 }
@@ -69,6 +82,10 @@ pub enum Target {
         objects: Vec<Member>,
         namespace: Name,
     },
+    /// The name is that of the kubeconfig context which the user believes to be in use.
+    Cluster {
+        context: Option<String>,
+    },
 }
 
 /// Recognises the same target in a later run, even when its kind is no longer served.
@@ -87,11 +104,36 @@ impl TargetKey {
     }
 }
 
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Release(release) => write!(f, "unwind:{release}"),
+            Self::Named(installation) => installation.fmt(f),
+            Self::Object { kind, namespace, name, is_qualified: true } => {
+                f.write_str(&printable(&format!("{kind}/{namespace}/{name}")))
+            }
+            Self::Object { kind, name, .. } => f.write_str(&printable(&format!("{kind}/{name}"))),
+            Self::Manifests { .. } => f.write_str("the objects in the manifests"),
+            Self::Cluster { context } => write!(f, "cluster:{}", printable(context.as_deref().unwrap_or(""))),
+        }
+    }
+}
+
 impl Target {
+    pub fn naming(id: &ObjectRef) -> Self {
+        Self::Object {
+            kind: id.kind.word(),
+            namespace: id.namespace.clone().unwrap_or_else(|| "default".into()),
+            name: id.name.clone(),
+            is_qualified: id.namespace.is_some(),
+        }
+    }
+
     pub fn key(&self) -> TargetKey {
         TargetKey(match self {
             Self::Release(release) => format!("release {}", release.mark()),
             Self::Named(installation) => installation.key(),
+            Self::Cluster { .. } => "cluster".into(),
             Self::Object { kind, namespace, name, .. } => format!("{kind}/{name} -n {namespace}"),
             Self::Manifests { objects, namespace } => {
                 let mut lines: Vec<String> = objects.iter().map(|object| key_line(&object.id)).collect();

@@ -110,6 +110,11 @@ pub enum Warning {
     NoBackup {
         cause: String,
     },
+    /// A selected target cannot be deleted, and the others are. Both texts are safe to print.
+    TargetSetAside {
+        target: String,
+        cause: String,
+    },
     /// An earlier backup had the path that was asked for.
     BackupRenamed {
         path: String,
@@ -175,6 +180,7 @@ impl Warning {
             Self::WorkloadFailing { .. } => "workload-failing",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
+            Self::TargetSetAside { .. } => "target-refused",
             Self::NoBackup { .. } => "no-backup",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",

@@ -35,6 +35,8 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::InUse(user) => format!("it is in use by {user}, which this plan does not delete"),
         KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data are kept".into(),
         KeepReason::HeldVolume => "it is held, with the reclaim policy Retain".into(),
+        KeepReason::UnreclaimedVolume => "no storage driver is going to delete its disk".into(),
+        KeepReason::Platform => "it is part of the platform".into(),
         KeepReason::OtherOwner(owner) => format!("it is also owned by {owner}, which this plan does not delete"),
         KeepReason::Anchored => "an earlier teardown kept it, and did not finish".into(),
         KeepReason::LostOwner => "it no longer has its owner".into(),

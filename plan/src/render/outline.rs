@@ -60,6 +60,8 @@ pub struct Outline {
     #[serde(rename = "backup")]
     pub(super) has_backup: bool,
     #[serde(skip)]
+    pub(super) empties_cluster: bool,
+    #[serde(skip)]
     pub(super) how_to_avoid_risks: Vec<String>,
 }
 
@@ -137,8 +139,24 @@ impl Outline {
             risks: plan.risks().map(|stake| WordedStake::new(stake, wording)).collect(),
             outlives: plan.outliving().map(|stake| WordedStake::new(stake, wording)).collect(),
             has_backup: header.has_backup,
+            empties_cluster: plan.empties_cluster(),
             how_to_avoid_risks: how_to_avoid_risks(plan, wording),
         }
+    }
+
+    /// The context of the cluster, if the plan empties it.
+    pub fn emptied_context(&self) -> Option<&str> {
+        self.empties_cluster.then_some(&self.context)
+    }
+
+    /// What is destroyed or may be, one line for each.
+    pub fn risks(&self) -> impl Iterator<Item = &str> {
+        self.risks.iter().map(|risk| risk.message.as_str())
+    }
+
+    /// The external resources that remain, one line for each.
+    pub fn outlives(&self) -> impl Iterator<Item = &str> {
+        self.outlives.iter().map(|stake| stake.message.as_str())
     }
 
     /// The objects that will be deleted.

@@ -169,6 +169,18 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::CannotHold => {
             "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed:".into()
         }
+        RefusalCause::KeepsExternalResources => {
+            "these objects would be kept, so their disks or external resources would outlive the cluster:".into()
+        }
+        RefusalCause::ClusterUnreadable(check) => {
+            format!("a cluster is emptied only if all of it can be read, and unwind cannot check {}", super::skipped::describe(check))
+        }
+        RefusalCause::WrongContext { named, in_use } => {
+            format!("the target names the context \"{}\", but \"{}\" is in use", printable(named), printable(in_use))
+        }
+        RefusalCause::TooManyTargets { found, max } => {
+            format!("the selector matches {found} targets, and at most {max} are allowed")
+        }
         RefusalCause::BackupOfOtherCluster(cluster) => format!(
             "the backup is of another cluster, which was context {} at {}",
             excerpt(&cluster.context),
@@ -321,6 +333,8 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::SavePlanAgain => "Save the plan again, and have it reviewed".into(),
         Resolution::AllowDataLoss => format!("To accept the loss, leave out {}", wording.spell(&Setting::ProtectData)?),
         Resolution::HoldVolumes => format!("To keep the disks, add {}", wording.spell(&Setting::HoldVolumes)?),
+        Resolution::NarrowSelector => "Check the selector, and make it narrower".into(),
+        Resolution::RaiseMax(number) => format!("To delete them all, add {}", wording.spell(&Setting::Max(*number))?),
         Resolution::RestoreHereAnyway => {
             format!("To restore it into this cluster, add {}", wording.spell(&Setting::OtherCluster)?)
         }

@@ -13,6 +13,9 @@ pub fn title(plan: &Plan) -> String {
 
 /// Names the targets, and then the components that are deleted with them.
 pub fn deleted_by(plan: &Plan) -> String {
+    if plan.empties_cluster() {
+        return Source::Cluster.to_string();
+    }
     let mut sources = plan.sources.clone();
     for release in &plan.releases.deleted {
         let source = Source::Release(release.clone());

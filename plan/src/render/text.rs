@@ -43,7 +43,12 @@ impl Outline {
         page.add_section("Warnings", detail.shorten(self.warnings.clone(), 2 * MOST_LINES));
 
         let outliving: Vec<&WordedStake> = self.outlives.iter().collect();
-        page.add_section("Not destroyed: these may still cost money", stake_lines(&outliving, detail));
+        let heading = if self.empties_cluster {
+            "These will outlive the cluster, and may still cost money"
+        } else {
+            "Not destroyed: these may still cost money"
+        };
+        page.add_section(heading, stake_lines(&outliving, detail));
 
         let (certain, possible): (Vec<&WordedStake>, Vec<&WordedStake>) =
             self.risks.iter().partition(|risk| risk.certain);

@@ -105,6 +105,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::NoBackup { cause } => {
             format!("unwind continues without a complete backup, so this may not be restorable: {}", printable(cause))
         }
+        Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {
             format!("the file was the backup of another teardown, and is now {}", printable(path))
         }

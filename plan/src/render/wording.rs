@@ -26,6 +26,7 @@ impl Vocabulary for Flags {
             Setting::ProtectData => "--protect-data".into(),
             Setting::HoldVolumes => "--hold-volumes".into(),
             Setting::OtherCluster => "--other-cluster".into(),
+            Setting::Max(number) => format!("--max {number}"),
             Setting::NoHooks => "--no-hooks".into(),
             Setting::RemoveFinalizer(name) => format!("--remove-finalizer {}", quote(name)),
             Setting::Adopt => "--adopt".into(),

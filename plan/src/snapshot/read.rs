@@ -83,6 +83,13 @@ pub struct Caller {
     pub groups: Vec<String>,
 }
 
+impl Caller {
+    /// The namespace and the name, if the caller is a ServiceAccount.
+    pub fn service_account(&self) -> Option<(&str, &str)> {
+        self.user.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
+}
+
 pub enum Answer {
     Objects(Vec<Object>),
     Allowed(bool),

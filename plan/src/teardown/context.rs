@@ -14,6 +14,7 @@ use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::model::target::{Source, TargetKey};
 use crate::snapshot::view::View;
+use crate::teardown::cluster::Platform;
 use crate::teardown::matcher::Matcher;
 use crate::teardown::targets;
 
@@ -25,6 +26,8 @@ pub struct PlanContext<'v> {
     /// The targets' own inventories.
     pub targets: Vec<Inventory>,
     pub target_sources: BTreeMap<TargetKey, Source>,
+    /// It is there if the cluster is emptied.
+    pub platform: Option<Platform>,
     pub keep: Matcher,
     pub dependents: Matcher,
     pub controllers: Controllers<'v>,
@@ -42,6 +45,7 @@ impl<'v> PlanContext<'v> {
             progress,
             targets: resolved.inventories,
             target_sources: resolved.sources,
+            platform: resolved.platform,
             keep: Matcher::keep(&request.options, view.catalog(), progress)?,
             dependents: Matcher::dependents(&request.options, view.catalog(), progress)?,
             controllers: Controllers::new(view, namespaces),

@@ -55,7 +55,7 @@ fn is_promised(scope: &Scope, kept: &KeptEntry) -> bool {
         KeepReason::NotOurs(_) => was_planned,
         // If it is switched to `Delete`, no promise of ours saves the disk. It has to join the plan, and so stop the run.
         KeepReason::RetainedVolume => was_planned,
-        KeepReason::HeldVolume => false,
+        KeepReason::HeldVolume | KeepReason::UnreclaimedVolume => false,
         // What is in the way of an approved namespace or CRD may pass.
         reason => !(was_planned && reason.fails_the_request(kept.entry.id())),
     }

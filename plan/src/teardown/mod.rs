@@ -4,6 +4,7 @@ mod actions;
 pub mod approval;
 pub mod backup;
 mod checks;
+pub(crate) mod cluster;
 pub(crate) mod context;
 pub mod departures;
 pub mod edit;
@@ -14,8 +15,10 @@ pub mod order;
 pub mod plan;
 mod releases;
 pub(crate) mod scope;
+pub mod selection;
 pub mod stakes;
 mod targets;
+mod widening;
 
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;

@@ -44,6 +44,7 @@ pub fn check_kind_then_name(view: &View, absent: &Target, next: &Target) -> Resu
 
 pub fn describe(view: &View, target: &Target) -> NotFound {
     match target {
+        Target::Cluster { .. } => not_found(Source::Cluster, Vec::new()),
         Target::Manifests { .. } => not_found(Source::Manifests(target.key().digest().into()), Vec::new()),
         Target::Release(release) => {
             not_found(Source::Release(release.clone()), installations_like(view, &release.name, None))

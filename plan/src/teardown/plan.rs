@@ -64,6 +64,10 @@ impl Plan {
         self.nodes.iter().filter(|node| node.is_root()).map(|node| &node.object.id)
     }
 
+    pub fn empties_cluster(&self) -> bool {
+        self.sources.contains(&Source::Cluster)
+    }
+
     /// The disks and external resources that the plan destroys, or may.
     pub fn risks(&self) -> impl Iterator<Item = &Stake> {
         self.stakes.iter().filter(|stake| stake.is_risk())

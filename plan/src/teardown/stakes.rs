@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use crate::external::{self, Footprint, OnDeletion};
 use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, STATEFUL_SET};
 use crate::k8s::kinds::{PVC, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
 use crate::k8s::object::{Depth, Object};
 use crate::model::external_kinds::Nature;
 use crate::model::keep::KeepReason;
+use crate::snapshot::best_effort::Check;
 use crate::teardown::plan::{Node, Note};
+use crate::teardown::scope::KeptEntry;
 use crate::teardown::scope::Scope;
 use crate::util::json::Lookup;
 
@@ -31,7 +34,8 @@ impl Stake {
     /// A disk is named after its PVC, and after its PersistentVolume once the PVC is gone.
     pub fn is_same_resource(&self, other: &Self) -> bool {
         let is_same_disk = self.footprint.nature == Nature::Disk && self.footprint.id.is_some();
-        self.uid == other.uid || (is_same_disk && self.footprint.id == other.footprint.id)
+        let has_same_id = self.footprint.id == other.footprint.id;
+        has_same_id && self.footprint.nature == other.footprint.nature && (is_same_disk || self.uid == other.uid)
     }
 
     /// Whether this is a disk that the plan destroys, and that holding volumes would keep.
@@ -59,7 +63,11 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
             stakes.push(Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume });
         }
     }
-    add_unclaimed_held_volumes(scope, &mut stakes);
+    add_kept_volumes(scope, &mut stakes);
+    if scope.context.platform.is_some() {
+        add_kept_on_request(scope, &mut stakes);
+        add_dns_records(scope, nodes, &mut stakes);
+    }
     stakes.sort_by_key(|stake| (stake.footprint.on_deletion, stake.footprint.nature, stake.object.clone()));
     stakes
 }
@@ -68,19 +76,77 @@ fn is_held(scope: &Scope, volume: &ObjectRef) -> bool {
     scope.kept.get(volume).is_some_and(|kept| kept.reason == KeepReason::HeldVolume)
 }
 
-/// The held volumes whose PVCs are gone or terminating.
-fn add_unclaimed_held_volumes(scope: &Scope, stakes: &mut Vec<Stake>) {
-    let named: BTreeSet<ObjectRef> = stakes.iter().filter_map(|stake| stake.held_volume.clone()).collect();
-    for (id, kept) in scope.kept.iter().filter(|(id, _)| is_held(scope, id) && !named.contains(id)) {
-        let volume = &kept.entry.object;
-        if let Some(footprint) = footprint(scope, volume) {
-            let footprint = Footprint { on_deletion: OnDeletion::Outlives, ..footprint };
-            stakes.push(Stake {
-                object: id.clone(),
-                uid: volume.uid.clone(),
-                footprint,
-                held_volume: Some(id.clone()),
-            });
+fn outliving(object: &Object, footprint: Footprint) -> Stake {
+    let footprint = Footprint { on_deletion: OnDeletion::Outlives, ..footprint };
+    Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume: None }
+}
+
+/// The kept volumes that no PVC of the plan stands for.
+fn add_kept_volumes(scope: &Scope, stakes: &mut Vec<Stake>) {
+    let named: BTreeSet<Option<String>> = stakes.iter().map(|stake| stake.footprint.id.clone()).collect();
+    for (id, kept) in &scope.kept {
+        if matches!(kept.reason, KeepReason::HeldVolume | KeepReason::RetainedVolume | KeepReason::UnreclaimedVolume)
+            && let Some(footprint) = footprint(scope, &kept.entry.object)
+            && !named.contains(&footprint.id)
+        {
+            let held_volume = is_held(scope, id).then(|| id.clone());
+            stakes.push(Stake { held_volume, ..outliving(&kept.entry.object, footprint) });
+        }
+    }
+}
+
+/// The kept objects whose external resources would be destroyed with them, and so are not.
+pub(super) fn kept_with_external_resource<'s>(scope: &'s Scope) -> Vec<&'s KeptEntry> {
+    let mut found = Vec::new();
+    for kept in scope.kept.values() {
+        let object = &kept.entry.object;
+        let is_reported_otherwise =
+            matches!(kept.reason, KeepReason::Platform | KeepReason::HeldVolume | KeepReason::UnreclaimedVolume)
+                || claimant(object).is_some_and(|claimant| scope.kept.contains_key(&claimant));
+        if !is_reported_otherwise
+            && footprint(scope, &scope.context.view.best_effort(Check::ExternalResources).detailed(object))
+                .is_some_and(|footprint| footprint.on_deletion != OnDeletion::Outlives)
+        {
+            found.push(kept);
+        }
+    }
+    found
+}
+
+fn add_kept_on_request(scope: &Scope, stakes: &mut Vec<Stake>) {
+    for kept in scope.kept.values().filter(|kept| kept.reason != KeepReason::Platform && !kept.entry.object.is(PV)) {
+        let object = &kept.entry.object;
+        if let Some(footprint) = footprint(scope, object)
+            && stakes.iter().all(|known| footprint.id.is_none() || known.footprint.id != footprint.id)
+        {
+            stakes.push(outliving(object, footprint));
+        }
+    }
+}
+
+/// The records of a DNS controller that never deletes any.
+fn add_dns_records(scope: &Scope, nodes: &[Node], stakes: &mut Vec<Stake>) {
+    let context = scope.context;
+    let workloads =
+        [DEPLOYMENT, STATEFUL_SET, CRON_JOB].into_iter().flat_map(|kind| context.view.seen_of(&kind.into()));
+    for workload in workloads {
+        let containers = workload.workload().map_or(&[][..], |pods| &pods.containers);
+        let mut pollers = context.options.rules.habits().pollers().iter();
+        let Some(poller) = pollers.find(|poller| containers.iter().any(|each| poller.leaves_dns_records(each))) else {
+            continue;
+        };
+
+        stakes.retain(|stake| stake.footprint.nature != Nature::DnsRecord);
+        let records =
+            |id: Option<&str>| Footprint { id: id.map(str::to_owned), ..Footprint::uncertain(Nature::DnsRecord) };
+        let before = stakes.len();
+        for node in nodes.iter().filter(|node| node.is_deletion()) {
+            for name in node.object.body().map(|body| poller.dns_names_in(body)).unwrap_or_default() {
+                stakes.push(outliving(&node.object, records(Some(name))));
+            }
+        }
+        if stakes.len() == before && scope.has(&workload.id) && !context.progress.has_begun {
+            stakes.push(outliving(workload, records(None)));
         }
     }
 }
@@ -112,7 +178,7 @@ fn footprint(scope: &Scope, object: &Object) -> Option<Footprint> {
 }
 
 /// The PersistentVolume of a PVC, or the VolumeSnapshotContent of a VolumeSnapshot.
-fn bound_object(object: &Object) -> Option<ObjectRef> {
+pub(super) fn bound_object(object: &Object) -> Option<ObjectRef> {
     if let Some(pvc) = object.as_pvc() {
         return pvc.volume();
     }

@@ -7,16 +7,21 @@ use crate::k8s::catalog::KindError;
 use crate::k8s::object::Depth;
 use crate::model::error::{Error, InputError, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
+use crate::model::options::Include;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::model::target::{Source, Target, TargetKey};
 use crate::snapshot::view::View;
+use crate::teardown::cluster::{self, Platform};
 use crate::teardown::not_found;
+use crate::teardown::widening;
 
 #[derive(Default)]
 pub struct ResolvedTargets {
     pub inventories: Vec<Inventory>,
     pub sources: BTreeMap<TargetKey, Source>,
+    /// It is there if the cluster is emptied.
+    pub platform: Option<Platform>,
 }
 
 pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<ResolvedTargets> {
@@ -31,6 +36,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     if let [first, second, ..] = &request.targets[..]
         && matches!(found[0], Ok(None))
         && !progress.has_begun
+        && request.selection.is_none()
     {
         not_found::check_kind_then_name(view, first, second)?;
     }
@@ -38,7 +44,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     let mut resolved = ResolvedTargets::default();
     for (target, found) in request.targets.iter().zip(found) {
         let Some(inventory) = found? else {
-            if was_found_before(target, progress) {
+            if was_found_before(target, progress) || request.selection.is_some() {
                 continue;
             }
             if request.options.ignore_not_found {
@@ -51,6 +57,17 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
         if resolved.inventories.iter().all(|known| known.source != inventory.source) {
             resolved.inventories.push(inventory);
         }
+    }
+
+    if request.empties_cluster() {
+        let platform = cluster::survey(view, &request.options)?;
+        widening::add_all_installations(view, progress, &platform, &mut resolved.inventories)?;
+        resolved.platform = Some(platform);
+    } else if request.options.includes(&Include::Releases) {
+        widening::add_releases_in_namespaces(view, progress, &mut resolved.inventories)?;
+    }
+    if request.options.includes(&Include::Namespace) {
+        widening::add_namespaces_of_releases(view, &mut resolved.inventories)?;
     }
     Ok(resolved)
 }
@@ -77,6 +94,7 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
     let earlier = progress.journal.targets.get(&target.key());
     let last_reading = || earlier.and_then(|source| progress.journal.complete(source, None));
     match target {
+        Target::Cluster { .. } => Ok(Some(Inventory::new(Source::Cluster, None, Vec::new()))),
         Target::Release(release) => read_installation(view, &Source::Release(release.clone()), progress),
         Target::Named(installation) => read_installation(view, &Source::Named(installation.clone()), progress),
 
@@ -104,7 +122,7 @@ fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Opti
     }
 }
 
-fn read_installation(view: &View, source: &Source, progress: &Progress) -> Result<Option<Inventory>> {
+pub(super) fn read_installation(view: &View, source: &Source, progress: &Progress) -> Result<Option<Inventory>> {
     let fresh = match installers::read(view, source) {
         // Deleting a namespace can take the caller's permission to read the record in it.
         Err(Error::Unreadable(read)) if read.failure.is_forbidden() && progress.has_deleted_own_permissions => None,

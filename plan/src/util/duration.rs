@@ -13,14 +13,28 @@ pub struct BadDuration(String);
 
 /// Reads a duration in Go's syntax. A negative duration is an error.
 pub fn parse(text: &str) -> Result<Duration, BadDuration> {
-    match total_seconds(text) {
+    parse_with(text, seconds_per_unit)
+}
+
+/// Like [`parse`], with days and weeks too.
+pub fn parse_age(text: &str) -> Result<Duration, BadDuration> {
+    let per_unit = |unit: &str| match unit {
+        "d" => Some(86_400.0),
+        "w" => Some(7.0 * 86_400.0),
+        _ => seconds_per_unit(unit),
+    };
+    parse_with(text, per_unit)
+}
+
+fn parse_with(text: &str, per_unit: fn(&str) -> Option<f64>) -> Result<Duration, BadDuration> {
+    match total_seconds(text, per_unit) {
         Some(seconds) if seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
         _ => Err(BadDuration(text.into())),
     }
 }
 
 /// Adds up the terms of a duration. Each term is a number and a unit.
-fn total_seconds(text: &str) -> Option<f64> {
+fn total_seconds(text: &str, seconds_per_unit: fn(&str) -> Option<f64>) -> Option<f64> {
     // This is the only duration that needs no unit.
     if text == "0" {
         return Some(0.0);

@@ -235,5 +235,5 @@ pub fn request(words: &str) -> Request {
             _ => request.targets.push(parse_target(word, NS).unwrap()),
         }
     }
-    request
+    Request::new(request.targets, request.options)
 }

@@ -202,7 +202,9 @@ impl Tracker {
             return Conclusion::LookAgain(now + QUIET_PERIOD);
         }
 
-        let concerns_the_run = |check: &&SkippedCheck| self.progress.gone.iter().any(|id| check.concerns(&id.kind));
+        let concerns_the_run = |check: &&SkippedCheck| {
+            approved.plan().empties_cluster() || self.progress.gone.iter().any(|id| check.concerns(&id.kind))
+        };
         if let Some(check) = approved.new_gaps().iter().find(concerns_the_run) {
             return Conclusion::Unchecked(check.clone());
         }

@@ -135,6 +135,7 @@ enum Source {
     Holder(ObjectRef),
     Object(ObjectRef),
     Manifests(Name),
+    Cluster,
 }
 
 #[derive(Serialize, Deserialize)]

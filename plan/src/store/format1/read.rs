@@ -124,6 +124,7 @@ impl From<stored::Source> for Source {
             }
             stored::Source::Holder(id) => Self::InstallerObject(id.into()),
             stored::Source::Object(id) => Self::Object(id.into()),
+            stored::Source::Cluster => Self::Cluster,
             stored::Source::Manifests(digest) => Self::Manifests(digest),
         }
     }

@@ -42,6 +42,7 @@ enum Target {
     Named { installer: String, namespace: Option<Name>, name: Name },
     Object { kind: String, namespace: Name, name: Name },
     Manifests { objects: Vec<NamedObject>, namespace: Name },
+    Cluster,
 }
 
 /// All that is kept of a manifest. Its body may be a Secret's.
@@ -136,7 +137,7 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
         let targets = plan.targets.into_iter().map(Into::into).collect();
         Ok(Self {
             cluster: plan.cluster.into(),
-            request: Request { targets, prune: None, options: plan.options.try_into()? },
+            request: Request::new(targets, plan.options.try_into()?),
             objects,
             names: plan.by_name.into_iter().map(Into::into).collect(),
             kept: plan.keep.into_iter().map(Into::into).collect(),
@@ -150,6 +151,7 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
 impl From<&target::Target> for Target {
     fn from(target: &target::Target) -> Self {
         match target {
+            target::Target::Cluster { .. } => Self::Cluster,
             target::Target::Release(release) => Self::Release(release.into()),
             target::Target::Named(installation) => Self::Named {
                 installer: installation.installer.word().into(),
@@ -170,6 +172,8 @@ impl From<&target::Target> for Target {
 impl From<Target> for target::Target {
     fn from(target: Target) -> Self {
         match target {
+            // The plan is checked against the cluster itself, whatever its context is called.
+            Target::Cluster => Self::Cluster { context: None },
             Target::Release(release) => Self::Release(release.into()),
             Target::Named { installer, namespace, name } => {
                 Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })

@@ -126,6 +126,7 @@ impl From<&Source> for stored::Source {
             Source::Named(named) => Self::Installed(stored::Installation::new(named.installer.word(), named)),
             Source::InstallerObject(id) => Self::Holder(id.into()),
             Source::Object(id) => Self::Object(id.into()),
+            Source::Cluster => Self::Cluster,
             Source::Manifests(digest) => Self::Manifests(digest.clone()),
         }
     }

@@ -22,9 +22,7 @@ pub(super) fn find(scope: &Scope) -> BTreeSet<ObjectRef> {
     for grant in scope.context.controllers.rbac().grants.iter().filter(|grant| grant.applies_to(caller)) {
         objects.extend(grant.objects(view));
     }
-    if let Some((namespace, name)) =
-        caller.user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'))
-    {
+    if let Some((namespace, name)) = caller.service_account() {
         objects.insert(ObjectRef::new(SERVICE_ACCOUNT, namespace, name));
     }
     objects.retain(|id| scope.has(id));

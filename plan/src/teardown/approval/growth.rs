@@ -26,7 +26,7 @@ pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progres
     for node in &plan.nodes {
         if let Action::Hooks(run) = &node.action {
             let ids = run.hooks.iter().map(|hook| &hook.id);
-            newcomers.extend(ids.filter(|id| !approval.names.contains(id)).cloned());
+            newcomers.extend(ids.filter(|id| !approval.names.contains(id) && !plan.empties_cluster()).cloned());
             continue;
         }
         if !node.is_deletion() {
@@ -42,6 +42,10 @@ pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progres
         match judge(approval, &installations, node, progress) {
             Verdict::Approved => approval.add_deletion(node),
             Verdict::Harmless => {}
+            // Whatever appears in a cluster that is emptied is covered, unless the user was told that it is kept.
+            Verdict::Newcomer if plan.empties_cluster() && !approval.kept.contains(&node.object.id) => {
+                approval.add_deletion(node);
+            }
             Verdict::Newcomer => newcomers.push(node.object.id.clone()),
         }
     }

@@ -45,7 +45,9 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         objections.warn(Warning::MayLoseController { lost, finalizer, objects });
     }
     for ((harm, lost), objects) in harmed.objects {
-        if harm.is_serious() && !scope.context.options.abandon {
+        // In a cluster that is about to be destroyed, only what would stop the teardown itself is serious.
+        let is_serious = if scope.context.platform.is_some() { harm == Harm::RequestsFail } else { harm.is_serious() };
+        if is_serious && !scope.context.options.abandon {
             let resolutions = resolutions(scope, harm, &lost, &objects);
             objections.refuse(RefusalCause::BreaksOthers { lost, harm }, objects, resolutions);
         } else {

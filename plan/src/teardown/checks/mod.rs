@@ -2,6 +2,7 @@
 
 mod breaks_others;
 mod cannot_hold;
+mod cluster_not_empty;
 mod component_in_use;
 mod control_plane;
 mod controller_hooks;
@@ -75,6 +76,7 @@ pub fn check_actions(scope: &Scope, actions: &Actions, stakes: &[Stake]) -> Obje
     not_permitted::check(scope, actions, &mut objections);
     destroys_data::check(scope, stakes, &mut objections);
     cannot_hold::check(scope, stakes, &mut objections);
+    cluster_not_empty::check(scope, &mut objections);
     objections
 }
 

@@ -12,6 +12,9 @@ use crate::teardown::checks::Objections;
 use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    if scope.context.platform.is_some() {
+        return;
+    }
     let mut others = BTreeSet::new();
     for entry in &scope.entries {
         if entry.mark.is_some() || matches!(entry.origin, Origin::Descendant | Origin::Housekeeping) {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::analysis::rbac::READ;
 use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::PV;
 use crate::k8s::kinds::{CRD, NAMESPACE, NODE};
 use crate::k8s::object::Object;
 use crate::k8s::workload::Provides;
+use crate::model::external_kinds::Nature;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before, finalizers};
 
@@ -27,6 +29,29 @@ pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
         earlier.extend(agents);
     }
     edges
+}
+
+/// A controller that is kept, such as DNS or a managed storage driver, may run on them too.
+pub(super) fn autoscaled_nodes(layout: &Layout) -> Vec<Edge> {
+    let habits = layout.scope.context.options.rules.habits();
+    let is_node = |object: &Object| {
+        // A namespaced one is a node of another cluster.
+        object.id.namespace.is_none() && habits.external_kind(object).is_some_and(|kind| kind.what == Nature::Node)
+    };
+    let nodes =
+        layout.with_top_owners(layout.objects().filter(|(_, node)| is_node(&node.object)).map(|(index, _)| index));
+    if nodes.is_empty() {
+        return Vec::new();
+    }
+
+    let mut earlier = finalizers::finalized(layout);
+    earlier.extend(layout.of_kind(PV));
+    earlier
+        .retain(|index| !nodes.contains(index) && !layout.ancestors(*index).iter().any(|owner| nodes.contains(owner)));
+    // What the autoscaler itself finalizes, such as a node class, waits for the nodes.
+    let groups: Vec<_> = nodes.iter().map(|index| &layout.object(*index).id.kind.group).collect();
+    earlier.retain(|index| !groups.contains(&&layout.object(*index).id.kind.group));
+    vec![before(earlier, nodes)]
 }
 
 pub(super) fn polling_controllers(layout: &Layout) -> Vec<Edge> {

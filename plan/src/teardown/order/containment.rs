@@ -6,13 +6,16 @@ use foldhash::HashMap;
 
 use crate::analysis::references;
 use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::VOLUME_SNAPSHOT;
 use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STORAGE_CLASS};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::model::origin::Origin;
+use crate::model::target::Source;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before};
 use crate::teardown::plan::{Action, Until};
+use crate::teardown::stakes;
 
 pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
@@ -150,6 +153,8 @@ pub(super) fn storage(layout: &Layout) -> Vec<Edge> {
         if let Some(pvc) = object.as_pvc() {
             then.extend(pvc.volume().and_then(|volume| layout.find(&volume)));
             then.extend(class_and_driver(layout, object, pvc.spec.storage_class_name.as_deref()));
+        } else if object.is(VOLUME_SNAPSHOT) {
+            then.extend(stakes::bound_object(object).and_then(|content| layout.find(&content)));
         } else if let Some(volume) = object.as_pv() {
             edges.push(before(volume.claim().and_then(|pvc| layout.find(&pvc)), [index]));
             then.extend(class_and_driver(layout, object, volume.spec.storage_class_name.as_deref()));
@@ -175,22 +180,28 @@ fn class_and_driver(layout: &Layout, object: &Object, class: Option<&str>) -> Ve
 }
 
 pub(super) fn record_namespaces(layout: &Layout) -> Vec<Edge> {
-    let last = namespaces_with_records(layout);
-    if last.is_empty() {
-        return Vec::new();
+    let mut by_namespace: BTreeMap<usize, Vec<Source>> = BTreeMap::new();
+    for release in &layout.scope.releases {
+        let id = ObjectRef::cluster_scoped(NAMESPACE, &release.namespace);
+        if let Some(namespace) = layout.find(&id).filter(|_| layout.scope.has(&id)) {
+            by_namespace.entry(namespace).or_default().push(Source::Release(release.clone()));
+        }
     }
-    let earlier = all_but_own_permissions(layout).filter(|index| !last.contains(index));
-    let (namespaces, others): (Vec<usize>, Vec<usize>) = earlier.partition(|index| layout.is_namespace(*index));
 
-    // Namespaces take seconds each to finish, and the journal remembers them.
-    let after_namespaces = Edge { until: Some(Until::Accepted), ..before(namespaces, last.clone()) };
-    vec![before(others, last), after_namespaces]
-}
+    let mut edges = Vec::new();
+    for (namespace, releases) in &by_namespace {
+        let installed: BTreeSet<usize> = releases.iter().flat_map(|release| layout.installation(release)).collect();
+        let is_of_release =
+            |index: &usize| installed.contains(index) || releases.contains(layout.nodes[*index].source());
+        let earlier =
+            all_but_own_permissions(layout).filter(|index| is_of_release(index) && !by_namespace.contains_key(index));
+        let (namespaces, others): (Vec<usize>, Vec<usize>) = earlier.partition(|index| layout.is_namespace(*index));
 
-fn namespaces_with_records(layout: &Layout) -> BTreeSet<usize> {
-    let namespaces =
-        layout.scope.releases.iter().map(|release| ObjectRef::cluster_scoped(NAMESPACE, &release.namespace));
-    namespaces.filter(|id| layout.scope.has(id)).filter_map(|id| layout.find(&id)).collect()
+        edges.push(before(others, [*namespace]));
+        // Namespaces take seconds each to finish, and the journal remembers them.
+        edges.push(Edge { until: Some(Until::Accepted), ..before(namespaces, [*namespace]) });
+    }
+    edges
 }
 
 pub(super) fn own_permissions(layout: &Layout) -> Vec<Edge> {

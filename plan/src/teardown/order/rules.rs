@@ -99,7 +99,10 @@ pub static RULES: &[Rule] = &[
         .until_gone(),
     Rule::new(1, "mounts", "after the pods have stopped", containment::mounts).orders("A pod", "its PVCs").until_gone(),
     Rule::new(1, "storage", "after the PVCs and volumes that use them are gone", containment::storage)
-        .orders("A PVC or PersistentVolume", "its PersistentVolume, StorageClass and driver")
+        .orders(
+            "A PVC or PersistentVolume; a VolumeSnapshot",
+            "its PersistentVolume, StorageClass and driver; its content",
+        )
         .until_gone(),
     Rule::new(1, "installer-controller", "after the installer has finalized its objects", installations::controllers)
         .orders("An installer's object", "its controller and that one's permissions, even if they are its members")
@@ -121,7 +124,7 @@ pub static RULES: &[Rule] = &[
         )
         .until_gone(),
     Rule::new(1, "record-namespace", "after the rest of the release is gone", containment::record_namespaces)
-        .orders("Everything else", "the namespace that has the release's record"),
+        .orders("The rest of a release", "the namespace that has its record"),
     Rule::new(1, "own-permissions", "last, because these give you your own permissions", containment::own_permissions)
         .orders("Everything else", "what gives you your own permissions"),
     Rule::new(1, "cleanup-job", "after the finalizers that may run these Jobs have finished", finalizers::cleanup_jobs)
@@ -198,6 +201,14 @@ pub static RULES: &[Rule] = &[
         .orders("An installation's members", "its records, the newest last"),
     Rule::new(4, "installed", "after everything that they installed is gone", installations::installer_objects)
         .orders("An installation's members and records", "its installer's object"),
+    Rule::new(
+        4,
+        "autoscaled-nodes",
+        "after the controllers that may run on these nodes have finished",
+        background::autoscaled_nodes,
+    )
+    .orders("Volumes, and objects with a controller's finalizer", "an autoscaler's nodes and their pools")
+    .until_gone(),
     Rule::new(
         5,
         "wildcard-controller",

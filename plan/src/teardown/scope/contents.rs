@@ -7,6 +7,7 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::policy::Policy;
+use crate::model::target::Source;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
 use crate::teardown::scope::{Scope, ScopeEntry, holders, housekeeping, platform};
@@ -97,7 +98,8 @@ fn add_contained(scope: &mut Scope, container: &ScopeEntry, object: &LiveObject,
     let Some(origin) = origin_in(scope, container, object) else { return };
 
     // The contents of a container that the user named follow their own steps.
-    let is_requested = origin == Origin::Contents && container.is_target() && takes_everything(container);
+    let is_named = container.is_target() || container.root.source == Source::Cluster;
+    let is_requested = origin == Origin::Contents && is_named && takes_everything(scope, container);
     let role = if is_requested { Some(MemberRole::Pinned) } else { None };
     scope.admit(ScopeEntry::rooted(object, origin, &container.root.source, role, &Policy::default()));
 }
@@ -108,18 +110,20 @@ fn origin_in(scope: &Scope, container: &ScopeEntry, object: &Object) -> Option<O
         return Some(Origin::Housekeeping);
     }
     let is_dependent = scope.context.dependents.matches(&object.id);
-    let is_wanted = takes_everything(container) || is_dependent;
+    let is_wanted = takes_everything(scope, container) || is_dependent;
     if is_wanted && container.object.is(NAMESPACE) && platform::is_put_back(scope, object) {
         return Some(Origin::Housekeeping);
     }
-    if takes_everything(container) || object.terminating || is_garbage(scope, object) {
+    if takes_everything(scope, container) || object.terminating || is_garbage(scope, object) {
         return Some(Origin::Contents);
     }
     if is_dependent { Some(Origin::Dependent) } else { None }
 }
 
-fn takes_everything(container: &ScopeEntry) -> bool {
-    container.object.terminating || (container.object.is(NAMESPACE) && container.is_target())
+fn takes_everything(scope: &Scope, container: &ScopeEntry) -> bool {
+    scope.context.platform.is_some()
+        || container.object.terminating
+        || (container.object.is(NAMESPACE) && container.is_target())
 }
 
 /// Whether the garbage collector is about to delete the object anyway.

@@ -29,7 +29,7 @@ fn deletes_a_writer_of(scope: &Scope, object: &Object) -> bool {
 }
 
 /// What the control plane puts into a namespace, and the records of the releases that are deleted.
-fn is_bookkeeping(scope: &Scope, object: &Object) -> bool {
+pub(super) fn is_bookkeeping(scope: &Scope, object: &Object) -> bool {
     match object.id.kind.parts() {
         LEASE => true,
         SERVICE_ACCOUNT => &*object.id.name == "default",

@@ -3,6 +3,7 @@
 //! The scope grows from the targets' inventories until nothing more joins, and is then reviewed. If the review keeps
 //! something, the scope is built again without it, since whatever joined through it must not be deleted either.
 
+mod cluster;
 mod companions;
 mod contents;
 mod dependents;
@@ -33,8 +34,16 @@ use crate::teardown::context::PlanContext;
 
 /// The ways into the scope besides an inventory. Each runs only once those above it have nothing to add, so that an
 /// object gets its most direct origin.
-const GROWTH: [fn(&mut Scope); 6] =
-    [descendants::add, companions::add, volumes::add, contents::add, dependents::add, outstanding::add];
+const GROWTH: [fn(&mut Scope); 8] = [
+    descendants::add,
+    cluster::add_installers,
+    companions::add,
+    volumes::add,
+    contents::add,
+    cluster::add_the_rest,
+    dependents::add,
+    outstanding::add,
+];
 
 impl<'v> Scope<'v> {
     pub fn build(context: &'v PlanContext<'v>) -> Result<Self> {

@@ -7,7 +7,7 @@ use crate::analysis::names::NameIndex;
 use crate::analysis::webhooks;
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{API_SERVICE, CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
@@ -63,23 +63,15 @@ fn review_namespace(scope: &Scope, namespace: &Object) -> Option<KeepReason> {
     }
 
     if let Some(unsearched) = scope.unsearched.get(&Some(namespace.id.name.clone()))
-        && let Some((kind, failure)) = unsearched.iter().find(|(kind, _)| !deletes_api_service_of(scope, &kind.group))
+        && let Some((kind, failure)) = unsearched.iter().find(|(kind, _)| !scope.deletes_api_service_of(&kind.group))
     {
         return Some(KeepReason::Unsearchable(Unreadable::kind(kind.clone(), failure.clone())));
     }
 
     let mut groups = scope.context.view.catalog().unavailable.iter();
-    let group = groups.find(|group| !deletes_api_service_of(scope, group))?;
+    let group = groups.find(|group| !scope.deletes_api_service_of(group))?;
     let failure = Failure::of_unavailable_group(group);
     Some(KeepReason::Unsearchable(Unreadable { subject: ReadSubject::Group(group.clone()), failure }))
-}
-
-/// Such a group is gone before any namespace is deleted, and the namespace is searched once more then. Discovery takes
-/// a moment to drop the group.
-fn deletes_api_service_of(scope: &Scope, group: &str) -> bool {
-    let planned = scope.entries.iter().map(ScopeEntry::id);
-    let mut api_services = planned.chain(&scope.context.progress.deleted).filter(|id| id.is(API_SERVICE));
-    api_services.any(|id| id.name.split_once('.').is_some_and(|(_version, served)| served == group))
 }
 
 fn review_crd(scope: &Scope, crd: &Object) -> Option<KeepReason> {

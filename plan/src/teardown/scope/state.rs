@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
-use crate::k8s::kinds::{KnownKind, NAMESPACE};
+use crate::k8s::kinds::{API_SERVICE, KnownKind, NAMESPACE};
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Inventory;
@@ -145,7 +145,9 @@ impl<'v> Scope<'v> {
     /// The deleted namespaces in which one of some kinds could not be listed.
     pub fn namespaces_that_may_hide(&self, is_of_interest: impl Fn(&GroupKind) -> bool) -> Vec<ObjectRef> {
         let groups_down = &self.context.view.catalog().unavailable;
-        let is_a_group_down = groups_down.iter().any(|group| is_of_interest(&GroupKind::new(group, "")));
+        let is_a_group_down = groups_down
+            .iter()
+            .any(|group| is_of_interest(&GroupKind::new(group, "")) && !self.deletes_api_service_of(group));
 
         let mut found = Vec::new();
         for namespace in self.of_kind(NAMESPACE) {
@@ -155,6 +157,14 @@ impl<'v> Scope<'v> {
             }
         }
         found
+    }
+
+    /// Such a group is gone before any namespace is deleted, and the namespace is searched once more then. Discovery takes
+    /// a moment to drop the group.
+    pub fn deletes_api_service_of(&self, group: &str) -> bool {
+        let planned = self.entries.iter().map(ScopeEntry::id);
+        let mut api_services = planned.chain(&self.context.progress.deleted).filter(|id| id.is(API_SERVICE));
+        api_services.any(|id| id.name.split_once('.').is_some_and(|(_version, served)| served == group))
     }
 
     pub fn deletes_namespace_of(&self, id: &ObjectRef) -> bool {

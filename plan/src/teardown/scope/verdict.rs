@@ -32,6 +32,9 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     let options = scope.context.options;
     let object = &entry.object;
 
+    if scope.context.platform.as_ref().is_some_and(|platform| platform.protects(object)) {
+        return Some(KeepReason::Platform);
+    }
     if !has_copied_annotations(entry) {
         if let Some(marker) = entry.policy.keep_marker()
             && !options.includes(&Include::Kept)
@@ -74,7 +77,8 @@ fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
     let is_by_name_or_place = entry.origin == Origin::Dependent
         || (entry.origin != Origin::Descendant && entry.root.role == Some(MemberRole::Pinned));
     let Some(earlier) = scope.context.progress.outstanding.get(&live.id) else { return Vec::new() };
-    if !is_by_name_or_place || earlier.object.uid != live.uid {
+    // Whatever installation has adopted it is deleted too when the cluster is emptied.
+    if !is_by_name_or_place || scope.context.platform.is_some() || earlier.object.uid != live.uid {
         return Vec::new();
     }
 

@@ -1,0 +1,63 @@
+//! Turns a selector into the targets of one request.
+
+use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::render;
+use kube_unwind_plan::teardown::selection::{self, Obstacle, Selection};
+
+use super::{DeleteError, Mode};
+use crate::error::{Result, RunError};
+use crate::public::event::Report;
+use crate::run::Run;
+
+/// Fills in the request's targets. The selection does not change after this.
+pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &mut Request) -> Result<()> {
+    let now = run.api.timestamp();
+    request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
+    request.selection = Some(selection.key());
+
+    let found = request.targets.len();
+    if found > max {
+        let cause = RefusalCause::TooManyTargets { found, max };
+        let resolutions = vec![Resolution::NarrowSelector, Resolution::RaiseMax(found)];
+        return Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }]));
+    }
+    Ok(())
+}
+
+/// Carries out the request. If it is refused, it is tried again without the targets that are to blame.
+pub async fn without_refused(run: &Run<'_>, mut request: Request, mode: Mode) -> Result<Report> {
+    let mut names = Vec::new();
+    loop {
+        let error = match super::carry_out(run, request.clone(), mode).await {
+            Ok(report) if names.is_empty() => return Ok(report),
+            Ok(report) => return Err(DeleteError::SetAside { targets: names, deleted: report.deleted }.into()),
+            // Both of these mean that nothing was changed.
+            Err(error @ (RunError::Refused(_) | RunError::Plan(_))) if !run.has_begun() => error,
+            Err(error) => return Err(error),
+        };
+
+        let set_aside = run.bounded(run.api.observe(|view| selection::to_set_aside(view, &request))).await?;
+        if set_aside.is_empty() || set_aside.len() == request.targets.len() {
+            return Err(error);
+        }
+        for each in set_aside {
+            request.targets.retain(|target| target.key() != each.target.key());
+            let target = each.target.to_string();
+            run.warn(Warning::TargetSetAside { target: target.clone(), cause: describe(run, &each.obstacle) });
+            names.push(target);
+        }
+    }
+}
+
+fn describe(run: &Run, obstacle: &Obstacle) -> String {
+    let wording = &run.cluster.wording;
+    match obstacle {
+        Obstacle::Error(error) => render::error::error(error, wording),
+        Obstacle::Refusals(all) => {
+            let worded: Vec<String> = render::refusal::refusals(all, wording).iter().map(ToString::to_string).collect();
+            worded.join("\n")
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Everything that is left in a cluster once the installations have their members.
+
+use super::{Scope, ScopeEntry, housekeeping, platform};
+use crate::installers;
+use crate::k8s::kinds::{ENDPOINTS, NAMESPACE, PV};
+use crate::k8s::object::{LiveObject, Object};
+use crate::k8s::shapes::PvPhase;
+use crate::model::hold;
+use crate::model::inventory::MemberRole;
+use crate::model::keep::KeepReason;
+use crate::model::origin::Origin;
+use crate::model::policy::Policy;
+use crate::model::target::Source;
+use crate::store::secrets::KIND_LABEL;
+use crate::teardown::cluster::Platform;
+
+/// Each pass leaves to the other ways into the scope what they can find, since those know more about the order.
+const INSTALLER_PASSES: [fn(&Object) -> bool; 2] =
+    [|object| installers::marks_on(object).is_empty() && object.owners.is_empty(), |_| true];
+const PASSES: [fn(&Object) -> bool; 4] = [
+    |object| object.is(NAMESPACE) && object.owners.is_empty(),
+    |object| object.owners.is_empty() && !object.is(PV) && !object.is(ENDPOINTS),
+    |object| object.owners.is_empty(),
+    |_| true,
+];
+
+/// The objects of installers come before anything else, so that each brings its members.
+pub(super) fn add_installers(scope: &mut Scope) {
+    let context = scope.context;
+    let Some(platform) = &context.platform else { return };
+    let mut objects = Vec::new();
+    for kind in installers::object_kinds() {
+        objects.extend(context.view.seen_of(&kind.into()).filter(|object| installers::of_object(object).is_some()));
+    }
+    add_first_pass(scope, platform, objects, &INSTALLER_PASSES);
+}
+
+pub(super) fn add_the_rest(scope: &mut Scope) {
+    let context = scope.context;
+    let Some(platform) = &context.platform else { return };
+    let kinds = context.view.catalog().searchable();
+    let objects = kinds.flat_map(|resource| context.view.seen_of(&resource.kind)).collect();
+    add_first_pass(scope, platform, objects, &PASSES);
+}
+
+/// Runs the first pass that adds anything.
+fn add_first_pass(
+    scope: &mut Scope,
+    platform: &Platform,
+    mut objects: Vec<&LiveObject>,
+    passes: &[fn(&Object) -> bool],
+) {
+    objects.retain(|object| !scope.is_decided(&object.id));
+    let before = scope.entries.len();
+    for is_in_pass in passes {
+        for object in objects.iter().filter(|object| is_in_pass(object)) {
+            add(scope, platform, object);
+        }
+        if scope.entries.len() > before {
+            return;
+        }
+    }
+}
+
+fn add(scope: &mut Scope, platform: &Platform, object: &LiveObject) {
+    let entry =
+        || ScopeEntry::rooted(object, Origin::Contents, &Source::Cluster, Some(MemberRole::Pinned), &Policy::default());
+    if platform.has(object) {
+        // The plan names only what people would look for.
+        if object.owners.is_empty() && (object.workload().is_some() || object.is(NAMESPACE)) {
+            scope.keep(entry(), KeepReason::Platform);
+        }
+    } else if let Some(reason) = why_volume_is_kept(object) {
+        scope.keep(entry(), reason);
+    } else if !is_left_alone(scope, object) {
+        scope.admit(entry());
+    }
+}
+
+/// Deleting the object of a volume that no driver will reclaim only hides its disk.
+fn why_volume_is_kept(object: &Object) -> Option<KeepReason> {
+    let volume = object.as_pv().filter(|_| !object.terminating)?;
+    if hold::is_held(object) {
+        return Some(KeepReason::HeldVolume);
+    }
+    if !volume.is_deleted_with_its_claim() {
+        return Some(KeepReason::RetainedVolume);
+    }
+    let will_be_reclaimed = volume.claim().is_some()
+        && matches!(volume.status.phase, PvPhase::Bound | PvPhase::Released | PvPhase::Pending);
+    if will_be_reclaimed { None } else { Some(KeepReason::UnreclaimedVolume) }
+}
+
+fn is_left_alone(scope: &Scope, object: &Object) -> bool {
+    // The run itself removes its records and its journal.
+    if object.labels.get(KIND_LABEL).is_some() || platform::is_mirror(scope, object) {
+        return true;
+    }
+    let has_kept_owner = object.owners.iter().any(|owner| {
+        let kept = scope.kept.get(&scope.context.view.owner_id(object, owner));
+        kept.is_some_and(|kept| kept.reason != KeepReason::Platform && !kept.entry.object.is(NAMESPACE))
+    });
+    let is_in_a_namespace = object.id.namespace.is_some();
+    has_kept_owner
+        || (is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || platform::is_injected(scope, object)))
+}

@@ -1,0 +1,137 @@
+//! Chooses targets by label and age, and sets aside those that would stop the others.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::installers;
+use crate::k8s::identity::{Name, Within};
+use crate::k8s::object::Depth;
+use crate::k8s::selector::Selector;
+use crate::model::error::{Error, InputError, Result};
+use crate::model::marks::InstallerId;
+use crate::model::progress::Progress;
+use crate::model::refusal::Refusal;
+use crate::model::request::Request;
+use crate::model::target::{Source, Target, TargetKey};
+use crate::snapshot::view::View;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub among: Among,
+    pub selector: Selector,
+    pub older_than: Option<Duration>,
+    /// `None` means all.
+    pub namespace: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Among {
+    /// The kind is a word that only the cluster can resolve.
+    Objects(String),
+    /// The labels and the age are those of an installation's records.
+    Installations(InstallerId),
+}
+
+impl Among {
+    /// Reads `KIND`, or an installer's prefix such as `helm:`.
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        let expected = "one KIND, or one prefix such as helm:, because there is a selector".into();
+        let bad = InputError::TargetSyntax { text: text.into(), expected };
+        match text.strip_suffix(':') {
+            Some(prefix) => installers::with_prefix(prefix).map(Self::Installations).ok_or(bad),
+            None if text.is_empty() || text.contains(['/', ':', ',']) => Err(bad),
+            None => Ok(Self::Objects(text.to_lowercase())),
+        }
+    }
+}
+
+impl Selection {
+    /// A later run selects fewer targets, and must still find the journal.
+    pub fn key(&self) -> TargetKey {
+        let among = match &self.among {
+            Among::Objects(kind) => kind.clone(),
+            Among::Installations(installer) => format!("{}:", installer.word()),
+        };
+        TargetKey(format!("{among} -l {} -n {}", self.selector, self.namespace.as_deref().unwrap_or("*")))
+    }
+
+    pub fn targets(&self, view: &View, now: Timestamp) -> Result<Vec<Target>> {
+        let within = Within::from(self.namespace.as_deref());
+        let mut targets = Vec::new();
+        match &self.among {
+            Among::Objects(word) => {
+                let kind = &view.catalog().resolve(word).map_err(InputError::TargetKind)?.kind;
+                for object in view.require_selected(kind.clone(), within, "", Depth::Metadata)? {
+                    if self.selector.matches(&object.labels) && self.is_old_enough(&object.created, now) {
+                        targets.push(Target::naming(&object.id));
+                    }
+                }
+            }
+            Among::Installations(installer) => {
+                for found in installers::require_all(view, within)? {
+                    let is_selected = self.selector.matches(&found.labels) && self.is_old_enough(&found.created, now);
+                    if is_selected && found.installer_id == *installer {
+                        targets.extend(found.source.as_ref().and_then(Source::to_target));
+                    }
+                }
+            }
+        }
+        Ok(targets)
+    }
+
+    /// An object whose age is not known is too young.
+    fn is_old_enough(&self, created: &str, now: Timestamp) -> bool {
+        let Some(least) = self.older_than else { return true };
+        let Ok(created) = created.parse::<Timestamp>() else { return false };
+        Duration::try_from(now.duration_since(created)).is_ok_and(|age| age > least)
+    }
+}
+
+/// A selected target that cannot be deleted.
+#[derive(Debug)]
+pub struct SetAside {
+    pub target: Target,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Debug)]
+pub enum Obstacle {
+    Refusals(Vec<Refusal>),
+    Error(Error),
+}
+
+/// Of a request that is refused, the targets that are to blame.
+pub fn to_set_aside(view: &View, request: &Request) -> Result<Vec<SetAside>> {
+    let Some(together) = obstacle(view, request)? else { return Ok(Vec::new()) };
+
+    let mut found = Vec::new();
+    for target in &request.targets {
+        let alone = Request { targets: vec![target.clone()], ..request.clone() };
+        if let Some(obstacle) = obstacle(view, &alone)? {
+            found.push(SetAside { target: target.clone(), obstacle });
+        }
+    }
+
+    // A target may be refused alone only because of what another target has.
+    let is_refused_together = |each: &SetAside| match (&each.obstacle, &together) {
+        (Obstacle::Refusals(alone), Obstacle::Refusals(all)) => {
+            alone.iter().any(|refusal| all.iter().any(|other| other.cause == refusal.cause))
+        }
+        (Obstacle::Error(_), _) => true,
+        (Obstacle::Refusals(_), Obstacle::Error(_)) => false,
+    };
+    if found.iter().any(is_refused_together) {
+        found.retain(is_refused_together);
+    }
+    Ok(found)
+}
+
+fn obstacle(view: &View, request: &Request) -> Result<Option<Obstacle>> {
+    match super::plan(view, request, &Progress::default()) {
+        Ok(plan) if plan.refusals.is_empty() => Ok(None),
+        Ok(plan) => Ok(Some(Obstacle::Refusals(plan.refusals))),
+        Err(error @ (Error::BadRecord { .. } | Error::Unreadable(_))) => Ok(Some(Obstacle::Error(error))),
+        Err(error) => Err(error),
+    }
+}
