@@ -227,3 +227,37 @@ fn a_backup_of_format_1_is_restored_into_another_cluster_only_on_request() {
     assert!(lab.api.is_absent(&job("shop", "migrate")));
     lab.unwind("status shop").ok().says("applied");
 }
+
+#[test]
+fn a_child_whose_owner_is_still_terminating_comes_back_after_it() {
+    let lab = lab();
+    let owner = config_map(NS, "owner").held(HOLD);
+    let child = secret(NS, "child").owned_by(&lab.create(from_ref(&owner)));
+    let old_child = lab.create(from_ref(&child));
+    lab.delete("configmap/owner --timeout=2s").exits(4);
+
+    let mut restore = lab.begin("restore --yes");
+    restore.await_stderr("still terminating");
+    lab.clear_finalizers(&owner);
+    restore.finish().ok().says("2 restored");
+
+    assert_ne!(uid_of(&lab.live(&child)), uid_of(&old_child));
+    lab.unwind("list").ok().never_says("unfinished");
+}
+
+#[test]
+fn the_endpoints_of_a_service_without_a_selector_come_back() {
+    let lab = lab();
+    let subsets = json!([{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 80, "protocol": "TCP"}]}]);
+    let endpoints = object("v1", "Endpoints", NS, "db").with(json!({"subsets": subsets}));
+    lab.create(&[
+        object("v1", "Service", NS, "db").with(json!({"spec": {"ports": [{"port": 80}]}})),
+        endpoints.clone(),
+    ]);
+
+    lab.delete("service/db").ok();
+    lab.assert_gone(from_ref(&endpoints));
+    lab.unwind("restore --yes").ok();
+
+    assert_eq!(lab.live(&endpoints)["subsets"], subsets);
+}

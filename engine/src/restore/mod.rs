@@ -2,10 +2,10 @@
 
 mod error;
 mod object;
+mod records;
 mod requests;
 mod volumes;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use futures::future::try_join_all;
@@ -15,9 +15,8 @@ use kube_unwind_plan::model::backup::BackupHeader;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::render::restore::{RestoreOutline, skip_reason};
 use kube_unwind_plan::restore::{
-    self, Candidate, NewOwner, NewOwners, Phase, RestorePlan, SkipReason, Stage, Step, Task, content, records,
+    self, Candidate, NewOwner, NewOwners, Phase, RestorePlan, SkipReason, Stage, Step, Task, content,
 };
-use kube_unwind_plan::store::record;
 
 use self::error::NotRestored;
 pub use self::error::RestoreError;
@@ -29,8 +28,6 @@ use crate::error::{Result, RunError};
 use crate::public::event::{Change, Event, Report};
 use crate::public::restore::{self as public, Restore};
 use crate::run::Run;
-use crate::state;
-use crate::state::lease::Locks;
 use crate::sync::locked;
 
 pub async fn run(
@@ -49,6 +46,9 @@ pub async fn run(
     let plan = run.api.observe(|view| restore::plan(view, rules, candidates)).await?;
     let shown = public::RestorePlan::new(RestoreOutline::new(&plan, header, &run.plan_header(None)));
     run.emit(Event::RestorePlan { plan: shown.clone() });
+    for warning in &plan.warnings {
+        run.warn(warning.clone());
+    }
     if request.dry_run {
         return Ok(Report::default());
     }
@@ -104,7 +104,7 @@ impl<'r> Restoration<'r> {
         awaited.extend(try_join_all(lanes).await?.into_iter().flatten());
         awaited.extend(self.create_stage(&schedule.last).await?);
 
-        self.update_records(candidates).await?;
+        records::update(self.run, candidates).await?;
         self.check_failures()?;
         self.until_ready(awaited).await
     }
@@ -234,27 +234,5 @@ impl<'r> Restoration<'r> {
         }
         stream::iter(completions).buffer_unordered(IN_FLIGHT).try_collect::<Vec<_>>().await?;
         Ok(())
-    }
-
-    /// Makes the records of unwind's own releases list the restored objects, with their new UIDs.
-    async fn update_records(&self, candidates: &[Arc<Candidate>]) -> Result<()> {
-        let run = self.run;
-        let outdated = run.api.observe(|view| records::outdated(view, candidates)).await?;
-        let wanted: BTreeSet<_> = outdated.iter().map(|record| record::lock_of(&record.head.release)).collect();
-        if wanted.is_empty() {
-            return Ok(());
-        }
-
-        let locks = Locks::new(run.api);
-        let update = async {
-            locks.take(run, &wanted).await?;
-            for record in run.api.observe(|view| records::outdated(view, candidates)).await? {
-                state::records::write(run.api, &record.encode()).await?;
-            }
-            Ok(())
-        };
-        let result = locks.guarding(Box::pin(update)).await;
-        locks.release().await;
-        result
     }
 }

@@ -48,7 +48,7 @@ pub async fn ensure<'p>(run: &Run<'_>, step: &'p Step, owners: impl Fn() -> NewO
     loop {
         let seen_at = Instant::now();
         if must_look && let Some(live) = requests::read(run, &address).await? {
-            if !is_terminating(&live) {
+            if !is_terminating(&live) && step.doomed != Some(uid_of(&live)) {
                 return Ok(Present { step, origin: provenance(step, &live), resource, live, seen_at });
             }
             wait::until_gone(run, &address.id, &address, &uid_of(&live), patience.limit()).await?;

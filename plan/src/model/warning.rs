@@ -119,7 +119,7 @@ pub enum Warning {
     BackupRenamed {
         path: String,
     },
-    /// A PVC of this name exists, and is not the one for which the volume is held.
+    /// The PVC for which the volume is held is not restored, or another one has its name.
     StillHeld {
         volume: ObjectRef,
         pvc: ObjectRef,

@@ -107,11 +107,10 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         }
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {
-            format!("the file was the backup of another teardown, and is now {}", printable(path))
+            format!("the file had an earlier backup, which is kept as {}", printable(path))
         }
         Warning::StillHeld { volume, pvc } => format!(
-            "{pvc} exists with another volume, so {volume} is still held and still costs money. To bind it, delete that PVC and \
-             restore again. To destroy it, run `{}`",
+            "{volume} is still held and still costs money, because {pvc} is not restored or exists with another volume. To destroy it, run `{}`",
             wording.commands.on("unwind", "delete", volume, &[])
         ),
         Warning::NoLock { server_message } => {

@@ -128,7 +128,7 @@ fn unbind(step: &Step, body: &mut Value) {
         }
         PVC => {
             let was_bound_by_controller = !body["metadata"]["annotations"][BINDING_ANNOTATIONS[1]].is_null();
-            if step.binding == Binding::New && was_bound_by_controller {
+            if step.binding == Binding::Destroyed || (step.binding == Binding::Unknown && was_bound_by_controller) {
                 remove(body, "/spec/volumeName");
             }
             for key in BINDING_ANNOTATIONS {

@@ -15,21 +15,25 @@ use serde_json::{Value, json};
 
 pub use self::order::{Phase, Schedule, Stage};
 pub use self::selection::SkipReason;
-use self::volumes::Binding;
+use self::volumes::{Binding, SavedVolumes};
 use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, CRD};
-use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::readiness::{self, Readiness};
 use crate::model::backup::{IndexEntry, Loss, SavedObject, Treatment};
 use crate::model::error::Result;
 use crate::model::policy::Policy;
 use crate::model::rules::Rules;
+use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::decode::JsonError;
 use crate::util::json::Lookup;
+
+/// Owner references may form a cycle.
+const MOST_GENERATIONS: usize = 8;
 
 /// A saved object, with what planning reads of it.
 pub struct Candidate {
@@ -75,6 +79,8 @@ pub struct Step {
     /// `None` for a kind that an APIService of the backup will serve.
     pub resource: Option<Resource>,
     pub binding: Binding,
+    /// An object of the same name that is about to be deleted, even if it is not terminating yet.
+    pub doomed: Option<Uid>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,22 +118,25 @@ pub struct RestorePlan {
     pub skipped: Vec<Skipped>,
     pub losses: Vec<(ObjectRef, Loss)>,
     pub owners: NewOwners,
+    pub warnings: Vec<Warning>,
 }
 
 pub fn plan(view: &View, rules: &Rules, candidates: &[Arc<Candidate>]) -> Result<RestorePlan> {
     let mut candidates = candidates.to_vec();
     candidates.extend(missing_namespaces(view, &candidates));
     let kinds = ComingKinds::of(&candidates);
-    let restored_volumes = volumes::restored_among(&candidates);
+    let saved_volumes = SavedVolumes::among(&candidates);
 
     let mut steps = Vec::new();
     let mut skipped = Vec::new();
     let mut losses = Vec::new();
+    let mut warnings = Vec::new();
     for candidate in candidates {
         let id = candidate.id().clone();
         // Creating fails if the name is taken, so a read that fails can overwrite nothing.
-        let live = view.best_effort(Check::Hint).get(&id, Depth::Metadata).filter(|live| !view.is_being_deleted(live));
-        let binding = volumes::binding(view, &candidate, &restored_volumes);
+        let mut live = view.best_effort(Check::Hint).get(&id, Depth::Metadata);
+        let doomed = live.take_if(|live| is_doomed(view, live, 0)).map(|live| live.uid.clone());
+        let binding = volumes::binding(view, &candidate, &saved_volumes);
         let resource = view.catalog().get(&id.kind).or(kinds.defined.get(&id.kind)).cloned();
 
         if let Some(loss) = &candidate.saved.entry.loss
@@ -139,11 +148,14 @@ pub fn plan(view: &View, rules: &Rules, candidates: &[Arc<Candidate>]) -> Result
 
         let is_served = resource.is_some() || kinds.aggregated.contains(&*id.kind.group);
         match selection::reason_to_skip(rules, &candidate) {
-            Some(reason) => skipped.push(Skipped { id, reason }),
+            Some(reason) => {
+                warnings.extend(binding.warning_if_held(view, &id));
+                skipped.push(Skipped { id, reason });
+            }
             None if !is_served => skipped.push(Skipped { id, reason: SkipReason::KindNotServed }),
             None => {
                 if let Some(task) = task(view, &candidate, live.as_ref()) {
-                    steps.push(Step { candidate, task, resource, binding });
+                    steps.push(Step { candidate, task, resource, binding, doomed });
                 }
             }
         }
@@ -152,7 +164,20 @@ pub fn plan(view: &View, rules: &Rules, candidates: &[Arc<Candidate>]) -> Result
     let owners = new_owners(view, &steps);
     view.settle()?;
     losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));
-    Ok(RestorePlan { schedule: order::schedule(steps), skipped, losses, owners })
+    Ok(RestorePlan { schedule: order::schedule(steps), skipped, losses, owners, warnings })
+}
+
+/// Whether the control plane is going to delete the object: with its namespace, or once its owners are gone.
+fn is_doomed(view: &View, object: &Object, depth: usize) -> bool {
+    if view.is_being_deleted(object) {
+        return true;
+    }
+    let takes_it_along = |owner: &Owner| match view.owner(object, owner) {
+        Ok(Some(owner)) => !owner.has_finalizer("orphan") && is_doomed(view, &owner, depth + 1),
+        Ok(None) => true,
+        Err(_) => false,
+    };
+    depth < MOST_GENERATIONS && !object.owners.is_empty() && object.owners.iter().all(takes_it_along)
 }
 
 /// `None` means that the teardown kept the object, and that somebody else has deleted or replaced it since.

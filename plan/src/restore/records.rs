@@ -1,24 +1,54 @@
 //! The records of unwind's own releases after a restore.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Candidate;
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::policy::Policy;
+use crate::model::progress::Journal;
 use crate::model::release::{ReleaseId, marked_by};
 use crate::model::request::RecordEntry;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+use crate::store::journal;
 use crate::store::record::{Record, ReleaseState};
+use crate::store::secrets::RecordKind;
 
-/// The records that have to be written again, as they should be.
-///
-/// A restored member has a new UID. One that was pruned is not listed at all, and nothing would ever delete it.
-pub fn outdated(view: &View, candidates: &[Arc<Candidate>]) -> Result<Vec<Record>> {
+pub struct Outdated {
+    /// As they should be. A restored member has a new UID, and one that was pruned is not listed at all.
+    pub records: Vec<Record>,
+    /// Those of an unfinished teardown of the restored objects. The next teardown is a new one, with a new backup.
+    pub journals: Vec<ObjectRef>,
+}
+
+pub fn outdated(view: &View, candidates: &[Arc<Candidate>]) -> Result<Outdated> {
+    Ok(Outdated { journals: journals(view, candidates), records: records(view, candidates)? })
+}
+
+fn journals(view: &View, candidates: &[Arc<Candidate>]) -> Vec<ObjectRef> {
+    let selector = RecordKind::Teardown.selector();
+    let heads = view.select(SECRET, Within::Cluster, &selector, Depth::Full).unwrap_or_else(|_| {
+        let mut namespaces: BTreeSet<&str> = candidates.iter().map(|candidate| candidate.id().ns()).collect();
+        namespaces.insert("default");
+        let reads = view.best_effort(Check::Hint);
+        namespaces
+            .into_iter()
+            .flat_map(|name| reads.select(SECRET, Within::Namespace(name), &selector, Depth::Full))
+            .collect()
+    });
+
+    let has_one =
+        |journal: Journal| candidates.iter().any(|candidate| journal.lineage.contains_key(&candidate.object.uid));
+    heads.iter().filter(|head| journal::decode(view, head).is_ok_and(has_one)).map(|head| head.id.clone()).collect()
+}
+
+fn records(view: &View, candidates: &[Arc<Candidate>]) -> Result<Vec<Record>> {
     let mut members: BTreeMap<ReleaseId, Vec<&Candidate>> = BTreeMap::new();
     for candidate in candidates {
         for release in marked_by(&candidate.object).filter(|release| release.has_applied(&candidate.object)) {

@@ -50,7 +50,7 @@ pub(super) fn reason_to_skip(rules: &Rules, candidate: &Candidate) -> Option<Ski
     }
 
     match object.id.kind.parts() {
-        PV if volumes::was_destroyed(object) => Some(SkipReason::DiskDestroyed),
+        PV if volumes::was_destroyed(candidate) => Some(SkipReason::DiskDestroyed),
         VOLUME_SNAPSHOT | VOLUME_SNAPSHOT_CONTENT => Some(SkipReason::Snapshot),
         JOB | POD => reason_not_to_run(rules, candidate),
         _ => None,

@@ -9,6 +9,8 @@ use super::Candidate;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::{Depth, Object};
 use crate::model::backup::Treatment;
+use crate::model::hold;
+use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 use crate::util::json::{Lookup, satisfies};
 
@@ -21,41 +23,64 @@ pub enum Binding {
     Restored,
     /// The volume has outlived the teardown.
     Retained { volume: ObjectRef, uid: Uid },
-    /// Its disk is gone, so it gets a new, empty one.
-    New,
+    /// The teardown destroyed its disk, so it gets a new, empty one.
+    Destroyed,
+    /// Its volume is gone, or cannot be read. It gets a new one, unless its author named the volume.
+    Unknown,
 }
 
 impl Binding {
     pub fn has_its_disk(&self) -> bool {
         matches!(self, Self::Restored | Self::Retained { .. })
     }
+
+    /// For a PVC that is not restored.
+    pub(super) fn warning_if_held(&self, view: &View, pvc: &ObjectRef) -> Option<Warning> {
+        let Self::Retained { volume, .. } = self else { return None };
+        let live = view.get(volume, Depth::Full).ok()??;
+        hold::is_held(&live).then(|| Warning::StillHeld { volume: volume.clone(), pvc: pvc.clone() })
+    }
 }
 
 /// Whether a saved PersistentVolume had a driver that destroyed the disk.
-pub(super) fn was_destroyed(saved: &Object) -> bool {
+pub(super) fn was_destroyed(candidate: &Candidate) -> bool {
+    let saved = &candidate.object;
     let Some(volume) = saved.as_pv() else { return false };
-    let is_provisioned = saved.annotations.get("pv.kubernetes.io/provisioned-by").is_some();
-    volume.is_deleted_with_its_claim() && (is_provisioned || volume.spec.csi.is_some())
+    let has_driver = saved.annotations.get("pv.kubernetes.io/provisioned-by").is_some() || volume.spec.csi.is_some();
+    let was_released_from_hold = hold::is_held(saved) && candidate.saved.entry.loss.is_some();
+    was_released_from_hold || (volume.is_deleted_with_its_claim() && has_driver)
 }
 
-pub(super) fn restored_among(candidates: &[Arc<Candidate>]) -> BTreeSet<ObjectRef> {
-    let mut volumes = BTreeSet::new();
-    for candidate in candidates.iter().filter(|candidate| candidate.object.as_pv().is_some()) {
-        if candidate.saved.entry.treatment == Treatment::Deleted && !was_destroyed(&candidate.object) {
-            volumes.insert(candidate.id().clone());
+/// The PersistentVolumes that the teardown deleted.
+#[derive(Default)]
+pub(super) struct SavedVolumes {
+    destroyed: BTreeSet<ObjectRef>,
+    restored: BTreeSet<ObjectRef>,
+}
+
+impl SavedVolumes {
+    pub fn among(candidates: &[Arc<Candidate>]) -> Self {
+        let mut volumes = Self::default();
+        for candidate in candidates.iter().filter(|candidate| candidate.object.as_pv().is_some()) {
+            if was_destroyed(candidate) {
+                volumes.destroyed.insert(candidate.id().clone());
+            } else if candidate.saved.entry.treatment == Treatment::Deleted {
+                volumes.restored.insert(candidate.id().clone());
+            }
         }
+        volumes
     }
-    volumes
 }
 
-pub(super) fn binding(view: &View, candidate: &Candidate, restored: &BTreeSet<ObjectRef>) -> Binding {
+pub(super) fn binding(view: &View, candidate: &Candidate, saved: &SavedVolumes) -> Binding {
     let Some(id) = candidate.object.as_pvc().and_then(|pvc| pvc.volume()) else { return Binding::None };
     match view.get(&id, Depth::Full) {
         Ok(Some(live)) if can_be_bound_again(&live, candidate.id()) => {
             Binding::Retained { volume: id, uid: live.uid.clone() }
         }
-        _ if restored.contains(&id) => Binding::Restored,
-        _ => Binding::New,
+        _ if saved.restored.contains(&id) => Binding::Restored,
+        _ if saved.destroyed.contains(&id) => Binding::Destroyed,
+        _ => Binding::Unknown,
     }
 }
 

@@ -8,7 +8,7 @@ use super::plan::{Action, Node, Plan};
 use crate::external::OnDeletion;
 use crate::installers;
 use crate::k8s::identity::{Name, Uid};
-use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, SECRET, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, LEASE, SECRET, SERVICE_ACCOUNT};
 use crate::k8s::object::Object;
 use crate::model::backup::{IndexEntry, Loss, Treatment};
 use crate::model::origin::Origin;
@@ -17,7 +17,10 @@ use crate::model::progress::Progress;
 use crate::model::target::Source;
 use crate::store::record::{Head, ReleaseState};
 use crate::store::secrets::RecordKind;
+use crate::util::digest::digest;
 use crate::util::json::within;
+
+const ENDPOINTS_CONTROLLER: &str = "endpoints.kubernetes.io/managed-by";
 
 /// An object to save. Its entry is complete once the object has been read.
 pub struct Wanted<'p> {
@@ -66,7 +69,9 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
 fn entry_for(object: &Object, installation: Name) -> IndexEntry {
     // A generation ignores the status, which changes all the time during a teardown.
     let version = match object.generation {
-        Some(generation) => format!("generation {generation}").into(),
+        Some(generation) => {
+            digest(format!("{generation} {:?} {:?}", object.labels, object.annotations).as_bytes()).into()
+        }
         None => object.version.clone(),
     };
     let is_deleted_record = Head::of(object).is_some_and(|head| head.state == ReleaseState::Deleting);
@@ -120,6 +125,10 @@ fn is_made_again(node: &Node) -> bool {
         CONFIG_MAP => &*object.id.name == "kube-root-ca.crt",
         SERVICE_ACCOUNT => &*object.id.name == "default" && object.managers.is_empty(),
         SECRET => object.labels.match_query(&RecordKind::Teardown.selector()),
+        // Those of a Service without a selector are somebody's own.
+        ENDPOINTS => {
+            object.is_managed_by("kube-controller-manager") || object.labels.get(ENDPOINTS_CONTROLLER).is_some()
+        }
         kind if CONTROL_PLANE_CHILDREN.contains(&kind) => {
             !object.owners.is_empty() || matches!(node.origin, Origin::Companion | Origin::Housekeeping)
         }

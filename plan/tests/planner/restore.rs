@@ -138,9 +138,7 @@ fn a_pvc_gets_its_disk_only_if_that_is_safe(
     #[case] volume: Option<&str>,
     #[case] losses: usize,
 ) {
-    let pvc = bound_pvc().noted("pv.kubernetes.io/bound-by-controller", "yes");
-
-    let plan = restoring(&app(&[pvc]).with(&[disk("Delete")]), "app", &survivors);
+    let plan = restoring(&app(&[bound_pvc()]).with(&[disk("Delete")]), "app", &survivors);
 
     let body = content::exact(step(&plan, "PersistentVolumeClaim/data"), &plan.owners).body;
     assert_eq!(body["spec"]["volumeName"].as_str(), volume);
@@ -220,5 +218,8 @@ fn a_volume_that_cannot_be_read_cannot_be_held() {
 #[case::held(held_disk(), 1)]
 #[case::retained_by_its_owner(disk("Retain"), 0)]
 fn deleting_a_held_volume_destroys_its_disk(#[case] volume: Value, #[case] risks: usize) {
-    assert_eq!(cluster(&[volume]).plan("persistentvolume/pv").risks().count(), risks);
+    let world = cluster(&[volume]);
+
+    assert_eq!(world.plan("persistentvolume/pv").risks().count(), risks);
+    assert_eq!(restoring(&world, "persistentvolume/pv", &[]).skipped.len(), risks);
 }

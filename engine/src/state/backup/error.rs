@@ -40,6 +40,8 @@ pub enum ArchiveProblem {
     NotEncrypted,
     #[error("the key does not open it; it was encrypted for another key")]
     WrongKey,
+    #[error("an earlier run of its teardown used another key; put both keys in one file, and use that")]
+    WrongKeyForEarlier,
     #[error("it was cut short or changed after it was saved")]
     Damaged,
     #[error("it is larger than {MAX_FILE_MIB} MiB, or has an entry that is larger than {MAX_ENTRY_MIB} MiB")]

@@ -75,14 +75,13 @@ pub fn expire(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives a file the first free name among `STEM.1.EXTENSION`, `STEM.2.EXTENSION` and so on, and returns that.
-pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
+/// The first free name among `STEM.1.EXTENSION`, `STEM.2.EXTENSION` and so on.
+pub fn free_name_beside(path: &Path) -> io::Result<PathBuf> {
     let extension = path.extension().map_or("age".into(), |extension| extension.to_string_lossy());
     let mut number = 1;
     loop {
         let free = path.with_extension(format!("{number}.{extension}"));
         if !free.try_exists()? {
-            fs::rename(path, &free)?;
             return Ok(free);
         }
         number += 1;

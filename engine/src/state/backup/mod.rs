@@ -144,6 +144,7 @@ impl OpenBackup {
         let known = Teardown {
             digest: &teardown,
             is_resumed: !progress.stored_in.is_empty() || plan.releases.is_resumed,
+            is_prune: subject.request.prune.is_some(),
             has: &|uid| uids.contains(uid) || progress.journal.lineage.contains_key(uid),
         };
         let chosen = place::choose(&settings.place, &known, &keys.identities, run.api.timestamp())?;
@@ -220,10 +221,15 @@ impl OpenBackup {
             Existing::Sealed => {
                 let earlier = File::open(&self.path)?;
                 writer.add(EARLIER, earlier.metadata()?.len(), earlier)?;
+                // It may be another teardown's after all, or be for another key.
+                let copy = folder::free_name_beside(&self.path)?;
+                std::fs::copy(&self.path, &copy)?;
+                run.warn(Warning::BackupRenamed { path: copy.display().to_string() });
             }
             Existing::Unrelated => {
-                let path = folder::set_aside(&self.path)?.display().to_string();
-                run.warn(Warning::BackupRenamed { path });
+                let path = folder::free_name_beside(&self.path)?;
+                std::fs::rename(&self.path, &path)?;
+                run.warn(Warning::BackupRenamed { path: path.display().to_string() });
             }
         }
         writer.finish(index.values(), &self.path)?;

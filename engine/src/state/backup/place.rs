@@ -18,6 +18,8 @@ pub struct Teardown<'t> {
     pub digest: &'t str,
     /// The cluster shows that an earlier run has begun it.
     pub is_resumed: bool,
+    /// A prune may be resumed with no such sign.
+    pub is_prune: bool,
     /// Whether an object is, or was, part of it.
     pub has: &'t dyn Fn(&Uid) -> bool,
 }
@@ -92,7 +94,11 @@ fn examine(path: &Path, teardown: &Teardown, identities: &Identities) -> Result<
             // The same targets may have been deleted before, and installed again. Those objects had other UIDs.
             let mut deleted = summary.index.values().filter(|entry| entry.treatment == Treatment::Deleted);
             let is_same = summary.header.teardown == teardown.digest && deleted.any(|entry| (teardown.has)(&entry.uid));
-            Ok(if is_same { Existing::Readable(summary.index) } else { Existing::Unrelated })
+            Ok(if is_same && (teardown.is_resumed || teardown.is_prune) {
+                Existing::Readable(summary.index)
+            } else {
+                Existing::Unrelated
+            })
         }
         Err(ArchiveProblem::WrongKey) if teardown.is_resumed => Ok(Existing::Sealed),
         Err(ArchiveProblem::NotEncrypted) => Err(BackupError::PathInUse { path: path.to_owned() }),

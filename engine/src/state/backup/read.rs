@@ -72,7 +72,10 @@ fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize) ->
     let mut earlier = None;
     let Summary { header, index } = scan(file, identities, |entry| {
         if entry.name == EARLIER {
-            earlier = Some(contents_at(&mut BufReader::new(entry.content), identities, depth + 1)?);
+            earlier = match contents_at(&mut BufReader::new(entry.content), identities, depth + 1) {
+                Err(ArchiveProblem::WrongKey) => return Err(ArchiveProblem::WrongKeyForEarlier),
+                contents => Some(contents?),
+            };
         } else if entry.name.starts_with(OBJECTS) {
             let body = only_document(entry)?;
             bodies.insert(format::identify(&body)?, body.to_string().into());
