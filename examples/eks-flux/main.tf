@@ -104,9 +104,8 @@ resource "flux_bootstrap_git" "main" {
   depends_on = [module.cluster]
 }
 
-resource "unwind_teardown" "flux" {
-  targets = ["flux:flux-system"]
-  include = ["all"]
+resource "unwind_teardown" "cluster" {
+  targets = ["cluster:"]
   timeout = "30m"
 
   # Destroy runs in reverse, so all of these still exist during the teardown. Name whole modules, because a controller

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
-use unwind_testkit::objects::{Build, HOLD, bucket, config_map, namespace};
+use unwind_testkit::objects::{Build, HOLD, bucket, config_map, namespace, service};
 use unwind_testkit::process::Running;
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, Outcome, flux, uid_of};
@@ -270,4 +270,25 @@ fn a_destroy_saves_a_backup_only_if_it_is_asked_to() {
     lab.assert_gone(&target);
     lab.tool(Tool::Age, "-d -i key -o saved.tar saved.age").ok();
     assert!(lab.read("saved.tar").contains("objects/default/ConfigMap/settings.yaml"));
+}
+
+#[test]
+fn a_destroy_empties_the_cluster_and_warns_of_what_it_destroys() {
+    let lab = lab();
+    let balancer = service("default", "web").with(json!({"spec": {"type": "LoadBalancer"}}));
+    let apps = [balancer, config_map("default", "settings")];
+    let platform = [config_map("kube-system", "settings")];
+    lab.create(&apps);
+    lab.create(&platform);
+
+    configure(&lab, BY_FILE, "targets = [\"cluster:\"]\nprotect_data = true");
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).exits(1).says("protect_data");
+    lab.assert_intact(&apps);
+
+    configure(&lab, BY_FILE, "targets = [\"cluster:\"]");
+    tofu(&lab, APPLY).ok();
+    tofu(&lab, DESTROY).ok().says("load balancer");
+    lab.assert_gone(&apps);
+    lab.assert_intact(&platform);
 }

@@ -7,6 +7,7 @@ mod argo_hooks;
 mod connection;
 mod credentials;
 mod docs;
+mod emptying;
 mod execution;
 mod faults;
 mod flux;

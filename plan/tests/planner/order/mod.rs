@@ -14,7 +14,7 @@ use crate::plans::reasons;
 
 /// Asserts that the rule with this code puts one object directly before another, and that the plan has no warning.
 #[track_caller]
-fn assert_rule(code: &str, plan: &Plan, first: &str, then: &str) {
+pub fn assert_rule(code: &str, plan: &Plan, first: &str, then: &str) {
     let found = reasons(plan, first, then);
     assert!(found.contains(&code), "{first} is before {then} because of {found:?}, and not {code}");
     assert_eq!(plan.warnings, []);

@@ -6,7 +6,8 @@ use std::{env, fs};
 
 use kube_unwind_plan::teardown::order::RULES;
 
-const TESTS: [&str; 5] = [
+const TESTS: [&str; 6] = [
+    include_str!("../emptying.rs"),
     include_str!("containment.rs"),
     include_str!("declared.rs"),
     include_str!("dependence.rs"),

@@ -68,6 +68,15 @@ fn other_cluster() -> ClusterIdentity {
     ClusterIdentity { uid: None, server: "https://old.example.com".into(), context: "old".into() }
 }
 
+fn skipped_search() -> SkippedCheck {
+    SkippedCheck {
+        check: Check::Search,
+        kinds: BTreeSet::from([logs().kind]),
+        groups: BTreeSet::from(["metrics.test".into()]),
+        failure: Failure::Forbidden("forbidden".into()),
+    }
+}
+
 fn refused(cause: RefusalCause, resolutions: &[Resolution]) -> Refusal {
     Refusal { cause, objects: vec![logs()], resolutions: resolutions.to_vec() }
 }
@@ -126,6 +135,13 @@ fn teardown_refusals() -> Vec<Refusal> {
         refused(RefusalCause::KeepNamesNothing(Pattern::naming(&assets())), &[Resolution::CorrectKeep]),
         refused(RefusalCause::PlanGrew, &[Resolution::ReviewAgain, Resolution::KeepThem]),
         refused(RefusalCause::ClusterChanged, &[]),
+        refused(RefusalCause::KeepsExternalResources, &[Resolution::Include(Include::Kept)]),
+        refused(RefusalCause::ClusterUnreadable(Box::new(skipped_search())), &[]),
+        refused(RefusalCause::WrongContext { named: "test".into(), in_use: "prod".into() }, &[]),
+        refused(
+            RefusalCause::TooManyTargets { found: 60, max: 50 },
+            &[Resolution::NarrowSelector, Resolution::RaiseMax(60)],
+        ),
         refused(RefusalCause::MayHideData, &[Resolution::RunAsAnotherUser]),
         refused(RefusalCause::ControlPlane, &[Resolution::KeepThem]),
     ]);
@@ -180,12 +196,8 @@ fn all_warnings() -> Vec<Warning> {
         Warning::IdleInstaller { installer_object: installer(), members: vec![logs()] },
         Warning::OrphansChildren { owners: vec![controller()] },
         Warning::HooksSkipped { source: source.clone(), phase: HookPhase::PreDelete },
-        Warning::NotChecked(SkippedCheck {
-            check: Check::Search,
-            kinds: BTreeSet::from([logs().kind]),
-            groups: BTreeSet::from(["metrics.test".into()]),
-            failure: Failure::Forbidden("forbidden".into()),
-        }),
+        Warning::NotChecked(skipped_search()),
+        Warning::TargetSetAside { target: "namespace/pr-1".into(), cause: "it is refused".into() },
         Warning::OrderOverridden {
             reason: "a controller outlives what it may finalize",
             pairs: vec![OrderedPair { first: logs(), then: controller() }],
