@@ -35,7 +35,7 @@ fn a_cluster_is_emptied_only_after_its_context_is_typed() {
     lab.assert_gone(&apps);
     lab.assert_intact(&platform);
     assert!(lab.is_cloud_empty());
-    lab.delete("cluster:lab").ok().says("othing");
+    lab.delete("cluster:lab").ok().says("0 objects to delete");
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_bad_or_wide_selector_deletes_nothing() {
     lab.delete("namespace -l env=preview,").exits(2);
     lab.delete("namespace -l env=preview --older-than=soon").exits(2);
     lab.delete("namespace -l env=preview --max 1").exits(3).says("--max 2");
-    lab.delete("namespace -l env=preview --older-than 3d").ok().says("othing");
+    lab.delete("namespace -l env=preview --older-than 3d").ok().says("nothing matches");
     assert_no_writes(&lab);
 }
 

@@ -18,6 +18,9 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
     request.selection = Some(selection.key());
 
     let found = request.targets.len();
+    if found == 0 {
+        run.warn(Warning::NothingSelected);
+    }
     if found > max {
         let cause = RefusalCause::TooManyTargets { found, max };
         let resolutions = vec![Resolution::NarrowSelector, Resolution::RaiseMax(found)];

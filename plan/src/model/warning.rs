@@ -115,6 +115,7 @@ pub enum Warning {
         target: String,
         cause: String,
     },
+    NothingSelected,
     /// An earlier backup had the path that was asked for.
     BackupRenamed {
         path: String,
@@ -180,6 +181,7 @@ impl Warning {
             Self::WorkloadFailing { .. } => "workload-failing",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
+            Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
             Self::NoBackup { .. } => "no-backup",
             Self::BackupRenamed { .. } => "backup-renamed",

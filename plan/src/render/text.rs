@@ -96,8 +96,9 @@ impl Outline {
     }
 
     fn totals(&self) -> String {
-        let backup = if self.has_backup { " A backup is saved first." } else { "" };
-        format!("{} to delete, {} to keep.{backup}", count(self.deletions().count(), "object"), self.kept.len())
+        let deletions = self.deletions().count();
+        let backup = if self.has_backup && deletions > 0 { " A backup is saved first." } else { "" };
+        format!("{} to delete, {} to keep.{backup}", count(deletions, "object"), self.kept.len())
     }
 }
 

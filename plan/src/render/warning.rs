@@ -105,6 +105,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::NoBackup { cause } => {
             format!("unwind continues without a complete backup, so this may not be restorable: {}", printable(cause))
         }
+        Warning::NothingSelected => "nothing matches the selector".into(),
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {
             format!("the file had an earlier backup, which is kept as {}", printable(path))

@@ -197,6 +197,7 @@ fn all_warnings() -> Vec<Warning> {
         Warning::OrphansChildren { owners: vec![controller()] },
         Warning::HooksSkipped { source: source.clone(), phase: HookPhase::PreDelete },
         Warning::NotChecked(skipped_search()),
+        Warning::NothingSelected,
         Warning::TargetSetAside { target: "namespace/pr-1".into(), cause: "it is refused".into() },
         Warning::OrderOverridden {
             reason: "a controller outlives what it may finalize",
