@@ -33,7 +33,7 @@ Exit codes:
   2    The command or its input is not valid. Nothing was changed
   3    Refused or not confirmed. Nothing was changed
   4    Timed out. Run the same command again to continue. For `why`, something is stuck
-  5    For `diff --exit-code`, the apply would change something or would fail
+  5    For `diff --exit-code`, the apply would change something or would fail. For `leftovers --exit-code`, there are some
   130  Interrupted. Run the same command again to continue";
 
 /// Ordered apply and complete, safe teardown for Kubernetes
@@ -124,6 +124,8 @@ pub enum Command {
         #[arg(long = "backup-key", value_name = "FILE")]
         key: Option<PathBuf>,
     },
+    /// Find what earlier uninstalls left behind, without changing anything
+    Leftovers(LeftoversArgs),
     /// Explain why a deletion is stuck, without changing anything
     #[command(after_help = targets_help())]
     Why {
@@ -158,6 +160,22 @@ pub enum Command {
     /// Write the man pages into a folder, or print the reference as Markdown
     #[command(hide = true)]
     Manual { folder: Option<PathBuf> },
+}
+
+#[derive(Args)]
+pub struct LeftoversArgs {
+    /// Look in the whole cluster, even with -n. This is the default without -n
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Exit with 5 if there are leftovers
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Write a plan that deletes them, for `delete --plan`
+    #[arg(long, value_name = "FILE")]
+    pub save_plan: Option<PathBuf>,
+    /// Also put these into the saved plan: volumes, crds, all (those two), or kept
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "save_plan")]
+    pub include: Vec<Include>,
 }
 
 #[derive(Args)]

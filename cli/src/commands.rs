@@ -2,9 +2,13 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use kube_unwind::{Backup, Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, list_backups, read_rules};
+use std::path::Path;
 
-use crate::args::{BackupArgs, Cli, Command, Format, Global, GuardArgs, RestoreArgs};
+use kube_unwind::{
+    Backup, Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, list_backups, read_rules,
+};
+
+use crate::args::{BackupArgs, Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
 use crate::backups;
 use crate::connection::{connect, connect_if_configured, with_timeout};
 use crate::exit::Exit;
@@ -14,7 +18,8 @@ use crate::{manual, requests};
 pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
     let only_plans = matches!(cli.command, Command::Delete(_)) && global.is_dry_run();
-    if matches!(global.output, Format::Markdown | Format::Mermaid) && !only_plans {
+    let is_report = matches!(cli.command, Command::Leftovers(_)) && global.output == Format::Markdown;
+    if matches!(global.output, Format::Markdown | Format::Mermaid) && !only_plans && !is_report {
         return Err(Error::Input("-o markdown and -o mermaid show a plan, so they need `delete --dry-run`".into()));
     }
     let rules = read_rules(&global.rules)?;
@@ -32,11 +37,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             let cluster = connect(global, output).await?;
             match &args.save_plan {
                 Some(path) => {
-                    let saved = cluster.save_plan(&delete, output).await.and_then(|plan| plan.write(path));
-                    if saved.is_err() && path.is_file() {
-                        output.warn(&format!("{path:?} was not replaced, and still has an earlier plan"));
-                    }
-                    saved?;
+                    write_plan(cluster.save_plan(&delete, output).await, path, output)?;
                     output.deleted(&Report::default());
                     output.saved_plan(path);
                 }
@@ -48,6 +49,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             let folder = backups::folder()?;
             output.backups(&list_backups(&folder, backups::key(key.as_deref())?)?, &folder);
         }
+        Command::Leftovers(args) => return leftovers(args, global, &rules, output).await,
         Command::Why { targets, all_namespaces } => {
             let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };
             let findings = why(targets, namespace, global, rules, output).await?;
@@ -85,6 +87,29 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Manual { folder: None } => output.print(manual::reference().trim_end()),
     }
     Ok(Exit::Done)
+}
+
+fn write_plan(plan: Result<SavedPlan, Error>, path: &Path, output: &Output) -> Result<(), Error> {
+    let written = plan.and_then(|plan| plan.write(path));
+    if written.is_err() && path.is_file() {
+        output.warn(&format!("{path:?} was not replaced, and still has an earlier plan"));
+    }
+    written
+}
+
+async fn leftovers(args: &LeftoversArgs, global: &Global, rules: &Rules, output: &Output) -> Result<Exit, Error> {
+    let namespace = if args.all_namespaces { None } else { global.namespace.as_deref() };
+    let cluster = connect(global, output).await?;
+    let leftovers = with_timeout(global, cluster.leftovers(namespace, rules)).await?;
+    output.leftovers(&leftovers);
+
+    if let Some(path) = &args.save_plan {
+        let plan = with_timeout(global, cluster.save_leftovers_plan(&leftovers, &args.include, output)).await;
+        write_plan(plan, path, output)?;
+        output.saved_plan(path);
+    }
+    output.end_search();
+    Ok(if args.exit_code && !leftovers.found().is_empty() { Exit::Differs } else { Exit::Done })
 }
 
 fn backup(args: &BackupArgs, output: &Output) -> Result<Option<Backup>, Error> {

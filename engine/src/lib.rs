@@ -32,13 +32,14 @@ pub use public::backup::{Backup, BackupKey, BackupPlace, SavedBackup, list_backu
 pub use public::cluster::Cluster;
 pub use public::delete::{Delete, Selector, target_forms};
 pub use public::diff::{Difference, Effect};
-pub use public::duration::{parse_age, parse_duration, show_duration};
+pub use public::duration::{parse_age, parse_duration, show_age, show_duration};
 pub use public::error::Error;
 pub use public::event::{Change, Event, ExternalResource, Observer, Report};
 pub use public::files::{Manifests, read_rules};
 pub use public::finding::{Finding, Remedy};
 pub use public::guard::{Guard, GuardInstallation};
 pub use public::identity::{GroupKind, ObjectRef};
+pub use public::leftovers::{Leftover, LeftoverObject, Leftovers};
 pub use public::listing::{Installation, Listing};
 pub use public::options::{Include, Pattern, Propagation};
 pub use public::plan::Plan;

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use kube_unwind::{
-    Condition, Difference, Effect, Finding, Installation, Listing, ObjectRef, Report, SavedBackup, Status,
-    show_duration,
+    Condition, Difference, Effect, Finding, Installation, Leftovers, Listing, ObjectRef, Report, SavedBackup, Status,
+    show_age, show_duration,
 };
 use serde_json::json;
 
@@ -111,6 +110,30 @@ impl Output {
         self.print_event("done", json!({}));
     }
 
+    pub fn leftovers(&self, leftovers: &Leftovers) {
+        match self.0.format {
+            Format::Json => {
+                for leftover in leftovers.found() {
+                    self.print_event("leftover", json!(leftover));
+                }
+                for gap in leftovers.not_checked() {
+                    self.print_event(
+                        "warning",
+                        json!({"code": "not-checked", "message": format!("not checked: {gap}")}),
+                    );
+                }
+            }
+            Format::Markdown => self.print(&leftovers.to_markdown(self.0.shows_full_plan)),
+            _ => self.print(&leftovers.to_text_within(self.0.shows_full_plan, super::columns())),
+        }
+    }
+
+    pub fn end_search(&self) {
+        if self.is_json() {
+            self.print_done_event();
+        }
+    }
+
     pub fn findings(&self, findings: &[Finding]) {
         if self.is_json() {
             for finding in findings {
@@ -203,14 +226,13 @@ impl Output {
 fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
     let target =
         |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
-    let now = Timestamp::now();
 
     let mut table = Table::default();
     table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.namespace))));
     table.add_column("TARGET", all.iter().map(target));
     table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
     table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
-    table.add_column("AGE", all.iter().map(|found| cell(age(&found.created, now).as_deref())));
+    table.add_column("AGE", all.iter().map(|found| cell(show_age(&found.created).as_deref())));
     if all.iter().any(|found| found.chart.is_some()) {
         table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
         table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
@@ -219,10 +241,9 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
 }
 
 fn backup_table(all: &[SavedBackup]) -> Table {
-    let now = Timestamp::now();
     let mut table = Table::default();
     table.add_column("NAME", all.iter().map(|backup| backup.name.clone()));
-    table.add_column("AGE", all.iter().map(|backup| cell(age(&backup.saved, now).as_deref())));
+    table.add_column("AGE", all.iter().map(|backup| cell(show_age(&backup.saved).as_deref())));
     table.add_column("CONTEXT", all.iter().map(|backup| cell(Some(&backup.context))));
     table.add_column("BEFORE", all.iter().map(|backup| backup.problem.clone().unwrap_or_else(|| backup.title.clone())));
     table
@@ -234,16 +255,6 @@ fn cell(text: Option<&str>) -> String {
         None | Some("") => "-".to_owned(),
         Some(text) => text.to_owned(),
     }
-}
-
-fn age(created: &str, now: Timestamp) -> Option<String> {
-    let elapsed = now.duration_since(created.parse().ok()?);
-    Some(match elapsed.as_hours() {
-        48.. => format!("{}d", elapsed.as_hours() / 24),
-        2.. => format!("{}h", elapsed.as_hours()),
-        _ if elapsed.as_mins() >= 2 => format!("{}m", elapsed.as_mins()),
-        _ => format!("{}s", elapsed.as_secs().max(0)),
-    })
 }
 
 fn member_table(status: &Status) -> Table {

@@ -15,6 +15,7 @@ mod guarantees;
 mod guard;
 mod helm;
 mod installers;
+mod leftovers;
 mod locks;
 mod logging;
 mod nodes;

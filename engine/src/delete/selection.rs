@@ -1,7 +1,10 @@
-//! Turns a selector into the targets of one request.
+//! Chooses the targets of a request before it is planned: by a selector, or among saved leftovers.
 
+use kube_unwind_plan::inspect::leftovers;
+use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
 use kube_unwind_plan::teardown::selection::{self, Obstacle, Selection};
@@ -27,6 +30,20 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
         return Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }]));
     }
     Ok(())
+}
+
+/// The request of a saved plan of leftovers, without the objects that are in use again.
+pub async fn still_left_over(run: &Run<'_>, search: &LeftoverSearch, request: &Request) -> Result<Request> {
+    let within = Within::from(search.namespace.as_deref());
+    let review = run.api.observe(|view| {
+        let report = leftovers::find(view, within, &request.options.rules, run.api.timestamp())?;
+        Ok(leftovers::without_reused(view, request, &report))
+    });
+    let reviewed = run.bounded(review).await?;
+    if !reviewed.reused.is_empty() {
+        run.warn(Warning::NoLongerLeftOver(reviewed.reused));
+    }
+    Ok(reviewed.request)
 }
 
 /// Carries out the request. If it is refused, it is tried again without the targets that are to blame.

@@ -263,6 +263,9 @@ impl Cluster {
                 return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone())));
             }
             run.saved_plan = Some(saved.clone());
+            if let Some(search) = &saved.leftovers {
+                request = selection::still_left_over(&run, search, &request).await?;
+            }
         }
         if let (Some(selection), Some(selector)) = (delete.selection(self.namespace())?, &delete.selector) {
             selection::select(&run, &selection, selector.max, &mut request).await?;

@@ -18,3 +18,9 @@ pub fn show_duration(duration: Duration) -> String {
 pub fn parse_age(text: &str) -> Result<Duration, String> {
     duration::parse_age(text).map_err(|error| error.to_string())
 }
+
+/// How long ago a time in RFC 3339 was, as in `3d`. This is for the command line's tables.
+#[doc(hidden)]
+pub fn show_age(created: &str) -> Option<String> {
+    kube_unwind_plan::util::duration::age(created, jiff::Timestamp::now())
+}

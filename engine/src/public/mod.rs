@@ -15,6 +15,7 @@ pub mod finding;
 pub mod guard;
 pub mod identity;
 pub mod input_error;
+pub mod leftovers;
 pub mod listing;
 pub mod options;
 pub mod plan;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::analysis::rbac::{Fit, Grant, READ, Rbac, ServiceAccounts, WRITE};
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
-use crate::k8s::kinds::{CLUSTER_ROLE, NETWORK_POLICY, SERVICE_ACCOUNT, WORKLOADS};
+use crate::k8s::kinds::{NETWORK_POLICY, SERVICE_ACCOUNT, WORKLOADS};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::Shape;
 use crate::snapshot::best_effort::Check;
@@ -152,8 +152,7 @@ impl<'v> Controllers<'v> {
     }
 
     fn permission(&self, grant: &Grant, resource: &Resource) -> Option<Permission> {
-        // These gather what every operator's chart lets people do with its kinds.
-        if grant.role.is(CLUSTER_ROLE) && matches!(&*grant.role.name, "admin" | "edit" | "view") {
+        if grant.is_for_people() {
             return None;
         }
         match grant.fit(self.view, resource, &WRITE) {

@@ -57,8 +57,7 @@ pub fn attribute(
         return Some(found);
     }
 
-    // A cloud's own controllers use these, and run where we cannot see them.
-    if !object.id.kind.is_custom() && matches!(domain, "kubernetes.io" | "k8s.io") {
+    if may_be_the_clouds(object, finalizer) {
         return None;
     }
     let has_domain = |writer: &Controller| custom_domains(controllers, writer).contains(domain);
@@ -80,6 +79,11 @@ pub fn attribute(
         found.evidence = Evidence::Weak;
     }
     Some(found)
+}
+
+/// A cloud's own controllers use Kubernetes' domains, and run where we cannot see them.
+pub fn may_be_the_clouds(object: &Object, finalizer: &str) -> bool {
+    !object.id.kind.is_custom() && matches!(registered_domain(finalizer), "kubernetes.io" | "k8s.io")
 }
 
 /// Few programs may write these kinds. Nearly every operator may write Secrets, ConfigMaps and pods.

@@ -107,6 +107,11 @@ impl Grant {
         objects
     }
 
+    /// These roles gather what every operator's chart lets people do with its kinds.
+    pub fn is_for_people(&self) -> bool {
+        self.role.is(CLUSTER_ROLE) && matches!(&*self.role.name, "admin" | "edit" | "view")
+    }
+
     pub fn applies_to(&self, caller: &Caller) -> bool {
         let Some(Shape::RoleBinding(shape)) = self.binding.shape() else { return false };
         shape.subjects.iter().any(|subject| match subject.kind.as_str() {

@@ -1,4 +1,5 @@
-//! The questions that change nothing: `status` and `why`. The installers themselves answer `list`.
+//! The questions that change nothing: `leftovers`, `status` and `why`. The installers themselves answer `list`.
 
+pub mod leftovers;
 pub mod status;
 pub mod why;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use crate::installers::{Installer, Lister, TargetForm, marks};
+use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::labels::StringMap;
@@ -71,6 +71,16 @@ impl Installer for ApplySet {
                 lister.add_named(self, &parent, &parent.id.name, "applied");
             }
         }
+    }
+
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        for kind in parent_kinds(view) {
+            let parents = view.require_selected(kind, Within::Cluster, ID_LABEL, Depth::Metadata)?;
+            if parents.iter().any(|parent| parent.labels.has(ID_LABEL, &mark.name)) {
+                return Ok(Existence::Exists);
+            }
+        }
+        Ok(Existence::Gone)
     }
 
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::installers::existence::{self, Existence};
 use crate::installers::listing::Lister;
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::kinds::KnownKind;
@@ -167,6 +168,26 @@ pub trait Installer: Sync {
     /// Its installations that these labels and annotations name.
     fn marks_in(&self, _labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
         Vec::new()
+    }
+
+    /// Whether the installation that one of its marks names exists.
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        existence::by_name(self, view, mark)
+    }
+
+    /// Whether it has created this object, and such objects get no mark.
+    fn creates_unmarked(&self, _object: &Object) -> bool {
+        false
+    }
+
+    /// Whether one of its installations that exist may have the object without marking it.
+    fn may_have(&self, _view: &View, _object: &Object) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Its installation that a conventional label on the object names.
+    fn named_by_label(&self, _object: &Object) -> Option<InstallationRef> {
+        None
     }
 
     /// Whether a mark names an installation in the same way as a target does.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::installers::policy::Marker;
-use crate::installers::{Installer, Lister, TargetForm, marks};
+use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::CONFIG_MAP;
 use crate::k8s::labels::{StringMap, is_label_text};
@@ -97,6 +97,16 @@ impl Installer for Kapp {
 
     fn add_order(&self, annotations: &StringMap, policy: &mut Policy) {
         policy.groups.extend(annotations.iter().filter_map(|(key, value)| group_rule(key, value)));
+    }
+
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        for record in view.require_selected(CONFIG_MAP, Within::Cluster, SELECTOR, Depth::Full)? {
+            let spec = Spec::of(&record).map_err(|problem| Error::bad_record(&record.id, problem))?;
+            if spec.label_value == *mark.name {
+                return Ok(Existence::Exists);
+            }
+        }
+        Ok(Existence::Gone)
     }
 
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {

@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use crate::installers::entries::{ObjectEntry, members_from_ids};
 use crate::installers::policy::Marker;
-use crate::installers::{Installer, Lister, decode_body, marks};
+use crate::installers::{Existence, Installer, Lister, decode_body, marks};
+use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
@@ -71,6 +72,12 @@ impl Installer for Kpt {
 
     fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
         KEEP_MARKERS.iter().find_map(|marker| marker.find_in(labels, annotations))
+    }
+
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        let mut records = view.require_selected(CONFIG_MAP, Within::Cluster, INVENTORY_ID, Depth::Metadata)?;
+        records.extend(view.require_selected(RESOURCE_GROUP, Within::Cluster, INVENTORY_ID, Depth::Metadata)?);
+        Ok(Existence::of(records.iter().any(|record| record.labels.has(INVENTORY_ID, &mark.name))))
     }
 
     fn marks_in(&self, _labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {

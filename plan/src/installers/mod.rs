@@ -5,6 +5,7 @@
 mod applyset;
 mod argo;
 mod entries;
+mod existence;
 mod flux;
 mod helm;
 mod installer;
@@ -23,6 +24,7 @@ mod vela;
 
 use serde::de::DeserializeOwned;
 
+pub use self::existence::{Existence, existence, is_unmarked_member, may_be_installed, named_by_label};
 pub use self::helm::{releases_listing, releases_that_may_have};
 pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
 pub use self::listing::{Lister, Listing, list, list_names, require_all};

@@ -328,6 +328,14 @@ impl Object {
         }
     }
 
+    /// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`. Returns `None` if this PVC has any other name.
+    pub fn ordinal_in(&self, stateful_set: &Self) -> Option<u32> {
+        let pods = stateful_set.workload()?;
+        let (stem, ordinal) = self.id.name.rsplit_once('-')?;
+        let template = stem.strip_suffix(&*stateful_set.id.name)?.strip_suffix('-')?;
+        if pods.claim_templates.iter().any(|known| **known == *template) { ordinal.parse().ok() } else { None }
+    }
+
     pub fn is_managed_by(&self, manager: &str) -> bool {
         self.managers.iter().any(|known| **known == *manager)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::model::request::Request;
 use crate::model::target::Source;
 
@@ -38,6 +38,14 @@ pub struct SavedPlan {
     pub components: BTreeSet<Source>,
     /// The codes of the checks that could not be made.
     pub not_checked: BTreeSet<String>,
+    /// It is set if the objects were chosen for being leftovers. They are deleted only if they still are.
+    pub leftovers: Option<LeftoverSearch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LeftoverSearch {
+    /// `None` means the whole cluster.
+    pub namespace: Option<Name>,
 }
 
 /// An object that was shown as deleted, or as deleted with its last holder.

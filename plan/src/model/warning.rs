@@ -116,6 +116,8 @@ pub enum Warning {
         cause: String,
     },
     NothingSelected,
+    /// A saved plan of leftovers has these, and the evidence against them no longer holds.
+    NoLongerLeftOver(Vec<ObjectRef>),
     /// An earlier backup had the path that was asked for.
     BackupRenamed {
         path: String,
@@ -181,6 +183,7 @@ impl Warning {
             Self::WorkloadFailing { .. } => "workload-failing",
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
+            Self::NoLongerLeftOver(_) => "no-longer-left-over",
             Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
             Self::NoBackup { .. } => "no-backup",

@@ -5,6 +5,7 @@ pub mod error;
 pub mod finding;
 mod groups;
 pub mod keep;
+pub mod leftovers;
 mod mermaid;
 pub mod objects;
 mod outline;

@@ -76,7 +76,7 @@ impl Page {
 }
 
 /// A name is never broken, nor a flag parted from its value, so that they can be copied and searched for.
-fn wrap(text: &str, indent: usize, width: usize) -> String {
+pub(super) fn wrap(text: &str, indent: usize, width: usize) -> String {
     let mut glued = String::new();
     for word in text.split(' ') {
         glued.push_str(word);
@@ -95,7 +95,7 @@ fn wrap(text: &str, indent: usize, width: usize) -> String {
 }
 
 /// A word that could be markup, a link or a mention becomes a code span, in which nothing has a meaning.
-fn inert(line: &str) -> String {
+pub(super) fn inert(line: &str) -> String {
     let mut words = Vec::new();
     for word in line.split(' ') {
         let has_plain_characters = word.chars().all(|c| c.is_alphanumeric() || "-./,:;()'=".contains(c));

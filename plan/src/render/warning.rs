@@ -105,6 +105,12 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::NoBackup { cause } => {
             format!("unwind continues without a complete backup, so this may not be restorable: {}", printable(cause))
         }
+        Warning::NoLongerLeftOver(objects) => {
+            format!(
+                "these are kept, because they can no longer be shown to be leftovers: {}",
+                join_truncated(objects, 10)
+            )
+        }
         Warning::NothingSelected => "nothing matches the selector".into(),
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {

@@ -83,6 +83,17 @@ pub fn show(duration: Duration) -> String {
     }
 }
 
+/// How long ago a time in RFC 3339 was, in one coarse unit.
+pub fn age(created: &str, now: jiff::Timestamp) -> Option<String> {
+    let elapsed = now.duration_since(created.parse().ok()?);
+    Some(match elapsed.as_hours() {
+        48.. => format!("{}d", elapsed.as_hours() / 24),
+        2.. => format!("{}h", elapsed.as_hours()),
+        _ if elapsed.as_mins() >= 2 => format!("{}m", elapsed.as_mins()),
+        _ => format!("{}s", elapsed.as_secs().max(0)),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

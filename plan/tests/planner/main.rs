@@ -11,6 +11,7 @@ mod external;
 mod fuzz;
 mod guarantees;
 mod inventories;
+mod leftovers;
 mod manifests;
 mod order;
 mod others;

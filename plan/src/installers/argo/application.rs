@@ -8,7 +8,7 @@ use crate::installers::argo::deletion::{self, SYNC_OPTIONS};
 use crate::installers::argo::settings::{self, Destination, Settings, Syncs};
 use crate::installers::argo::tracking::{self, CHART_INSTANCE_LABEL, INSTANCE_LABEL, TRACKING_ID};
 use crate::installers::entries::ObjectEntry;
-use crate::installers::{Installer, Suspend, SuspendPatch, decode_body, marks};
+use crate::installers::{Existence, Installer, Suspend, SuspendPatch, decode_body, marks};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{CRD, KnownKind};
 use crate::k8s::labels::StringMap;
@@ -184,6 +184,14 @@ impl Installer for Application {
         }
     }
 
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        let all = view.require_selected(APPLICATION, Within::Cluster, "", Depth::Metadata)?;
+        if !view.catalog().serves(&APPLICATION.into()) {
+            return Ok(Existence::MayBeElsewhere);
+        }
+        Ok(Existence::of(all.iter().any(|found| *found.id.name == *name_in(mark))))
+    }
+
     fn marks_in(&self, _labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {
         let Some(tracking_id) = annotations.get(TRACKING_ID) else { return Vec::new() };
         let instance = tracking_id.split(':').next().unwrap_or_default();
@@ -222,8 +230,7 @@ impl Installer for Application {
         if mark.installer != self.id() {
             return Vec::new();
         }
-        // An instance is `NAME` or `NAMESPACE_NAME`.
-        let name = mark.name.rsplit('_').next().unwrap_or_default();
+        let name = name_in(mark);
         let all = view.best_effort(Check::Installers).list_if_served(APPLICATION, Within::Cluster, Depth::Metadata);
         all.iter().filter(|found| *found.id.name == *name).map(|found| found.id.clone()).collect()
     }
@@ -257,4 +264,9 @@ fn members(view: &View, application: &Object, body: &Body) -> Result<Vec<Member>
         members.push(member);
     }
     Ok(members)
+}
+
+/// An instance is `NAME` or `NAMESPACE_NAME`.
+fn name_in(mark: &InstallationRef) -> &str {
+    mark.name.rsplit('_').next().unwrap_or_default()
 }

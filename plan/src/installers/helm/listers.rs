@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::revision::Revision;
 use super::subcharts::{Install, may_ship_same_crds};
 use super::{Helm, SELECTOR, current_revisions, members, revision_number};
-use crate::installers::Installer;
+use crate::installers::{Installer, marks_on};
 use crate::k8s::identity::{Name, ObjectRef, Within};
-use crate::k8s::kinds::{CONFIG_MAP, SECRET};
+use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::inventory::Member;
+use crate::model::error::Error;
 use crate::model::marks::InstallationRef;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
@@ -21,14 +21,14 @@ struct Installed {
     release: InstallationRef,
     records: Vec<LiveObject>,
     latest: Arc<Revision>,
-    members: Vec<Member>,
+    ids: BTreeSet<ObjectRef>,
 }
 
 #[derive(Default)]
 struct Releases {
     installed: Vec<Installed>,
     /// Those whose records cannot be read or decoded.
-    unreadable: Vec<InstallationRef>,
+    unreadable: Vec<(InstallationRef, Error)>,
 }
 
 impl Installed {
@@ -55,10 +55,8 @@ pub fn releases_listing(
     let mut found: BTreeMap<ObjectRef, Vec<InstallationRef>> = BTreeMap::new();
     // Somebody else's damaged record must not stop this teardown.
     for installed in read_releases(view, visible_records(view, fallback)).installed {
-        for member in installed.members {
-            if objects.contains(&member.id) {
-                found.entry(member.id).or_default().push(installed.release.clone());
-            }
+        for id in installed.ids.intersection(objects) {
+            found.entry(id.clone()).or_default().push(installed.release.clone());
         }
     }
     found
@@ -78,9 +76,9 @@ pub fn releases_that_may_have(
     let all = view.once_per_kind(&SECRET.into(), || read_releases(view, records));
     let ours = all.installed.iter().find(|installed| installed.release == *release);
 
-    let mut found = all.unreadable.clone();
+    let mut found: Vec<InstallationRef> = all.unreadable.iter().map(|(release, _)| release.clone()).collect();
     for other in all.installed.iter().filter(|other| other.release != *release) {
-        let lists_it = other.members.iter().any(|member| member.id == crd.id);
+        let lists_it = other.ids.contains(&crd.id);
         let may_have_made_it = other.may_have_made(crd, ours);
         let may_ship_it = ours.is_some_and(|ours| may_ship_same_crds(&ours.latest, &other.latest));
         if lists_it || may_have_made_it || may_ship_it {
@@ -90,20 +88,62 @@ pub fn releases_that_may_have(
     Ok(found)
 }
 
+/// Whether an installed release lists the object, or may have created it without a trace in its record.
+pub(super) fn may_have(view: &View, object: &Object) -> Result<bool, Error> {
+    let records_in = |within| -> Result<Vec<LiveObject>, Unreadable> {
+        let mut records = view.require_selected(SECRET, within, SELECTOR, Depth::Metadata)?;
+        records.extend(view.require_selected(CONFIG_MAP, within, SELECTOR, Depth::Metadata).unwrap_or_default());
+        Ok(records)
+    };
+    let in_cluster =
+        view.once_per_kind(&SECRET.into(), || records_in(Within::Cluster).map(|records| read_releases(view, records)));
+    let in_namespace;
+    let releases = match &*in_cluster {
+        Ok(releases) => releases,
+        Err(_) => {
+            in_namespace = read_releases(view, records_in(object.id.surroundings())?);
+            &in_namespace
+        }
+    };
+
+    let is_near = |release: &InstallationRef| object.id.namespace.is_none() || release.namespace == object.id.namespace;
+    if Helm.creates_unmarked(object)
+        && let Some((_, error)) = releases.unreadable.iter().find(|(release, _)| is_near(release))
+    {
+        return Err(error.clone());
+    }
+
+    let label = Helm.named_by_label(object).filter(|_| marks_on(object).is_empty());
+    Ok(releases.installed.iter().any(|installed| {
+        let is_named = match &label {
+            Some(named) => named.name == installed.release.name,
+            // An earlier revision may have had a hook with another name.
+            None => Helm.is_hook(object) && installed.records.last().and_then(|last| revision_number(last)) > Some(1),
+        };
+        installed.ids.contains(&object.id)
+            || (is_named && is_near(&installed.release))
+            || (object.is(CRD) && installed.may_have_made(object, None))
+    }))
+}
+
 fn read_releases(view: &View, records: Vec<LiveObject>) -> Releases {
     let mut found = Releases::default();
     for ((namespace, name), mut records) in by_release(records) {
         let release = InstallationRef::new(Helm.id(), &namespace, &name);
         records.sort_by_key(|record| revision_number(record));
 
-        let Ok(revisions) = current_revisions(view, &release, &records) else {
-            found.unreadable.push(release);
-            continue;
+        let revisions = match current_revisions(view, &release, &records) {
+            Ok(revisions) => revisions,
+            Err(error) => {
+                found.unreadable.push((release, error));
+                continue;
+            }
         };
         let Some(latest) = revisions.first().filter(|latest| latest.status != "uninstalled") else { continue };
 
         let members = members(view, &revisions, latest.namespace.as_deref().unwrap_or(&namespace));
-        found.installed.push(Installed { release, records, latest: latest.clone(), members });
+        let ids = members.into_iter().map(|member| member.id).collect();
+        found.installed.push(Installed { release, records, latest: latest.clone(), ids });
     }
     found
 }

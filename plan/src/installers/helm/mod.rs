@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use self::listers::{releases_listing, releases_that_may_have};
 use self::revision::Revision;
 use self::subcharts::Install;
-use crate::installers::{Installer, Lister, TargetForm, marks};
+use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::labels::{StringMap, is_label_text};
@@ -104,6 +104,26 @@ impl Installer for Helm {
         // Helm keeps the object whatever the value is.
         let value = annotations.get(RESOURCE_POLICY)?;
         Some(format!("{RESOURCE_POLICY}: {value}"))
+    }
+
+    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+        let latest = records(view, mark)?.pop();
+        Ok(Existence::of(latest.is_some_and(|record| !record.labels.has("status", "uninstalled"))))
+    }
+
+    fn creates_unmarked(&self, object: &Object) -> bool {
+        // Argo CD runs a chart's hooks too, and may do so from another cluster.
+        let is_argos = object.managers.iter().any(|manager| manager.starts_with("argocd"));
+        (self.is_hook(object) && !is_argos) || (object.is(CRD) && subcharts::is_from_crds_folder(object))
+    }
+
+    fn may_have(&self, view: &View, object: &Object) -> Result<bool> {
+        listers::may_have(view, object)
+    }
+
+    fn named_by_label(&self, object: &Object) -> Option<InstallationRef> {
+        let name = object.labels.get("app.kubernetes.io/instance").or(object.labels.get("release"))?;
+        Some(InstallationRef::new(self.id(), object.id.ns(), name))
     }
 
     fn marks_in(&self, labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {

@@ -67,7 +67,7 @@ impl<'r> Install<'r> {
 }
 
 /// Helm marks the CRDs that come from templates, and annotates those that are hooks.
-fn is_from_crds_folder(crd: &Object) -> bool {
+pub fn is_from_crds_folder(crd: &Object) -> bool {
     // Helm's field manager is the name of the program that runs it.
     let is_helm =
         |manager: &str| matches!(manager, "helm" | "helm.exe") || manager.starts_with("terraform-provider-helm");

@@ -26,6 +26,13 @@ pub struct SavedPlan {
     installations: Vec<Source>,
     components: Vec<Source>,
     not_checked: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    leftovers: Option<LeftoverSearch>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LeftoverSearch {
+    namespace: Option<Name>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,6 +124,7 @@ impl From<&model::SavedPlan> for SavedPlan {
             keep: plan.kept.iter().map(Into::into).collect(),
             installations: plan.installations.iter().map(Into::into).collect(),
             components: plan.components.iter().map(Into::into).collect(),
+            leftovers: plan.leftovers.as_ref().map(|search| LeftoverSearch { namespace: search.namespace.clone() }),
             not_checked: plan.not_checked.iter().cloned().collect(),
         }
     }
@@ -143,6 +151,7 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
             kept: plan.keep.into_iter().map(Into::into).collect(),
             installations: plan.installations.into_iter().map(Into::into).collect(),
             components: plan.components.into_iter().map(Into::into).collect(),
+            leftovers: plan.leftovers.map(|search| model::LeftoverSearch { namespace: search.namespace }),
             not_checked: plan.not_checked.into_iter().collect(),
         })
     }

@@ -36,6 +36,7 @@ pub fn save(plan: &Plan, request: &Request, cluster: ClusterIdentity) -> SavedPl
         kept: approval.kept,
         installations: approval.installations,
         components: approval.components,
+        leftovers: None,
         not_checked: plan.skipped_checks.iter().map(|skipped| skipped.check.code().to_owned()).collect(),
     }
 }

@@ -37,7 +37,7 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
     }
     let reads = scope.context.view.best_effort(Check::Pvcs);
     for pvc in reads.list(PVC, stateful_set.id().surroundings(), Depth::Full) {
-        let Some(ordinal) = ordinal_in(&pvc, &stateful_set.object) else { continue };
+        let Some(ordinal) = pvc.ordinal_in(&stateful_set.object) else { continue };
         let entry = ScopeEntry::under(&stateful_set.root, &pvc, Origin::TemplatePvc);
         if !was_made_by(scope, &pvc, ordinal, &stateful_set.object) {
             scope.keep(entry, KeepReason::LookalikePvc(stateful_set.id().clone()));
@@ -47,14 +47,6 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
             scope.keep(entry, KeepReason::TemplatePvc(stateful_set.id().clone()));
         }
     }
-}
-
-/// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`. Returns `None` for any other name.
-fn ordinal_in(pvc: &Object, stateful_set: &Object) -> Option<u32> {
-    let pods = stateful_set.workload()?;
-    let (stem, ordinal) = pvc.id.name.rsplit_once('-')?;
-    let template = stem.strip_suffix(&*stateful_set.id.name)?.strip_suffix('-')?;
-    if pods.claim_templates.iter().any(|known| **known == *template) { ordinal.parse().ok() } else { None }
 }
 
 /// The name alone proves nothing, since a copy called `data-db-20261224` fits it too.
@@ -108,7 +100,7 @@ pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
     let workloads = WORKLOADS.map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
     for user in workloads.iter().flatten() {
         let mounts = user.workload().is_some_and(|pods| !pods.finished && pods.mounts_pvc(&pvc.id.name));
-        if (mounts || ordinal_in(pvc, user).is_some()) && !scope.has(&user.id) && will_run(scope, user) {
+        if (mounts || pvc.ordinal_in(user).is_some()) && !scope.has(&user.id) && will_run(scope, user) {
             return Some(user.id.clone());
         }
     }

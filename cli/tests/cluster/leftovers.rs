@@ -1,0 +1,92 @@
+//! `leftovers`, after the real Helm.
+
+use serde_json::{Value, json};
+use unwind_testkit::Lab;
+use unwind_testkit::objects::{
+    Build, CLEAN_UP, CLOUD, HOLD, RBAC, binding, bucket, claim, config_map, crd, object, stateful_set, webhook,
+};
+use unwind_testkit::tools::Tool;
+
+use crate::{NS, assert_no_writes, lab};
+
+fn kept() -> Value {
+    config_map(NS, "settings").noted("helm.sh/resource-policy", "keep")
+}
+
+fn install(lab: &Lab, objects: &[Value]) {
+    lab.tool(Tool::Helm, &format!("install shop {}", lab.chart(objects))).ok();
+}
+
+fn uninstall(lab: &Lab) {
+    lab.tool(Tool::Helm, "uninstall shop --wait --cascade=foreground").ok();
+}
+
+fn leftovers(lab: &Lab, flags: &str) -> Vec<Value> {
+    let output = lab.unwind(&format!("leftovers -o json {flags}")).ok().stdout;
+    let events = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    events.filter(|event| event["event"] == "leftover").collect()
+}
+
+#[test]
+fn every_command_works_as_printed() {
+    let lab = lab();
+    lab.unwind("leftovers --exit-code").ok().says("No leftovers were found.");
+    let before = lab.census();
+    let hook = config_map(NS, "migration").noted("helm.sh/hook", "post-install");
+    install(&lab, &[crd(CLOUD, "Bucket"), kept(), hook, stateful_set(NS, "db")]);
+    lab.await_all(&[claim(NS, "data-db-0")]);
+    lab.unwind("leftovers --exit-code").ok();
+
+    uninstall(&lab);
+    lab.create(&[bucket(NS, "logs").held(CLEAN_UP), webhook("check", NS, "absent", "CREATE")]);
+    lab.unwind("leftovers --exit-code").exits(5);
+    let found = leftovers(&lab, "");
+    assert_no_writes(&lab);
+
+    assert_eq!(found.len(), 6, "{found:#?}");
+    for leftover in found {
+        let words = leftover["command"].as_str().unwrap().strip_prefix("unwind delete ").unwrap().replace('\'', "");
+        lab.delete(&words).ok();
+    }
+    lab.assert_as_before(&before);
+}
+
+#[test]
+fn a_saved_plan_keeps_what_a_new_install_has_adopted() {
+    let lab = lab();
+    install(&lab, &[kept()]);
+    uninstall(&lab);
+    let dead = [webhook("check", NS, "absent", "CREATE")];
+    lab.create(&dead);
+    lab.unwind("leftovers --save-plan plan.json --include kept").ok();
+
+    install(&lab, &[kept()]);
+
+    lab.unwind("delete --plan plan.json").ok().says("no longer");
+    lab.assert_intact(&[kept()]);
+    lab.assert_gone(&dead);
+}
+
+#[test]
+fn the_read_permissions_of_one_namespace_are_enough() {
+    let lab = lab();
+    install(&lab, &[kept()]);
+    uninstall(&lab);
+    let rules = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]});
+    let role = object(RBAC, "Role", NS, "reader").with(rules);
+    lab.create(&[binding(NS, "reader", &role, json!({"kind": "User", "name": "reader"})), role]);
+
+    let found = leftovers(&lab, "-n default --as reader");
+
+    assert_eq!(found.len(), 1);
+    assert_eq!(found[0]["source"], "helm:default/shop");
+}
+
+#[test]
+fn a_teardown_that_stopped_is_reported() {
+    let lab = lab();
+    lab.apply("app", &[config_map(NS, "gate").held(HOLD)]).ok();
+    lab.delete("app --timeout 3s").exits(4);
+
+    lab.unwind("leftovers").ok().says("unwind delete unwind:default/app");
+}
