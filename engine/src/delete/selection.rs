@@ -20,6 +20,11 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
     request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
     request.selection = Some(selection.key());
 
+    let earlier = run.api.observe(|view| selection::no_longer_selected(view, run.cluster.namespace(), request));
+    for source in run.bounded(earlier).await? {
+        run.warn(Warning::NoLongerSelected(source));
+    }
+
     let found = request.targets.len();
     if found == 0 {
         run.warn(Warning::NothingSelected);

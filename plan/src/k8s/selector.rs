@@ -90,7 +90,7 @@ impl FromStr for Selector {
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&excerpt(&self.text))
+        f.write_str(&self.text)
     }
 }
 
@@ -129,7 +129,7 @@ fn test(text: &str) -> Result<Test, Problem> {
         return Ok(Test::In(vec![value(rest)?]));
     }
     if let Some(rest) = text.strip_prefix("!=") {
-        return Ok(Test::NotIn(vec![value(rest)?]));
+        return not_in(vec![value(rest)?]);
     }
     if let Some(rest) = text.strip_prefix('>') {
         return Ok(Test::GreaterThan(value(rest)?.parse().or(Err(Problem::Value))?));
@@ -138,14 +138,18 @@ fn test(text: &str) -> Result<Test, Problem> {
         return Ok(Test::LessThan(value(rest)?.parse().or(Err(Problem::Value))?));
     }
     if let Some(rest) = text.strip_prefix("notin") {
-        return Ok(Test::NotIn(values(rest)?));
+        return not_in(values(rest)?);
     }
     Ok(Test::In(values(text.strip_prefix("in").ok_or(Problem::Syntax)?)?))
 }
 
+/// A script whose variable is not set would select everything with `env!=`.
+fn not_in(values: Vec<String>) -> Result<Test, Problem> {
+    if values.iter().all(String::is_empty) { Err(Problem::Empty) } else { Ok(Test::NotIn(values)) }
+}
+
 fn values(text: &str) -> Result<Vec<String>, Problem> {
     let list = text.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).ok_or(Problem::Syntax)?;
-    // A script whose variable is not set would select everything with `notin ()`.
     if list.trim().is_empty() {
         return Err(Problem::Empty);
     }

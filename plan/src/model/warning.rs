@@ -116,6 +116,8 @@ pub enum Warning {
         cause: String,
     },
     NothingSelected,
+    /// An earlier run began to delete it.
+    NoLongerSelected(Source),
     /// A saved plan of leftovers has these, and the evidence against them no longer holds.
     NoLongerLeftOver(Vec<ObjectRef>),
     /// An earlier backup had the path that was asked for.
@@ -184,6 +186,7 @@ impl Warning {
             Self::FinalizerRemoved { .. } => "finalizer-removed",
             Self::LeftSuspended(_) => "left-suspended",
             Self::NoLongerLeftOver(_) => "no-longer-left-over",
+            Self::NoLongerSelected(_) => "no-longer-selected",
             Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
             Self::NoBackup { .. } => "no-backup",

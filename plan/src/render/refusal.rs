@@ -179,7 +179,7 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
             format!("the target names the context \"{}\", but \"{}\" is in use", printable(named), printable(in_use))
         }
         RefusalCause::TooManyTargets { found, max } => {
-            format!("the selector matches {found} targets, and at most {max} are allowed")
+            format!("the number of targets that the selector matches is {found}, and the limit is {max}")
         }
         RefusalCause::BackupOfOtherCluster(cluster) => format!(
             "the backup is of another cluster, which was context {} at {}",

@@ -111,6 +111,11 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
                 join_truncated(objects, 10)
             )
         }
+        Warning::NoLongerSelected(source) => {
+            format!(
+                "an earlier run began to delete {source}, which no longer matches the selector and is left as it is"
+            )
+        }
         Warning::NothingSelected => "nothing matches the selector".into(),
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {

@@ -15,6 +15,7 @@ use crate::model::refusal::Refusal;
 use crate::model::request::Request;
 use crate::model::target::{Source, Target, TargetKey};
 use crate::snapshot::view::View;
+use crate::store::journal;
 
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -86,6 +87,15 @@ impl Selection {
         let Ok(created) = created.parse::<Timestamp>() else { return false };
         Duration::try_from(now.duration_since(created)).is_ok_and(|age| age > least)
     }
+}
+
+/// The targets that an earlier run of the same selection began to delete, that still exist, and that no longer match.
+pub fn no_longer_selected(view: &View, namespace: &str, request: &Request) -> Result<Vec<Source>> {
+    let mut earlier = journal::resume(view, namespace, request)?.journal.targets;
+    for target in &request.targets {
+        earlier.remove(&target.key());
+    }
+    Ok(earlier.into_values().filter(|source| !matches!(installers::read(view, source), Ok(None))).collect())
 }
 
 /// A selected target that cannot be deleted.

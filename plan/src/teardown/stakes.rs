@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::external::{self, Footprint, OnDeletion};
+use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, STATEFUL_SET};
 use crate::k8s::kinds::{PVC, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
@@ -66,6 +67,7 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
     add_kept_volumes(scope, &mut stakes);
     if scope.context.platform.is_some() {
         add_kept_on_request(scope, &mut stakes);
+        add_kept_with_a_chart(scope, &mut stakes);
         add_dns_records(scope, nodes, &mut stakes);
     }
     stakes.sort_by_key(|stake| (stake.footprint.on_deletion, stake.footprint.nature, stake.object.clone()));
@@ -159,6 +161,20 @@ fn decides_about_its_resource(node: &Node) -> bool {
 }
 
 /// People know a disk or a snapshot by the namespaced object that claims it, so it is reported under that one.
+/// A chart of the platform is kept whole, with whatever its custom resources stand for.
+fn add_kept_with_a_chart(scope: &Scope, stakes: &mut Vec<Stake>) {
+    let Some(platform) = &scope.context.platform else { return };
+    let view = scope.context.view;
+    for object in view.seen().filter(|object| object.id.kind.is_custom() && object.needs_finalizing()) {
+        if platform.has(object)
+            && installers::is_part_of_an_installation(object)
+            && let Some(footprint) = footprint(scope, &view.best_effort(Check::ExternalResources).detailed(object))
+        {
+            stakes.push(outliving(object, footprint));
+        }
+    }
+}
+
 fn footprint(scope: &Scope, object: &Object) -> Option<Footprint> {
     let context = scope.context;
     let nature = match object.id.kind.parts() {

@@ -11,6 +11,7 @@ use unwind_testkit::objects::{
 
 use crate::order::assert_rule;
 use crate::plans::{assert_deletes, full_text, only_refusal, why_kept};
+use crate::records::helm_member;
 use crate::risks::{bound_pvc, disk};
 use crate::world::{NS, World, app, cluster};
 
@@ -118,6 +119,15 @@ fn the_network_agent_is_kept_whoever_installed_it() {
 
     assert_deletes(&plan, "ConfigMap/a");
     assert_eq!(why_kept(&plan, "DaemonSet/cni"), KeepReason::Platform);
+}
+
+#[test]
+fn an_external_resource_of_a_chart_that_is_kept_is_named() {
+    let members = [network_agent(SYSTEM, "cni"), bucket(SYSTEM, "logs").held(HOLD)];
+
+    let text = full_text(&with_an_app(&members.map(helm_member)).plan("cluster:"));
+
+    assert!(text.split_once("outlive the cluster").is_some_and(|(_, rest)| rest.contains("logs")), "{text}");
 }
 
 #[test]

@@ -51,7 +51,23 @@ fn an_object_of_unknown_age_is_too_young() {
 
 #[rstest]
 fn a_malformed_selector_is_an_error(
-    #[values("", " ", ",", "a=b,", "=b", "a in b", "a in (b", "a=b c", "!", "!a=b", "a>b", "a=b=c")] text: &str,
+    #[values(
+        "",
+        " ",
+        ",",
+        "a=b,",
+        "=b",
+        "a in b",
+        "a in (b",
+        "a=b c",
+        "!",
+        "!a=b",
+        "a>b",
+        "a=b=c",
+        "a!=",
+        "a notin (,)"
+    )]
+    text: &str,
 ) {
     assert!(text.parse::<Selector>().is_err());
 }
@@ -63,7 +79,9 @@ fn include_namespace_adds_a_namespace_only_if_nothing_else_is_in_it() {
     let words = "unwind:shop/app --include=namespace";
 
     assert_deletes(&world.plan(words), "ConfigMap/a Namespace/shop Secret/unwind.release.app");
-    assert_deletes(&world.with(&[config_map("shop", "other")]).plan(words), "ConfigMap/a");
+    let shared = world.with(&[config_map("shop", "other")]);
+    assert_deletes(&shared.plan(words), "ConfigMap/a");
+    assert_deletes(&shared.plan(&format!("{words} --include=all")), "ConfigMap/a");
 }
 
 #[test]

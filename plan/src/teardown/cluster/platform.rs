@@ -309,8 +309,8 @@ impl<'v> Search<'v> {
         let object = self.view.best_effort(Check::ExternalResources).detailed(object);
         // The platform's own kinds have finalizers too, so only what a rule describes counts.
         let footprint = external::footprint(self.view, &self.options.rules, &object);
-        footprint.is_some_and(|found| {
-            found.nature != Nature::Resource || found.on_deletion != external::OnDeletion::MayBeDestroyed
-        })
+        let Some(found) = footprint else { return false };
+        let is_guessed = found.nature == Nature::Resource && found.on_deletion == external::OnDeletion::MayBeDestroyed;
+        !is_guessed
     }
 }

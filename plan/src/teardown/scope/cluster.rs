@@ -1,6 +1,6 @@
 //! Everything that is left in a cluster once the installations have their members.
 
-use super::{Scope, ScopeEntry, housekeeping, platform};
+use super::{Scope, ScopeEntry, housekeeping, injected};
 use crate::installers;
 use crate::k8s::kinds::{ENDPOINTS, NAMESPACE, PV};
 use crate::k8s::object::{LiveObject, Object};
@@ -93,7 +93,7 @@ fn why_volume_is_kept(object: &Object) -> Option<KeepReason> {
 
 fn is_left_alone(scope: &Scope, object: &Object) -> bool {
     // The run itself removes its records and its journal.
-    if object.labels.get(KIND_LABEL).is_some() || platform::is_mirror(scope, object) {
+    if object.labels.get(KIND_LABEL).is_some() || injected::is_mirror(scope, object) {
         return true;
     }
     let has_kept_owner = object.owners.iter().any(|owner| {
@@ -102,5 +102,5 @@ fn is_left_alone(scope: &Scope, object: &Object) -> bool {
     });
     let is_in_a_namespace = object.id.namespace.is_some();
     has_kept_owner
-        || (is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || platform::is_injected(scope, object)))
+        || (is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || injected::is_injected(scope, object)))
 }

@@ -1,16 +1,18 @@
 //! What is deleted along with a namespace or a CRD.
 
+use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Within};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, ENDPOINTS, NAMESPACE, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::inventory::MemberRole;
+use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::policy::Policy;
 use crate::model::target::Source;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
-use crate::teardown::scope::{Scope, ScopeEntry, holders, housekeeping, platform};
+use crate::teardown::scope::{Scope, ScopeEntry, holders, housekeeping, injected};
 
 /// Which of a container's objects one pass looks at.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +44,7 @@ fn add_what_finalizers_delete(scope: &mut Scope) {
     let deleted = holders::deleted_by_finalizers(scope);
     for namespace in namespaces {
         for object in scope.context.index.contents(&namespace.id().name).iter() {
-            if deleted.contains(&object.id) && !platform::was_made_by_somebody(scope, object) {
+            if deleted.contains(&object.id) && !injected::was_made_by_somebody(scope, object) {
                 let source = &namespace.root.source;
                 scope.admit(ScopeEntry::rooted(object, Origin::Contents, source, None, &Policy::default()));
             }
@@ -54,7 +56,7 @@ fn is_in_pass(scope: &Scope, object: &Object, pass: Pass) -> bool {
     match pass {
         Pass::WithoutOwners => object.owners.is_empty(),
         Pass::WithoutNamespacedOwners => {
-            object.owners.iter().all(|owner| platform::is_cluster_scoped(scope, object, owner))
+            object.owners.iter().all(|owner| injected::is_cluster_scoped(scope, object, owner))
         }
         Pass::All => true,
     }
@@ -92,7 +94,7 @@ fn depends_on_the_rest(object: &Object) -> bool {
 }
 
 fn add_contained(scope: &mut Scope, container: &ScopeEntry, object: &LiveObject, pass: Pass) {
-    if scope.is_decided(&object.id) || !is_in_pass(scope, object, pass) || platform::is_mirror(scope, object) {
+    if scope.is_decided(&object.id) || !is_in_pass(scope, object, pass) || injected::is_mirror(scope, object) {
         return;
     }
     let Some(origin) = origin_in(scope, container, object) else { return };
@@ -109,15 +111,25 @@ fn origin_in(scope: &Scope, container: &ScopeEntry, object: &Object) -> Option<O
     if container.object.is(NAMESPACE) && housekeeping::is_housekeeping(scope, object) {
         return Some(Origin::Housekeeping);
     }
-    let is_dependent = scope.context.dependents.matches(&object.id);
+    let is_dependent = scope.context.dependents.matches(&object.id) && !is_wanted_only_if_empty(scope, container);
     let is_wanted = takes_everything(scope, container) || is_dependent;
-    if is_wanted && container.object.is(NAMESPACE) && platform::is_put_back(scope, object) {
+    if is_wanted && container.object.is(NAMESPACE) && injected::is_put_back(scope, object) {
         return Some(Origin::Housekeeping);
     }
     if takes_everything(scope, container) || object.terminating || is_garbage(scope, object) {
         return Some(Origin::Contents);
     }
     if is_dependent { Some(Origin::Dependent) } else { None }
+}
+
+/// `--include namespace` adds a namespace that nobody has named, so `all` must not empty it.
+fn is_wanted_only_if_empty(scope: &Scope, container: &ScopeEntry) -> bool {
+    let include = &scope.context.options.include;
+    include.contains(&Include::Namespace)
+        && !include.iter().any(|what| matches!(what, Include::Dependents(_)))
+        && container.object.is(NAMESPACE)
+        && !container.is_target()
+        && !installers::is_part_of_an_installation(&container.object)
 }
 
 fn takes_everything(scope: &Scope, container: &ScopeEntry) -> bool {

@@ -9,7 +9,7 @@ use crate::k8s::kinds::{DEPLOYMENT, POD};
 use crate::k8s::object::{LiveObject, Object, Owner};
 use crate::model::keep::KeepReason;
 use crate::model::origin::{Origin, Root};
-use crate::teardown::scope::{Scope, ScopeEntry, platform};
+use crate::teardown::scope::{Scope, ScopeEntry, injected};
 
 struct Child<'v> {
     object: &'v LiveObject,
@@ -87,7 +87,7 @@ fn add_child(scope: &mut Scope, child: &LiveObject, root: &Arc<Root>) {
 
     // An owner that lasts as long as its namespace would put the child back.
     let has_lasting_owner = scope.owners_of(child).any(|owner| owner.origin == Origin::Housekeeping);
-    if has_lasting_owner && !platform::follows_its_owner(scope, child) {
+    if has_lasting_owner && !injected::follows_its_owner(scope, child) {
         return;
     }
 

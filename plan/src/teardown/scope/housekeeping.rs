@@ -6,7 +6,7 @@ use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{CONFIG_MAP, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, SECRET, SERVICE_ACCOUNT};
 use crate::k8s::object::{LiveObject, Object};
 use crate::store::{record, secrets};
-use crate::teardown::scope::{Scope, platform};
+use crate::teardown::scope::{Scope, injected};
 
 /// Something that comes back this often is being written by a controller that we cannot stop.
 const RETURNS_TOLERATED: usize = 2;
@@ -18,8 +18,8 @@ pub(super) fn is_housekeeping(scope: &Scope, object: &Object) -> bool {
         return keeps_coming_back && !deletes_a_writer_of(scope, object);
     }
     is_bookkeeping(scope, object)
-        || platform::is_injected(scope, object)
-        || (scope.is_generated(&object.id) && !platform::was_made_by_somebody(scope, object))
+        || injected::is_injected(scope, object)
+        || (scope.is_generated(&object.id) && !injected::was_made_by_somebody(scope, object))
         || keeps_coming_back
 }
 

@@ -13,7 +13,7 @@ use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
-use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, platform, volumes};
+use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry, contents, injected, volumes};
 
 const MOST_OBJECTS_TRACED: usize = 5;
 
@@ -55,7 +55,7 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
 
 fn review_namespace(scope: &Scope, namespace: &Object) -> Option<KeepReason> {
     let mut contents: Vec<&LiveObject> = scope.context.index.contents(&namespace.id.name).to_vec();
-    contents.retain(|object| !platform::is_mirror(scope, object));
+    contents.retain(|object| !injected::is_mirror(scope, object));
     // Owners are named first, since they say more than their children do.
     contents.sort_by_key(|object| !object.owners.is_empty());
     if let Some(reason) = contains_others(scope, contents.into_iter()) {
