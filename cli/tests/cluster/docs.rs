@@ -10,7 +10,9 @@ use std::{env, fs};
 
 use regex::Regex;
 use serde_json::json;
-use unwind_testkit::objects::{Build, CLOUD, bucket, claim, crd, deployment, namespace, service, stateful_set, volume};
+use unwind_testkit::objects::{
+    Build, CLOUD, bucket, claim, crd, deployment, namespace, secret, service, stateful_set, volume, webhook,
+};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, wait_until};
 
@@ -25,6 +27,7 @@ const REPLACEMENTS: &[(&str, &str)] = &[
     (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", "2026-01-01T12:00:00Z"),
     (r"/\S*/unwind-\d{8}T\S*\.age", "~/.local/state/unwind/backups/unwind-20260101T120000.000Z-0a1b2c3d.age"),
     (r"\b(in|for|after) (\d+m ?)?\d+(\.\d+)? ?m?s\b", "$1 2s"),
+    (r"\d+s old", "5s old"),
 ];
 
 /// Two tests may rewrite blocks of the same page.
@@ -53,6 +56,19 @@ fn the_page_on_backups_is_current() {
     check(&lab, "docs/backups.md", "round-trip");
 
     assert_eq!(lab.live(&claim("db", "postgres-data"))["spec"]["volumeName"], "pv-postgres");
+}
+
+#[test]
+fn the_page_on_leftovers_is_current() {
+    let lab = lab_with_examples();
+    let kept = secret("default", "password").noted("helm.sh/resource-policy", "keep");
+    let chart = lab.chart(&[crd(CLOUD, "Bucket"), kept, stateful_set("default", "db")]);
+    lab.tool(Tool::Helm4, &format!("install shop {chart}")).ok();
+    lab.await_all(&[claim("default", "data-db-0")]);
+    lab.tool(Tool::Helm4, "uninstall shop --wait --cascade=foreground").ok();
+    lab.create(&[webhook("policy", "default", "policy", "CREATE")]);
+
+    check(&lab, "docs/leftovers.md", "leftovers");
 }
 
 #[test]

@@ -14,11 +14,11 @@ fn kept() -> Value {
 }
 
 fn install(lab: &Lab, objects: &[Value]) {
-    lab.tool(Tool::Helm, &format!("install shop {}", lab.chart(objects))).ok();
+    lab.tool(Tool::Helm4, &format!("install shop {}", lab.chart(objects))).ok();
 }
 
 fn uninstall(lab: &Lab) {
-    lab.tool(Tool::Helm, "uninstall shop --wait --cascade=foreground").ok();
+    lab.tool(Tool::Helm4, "uninstall shop --wait --cascade=foreground").ok();
 }
 
 fn leftovers(lab: &Lab, flags: &str) -> Vec<Value> {

@@ -18,7 +18,7 @@ use unwind_testkit::objects::{
 
 use crate::plans::{label_of, set};
 use crate::records::{
-    argo_application, flux_member, helm_member, helm_record, helm_release, kustomization, vela_member,
+    argo_application, flux_member, helm_member, helm_record, helm_revision, kustomization, vela_member,
 };
 use crate::world::{NS, World, app, cluster, request, terminating};
 
@@ -29,6 +29,7 @@ fn now() -> Timestamp {
 }
 
 fn report(world: &World) -> Report {
+    let world = world.clone().serving(&bucket(NS, "any"));
     world.ask(|view| leftovers::find(view, Within::Cluster, &Rules::default(), now())).unwrap()
 }
 
@@ -102,15 +103,15 @@ fn a_mark_without_its_installation(#[case] member: Value) {
 #[case::a_held_volume(vec![released_volume().noted("unwind.dev/held", "true")], "PersistentVolume/pv")]
 #[case::a_binding(vec![grant(service_account_subject())], "ClusterRoleBinding/reader")]
 #[case::a_finalizer(vec![terminating(bucket(NS, "logs").held(CLEAN_UP))], "Bucket/logs")]
-#[case::kept_history(vec![helm_release("uninstalled", ""), helm_member(secret(NS, "a"))], "Secret/a")]
+#[case::kept_history(vec![helm_revision(1, "uninstalled", "other"), helm_member(secret(NS, "a"))], "Secret/a")]
 fn something_is_gone(#[case] objects: Vec<Value>, #[case] expected: &str) {
     assert_eq!(found(&cluster(&objects)), set(expected));
 }
 
 #[rstest]
 #[case::nothing_refers_to_them(vec![secret(NS, "tls"), config_map(NS, "dashboard"), config_map("kube-system", "aws-auth"), claim(NS, "data-0"), service(NS, "idle")])]
-#[case::a_live_release(vec![helm_release("deployed", ""), helm_member(config_map(NS, "a"))])]
-#[case::an_install_under_way(vec![helm_release("pending-install", ""), helm_member(webhook("check", NS, "absent", "CREATE"))])]
+#[case::a_live_release(vec![helm_revision(1, "deployed", "other"), helm_member(config_map(NS, "a"))])]
+#[case::an_install_under_way(vec![helm_revision(1, "pending-install", "other"), helm_member(webhook("check", NS, "absent", "CREATE"))])]
 #[case::a_live_kustomization(vec![kustomization(&[]), flux_member(&config_map(NS, "a"))])]
 #[case::adopted_by_flux(vec![kustomization(&[]), flux_member(&helm_member(config_map(NS, "a")))])]
 #[case::mounted_by_an_idle_workload(vec![helm_member(config_map(NS, "a")), mounting(deployment(NS, "web").with(json!({"spec": {"replicas": 0}})), json!({"projected": {"sources": [{"configMap": {"name": "a"}}]}}))])]

@@ -36,6 +36,7 @@ pub struct World {
     denied: BTreeSet<(Verb, &'static str)>,
     groups_down: BTreeSet<&'static str>,
     dry_run: Option<DryRunOutcome>,
+    kinds_without_objects: Vec<GroupKind>,
 }
 
 pub fn id_of(object: &Value) -> ObjectRef {
@@ -94,6 +95,12 @@ impl World {
         world
     }
 
+    /// Serves the kind of a namespaced object, without having the object.
+    pub fn serving(mut self, object: &Value) -> Self {
+        self.kinds_without_objects.push(id_of(object).kind);
+        self
+    }
+
     /// Every read of the kind is forbidden.
     pub fn forbidding(mut self, kind: &'static str) -> Self {
         self.failures.insert(kind, Failure::Forbidden("forbidden".into()));
@@ -149,6 +156,7 @@ impl World {
         for kind in [SECRET, CONFIG_MAP, SERVICE] {
             is_namespaced.insert(kind.into(), true);
         }
+        is_namespaced.extend(self.kinds_without_objects.iter().map(|kind| (kind.clone(), true)));
         for (id, _) in &self.objects {
             is_namespaced.insert(id.kind.clone(), id.namespace.is_some());
         }

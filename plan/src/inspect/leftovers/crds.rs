@@ -48,7 +48,8 @@ fn workloads_with(search: &Search, grant: &Grant, suspects: &Suspects) -> Vec<Li
 }
 
 pub(super) fn is_in_use(search: &Search, crd: &Object, suspects: &Suspects) -> bool {
-    let Some(resource) = search.view.catalog().by_plural(&crd.id.name) else { return !was_installed(crd) };
+    // The objects of a kind that is not served cannot be counted.
+    let Some(resource) = search.view.catalog().by_plural(&crd.id.name) else { return true };
     let kind = &resource.kind;
     if search.view.search(kind, Within::Cluster).is_err() || has_controller(search, kind, suspects) {
         return true;
