@@ -61,6 +61,7 @@ fn a_saved_plan_keeps_what_a_new_install_has_adopted() {
     lab.unwind("leftovers --save-plan plan.json --include kept").ok();
 
     install(&lab, &[kept()]);
+    lab.live(&kept());
 
     lab.unwind("delete --plan plan.json").ok().says("no longer");
     lab.assert_intact(&[kept()]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube_unwind_plan::inspect::leftovers::{self, Report, Suspect};
+use kube_unwind_plan::inspect::leftovers::{self, Doubt, Report, Suspect};
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::render::leftovers::WordedReport;
@@ -151,6 +151,9 @@ impl Cluster {
 
         let seen: HashSet<_> = first.suspects.iter().map(|suspect| &suspect.object.uid).collect();
         let mut second = look().await?;
+        if second.suspects.iter().any(|suspect| !seen.contains(&suspect.object.uid)) {
+            second.doubts.push(Doubt::TooNew);
+        }
         second.suspects.retain(|suspect| seen.contains(&suspect.object.uid));
         Ok(second)
     }

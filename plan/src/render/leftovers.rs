@@ -98,7 +98,7 @@ fn evidence(leftover: &Leftover) -> String {
             "No workload can remove the finalizer {}. If you remove it, what it was to clean up remains.",
             printable(finalizer)
         ),
-        Cause::UnfinishedTeardown { targets } if targets.is_empty() => {
+        Cause::UnfinishedTeardown { targets, .. } if targets.is_empty() => {
             "A teardown has stopped before its end. Run its command again, or forget it with this one.".into()
         }
         Cause::UnfinishedTeardown { .. } => {
@@ -120,6 +120,9 @@ fn evidence(leftover: &Leftover) -> String {
     let instances: usize = suspects.iter().map(|suspect| suspect.instances).sum();
     if instances > 0 {
         sentences.push(format!("The command also deletes {} of these kinds.", count(instances, "custom resource")));
+    }
+    if suspects.iter().any(|suspect| suspect.owns_data) {
+        sentences.push("It owns data, which is deleted with it.".into());
     }
     let footprints = suspects.iter().filter_map(|suspect| suspect.footprint.as_ref());
     let resources: Vec<String> =
@@ -148,9 +151,9 @@ fn command(leftover: &Leftover, wording: &Wording) -> String {
             return each.join(" && ");
         }
         // A journal is found in the namespace of the request.
-        Cause::UnfinishedTeardown { targets } if !targets.is_empty() => {
+        Cause::UnfinishedTeardown { namespace, targets } if !targets.is_empty() => {
             words.extend(targets.iter().cloned());
-            words.extend(suspects.iter().take(1).flat_map(|found| ["-n".into(), found.object.id.ns().into()]));
+            words.extend(["-n".into(), namespace.to_string()]);
         }
         _ => words.extend(suspects.iter().map(|suspect| qualified(&suspect.object.id))),
     }
@@ -180,6 +183,7 @@ impl WordedReport {
         for doubt in &report.doubts {
             not_checked.push(match doubt {
                 Doubt::Unreadable(error) => format!("whether an installation still exists ({error})"),
+                Doubt::TooNew => "objects that appeared during the search".into(),
                 Doubt::MayBeElsewhere(installer) => {
                     format!("objects with marks of {}, which may manage them from another cluster", installer.word())
                 }

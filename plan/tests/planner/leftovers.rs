@@ -20,7 +20,7 @@ use crate::plans::{label_of, set};
 use crate::records::{
     argo_application, flux_member, helm_member, helm_record, helm_revision, kustomization, vela_member,
 };
-use crate::world::{NS, World, app, cluster, request, terminating};
+use crate::world::{NS, World, app, cluster, live, request, terminating};
 
 const BUCKETS: &str = "CustomResourceDefinition/buckets.cloud.unwind.test";
 
@@ -117,13 +117,16 @@ fn something_is_gone(#[case] objects: Vec<Value>, #[case] expected: &str) {
 #[case::mounted_by_an_idle_workload(vec![helm_member(config_map(NS, "a")), mounting(deployment(NS, "web").with(json!({"spec": {"replicas": 0}})), json!({"projected": {"sources": [{"configMap": {"name": "a"}}]}}))])]
 #[case::a_pull_secret(vec![helm_member(secret(NS, "a")), deployment(NS, "web").pods(json!({"imagePullSecrets": [{"name": "a"}]}))])]
 #[case::a_stateful_set_at_zero(vec![template_pvc(), stateful_set(NS, "db").with(json!({"spec": {"replicas": 0}}))])]
+#[case::a_marked_pvc_of_a_live_stateful_set(vec![helm_member(template_pvc()), stateful_set(NS, "db")])]
+#[case::named_by_a_custom_resource(vec![helm_member(secret(NS, "a")), bucket(NS, "logs").with(json!({"spec": {"credentialName": "a"}}))])]
+#[case::a_default_class(vec![helm_member(object("storage.k8s.io/v1", "StorageClass", "", "fast")).noted("storageclass.kubernetes.io/is-default-class", "true")])]
 #[case::a_reused_pvc(vec![template_pvc(), mounting(workload("DaemonSet", NS, "new"), json!({"persistentVolumeClaim": {"claimName": "data-db-0"}}))])]
 #[case::a_reserved_volume(vec![volume("pv", &claim(NS, "future"), "Retain")])]
 #[case::a_served_crd([&[chart_crd(), bucket(NS, "logs").held(CLEAN_UP)][..], &operator(NS, "op", CLOUD_GROUP)].concat())]
 #[case::a_crd_that_only_holds_data(vec![crd(CLOUD, "Bucket"), bucket(NS, "logs")])]
 #[case::a_webhook_without_pods(vec![webhook("check", NS, "hook", "CREATE"), service(NS, "hook")])]
 #[case::a_binding_for_a_person(vec![grant(json!({"kind": "User", "name": "ana"}))])]
-#[case::a_namespace_in_use(vec![helm_member(namespace("shop")), written_by(secret("shop", "a"), "kubectl")])]
+#[case::a_namespace_in_use(vec![helm_member(namespace("shop")), secret("shop", "a")])]
 #[case::the_network_agent(vec![helm_member(network_agent(NS, "cni")), helm_member(secret(NS, "a"))])]
 #[case::an_add_on(vec![helm_member(config_map(NS, "a")).labelled("kubernetes.azure.com/managedby", "aks")])]
 fn these_are_not_leftovers(#[case] objects: Vec<Value>) {
@@ -158,6 +161,8 @@ fn remains() -> World {
         chart_crd(),
         template_pvc(),
         released_volume(),
+        helm_member(stateful_set(NS, "cache")),
+        claim(NS, "data-cache-0").owned_by(&live(&stateful_set(NS, "cache"))),
     ];
     cluster(&objects.map(|object| object.with(old.clone())))
 }
@@ -165,7 +170,7 @@ fn remains() -> World {
 #[rstest]
 #[case("app", "")]
 #[case("app --include=kept", "ConfigMap/kept")]
-#[case("app --include=volumes", "PersistentVolume/pv PersistentVolumeClaim/data-db-0")]
+#[case("app --include=volumes", "PersistentVolume/pv PersistentVolumeClaim/data-db-0 StatefulSet/cache")]
 #[case("app --include=crds", BUCKETS)]
 fn a_saved_plan_has_data_crds_and_kept_objects_only_if_asked(#[case] words: &str, #[case] more: &str) {
     let saved = leftovers::request_for(&report(&remains()), request(words).options);

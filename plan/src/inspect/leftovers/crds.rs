@@ -21,6 +21,7 @@ pub(super) fn is_of_nobodys_kind(search: &Search, object: &Object) -> bool {
     object.id.kind.is_custom() && search.view.once_per_kind(&object.id.kind, is_nobodys).0
 }
 
+/// The view keeps one value of each type for a kind, so this needs a type of its own.
 struct IsNobodys(bool);
 
 fn was_installed(crd: &Object) -> bool {

@@ -21,6 +21,7 @@ pub enum Cause {
     },
     /// `targets` are as a command line gives them. They are empty if they are not known.
     UnfinishedTeardown {
+        namespace: Name,
         targets: Vec<String>,
     },
     /// `patch` resumes it.
@@ -78,11 +79,13 @@ pub struct Suspect {
     pub footprint: Option<Footprint>,
     /// For a CRD, how many of its objects exist and are not reported with it.
     pub instances: usize,
+    /// The garbage collector would delete a PVC or a snapshot with it.
+    pub owns_data: bool,
 }
 
 impl Suspect {
     pub(super) fn new(object: &LiveObject, cause: Cause, installation: Option<Holder>) -> Self {
-        Self { object: object.clone(), cause, installation, footprint: None, instances: 0 }
+        Self { object: object.clone(), cause, installation, footprint: None, instances: 0, owns_data: false }
     }
 
     fn severity(&self) -> Severity {

@@ -5,6 +5,7 @@
 mod crds;
 mod evidence;
 mod finding;
+mod mentions;
 mod own;
 mod removal;
 mod search;
@@ -59,6 +60,8 @@ pub struct Report {
 pub enum Doubt {
     Unreadable(Error),
     MayBeElsewhere(InstallerId),
+    /// An install may be under way.
+    TooNew,
 }
 
 impl Report {

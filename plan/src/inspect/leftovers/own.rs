@@ -49,7 +49,7 @@ fn unfinished(search: &Search, secret: &Object, now: Timestamp) -> Option<Cause>
     };
     let targets: Option<Vec<Target>> = sources.iter().map(Source::to_target).collect();
     let targets = targets.unwrap_or_default().iter().map(ToString::to_string).collect();
-    Some(Cause::UnfinishedTeardown { targets })
+    Some(Cause::UnfinishedTeardown { namespace: secret.id.ns().into(), targets })
 }
 
 fn suspended(search: &Search, object: &LiveObject, now: Timestamp) -> Option<Cause> {

@@ -29,7 +29,8 @@ impl Suspect {
 
     fn is_included(&self, options: &Options) -> bool {
         let kind = &self.object.id.kind;
-        let holds_data = DATA.contains(&kind.parts()) || (kind.is_custom() && self.footprint.is_some());
+        let holds_data =
+            self.owns_data || DATA.contains(&kind.parts()) || (kind.is_custom() && self.footprint.is_some());
         (!holds_data || options.includes(&Include::Volumes))
             && (!self.object.is(CRD) || options.includes(&Include::Crds))
             && (!self.is_kept() || options.includes(&Include::Kept))
@@ -53,9 +54,8 @@ pub fn request_for(report: &Report, mut options: Options) -> Request {
         }
     });
 
-    // The others would reach objects that are no leftovers.
-    let allowed = [Include::Volumes, Include::Crds, Include::Kept];
-    options.include = allowed.into_iter().filter(|include| options.includes(include)).collect();
+    // Any other inclusion would reach objects that are no leftovers.
+    options.include.retain(|include| *include == Include::Kept);
     options.ignore_not_found = true;
     let objects = chosen.iter().map(|suspect| Member::listed(suspect.object.id.clone(), Policy::default())).collect();
     Request::new(vec![Target::Manifests { objects, namespace: "default".into() }], options)
@@ -63,7 +63,8 @@ pub fn request_for(report: &Report, mut options: Options) -> Request {
 
 /// The objects of a saved request that still exist, and are no longer leftovers. A new install may have adopted them.
 pub fn without_reused(view: &View, request: &Request, report: &Report) -> Reviewed {
-    let leftovers: BTreeSet<&ObjectRef> = report.suspects.iter().map(|suspect| &suspect.object.id).collect();
+    let planned = report.suspects.iter().filter(|suspect| suspect.can_be_planned());
+    let leftovers: BTreeSet<&ObjectRef> = planned.map(|suspect| &suspect.object.id).collect();
     let mut reviewed = Reviewed { request: request.clone(), reused: Vec::new() };
     for target in &mut reviewed.request.targets {
         let Target::Manifests { objects, .. } = target else { continue };

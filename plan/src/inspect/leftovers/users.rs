@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::search::Search;
-use super::{Cause, Suspect, Suspects, crds};
+use super::{Cause, Suspect, Suspects, crds, mentions};
 use crate::analysis::owners::OwnerIndex;
 use crate::analysis::{classes, webhooks};
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{CRD, EVENT, EVENT_V1, LEASE, NAMESPACE, PVC, SERVICE, SYSTEM_NAMESPACES, WORKLOADS};
+use crate::k8s::kinds::{
+    CONFIG_MAP, CRD, DATA, ENDPOINTS, EVENT, EVENT_V1, LEASE, NAMESPACE, PVC, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET,
+    SYSTEM_NAMESPACES, WORKLOADS,
+};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::marks::Holder;
+use crate::snapshot::best_effort::Check;
 
 pub(super) fn clear_what_is_in_use(search: &Search, suspects: &mut Suspects) {
     if suspects.is_empty() {
@@ -35,11 +39,27 @@ pub(super) fn clear_what_is_in_use(search: &Search, suspects: &mut Suspects) {
         }
     }
 
-    let crds = suspects.values().filter(|suspect| suspect.object.is(CRD));
-    for crd in crds.map(|suspect| suspect.object.clone()).collect::<Vec<_>>() {
-        let instances = crds::other_instances(search, &crd, suspects).len();
-        suspects.entry(crd.id.clone()).and_modify(|suspect| suspect.instances = instances);
+    for object in suspects.values().map(|suspect| suspect.object.clone()).collect::<Vec<_>>() {
+        let instances = if object.is(CRD) { crds::other_instances(search, &object, suspects).len() } else { 0 };
+        if let Some(suspect) = suspects.get_mut(&object.id) {
+            suspect.instances = instances;
+            suspect.owns_data = owns_data(&index, &object);
+        }
     }
+}
+
+fn owns_data(index: &OwnerIndex, owner: &Object) -> bool {
+    let mut unvisited = index.children(&owner.uid).to_vec();
+    let mut visited = BTreeSet::new();
+    while let Some(child) = unvisited.pop() {
+        if DATA.contains(&child.id.kind.parts()) {
+            return true;
+        }
+        if visited.insert(&child.uid) {
+            unvisited.extend(index.children(&child.uid));
+        }
+    }
+    false
 }
 
 /// An installer that took over an object may leave the old marks on it. A platform may keep its records elsewhere.
@@ -87,16 +107,26 @@ fn used_by_others(search: &Search, suspects: &Suspects) -> BTreeSet<ObjectRef> {
             used.extend(search.controllers.needs(workload));
         }
     }
-    for grant in search.controllers.rbac().grants.iter().filter(|grant| is_alive(&grant.binding)) {
-        used.insert(grant.role.clone());
+    for grant in &search.controllers.rbac().grants {
+        let mut holders = grant.service_accounts.iter().flat_map(|accounts| search.controllers.running_as(accounts));
+        if is_alive(&grant.binding) {
+            used.insert(grant.role.clone());
+        } else if holders.any(|workload| is_alive(&workload)) {
+            used.insert(grant.binding.id.clone());
+        }
     }
-    for caller in view.seen().filter(|object| webhooks::is_caller(object) && is_alive(object)) {
-        used.extend(webhooks::calls(caller).into_iter().map(|call| call.service));
+    if suspects.keys().any(|id| id.is(SERVICE)) {
+        let crds = view.seen_of(&CRD.into()).filter(|crd| crd.may_convert);
+        let crds = crds.map(|crd| view.best_effort(Check::Webhooks).detailed(crd));
+        for caller in webhooks::callers(view).into_iter().chain(crds).filter(|caller| is_alive(caller)) {
+            used.extend(webhooks::calls(&caller).into_iter().map(|call| call.service));
+        }
     }
     for pvc in view.seen_of(&PVC.into()).filter(|pvc| is_alive(pvc)) {
         used.extend(classes::named_by(view, pvc));
         used.extend(pvc.as_pvc().and_then(|pvc| pvc.volume()));
     }
+    used.extend(mentions::by_others(search, suspects, is_alive));
     used
 }
 
@@ -107,16 +137,27 @@ fn serves_others(search: &Search, index: &OwnerIndex, object: &Object, suspects:
         SERVICE => webhooks::workloads_behind(&search.controllers, &object.id).iter().any(|found| is_alive(found)),
         NAMESPACE => {
             let mut contents = index.contents(&object.id.name).iter();
-            SYSTEM_NAMESPACES.contains(&&*object.id.name)
-                || contents.any(|content| !is_in_any_namespace(search, content) && is_alive(content))
+            let is_unsearched = search.view.skipped_checks().iter().any(|skipped| skipped.check == Check::Search);
+            is_unsearched
+                || SYSTEM_NAMESPACES.contains(&&*object.id.name)
+                || contents.any(|content| is_sign_of_use(search, content) && is_alive(content))
         }
-        _ => false,
+        PVC => {
+            let mut stateful_sets = search.view.seen_of(&STATEFUL_SET.into());
+            stateful_sets
+                .any(|set| set.id.namespace == object.id.namespace && object.ordinal_in(set).is_some() && is_alive(set))
+        }
+        // Whatever names no class gets the default one.
+        _ => object.annotations.iter().any(|(key, value)| key.ends_with("/is-default-class") && value == "true"),
     }
 }
 
-/// Whether the object is no sign that somebody uses its namespace.
-fn is_in_any_namespace(search: &Search, object: &Object) -> bool {
-    matches!(object.id.kind.parts(), EVENT | EVENT_V1 | LEASE)
-        || object.managers.iter().all(|manager| search.rules.habits().is_control_plane(manager)) && !object.is(PVC)
-        || search.rules.habits().is_in_every_namespace(object, search.view.catalog())
+/// Whether the object shows that somebody uses its namespace.
+fn is_sign_of_use(search: &Search, object: &Object) -> bool {
+    match object.id.kind.parts() {
+        EVENT | EVENT_V1 | LEASE | ENDPOINTS => false,
+        SERVICE_ACCOUNT if &*object.id.name == "default" => false,
+        CONFIG_MAP if &*object.id.name == "kube-root-ca.crt" => false,
+        _ => !search.rules.habits().is_in_every_namespace(object, search.view.catalog()),
+    }
 }
