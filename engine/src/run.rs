@@ -159,10 +159,23 @@ impl<'a> Run<'a> {
                 sleep_until(self.deadline() + OVERTIME).await;
             }
         };
+        let mut throttlings = self.api.throttlings.subscribe();
+        let before = *throttlings.borrow();
+        let notice = async {
+            if throttlings.changed().await.is_ok() {
+                self.warn(Warning::Throttled);
+            }
+            std::future::pending().await
+        };
         tokio::select! {
             biased;
+            result = notice => result,
             result = self.cluster.until_interrupted(work) => result,
-            () = overdue => Err(self.stuck(format!("{} is not answering in time", self.api.server()))),
+            () = overdue => {
+                let is_throttled = *self.api.throttlings.borrow() > before;
+                let trouble = if is_throttled { "is throttling our requests (HTTP 429)" } else { "is not answering in time" };
+                Err(self.stuck(format!("{} {trouble}", self.api.server())))
+            }
         }
     }
 }

@@ -50,15 +50,17 @@ fn large_release(size: usize) -> World {
 }
 
 fn main() {
-    let request = request("app");
-    for size in [10_000, 30_000, 100_000] {
-        let spent = Cell::new(Duration::ZERO);
-        let plan = large_release(size).ask(|view| {
-            let began = Instant::now();
-            let plan = teardown::plan(view, &request, &Progress::default());
-            spent.set(spent.get() + began.elapsed());
-            plan
-        });
-        println!("planning {:6} objects  {:.2} s", plan.unwrap().nodes.len(), spent.get().as_secs_f64());
+    for target in ["app", "cluster:"] {
+        let request = request(target);
+        for size in [10_000, 30_000, 100_000] {
+            let spent = Cell::new(Duration::ZERO);
+            let plan = large_release(size).ask(|view| {
+                let began = Instant::now();
+                let plan = teardown::plan(view, &request, &Progress::default());
+                spent.set(spent.get() + began.elapsed());
+                plan
+            });
+            println!("planning {target:8} {:6} objects  {:.2} s", plan.unwrap().nodes.len(), spent.get().as_secs_f64());
+        }
     }
 }

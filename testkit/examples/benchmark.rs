@@ -1,19 +1,19 @@
 //! Times unwind beside the same requests sent raw and beside Helm, and measures memory, requests and round trips.
 //!
-//! Name some of `planning small wide deep huge crowded far`, or none for all.
+//! Name some of `planning small wide deep huge crowded kinds bulky previews far`, or none for all.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-use unwind_testkit::objects::{Build, HOLD, config_map, deployment, secret, service};
+use serde_json::{Value, json};
+use unwind_testkit::objects::{Build, HOLD, config_map, crd, deployment, namespace, secret, service};
 use unwind_testkit::process::{build_unwind, cargo};
 use unwind_testkit::proxy::{Proxy, Schedule};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, is_terminating, wait_until};
 
-const PARTS: [&str; 7] = ["planning", "small", "wide", "deep", "huge", "crowded", "far"];
+const PARTS: [&str; 10] = ["planning", "small", "wide", "deep", "huge", "crowded", "kinds", "bulky", "previews", "far"];
 const NS: &str = "default";
 const RAW_CONNECTIONS: usize = 16;
 const ROUNDS: usize = 3;
@@ -48,8 +48,11 @@ fn run_part(part: &str, unwind: &Path) {
         "huge" => compare(&lab, part, &plain_objects(20_000, "item"), Baseline::Raw),
         "crowded" => {
             apply_raw(&lab, &plain_objects(50_000, "other"));
-            compare(&lab, part, &small_app(), Baseline::Raw);
+            measure_in_a_crowd(&lab);
         }
+        "kinds" => count_requests_with_many_kinds(&lab),
+        "bulky" => measure_beside_large_annotations(&lab),
+        "previews" => measure_previews(&lab),
         "far" => {
             start_finalizer_controller(&lab);
             measure_with_latency(&lab);
@@ -174,6 +177,81 @@ fn measure_with_latency(lab: &Lab) {
             let trips = proxy.round_trips();
             println!("{part:7} {verb:6} {seconds:6.2} s with 50 ms added  {requests} requests  {trips} round trips");
         }
+    }
+}
+
+fn many_crds() -> Vec<Value> {
+    (0..300).map(|number| crd(&format!("group{}.unwind.test/v1", number / 10), &format!("Thing{number}x"))).collect()
+}
+
+fn measure_in_a_crowd(lab: &Lab) {
+    let mut delete = Samples::default();
+    for _ in 0..ROUNDS {
+        lab.apply("app", &small_app()).ok();
+        delete.add(measure(lab, "delete app --yes"));
+        delete.raw_seconds.push(seconds_for(|| {
+            in_parallel(&[json!("configmaps"), json!("secrets")], |plural| {
+                lab.api.fetch_metadata(&format!("/api/v1/namespaces/{NS}/{}", plural.as_str().unwrap()));
+            });
+        }));
+    }
+    delete.print("crowded", "delete");
+
+    lab.create(&many_crds());
+    let usage = measure(lab, "leftovers");
+    let proxy = Proxy::start(lab);
+    lab.unwind(&format!("leftovers {}", proxy.flag)).ok();
+    println!("crowded leftovers {:.2} s  peak {:.0} MiB  {} requests", usage.seconds, usage.peak_mib, proxy.requests());
+}
+
+fn count_requests_with_many_kinds(lab: &Lab) {
+    let namespaces = ["a", "b", "c", "d"];
+    lab.create(&many_crds());
+    lab.create(&namespaces.map(namespace));
+    let proxy = Proxy::start(lab);
+
+    for objects in [vec![config_map(NS, "a")], namespaces.map(|name| config_map(name, "a")).to_vec()] {
+        // The first run fills the server's caches.
+        for _ in 0..2 {
+            lab.apply("app", &objects).ok();
+            proxy.set(Schedule::default());
+            lab.delete(&format!("app {}", proxy.flag)).ok();
+        }
+        println!("kinds   delete in {} namespaces  {} requests", objects.len(), proxy.requests());
+    }
+
+    let gate = config_map(NS, "gate").held(HOLD);
+    lab.apply("app", std::slice::from_ref(&gate)).ok();
+    let run = lab.begin(&format!("delete app --yes {}", proxy.flag));
+    lab.await_terminating(&gate);
+    std::thread::sleep(Duration::from_secs(8));
+    proxy.set(Schedule::default());
+    std::thread::sleep(Duration::from_secs(20));
+    println!("kinds   a wait of 20 s  {} requests", proxy.requests());
+    lab.clear_finalizers(&gate);
+    run.finish().ok();
+}
+
+fn measure_beside_large_annotations(lab: &Lab) {
+    let text = "x".repeat(100_000);
+    let others: Vec<Value> =
+        (0..1000).map(|number| config_map(NS, &format!("other-{number}")).noted("text", &text)).collect();
+    apply_raw(lab, &others);
+    lab.apply("app", &plain_objects(20, "item")).ok();
+
+    let usage = measure(lab, "delete app --yes");
+    println!("bulky   delete  {:.2} s  peak {:.0} MiB", usage.seconds, usage.peak_mib);
+}
+
+fn measure_previews(lab: &Lab) {
+    for count in [1, 20] {
+        for name in (0..count).map(|number| format!("pr-{number}")) {
+            lab.create(&[namespace(&name).labelled("env", "preview")]);
+            let members = [deployment(&name, "web"), service(&name, "web"), config_map(&name, "web")];
+            lab.apply(&format!("web -n {name}"), &members).ok();
+        }
+        let usage = measure(lab, "delete namespace -l env=preview --include all,releases --yes");
+        println!("previews {count:2}  {:.2} s", usage.seconds);
     }
 }
 

@@ -142,6 +142,15 @@ impl Api {
         self.send("GET", path, JSON, None)
     }
 
+    /// Receives the metadata of a whole collection in one reply, and does nothing with it.
+    pub fn fetch_metadata(&self, path: &str) {
+        let request = self.agent.get(format!("{}{path}", self.server));
+        let request = request.header("Authorization", format!("Bearer {}", self.token));
+        let request = request.header("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
+        let body = request.call().expect("the server answers").into_body();
+        std::io::copy(&mut body.into_reader(), &mut std::io::sink()).expect("the reply is whole");
+    }
+
     pub fn get(&self, object: &Value) -> Option<Value> {
         self.get_path(&path_of(object)).into_body()
     }

@@ -73,7 +73,7 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
 /// Plans the prune as it will be once the release has been written.
 pub async fn plan_prune(api: &ApiClient, prune: &Request, apply: &ReleaseApply) -> Result<InitialPlan> {
     let namespace = &api.config.default_namespace;
-    api.assume_applied(|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
+    api.observe_with(|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
         .await
 }
 

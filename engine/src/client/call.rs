@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Method, Request, header};
 use serde_json::Value;
 
-use super::transport::{TransportError, TransportErrorKind};
+use super::transport::{ReplyLimit, TransportError, TransportErrorKind};
 
 pub const JSON: &str = "application/json";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -25,6 +25,7 @@ pub struct Call {
     pub is_custom: bool,
     /// Each attempt gets at least this long, whatever the retry policy says.
     pub min_timeout: Duration,
+    pub reply_limit: Option<ReplyLimit>,
 }
 
 impl Call {
@@ -37,6 +38,7 @@ impl Call {
             body: Bytes::new(),
             is_custom: false,
             min_timeout: Duration::ZERO,
+            reply_limit: None,
         }
     }
 
@@ -46,6 +48,11 @@ impl Call {
 
     pub fn is_write(&self) -> bool {
         self.method != Method::GET
+    }
+
+    /// Whether it is for one Lease, or creates one.
+    pub fn is_for_lease(&self) -> bool {
+        self.path.starts_with("/apis/coordination.k8s.io/") && (self.is_write() || self.path.contains("/leases/"))
     }
 
     /// The query is left out of logs, because it can hold a continue token.
@@ -60,6 +67,7 @@ impl Call {
             .header(header::ACCEPT, self.accept)
             .header(header::CONTENT_TYPE, self.content_type)
             .header(header::USER_AGENT, USER_AGENT)
+            .extension(self.reply_limit)
             .body(self.body.clone())
             .map_err(|error| TransportError { kind: TransportErrorKind::Other, detail: error.to_string() })
     }

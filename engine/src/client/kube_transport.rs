@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
-use super::transport::{BodyStream, Transport};
+use super::transport::{BodyStream, ReplyLimit, Transport};
 use super::transport_error::TransportError;
 use super::{ClientError, credential_plugin, http_client};
 use crate::sync::locked;
@@ -42,9 +42,18 @@ impl KubeTransport {
 impl Transport for KubeTransport {
     fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, TransportError>> {
         Box::pin(async move {
-            let (head, body) = self.start(request).await?.into_parts();
-            let body = body.collect().await?.to_bytes();
-            Ok(Response::from_parts(head, body))
+            let limit = request.extensions().get::<Option<ReplyLimit>>().copied().flatten();
+            let (mut head, body) = self.start(request).await?.into_parts();
+            let mut pieces = std::pin::pin!(body.into_data_stream());
+            let mut whole = Vec::new();
+            while let Some(piece) = pieces.try_next().await? {
+                whole.extend_from_slice(&piece);
+                if limit.is_some_and(|ReplyLimit(most)| whole.len() > most) {
+                    head.status = http::StatusCode::PAYLOAD_TOO_LARGE;
+                    return Ok(Response::from_parts(head, Bytes::new()));
+                }
+            }
+            Ok(Response::from_parts(head, whole.into()))
         })
     }
 

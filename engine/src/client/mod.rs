@@ -32,6 +32,7 @@ mod tls;
 pub mod transport;
 mod transport_error;
 pub mod watch;
+mod window;
 pub mod write_gate;
 
 use std::collections::HashMap;
@@ -43,7 +44,7 @@ use fastrand::Rng;
 use http::Uri;
 use jiff::Timestamp;
 use kube_unwind_plan::snapshot::read::Access;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::RwLock;
 use tokio::time::Instant;
 
 use self::call::{Call, JSON};
@@ -57,8 +58,6 @@ use crate::sync::locked;
 
 /// How many requests one step of a run sends at a time.
 pub const IN_FLIGHT: usize = 32;
-/// Leaves room for the renewal of a Lease while a step is at its limit.
-const SPARE_PERMITS: usize = 2;
 /// With a server that is near, a handshake for a further connection costs more than waiting for a free one.
 const NEAR_READS_IN_FLIGHT: usize = 6;
 
@@ -82,7 +81,9 @@ pub struct ApiClient {
     transport: Arc<dyn Transport>,
     /// How often the credentials have been renewed. It is locked for writing during a renewal, so requests wait.
     credential_renewals: RwLock<u32>,
-    permits: Semaphore,
+    window: window::Window,
+    /// How many replies were 429.
+    pub throttlings: tokio::sync::watch::Sender<u64>,
     throttled_until: Mutex<Instant>,
     has_answered: AtomicBool,
     is_near: AtomicBool,
@@ -114,7 +115,8 @@ impl ApiClient {
             interrupted: tokio::sync::watch::Sender::new(false),
             transport,
             credential_renewals: RwLock::new(0),
-            permits: Semaphore::new(IN_FLIGHT + SPARE_PERMITS),
+            window: window::Window::new(IN_FLIGHT),
+            throttlings: tokio::sync::watch::Sender::new(0),
             throttled_until: Mutex::new(Instant::now()),
             has_answered: AtomicBool::new(false),
             is_near: AtomicBool::new(false),

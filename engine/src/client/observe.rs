@@ -35,11 +35,11 @@ enum Discovery {
 
 impl ApiClient {
     pub async fn observe<T>(&self, question: impl Fn(&View) -> Planned<T>) -> Result<T> {
-        Box::pin(self.assume_applied(|_| {}, question)).await
+        Box::pin(self.observe_with(|_| {}, question)).await
     }
 
     /// Like `observe`, but `prepare` first puts objects into the snapshot.
-    pub async fn assume_applied<T>(
+    pub async fn observe_with<T>(
         &self,
         prepare: impl Fn(&mut Snapshot),
         question: impl Fn(&View) -> Planned<T>,

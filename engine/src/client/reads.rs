@@ -10,11 +10,15 @@ use serde_json::value::RawValue;
 
 use super::address::{Address, collection, escape};
 use super::call::{JSON, METADATA_LIST};
+use super::transport::ReplyLimit;
 use super::{ApiClient, Call, ClientError, Reply, Status, missing_uid};
 use crate::error::Result;
 
 const FULL_PAGE_SIZE: u32 = 500;
 const METADATA_PAGE_SIZE: u32 = 2000;
+/// One object can have a megabyte of annotations, so a page that turns out larger than this is asked for in parts.
+const LARGEST_PAGE_BYTES: usize = 8 << 20;
+const PARTS_OF_A_LARGE_PAGE: u32 = 8;
 
 pub enum Reading {
     Answered(Answer),
@@ -92,8 +96,18 @@ impl ApiClient {
         let mut objects = Vec::new();
         let mut part = Part::FirstPage;
 
+        let usual_size = if query.depth == Depth::Full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
+        let mut page_size = usual_size;
         loop {
-            let reply = self.send(&list_call(&collection, query, &part)).await?;
+            let call = list_call(&collection, query, &part, page_size);
+            let reply = self.send(&call).await?;
+            if reply.is_too_large() && call.reply_limit.is_some() {
+                page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
+                continue;
+            }
+            if reply.body.len() < LARGEST_PAGE_BYTES / 4 {
+                page_size = usual_size.min(page_size * 2);
+            }
             if reply.status == Status::Expired && matches!(part, Part::PageAt { .. }) {
                 // Going on after an expired token could skip objects, and new pages could expire in the same way.
                 objects.clear();
@@ -149,12 +163,12 @@ where
     }
 }
 
-fn list_call(collection: &str, query: &Query, part: &Part) -> Call {
+fn list_call(collection: &str, query: &Query, part: &Part, page_size: u32) -> Call {
     let is_full = query.depth == Depth::Full;
 
     let mut parameters = Vec::new();
-    if !matches!(part, Part::Everything) {
-        let page_size = if is_full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
+    let is_paged = !matches!(part, Part::Everything);
+    if is_paged {
         parameters.push(format!("limit={page_size}"));
     }
     if let Some(labels) = &query.labels {
@@ -167,6 +181,7 @@ fn list_call(collection: &str, query: &Query, part: &Part) -> Call {
     Call {
         accept: if is_full { JSON } else { METADATA_LIST },
         is_custom: query.kind.is_custom(),
+        reply_limit: (is_paged && page_size > 1).then_some(ReplyLimit(LARGEST_PAGE_BYTES)),
         ..Call::get(format!("{collection}?{}", parameters.join("&")))
     }
 }

@@ -28,6 +28,8 @@ const CACHE_WARM_UP: Duration = Duration::from_secs(10);
 
 const MIN_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The API server never asks for more than 32 s.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
 const MAX_BACKOFF_STEP: u32 = 6;
 
 /// What the policy needs to know about a request.
@@ -130,7 +132,7 @@ impl Policy {
         }
 
         if status == Status::Throttled {
-            let at_least = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
+            let at_least = retry_after.unwrap_or_default().min(LONGEST_THROTTLE);
             return Next::Throttle { at_least, backoff_step: history.attempts };
         }
 

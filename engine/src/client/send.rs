@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::{HeaderMap, header};
-use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{Instrument, debug, debug_span};
 
 use super::retry::{History, Next, OUTAGE, Outcome, Policy};
 use super::transport::{TransportError, TransportErrorKind};
+use super::window::Seat;
 use super::{ApiClient, Call, ClientError, Reply, Status, write_gate};
 use crate::error::Result;
 use crate::sync::locked;
@@ -20,7 +20,8 @@ const NEAR: Duration = Duration::from_millis(5);
 
 /// The right to send one attempt.
 struct Turn<'a> {
-    _permit: SemaphorePermit<'a>,
+    /// A request for a Lease needs none. If it waited behind the others, the run could lose its lock.
+    seat: Option<Seat<'a>>,
     /// Tells which credentials the attempt uses.
     credential_renewals: u32,
 }
@@ -51,7 +52,7 @@ impl ApiClient {
             let credential_renewals = turn.credential_renewals;
             history.is_first_contact = !self.has_answered.load(Ordering::Relaxed);
             let result = self.attempt(call, history.timeout().max(call.min_timeout)).instrument(span.clone()).await;
-            drop(turn);
+            self.leave(turn, &result);
 
             let outcome = match &result {
                 Ok(reply) => Outcome::Replied { status: reply.status, retry_after: reply.retry_after },
@@ -73,7 +74,10 @@ impl ApiClient {
                 Next::RenewCredentials => self.renew_credentials(credential_renewals).await?,
                 Next::Throttle { at_least, backoff_step } => {
                     let delay = self.backoff(backoff_step).max(at_least);
-                    *locked(&self.throttled_until) = Instant::now() + delay;
+                    self.pause_for(delay);
+                    if call.is_for_lease() {
+                        sleep(delay).await;
+                    }
                 }
                 Next::Retry { backoff_step } => sleep(self.backoff(backoff_step)).await,
                 Next::RetryAfter { delay } => sleep(delay).await,
@@ -87,23 +91,49 @@ impl ApiClient {
 
     async fn wait_for_turn(&self, call: &Call) -> Result<Turn<'_>> {
         loop {
-            let throttled_until = *locked(&self.throttled_until);
-            if throttled_until > Instant::now() {
-                sleep_until(throttled_until).await;
-            }
             let credential_renewals = *self.credential_renewals.read().await;
-            let permit = self.permits.acquire().await.expect("the semaphore is never closed");
+            let seat = if call.is_for_lease() { None } else { Some(self.wait_for_seat().await) };
 
             // This check comes last, because a Lease can become overdue during any of the waits above.
             if call.is_write()
                 && let Some(overdue) = write_gate::overdue()
             {
-                drop(permit);
+                drop(seat);
                 self.wait_for_renewal(overdue).await?;
                 continue;
             }
-            return Ok(Turn { _permit: permit, credential_renewals });
+            return Ok(Turn { seat, credential_renewals });
         }
+    }
+
+    async fn wait_for_seat(&self) -> Seat<'_> {
+        loop {
+            let throttled_until = *locked(&self.throttled_until);
+            if throttled_until > Instant::now() {
+                sleep_until(throttled_until).await;
+            }
+            let seat = self.window.enter().await;
+            if *locked(&self.throttled_until) <= Instant::now() {
+                return seat;
+            }
+        }
+    }
+
+    fn leave(&self, turn: Turn, result: &Result<Reply, TransportError>) {
+        let is_throttled = result.as_ref().is_ok_and(|reply| reply.status == Status::Throttled);
+        if is_throttled {
+            self.throttlings.send_modify(|count| *count += 1);
+        }
+        match turn.seat {
+            Some(seat) if is_throttled => seat.leave_throttled(),
+            Some(seat) => seat.leave_served(),
+            None => {}
+        }
+    }
+
+    fn pause_for(&self, delay: Duration) {
+        let mut throttled_until = locked(&self.throttled_until);
+        *throttled_until = (Instant::now() + delay).max(*throttled_until);
     }
 
     async fn wait_for_renewal(&self, overdue: write_gate::Overdue) -> Result<()> {

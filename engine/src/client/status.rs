@@ -202,6 +202,10 @@ impl Reply {
         self.status.is_success()
     }
 
+    pub fn is_too_large(&self) -> bool {
+        self.code == 413
+    }
+
     pub fn proves_absence(&self) -> bool {
         self.status.proves_absence()
     }

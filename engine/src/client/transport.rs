@@ -11,6 +11,12 @@ pub use super::transport_error::{TransportError, TransportErrorKind};
 /// A body that arrives in pieces. A piece may end anywhere, even inside a line.
 pub type BodyStream = BoxStream<'static, Result<Bytes, TransportError>>;
 
+/// The most bytes of a reply that are worth reading. A request has an `Option` of this among its extensions.
+///
+/// A transport may give up on a longer reply, and then answers 413 with no body.
+#[derive(Clone, Copy)]
+pub struct ReplyLimit(pub usize);
+
 /// Carries HTTP requests to one API server. A request's URI has only a path and a query.
 ///
 /// A transport neither retries nor times out. The caller does both, and drops the future to give a request up.

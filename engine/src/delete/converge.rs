@@ -1,6 +1,8 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
 use futures::future::{try_join, try_join_all};
+use std::time::Duration;
+
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
 use kube_unwind_plan::model::progress::{JournalSize, Progress};
@@ -9,6 +11,7 @@ use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
+use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
@@ -21,7 +24,7 @@ use super::approve::{Subject, approve, is_fresh};
 use super::audit::Audit;
 use super::outliving::Outliving;
 use super::suspension::{self, Suspended};
-use super::tracker::{Conclusion, Ending, GRACE, Tracker};
+use super::tracker::{Conclusion, Ending, GRACE, Look, Tracker};
 use super::{DeleteError, driver};
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
@@ -29,10 +32,14 @@ use crate::run::Run;
 use crate::state::journal::JournalStore;
 use crate::state::records;
 
-/// An approved plan, and when the reads for it began.
+/// With these, the complete searches of a run that waits cost five requests a second at most, up to 600 kinds.
+const PAUSE_PER_LIST: Duration = Duration::from_millis(200);
+const SEARCH_AT_LEAST_EVERY: Duration = Duration::from_secs(120);
+
+/// An approved plan, and the reads that it was made from.
 pub struct Observed {
     pub approved: ApprovedPlan,
-    pub at: Instant,
+    pub look: Look,
 }
 
 struct Teardown<'t> {
@@ -43,6 +50,8 @@ struct Teardown<'t> {
     suspended: Suspended<'t>,
     outliving: Outliving,
     journal: JournalStore,
+    /// From the last plan that searched every kind.
+    search: EarlierSearch,
     /// The size of the journal that this run has stored. From then on it keeps that up to date.
     saved_size: Option<JournalSize>,
     /// The releases whose records are marked as being deleted, in the order in which they are removed.
@@ -53,6 +62,7 @@ pub async fn carry_out(
     run: &Run<'_>,
     subject: &Subject<'_>,
     first: Observed,
+    search: EarlierSearch,
     progress: Progress,
     journal: JournalStore,
 ) -> Result<Report> {
@@ -60,7 +70,7 @@ pub async fn carry_out(
     let plan = first.approved.plan();
     // What an earlier run deleted a moment ago may not have settled.
     let is_resumed = (journal.exists() || plan.releases.is_resumed) && !plan.nodes.is_empty();
-    let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.at };
+    let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.look.at };
 
     let audit = Audit::new(run, plan);
     let mut teardown = Teardown {
@@ -72,6 +82,7 @@ pub async fn carry_out(
         suspended: Suspended::new(run),
         outliving: Outliving::default(),
         journal,
+        search,
         releases: Vec::new(),
     };
     let last = teardown.converge(first).await;
@@ -95,6 +106,11 @@ impl Teardown<'_> {
 
             let approved = &current.approved;
             let next_look = match ending {
+                Ending::Glance(glance) if !self.is_search_due() => {
+                    current = self.glance(glance).await?;
+                    continue;
+                }
+                Ending::Glance(_) => Instant::now(),
                 Ending::Again(when) => when,
                 Ending::Settled => match self.tracker.conclude(approved, Instant::now(), self.run.deadline()) {
                     Conclusion::LookAgain(when) => when,
@@ -121,7 +137,7 @@ impl Teardown<'_> {
         Ok(Instant::now() + QUIET_PERIOD)
     }
 
-    async fn observe(&self, previous: &ApprovedPlan) -> Result<Observed> {
+    async fn observe(&mut self, previous: &ApprovedPlan) -> Result<Observed> {
         // A namespace may contain objects of a kind that is new, and a group that was down may be back.
         let is_namespace_due =
             previous.plan().nodes.iter().any(|node| node.object.is(NAMESPACE) && !node.object.terminating);
@@ -129,16 +145,41 @@ impl Teardown<'_> {
             self.run.api.expire_catalog();
         }
 
+        // It may hold many objects, which the new search reads again.
+        self.search = EarlierSearch::default();
         let progress = &self.tracker.progress;
         loop {
             let at = Instant::now();
-            let plan = self.run.api.observe(|view| teardown::plan(view, self.request, progress)).await?;
+            let planning = self.run.api.observe(|view| {
+                let plan = teardown::plan(view, self.request, progress)?;
+                Ok((teardown::searched_in_vain(view, &plan)?, plan))
+            });
+            let (search, plan) = planning.await?;
             let planned_at = Instant::now();
             let approved = approve(self.run, self.subject, plan, progress)?;
             if is_fresh(planned_at) {
-                return Ok(Observed { approved, at });
+                self.search = search;
+                return Ok(Observed { approved, look: Look { at, glance: None } });
             }
         }
+    }
+
+    /// A run that only waits still searches everything now and then, because something new may be in its way.
+    fn is_search_due(&self) -> bool {
+        let lists = u32::try_from(self.search.count_lists()).unwrap_or(u32::MAX);
+        let interval = PAUSE_PER_LIST.saturating_mul(lists).min(SEARCH_AT_LEAST_EVERY);
+        self.tracker.search.is_stale(Instant::now()) && self.tracker.search.began.elapsed() > interval
+    }
+
+    async fn glance(&self, glance: Glance) -> Result<Observed> {
+        let at = Instant::now();
+        let progress = &self.tracker.progress;
+        let planning = self.run.api.observe_with(
+            |snapshot| snapshot.reuse(&self.search, glance),
+            |view| teardown::plan(view, self.request, progress),
+        );
+        let approved = approve(self.run, self.subject, planning.await?, progress)?;
+        Ok(Observed { approved, look: Look { at, glance: Some(glance) } })
     }
 
     async fn act_on(&mut self, current: &Observed) -> Result<Ending> {
@@ -164,7 +205,7 @@ impl Teardown<'_> {
         }
 
         let hooks_run = self.tracker.progress.journal.hooks_run.len();
-        let round = driver::play(self.run, &self.request.options, &mut self.tracker, &current.approved, current.at);
+        let round = driver::play(self.run, &self.request.options, &mut self.tracker, &current.approved, current.look);
         let ending = round.instrument(info_span!("round", nodes = plan.nodes.len())).await?;
         if self.tracker.progress.journal.hooks_run.len() > hooks_run {
             self.journal.save(self.run, &self.tracker.progress.journal).await?;

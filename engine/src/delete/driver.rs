@@ -6,7 +6,7 @@ use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use tokio::time::{Instant, sleep_until};
 
-use super::tracker::{Ending, Round, Step, Tracker};
+use super::tracker::{Ending, Look, Round, Step, Tracker};
 use super::{absence, requests};
 use crate::error::Result;
 use crate::run::Run;
@@ -17,10 +17,10 @@ pub async fn play(
     options: &Options,
     tracker: &mut Tracker,
     approved: &ApprovedPlan,
-    observed_at: Instant,
+    look: Look,
 ) -> Result<Ending> {
     let plan = approved.plan();
-    let mut round = Round::new(tracker, approved, observed_at, Instant::now());
+    let mut round = Round::new(tracker, approved, look, Instant::now());
     let mut requests = FuturesUnordered::new();
     let mut waits = FuturesUnordered::new();
     loop {

@@ -22,6 +22,7 @@ use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::progress::{Progress, Shown};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::snapshot::earlier_search::EarlierSearch;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
 use kube_unwind_plan::store::record::{self, RecordVersion};
@@ -33,6 +34,7 @@ use self::approve::{Subject, approve, is_fresh};
 use self::converge::Observed;
 pub use self::error::DeleteError;
 pub(crate) use self::requests::{CONFLICTS_TOLERATED, amend};
+use self::tracker::Look;
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
 use crate::run::Run;
@@ -73,6 +75,7 @@ pub(crate) struct InitialPlan {
     pub plan: Plan,
     pub progress: Progress,
     record_versions: Vec<RecordVersion>,
+    search: EarlierSearch,
 }
 
 impl InitialPlan {
@@ -84,7 +87,8 @@ impl InitialPlan {
         }
         let plan = teardown::plan(view, request, &progress)?;
         let record_versions = record::versions(view, &locked_releases(&plan))?;
-        Ok(Self { plan, progress, record_versions })
+        let search = teardown::searched_in_vain(view, &plan)?;
+        Ok(Self { plan, progress, record_versions, search })
     }
 }
 
@@ -110,7 +114,7 @@ pub(crate) async fn tear_down(
     loop {
         let at = Instant::now();
         let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
-        let InitialPlan { plan, progress, record_versions } = planning.await?;
+        let InitialPlan { plan, progress, record_versions, search } = planning.await?;
         let planned_at = Instant::now();
         let approved = approve(run, subject, plan, &progress)?;
 
@@ -126,8 +130,8 @@ pub(crate) async fn tear_down(
             backup.save(run, subject, plan, &progress).await?;
         }
         if validity == Validity::Current && is_fresh(planned_at) {
-            let first = Observed { approved, at };
-            let carrying_out = Box::pin(converge::carry_out(run, subject, first, progress, journal));
+            let first = Observed { approved, look: Look { at, glance: None } };
+            let carrying_out = Box::pin(converge::carry_out(run, subject, first, search, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }
 

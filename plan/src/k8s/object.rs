@@ -249,7 +249,7 @@ impl Object {
         }
     }
 
-    /// The object without its managed fields. `None` for a workload, and when only the metadata was read.
+    /// The object without its managed fields and long annotations. `None` for a workload, and when only the metadata was read.
     pub fn body(&self) -> Option<&Value> {
         match &self.detail {
             Detail::Body(body) => Some(&body.json),
@@ -349,6 +349,9 @@ impl Detail {
 
         if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
             metadata.remove("managedFields");
+            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+                annotations.retain(|key, value| may_be_mark(key, value.as_str().unwrap_or("")));
+            }
         }
         if kind.parts() == CRD {
             remove_schemas(&mut json);

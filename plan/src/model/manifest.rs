@@ -96,6 +96,9 @@ pub fn parse(file: &str, text: &str, strictness: Strictness) -> Result<Parsed, P
     Ok(parsed)
 }
 
+/// A record of one compressed megabyte can unpack to a million tiny objects. No real one comes near this.
+const MOST_RECORDED_OBJECTS: usize = 50_000;
+
 /// A mistake in one object, with some text to look for so as to point at the right line.
 struct Mistake {
     near: String,
@@ -120,6 +123,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&self, value: Value, line: usize, manifests: &mut Vec<Manifest>) -> Result<(), Problem> {
+        if self.strictness == Strictness::Recorded && manifests.len() >= MOST_RECORDED_OBJECTS {
+            return Err(Problem::new(
+                line,
+                format!("it has more than {MOST_RECORDED_OBJECTS} objects, which is the limit"),
+            ));
+        }
         if let Some(item_kind) = list_item_kind(&value) {
             return self.read_list(value, &item_kind, line, manifests);
         }

@@ -116,6 +116,7 @@ pub enum Warning {
         cause: String,
     },
     NothingSelected,
+    Throttled,
     /// An earlier run began to delete it.
     NoLongerSelected(Source),
     /// A saved plan of leftovers has these, and the evidence against them no longer holds.
@@ -187,6 +188,7 @@ impl Warning {
             Self::LeftSuspended(_) => "left-suspended",
             Self::NoLongerLeftOver(_) => "no-longer-left-over",
             Self::NoLongerSelected(_) => "no-longer-selected",
+            Self::Throttled => "throttled",
             Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
             Self::NoBackup { .. } => "no-backup",

@@ -116,6 +116,9 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
                 "an earlier run began to delete {source}, which no longer matches the selector and is left as it is"
             )
         }
+        Warning::Throttled => {
+            "the API server is throttling us (HTTP 429), so unwind sends fewer requests at a time".into()
+        }
         Warning::NothingSelected => "nothing matches the selector".into(),
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
         Warning::BackupRenamed { path } => {

@@ -3,6 +3,7 @@
 pub mod best_effort;
 mod coalesce;
 pub mod coverage;
+pub mod earlier_search;
 pub mod presence;
 pub mod read;
 pub mod view;
@@ -37,6 +38,8 @@ pub struct Snapshot {
     /// Objects as they will be after an apply. No read overwrites them.
     assumed: HashMap<ObjectRef, LiveObject>,
     answers: HashMap<Read, Answer>,
+    /// The kinds and namespaces whose search is reused from an earlier snapshot.
+    searched_earlier: foldhash::HashSet<(GroupKind, Option<Name>)>,
     decoded: Mutex<HashMap<DecodedKey, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -115,6 +118,10 @@ impl Snapshot {
 
     fn all(&self) -> impl Iterator<Item = &LiveObject> {
         self.by_kind.values().flat_map(BTreeMap::values)
+    }
+
+    fn was_searched_earlier(&self, kind: &GroupKind, namespace: Option<&Name>) -> bool {
+        [namespace.cloned(), None].into_iter().any(|place| self.searched_earlier.contains(&(kind.clone(), place)))
     }
 
     /// Whether a complete list, at least this deep, covers the kind in the namespace.

@@ -3,6 +3,7 @@
 //! A question with no answer yet is noted and answered "nothing". Whatever is computed from such answers is thrown
 //! away, so one attempt can ask for many reads at once.
 
+use super::earlier_search::EarlierSearch;
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -165,13 +166,20 @@ impl<'s> View<'s> {
     pub(crate) fn search(&self, kind: &GroupKind, within: Within) -> Result<(), Failure> {
         let namespace = within.namespace().map(Name::from);
         let cannot_exist = namespace.as_deref().is_some_and(|namespace| !is_dns_label(namespace));
-        if cannot_exist || self.snapshot.was_listed(kind, namespace.as_ref(), Depth::Metadata) {
+        let is_done = self.snapshot.was_listed(kind, namespace.as_ref(), Depth::Metadata)
+            || self.snapshot.was_searched_earlier(kind, namespace.as_ref());
+        if cannot_exist || is_done {
             return Ok(());
         }
         match self.ask(Read::List(Query::unfiltered(kind, namespace.as_ref(), Depth::Metadata))) {
             Some(Answer::Failed(failure)) => Err(failure.clone()),
             _ => Ok(()),
         }
+    }
+
+    /// The lists in which nothing, or nearly nothing, is ours.
+    pub(crate) fn searched_in_vain(&self, is_ours: impl Fn(&Object) -> bool) -> EarlierSearch {
+        self.snapshot.searched_in_vain(is_ours)
     }
 
     /// Everything read so far, whatever asked for it.

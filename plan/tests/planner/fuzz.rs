@@ -6,10 +6,12 @@ use std::env;
 
 use fastrand::Rng;
 use kube_unwind_plan::installers::parse_target;
+use kube_unwind_plan::k8s::selector::Selector;
 use kube_unwind_plan::model::manifest;
 use kube_unwind_plan::model::manifest::{Manifest, Strictness};
 use kube_unwind_plan::model::options::Include;
 use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::store::saved_plan;
 use kube_unwind_plan::util::encoding::{base64, gzip};
 use kube_unwind_plan::util::yaml::Problem;
 use kube_unwind_plan::util::{duration, yaml};
@@ -124,6 +126,31 @@ fn words_of_the_command_line() {
         [message_of(parse_target(&word, NS)), message_of(duration::parse(&word)), message_of(word.parse::<Include>())]
             .concat()
     });
+}
+
+#[test]
+fn selectors_and_ages() {
+    each_case(CASES, |random| {
+        let selector = mutate(random, "example.com/env in (a, b),pr>7,!keep,tier!=db");
+        message_of(selector.parse::<Selector>()) + &message_of(duration::parse_age(&mutate(random, "3d12h")))
+    });
+}
+
+#[test]
+fn saved_plans() {
+    let seed = saved_plan::encode(&crate::saved_plans::save(&app(&[member()]), "app --include=all --keep=secret"));
+    each_case(CASES, |random| {
+        let altered = damaged(random, serde_json::from_str(&seed).unwrap()).to_string();
+        message_of(saved_plan::decode(&altered)) + &message_of(saved_plan::decode(&mutate(random, &seed)))
+    });
+}
+
+#[test]
+fn a_helm_record_with_too_many_objects_is_refused() {
+    let manifest = r#"{"apiVersion":"v1","kind":"Secret","metadata":{"name":"a"}}"#.repeat(50_001);
+    let record = helm_record(1, "deployed", &gzip(helm_release("deployed", &manifest).to_string().as_bytes()));
+
+    assert!(message_of(cluster(&[record]).try_plan("helm:app")).contains("more than 50000 objects"));
 }
 
 fn read_bodies(text: String) -> Result<Vec<Value>, Problem> {

@@ -19,7 +19,7 @@ fn world() -> World {
     app(&[bound_pvc(), config_map(NS, "a"), secret(NS, "old")]).with(&[disk("Delete")])
 }
 
-fn save(world: &World, words: &str) -> SavedPlan {
+pub fn save(world: &World, words: &str) -> SavedPlan {
     let cluster = ClusterIdentity { uid: Some("cluster".into()), server: "https://a.test".into(), context: "a".into() };
     let saved = approval::save(&world.plan(words), &request(words), cluster);
     saved_plan::decode(&saved_plan::encode(&saved)).unwrap()

@@ -44,7 +44,7 @@ fn repeated(outcome: Outcome, times: u32, elapsed: Duration) -> History {
 #[case::failing_write_ends(WRITE, replied(Status::InternalError), 8, Next::Finish)]
 #[case::custom_kind_ends(CUSTOM, replied(Status::StorageInitializing), 8, Next::Finish)]
 #[case::throttled(CUSTOM, throttled(2), 9, Next::Throttle { at_least: Duration::from_secs(2), backoff_step: 9 })]
-#[case::throttle_is_capped(READ, throttled(600), 1, Next::Throttle { at_least: Duration::from_secs(5), backoff_step: 1 })]
+#[case::throttle_is_capped(READ, throttled(600), 1, Next::Throttle { at_least: Duration::from_secs(60), backoff_step: 1 })]
 #[case::rejected_once(READ, replied(Status::Unauthorized), 1, Next::RenewCredentials)]
 #[case::rejected_twice(READ, replied(Status::Unauthorized), 2, Next::RejectCredentials)]
 #[case::plugin_runs_again(WITH_PLUGIN, replied(Status::Unauthorized), 3, Next::RenewCredentials)]

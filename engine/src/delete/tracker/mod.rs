@@ -2,6 +2,7 @@
 //!
 //! Nothing here sends a request or reads a clock. The driver brings plans, outcomes and the time.
 
+mod look;
 mod round;
 mod schedule;
 mod state;
@@ -19,6 +20,8 @@ use kube_unwind_plan::teardown::departures::{Departure, Fate};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan, QUIET_PERIOD};
 use tokio::time::Instant;
 
+use self::look::CompleteSearch;
+pub use self::look::Look;
 pub use self::round::{Ending, GRACE, Round, Step};
 use self::state::{State, Tracked};
 use crate::public::event::Event;
@@ -31,6 +34,9 @@ pub struct Tracker {
     /// What the planner has to know of all this.
     pub progress: Progress,
     pub started: Instant,
+    pub search: CompleteSearch,
+    /// When a request or a wait last had an outcome.
+    changed_at: Instant,
     objects: HashMap<Uid, Tracked>,
     /// From then on, no controller can still be acting on what is gone.
     quiet_until: Instant,
@@ -58,6 +64,8 @@ impl Tracker {
         Self {
             progress,
             started,
+            search: CompleteSearch::new(started, started),
+            changed_at: started,
             objects: HashMap::new(),
             quiet_until,
             extra_sweeps: 0,

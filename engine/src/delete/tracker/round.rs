@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::render::skipped;
+use kube_unwind_plan::snapshot::earlier_search::Glance;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Action, Node, Until};
@@ -13,6 +14,7 @@ use kube_unwind_plan::util::duration;
 use tokio::time::Instant;
 
 use super::Tracker;
+use super::look::{CompleteSearch, Look};
 use super::schedule::Schedule;
 use super::state::State;
 use crate::client::IN_FLIGHT;
@@ -23,7 +25,8 @@ use crate::public::event::Event;
 /// While it waits, a run looks again this often for what has come back or come late. A long run looks less often.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
-const FRESH_FOR: Duration = Duration::from_secs(1);
+/// While nothing happens, the pause between two looks doubles, up to this.
+const GLANCE_AT_LEAST_EVERY: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Lets several outcomes that call for a new plan share one.
 const REPLAN_AFTER: Duration = Duration::from_millis(20);
@@ -58,6 +61,8 @@ pub enum Ending {
     /// A calm sweep found nothing to do.
     Settled,
     Again(Instant),
+    /// Plan again at once. The last complete search may be reused.
+    Glance(Glance),
     /// The nodes that were being waited for, each with the server's last objection.
     Stuck(Vec<StalledNode>),
     Denied(Vec<String>),
@@ -68,10 +73,11 @@ pub struct Round<'r> {
     approved: &'r ApprovedPlan,
     nodes: &'r [Node],
     schedule: Schedule<'r>,
-    observed_at: Instant,
-    /// A node whose turn comes after this waits for a new plan.
-    stale_at: Instant,
-    replan_at: Instant,
+    look: Look,
+    /// When the run looks again if nothing calls for it.
+    sweep_at: Instant,
+    /// When something calls for a new plan.
+    replan_at: Option<Instant>,
     steps: VecDeque<Step>,
     /// Nodes that wait only for a free place among the requests.
     queue: VecDeque<usize>,
@@ -85,19 +91,23 @@ pub struct Round<'r> {
 }
 
 impl<'r> Round<'r> {
-    pub fn new(tracker: &'r mut Tracker, approved: &'r ApprovedPlan, observed_at: Instant, now: Instant) -> Self {
+    pub fn new(tracker: &'r mut Tracker, approved: &'r ApprovedPlan, look: Look, now: Instant) -> Self {
+        if look.glance.is_none() {
+            tracker.search = CompleteSearch::new(look.at, now);
+        }
         // Sweeps of a large cluster must take only a share of the time.
-        let planning = now - observed_at;
+        let planning = now - look.at;
         let patience = ((now - tracker.started) / 10).clamp(SWEEP_EVERY, SWEEP_AT_LEAST_EVERY);
+        let idle = if look.glance.is_some() { now - tracker.changed_at } else { Duration::ZERO };
 
         let mut round = Self {
             tracker,
             approved,
             nodes: &approved.plan().nodes,
             schedule: Schedule::new(approved.plan()),
-            observed_at,
-            stale_at: now + FRESH_FOR.max(5 * planning),
-            replan_at: now + patience.max(5 * planning),
+            look,
+            sweep_at: now + patience.max(5 * planning).max(idle.min(GLANCE_AT_LEAST_EVERY)),
+            replan_at: None,
             steps: VecDeque::new(),
             queue: VecDeque::new(),
             active: BTreeSet::new(),
@@ -167,19 +177,36 @@ impl<'r> Round<'r> {
         if !is_idle || self.awaits_calm {
             give_up_at += GRACE;
         }
+        let look_at = self.replan_at.map_or(self.sweep_at, |replan_at| replan_at.min(self.sweep_at));
         if now >= give_up_at {
             Step::End(self.stuck())
         } else if !is_idle {
             Step::Sleep(give_up_at)
-        } else if now >= self.replan_at {
-            Step::End(Ending::Again(now))
+        } else if now < look_at {
+            Step::Sleep(look_at.min(give_up_at))
+        } else if self.only_waits() {
+            Step::End(Ending::Glance(Glance::WhileWaiting))
         } else {
-            Step::Sleep(self.replan_at.min(give_up_at))
+            Step::End(Ending::Again(now))
         }
     }
 
+    /// Whether all that the run can do is to wait for objects that the plan shows as terminating, or that it has deleted.
+    fn only_waits(&self) -> bool {
+        let is_terminating = |index: &usize| {
+            self.tracker.is_terminating(&self.nodes[*index].object.uid) || self.nodes[*index].object.terminating
+        };
+        self.replan_at.is_none() && self.active.iter().all(is_terminating)
+    }
+
+    /// A node whose turn comes under a stale plan waits for a new one.
+    fn is_stale(&self, now: Instant) -> bool {
+        self.look.glance == Some(Glance::WhileWaiting) || self.tracker.search.is_stale(now)
+    }
+
     fn after_last_node(&self, now: Instant, deadline: Instant) -> Ending {
-        if !self.has_changed && self.observed_at >= self.tracker.quiet_until {
+        let is_calm = !self.has_changed && self.look.at >= self.tracker.quiet_until;
+        if is_calm && self.look.glance != Some(Glance::WhileWaiting) {
             return Ending::Settled;
         }
         // Something that keeps coming back must not keep the run going for ever.
@@ -187,7 +214,13 @@ impl<'r> Round<'r> {
         if now >= deadline && self.nodes.iter().any(has_come_back) {
             return self.stuck();
         }
-        Ending::Again(self.tracker.quiet_until)
+
+        let has_had_controller = self.tracker.quiet_until > self.tracker.search.began
+            || self.nodes.iter().any(|node| node.object.needs_finalizing() || has_come_back(node));
+        if has_had_controller || self.is_stale(now) || self.approved.plan().empties_cluster() {
+            return Ending::Again(self.tracker.quiet_until);
+        }
+        Ending::Glance(Glance::LastLook)
     }
 
     /// A node's turn has come.
@@ -213,7 +246,7 @@ impl<'r> Round<'r> {
             self.await_new_plan(opens_at);
             return;
         }
-        if now > self.stale_at && !node.object.terminating {
+        if self.is_stale(now) && !node.object.terminating {
             self.await_new_plan(now);
             return;
         }
@@ -260,7 +293,8 @@ impl<'r> Round<'r> {
             }
             _ => quiet_until,
         };
-        if self.has_changed || self.observed_at < opens_at { Some(opens_at) } else { None }
+        let is_current = !self.has_changed && self.look.glance.is_none() && self.look.at >= opens_at;
+        if is_current { None } else { Some(opens_at) }
     }
 
     fn start(&mut self, index: usize, now: Instant) {
@@ -279,7 +313,7 @@ impl<'r> Round<'r> {
             Action::Edit(_) | Action::Hooks(_) | Action::WithNamespace => true,
         };
         if !needs_request {
-            self.await_absence(index, Since { version: None, at: self.observed_at }, now);
+            self.await_absence(index, Since { version: None, at: self.look.at }, now);
             return;
         }
 
@@ -332,6 +366,7 @@ impl<'r> Round<'r> {
         let node = &self.nodes[index];
         let id = &node.object.id;
         self.has_changed = true;
+        self.tracker.changed_at = now;
 
         let tracked = self.tracker.tracked(node);
         let earlier_objections = match tracked.state {
@@ -399,7 +434,7 @@ impl<'r> Round<'r> {
     }
 
     fn replan_by(&mut self, when: Instant) {
-        self.replan_at = self.replan_at.min(when);
+        self.replan_at = Some(self.replan_at.map_or(when, |earlier| earlier.min(when)));
     }
 
     fn report_wait(&mut self, node: &Node, reason: String) {

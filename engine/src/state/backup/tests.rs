@@ -10,7 +10,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::archive::{ArchiveWriter, HEADER};
+use super::archive::{ArchiveWriter, HEADER, INDEX};
 use super::keys::{self, Keys};
 use super::{ArchiveProblem, folder, read};
 use crate::public::backup::{Backup, BackupKey, BackupPlace};
@@ -132,6 +132,28 @@ fn a_file_that_is_cut_or_changed_anywhere_gives_nothing() {
             fs::write(shelf.path(), damaged).unwrap();
             assert!(shelf.open().is_err(), "at {position}");
         }
+    }
+}
+
+/// Whoever has the public key can encrypt anything, so the encryption does not protect the parsers.
+#[test]
+fn no_mutated_entry_causes_a_panic_or_a_control_character_in_a_message() {
+    let shelf = Shelf::new();
+    let seed = "apiVersion: v1\nkind: Thing\nmetadata: {name: a, namespace: b}\nformat: 1\n";
+    let cases = std::env::var("UNWIND_FUZZ_CASES").map_or(50, |cases| cases.parse().unwrap());
+    for case in 0..cases {
+        let mut random = fastrand::Rng::with_seed(case);
+        let mut bytes = seed.as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            bytes.insert(random.usize(..bytes.len()), random.choice(*b"\x1b\xff\0/.:[{&*\n-\"").unwrap());
+        }
+        let mut writer = shelf.begin();
+        let name = random.choice([HEADER, INDEX, "objects/b/Thing/a.yaml", "../a.yaml"]).unwrap();
+        writer.add(name, bytes.len() as u64, &bytes[..]).unwrap();
+        writer.finish([entry()].iter(), &shelf.path()).unwrap();
+
+        let message = shelf.open().err().map_or(String::new(), |problem| problem.to_string());
+        assert!(!message.contains(char::is_control), "case {case}: {message:?}");
     }
 }
 

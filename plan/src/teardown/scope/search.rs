@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::analysis::webhooks;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Name, Within};
-use crate::k8s::kinds::{NAMESPACE, POD, REPLICA_SET, SERVICE_ACCOUNT, WORKLOADS};
+use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, POD, REPLICA_SET, SECRET, SERVICE_ACCOUNT, WORKLOADS};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
 use crate::snapshot::best_effort::Check;
@@ -39,7 +39,10 @@ fn list_kind(scope: &Scope, resource: &Resource) -> Vec<(Option<Name>, Failure)>
     let reach = &scope.reach;
     let mut failures = Vec::new();
 
-    let one_list_is_cheaper = resource.namespaced && reach.namespaces.len() > WORTH_A_LIST;
+    // A cluster has few objects of most kinds, but it can have very many of these.
+    let is_numerous = matches!(resource.kind.parts(), POD | REPLICA_SET | SECRET | CONFIG_MAP);
+    let most_single_lists = if is_numerous { WORTH_A_LIST } else { 1 };
+    let one_list_is_cheaper = resource.namespaced && reach.namespaces.len() > most_single_lists;
     if reach.everywhere || one_list_is_cheaper {
         match view.search(&resource.kind, Within::Cluster) {
             Ok(()) => return failures,

@@ -198,6 +198,7 @@ fn all_warnings() -> Vec<Warning> {
         Warning::HooksSkipped { source: source.clone(), phase: HookPhase::PreDelete },
         Warning::NotChecked(skipped_search()),
         Warning::NothingSelected,
+        Warning::Throttled,
         Warning::NoLongerSelected(Source::Object(logs())),
         Warning::NoLongerLeftOver(vec![logs()]),
         Warning::TargetSetAside { target: "namespace/pr-1".into(), cause: "it is refused".into() },
