@@ -73,7 +73,7 @@ pub struct Global {
     /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit
     #[arg(long, global = true, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pub timeout: Duration,
-    /// The output format; markdown and mermaid are for `delete --dry-run`
+    /// The output format; markdown and mermaid are for `delete --dry-run`, and markdown also for `leftovers`
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
     /// Name every object and every ordering in a plan

@@ -20,7 +20,9 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     let only_plans = matches!(cli.command, Command::Delete(_)) && global.is_dry_run();
     let is_report = matches!(cli.command, Command::Leftovers(_)) && global.output == Format::Markdown;
     if matches!(global.output, Format::Markdown | Format::Mermaid) && !only_plans && !is_report {
-        return Err(Error::Input("-o markdown and -o mermaid show a plan, so they need `delete --dry-run`".into()));
+        return Err(Error::Input(
+            "-o mermaid needs `delete --dry-run`, and -o markdown needs that or `leftovers`".into(),
+        ));
     }
     let rules = read_rules(&global.rules)?;
 

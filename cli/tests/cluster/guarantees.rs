@@ -3,7 +3,7 @@
 use std::slice;
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, HOLD, claim, config_map, namespace};
+use unwind_testkit::objects::{Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, namespace, object, pod};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::uid_of;
 
@@ -71,4 +71,27 @@ fn a_child_that_its_owner_releases_is_reported_as_kept() {
     assert_eq!(events.last().unwrap()["report"]["kept"][0]["name"], "child");
     lab.assert_intact(&[child]);
     lab.assert_gone(&[owner]);
+}
+
+#[test]
+fn a_late_descendant_through_a_kind_that_was_empty_does_not_keep_a_pvc() {
+    let lab = lab();
+    lab.create(&[crd(CLOUD, "Bucket"), crd(CLOUD, "Run")]);
+    let mounts = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let members = [bucket(NS, "logs").held(HOLD), claim(NS, "data"), deployment(NS, "db").pods(mounts.clone())];
+    lab.apply("app --no-wait", &members).ok();
+
+    let delete = lab.begin("delete app --yes --timeout 90s");
+    lab.await_terminating(&members[0]);
+    let outer = lab.create_one(&object(CLOUD, "Run", NS, "outer").held(HOLD).owned_by(&lab.live(&members[0])));
+    let inner = lab.create_one(&object(CLOUD, "Run", NS, "inner").held(HOLD).owned_by(&outer));
+    lab.create_one(&pod(NS, "last-backup").with(json!({"spec": mounts})).owned_by(&inner));
+    // The run looks again after two seconds, and nothing shows when it has.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    for held in [&inner, &outer, &members[0]] {
+        lab.clear_finalizers(held);
+    }
+
+    delete.finish().ok();
+    lab.assert_gone(&members);
 }

@@ -49,6 +49,7 @@ impl Transport for KubeTransport {
             while let Some(piece) = pieces.try_next().await? {
                 whole.extend_from_slice(&piece);
                 if limit.is_some_and(|ReplyLimit(most)| whole.len() > most) {
+                    // This is what `ReplyLimit` asks for. Dropping the body ends the transfer.
                     head.status = http::StatusCode::PAYLOAD_TOO_LARGE;
                     return Ok(Response::from_parts(head, Bytes::new()));
                 }

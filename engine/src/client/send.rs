@@ -126,8 +126,8 @@ impl ApiClient {
         }
         match turn.seat {
             Some(seat) if is_throttled => seat.leave_throttled(),
-            Some(seat) => seat.leave_served(),
-            None => {}
+            Some(seat) if result.is_ok() => seat.leave_served(),
+            _ => {}
         }
     }
 

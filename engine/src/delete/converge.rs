@@ -24,7 +24,7 @@ use super::approve::{Subject, approve, is_fresh};
 use super::audit::Audit;
 use super::outliving::Outliving;
 use super::suspension::{self, Suspended};
-use super::tracker::{Conclusion, Ending, GRACE, Look, Tracker};
+use super::tracker::{Conclusion, Ending, GRACE, Observation, Tracker};
 use super::{DeleteError, driver};
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
@@ -39,7 +39,7 @@ const SEARCH_AT_LEAST_EVERY: Duration = Duration::from_secs(120);
 /// An approved plan, and the reads that it was made from.
 pub struct Observed {
     pub approved: ApprovedPlan,
-    pub look: Look,
+    pub look: Observation,
 }
 
 struct Teardown<'t> {
@@ -50,8 +50,8 @@ struct Teardown<'t> {
     suspended: Suspended<'t>,
     outliving: Outliving,
     journal: JournalStore,
-    /// From the last plan that searched every kind.
-    search: EarlierSearch,
+    /// The lists that a glance may skip. They are from the last complete search.
+    skippable: EarlierSearch,
     /// The size of the journal that this run has stored. From then on it keeps that up to date.
     saved_size: Option<JournalSize>,
     /// The releases whose records are marked as being deleted, in the order in which they are removed.
@@ -82,7 +82,7 @@ pub async fn carry_out(
         suspended: Suspended::new(run),
         outliving: Outliving::default(),
         journal,
-        search,
+        skippable: search,
         releases: Vec::new(),
     };
     let last = teardown.converge(first).await;
@@ -106,11 +106,13 @@ impl Teardown<'_> {
 
             let approved = &current.approved;
             let next_look = match ending {
-                Ending::Glance(glance) if !self.is_search_due() => {
-                    current = self.glance(glance).await?;
-                    continue;
-                }
-                Ending::Glance(_) => Instant::now(),
+                Ending::Glance(glance) => match self.glance(glance, approved).await? {
+                    Some(observed) => {
+                        current = observed;
+                        continue;
+                    }
+                    None => Instant::now(),
+                },
                 Ending::Again(when) => when,
                 Ending::Settled => match self.tracker.conclude(approved, Instant::now(), self.run.deadline()) {
                     Conclusion::LookAgain(when) => when,
@@ -146,7 +148,7 @@ impl Teardown<'_> {
         }
 
         // It may hold many objects, which the new search reads again.
-        self.search = EarlierSearch::default();
+        self.skippable = EarlierSearch::default();
         let progress = &self.tracker.progress;
         loop {
             let at = Instant::now();
@@ -158,28 +160,35 @@ impl Teardown<'_> {
             let planned_at = Instant::now();
             let approved = approve(self.run, self.subject, plan, progress)?;
             if is_fresh(planned_at) {
-                self.search = search;
-                return Ok(Observed { approved, look: Look { at, glance: None } });
+                self.skippable = search;
+                return Ok(Observed { approved, look: Observation { at, glance: None } });
             }
         }
     }
 
     /// A run that only waits still searches everything now and then, because something new may be in its way.
     fn is_search_due(&self) -> bool {
-        let lists = u32::try_from(self.search.count_lists()).unwrap_or(u32::MAX);
+        let lists = u32::try_from(self.skippable.count_lists()).unwrap_or(u32::MAX);
         let interval = PAUSE_PER_LIST.saturating_mul(lists).min(SEARCH_AT_LEAST_EVERY);
         self.tracker.search.is_stale(Instant::now()) && self.tracker.search.began.elapsed() > interval
     }
 
-    async fn glance(&self, glance: Glance) -> Result<Observed> {
+    /// Plans again without a complete search. `None` means that one is needed after all.
+    async fn glance(&self, glance: Glance, previous: &ApprovedPlan) -> Result<Option<Observed>> {
+        if self.is_search_due() {
+            return Ok(None);
+        }
         let at = Instant::now();
         let progress = &self.tracker.progress;
         let planning = self.run.api.observe_with(
-            |snapshot| snapshot.reuse(&self.search, glance),
-            |view| teardown::plan(view, self.request, progress),
+            |snapshot| snapshot.reuse(&self.skippable, glance),
+            |view| Ok(teardown::plan(view, self.request, progress)),
         );
-        let approved = approve(self.run, self.subject, planning.await?, progress)?;
-        Ok(Observed { approved, look: Look { at, glance: Some(glance) } })
+        let Some(plan) = planning.await?.ok().filter(|plan| plan.only_continues(previous.plan())) else {
+            return Ok(None);
+        };
+        let approved = approve(self.run, self.subject, plan, progress)?;
+        Ok(Some(Observed { approved, look: Observation { at, glance: Some(glance) } }))
     }
 
     async fn act_on(&mut self, current: &Observed) -> Result<Ending> {

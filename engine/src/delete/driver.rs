@@ -6,7 +6,7 @@ use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use tokio::time::{Instant, sleep_until};
 
-use super::tracker::{Ending, Look, Round, Step, Tracker};
+use super::tracker::{Ending, Observation, Round, Step, Tracker};
 use super::{absence, requests};
 use crate::error::Result;
 use crate::run::Run;
@@ -17,7 +17,7 @@ pub async fn play(
     options: &Options,
     tracker: &mut Tracker,
     approved: &ApprovedPlan,
-    look: Look,
+    look: Observation,
 ) -> Result<Ending> {
     let plan = approved.plan();
     let mut round = Round::new(tracker, approved, look, Instant::now());

@@ -34,7 +34,7 @@ use self::approve::{Subject, approve, is_fresh};
 use self::converge::Observed;
 pub use self::error::DeleteError;
 pub(crate) use self::requests::{CONFLICTS_TOLERATED, amend};
-use self::tracker::Look;
+use self::tracker::Observation;
 use crate::error::{Result, RunError};
 use crate::public::event::Report;
 use crate::run::Run;
@@ -130,7 +130,7 @@ pub(crate) async fn tear_down(
             backup.save(run, subject, plan, &progress).await?;
         }
         if validity == Validity::Current && is_fresh(planned_at) {
-            let first = Observed { approved, look: Look { at, glance: None } };
+            let first = Observed { approved, look: Observation { at, glance: None } };
             let carrying_out = Box::pin(converge::carry_out(run, subject, first, search, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }

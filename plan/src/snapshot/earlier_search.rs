@@ -1,6 +1,7 @@
 //! Lets a plan skip the lists that an earlier plan of the same run has searched in vain.
 //!
-//! Only the search for objects that nothing names is skipped. A read by name or by label still asks the server.
+//! Only the search for objects that nothing names is skipped. A read by name still asks the server. Such a plan can
+//! misjudge what is new, so it counts only if it shows nothing new.
 
 use super::Snapshot;
 use super::read::{Answer, Query, Read};
@@ -71,7 +72,10 @@ impl Snapshot {
         for list in earlier.lists.iter().filter(|list| list.is_reusable(glance)) {
             self.searched_earlier.insert((list.query.kind.clone(), list.query.namespace.clone()));
             for object in &list.others {
-                self.insert(object.clone());
+                // It is left out of `by_id`, so that a read by name asks the server.
+                let id = &object.id;
+                let of_kind = self.by_kind.entry(id.kind.clone()).or_default();
+                of_kind.insert((id.namespace.clone(), id.name.clone()), object.clone());
             }
         }
     }

@@ -22,7 +22,7 @@ use crate::model::warning::Warning;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
-use crate::teardown::departures::Departure;
+use crate::teardown::departures::{Departure, Fate};
 use crate::teardown::edit::Edit;
 use crate::teardown::stakes::Stake;
 use crate::util::json::satisfies;
@@ -62,6 +62,17 @@ impl Plan {
     /// What is deleted in its own right, and not merely because of something else.
     pub fn roots(&self) -> impl Iterator<Item = &ObjectRef> {
         self.nodes.iter().filter(|node| node.is_root()).map(|node| &node.object.id)
+    }
+
+    /// Whether all that has happened since an earlier plan is that some of its objects are gone.
+    pub fn only_continues(&self, earlier: &Self) -> bool {
+        let planned: foldhash::HashSet<_> = earlier.nodes.iter().map(|node| &node.object.uid).collect();
+        let kept: foldhash::HashSet<_> = earlier.kept.iter().map(|kept| &kept.uid).collect();
+        self.refusals.is_empty()
+            && self.departures.iter().all(|departure| matches!(departure.fate, Fate::Gone(_)))
+            && self.nodes.iter().all(|node| planned.contains(&node.object.uid))
+            && self.kept.iter().all(|object| kept.contains(&object.uid))
+            && self.suspensions.iter().all(|suspension| suspension.is_done || suspension.object.terminating)
     }
 
     pub fn empties_cluster(&self) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Nothing here sends a request or reads a clock. The driver brings plans, outcomes and the time.
 
-mod look;
+mod observation;
 mod round;
 mod schedule;
 mod state;
@@ -20,8 +20,8 @@ use kube_unwind_plan::teardown::departures::{Departure, Fate};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan, QUIET_PERIOD};
 use tokio::time::Instant;
 
-use self::look::CompleteSearch;
-pub use self::look::Look;
+use self::observation::CompleteSearch;
+pub use self::observation::Observation;
 pub use self::round::{Ending, GRACE, Round, Step};
 use self::state::{State, Tracked};
 use crate::public::event::Event;

@@ -14,7 +14,7 @@ use kube_unwind_plan::util::duration;
 use tokio::time::Instant;
 
 use super::Tracker;
-use super::look::{CompleteSearch, Look};
+use super::observation::{CompleteSearch, Observation};
 use super::schedule::Schedule;
 use super::state::State;
 use crate::client::IN_FLIGHT;
@@ -73,7 +73,7 @@ pub struct Round<'r> {
     approved: &'r ApprovedPlan,
     nodes: &'r [Node],
     schedule: Schedule<'r>,
-    look: Look,
+    look: Observation,
     /// When the run looks again if nothing calls for it.
     sweep_at: Instant,
     /// When something calls for a new plan.
@@ -91,22 +91,19 @@ pub struct Round<'r> {
 }
 
 impl<'r> Round<'r> {
-    pub fn new(tracker: &'r mut Tracker, approved: &'r ApprovedPlan, look: Look, now: Instant) -> Self {
+    pub fn new(tracker: &'r mut Tracker, approved: &'r ApprovedPlan, look: Observation, now: Instant) -> Self {
         if look.glance.is_none() {
             tracker.search = CompleteSearch::new(look.at, now);
         }
-        // Sweeps of a large cluster must take only a share of the time.
-        let planning = now - look.at;
-        let patience = ((now - tracker.started) / 10).clamp(SWEEP_EVERY, SWEEP_AT_LEAST_EVERY);
-        let idle = if look.glance.is_some() { now - tracker.changed_at } else { Duration::ZERO };
 
+        let sweep_at = now + pause_before_sweep(tracker, look, now);
         let mut round = Self {
             tracker,
             approved,
             nodes: &approved.plan().nodes,
             schedule: Schedule::new(approved.plan()),
             look,
-            sweep_at: now + patience.max(5 * planning).max(idle.min(GLANCE_AT_LEAST_EVERY)),
+            sweep_at,
             replan_at: None,
             steps: VecDeque::new(),
             queue: VecDeque::new(),
@@ -317,6 +314,11 @@ impl<'r> Round<'r> {
             return;
         }
 
+        if self.look.glance == Some(Glance::WhileWaiting) {
+            self.await_new_plan(now);
+            return;
+        }
+
         match tracked.state {
             State::Objected { times, .. } => tracked.state = State::Requested { objections: times },
             // That it is kept is still true while it is edited.
@@ -491,4 +493,12 @@ impl<'r> Round<'r> {
         }
         Ending::Stuck(stalled)
     }
+}
+
+fn pause_before_sweep(tracker: &Tracker, look: Observation, now: Instant) -> Duration {
+    let for_the_run = ((now - tracker.started) / 10).clamp(SWEEP_EVERY, SWEEP_AT_LEAST_EVERY);
+    // Sweeps of a large cluster must take only a share of the time.
+    let for_the_cluster = 5 * (now - look.at);
+    let idle = if look.glance.is_some() { now - tracker.changed_at } else { Duration::ZERO };
+    for_the_run.max(for_the_cluster).max(idle.min(GLANCE_AT_LEAST_EVERY))
 }

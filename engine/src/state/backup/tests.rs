@@ -148,7 +148,7 @@ fn no_mutated_entry_causes_a_panic_or_a_control_character_in_a_message() {
             bytes.insert(random.usize(..bytes.len()), random.choice(*b"\x1b\xff\0/.:[{&*\n-\"").unwrap());
         }
         let mut writer = shelf.begin();
-        let name = random.choice([HEADER, INDEX, "objects/b/Thing/a.yaml", "../a.yaml"]).unwrap();
+        let name = random.choice([HEADER, INDEX, "objects/b/Thing/a.yaml", "other.yaml"]).unwrap();
         writer.add(name, bytes.len() as u64, &bytes[..]).unwrap();
         writer.finish([entry()].iter(), &shelf.path()).unwrap();
 

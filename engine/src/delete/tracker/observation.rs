@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct Observation {
     /// When its reads began.
     pub at: Instant,
     /// `None` means that it searched every kind.
