@@ -115,7 +115,7 @@ fn an_apply_onto_a_terminating_object_ends_with_a_new_one() {
     lab.apply("app --no-wait --timeout=1s", from_ref(&settings)).exits(4).says(HOLD);
 
     let mut apply = lab.begin(&format!("apply app -f {}", lab.file(from_ref(&settings))));
-    apply.await_stderr("waits: the terminating");
+    apply.await_stderr("is still terminating");
     lab.clear_finalizers(&settings);
     apply.finish().ok();
     assert_ne!(uid_of(&lab.live(&settings)), uid_of(&old));
