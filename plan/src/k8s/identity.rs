@@ -38,6 +38,15 @@ impl GroupKind {
         !BUILT_IN_GROUPS.contains(&&*self.group)
     }
 
+    /// An old record may name a kind in the group `extensions`. Its objects still exist, in the kind's own group.
+    pub fn in_current_group(&self) -> Self {
+        match self.parts() {
+            ("extensions", kind @ ("Ingress" | "NetworkPolicy")) => Self::new("networking.k8s.io", kind),
+            ("extensions", kind @ ("DaemonSet" | "Deployment" | "ReplicaSet")) => Self::new("apps", kind),
+            _ => self.clone(),
+        }
+    }
+
     /// The kind as a command line names it without ambiguity.
     pub fn word(&self) -> String {
         let kind = self.kind.to_lowercase();

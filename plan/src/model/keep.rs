@@ -55,13 +55,13 @@ pub enum KeepReason {
     NotOurs(NotOurs),
     /// Its only owner in the plan is a temporary one that a killed run left on it.
     Anchored,
+    /// It descends from this kept object, or was to be deleted because of it.
+    FollowsKept(ObjectRef),
 
     // The rest say why an object of an earlier plan is no longer deleted.
     /// These installations have marked it since it was planned.
     Adopted(Vec<Holder>),
     LostOwner,
-    /// It was to be deleted because of this object.
-    FollowsKept(ObjectRef),
     InKeptNamespace,
     NoLongerPart(Source),
     RecordLost(Source),
@@ -84,7 +84,15 @@ pub struct KeptObject {
 impl KeepReason {
     /// Whether what the object needs must be kept too.
     pub(crate) fn keeps_its_needs(&self) -> bool {
-        matches!(self, Self::Requested | Self::Marked(_) | Self::Shared(_) | Self::NeededBy(_) | Self::Adopted(_))
+        matches!(
+            self,
+            Self::Requested
+                | Self::Marked(_)
+                | Self::Shared(_)
+                | Self::NeededBy(_)
+                | Self::Adopted(_)
+                | Self::FollowsKept(_)
+        )
     }
 
     /// Whether this only says that one way into the scope does not apply. Another way still may.

@@ -2,6 +2,7 @@
 
 use crate::k8s::catalog::{Catalog, KindError};
 use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::CRD;
 use crate::model::error::InputError;
 use crate::model::options::{Include, Options, Pattern, Setting};
 use crate::model::progress::Progress;
@@ -52,8 +53,8 @@ impl Matcher {
         catalog: &Catalog,
         progress: &Progress,
     ) -> Result<(), InputError> {
-        // Once this run or an earlier one has begun, the kind's CRD may rightly be gone.
-        let may_be_gone = progress.is_under_way() || progress.has_found_targets;
+        // The kind's CRD may rightly be gone, if an earlier plan of this run knew the kind or an earlier run had the CRD.
+        let may_be_gone = progress.has_begun || progress.has_found_targets || had_crd_like(progress, &pattern.kind);
         match catalog.resolve(&pattern.kind) {
             Ok(resource) => {
                 self.patterns.push(ResolvedPattern { kind: resource.kind.clone(), name: pattern.name.clone() });
@@ -71,4 +72,12 @@ impl Matcher {
     pub fn matches(&self, id: &ObjectRef) -> bool {
         self.matches_everything || self.patterns.iter().any(|pattern| pattern.matches(id))
     }
+}
+
+/// A CRD is named `PLURAL.GROUP`, and the plural of a word such as "policy" lacks its last letter.
+fn had_crd_like(progress: &Progress, word: &str) -> bool {
+    let lower_case = word.to_ascii_lowercase();
+    let name = lower_case.split('.').next().unwrap_or_default();
+    let stem = name.strip_suffix('y').unwrap_or(name);
+    progress.journal.lineage.values().any(|root| root.id.is(CRD) && root.id.name.starts_with(stem))
 }

@@ -33,6 +33,22 @@ pub fn check_spelling(view: &View, target: &Target) -> Result<(), InputError> {
     if may_have_existed { Ok(()) } else { Err(InputError::TargetKind(unknown)) }
 }
 
+/// A manifest whose kind is misspelt, or is in the wrong API group, must not count as deleted already. A kind that
+/// Kubernetes has removed has no objects.
+pub fn check_built_in_kind(view: &View, kind: &GroupKind) -> Result<(), InputError> {
+    let catalog = view.catalog();
+    if kind.is_custom() || catalog.serves(kind) || catalog.unavailable.contains(&kind.group) {
+        return Ok(());
+    }
+    let name = kind.kind.to_ascii_lowercase();
+    let is_in_another_group = catalog.resolve(&name).is_ok_and(|served| !served.kind.is_custom());
+    if !is_in_another_group && !catalog.has_similar(&name, &kind.group) {
+        return Ok(());
+    }
+    let word = if kind.group.is_empty() { kind.kind.to_string() } else { format!("{}.{}", kind.kind, kind.group) };
+    Err(InputError::TargetKind(KindError::Unknown { word }))
+}
+
 /// kubectl's `KIND NAME` would read as two releases, and the second might exist.
 pub fn check_kind_then_name(view: &View, absent: &Target, next: &Target) -> Result<(), InputError> {
     let (Target::Release(kind), Target::Release(name)) = (absent, next) else { return Ok(()) };

@@ -204,10 +204,10 @@ impl Node {
 
     /// Whether its deletion may destroy a disk or an external resource, by the policy that it has now.
     pub fn may_destroy(&self) -> bool {
-        let is_held = |note: &Note| {
+        let is_about_external_resource = |note: &Note| {
             matches!(note, Note::DestroysExternalResource | Note::LastHolderDestroys | Note::KeepsExternalResource(_))
         };
-        self.notes.iter().any(is_held)
+        self.notes.iter().any(is_about_external_resource)
             || self.ends_hold()
             || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
     }

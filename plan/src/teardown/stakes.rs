@@ -160,7 +160,6 @@ fn decides_about_its_resource(node: &Node) -> bool {
     node.is_deletion() && !is_held_by_others && !is_under_way
 }
 
-/// People know a disk or a snapshot by the namespaced object that claims it, so it is reported under that one.
 /// A chart of the platform is kept whole, with whatever its custom resources stand for.
 fn add_kept_with_a_chart(scope: &Scope, stakes: &mut Vec<Stake>) {
     let Some(platform) = &scope.context.platform else { return };
@@ -175,6 +174,7 @@ fn add_kept_with_a_chart(scope: &Scope, stakes: &mut Vec<Stake>) {
     }
 }
 
+/// People know a disk or a snapshot by the namespaced object that claims it, so it is reported under that one.
 fn footprint(scope: &Scope, object: &Object) -> Option<Footprint> {
     let context = scope.context;
     let nature = match object.id.kind.parts() {

@@ -134,6 +134,7 @@ pub(super) fn read_installation(view: &View, source: &Source, progress: &Progres
 fn live_members(view: &View, named: &[Member], namespace: &str) -> Result<Vec<Member>> {
     let mut members = Vec::new();
     for object in named {
+        not_found::check_built_in_kind(view, &object.id.kind)?;
         let id = view.catalog().normalize(&object.id, namespace);
         if let Some(live) = view.require(&id, Depth::for_planning(&id.kind))? {
             let mut member = Member::live(&live, MemberRole::Pinned);

@@ -13,7 +13,7 @@ use crate::order::assert_rule;
 use crate::plans::{assert_deletes, full_text, only_refusal, why_kept};
 use crate::records::helm_member;
 use crate::risks::{bound_pvc, disk};
-use crate::world::{NS, World, app, cluster};
+use crate::world::{NS, World, app, cluster, live};
 
 const SYSTEM: &str = "kube-system";
 const APP: &str = "Namespace/shop Deployment/web";
@@ -172,4 +172,27 @@ fn autoscaled_nodes_are_deleted_after_what_controllers_finalize() {
     let plan = with_an_app(&[node, bucket(NS, "logs").held(HOLD)]).plan("cluster:");
 
     assert_rule("autoscaled-nodes", &plan, "Bucket/logs", "NodeClaim/spot");
+}
+
+#[test]
+fn a_kept_object_keeps_every_generation_of_its_descendants() {
+    let cluster = object("cluster.x-k8s.io/v1", "Cluster", NS, "prod");
+    let set = object("cluster.x-k8s.io/v1", "MachineSet", NS, "workers").owned_by(&live(&cluster));
+    let machine = object("cluster.x-k8s.io/v1", "Machine", NS, "worker").owned_by(&live(&set));
+
+    let plan = with_an_app(&[cluster, set, machine]).plan("cluster: --keep=cluster/prod");
+
+    assert_deletes(&plan, APP);
+}
+
+#[test]
+fn the_load_balancer_of_a_kept_owner_needs_a_decision() {
+    let gateway = object("gateway.networking.k8s.io/v1", "Gateway", NS, "edge").kept();
+    let balancer = service(NS, "edge").with(json!({"spec": {"type": "LoadBalancer"}})).owned_by(&live(&gateway));
+    let world = with_an_app(&[gateway, balancer]);
+
+    assert_eq!(only_refusal(&world.plan("cluster:")).cause, RefusalCause::KeepsExternalResources);
+    let plan = world.plan("cluster: --keep=gateway/edge");
+    assert_deletes(&plan, APP);
+    assert!(full_text(&plan).contains("outlive the cluster"), "{}", full_text(&plan));
 }

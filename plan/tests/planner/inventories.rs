@@ -3,16 +3,17 @@
 use fastrand::Rng;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::model::keep::{KeepReason, NotOurs};
+use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::util::encoding::{base64, gzip};
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
-use unwind_testkit::objects::{Build, RBAC, config_map, object};
+use unwind_testkit::objects::{Build, RBAC, config_map, deployment, object};
 
 use crate::plans::{assert_deletes, deleted, why_kept};
 use crate::records::{
-    argo_application, flux_member, helm_member, helm_record, helm_release, helm_revision, kapp_record, kustomization,
-    listed, timoni_record, vela_application, vela_member,
+    argo_application, flux_helm_release, flux_member, helm_member, helm_record, helm_release, helm_revision,
+    kapp_record, kustomization, listed, timoni_record, vela_application, vela_member,
 };
 use crate::world::{NS, app, cluster};
 
@@ -172,4 +173,49 @@ fn a_record_larger_than_one_secret_is_sharded_and_read_whole() {
     assert!(secrets.len() > 1);
     assert!(secrets.iter().all(|(_, json)| json.len() < 1 << 20));
     assert_eq!(deleted(&world.plan("app")).len(), members.len());
+}
+
+#[rstest]
+#[case::pruning(true, "flux:default", true)]
+#[case::not_pruning(false, "flux:default", false)]
+#[case::overridden(false, "flux:default --include=kept", true)]
+fn all_of_flux_keeps_a_helm_release_that_its_kustomization_keeps(
+    #[case] prune: bool,
+    #[case] words: &str,
+    #[case] is_deleted: bool,
+) {
+    let controller = deployment(NS, "helm-controller")
+        .labelled("app.kubernetes.io/part-of", "flux")
+        .labelled("app.kubernetes.io/instance", NS);
+    let parent = kustomization(&[flux_helm_release()]).with(json!({"spec": {"prune": prune}}));
+    let world = cluster(&[controller, parent, flux_member(&flux_helm_release())])
+        .with(&[helm_revision(1, "deployed", "a"), helm_member(config_map(NS, "a"))]);
+
+    let deleted = deleted(&world.plan(words));
+
+    assert!(deleted.contains("Kustomization/app"));
+    assert_eq!(deleted.contains("HelmRelease/app"), is_deleted);
+    assert_eq!(deleted.contains("ConfigMap/a"), is_deleted);
+}
+
+#[test]
+fn a_helm_member_is_found_after_its_kind_has_moved_to_another_group() {
+    let manifest = object("extensions/v1beta1", "Ingress", NS, "web").to_string();
+    let record = helm_record(1, "deployed", helm_release("deployed", &manifest).to_string().as_bytes());
+
+    let plan = cluster(&[record, helm_member(object("networking.k8s.io/v1", "Ingress", NS, "web"))]).plan("helm:app");
+
+    assert_deletes(&plan, "Ingress/web Secret/v1");
+}
+
+#[test]
+fn a_helm_member_that_timoni_has_too_gets_a_warning() {
+    let member = helm_member(config_map(NS, "a"))
+        .labelled("instance.timoni.sh/name", "app")
+        .labelled("instance.timoni.sh/namespace", NS);
+    let record = timoni_record(flux::inventory(&both_config_maps()));
+
+    let plan = cluster(&[helm_revision(1, "deployed", "a"), record, member]).plan("helm:app");
+
+    assert!(plan.warnings.iter().any(|warning| matches!(warning, Warning::PartOfOthers(_))), "{:?}", plan.warnings);
 }

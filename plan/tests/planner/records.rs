@@ -60,6 +60,12 @@ pub fn flux_member(member: &Value) -> Value {
     flux::member_of("app", member).labelled("kustomize.toolkit.fluxcd.io/namespace", NS)
 }
 
+/// The HelmRelease that made the Helm release `app`.
+pub fn flux_helm_release() -> Value {
+    object("helm.toolkit.fluxcd.io/v2", "HelmRelease", NS, "app")
+        .with(json!({"status": {"history": [{"name": "app"}]}}))
+}
+
 pub fn argo_application(resources: Value) -> Value {
     object("argoproj.io/v1alpha1", "Application", NS, "app")
         .with(json!({"spec": {"destination": {"name": "in-cluster"}}, "status": {"resources": resources}}))

@@ -82,6 +82,7 @@ fn include_namespace_adds_a_namespace_only_if_nothing_else_is_in_it() {
     let shared = world.with(&[config_map("shop", "other")]);
     assert_deletes(&shared.plan(words), "ConfigMap/a");
     assert_deletes(&shared.plan(&format!("{words} --include=all")), "ConfigMap/a");
+    assert_deletes(&shared.plan(&format!("{words} --include=all --include=dependents=secret/x")), "ConfigMap/a");
 }
 
 #[test]

@@ -205,6 +205,7 @@ fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Mem
     }
 
     for member in &mut members {
+        member.id.kind = member.id.kind.in_current_group();
         member.id = view.catalog().normalize(&member.id, namespace);
     }
     let mut seen = HashSet::new();

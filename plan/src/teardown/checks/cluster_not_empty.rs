@@ -14,7 +14,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
 
     let mut undecided = Vec::new();
     for kept in stakes::kept_with_external_resource(scope) {
-        if kept.reason != KeepReason::Requested {
+        if !is_kept_on_request(scope, &kept.reason) {
             undecided.push(kept.entry.id().clone());
         }
     }
@@ -36,5 +36,12 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
             objections.refuse(RefusalCause::ClusterUnreadable(Box::new(check)), Vec::new(), Vec::new());
             return;
         }
+    }
+}
+
+fn is_kept_on_request(scope: &Scope, reason: &KeepReason) -> bool {
+    match reason {
+        KeepReason::FollowsKept(ancestor) => scope.context.keep.matches(ancestor),
+        reason => *reason == KeepReason::Requested,
     }
 }

@@ -16,8 +16,11 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         return;
     }
     let mut others = BTreeSet::new();
-    for entry in &scope.entries {
-        if entry.mark.is_some() || matches!(entry.origin, Origin::Descendant | Origin::Housekeeping) {
+    let mut marks_on_members = BTreeSet::new();
+    for entry in scope.entries.iter().filter(|entry| !matches!(entry.origin, Origin::Descendant | Origin::Housekeeping))
+    {
+        if entry.mark.is_some() {
+            marks_on_members.extend(installers::later_marks_on(&entry.object));
             continue;
         }
         others.extend(scope.remaining_releases(&entry.object).into_iter().map(Holder::Release));
@@ -30,6 +33,10 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         // Without its record, an installation's members elsewhere could never be found again.
         others.extend(installers::recorded_in(&entry.object));
     }
+
+    // An installer that takes over an object does not remove the earlier mark.
+    marks_on_members.retain(|mark| installers::is_target(mark) && !scope.deletes_installation(mark));
+    others.extend(marks_on_members.into_iter().map(Holder::Installation));
 
     others.retain(|holder| !installers::is_uninstalled(scope.context.view, holder) && !is_deleted_whole(scope, holder));
     if !others.is_empty() {

@@ -1,8 +1,11 @@
 //! Everything that is left in a cluster once the installations have their members.
 
+use std::collections::BTreeSet;
+
 use super::{Scope, ScopeEntry, housekeeping, injected};
 use crate::installers;
-use crate::k8s::kinds::{ENDPOINTS, NAMESPACE, PV};
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, ENDPOINTS, NAMESPACE, PV};
 use crate::k8s::object::{LiveObject, Object};
 use crate::k8s::shapes::PvPhase;
 use crate::model::hold;
@@ -72,7 +75,11 @@ fn add(scope: &mut Scope, platform: &Platform, object: &LiveObject) {
         }
     } else if let Some(reason) = why_volume_is_kept(object) {
         scope.keep(entry(), reason);
-    } else if !is_left_alone(scope, object) {
+    } else if let Some(ancestor) = kept_ancestor(scope, object) {
+        if !CONTROL_PLANE_CHILDREN.contains(&object.id.kind.parts()) {
+            scope.keep(entry(), KeepReason::FollowsKept(ancestor));
+        }
+    } else if !is_deleted_another_way(scope, object) {
         scope.admit(entry());
     }
 }
@@ -91,16 +98,33 @@ fn why_volume_is_kept(object: &Object) -> Option<KeepReason> {
     if will_be_reclaimed { None } else { Some(KeepReason::UnreclaimedVolume) }
 }
 
-fn is_left_alone(scope: &Scope, object: &Object) -> bool {
-    // The run itself removes its records and its journal.
+/// The kept object from which this one descends. Deleting its descendants would destroy what it stands for.
+fn kept_ancestor(scope: &Scope, object: &LiveObject) -> Option<ObjectRef> {
+    let view = scope.context.view;
+    let mut visited = BTreeSet::new();
+    let mut children = vec![object.clone()];
+    while let Some(child) = children.pop() {
+        for owner in &child.owners {
+            let id = view.owner_id(&child, owner);
+            if id.is(NAMESPACE) || scope.has(&id) || !visited.insert(id.clone()) {
+                continue;
+            }
+            match scope.kept.get(&id).map(|kept| &kept.reason) {
+                Some(KeepReason::Platform) => {}
+                Some(KeepReason::FollowsKept(ancestor)) => return Some(ancestor.clone()),
+                Some(reason) if !reason.is_provisional() => return Some(id),
+                _ => children.extend(view.owner(&child, owner).ok().flatten()),
+            }
+        }
+    }
+    None
+}
+
+/// The run itself removes its records and its journal. The rest is deleted with its namespace or its node.
+fn is_deleted_another_way(scope: &Scope, object: &Object) -> bool {
     if object.labels.get(KIND_LABEL).is_some() || injected::is_mirror(scope, object) {
         return true;
     }
-    let has_kept_owner = object.owners.iter().any(|owner| {
-        let kept = scope.kept.get(&scope.context.view.owner_id(object, owner));
-        kept.is_some_and(|kept| kept.reason != KeepReason::Platform && !kept.entry.object.is(NAMESPACE))
-    });
     let is_in_a_namespace = object.id.namespace.is_some();
-    has_kept_owner
-        || (is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || injected::is_injected(scope, object)))
+    is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || injected::is_injected(scope, object))
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::external;
 use crate::k8s::identity::Uid;
-use crate::k8s::kinds::{ENDPOINTS, SERVICE};
+use crate::k8s::kinds::{ENDPOINTS, SECRET, SERVICE};
 use crate::k8s::object::Depth;
 use crate::model::origin::Origin;
 use crate::model::progress::Pin;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{Scope, ScopeEntry, pins, review, verdict};
 
 pub(super) fn add(scope: &mut Scope) {
     let mut companions = Vec::new();
@@ -22,6 +22,20 @@ pub(super) fn add(scope: &mut Scope) {
 
     for companion in companions {
         scope.admit(companion);
+    }
+    keep_wanted_tokens(scope);
+}
+
+/// The control plane deletes a token with its ServiceAccount. Once the token is kept, the review keeps that too.
+fn keep_wanted_tokens(scope: &mut Scope) {
+    for token in scope.context.view.seen_of(&SECRET.into()) {
+        let Some(service_account) = review::deleted_together_with(token) else { continue };
+        let kept = scope.kept.get(&service_account).map(|kept| &kept.entry);
+        let Some(owner) = scope.entry(&service_account).or(kept) else { continue };
+        let entry = ScopeEntry::under(&owner.root, token, Origin::Companion);
+        if let Some(reason) = verdict::reason_to_keep(scope, &entry) {
+            scope.keep(entry, reason);
+        }
     }
 }
 
@@ -44,7 +58,7 @@ fn companions_of(scope: &Scope, entry: &ScopeEntry) -> Vec<ScopeEntry> {
 
 /// Since it was pinned, its root may have left the target and been kept, or somebody else may have adopted it.
 fn pinned_companion(scope: &Scope, uid: &Uid, pin: &Pin) -> Option<ScopeEntry> {
-    if pin.origin != Origin::Companion {
+    if pin.origin != Origin::Companion || !pins::is_for_a_target(scope, pin) {
         return None;
     }
     let view = scope.context.view;

@@ -111,7 +111,12 @@ fn origin_in(scope: &Scope, container: &ScopeEntry, object: &Object) -> Option<O
     if container.object.is(NAMESPACE) && housekeeping::is_housekeeping(scope, object) {
         return Some(Origin::Housekeeping);
     }
-    let is_dependent = scope.context.dependents.matches(&object.id) && !is_wanted_only_if_empty(scope, container);
+    let dependents = &scope.context.dependents;
+    let is_dependent = if is_wanted_only_if_empty(scope, container) {
+        dependents.patterns.iter().any(|pattern| pattern.matches(&object.id))
+    } else {
+        dependents.matches(&object.id)
+    };
     let is_wanted = takes_everything(scope, container) || is_dependent;
     if is_wanted && container.object.is(NAMESPACE) && injected::is_put_back(scope, object) {
         return Some(Origin::Housekeeping);
@@ -126,7 +131,7 @@ fn origin_in(scope: &Scope, container: &ScopeEntry, object: &Object) -> Option<O
 fn is_wanted_only_if_empty(scope: &Scope, container: &ScopeEntry) -> bool {
     let include = &scope.context.options.include;
     include.contains(&Include::Namespace)
-        && !include.iter().any(|what| matches!(what, Include::Dependents(_)))
+        && !include.contains(&Include::Dependents(None))
         && container.object.is(NAMESPACE)
         && !container.is_target()
         && !installers::is_part_of_an_installation(&container.object)

@@ -11,7 +11,7 @@ use crate::model::marks::{Holder, InstallationRef};
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::snapshot::read::Unreadable;
-use crate::teardown::scope::{Scope, contents, shared_hooks};
+use crate::teardown::scope::{Scope, contents};
 
 pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
     let mut found = Vec::new();
@@ -34,7 +34,7 @@ pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
 
 fn reason_to_keep(scope: &Scope, release: &InstallationRef, crd: &Object) -> Result<Option<KeepReason>, Unreadable> {
     let mut others = installers::releases_that_may_have(scope.context.view, release, crd)?;
-    others.retain(|other| !shared_hooks::is_deleted(scope, other));
+    others.retain(|other| !scope.deletes_installation(other));
     if !others.is_empty() {
         return Ok(Some(KeepReason::MayBelongTo(others.into_iter().map(Holder::Installation).collect())));
     }

@@ -11,6 +11,7 @@ use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::keep::KeepReason;
 use crate::model::marks::Mark;
+use crate::model::options::Include;
 use crate::model::origin::{Origin, Root};
 use crate::model::policy::Keep;
 use crate::model::progress::Progress;
@@ -116,16 +117,31 @@ fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
         entry.policy.keep = Some(Keep::Marked(marker.into()));
     }
 
-    // An object that a selector found takes its steps from the inventory that also lists it.
-    if member.role == MemberRole::Member
-        && let Some(selected) = scope.entry_mut(&entry.object.id)
-        && selected.root.role == Some(MemberRole::Pinned)
-        && !selected.is_target()
-    {
-        selected.root = entry.root;
-        return;
+    let is_selected = |found: &ScopeEntry| found.root.role == Some(MemberRole::Pinned) && !found.is_target();
+    if member.role == MemberRole::Member && scope.entry(entry.id()).is_some_and(is_selected) {
+        follow_the_inventory(scope, entry);
+    } else {
+        scope.admit(entry);
     }
-    scope.admit(entry);
+}
+
+/// An object that a selector found takes its steps from the inventory that also lists it. If that inventory keeps an
+/// installer's object, it means to keep what that object installed.
+fn follow_the_inventory(scope: &mut Scope, listed: ScopeEntry) {
+    let context = scope.context;
+    let is_inner_installation =
+        installers::of_object(&listed.object).is_some() && listed.root.source.installer_object() != Some(listed.id());
+    let deletes_every_installation = context.platform.is_some() || context.options.includes(&Include::Kept);
+    if let Some(marker) = listed.policy.keep_marker()
+        && is_inner_installation
+        && !deletes_every_installation
+    {
+        scope.kept_by_inventories.push((listed.object.uid.clone(), KeepReason::Marked(marker.clone())));
+    }
+
+    if let Some(selected) = scope.entry_mut(listed.id()) {
+        selected.root = listed.root;
+    }
 }
 
 /// An object that cannot be read may still exist, so it is in the scope unless this run has dealt with it.

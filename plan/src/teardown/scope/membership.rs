@@ -18,8 +18,9 @@ pub(super) fn why_not_ours(scope: &Scope, mark: Option<&Mark>, member: &Member, 
     match (member.role, mark) {
         (MemberRole::Member, Some(Mark::Release(release))) => of_release_member(scope, release, member, live),
         (MemberRole::Member, Some(mark)) if installers::is_marked(mark, live) => {
-            // A release that adopts an object notes the marks that it had, so those do not count as later ones.
-            if installers::later_marks_on(live).is_empty() { held_by_release(scope, live) } else { None }
+            // A release that adopts an object notes the marks that it had. If ours is not among those, we marked it last.
+            let was_marked_since = !installers::later_marks_on(live).is_empty();
+            if was_marked_since { None } else { held_by_release(scope, live) }
         }
         (MemberRole::Member, _) => Some(belongs_to(installers::marks_on(live)).unwrap_or(NotOurs::Unmarked)),
         (MemberRole::HookLeftover, _) if !installers::is_hook(live) => Some(NotOurs::Replaced),
@@ -55,7 +56,7 @@ fn of_unmarked_member(scope: &Scope, mark: Option<&Mark>, live: &Object) -> Opti
 }
 
 /// An installer that works through ours, as a HelmRelease does through Helm, counts if it is deleted too.
-fn is_own_mark(scope: &Scope, ours: &Mark, other: &InstallationRef) -> bool {
+pub(super) fn is_own_mark(scope: &Scope, ours: &Mark, other: &InstallationRef) -> bool {
     installers::is_same_installer(ours, other)
         || installers::delegating_object(ours, other)
             .is_some_and(|id| scope.has(&id) || scope.context.view.is_absent(&id))

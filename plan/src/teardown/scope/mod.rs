@@ -34,7 +34,8 @@ use crate::teardown::context::PlanContext;
 
 /// The ways into the scope besides an inventory. Each runs only once those above it have nothing to add, so that an
 /// object gets its most direct origin.
-const GROWTH: [fn(&mut Scope); 8] = [
+const GROWTH: [fn(&mut Scope); 9] = [
+    pins::add,
     descendants::add,
     cluster::add_installers,
     companions::add,
@@ -54,6 +55,7 @@ impl<'v> Scope<'v> {
             let mut found = inferred_crds::find(&scope);
             found.extend(review::needed_by_others(&scope));
             found.extend(shared_hooks::find(&scope));
+            found.append(&mut scope.kept_by_inventories);
             context.view.settle()?;
 
             let known = must_keep.len();
@@ -70,7 +72,7 @@ impl<'v> Scope<'v> {
 fn grow(scope: &mut Scope) -> Result<()> {
     search::read_ahead(scope)?;
     targets::add(scope)?;
-    pins::add(scope);
+    pins::keep_anchored(scope);
     loop {
         members::read_inner_inventories(scope)?;
         search::list_reach(scope);

@@ -12,17 +12,26 @@ use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::{Scope, ScopeEntry, members, verdict};
 
 pub(super) fn add(scope: &mut Scope) {
-    let journal = &scope.context.progress.journal;
-    for (uid, anchor) in &journal.anchors {
-        keep_anchored(scope, uid, anchor);
-    }
-    for (uid, pin) in &journal.pins {
-        add_pinned(scope, uid, pin);
+    for (uid, pin) in &scope.context.progress.journal.pins {
+        if !scope.is_decided(&pin.id) && is_for_a_target(scope, pin) {
+            add_pinned(scope, uid, pin);
+        }
     }
 }
 
+/// All runs with one selector share a journal, which may know of targets that the selector no longer matches.
+pub(super) fn is_for_a_target(scope: &Scope, pin: &Pin) -> bool {
+    scope.context.request.selection.is_none() || scope.inventories.contains_key(&pin.root.source)
+}
+
 /// Once a kept descendant is detached, nothing else reaches it. What it needs must still be kept.
-fn keep_anchored(scope: &mut Scope, uid: &Uid, anchor: &Anchor) {
+pub(super) fn keep_anchored(scope: &mut Scope) {
+    for (uid, anchor) in &scope.context.progress.journal.anchors {
+        keep_if_still_kept(scope, uid, anchor);
+    }
+}
+
+fn keep_if_still_kept(scope: &mut Scope, uid: &Uid, anchor: &Anchor) {
     let reads = scope.context.view.best_effort(Check::Descendants);
     let live = reads.get(&anchor.id, Depth::for_planning(&anchor.id.kind));
     let Some(live) = live.filter(|live| live.uid == *uid) else { return };
@@ -46,11 +55,8 @@ fn add_pinned(scope: &mut Scope, uid: &Uid, pin: &Pin) {
         }
     };
 
-    let is_requested = match pin.origin {
-        Origin::TemplatePvc => context.options.includes(&Include::Volumes),
-        Origin::Dependent => context.dependents.matches(&pin.id),
-        _ => false,
-    };
+    // A dependent joins only through what it depends on, which may have been spared since.
+    let is_requested = pin.origin == Origin::TemplatePvc && context.options.includes(&Include::Volumes);
     // A descendant joins through its owners, so that it keeps its place in the order.
     let is_awaited = live.terminating && (pin.origin != Origin::Descendant || pin.id.is(NAMESPACE));
     if is_requested || is_awaited {

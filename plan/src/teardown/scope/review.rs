@@ -174,7 +174,7 @@ fn needs_of_other_holders(scope: &Scope) -> Vec<Need> {
 }
 
 /// The object, other than an owner, whose deletion makes the control plane or a storage driver delete this one.
-fn deleted_together_with(object: &Object) -> Option<ObjectRef> {
+pub(super) fn deleted_together_with(object: &Object) -> Option<ObjectRef> {
     match object.id.kind.parts() {
         PV => object.as_pv().filter(|volume| volume.is_deleted_with_its_claim())?.claim(),
         ENDPOINTS => Some(object.id.with_kind(SERVICE)),

@@ -1,15 +1,13 @@
-//! What a hook left, and another Helm release lists too.
+//! A hook's object or a chart's CRD that another Helm release lists too. Helm marks neither.
 
 use std::collections::BTreeSet;
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::NAMESPACE;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
-use crate::model::marks::{Holder, InstallationRef};
+use crate::model::marks::Holder;
 use crate::model::origin::Origin;
-use crate::model::target::Source;
 use crate::teardown::scope::{Scope, ScopeEntry};
 
 pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
@@ -21,7 +19,7 @@ pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
 
     let mut found = Vec::new();
     for (id, mut releases) in installers::releases_listing(scope.context.view, &ids, &scope.reach.namespaces) {
-        releases.retain(|release| !is_deleted(scope, release));
+        releases.retain(|release| !scope.deletes_installation(release));
         if let Some(entry) = scope.entry(&id)
             && !releases.is_empty()
         {
@@ -34,13 +32,7 @@ pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
 
 fn is_live_leftover(entry: &ScopeEntry) -> bool {
     entry.origin == Origin::Member
-        && entry.root.role == Some(MemberRole::HookLeftover)
+        && matches!(entry.root.role, Some(MemberRole::HookLeftover | MemberRole::LeftCrd))
         && !entry.object.terminating
         && entry.unreadable.is_none()
-}
-
-pub(super) fn is_deleted(scope: &Scope, release: &InstallationRef) -> bool {
-    let namespace = ObjectRef::cluster_scoped(NAMESPACE, release.ns());
-    scope.inventories.contains_key(&Source::Named(release.clone()))
-        || scope.entry(&namespace).is_some_and(ScopeEntry::is_target)
 }

@@ -11,8 +11,9 @@ use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, KnownKind, NAMESPACE};
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::k8s::propagation::Propagation;
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{Inventory, MemberRole};
 use crate::model::keep::KeepReason;
+use crate::model::marks::{Holder, InstallationRef};
 use crate::model::origin::{Origin, Root};
 use crate::model::progress::{Outstanding, Reach};
 use crate::model::release::{ReleaseId, marked_by};
@@ -48,6 +49,8 @@ pub struct Scope<'v> {
     pub(super) gone_members: HashMap<Uid, Arc<Root>>,
     /// What an earlier review or an earlier plan decided to keep.
     pub(super) must_keep: BTreeMap<Uid, KeepReason>,
+    /// Entries that an inventory keeps, but that had joined before it was read.
+    pub(super) kept_by_inventories: Vec<(Uid, KeepReason)>,
     pub(super) unread: VecDeque<UnreadInventory>,
     pruned: HashSet<&'v ObjectRef>,
     by_id: HashMap<ObjectRef, usize>,
@@ -70,6 +73,7 @@ impl<'v> Scope<'v> {
             generated: HashSet::default(),
             gone_members: HashMap::default(),
             must_keep,
+            kept_by_inventories: Vec::new(),
             unread: VecDeque::new(),
             pruned: context.request.pruned_members().iter().map(|entry| &entry.id).collect(),
             by_id: HashMap::with_capacity(expected),
@@ -169,6 +173,17 @@ impl<'v> Scope<'v> {
 
     pub fn deletes_namespace_of(&self, id: &ObjectRef) -> bool {
         id.containing_namespace().is_some_and(|namespace| self.has(&namespace))
+    }
+
+    /// Whether the installation is a target, or its record is deleted through an installer's object or a namespace.
+    pub fn deletes_installation(&self, installation: &InstallationRef) -> bool {
+        let namespace = ObjectRef::cluster_scoped(NAMESPACE, installation.ns());
+        let holder = Some(Holder::Installation(installation.clone()));
+        let mut records = self.entries.iter().filter(|entry| entry.root.role == Some(MemberRole::Record));
+
+        self.inventories.contains_key(&Source::Named(installation.clone()))
+            || self.entry(&namespace).is_some_and(ScopeEntry::is_target)
+            || records.any(|record| installers::recorded_in(&record.object) == holder)
     }
 
     /// Whether the kind's CRD belongs to a target and is kept.

@@ -7,11 +7,11 @@ use crate::k8s::shapes::Pv;
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
-use crate::model::marks::Holder;
+use crate::model::marks::{Holder, Mark};
 use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::release::marked_by;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{Scope, ScopeEntry, membership};
 
 pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     if scope.context.keep.matches(entry.id()) {
@@ -71,20 +71,30 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     None
 }
 
-/// An object that is in the plan by name or by place may have any marks. It is adopted if it has gained one.
+/// An object that is in the plan by name or by place may have any marks, and a member keeps its own mark when another
+/// installer takes it over. Either is adopted if it has gained a mark.
 fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
     let live = &entry.object;
     let is_by_name_or_place = entry.origin == Origin::Dependent
         || (entry.origin != Origin::Descendant && entry.root.role == Some(MemberRole::Pinned));
+    let own_mark = entry.mark.as_deref().filter(|mark| matches!(mark, Mark::Installation(_)) && !is_by_name_or_place);
     let Some(earlier) = scope.context.progress.outstanding.get(&live.id) else { return Vec::new() };
     // Whatever installation has adopted it is deleted too when the cluster is emptied.
-    if !is_by_name_or_place || scope.context.platform.is_some() || earlier.object.uid != live.uid {
+    if (!is_by_name_or_place && own_mark.is_none())
+        || scope.context.platform.is_some()
+        || earlier.object.uid != live.uid
+    {
         return Vec::new();
     }
 
     let before = installers::marking(&earlier.object);
     let mut gained = installers::marking(live);
     gained.retain(|holder| !before.contains(holder));
+    if let Some(own) = own_mark {
+        gained.retain(
+            |holder| !matches!(holder, Holder::Installation(other) if membership::is_own_mark(scope, own, other)),
+        );
+    }
     gained
 }
 

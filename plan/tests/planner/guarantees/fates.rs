@@ -11,7 +11,8 @@ use unwind_testkit::objects::{Build, claim, pod, secret};
 
 use super::{Run, bound_pvc, disk, logs, made_again, settings};
 use crate::plans::{deleted, waiting_for};
-use crate::world::{NS, World, app, id_of, live, terminating};
+use crate::records::{helm_member, helm_revision};
+use crate::world::{NS, World, app, cluster, id_of, live, terminating};
 
 fn child() -> Value {
     pod(NS, "child").owned_by(&live(&logs()))
@@ -105,4 +106,16 @@ fn a_volume_is_still_awaited_when_the_name_of_its_pvc_is_used_again() {
 
     assert_eq!(fate(&plan, &bound_pvc()), Fate::Gone(Proof::OtherUid));
     assert!(deleted(&plan).contains("PersistentVolume/disk"));
+}
+
+#[test]
+fn a_helm_member_that_another_installer_adopts_is_kept() {
+    let member = helm_member(settings());
+    let world = cluster(&[helm_revision(1, "deployed", "settings"), member.clone()]);
+    let run = Run::begin(&world, "helm:app");
+
+    let adopted = live(&member).labelled("applyset.kubernetes.io/part-of", "applyset-1");
+    let plan = run.replan(&world.replacing(&adopted));
+
+    assert!(matches!(fate(&plan, &member), Fate::Kept(KeepReason::Adopted(_))));
 }

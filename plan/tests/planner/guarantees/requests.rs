@@ -45,11 +45,26 @@ fn a_keep_that_endangers_nothing_is_only_a_warning(#[case] words: &str) {
 
 /// The plan for `delete -f`.
 fn plan_manifests(world: &World, objects: &[Value]) -> Plan {
+    try_manifests(world, objects).unwrap()
+}
+
+fn try_manifests(world: &World, objects: &[Value]) -> Result<Plan, Error> {
     let text: String = objects.iter().map(|object| format!("---\n{object}\n")).collect();
     let manifests = manifest::parse("test.yaml", &text, Strictness::Input).unwrap().manifests;
     let target = manifests_target(&manifests, NS);
     let request = Request { targets: vec![target], ..Request::default() };
-    world.ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap()
+    world.ask(|view| teardown::plan(view, &request, &Progress::default()))
+}
+
+#[rstest]
+#[case::misspelt("v1", "ConfgMap", true)]
+#[case::in_the_wrong_group("apps/v1", "Service", true)]
+#[case::removed_from_kubernetes("policy/v1beta1", "PodSecurityPolicy", false)]
+#[case::its_crd_is_gone("cloud.unwind.test/v1", "Bucket", false)]
+fn a_manifest_of_a_mistaken_kind_is_an_error(#[case] api_version: &str, #[case] kind: &str, #[case] is_error: bool) {
+    let plan = try_manifests(&cluster(&[settings()]), &[settings(), object(api_version, kind, NS, "other")]);
+
+    assert_eq!(matches!(plan, Err(Error::Input(InputError::TargetKind(_)))), is_error);
 }
 
 #[test]

@@ -3,11 +3,13 @@
 use kube_unwind_plan::model::keep::KeepReason;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, CLOUD_GROUP, claim, config_map, namespace, operator, secret, stateful_set};
+use unwind_testkit::objects::{
+    Build, CLOUD_GROUP, bucket, claim, config_map, crd, namespace, operator, secret, stateful_set,
+};
 
 use super::{mounting_secret, written_by};
 use crate::plans::{assert_deletes, why_kept};
-use crate::records::helm_record;
+use crate::records::{flux_helm_release, helm_record};
 use crate::world::{NS, app, cluster, id_of};
 
 #[rstest]
@@ -70,4 +72,27 @@ fn an_object_of_two_hooks_is_deleted_with_the_last(#[case] status: &str, #[case]
     let objects = [release_with_hook("app", "deployed", &setup), release_with_hook("other", status, &setup), setup];
 
     assert_deletes(&cluster(&objects).plan(words), deleted);
+}
+
+#[test]
+fn a_helm_release_of_flux_does_not_share_its_hooks_with_itself() {
+    let setup = hook(config_map(NS, "setup"));
+
+    let plan =
+        cluster(&[flux_helm_release(), release_with_hook("app", "deployed", &setup), setup]).plan("helmrelease/app");
+
+    assert_deletes(&plan, "HelmRelease/app Secret/app ConfigMap/setup");
+}
+
+#[rstest]
+#[case::one("helm:app --include=all", "Secret/app")]
+#[case::both(
+    "helm:app helm:other --include=all",
+    "Secret/app Secret/other CustomResourceDefinition/buckets.cloud.unwind.test Bucket/logs"
+)]
+fn a_crd_of_two_releases_is_deleted_with_the_last(#[case] words: &str, #[case] deleted: &str) {
+    let buckets = hook(crd(&format!("{CLOUD_GROUP}/v1"), "Bucket"));
+    let records = ["app", "other"].map(|name| release_with_hook(name, "deployed", &buckets));
+
+    assert_deletes(&cluster(&records).with(&[buckets, bucket(NS, "logs")]).plan(words), deleted);
 }

@@ -72,3 +72,13 @@ fn the_keep_flag_cannot_be_overridden() {
     assert_deletes(&plan, "");
     assert_eq!(why_kept(&plan, "ConfigMap/a"), KeepReason::Requested);
 }
+
+#[test]
+fn a_token_outside_the_target_can_be_kept_too() {
+    let token = secret(NS, "token").noted("kubernetes.io/service-account.name", "ci");
+
+    let plan = app(&[object("v1", "ServiceAccount", NS, "ci")]).with(&[token]).plan("app --keep=secret/token");
+
+    assert_deletes(&plan, "");
+    assert_eq!(why_kept(&plan, "Secret/token"), KeepReason::Requested);
+}
