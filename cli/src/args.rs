@@ -270,12 +270,6 @@ pub struct BackupArgs {
     pub no_backup: bool,
 }
 
-impl BackupArgs {
-    pub fn is_asked_for(&self) -> bool {
-        self.file.is_some() || self.key.is_some() || !self.recipients.is_empty()
-    }
-}
-
 #[derive(Args)]
 pub struct RestoreArgs {
     /// A file, or a name that `unwind backups` lists. The default is the latest backup of this cluster

@@ -5,10 +5,11 @@ use clap_complete::Shell;
 use std::path::Path;
 
 use kube_unwind::{
-    Backup, Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, list_backups, read_rules,
+    Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, default_backup_folder, list_backups,
+    read_rules,
 };
 
-use crate::args::{BackupArgs, Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
+use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
 use crate::backups;
 use crate::connection::{connect, connect_if_configured, with_timeout};
 use crate::exit::Exit;
@@ -29,13 +30,13 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     match &cli.command {
         Command::Apply(args) => {
             let mut apply = requests::apply(args, global, rules)?;
-            apply.backup = backup(&args.backup, output)?;
+            apply.backup = backups::settings(&args.backup)?;
             let cluster = connect(global, output).await?;
             output.applied(&cluster.apply(&apply, output).await?);
         }
         Command::Delete(args) => {
             let mut delete = requests::delete(args, global, rules)?;
-            delete.backup = backup(&args.backup, output)?;
+            delete.backup = backups::settings(&args.backup)?;
             let cluster = connect(global, output).await?;
             match &args.save_plan {
                 Some(path) => {
@@ -48,7 +49,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         }
         Command::Restore(args) => restore(args, global, rules, output).await?,
         Command::Backups { key } => {
-            let folder = backups::folder()?;
+            let folder = default_backup_folder()?;
             output.backups(&list_backups(&folder, backups::key(key.as_deref())?)?, &folder);
         }
         Command::Leftovers(args) => return leftovers(args, global, &rules, output).await,
@@ -110,21 +111,11 @@ async fn leftovers(args: &LeftoversArgs, global: &Global, rules: &Rules, output:
         write_plan(plan, path, output)?;
         output.saved_plan(path);
     }
+    if args.exit_code && leftovers.found().is_empty() && !leftovers.not_checked().is_empty() {
+        return Err(Error::Failed("the search was not complete, so there may be leftovers".into()));
+    }
     output.end_search();
     Ok(if args.exit_code && !leftovers.found().is_empty() { Exit::Differs } else { Exit::Done })
-}
-
-fn backup(args: &BackupArgs, output: &Output) -> Result<Option<Backup>, Error> {
-    if args.no_backup {
-        return Ok(None);
-    }
-    match backups::settings(args) {
-        Err(error) if !args.is_asked_for() => {
-            output.warn(&format!("unwind continues without a backup: {error}"));
-            Ok(None)
-        }
-        settings => settings.map(Some),
-    }
 }
 
 async fn restore(args: &RestoreArgs, global: &Global, rules: Rules, output: &Output) -> Result<(), Error> {
@@ -132,7 +123,7 @@ async fn restore(args: &RestoreArgs, global: &Global, rules: Rules, output: &Out
     let cluster = connect(global, output).await?;
     let backup = match &args.backup {
         Some(name) => backups::locate(name),
-        None => with_timeout(global, cluster.latest_backup(backups::folder()?, &key)).await?,
+        None => with_timeout(global, cluster.latest_backup(default_backup_folder()?, &key)).await?,
     };
 
     let mut restore = Restore::new(backup, key);

@@ -28,7 +28,9 @@ mod yaml;
 
 pub use client::connection::{Connection, Exec};
 pub use public::apply::{Apply, Component};
-pub use public::backup::{Backup, BackupKey, BackupPlace, SavedBackup, list_backups};
+pub use public::backup::{
+    Backup, BackupKey, BackupPlace, SavedBackup, default_backup_folder, default_backup_key, list_backups,
+};
 pub use public::cluster::Cluster;
 pub use public::delete::{Delete, Selector, target_forms};
 pub use public::diff::{Difference, Effect};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::saved_plan::SavedPlan;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, Outline, PlanHeader};
@@ -21,7 +22,7 @@ use crate::public;
 use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
 use crate::public::event::{Event, Observer};
-use crate::state::backup::Saver;
+use crate::state::backup::{self, Saver};
 use crate::sync::locked;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -41,6 +42,7 @@ pub struct Run<'a> {
     /// With a saved plan, nobody is asked.
     pub saved_plan: Option<Arc<SavedPlan>>,
     backup: Option<tokio::sync::Mutex<Saver>>,
+    backup_warning: Option<Warning>,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
     shown_warnings: Mutex<HashSet<String>>,
@@ -60,11 +62,22 @@ impl<'a> Run<'a> {
             approvals: Mutex::default(),
             saved_plan: None,
             backup: None,
+            backup_warning: None,
         }
     }
 
     pub fn with_backup(self, settings: Option<&Backup>) -> Self {
-        Self { backup: settings.cloned().map(Saver::new).map(Into::into), ..self }
+        let backup_warning = settings.and_then(backup::warning_about);
+        Self { backup: settings.cloned().map(Saver::new).map(Into::into), backup_warning, ..self }
+    }
+
+    /// Finds out, before anybody is asked and anything is written, that the plan's backup could not be saved.
+    pub fn probe_backup(&self, plan: &Plan, progress: &Progress) -> Result<()> {
+        match self.backup.as_ref().map(|saver| saver.try_lock()) {
+            Some(Ok(mut saver)) => saver.check(self, plan, progress),
+            // It is locked only while a save is under way, which finds out the same.
+            Some(Err(_)) | None => Ok(()),
+        }
     }
 
     pub async fn backup(&self) -> Option<MutexGuard<'_, Saver>> {
@@ -97,6 +110,7 @@ impl<'a> Run<'a> {
             context: self.api.context.clone(),
             server: self.api.server(),
             has_backup: self.backup.is_some(),
+            backup_warning: self.backup_warning.clone(),
         }
     }
 

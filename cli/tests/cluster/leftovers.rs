@@ -73,6 +73,11 @@ fn the_read_permissions_of_one_namespace_are_enough() {
     let lab = lab();
     install(&lab, &[kept()]);
     uninstall(&lab);
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["services"], "verbs": ["get", "list"]}]});
+    let role = object(RBAC, "Role", NS, "audit").with(rules);
+    lab.create(&[binding(NS, "audit", &role, json!({"kind": "User", "name": "audit"})), role]);
+    lab.unwind("leftovers -n default --as audit").ok();
+    lab.unwind("leftovers --exit-code -n default --as audit").exits(1).says("not complete");
     let rules = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]});
     let role = object(RBAC, "Role", NS, "reader").with(rules);
     lab.create(&[binding(NS, "reader", &role, json!({"kind": "User", "name": "reader"})), role]);
@@ -81,6 +86,7 @@ fn the_read_permissions_of_one_namespace_are_enough() {
 
     assert_eq!(found.len(), 1);
     assert_eq!(found[0]["source"], "helm:default/shop");
+    lab.unwind("leftovers --exit-code -n default --as reader").exits(5);
 }
 
 #[test]

@@ -83,22 +83,56 @@ fn age_and_tar_open_a_backup_and_no_file_has_a_secret_in_the_clear() {
 }
 
 #[test]
-fn a_backup_that_was_asked_for_and_cannot_be_written_stops_everything() {
+fn a_backup_that_cannot_be_written_stops_only_a_run_that_deletes() {
     let lab = lab();
-    lab.create(&[password()]);
+    let members = [password(), config_map(NS, "a"), config_map(NS, "kept")];
+    let with_no_folder = |words: &str| {
+        lab.spawn(lab.unwind_command(words).env("XDG_STATE_HOME", lab.folder().join("values.yaml"))).finish()
+    };
     lab.write("values.yaml", "replicas: 3\n");
+    with_no_folder(&format!("apply app -f {}", lab.file(&members))).ok();
+    with_no_folder(&format!("apply app --yes --keep configmap/kept -f {}", lab.file(&members[..2]))).ok();
+    with_no_folder("delete configmap/absent --ignore-not-found --yes").ok();
+    with_no_folder("delete app --dry-run --save-plan plan.json").ok();
+    with_no_folder("delete --plan plan.json --dry-run").ok();
+    let writes = lab.writes().len();
 
-    lab.delete("secret/password --backup missing/a.age").exits(1).says("cannot write the backup");
-    lab.delete("secret/password --backup values.yaml").exits(2).says("is not a backup");
-    lab.delete("secret/password --backup-key values.yaml").exits(2).says("backup key");
-    lab.delete("secret/password --backup-recipient AGE-SECRET-KEY-1X").exits(2).never_says("KEY-1X");
+    let prune = format!("apply app --yes -f {}", lab.file(&members[..1]));
+    for words in ["delete app --yes", "delete --plan plan.json", &prune] {
+        with_no_folder(words).exits(1).says("cannot write the backup").says("--no-backup");
+    }
+    lab.delete("app --backup missing/a.age").exits(1).says("cannot write the backup");
+    lab.delete("app --backup values.yaml").exits(2).says("is not a backup");
+    lab.delete("app --backup-key values.yaml").exits(2).says("backup key");
+    lab.delete("app --backup-recipient AGE-SECRET-KEY-1X").exits(2).never_says("KEY-1X");
 
-    assert_no_writes(&lab);
+    assert_eq!(lab.writes().len(), writes);
     assert_eq!(lab.read("values.yaml"), "replicas: 3\n");
+    with_no_folder("delete app --yes --no-backup").ok();
+    lab.assert_gone(&members[..2]);
 }
 
 #[test]
-fn a_full_disk_stops_only_a_backup_that_was_asked_for() {
+fn in_ci_or_a_pod_a_file_is_not_encrypted_for_a_key_that_ends_with_the_job() {
+    let lab = lab();
+    lab.create(&["a", "b", "c"].map(|name| config_map(NS, name)));
+    let with = |variable: &str, words: &str| lab.spawn(lab.unwind_command(words).env(variable, "1")).finish();
+    let to_file = "delete configmap/b --yes --backup b.age";
+
+    for variable in ["CI", "KUBERNETES_SERVICE_HOST"] {
+        with(variable, to_file).exits(2).says("--backup-recipient");
+    }
+    assert_no_writes(&lab);
+    with("CI", "delete configmap/a --yes").ok().says(KEY).says("lost when it ends");
+    with("CI", to_file).exits(2).says("--backup-recipient");
+
+    fs::remove_file(lab.folder().join(KEY)).unwrap();
+    lab.delete("configmap/c").ok().never_says("lost when it ends");
+    with("CI", to_file).ok();
+}
+
+#[test]
+fn a_full_disk_stops_the_deletion() {
     let lab = lab();
     let large = [config_map(NS, "large").with(json!({"data": {"a": "x".repeat(200_000)}}))];
     lab.create(&large);
@@ -110,8 +144,9 @@ fn a_full_disk_stops_only_a_backup_that_was_asked_for() {
     };
 
     with_little_room("--backup a.age").exits(1).says("cannot write the backup");
+    with_little_room("").exits(1).says("cannot write the backup").says("--no-backup");
     lab.assert_intact(&large);
-    with_little_room("").ok().says("without a complete backup");
+    with_little_room("--no-backup").ok();
     lab.assert_gone(&large);
 }
 

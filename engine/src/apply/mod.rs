@@ -43,9 +43,6 @@ async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input)
         return Ok(Report { applied, ..Report::default() });
     }
 
-    if let Some(backup) = run.backup().await {
-        backup.probe()?;
-    }
     let applies = plan_and_lock(run, locks, request, input).await?;
 
     // Users are recorded first, because a component with no recorded user would never be found again.

@@ -80,6 +80,7 @@ pub async fn plan_prune(api: &ApiClient, prune: &Request, apply: &ReleaseApply) 
 fn confirm(run: &Run<'_>, request: &Apply, subject: &Subject, initial: InitialPlan) -> Result<()> {
     let InitialPlan { plan, progress, .. } = initial;
     if !request.dry_run {
+        run.probe_backup(&plan, &progress)?;
         // The teardown plans again when its turn comes, and is held to this approval.
         approve(run, subject, plan, &progress)?;
         return Ok(());

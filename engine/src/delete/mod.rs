@@ -60,9 +60,6 @@ fn shown_earlier(run: &Run<'_>) -> Option<Shown> {
 }
 
 pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
-    if let Some(backup) = run.backup().await {
-        backup.probe()?;
-    }
     let subject = Subject { request: &request, title: None };
     let locks = Locks::new(run.api);
     let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, shown_earlier(run))))).await;
@@ -116,6 +113,7 @@ pub(crate) async fn tear_down(
         let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
         let InitialPlan { plan, progress, record_versions, search } = planning.await?;
         let planned_at = Instant::now();
+        run.probe_backup(&plan, &progress)?;
         let approved = approve(run, subject, plan, &progress)?;
 
         let plan = approved.plan();

@@ -9,26 +9,29 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::public::cluster::Cluster;
 use crate::public::error::Error;
-use crate::state::backup::{ArchiveProblem, BackupError, folder, keys, read};
+use crate::state::backup::{ArchiveProblem, BackupError, defaults, folder, keys, read};
 
-/// Asks for a backup of what a run deletes. It needs a key, a recipient, or both.
+/// The backup of what a run deletes. Nothing is deleted unless it has been saved, and has been read back.
+///
+/// The default is the command line's, so `unwind restore` finds it: a new file in [`default_backup_folder`], encrypted
+/// for [`default_backup_key`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Backup {
     /// Where it is saved.
     pub place: BackupPlace,
-    /// It is encrypted for the identities in this file.
+    /// It is encrypted for the identities in this file. With no key and no recipient, the default key is used.
     pub key: Option<BackupKey>,
     /// It is also encrypted for these age public keys.
     pub recipients: Vec<String>,
-    /// If it cannot be written, the run warns and continues. Otherwise nothing is deleted that it lacks.
-    pub is_optional: bool,
 }
 
 /// Where a backup is saved.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum BackupPlace {
+    /// As with `Folder`, in [`default_backup_folder`].
+    DefaultFolder,
     /// In a new file of this folder. The folder's backups are deleted after 30 days.
     Folder(PathBuf),
     /// In this file. If that is another teardown's backup, it is renamed first.
@@ -54,22 +57,36 @@ impl BackupKey {
     }
 }
 
+impl Default for Backup {
+    fn default() -> Self {
+        Self::new(BackupPlace::DefaultFolder)
+    }
+}
+
 impl Backup {
-    /// A backup that must succeed.
+    /// A backup that is encrypted for the default key.
     pub fn new(place: BackupPlace) -> Self {
-        Self { place, key: None, recipients: Vec::new(), is_optional: false }
+        Self { place, key: None, recipients: Vec::new() }
     }
 
-    /// Checks the recipients, without touching any file.
+    /// Checks the recipients, and that a file will not outlast its only key. It writes nothing.
     pub fn validate(&self) -> Result<(), Error> {
-        if self.key.is_none() && self.recipients.is_empty() {
-            return Err(Error::with_default_wording(BackupError::NoRecipient));
-        }
-        for recipient in &self.recipients {
-            keys::parse_recipient(recipient).map_err(Error::with_default_wording)?;
-        }
-        Ok(())
+        keys::validate(self).map_err(Error::with_default_wording)
     }
+
+    pub(crate) fn uses_default_key(&self) -> bool {
+        self.key.is_none() && self.recipients.is_empty()
+    }
+}
+
+/// `$XDG_STATE_HOME/unwind/backups`, or `~/.local/state/unwind/backups`.
+pub fn default_backup_folder() -> Result<PathBuf, Error> {
+    defaults::folder().map_err(Error::with_default_wording)
+}
+
+/// `$XDG_CONFIG_HOME/unwind/backup-key.txt`, or the same under `~/.config`. The first backup that needs it makes it.
+pub fn default_backup_key() -> Result<PathBuf, Error> {
+    defaults::key().map_err(Error::with_default_wording)
 }
 
 /// One backup in a folder. All text is safe to print.

@@ -76,7 +76,7 @@ impl Error {
             RunError::Interrupted => Self::Interrupted,
             RunError::Client(error) if error.is_unreachable() => Self::Unreachable(error.to_string()),
             RunError::Apply(error) => Self::Failed(error.message(wording)),
-            RunError::Backup(error) => Self::of_backup(&error),
+            RunError::Backup(error) => Self::of_backup(&error, wording),
             RunError::StoppedHalfway(cause) => {
                 let cause = Self::worded(*cause, wording);
                 Self::Failed(format!("the run ended before it was finished, because the cluster has changed: {cause}"))
@@ -95,13 +95,12 @@ impl Error {
         Self::worded(error.into(), &Wording::default())
     }
 
-    fn of_backup(error: &BackupError) -> Self {
+    fn of_backup(error: &BackupError, wording: &Wording) -> Self {
+        let message = error.message(wording);
         match error {
-            BackupError::Unwritable { .. } | BackupError::ObjectUnreadable { .. } => {
-                Self::Failed(format!("{error}\nNothing was deleted that the backup does not have"))
-            }
-            BackupError::NoneFound { .. } => Self::NotFound(error.to_string()),
-            _ => Self::Input(error.to_string()),
+            BackupError::NoneFound { .. } => Self::NotFound(message),
+            _ if error.is_bad_input() => Self::Input(message),
+            _ => Self::Failed(message),
         }
     }
 

@@ -19,6 +19,10 @@ pub enum Setting {
     HoldVolumes,
     /// The field of [`Restore`](crate::Restore).
     OtherCluster,
+    /// `backup` is `None`.
+    NoBackup,
+    /// The `recipients` of a [`Backup`](crate::Backup).
+    BackupRecipient,
     /// The field of [`Selector`](crate::Selector).
     Max(usize),
     RemoveFinalizer(String),
@@ -50,6 +54,8 @@ impl<V: Vocabulary> PlannerVocabulary for ForPlanner<V> {
             PlannerSetting::ProtectData => Setting::ProtectData,
             PlannerSetting::HoldVolumes => Setting::HoldVolumes,
             PlannerSetting::OtherCluster => Setting::OtherCluster,
+            PlannerSetting::NoBackup => Setting::NoBackup,
+            PlannerSetting::BackupRecipient => Setting::BackupRecipient,
             PlannerSetting::Max(number) => Setting::Max(*number),
             PlannerSetting::NoHooks => Setting::NoHooks,
             PlannerSetting::RemoveFinalizer(name) => Setting::RemoveFinalizer(name.clone()),

@@ -150,6 +150,8 @@ pub enum Setting {
     ProtectData,
     HoldVolumes,
     OtherCluster,
+    NoBackup,
+    BackupRecipient,
     Max(usize),
     RemoveFinalizer(String),
     Adopt,

@@ -106,9 +106,11 @@ pub enum Warning {
         finalizer: String,
     },
     LeftSuspended(Vec<ObjectRef>),
-    /// The default backup cannot be written, and the run continues.
-    NoBackup {
-        cause: String,
+    /// The backup goes to the home folder of a CI job or a pod.
+    BackupInTemporaryHome {
+        folder: String,
+        /// The file of the key that opens it. `None` if it is encrypted only for recipients.
+        key: Option<String>,
     },
     /// A selected target cannot be deleted, and the others are. Both texts are safe to print.
     TargetSetAside {
@@ -191,7 +193,7 @@ impl Warning {
             Self::Throttled => "throttled",
             Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
-            Self::NoBackup { .. } => "no-backup",
+            Self::BackupInTemporaryHome { .. } => "backup-in-temporary-home",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",
             Self::NoLock { .. } => "no-lock",

@@ -33,6 +33,8 @@ pub struct PlanHeader {
     pub context: String,
     pub server: String,
     pub has_backup: bool,
+    /// It is shown if the plan deletes something.
+    pub backup_warning: Option<Warning>,
 }
 
 /// What a teardown will do, in which order and why, and what it keeps.
@@ -124,6 +126,8 @@ impl Outline {
     #[doc(hidden)]
     pub fn new(plan: &Plan, header: PlanHeader, wording: &Wording) -> Self {
         let to_suspend = plan.suspensions.iter().filter(|suspension| !suspension.is_done);
+        let backup_warning = header.backup_warning.clone().filter(|_| plan.nodes.iter().any(Node::is_deletion));
+        let warnings = plan.warnings.iter().chain(&backup_warning);
         Self {
             context: printable(&header.context).into(),
             server: printable(&header.server).into(),
@@ -134,8 +138,8 @@ impl Outline {
             orderings: plan.orderings.iter().map(Edge::new).collect(),
             kept: plan.kept.iter().map(|kept| Kept::new(kept, wording)).collect(),
             not_checked: plan.skipped_checks.iter().map(NotChecked::new).collect(),
-            warnings: plan.warnings.iter().map(|each| warning(each, wording)).collect(),
-            warning_codes: plan.warnings.iter().map(Warning::code).collect(),
+            warnings: warnings.clone().map(|each| warning(each, wording)).collect(),
+            warning_codes: warnings.map(Warning::code).collect(),
             risks: plan.risks().map(|stake| WordedStake::new(stake, wording)).collect(),
             outlives: plan.outliving().map(|stake| WordedStake::new(stake, wording)).collect(),
             has_backup: header.has_backup,

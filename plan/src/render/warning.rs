@@ -102,8 +102,15 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             let objects = join_truncated(objects, 50);
             format!("these objects are still suspended. Run this command again, or resume them yourself: {objects}")
         }
-        Warning::NoBackup { cause } => {
-            format!("unwind continues without a complete backup, so this may not be restorable: {}", printable(cause))
+        Warning::BackupInTemporaryHome { folder, key } => {
+            let opener = match key {
+                Some(key) => format!("the key in {}", printable(key)),
+                None => "a recipient's private key".into(),
+            };
+            format!(
+                "the backup is saved in {}, and {opener} opens it. This is a CI job or a pod, so whatever is not copied from there is lost when it ends",
+                printable(folder)
+            )
         }
         Warning::NoLongerLeftOver(objects) => {
             format!(

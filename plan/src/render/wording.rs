@@ -26,6 +26,8 @@ impl Vocabulary for Flags {
             Setting::ProtectData => "--protect-data".into(),
             Setting::HoldVolumes => "--hold-volumes".into(),
             Setting::OtherCluster => "--other-cluster".into(),
+            Setting::NoBackup => "--no-backup".into(),
+            Setting::BackupRecipient => "--backup-recipient".into(),
             Setting::Max(number) => format!("--max {number}"),
             Setting::NoHooks => "--no-hooks".into(),
             Setting::RemoveFinalizer(name) => format!("--remove-finalizer {}", quote(name)),

@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::model::options::Setting;
+use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::store::backup::BackupProblem;
 use kube_unwind_plan::util::text::printable;
 
@@ -23,8 +25,15 @@ pub enum BackupError {
     /// The text is not quoted, because it may be a private key that was given by mistake.
     #[error("a backup's recipient is an age public key, which starts with age1")]
     Recipient,
-    #[error("a backup needs a key or a recipient to be encrypted for")]
-    NoRecipient,
+    #[error("there is no home folder for the backup and its key; set HOME")]
+    NoHome,
+    #[error(
+        "in CI or in a pod, the default key is made on the spot and is lost with it, so nothing could open the backup"
+    )]
+    TemporaryKey,
+    /// Any of the others, when it keeps a run from deleting.
+    #[error("{0}")]
+    NotSaved(Box<BackupError>),
     #[error("cannot use the backup {}: {problem}", shown(.path))]
     Unusable { path: PathBuf, problem: ArchiveProblem },
     #[error("there is no backup of this cluster in {} that the key opens", shown(.folder))]
@@ -58,9 +67,36 @@ impl BackupError {
             Self::Unwritable { .. } => "backup-unwritable",
             Self::ObjectUnreadable { .. } => "backup-incomplete",
             Self::PathInUse { .. } => "backup-path-in-use",
-            Self::Key { .. } | Self::Recipient | Self::NoRecipient => "bad-backup-key",
+            Self::Key { .. } | Self::Recipient | Self::TemporaryKey => "bad-backup-key",
+            Self::NoHome => "no-home",
+            Self::NotSaved(cause) => cause.code(),
             Self::Unusable { .. } => "bad-backup",
             Self::NoneFound { .. } => "no-backup",
+        }
+    }
+
+    /// The cause, and the setting that would get past it if the front end has one.
+    pub fn message(&self, wording: &Wording) -> String {
+        let advice = |text: &str, setting| wording.spell(&setting).map_or(String::new(), |it| format!("{text} {it}"));
+        match self {
+            Self::TemporaryKey => {
+                format!("{self}{}", advice(". Give an age public key of your own with", Setting::BackupRecipient))
+            }
+            Self::NotSaved(cause) => format!(
+                "{}\nNothing was deleted that the backup does not have{}",
+                cause.message(wording),
+                advice(". To delete without a backup, use", Setting::NoBackup)
+            ),
+            _ => self.to_string(),
+        }
+    }
+
+    /// Whether the request is at fault, and not the disk or the server.
+    pub fn is_bad_input(&self) -> bool {
+        match self {
+            Self::NotSaved(cause) => cause.is_bad_input(),
+            Self::Unwritable { .. } | Self::ObjectUnreadable { .. } => false,
+            _ => true,
         }
     }
 

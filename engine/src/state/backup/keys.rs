@@ -11,11 +11,13 @@ use age::secrecy::ExposeSecret;
 use age::{IdentityFile, NoCallbacks, pq, x25519};
 use tempfile::NamedTempFile;
 
-use super::{BackupError, folder};
-use crate::public::backup::{Backup, BackupKey};
+use super::{BackupError, defaults, folder};
+use crate::public::backup::{Backup, BackupKey, BackupPlace};
 use crate::public::files::TextFile;
 
 const MAX_KEY_MIB: u64 = 1;
+/// The last line of a key that was made in a CI job or a pod.
+const TEMPORARY_MARK: &str = "# made in CI or in a pod";
 
 pub type Identities = Vec<Box<dyn age::Identity + Send + Sync>>;
 
@@ -24,22 +26,39 @@ pub struct Keys {
     pub identities: Identities,
 }
 
+/// A file that the user names is meant to be kept, and is useless if its only key ends with the job or the pod.
+pub fn validate(backup: &Backup) -> Result<(), BackupError> {
+    for recipient in &backup.recipients {
+        parse_recipient(recipient)?;
+    }
+    if matches!(backup.place, BackupPlace::File(_)) && backup.uses_default_key() && defaults::is_home_temporary() {
+        // A key that an earlier command of this job has made lasts no longer than a new one.
+        let path = defaults::key()?;
+        if !path.exists() || TextFile::read(&path, MAX_KEY_MIB).is_ok_and(|file| file.text.contains(TEMPORARY_MARK)) {
+            return Err(BackupError::TemporaryKey);
+        }
+    }
+    Ok(())
+}
+
 impl Keys {
     pub fn for_writing(backup: &Backup) -> Result<Self, BackupError> {
+        validate(backup)?;
         let mut keys = Self { recipients: Vec::new(), identities: Vec::new() };
         for text in &backup.recipients {
             keys.recipients.push(parse_recipient(text)?);
         }
-        if let Some(key) = &backup.key {
+        let mut key = backup.key.clone();
+        if backup.uses_default_key() {
+            key = Some(BackupKey::MadeOnFirstUse(defaults::key()?));
+        }
+        if let Some(key) = &key {
             if let BackupKey::MadeOnFirstUse(path) = key {
                 create_if_absent(path).map_err(unusable(path))?;
             }
             let file = read(key.path())?;
             keys.recipients.extend(file.to_recipients().map_err(unusable(key.path()))?);
             keys.identities = file.into_identities().map_err(unusable(key.path()))?;
-        }
-        if keys.recipients.is_empty() {
-            return Err(BackupError::NoRecipient);
         }
 
         // With only a public key, the run could not read its own file to add what joins the plan later. This key exists
@@ -62,7 +81,7 @@ fn is_post_quantum(recipient: &str) -> bool {
     recipient.trim().parse::<pq::Recipient>().is_ok()
 }
 
-pub fn parse_recipient(text: &str) -> Result<Box<dyn age::Recipient + Send>, BackupError> {
+fn parse_recipient(text: &str) -> Result<Box<dyn age::Recipient + Send>, BackupError> {
     if let Ok(recipient) = text.trim().parse::<pq::Recipient>() {
         return Ok(Box::new(recipient));
     }
@@ -93,6 +112,9 @@ fn create_if_absent(path: &Path) -> io::Result<()> {
     let identity = x25519::Identity::generate();
     let mut file = NamedTempFile::new_in(parent)?;
     writeln!(file, "# public key: {}\n{}", identity.to_public(), identity.to_string().expose_secret())?;
+    if defaults::is_home_temporary() {
+        writeln!(file, "{TEMPORARY_MARK}")?;
+    }
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         // Another run has made the key in the meantime, and may have used it already.

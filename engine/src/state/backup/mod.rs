@@ -4,6 +4,7 @@
 //! renamed, so that a kill at any point leaves a whole backup.
 
 mod archive;
+pub mod defaults;
 mod error;
 pub mod folder;
 pub mod keys;
@@ -22,13 +23,13 @@ use kube_unwind_plan::model::backup::BackupHeader;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::teardown::backup::{self, Wanted};
-use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::teardown::plan::{Node, Plan};
 use kube_unwind_plan::util::digest::digest;
 
 use self::archive::{ArchiveReader, ArchiveWriter, EARLIER, OBJECTS, Reading};
 pub use self::error::{ArchiveProblem, BackupError};
 use self::keys::Keys;
-use self::place::{Existing, Teardown};
+use self::place::{Existing, Place, Teardown};
 use self::read::Index;
 use crate::client::objects::{Found, uid_of};
 use crate::delete::approve::Subject;
@@ -40,9 +41,9 @@ use crate::run::Run;
 /// The backup of one run.
 pub struct Saver {
     settings: Backup,
+    /// The keys that a probe has read. A key that comes through a pipe can be read only once.
+    keys: Option<Keys>,
     file: Option<OpenBackup>,
-    /// The backup is optional, and cannot be written.
-    has_given_up: bool,
 }
 
 struct OpenBackup {
@@ -50,27 +51,36 @@ struct OpenBackup {
     keys: Keys,
     header: BackupHeader,
     existing: Existing,
-    /// The objects that an optional backup could not read.
-    unreadable: HashSet<Uid>,
     is_announced: bool,
 }
 
 impl Saver {
     pub fn new(settings: Backup) -> Self {
-        Self { settings, file: None, has_given_up: false }
+        Self { settings, keys: None, file: None }
     }
 
-    /// Fails for a backup that is required and plainly cannot be written.
-    pub fn probe(&self) -> Result<()> {
-        if !self.settings.is_optional {
-            place::probe(&self.settings.place)?;
-            Keys::for_writing(&self.settings)?;
+    /// Fails if the plan needs a backup, and that plainly cannot be written.
+    pub fn check(&mut self, run: &Run<'_>, plan: &Plan, progress: &Progress) -> Result<()> {
+        let is_checked = self.keys.is_some() || self.has_begun();
+        if is_checked || !plan.refusals.is_empty() || !needs_backup(plan, &backup::wanted(plan, progress)) {
+            return Ok(());
         }
+        Place::of(&self.settings.place)
+            .and_then(|place| place::probe(&place))
+            .map_err(|error| not_saved(error.into()))?;
+        self.keys = Some(self.take_keys(run).map_err(not_saved)?);
         Ok(())
     }
 
+    fn take_keys(&mut self, _run: &Run<'_>) -> Result<Keys> {
+        match self.keys.take() {
+            Some(keys) => Ok(keys),
+            None => Ok(Keys::for_writing(&self.settings)?),
+        }
+    }
+
     pub fn has_begun(&self) -> bool {
-        self.file.is_some() || self.has_given_up
+        self.file.is_some()
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -79,16 +89,14 @@ impl Saver {
 
     /// Saves those objects of the plan that the backup lacks, or that have changed.
     pub async fn save(&mut self, run: &Run<'_>, subject: &Subject<'_>, plan: &Plan, progress: &Progress) -> Result<()> {
-        if self.has_given_up {
-            return Ok(());
-        }
-        match self.try_to_save(run, subject, plan, progress).await {
-            Err(RunError::Backup(error)) if self.settings.is_optional => {
-                self.has_given_up = true;
-                run.warn(Warning::NoBackup { cause: error.to_string() });
+        let wanted = backup::wanted(plan, progress);
+        let is_needed = needs_backup(plan, &wanted);
+        match self.try_to_save(run, subject, plan, progress, wanted).await {
+            Err(RunError::Backup(error)) if !is_needed => {
+                tracing::info!(%error, "no backup was saved of a plan that loses no object");
                 Ok(())
             }
-            result => result,
+            result => result.map_err(not_saved),
         }
     }
 
@@ -98,23 +106,25 @@ impl Saver {
         subject: &Subject<'_>,
         plan: &Plan,
         progress: &Progress,
+        wanted: Vec<Wanted<'_>>,
     ) -> Result<()> {
-        let wanted = backup::wanted(plan, progress);
         if wanted.is_empty() && !progress.is_under_way() {
             return Ok(());
         }
-        let file = match &mut self.file {
+        let place = Place::of(&self.settings.place)?;
+        let file = match self.file.take() {
             Some(file) => file,
-            None => self.file.insert(OpenBackup::new(run, &self.settings, subject, plan, progress, &wanted)?),
+            None => OpenBackup::new(run, &place, self.take_keys(run)?, subject, plan, progress, &wanted)?,
         };
+        let file = self.file.insert(file);
 
-        file.add(run, &self.settings, wanted).await?;
+        file.add(run, wanted).await?;
         if !file.is_announced
             && let Existing::Readable(index) = &file.existing
         {
             file.is_announced = true;
             run.emit(Event::BackedUp { path: file.path.display().to_string(), objects: index.len() });
-            if let BackupPlace::Folder(folder) = &self.settings.place
+            if let Place::Folder(folder) = &place
                 && let Err(error) = folder::expire(folder)
             {
                 tracing::info!(%error, "old backups were not deleted");
@@ -124,10 +134,37 @@ impl Saver {
     }
 }
 
+/// A plan that only edits kept objects, or deletes what the cluster makes again, loses nothing.
+fn needs_backup(plan: &Plan, wanted: &[Wanted]) -> bool {
+    !wanted.is_empty() && (plan.nodes.iter().any(Node::is_deletion) || !plan.releases.deleted.is_empty())
+}
+
+fn not_saved(error: RunError) -> RunError {
+    match error {
+        RunError::Backup(cause) => BackupError::NotSaved(Box::new(cause)).into(),
+        other => other,
+    }
+}
+
+/// What a plan has to say about a backup that may not outlast the run by much.
+pub fn warning_about(settings: &Backup) -> Option<Warning> {
+    if !matches!(settings.place, BackupPlace::DefaultFolder) || !defaults::is_home_temporary() {
+        return None;
+    }
+    let key = match &settings.key {
+        Some(key) => Some(key.path().to_owned()),
+        None if settings.uses_default_key() => Some(defaults::key().ok()?),
+        None => None,
+    };
+    let folder = defaults::folder().ok()?.display().to_string();
+    Some(Warning::BackupInTemporaryHome { folder, key: key.map(|path| path.display().to_string()) })
+}
+
 impl OpenBackup {
     fn new(
         run: &Run,
-        settings: &Backup,
+        place: &Place,
+        keys: Keys,
         subject: &Subject,
         plan: &Plan,
         progress: &Progress,
@@ -139,7 +176,6 @@ impl OpenBackup {
         lines.push(cluster.uid.as_ref().map_or_else(|| cluster.server.clone(), Uid::to_string));
         let teardown = digest(lines.join("\n").as_bytes());
 
-        let keys = Keys::for_writing(settings)?;
         let uids: HashSet<&Uid> = wanted.iter().map(|wanted| &wanted.entry.uid).collect();
         let known = Teardown {
             digest: &teardown,
@@ -147,14 +183,13 @@ impl OpenBackup {
             is_prune: subject.request.prune.is_some(),
             has: &|uid| uids.contains(uid) || progress.journal.lineage.contains_key(uid),
         };
-        let chosen = place::choose(&settings.place, &known, &keys.identities, run.api.timestamp())?;
+        let chosen = place::choose(place, &known, &keys.identities, run.api.timestamp())?;
 
         Ok(Self {
             path: chosen.path,
             existing: chosen.existing,
             header: BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown },
             keys,
-            unreadable: HashSet::new(),
             is_announced: false,
         })
     }
@@ -162,10 +197,10 @@ impl OpenBackup {
     fn lacks(&self, wanted: &Wanted) -> bool {
         let entry = &wanted.entry;
         let saved = if let Existing::Readable(index) = &self.existing { index.get(&entry.id) } else { None };
-        !self.unreadable.contains(&entry.uid) && saved.is_none_or(|saved| entry.supersedes(saved))
+        saved.is_none_or(|saved| entry.supersedes(saved))
     }
 
-    async fn add(&mut self, run: &Run<'_>, settings: &Backup, mut wanted: Vec<Wanted<'_>>) -> Result<()> {
+    async fn add(&mut self, run: &Run<'_>, mut wanted: Vec<Wanted<'_>>) -> Result<()> {
         wanted.retain(|wanted| self.lacks(wanted));
         if wanted.is_empty() {
             return Ok(());
@@ -187,14 +222,9 @@ impl OpenBackup {
                     added.insert(id.clone(), wanted.completed(&live));
                 }
                 Found::Unknown(reply) if !reply.status.is_not_found() => {
-                    let error = BackupError::ObjectUnreadable { object: id.clone(), rejection: reply.rejection() };
-                    if !settings.is_optional {
-                        return Err(error.into());
-                    }
-                    if self.unreadable.is_empty() {
-                        run.warn(Warning::NoBackup { cause: error.to_string() });
-                    }
-                    self.unreadable.insert(wanted.entry.uid.clone());
+                    return Err(
+                        BackupError::ObjectUnreadable { object: id.clone(), rejection: reply.rejection() }.into()
+                    );
                 }
                 _ => {}
             }

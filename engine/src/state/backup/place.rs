@@ -10,7 +10,7 @@ use kube_unwind_plan::model::backup::Treatment;
 use super::error::ArchiveProblem;
 use super::keys::Identities;
 use super::read::{self, Index};
-use super::{BackupError, archive, folder};
+use super::{BackupError, archive, defaults, folder};
 use crate::public::backup::BackupPlace;
 
 /// What is known of the teardown that the backup is for.
@@ -22,6 +22,21 @@ pub struct Teardown<'t> {
     pub is_prune: bool,
     /// Whether an object is, or was, part of it.
     pub has: &'t dyn Fn(&Uid) -> bool,
+}
+
+pub enum Place {
+    Folder(PathBuf),
+    File(PathBuf),
+}
+
+impl Place {
+    pub fn of(place: &BackupPlace) -> Result<Self, BackupError> {
+        Ok(match place {
+            BackupPlace::DefaultFolder => Self::Folder(defaults::folder()?),
+            BackupPlace::Folder(folder) => Self::Folder(folder.clone()),
+            BackupPlace::File(path) => Self::File(path.clone()),
+        })
+    }
 }
 
 pub struct Chosen {
@@ -41,18 +56,18 @@ pub enum Existing {
 }
 
 pub fn choose(
-    place: &BackupPlace,
+    place: &Place,
     teardown: &Teardown,
     identities: &Identities,
     now: Timestamp,
 ) -> Result<Chosen, BackupError> {
     match place {
-        BackupPlace::File(path) => {
+        Place::File(path) => {
             let existing = if has_content(path)? { examine(path, teardown, identities)? } else { Existing::Nothing };
             // The new file replaces a link's target, and not the link.
             Ok(Chosen { path: fs::canonicalize(path).unwrap_or_else(|_| path.clone()), existing })
         }
-        BackupPlace::Folder(folder) => {
+        Place::Folder(folder) => {
             folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
             if let Some(path) = folder::latest_of(folder, teardown.digest).map_err(BackupError::unwritable(folder))?
                 && let Ok(existing @ (Existing::Readable(_) | Existing::Sealed)) = examine(&path, teardown, identities)
@@ -65,10 +80,10 @@ pub fn choose(
 }
 
 /// Finds out early what would keep the backup from being written.
-pub fn probe(place: &BackupPlace) -> Result<(), BackupError> {
+pub fn probe(place: &Place) -> Result<(), BackupError> {
     let path = match place {
-        BackupPlace::File(path) => path.clone(),
-        BackupPlace::Folder(folder) => {
+        Place::File(path) => path.clone(),
+        Place::Folder(folder) => {
             folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
             folder.join("backup")
         }

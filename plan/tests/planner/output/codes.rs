@@ -215,7 +215,7 @@ fn all_warnings() -> Vec<Warning> {
         Warning::OddManifest { place: Place { file: "app.yaml".into(), line: 7 }, problem: "a key is repeated".into() },
         Warning::FinalizerRemoved { object: logs(), finalizer: CLEAN_UP.into() },
         Warning::LeftSuspended(vec![installer()]),
-        Warning::NoBackup { cause: "the disk is full".into() },
+        Warning::BackupInTemporaryHome { folder: "/home/ci/backups".into(), key: Some("/home/ci/key.txt".into()) },
         Warning::BackupRenamed { path: "shop.1.age".into() },
         Warning::StillHeld { volume: ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk"), pvc: logs() },
         Warning::NoLock { server_message: "forbidden".into() },

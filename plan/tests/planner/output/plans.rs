@@ -22,8 +22,13 @@ fn stack() -> World {
 }
 
 fn outline(world: &World) -> Outline {
-    let header =
-        PlanHeader { title: None, context: "lab".into(), server: "https://127.0.0.1:6443".into(), has_backup: true };
+    let header = PlanHeader {
+        title: None,
+        context: "lab".into(),
+        server: "https://127.0.0.1:6443".into(),
+        has_backup: true,
+        backup_warning: None,
+    };
     Outline::new(&world.plan("app"), header, &Wording::default())
 }
 
