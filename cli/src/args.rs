@@ -167,7 +167,7 @@ pub struct LeftoversArgs {
     /// Look in the whole cluster, even with -n. This is the default without -n
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// Exit with 5 if there are leftovers
+    /// Exit with 5 if there are leftovers, and with 1 if none were found but something could not be checked
     #[arg(long)]
     pub exit_code: bool,
     /// Write a plan that deletes them, for `delete --plan`
@@ -227,6 +227,10 @@ pub struct ApplyArgs {
     /// Do not wait until objects are ready. unwind still waits for CRDs and terminating objects
     #[arg(long)]
     pub no_wait: bool,
+    /// Let a prune or --replace destroy a disk, a database or other data without asking. --yes alone does not
+    #[arg(long, conflicts_with = "protect_data")]
+    pub destroy_data: bool,
+
     #[command(flatten, next_help_heading = "Options for objects that are no longer in the manifests")]
     pub scope: ScopeArgs,
     #[command(flatten)]
@@ -239,13 +243,13 @@ pub struct ScopeArgs {
     /// namespace (of a release)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub include: Vec<Include>,
-    /// Keep these objects and the objects that they need; may be repeated
-    #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
+    /// Keep these objects, with what they contain, own and need; may be repeated
+    #[arg(long, value_name = "KIND[/[NAMESPACE/]NAME]", value_delimiter = ',')]
     pub keep: Vec<Pattern>,
     /// Continue even if objects outside the plan will break. This does not delete more objects
     #[arg(long)]
     pub abandon: bool,
-    /// Refuse to delete an object that stands for a disk or an external resource. Updates are not checked
+    /// Refuse to destroy a disk or an external resource
     #[arg(long)]
     pub protect_data: bool,
     /// Keep each disk that would be destroyed, so that `restore` can bind it again. It continues to cost money
@@ -256,7 +260,7 @@ pub struct ScopeArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Backup options")]
 pub struct BackupArgs {
-    /// Save the backup in this file. With any of these three options, nothing is deleted unless the backup is saved
+    /// Save the backup in this file, and not in the default folder
     #[arg(long = "backup", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Encrypt the backup for this age public key, in place of the default key; may be repeated
@@ -296,7 +300,7 @@ pub struct DeleteArgs {
     /// Choose the targets by label. The one TARGET is then a KIND, or a prefix such as helm:
     #[arg(short = 'l', long, value_name = "SELECTOR", action = ArgAction::Append)]
     pub selector: Vec<String>,
-    /// With -l, choose only what was created longer ago than this, such as 12h or 3d
+    /// With -l, choose only what was created, or last deployed by Helm, longer ago than this, such as 12h or 3d
     #[arg(long, value_name = "DURATION", value_parser = parse_age, requires = "selector")]
     pub older_than: Option<Duration>,
     /// With -l, look in every namespace

@@ -64,6 +64,7 @@ pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, E
     apply.abandon = args.scope.abandon;
     apply.protect_data = args.scope.protect_data;
     apply.hold_volumes = args.scope.hold_volumes;
+    apply.destroy_data = args.destroy_data;
     apply.dry_run = global.is_dry_run();
     apply.timeout = global.timeout;
     Ok(apply)
@@ -76,6 +77,17 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
 
     if args.targets.iter().any(|target| target == "cluster:") {
         return Err(Error::Input("name the context that is in use, as in cluster:CONTEXT".into()));
+    }
+
+    // It would look like a limit, and be none.
+    let empties_cluster = args.targets.iter().any(|target| target.starts_with("cluster:"));
+    if global.namespace.is_some() && (empties_cluster || args.plan.is_some()) {
+        let what = if empties_cluster {
+            "cluster:CONTEXT empties every namespace"
+        } else {
+            "a saved plan has its own namespaces"
+        };
+        return Err(Error::Input(format!("{what}, so -n cannot be used with it")));
     }
 
     let mut delete = Delete::new(&args.targets);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::saved_plan::SavedPlan;
+use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, Outline, PlanHeader};
 use kube_unwind_plan::teardown::plan::Plan;
@@ -82,6 +83,12 @@ impl<'a> Run<'a> {
 
     pub async fn backup(&self) -> Option<MutexGuard<'_, Saver>> {
         Some(self.backup.as_ref()?.lock().await)
+    }
+
+    /// Where the journal is kept. A saved plan is run without a namespace, and its caller may have only the target's.
+    pub fn namespace(&self) -> &str {
+        let target = self.saved_plan.as_ref().and_then(|saved| saved.request.targets.first());
+        target.and_then(Target::namespace).unwrap_or(self.cluster.namespace())
     }
 
     pub fn emit(&self, event: Event) {

@@ -36,7 +36,9 @@ fn the_documented_example_deletes_what_the_library_applied() {
         let cluster = Cluster::connect(&connection).await?;
         let report = cluster.apply(&Apply::new("app", manifests), &NeverConfirms).await?;
         assert_eq!(report.applied, 1);
-        cluster.delete(&Delete::new(["app"]), &NeverConfirms).await
+        let mut delete = Delete::new(["app"]);
+        delete.backup = None;
+        cluster.delete(&delete, &NeverConfirms).await
     });
     assert!(matches!(runtime.block_on(unconfirmed_delete).unwrap(), Err(Error::NotConfirmed)));
 

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown;
+
 use serde_json::json;
 use unwind_testkit::objects::{
     Build, CLEAN_UP, CLOUD, CLOUD_GROUP, bucket, config_map, crd, namespace, operator, pod, secret, workload,
@@ -56,7 +56,7 @@ fn main() {
             let spent = Cell::new(Duration::ZERO);
             let plan = large_release(size).ask(|view| {
                 let began = Instant::now();
-                let plan = teardown::plan(view, &request, &Progress::default());
+                let plan = world::verified_plan(view, &request, &Progress::default());
                 spent.set(spent.get() + began.elapsed());
                 plan
             });

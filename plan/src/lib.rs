@@ -5,6 +5,7 @@
 
 pub mod analysis;
 pub mod apply;
+pub mod approval;
 pub mod external;
 pub mod inspect;
 pub mod installers;
@@ -16,3 +17,4 @@ pub mod snapshot;
 pub mod store;
 pub mod teardown;
 pub mod util;
+pub mod verify;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 15] = [
     "util",
     "k8s",
     "snapshot",
@@ -16,6 +16,8 @@ const LAYERS: [&str; 13] = [
     "installers",
     "external",
     "teardown",
+    "verify",
+    "approval",
     "apply",
     "restore",
     "inspect",
@@ -109,6 +111,24 @@ fn no_layer_imports_from_a_later_one() {
     }
 
     assert!(offences.is_empty(), "the order is {LAYERS:?}, and these lines break it:\n{}", offences.join("\n"));
+}
+
+/// All that the verifier may name: Kubernetes, the snapshot, and the types that a request and a plan are made of.
+const FOR_THE_VERIFIER: [&str; 7] =
+    ["util::", "k8s::", "snapshot::", "model::", "teardown::plan::", "teardown::edit::Edit;", "external::OnDeletion;"];
+
+#[test]
+fn the_verifier_shares_no_logic_with_the_planner() {
+    let files = rust_files(&source_folder().join("verify"));
+    assert!(!files.is_empty());
+
+    for path in files {
+        let text = fs::read_to_string(&path).unwrap();
+        for named in text.split("crate::").skip(1) {
+            let is_allowed = FOR_THE_VERIFIER.iter().any(|allowed| named.starts_with(allowed));
+            assert!(is_allowed, "{} names {}", path.display(), named.lines().next().unwrap());
+        }
+    }
 }
 
 #[rstest]

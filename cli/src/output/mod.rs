@@ -227,6 +227,13 @@ impl Observer for Output {
         self.ask_about(question, || self.plan_text(plan))
     }
 
+    /// `--yes` is no answer to this.
+    fn confirm_data_loss(&self, plan: &Plan) -> bool {
+        !self.0.assumes_yes
+            && Terminal::open().is_some()
+            && self.ask_about(Question::DestroyData, || self.plan_text(plan))
+    }
+
     fn confirm_restore(&self, plan: &RestorePlan) -> bool {
         self.ask_about(Question::Continue, || self.restore_text(plan))
     }

@@ -27,14 +27,19 @@ impl Terminal {
 
     pub fn confirm(&mut self, question: Question) -> bool {
         match question {
-            // Anything but a clear yes is a no.
-            Question::Continue => matches!(self.ask("Continue? [y/N]").to_lowercase().as_str(), "y" | "yes"),
+            Question::Continue => self.is_yes("Continue? [y/N]"),
+            Question::DestroyData => self.is_yes("This destroys data, and cannot be undone. Continue? [y/N]"),
             Question::EmptyCluster { context } => {
                 let answer =
                     self.ask(&format!("This empties the whole cluster. To continue, type its context, {context}:"));
                 !answer.is_empty() && answer == context
             }
         }
+    }
+
+    /// Anything but a clear yes is a no.
+    fn is_yes(&mut self, prompt: &str) -> bool {
+        matches!(self.ask(prompt).to_lowercase().as_str(), "y" | "yes")
     }
 
     /// The answer is empty if the terminal fails.
@@ -50,6 +55,7 @@ impl Terminal {
 #[derive(Clone, Copy)]
 pub enum Question<'a> {
     Continue,
+    DestroyData,
     EmptyCluster { context: &'a str },
 }
 

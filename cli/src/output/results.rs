@@ -275,7 +275,7 @@ fn difference_text(difference: &Difference) -> String {
     let Difference { object, effect, text, .. } = difference;
     match effect {
         Effect::Create => format!("--- /dev/null\n+++ {object}\n{text}"),
-        Effect::Prune => format!("--- {object} (pruned)\n+++ /dev/null"),
+        Effect::Prune => format!("--- {object} (pruned)\n+++ /dev/null\n{text}").trim_end().to_owned(),
         Effect::Fail => format!("!!! {object} would fail: {text}"),
         _ => format!("--- {object} (live)\n+++ {object}\n{text}"),
     }

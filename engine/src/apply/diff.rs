@@ -1,10 +1,16 @@
 //! What an apply would change, as unified diffs with Secret values masked.
 
+use std::collections::BTreeMap;
+
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
+use kube_unwind_plan::external::OnDeletion;
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::render::stake;
+use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::text::printable;
 use serde_json::Value;
 use similar::TextDiff;
@@ -45,11 +51,9 @@ pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<V
         }
         differences.extend(of_writes(cluster, request, &apply.plan).await?);
 
-        let mut prune = plan_prune(api, &prune_request(request, &apply.plan.prune), apply).await?.plan;
-        refusals.append(&mut prune.refusals);
-        for id in prune.roots().filter(|id| prune.deletes(id)) {
-            differences.push(Difference { object: id.into(), effect: Effect::Prune, text: String::new() });
-        }
+        let prune = plan_prune(api, &prune_request(request, &apply.plan.prune), apply).await?.plan;
+        refusals.extend_from_slice(&prune.refusals);
+        differences.extend(of_prune(&prune, cluster));
         for node in prune.nodes.iter().filter(|node| !node.edits().is_empty()) {
             let text = "It is kept, and no longer belongs to the release.".to_owned();
             differences.push(Difference { object: (&node.object.id).into(), effect: Effect::Update, text });
@@ -64,6 +68,17 @@ pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<V
         differences.extend(failures(Refusal::worded(&refusal, &cluster.wording)));
     }
     Ok(differences)
+}
+
+/// The members that are pruned, and whatever else has something to lose.
+fn of_prune(prune: &Plan, cluster: &Cluster) -> Vec<Difference> {
+    let mut losses: BTreeMap<&ObjectRef, String> =
+        prune.roots().filter(|id| prune.deletes(id)).map(|id| (id, String::new())).collect();
+    for risk in prune.risks() {
+        let verb = if risk.footprint.on_deletion == OnDeletion::Destroyed { "destroys" } else { "may destroy" };
+        losses.insert(&risk.object, format!("This {verb} the {}.", stake::describe(risk, &cluster.wording)));
+    }
+    losses.into_iter().map(|(id, text)| Difference { object: id.into(), effect: Effect::Prune, text }).collect()
 }
 
 fn failures(refusal: Refusal) -> Vec<Difference> {

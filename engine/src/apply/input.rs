@@ -41,7 +41,11 @@ impl Input {
             manifests: Vec::new(),
             uses: Vec::new(),
             skipped_hooks: BTreeMap::new(),
-            choices: Choices { adopt: request.adopt, rules: request.rules.for_planner().clone() },
+            choices: Choices {
+                adopt: request.adopt,
+                protect_data: request.protect_data,
+                rules: request.rules.for_planner().clone(),
+            },
         };
         let release = input.release.clone();
 

@@ -87,7 +87,8 @@ fn confirm(run: &Run<'_>, request: &Apply, subject: &Subject, initial: InitialPl
     }
 
     run.show(&plan, subject.title.clone());
-    if plan.refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(plan.refusals)) }
+    let refusals: Vec<Refusal> = plan.refusals.iter().chain(&plan.data_loss).cloned().collect();
+    if refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(refusals)) }
 }
 
 /// Each trial costs a request, so only the writes that may fail get one, unless the whole apply is a dry run.

@@ -1,6 +1,7 @@
 //! Writes one release: its record, its stages in turn, and its prune.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
@@ -19,6 +20,7 @@ use crate::delete::approve::Subject;
 use crate::delete::tear_down;
 use crate::error::Result;
 use crate::public::apply::Apply;
+use crate::public::backup::Backup;
 use crate::public::event::{Change, Event, Report};
 use crate::run::Run;
 use crate::state::lease::Locks;
@@ -100,16 +102,16 @@ impl ReleaseApply {
             return None;
         }
 
-        let prune = Prune { release: self.plan.release.clone(), members, dropped: BTreeSet::new() };
-        let options = Options {
-            // What depends on a replaced object loses it only for a moment.
-            abandon: true,
-            is_replacement: true,
-            protect_data: request.protect_data,
-            rules: request.rules.for_planner().clone(),
-            ..Options::default()
-        };
-        Some(Request { targets: Vec::new(), prune: Some(prune), options, selection: None })
+        let input = Arc::new(self.plan.prune.input.difference(&self.replaced).cloned().collect());
+        let mut replace = prune_request(
+            request,
+            &Prune { release: self.plan.release.clone(), members, dropped: BTreeSet::new(), input },
+        );
+        replace.options.is_replacement = true;
+        replace.options.include.clear();
+        // What depends on a replaced object loses it only for a moment.
+        replace.options.abandon = true;
+        Some(replace)
     }
 
     pub fn replace_title(&self) -> String {
@@ -243,6 +245,8 @@ pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
         keep: request.keep.iter().map(Into::into).collect(),
         abandon: request.abandon,
         hold_volumes: request.hold_volumes,
+        destroy_data: request.destroy_data,
+        needs_whole_backup: request.backup.as_ref().is_some_and(Backup::is_asked_for),
         protect_data: request.protect_data,
         rules: request.rules.for_planner().clone(),
         ..Options::default()

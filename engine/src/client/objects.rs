@@ -1,6 +1,7 @@
 //! Requests about one object.
 
 use http::Method;
+use kube_unwind_plan::approval::Permit;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::LEASE;
 use kube_unwind_plan::k8s::object::Depth;
@@ -97,10 +98,12 @@ impl ApiClient {
     pub async fn delete(
         &self,
         address: &Address,
-        uid: &Uid,
+        permit: &Permit,
         version: Option<&str>,
         propagation: Propagation,
     ) -> Result<Reply> {
+        assert_eq!(address.id, *permit.id(), "a permit is for one object");
+        let uid = permit.uid();
         let mut options = json!({"propagationPolicy": propagation.api_value(), "preconditions": {"uid": uid}});
         if let Some(version) = version {
             options["preconditions"]["resourceVersion"] = version.into();

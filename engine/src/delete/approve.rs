@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use kube_unwind_plan::approval::{Approval, ApprovedPlan, NotCovered, Unapproved};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::target::TargetKey;
 use kube_unwind_plan::render;
-use kube_unwind_plan::teardown::approval::{Approval, ApprovedPlan, NotCovered, Unapproved};
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD};
+use kube_unwind_plan::verify::Verified;
 use tokio::time::Instant;
 
 use crate::error::{Result, RunError};
@@ -42,9 +43,9 @@ pub fn is_fresh(planned_at: Instant) -> bool {
     planned_at.elapsed() <= QUIET_PERIOD
 }
 
-pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Progress) -> Result<ApprovedPlan> {
+pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Verified, progress: &Progress) -> Result<ApprovedPlan> {
     if !plan.refusals.is_empty() {
-        return Err(RunError::Refused(plan.refusals));
+        return Err(RunError::Refused(plan.into_plan().refusals));
     }
 
     let key = RequestKey { targets: subject.request.keys(), is_replacement: subject.request.options.is_replacement };
@@ -74,8 +75,12 @@ pub fn approve(run: &Run<'_>, subject: &Subject, mut plan: Plan, progress: &Prog
 fn ask_first(run: &Run<'_>, subject: &Subject, plan: &Plan) -> Result<Approval> {
     if !plan.nodes.is_empty() || !plan.releases.deleted.is_empty() {
         let shown = run.show(plan, subject.title.clone());
-        if !run.ask(|observer| observer.confirm(&shown)) {
-            return Err(RunError::NotConfirmed);
+        match &plan.data_loss {
+            Some(refusal) if !run.ask(|observer| observer.confirm_data_loss(&shown)) => {
+                return Err(RunError::Refused(vec![refusal.clone()]));
+            }
+            None if !run.ask(|observer| observer.confirm(&shown)) => return Err(RunError::NotConfirmed),
+            _ => {}
         }
     } else if !plan.kept.is_empty() {
         // There is nothing to ask, but the user should see why everything is kept.
@@ -88,7 +93,7 @@ fn ask_first(run: &Run<'_>, subject: &Subject, plan: &Plan) -> Result<Approval> 
 }
 
 /// Returns the plan if the user agrees to it.
-fn ask_again(run: &Run<'_>, subject: &Subject, unapproved: Unapproved) -> Result<Plan> {
+fn ask_again(run: &Run<'_>, subject: &Subject, unapproved: Unapproved) -> Result<Verified> {
     let NotCovered::Newcomers(newcomers) = &unapproved.cause else { return Err(refusal(run, unapproved.cause)) };
 
     // It is not an event yet, since a program that reads events takes a plan for what will be done.
@@ -107,6 +112,7 @@ fn refusal(run: &Run<'_>, cause: NotCovered) -> RunError {
         None => vec![Resolution::ReviewAgain, Resolution::KeepThem],
     };
     let (cause, objects) = match cause {
+        NotCovered::Refused(refusals) => return RunError::Refused(refusals),
         NotCovered::OtherCluster => return RunError::refused(RefusalCause::ClusterChanged),
         NotCovered::Newcomers(newcomers) => (RefusalCause::PlanGrew, newcomers),
         NotCovered::NotChecked(check) => (RefusalCause::NoLongerChecked(check), Vec::new()),

@@ -3,6 +3,7 @@
 use futures::future::{try_join, try_join_all};
 use std::time::Duration;
 
+use kube_unwind_plan::approval::{ApprovedPlan, propose};
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
 use kube_unwind_plan::model::progress::{JournalSize, Progress};
@@ -13,7 +14,6 @@ use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
 use kube_unwind_plan::teardown;
-use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
 use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::{count, join_truncated};
@@ -153,7 +153,7 @@ impl Teardown<'_> {
         loop {
             let at = Instant::now();
             let planning = self.run.api.observe(|view| {
-                let plan = teardown::plan(view, self.request, progress)?;
+                let plan = propose(view, self.request, progress)?;
                 Ok((teardown::searched_in_vain(view, &plan)?, plan))
             });
             let (search, plan) = planning.await?;
@@ -182,7 +182,7 @@ impl Teardown<'_> {
         let progress = &self.tracker.progress;
         let planning = self.run.api.observe_with(
             |snapshot| snapshot.reuse(&self.skippable, glance),
-            |view| Ok(teardown::plan(view, self.request, progress)),
+            |view| Ok(propose(view, self.request, progress)),
         );
         let Some(plan) = planning.await?.ok().filter(|plan| plan.only_continues(previous.plan())) else {
             return Ok(None);
@@ -210,7 +210,7 @@ impl Teardown<'_> {
         let is_due = |due: &&Suspension| !due.is_done && !self.tracker.is_terminating(&due.object.uid);
         let due: Vec<&Suspension> = plan.suspensions.iter().filter(is_due).collect();
         if !due.is_empty() {
-            return self.suspend(&due).await;
+            return self.suspend(&current.approved, &due).await;
         }
 
         let hooks_run = self.tracker.progress.journal.hooks_run.len();
@@ -250,8 +250,8 @@ impl Teardown<'_> {
         Ok(())
     }
 
-    async fn suspend(&mut self, due: &[&Suspension]) -> Result<Ending> {
-        suspension::suspend_all(self.run, due).await?;
+    async fn suspend(&mut self, approved: &ApprovedPlan, due: &[&Suspension]) -> Result<Ending> {
+        suspension::suspend_all(self.run, approved, due).await?;
 
         let now = Instant::now();
         let quiet_until = self.tracker.extend_quiet_period(QUIET_PERIOD, now);
@@ -262,6 +262,13 @@ impl Teardown<'_> {
         let plan = last.plan();
         // An installer that is kept after all is still suspended. The rest are being deleted.
         self.suspended.retain(|uid| self.tracker.progress.reported_kept.contains(uid));
+
+        // Without its records, no later run could finish what an outage has put off.
+        let put_off: Vec<_> = plan.kept.iter().filter(|kept| kept.reason.is_from_outage()).cloned().collect();
+        if !put_off.is_empty() {
+            self.journal.save(self.run, &self.tracker.progress.journal).await?;
+            return Err(DeleteError::NotMet(put_off).into());
+        }
         for check in last.new_gaps() {
             self.run.warn(Warning::NotChecked(check.clone()));
         }

@@ -2,8 +2,8 @@
 
 use futures::FutureExt;
 use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::model::options::Options;
-use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use tokio::time::{Instant, sleep_until};
 
 use super::tracker::{Ending, Observation, Round, Step, Tracker};
@@ -30,7 +30,7 @@ pub async fn play(
                 run.limit(began, Some(timeout));
             }
             Step::Perform(node) => {
-                let request = requests::perform(run, plan, options, &plan.nodes[node]);
+                let request = requests::perform(run, approved, options, &plan.nodes[node]);
                 requests.push(request.map(move |outcome| (node, outcome)).boxed());
             }
             Step::AwaitAbsence { node, since, began } => {

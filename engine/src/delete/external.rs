@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use kube_unwind_plan::approval::Permit;
 use kube_unwind_plan::external::{self, Decision, HolderDeletion};
 use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::object::Object;
@@ -35,6 +36,7 @@ pub async fn delete_holder(
     options: &Options,
     node: &Node,
     address: &Address,
+    permit: &Permit,
     key: &ExternalKey,
 ) -> Result<Outcome> {
     let holders_in_plan = plan.nodes.iter().filter(|other| other.external.as_ref() == Some(key));
@@ -42,7 +44,7 @@ pub async fn delete_holder(
 
     let locks = Locks::new(run.api);
     locks.take(run, &BTreeSet::from([key.lock()])).await?;
-    let outcome = locks.guarding(decide_and_delete(run, options, node, address, &deleted)).await;
+    let outcome = locks.guarding(decide_and_delete(run, options, node, address, permit, &deleted)).await;
     locks.release().await;
     outcome
 }
@@ -52,12 +54,14 @@ async fn decide_and_delete(
     options: &Options,
     node: &Node,
     address: &Address,
+    permit: &Permit,
     deleted: &HashSet<Uid>,
 ) -> Result<Outcome> {
     for _ in 0..CONFLICTS_TOLERATED {
         let decision = run.api.observe(|view| external::decide_again(view, options, &node.object, deleted)).await?;
-        let Some(Decision { live, deletion }) = decision else { break };
-        if !edit::has_same_ownership(&node.object, &live) {
+        let Some(Decision { live, deletion, is_last }) = decision else { break };
+        // The approved plan keeps the resource. If the other holders have left since, destroying it needs approval.
+        if !edit::has_same_ownership(&node.object, &live) || (is_last && node.keeps_external_resource()) {
             break;
         }
 
@@ -79,8 +83,7 @@ async fn decide_and_delete(
         // Any finalizer, the garbage collector's included, would show the deletion to a controller that must not see it.
         let bypasses_controller = !live.finalizers.is_empty() && !options.remove_finalizers.is_empty();
         let propagation = if bypasses_controller { Propagation::Background } else { node.propagation };
-        if let Deletion::Answered(outcome) =
-            request_deletion(run, address, &live.uid, Some(&version), propagation).await?
+        if let Deletion::Answered(outcome) = request_deletion(run, address, permit, Some(&version), propagation).await?
         {
             return Ok(outcome);
         }

@@ -1,7 +1,8 @@
 //! Runs one phase of a Helm release's delete hooks.
 
-use kube_unwind_plan::k8s::identity::Uid;
-use kube_unwind_plan::k8s::kinds::{CRD, IRREPLACEABLE, JOB, NAMESPACE, POD};
+use kube_unwind_plan::approval::ApprovedPlan;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::k8s::kinds::{CRD, DATA, IRREPLACEABLE, JOB, NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::k8s::readiness::Readiness;
@@ -12,7 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::outcome::{HookObject, Outcome};
-use super::requests::{Deletion, request_deletion};
+use super::requests::{Deletion, delete, request_deletion};
 use crate::client::objects::{Address, Applying, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
 use crate::client::{Status, redacted};
@@ -27,6 +28,8 @@ const MIN_SECONDS_TO_LIVE: u64 = 300;
 enum HookError {
     /// The hook has failed, for this printable reason.
     Failed(String),
+    /// The object of its name is not the one that the plan knows.
+    Unplanned,
     /// The whole run cannot continue.
     Run(RunError),
 }
@@ -46,20 +49,28 @@ struct Started {
     is_cleaned_up: bool,
 }
 
-pub async fn run(run: &Run<'_>, phase: &HookRun, source: &Source) -> Result<Outcome> {
+pub async fn run(run: &Run<'_>, approved: &ApprovedPlan, phase: &HookRun, source: &Source) -> Result<Outcome> {
     let mut started = Vec::new();
     let mut failure = None;
     for hook in &phase.hooks {
-        match run_hook(run, hook, &mut started).await {
+        match run_hook(run, approved, hook, &mut started).await {
             Ok(()) => run.emit(Event::HookRan { object: (&hook.id).into() }),
             Err(HookError::Run(error)) => return Err(error),
+            // No hook runs twice because of this.
+            Err(HookError::Unplanned) if !started.iter().any(|hook| runs_to_completion(&hook.address.id)) => {
+                return Ok(Outcome::Replan);
+            }
+            Err(HookError::Unplanned) => {
+                failure = Some(format!("{} has appeared or changed while the hooks of {source} ran", hook.id));
+                break;
+            }
             Err(HookError::Failed(reason)) => {
                 failure = Some(format!("the {} hook {} of {source} failed: {reason}", phase.id.phase.word(), hook.id));
                 break;
             }
         }
     }
-    clean_up(run, &started).await?;
+    clean_up(run, approved, &started).await?;
 
     if let Some(mut message) = failure {
         if let Some(setting) = run.cluster.wording.vocabulary.spell(&Setting::NoHooks) {
@@ -71,8 +82,13 @@ pub async fn run(run: &Run<'_>, phase: &HookRun, source: &Source) -> Result<Outc
     Ok(Outcome::HooksRan { run: phase.id.clone(), created: created.collect() })
 }
 
-async fn run_hook(run: &Run<'_>, hook: &Hook, all_started: &mut Vec<Started>) -> Result<(), HookError> {
-    let mut started = start(run, hook).await?;
+async fn run_hook(
+    run: &Run<'_>,
+    approved: &ApprovedPlan,
+    hook: &Hook,
+    all_started: &mut Vec<Started>,
+) -> Result<(), HookError> {
+    let Some(mut started) = start(run, approved, hook).await? else { return Ok(()) };
     let result = finish(run, &started).await;
     started.is_cleaned_up = if result.is_ok() { hook.delete_on_success } else { hook.delete_on_failure };
     all_started.push(started);
@@ -80,33 +96,43 @@ async fn run_hook(run: &Run<'_>, hook: &Hook, all_started: &mut Vec<Started>) ->
 }
 
 /// The last hook is deleted first, and only after all have run, so that a hook's ServiceAccount outlives its Job.
-async fn clean_up(run: &Run<'_>, started: &[Started]) -> Result<()> {
+async fn clean_up(run: &Run<'_>, approved: &ApprovedPlan, started: &[Started]) -> Result<()> {
     for hook in started.iter().rev() {
         let id = &hook.address.id;
         if !hook.is_cleaned_up || id.is(CRD) || id.is(NAMESPACE) {
             continue;
         }
+        let Some(permit) = approved.permit_for_hook(id, &hook.uid) else { continue };
+
         // If it cannot be deleted now, the next plan has it as a leftover of the release.
-        if let Err(HookError::Run(error)) = remove(run, &hook.address, &hook.uid).await {
+        if let Deletion::Answered(outcome) =
+            request_deletion(run, &hook.address, &permit, None, Propagation::Background).await?
+            && let Err(HookError::Run(error)) = await_removal(run, &hook.address, &hook.uid, outcome).await
+        {
             return Err(error);
         }
     }
     Ok(())
 }
 
-async fn start(run: &Run<'_>, hook: &Hook) -> Result<Started, HookError> {
+/// Returns `None` if an object that exists is used as it is.
+async fn start(run: &Run<'_>, approved: &ApprovedPlan, hook: &Hook) -> Result<Option<Started>, HookError> {
     let catalog = run.api.known_catalog().await?;
     let Some(resource) = catalog.get(&hook.id.kind) else {
         return Err(HookError::Failed("the server no longer has its kind".into()));
     };
     let address = Address::at(resource, hook.manifest.version(), &hook.id);
 
-    if let Found::Present(earlier) = run.api.get(&address, Depth::Metadata).await? {
-        if !is_hook(&earlier) {
+    match run.api.get(&address, Depth::Metadata).await? {
+        Found::Absent => {}
+        Found::Unknown(reply) => return Err(HookError::Failed(reply.message())),
+        Found::Present(earlier) if !is_hook(&earlier) => {
             return Err(HookError::Failed("an object of its name exists and is not a hook".into()));
         }
-        if !IRREPLACEABLE.contains(&hook.id.kind.parts()) {
-            remove(run, &address, &uid_of(&earlier)).await?;
+        Found::Present(earlier) => {
+            if !make_room(run, approved, &address, &uid_of(&earlier)).await? {
+                return Ok(None);
+            }
         }
     }
 
@@ -117,7 +143,31 @@ async fn start(run: &Run<'_>, hook: &Hook) -> Result<Started, HookError> {
     }
     let sent_at = Instant::now();
     let created = create(run, &address, &body).await?;
-    Ok(Started { address, uid: uid_of(&created), since: Since::written(&created, sent_at), is_cleaned_up: false })
+    Ok(Some(Started { address, uid: uid_of(&created), since: Since::written(&created, sent_at), is_cleaned_up: false }))
+}
+
+/// Deletes what an earlier run of a hook has left, if the plan deletes that. Returns whether it did.
+async fn make_room(run: &Run<'_>, approved: &ApprovedPlan, address: &Address, uid: &Uid) -> Result<bool, HookError> {
+    let plan = approved.plan();
+    let id = &address.id;
+    if plan.kept.iter().any(|kept| kept.uid == *uid) && runs_to_completion(id) {
+        return Err(HookError::Failed("an object of its name is kept".into()));
+    }
+    if plan.kept.iter().any(|kept| kept.uid == *uid)
+        || IRREPLACEABLE.contains(&id.kind.parts())
+        || DATA.contains(&id.kind.parts())
+    {
+        return Ok(false);
+    }
+
+    let node = plan.nodes.iter().find(|node| node.object.uid == *uid);
+    let (Some(node), Some(permit)) = (node, approved.permit(uid)) else { return Err(HookError::Unplanned) };
+    await_removal(run, address, uid, delete(run, address, &permit, node).await?).await?;
+    Ok(true)
+}
+
+fn runs_to_completion(id: &ObjectRef) -> bool {
+    id.is(JOB) || id.is(POD)
 }
 
 fn is_hook(object: &Value) -> bool {
@@ -156,7 +206,7 @@ async fn create(run: &Run<'_>, address: &Address, body: &Value) -> Result<Value,
 
 async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
     let id = &hook.address.id;
-    if !id.is(JOB) && !id.is(POD) {
+    if !runs_to_completion(id) {
         return Ok(());
     }
     run.waiting(id, "the hook has not completed yet");
@@ -178,12 +228,13 @@ fn ending(hook: &Started, seen: Option<&Sighting>) -> Option<Result<(), HookErro
     }
 }
 
-async fn remove(run: &Run<'_>, address: &Address, uid: &Uid) -> Result<(), HookError> {
-    match request_deletion(run, address, uid, None, Propagation::Background).await? {
-        Deletion::Answered(Outcome::Accepted(since)) => {
+async fn await_removal(run: &Run<'_>, address: &Address, uid: &Uid, deletion: Outcome) -> Result<(), HookError> {
+    match deletion {
+        Outcome::Accepted(since) => {
             run.watches.gone(address, uid, since).await?.map_err(|reply| HookError::Failed(reply.message()))
         }
-        Deletion::Answered(Outcome::Objected(objection)) => Err(HookError::Failed(objection.message)),
+        Outcome::Objected(objection) => Err(HookError::Failed(objection.message)),
+        Outcome::Replan => Err(HookError::Unplanned),
         _ => Ok(()),
     }
 }

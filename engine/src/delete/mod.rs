@@ -17,6 +17,7 @@ mod tracker;
 
 use std::collections::BTreeSet;
 
+use kube_unwind_plan::approval::propose;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::progress::{Progress, Shown};
@@ -28,6 +29,7 @@ use kube_unwind_plan::store::journal;
 use kube_unwind_plan::store::record::{self, RecordVersion};
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::verify::Verified;
 use tokio::time::Instant;
 
 use self::approve::{Subject, approve, is_fresh};
@@ -44,14 +46,14 @@ use crate::state::lease::Locks;
 /// Shows the plan, and changes nothing.
 pub(crate) async fn preview(run: &Run<'_>, request: &Request) -> Result<Plan> {
     let shown = shown_earlier(run);
-    let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
+    let planning = run.api.observe(|view| InitialPlan::new(view, run.namespace(), request, shown.as_ref()));
     let InitialPlan { plan, progress, .. } = run.bounded(planning).await?;
     if run.saved_plan.is_some() {
         return Ok(approve(run, &Subject { request, title: None }, plan, &progress)?.into_plan());
     }
 
     run.show(&plan, None);
-    if plan.refusals.is_empty() { Ok(plan) } else { Err(RunError::Refused(plan.refusals)) }
+    if plan.refusals.is_empty() { Ok(plan.into_plan()) } else { Err(RunError::Refused(plan.refusals.clone())) }
 }
 
 /// The targets of a saved plan were found when it was saved, so it is no mistake if they are gone by now.
@@ -69,7 +71,7 @@ pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
 
 /// A plan from before the run has changed anything, with what it was made from.
 pub(crate) struct InitialPlan {
-    pub plan: Plan,
+    pub plan: Verified,
     pub progress: Progress,
     record_versions: Vec<RecordVersion>,
     search: EarlierSearch,
@@ -82,7 +84,7 @@ impl InitialPlan {
         if let Some(shown) = shown {
             progress.recall(shown);
         }
-        let plan = teardown::plan(view, request, &progress)?;
+        let plan = propose(view, request, &progress)?;
         let record_versions = record::versions(view, &locked_releases(&plan))?;
         let search = teardown::searched_in_vain(view, &plan)?;
         Ok(Self { plan, progress, record_versions, search })
@@ -110,7 +112,7 @@ pub(crate) async fn tear_down(
     let request = subject.request;
     loop {
         let at = Instant::now();
-        let planning = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), request, shown.as_ref()));
+        let planning = run.api.observe(|view| InitialPlan::new(view, run.namespace(), request, shown.as_ref()));
         let InitialPlan { plan, progress, record_versions, search } = planning.await?;
         let planned_at = Instant::now();
         run.probe_backup(&plan, &progress)?;

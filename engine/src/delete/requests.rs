@@ -1,5 +1,6 @@
 //! The requests for one node of a plan.
 
+use kube_unwind_plan::approval::{ApprovedPlan, Permit};
 use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::kinds::{API_SERVICE, CRD, NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
@@ -8,7 +9,7 @@ use kube_unwind_plan::model::hold;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
-use kube_unwind_plan::teardown::plan::{Action, Node, Plan};
+use kube_unwind_plan::teardown::plan::{Action, Node};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -37,9 +38,9 @@ pub enum Deletion {
     PreconditionFailed,
 }
 
-pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node) -> Result<Outcome> {
+pub async fn perform(run: &Run<'_>, approved: &ApprovedPlan, options: &Options, node: &Node) -> Result<Outcome> {
     if let Action::Hooks(hooks) = &node.action {
-        return hooks::run(run, hooks, node.source()).await;
+        return hooks::run(run, approved, hooks, node.source()).await;
     }
     let uid = &node.object.uid;
     let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Outcome::Replan) };
@@ -47,6 +48,7 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
         return amend(run, &address, uid, edits).await;
     }
 
+    let Some(permit) = approved.permit(uid) else { return Ok(Outcome::Replan) };
     if node.ends_hold() {
         return end_hold(run, &address, node).await;
     }
@@ -56,8 +58,8 @@ pub async fn perform(run: &Run<'_>, plan: &Plan, options: &Options, node: &Node)
         return Ok(detached);
     }
     let outcome = match &node.external {
-        Some(key) => external::delete_holder(run, plan, options, node, &address, key).await?,
-        None => delete(run, &address, node).await?,
+        Some(key) => external::delete_holder(run, approved.plan(), options, node, &address, &permit, key).await?,
+        None => delete(run, &address, &permit, node).await?,
     };
 
     if let Outcome::Accepted(_) = outcome
@@ -94,13 +96,13 @@ async fn resume(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome
     patch_live(run, address, &node.object.uid, decide).await
 }
 
-async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
+pub async fn delete(run: &Run<'_>, address: &Address, permit: &Permit, node: &Node) -> Result<Outcome> {
     let planned = &node.object;
     // The version guards against an adoption, a release, a new holder or a keep marker since the plan.
     let mut version = planned.version.to_string();
 
     for _ in 0..CONFLICTS_TOLERATED {
-        let deletion = request_deletion(run, address, &planned.uid, Some(&version), node.propagation).await?;
+        let deletion = request_deletion(run, address, permit, Some(&version), node.propagation).await?;
         if let Deletion::Answered(outcome) = deletion {
             return Ok(outcome);
         }
@@ -126,12 +128,12 @@ async fn delete(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome
 pub async fn request_deletion(
     run: &Run<'_>,
     address: &Address,
-    uid: &Uid,
+    permit: &Permit,
     version: Option<&str>,
     propagation: Propagation,
 ) -> Result<Deletion> {
     let sent_at = Instant::now();
-    let reply = run.api.delete(address, uid, version, propagation).await?;
+    let reply = run.api.delete(address, permit, version, propagation).await?;
     if address.id.is(CRD) || address.id.is(API_SERVICE) {
         run.api.expire_catalog();
     }
@@ -140,7 +142,7 @@ pub async fn request_deletion(
         return Ok(Deletion::PreconditionFailed);
     }
     let outcome = if reply.is_success() {
-        after_acceptance(run, address, uid, &reply.json(), sent_at).await?
+        after_acceptance(run, address, permit.uid(), &reply.json(), sent_at).await?
     } else if reply.proves_absence() {
         Outcome::Gone(Proof::NotFound)
     } else {

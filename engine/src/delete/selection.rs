@@ -3,11 +3,11 @@
 use kube_unwind_plan::inspect::leftovers;
 use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
-use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::request::{Request, Selection};
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
-use kube_unwind_plan::teardown::selection::{self, Obstacle, Selection};
+use kube_unwind_plan::teardown::selection::{self, Obstacle};
 
 use super::{DeleteError, Mode};
 use crate::error::{Result, RunError};
@@ -18,7 +18,7 @@ use crate::run::Run;
 pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &mut Request) -> Result<()> {
     let now = run.api.timestamp();
     request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
-    request.selection = Some(selection.key());
+    request.selection = Some(selection.clone());
 
     let earlier = run.api.observe(|view| selection::no_longer_selected(view, run.cluster.namespace(), request));
     for source in run.bounded(earlier).await? {
@@ -35,6 +35,17 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
         return Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }]));
     }
     Ok(())
+}
+
+/// A saved plan approves its targets for matching its selector, if it has one.
+pub async fn require_still_selected(run: &Run<'_>, request: &Request) -> Result<()> {
+    let now = run.api.timestamp();
+    let unselected = run.bounded(run.api.observe(|view| selection::unselected(view, request, now))).await?;
+    if unselected.is_empty() {
+        return Ok(());
+    }
+    let cause = RefusalCause::NoLongerSelected(unselected);
+    Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions: vec![Resolution::SavePlanAgain] }]))
 }
 
 /// The request of a saved plan of leftovers, without the objects that are in use again.

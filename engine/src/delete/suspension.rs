@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use kube_unwind_plan::approval::{ApprovedPlan, Permit};
 use kube_unwind_plan::installers;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
@@ -62,12 +63,12 @@ impl Drop for Suspended<'_> {
 }
 
 /// Parents are suspended first, since they would undo what is done to their children.
-pub async fn suspend_all(run: &Run<'_>, due: &[&Suspension]) -> Result<()> {
+pub async fn suspend_all(run: &Run<'_>, approved: &ApprovedPlan, due: &[&Suspension]) -> Result<()> {
     let levels: Vec<&[&Suspension]> = due.chunk_by(|a, b| a.depth == b.depth).collect();
     for level in levels {
         let mut requests = Vec::new();
         for suspension in level {
-            requests.push(suspend(run, suspension));
+            requests.push(suspend(run, approved, suspension));
         }
         try_join_all(requests).await?;
 
@@ -81,13 +82,16 @@ pub async fn suspend_all(run: &Run<'_>, due: &[&Suspension]) -> Result<()> {
     Ok(())
 }
 
-async fn suspend(run: &Run<'_>, suspension: &Suspension) -> Result<()> {
+async fn suspend(run: &Run<'_>, approved: &ApprovedPlan, suspension: &Suspension) -> Result<()> {
     let id = &suspension.object.id;
     let uid = &suspension.object.uid;
     let Some(address) = run.api.address(id).await? else { return Ok(()) };
     let outcome = match &suspension.method {
         SuspensionMethod::Patch(patch) => patch_when_idle(run, &address, &suspension.object, patch).await?,
-        SuspensionMethod::DeleteAndOrphan(children) => delete_and_orphan(run, &address, uid, children).await?,
+        SuspensionMethod::DeleteAndOrphan(children) => match approved.permit(uid) {
+            Some(permit) => delete_and_orphan(run, &address, &permit, children).await?,
+            None => Outcome::Replan,
+        },
     };
 
     match outcome {
@@ -181,12 +185,17 @@ fn next_patch(object: &Object, suspend: &Value, live: &Value) -> PatchDecision {
     if satisfies(live, &ending) { PatchDecision::AlreadyDone } else { PatchDecision::Send(conditional(ending, live)) }
 }
 
-async fn delete_and_orphan(run: &Run<'_>, address: &Address, uid: &Uid, children: &[LiveObject]) -> Result<Outcome> {
-    let detached = detach(run, children, uid).await?;
+async fn delete_and_orphan(
+    run: &Run<'_>,
+    address: &Address,
+    permit: &Permit,
+    children: &[LiveObject],
+) -> Result<Outcome> {
+    let detached = detach(run, children, permit.uid()).await?;
     if !matches!(detached, Outcome::Edited) {
         return Ok(detached);
     }
-    Ok(match request_deletion(run, address, uid, None, Propagation::Orphan).await? {
+    Ok(match request_deletion(run, address, permit, None, Propagation::Orphan).await? {
         Deletion::Answered(outcome) => outcome,
         Deletion::PreconditionFailed => Outcome::Replan,
     })

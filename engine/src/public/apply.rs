@@ -55,11 +55,13 @@ pub struct Apply {
     pub keep: Vec<Pattern>,
     /// For the prune.
     pub abandon: bool,
-    /// For the prune, and for what is replaced.
+    /// For the prune, and for what is replaced or updated.
     pub protect_data: bool,
     /// For the prune.
     pub hold_volumes: bool,
-    /// Of what is pruned or replaced. With `None`, no backup is saved.
+    /// Lets the prune and the replacements destroy data without [`Observer::confirm_data_loss`].
+    pub destroy_data: bool,
+    /// Of what is pruned or replaced. It starts as [`Backup::default`]. With `None`, no backup is saved.
     pub backup: Option<Backup>,
 }
 
@@ -84,7 +86,8 @@ impl Apply {
             abandon: false,
             protect_data: false,
             hold_volumes: false,
-            backup: None,
+            destroy_data: false,
+            backup: Some(Backup::default()),
         }
     }
 

@@ -74,6 +74,11 @@ impl Backup {
         keys::validate(self).map_err(Error::with_default_wording)
     }
 
+    /// Whether the user has chosen a file or a key, and so relies on this backup.
+    pub(crate) fn is_asked_for(&self) -> bool {
+        matches!(self.place, BackupPlace::File(_)) || !self.uses_default_key()
+    }
+
     pub(crate) fn uses_default_key(&self) -> bool {
         self.key.is_none() && self.recipients.is_empty()
     }

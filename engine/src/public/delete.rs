@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube_unwind_plan::approval;
 use kube_unwind_plan::installers;
 use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::refusal::RefusalCause;
-use kube_unwind_plan::model::request::Request;
+use kube_unwind_plan::model::request::{Among, Request, Selection};
 use kube_unwind_plan::model::target::Target;
-use kube_unwind_plan::teardown::approval;
-use kube_unwind_plan::teardown::selection::{Among, Selection};
 
 use crate::delete::{Mode, selection};
 use crate::error::{Result, RunError};
@@ -48,7 +47,7 @@ pub struct Delete {
     pub ignore_not_found: bool,
     pub protect_data: bool,
     pub hold_volumes: bool,
-    /// With `None`, no backup is saved.
+    /// It starts as [`Backup::default`]. With `None`, no backup is saved.
     pub backup: Option<Backup>,
     /// Takes the place of the targets, the options that choose objects, and the rules. The observer is not asked to confirm it.
     pub plan: Option<SavedPlan>,
@@ -96,7 +95,7 @@ impl Delete {
             ignore_not_found: false,
             protect_data: false,
             hold_volumes: false,
-            backup: None,
+            backup: Some(Backup::default()),
             plan: None,
             dry_run: false,
             timeout: DEFAULT_TIMEOUT,
@@ -171,6 +170,7 @@ impl Delete {
         let mut request = plan.0.request.clone();
         request.options.protect_data |= self.protect_data;
         request.options.hold_volumes |= self.hold_volumes;
+        request.options.needs_whole_backup = self.options().needs_whole_backup;
         Ok(request)
     }
 
@@ -186,6 +186,8 @@ impl Delete {
             ignore_not_found: self.ignore_not_found,
             protect_data: self.protect_data,
             hold_volumes: self.hold_volumes,
+            needs_whole_backup: self.backup.as_ref().is_some_and(Backup::is_asked_for),
+            destroy_data: false,
             is_replacement: false,
             rules: self.rules.for_planner().clone(),
         }
@@ -263,6 +265,7 @@ impl Cluster {
                 return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone())));
             }
             run.saved_plan = Some(saved.clone());
+            selection::require_still_selected(&run, &request).await?;
             if let Some(search) = &saved.leftovers {
                 request = selection::still_left_over(&run, search, &request).await?;
             }

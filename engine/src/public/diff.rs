@@ -31,7 +31,7 @@ pub enum Effect {
 pub struct Difference {
     pub object: ObjectRef,
     pub effect: Effect,
-    /// A unified diff, or for [`Effect::Fail`] the reason.
+    /// A unified diff. For [`Effect::Fail`] it is the reason, and for [`Effect::Prune`] what is destroyed with the object.
     pub text: String,
 }
 

@@ -28,6 +28,14 @@ pub trait Observer: Sync {
         false
     }
 
+    /// Called in place of [`Observer::confirm`] if a prune or a replacement would destroy data, and
+    /// [`Apply::destroy_data`](crate::Apply::destroy_data) is not set. It may block.
+    ///
+    /// Return `true` only if somebody has seen this plan and agreed to it. Otherwise the apply is refused.
+    fn confirm_data_loss(&self, _plan: &Plan) -> bool {
+        false
+    }
+
     /// Called before a restore creates anything, after [`Event::RestorePlan`]. It may block.
     fn confirm_restore(&self, _plan: &RestorePlan) -> bool {
         false

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use kube_unwind_plan::approval;
 use kube_unwind_plan::inspect::leftovers::{self, Doubt, Report, Suspect};
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::render::leftovers::WordedReport;
-use kube_unwind_plan::teardown::approval;
 use serde::Serialize;
 
 use crate::error::Result;

@@ -7,7 +7,7 @@ use kube_unwind_plan::k8s::propagation::Propagation as PlannerPropagation;
 use kube_unwind_plan::model::options as planner;
 use serde::{Deserialize, Serialize};
 
-/// `KIND` or `KIND/NAME`.
+/// `KIND`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern(pub(crate) planner::Pattern);
 

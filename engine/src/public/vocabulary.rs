@@ -16,6 +16,7 @@ pub enum Setting {
     Abandon,
     NoHooks,
     ProtectData,
+    DestroyData,
     HoldVolumes,
     /// The field of [`Restore`](crate::Restore).
     OtherCluster,
@@ -52,6 +53,7 @@ impl<V: Vocabulary> PlannerVocabulary for ForPlanner<V> {
             PlannerSetting::Include(include) => Setting::Include(include.into()),
             PlannerSetting::Abandon => Setting::Abandon,
             PlannerSetting::ProtectData => Setting::ProtectData,
+            PlannerSetting::DestroyData => Setting::DestroyData,
             PlannerSetting::HoldVolumes => Setting::HoldVolumes,
             PlannerSetting::OtherCluster => Setting::OtherCluster,
             PlannerSetting::NoBackup => Setting::NoBackup,

@@ -26,7 +26,7 @@ impl JournalStore {
     pub fn new(run: &Run, request: &Request, plan: &Plan, progress: &Progress) -> Self {
         let keys = request.keys();
         let mut places = VecDeque::from([journal::head_in("default", &keys)]);
-        let namespace = run.cluster.namespace();
+        let namespace = run.namespace();
         if namespace != "default" && !plan.deletes(&ObjectRef::cluster_scoped(NAMESPACE, namespace)) {
             places.push_front(journal::head_in(namespace, &keys));
         }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use kube_unwind_plan::approval::Permit;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::{Depth, LiveObject};
@@ -75,7 +76,9 @@ async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
 }
 
 async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {
-    let reply = api.delete(&Address::built_in(&secret.id), &secret.uid, None, Propagation::Background).await?;
+    // Anybody can put our labels on a Secret.
+    let Some(permit) = Permit::for_bookkeeping(&secret.id, &secret.uid) else { return Ok(()) };
+    let reply = api.delete(&Address::built_in(&secret.id), &permit, None, Propagation::Background).await?;
     // A conflict means that the name has another UID, so this Secret is gone too.
     if reply.is_success() || reply.proves_absence() || reply.status.is_conflict() {
         return Ok(());

@@ -11,6 +11,7 @@ mod sharing;
 mod write;
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 pub use self::components::{Component, ResolvedComponents, Use, resolve_components};
 pub use self::failing_pods::find_failing;
@@ -20,10 +21,11 @@ pub use self::order::{ApplyPhase, Stage};
 pub use self::ownership::{Latecomer, Ownership};
 pub use self::repeats::merge_repeats;
 pub use self::write::Write;
+use crate::external::{self, OnDeletion};
 use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::k8s::object::LiveObject;
+use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::release::ReleaseId;
 use crate::model::request::{Prune, RecordEntry};
 use crate::model::rules::Rules;
@@ -34,6 +36,7 @@ use crate::store::record::Record;
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub adopt: bool,
+    pub protect_data: bool,
     pub rules: Rules,
 }
 
@@ -62,7 +65,8 @@ pub fn plan(
     let previous = previous?;
     let live = live.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let mut prune = Prune { release: release.clone(), members: Vec::new(), dropped: BTreeSet::new() };
+    let input = Arc::new(items.iter().map(|item| item.id.clone()).collect());
+    let mut prune = Prune { release: release.clone(), members: Vec::new(), dropped: BTreeSet::new(), input };
     let mut recorded = HashSet::new();
     if let Some(record) = &previous {
         prune.members = dropped_members(record, items, &live);
@@ -80,7 +84,30 @@ pub fn plan(
         warnings: Vec::new(),
     };
     sharing::check(view, &choices.rules, &mut plan);
+    if choices.protect_data {
+        plan.refusals.extend(destructive_updates(view, &choices.rules, &plan)?);
+    }
     Ok(plan)
+}
+
+/// An object can stop standing for its external resource, as a Service does when it is no longer a load balancer.
+fn destructive_updates(view: &View, rules: &Rules, plan: &ApplyPlan) -> Result<Option<Refusal>> {
+    let mut objects = Vec::new();
+    for write in plan.writes.iter().filter(|write| write.live().is_some()) {
+        let id = write.id();
+        let Some(live) = view.require(id, Depth::for_planning(&id.kind))? else { continue };
+        let is_at_stake =
+            external::footprint(view, rules, &live).is_some_and(|found| found.on_deletion == OnDeletion::Destroyed);
+        if is_at_stake
+            && let Some(applied) = write.as_applied(&plan.release)
+            && external::footprint(view, rules, &applied).is_none()
+        {
+            objects.push(id.clone());
+        }
+    }
+
+    let resolutions = vec![Resolution::UndoChange, Resolution::AllowDataLoss];
+    Ok((!objects.is_empty()).then_some(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions }))
 }
 
 /// The recorded members that the input no longer has.

@@ -139,6 +139,8 @@ pub struct Decision {
     /// The version of the object for which the decision holds.
     pub live: LiveObject,
     pub deletion: HolderDeletion,
+    /// No other object holds the resource.
+    pub is_last: bool,
 }
 
 /// Decides again, from a snapshot taken under the external resource's lock. `deleted_too` has the UIDs of what the same
@@ -162,9 +164,11 @@ pub fn decide_again(
         return Ok(None);
     }
 
-    let deletion = match sharing(view, &options.rules, &live) {
+    let sharing = sharing(view, &options.rules, &live);
+    let is_last = sharing.as_ref().is_none_or(|sharing| sharing.others.is_empty());
+    let deletion = match sharing {
         Some(sharing) => sharing.deletion(options, &live, &|uid| deleted_too.contains(uid)),
         None => HolderDeletion::Plain,
     };
-    Ok(Some(Decision { live, deletion }))
+    Ok(Some(Decision { live, deletion, is_last }))
 }

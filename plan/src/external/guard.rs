@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::holders::holders;
+use super::holders::{holders, is_same};
 use super::resource::{ExternalResource, body_of, resolve};
 use crate::k8s::object::{LiveObject, Object};
 use crate::model::error::Result;
@@ -65,8 +65,10 @@ impl Survey {
                     .push(Warning::UncertainSharing { objects: vec![object.id.clone()], doubt: doubt.clone() });
             }
 
+            let mut sharers = group.to_vec();
+            sharers.retain(|other| other.uid != object.uid && is_same(rule, object, other) != Some(false));
             let amendment =
-                if group.len() == 1 { restore(&external, object) } else { protect(&external, object, group) };
+                if sharers.is_empty() { restore(&external, object) } else { protect(&external, object, &sharers) };
             if let Some(amendment) = amendment {
                 self.amendments.push(amendment);
             }
@@ -107,8 +109,8 @@ fn restore(external: &ExternalResource, object: &LiveObject) -> Option<Amendment
 }
 
 /// Makes sure that deleting the object cannot destroy what it shares. Returns `None` if that is already so.
-fn protect(external: &ExternalResource, object: &LiveObject, group: &[LiveObject]) -> Option<Amendment> {
-    let others = group.iter().filter(|other| other.uid != object.uid).map(|other| &other.id);
+fn protect(external: &ExternalResource, object: &LiveObject, sharers: &[LiveObject]) -> Option<Amendment> {
+    let others = sharers.iter().map(|other| &other.id);
     let sharing = format!("it shares {} with {}", external.key, join_truncated(others, 3));
 
     if let Some(hazard) = &external.hazard {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::resource::{ExternalResource, of, resolve};
+use super::resource::{ExternalResource, body_of, field_text, of, resolve};
+use crate::installers;
 use crate::k8s::identity::{GroupKind, Within};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::external::ExternalKey;
@@ -41,6 +42,48 @@ pub struct Sharing<'r> {
     pub others: Vec<LiveObject>,
 }
 
+impl Sharing<'_> {
+    /// Those of the other holders that only have the same name. Each may just as well have a resource of its own.
+    pub fn unconfirmed(&self, object: &Object) -> Vec<&LiveObject> {
+        self.others.iter().filter(|other| is_same(self.resource.rule, object, other).is_none()).collect()
+    }
+}
+
+/// Whether two objects with equal keys stand for one resource. `None` means that nothing tells.
+pub(super) fn is_same(rule: &Rule, ours: &Object, theirs: &Object) -> Option<bool> {
+    if rule.confirmed_by.is_empty() {
+        return Some(true);
+    }
+    if let (Some(ours), Some(theirs)) = (cloud_id(rule, ours), cloud_id(rule, theirs)) {
+        return Some(ours == theirs);
+    }
+
+    match [ours, theirs].map(|object| installers::policy_of(&object.labels, &object.annotations).shared) {
+        [Some(true), Some(true)] => Some(true),
+        [Some(false), _] | [_, Some(false)] => Some(false),
+        _ => None,
+    }
+}
+
+fn cloud_id(rule: &Rule, object: &Object) -> Option<String> {
+    rule.confirmed_by.iter().find_map(|field| field_text(body_of(object), field))
+}
+
+/// The objects that report the same ID from the cloud. Their keys differ if two configs lead to one account.
+fn with_same_cloud_id(view: &View, rule: &Rule, object: &Object) -> Vec<LiveObject> {
+    let Some(id) = cloud_id(rule, object) else { return Vec::new() };
+    let by_id = view.once_per_kind(&object.id.kind, || {
+        let mut by_id: BTreeMap<String, Vec<LiveObject>> = BTreeMap::new();
+        for other in view.seen_of(&object.id.kind).filter(|other| !other.terminating) {
+            if let Some(id) = cloud_id(rule, other) {
+                by_id.entry(id).or_default().push(other.clone());
+            }
+        }
+        by_id
+    });
+    by_id.get(&id).cloned().unwrap_or_default()
+}
+
 /// Returns `None` if the object has no external resource.
 pub fn sharing<'r>(view: &View, rules: &'r Rules, object: &Object) -> Option<Sharing<'r>> {
     let mut resource = of(view, rules, object)?;
@@ -57,7 +100,10 @@ pub fn sharing<'r>(view: &View, rules: &'r Rules, object: &Object) -> Option<Sha
             group_by_resource(view, resource.rule, nearby).remove(&resource.key).unwrap_or_default()
         }
     };
-    others.retain(|other| other.id != object.id);
+    others.extend(with_same_cloud_id(view, resource.rule, object));
+    others.sort_by(|a, b| a.id.cmp(&b.id));
+    others.dedup_by(|a, b| a.id == b.id);
+    others.retain(|other| other.id != object.id && is_same(resource.rule, object, other) != Some(false));
 
     Some(Sharing { resource, others })
 }

@@ -74,7 +74,7 @@ fn name_from_fields(rule: &Rule, id: &ObjectRef, body: &Value) -> Option<String>
 }
 
 /// A string as it is, and any other value as JSON. Returns `None` for a field that is missing or empty.
-fn field_text(body: &Value, field: &str) -> Option<String> {
+pub(super) fn field_text(body: &Value, field: &str) -> Option<String> {
     match body.at(field) {
         Value::Null => None,
         Value::String(text) if text.is_empty() => None,

@@ -316,6 +316,8 @@ pub struct Installation {
     pub qualified_target: String,
     /// When its oldest record was created, in RFC 3339.
     pub created: String,
+    /// When its newest record was created. An old record may be from an earlier install of the same name.
+    pub last_recorded: String,
     pub chart: Option<ChartVersion>,
     pub installer_id: InstallerId,
     /// `None` for an unfinished teardown.

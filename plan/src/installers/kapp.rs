@@ -14,6 +14,8 @@ use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::marks::{InstallationRef, InstallerId, Mark};
 use crate::model::policy::{GroupRule, Policy};
 use crate::model::target::Source;
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
 use crate::util::decode::{self, null_as_default};
 
@@ -145,11 +147,13 @@ fn find_record(view: &View, app: &InstallationRef) -> Result<Option<LiveObject>>
     Ok(candidates.into_iter().find(|config_map| config_map.labels.match_query(SELECTOR)))
 }
 
-/// Searches the whole cluster. If that fails, it searches the namespaces that the app is known to use.
+/// Searches the whole cluster. If that is forbidden, it searches the namespaces that the app is known to use.
 fn labelled_objects(view: &View, app: &InstallationRef, spec: &Spec, kind: &GroupKind) -> Result<Vec<LiveObject>> {
     let selector = format!("{}={}", spec.label_key, spec.label_value);
-    if let Ok(objects) = view.select(kind.clone(), Within::Cluster, &selector, Depth::Metadata) {
-        return Ok(objects);
+    match view.select(kind.clone(), Within::Cluster, &selector, Depth::Metadata) {
+        Ok(objects) => return Ok(objects),
+        Err(failure @ Failure::Forbidden(_)) => view.best_effort(Check::Members).note(kind, failure),
+        Err(failure) => return Err(Unreadable::kind(kind.clone(), failure).into()),
     }
 
     let changed = spec.last_change.namespaces.iter().map(String::as_str).filter(|name| *name != "(cluster)");

@@ -116,9 +116,11 @@ impl Lister<'_> {
         state: &str,
     ) -> &mut Installation {
         let key = (record.id.namespace.clone(), printable(&target.short).into_owned());
-        let created = match self.found.remove(&key) {
-            Some(earlier) => earlier.created.min(record.created.to_string()),
-            None => record.created.to_string(),
+        let (created, last_recorded) = match self.found.remove(&key) {
+            Some(earlier) => {
+                (earlier.created.min(record.created.to_string()), earlier.last_recorded.max(record.created.to_string()))
+            }
+            None => (record.created.to_string(), record.created.to_string()),
         };
 
         let installation = Installation {
@@ -129,6 +131,7 @@ impl Lister<'_> {
             state: printable(state).into_owned(),
             qualified_target: printable(&target.qualified).into_owned(),
             created,
+            last_recorded,
             chart: None,
             installer_id: installer.id(),
             source: target.source.clone(),

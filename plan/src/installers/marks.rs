@@ -54,6 +54,11 @@ pub fn is_target(mark: &InstallationRef) -> bool {
     installers::by_id(&mark.installer).is_some_and(|installer| installer.marks_are_targets())
 }
 
+/// Whether the installation that a mark names is an object, such as a Kustomization.
+pub fn has_installer_objects(mark: &InstallationRef) -> bool {
+    installers::by_id(&mark.installer).is_some_and(|installer| installer.object_kind().is_some())
+}
+
 /// The marker that keeps an object only as a member of the inventory with this mark.
 pub fn member_keep_marker(mark: &Mark, member: &Object) -> Option<String> {
     installer_of(mark)?.member_keep_marker(member)
@@ -61,7 +66,10 @@ pub fn member_keep_marker(mark: &Mark, member: &Object) -> Option<String> {
 
 /// Whether `other`, which was found on an object, may stand for the inventory that has `mark`.
 pub fn is_same_installer(mark: &Mark, other: &InstallationRef) -> bool {
-    installer_of(mark).is_some_and(|installer| installer.is_same_installer(mark, other))
+    match mark {
+        Mark::Label { value, .. } => *value == other.name,
+        _ => installer_of(mark).is_some_and(|installer| installer.is_same_installer(mark, other)),
+    }
 }
 
 /// The object of the installation `other`, if that installs by way of the installer that writes `mark`.

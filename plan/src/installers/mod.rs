@@ -25,13 +25,13 @@ mod vela;
 use serde::de::DeserializeOwned;
 
 pub use self::existence::{Existence, existence, is_unmarked_member, may_be_installed, named_by_label};
-pub use self::helm::{releases_listing, releases_that_may_have};
+pub use self::helm::{Listers, releases_that_may_have};
 pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
 pub use self::listing::{Lister, Listing, list, list_names, require_all};
 pub use self::managers::Manager;
 pub use self::marks::{
-    delegating_object, deletes_marked_objects, is_marked, is_same_installer, is_target, later_marks_on, marks_in,
-    marks_on, member_keep_marker, sharers, unmark_patch,
+    delegating_object, deletes_marked_objects, has_installer_objects, is_marked, is_same_installer, is_target,
+    later_marks_on, marks_in, marks_on, member_keep_marker, sharers, unmark_patch,
 };
 pub use self::policy::policy_of;
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};

@@ -13,4 +13,5 @@ pub mod rollout;
 pub mod secret;
 pub mod selector;
 pub mod shapes;
+pub mod storage;
 pub mod workload;

@@ -336,6 +336,13 @@ impl Object {
         if pods.claim_templates.iter().any(|known| **known == *template) { ordinal.parse().ok() } else { None }
     }
 
+    /// Whether this is a PersistentVolume whose driver destroys the disk. It does that when the volume is released, or when
+    /// it is deleted with the driver's finalizer on it. Deleting any other volume only hides its disk.
+    pub fn has_disk_to_reclaim(&self) -> bool {
+        let Some(volume) = self.as_pv().filter(|volume| volume.is_deleted_with_its_claim()) else { return false };
+        (volume.claim().is_some() && volume.status.phase != shapes::PvPhase::Failed) || self.needs_finalizing()
+    }
+
     pub fn is_managed_by(&self, manager: &str) -> bool {
         self.managers.iter().any(|known| **known == *manager)
     }

@@ -38,6 +38,8 @@ rules:
       - /spec/forProvider/instance
     # Unlike a ClusterProviderConfig, a ProviderConfig of one name is another object in each namespace.
     perNamespace: [{field: /spec/providerConfigRef/kind, holds: [ProviderConfig]}]
+    # Each provider has other parents, so equal names alone prove nothing.
+    confirmedBy: [/status/atProvider/arn, /status/atProvider/selfLink]
     leave: {spec: {deletionPolicy: Orphan}}
     # The first exception that applies wins, so the order matters.
     except:

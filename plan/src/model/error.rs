@@ -2,6 +2,7 @@
 
 use crate::k8s::catalog::KindError;
 use crate::k8s::identity::{Name, ObjectRef};
+use crate::model::flaw::Flaw;
 use crate::model::manifest::Place;
 use crate::model::options::Setting;
 use crate::model::release::{BadReleaseName, ReleaseId};
@@ -23,6 +24,8 @@ pub enum Error {
     NotFound(#[from] NotFound),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
+    #[error(transparent)]
+    Flawed(#[from] Box<Flaw>),
     #[error("the record in {record} cannot be used: {problem}")]
     BadRecord {
         record: ObjectRef,
@@ -44,6 +47,7 @@ impl Error {
             Self::Input(error) => error.code(),
             Self::NotFound(_) => "not-found",
             Self::Unreadable(_) => "unreadable",
+            Self::Flawed(_) => "flawed-plan",
             Self::BadRecord { .. } => "bad-record",
         }
     }

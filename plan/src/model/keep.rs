@@ -17,6 +17,8 @@ pub enum KeepReason {
     Shared(Vec<Holder>),
     /// This kept object needs it.
     NeededBy(ObjectRef),
+    /// The apply that prunes has it in its input.
+    InInput,
     SystemNamespace,
     /// It holds data, and the teardown only makes room for a replacement.
     Irreplaceable,
@@ -55,12 +57,13 @@ pub enum KeepReason {
     NotOurs(NotOurs),
     /// Its only owner in the plan is a temporary one that a killed run left on it.
     Anchored,
-    /// It descends from this kept object, or was to be deleted because of it.
+    /// It is part of this kept object, or was to be deleted because of it.
     FollowsKept(ObjectRef),
 
-    // The rest say why an object of an earlier plan is no longer deleted.
-    /// These installations have marked it since it was planned.
+    /// These installations have taken it over.
     Adopted(Vec<Holder>),
+
+    // The rest say why an object of an earlier plan is no longer deleted.
     LostOwner,
     InKeptNamespace,
     NoLongerPart(Source),
@@ -92,6 +95,7 @@ impl KeepReason {
                 | Self::NeededBy(_)
                 | Self::Adopted(_)
                 | Self::FollowsKept(_)
+                | Self::InInput
         )
     }
 
@@ -120,14 +124,19 @@ impl KeepReason {
             | Self::NeededBy(_)
             | Self::InUse(_)
             | Self::Adopted(_) => id.is(NAMESPACE) || id.is(CRD),
-            Self::RecordLost(_) => true,
+            Self::RecordLost(_) | Self::UnreclaimedVolume => true,
             _ => false,
         }
     }
 
+    /// Whether the object is kept only because a read has met an outage, so that a later run may well delete it.
+    pub fn is_from_outage(&self) -> bool {
+        matches!(self, Self::Unsearchable(read) | Self::HoldersUnknown(read) if !read.failure.is_forbidden())
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Requested | Self::Marked(_) => "kept",
+            Self::Requested | Self::Marked(_) | Self::InInput => "kept",
             Self::Shared(_) | Self::MayBelongTo(_) => "shared",
             Self::NeededBy(_) | Self::InUse(_) => "needed",
             Self::SystemNamespace
@@ -154,7 +163,7 @@ impl KeepReason {
     /// What the user can include to have the object deleted.
     pub fn overridden_by(&self) -> Option<Include> {
         match self {
-            Self::Marked(_) => Some(Include::Kept),
+            Self::Marked(_) | Self::UnreclaimedVolume => Some(Include::Kept),
             Self::LeftCrd => Some(Include::Crds),
             Self::Contains { .. } => Some(Include::Dependents(None)),
             Self::TemplatePvc(_) | Self::HookData => Some(Include::Volumes),

@@ -71,11 +71,13 @@ impl Manifest {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Strictness {
+pub enum Strictness<'s> {
     /// Input from a user: every mistake is an error.
     Input,
     /// Text from another tool's record, whose annotations must not block a teardown.
     Recorded,
+    /// The same for a hook. If it has only a `generateName`, this suffix completes its name.
+    RecordedHook(&'s str),
 }
 
 #[derive(Default)]
@@ -99,6 +101,9 @@ pub fn parse(file: &str, text: &str, strictness: Strictness) -> Result<Parsed, P
 /// A record of one compressed megabyte can unpack to a million tiny objects. No real one comes near this.
 const MOST_RECORDED_OBJECTS: usize = 50_000;
 
+/// The API server keeps to this, since a Job's name has to fit into a label.
+const LONGEST_GENERATED_NAME: usize = 63;
+
 /// A mistake in one object, with some text to look for so as to point at the right line.
 struct Mistake {
     near: String,
@@ -118,12 +123,12 @@ impl Mistake {
 struct Reader<'a> {
     file: &'a Name,
     document: &'a Document<'a>,
-    strictness: Strictness,
+    strictness: Strictness<'a>,
 }
 
 impl Reader<'_> {
-    fn read(&self, value: Value, line: usize, manifests: &mut Vec<Manifest>) -> Result<(), Problem> {
-        if self.strictness == Strictness::Recorded && manifests.len() >= MOST_RECORDED_OBJECTS {
+    fn read(&self, mut value: Value, line: usize, manifests: &mut Vec<Manifest>) -> Result<(), Problem> {
+        if self.strictness != Strictness::Input && manifests.len() >= MOST_RECORDED_OBJECTS {
             return Err(Problem::new(
                 line,
                 format!("it has more than {MOST_RECORDED_OBJECTS} objects, which is the limit"),
@@ -132,9 +137,16 @@ impl Reader<'_> {
         if let Some(item_kind) = list_item_kind(&value) {
             return self.read_list(value, &item_kind, line, manifests);
         }
-        let is_unnamed_hook = self.strictness == Strictness::Recorded && value.text("/metadata/name").is_none();
-        if is_unnamed_hook {
-            return Ok(());
+        if value.text("/metadata/name").is_none() {
+            match self.strictness {
+                Strictness::Input => {}
+                Strictness::Recorded => return Ok(()),
+                Strictness::RecordedHook(suffix) => {
+                    let Some(prefix) = value.text("/metadata/generateName") else { return Ok(()) };
+                    let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_GENERATED_NAME - suffix.len())];
+                    value["metadata"]["name"] = format!("{prefix}{suffix}").into();
+                }
+            }
         }
 
         match self.read_object(value, line) {

@@ -73,6 +73,16 @@ pub enum Holder {
     Installation(InstallationRef),
 }
 
+impl Holder {
+    /// This is stored in saved plans, so it never changes.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Release(release) => format!("unwind:{}", release.mark()),
+            Self::Installation(installation) => installation.key(),
+        }
+    }
+}
+
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod error;
 pub mod external;
 pub mod external_kinds;
+pub mod flaw;
 pub mod habits;
 pub mod hold;
 pub mod hook_annotations;

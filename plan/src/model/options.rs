@@ -8,16 +8,18 @@ use crate::k8s::propagation::Propagation;
 use crate::model::rules::Rules;
 use crate::util::text::printable;
 
-/// `KIND` or `KIND/NAME`, with the kind as the user wrote it.
+/// `KIND`, `KIND/NAME` or `KIND/NAMESPACE/NAME`, with the kind as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub kind: String,
+    /// `None` means every namespace.
+    pub namespace: Option<String>,
     pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum OptionSyntaxError {
-    #[error("\"{}\" is not KIND or KIND/NAME", printable(.0))]
+    #[error("\"{}\" is not KIND, KIND/NAME or KIND/NAMESPACE/NAME", printable(.0))]
     Pattern(String),
     #[error("\"{}\" is not volumes, crds, dependents[=KIND[/NAME]], kept, releases, namespace or all", printable(.0))]
     Include(String),
@@ -25,7 +27,7 @@ pub enum OptionSyntaxError {
 
 impl Pattern {
     pub fn naming(id: &ObjectRef) -> Self {
-        Self { kind: id.kind.word(), name: Some(id.name.to_string()) }
+        Self { kind: id.kind.word(), namespace: None, name: Some(id.name.to_string()) }
     }
 }
 
@@ -33,23 +35,25 @@ impl FromStr for Pattern {
     type Err = OptionSyntaxError;
 
     fn from_str(text: &str) -> Result<Self, OptionSyntaxError> {
-        let (kind, name) = match text.split_once('/') {
-            Some((kind, name)) => (kind, Some(name)),
-            None => (text, None),
+        let parts: Vec<&str> = text.split('/').collect();
+        let (kind, namespace, name) = match parts[..] {
+            _ if parts.contains(&"") => return Err(OptionSyntaxError::Pattern(text.into())),
+            [kind] => (kind, None, None),
+            [kind, name] => (kind, None, Some(name)),
+            [kind, namespace, name] => (kind, Some(namespace), Some(name)),
+            _ => return Err(OptionSyntaxError::Pattern(text.into())),
         };
-        if kind.is_empty() || name.is_some_and(|name| name.is_empty() || name.contains('/')) {
-            return Err(OptionSyntaxError::Pattern(text.into()));
-        }
-        Ok(Self { kind: kind.into(), name: name.map(Into::into) })
+        Ok(Self { kind: kind.into(), namespace: namespace.map(Into::into), name: name.map(Into::into) })
     }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            Some(name) => write!(f, "{}/{}", printable(&self.kind), printable(name)),
-            None => f.write_str(&printable(&self.kind)),
+        f.write_str(&printable(&self.kind))?;
+        for part in self.namespace.iter().chain(&self.name) {
+            write!(f, "/{}", printable(part))?;
         }
+        Ok(())
     }
 }
 
@@ -121,6 +125,10 @@ pub struct Options {
     pub protect_data: bool,
     /// Keep each disk that would be destroyed, by setting its volume to `Retain`.
     pub hold_volumes: bool,
+    /// Let a prune destroy data without asking.
+    pub destroy_data: bool,
+    /// The user asked for a backup, so nothing may be deleted that cannot be read.
+    pub needs_whole_backup: bool,
     /// What is deleted is about to be created again.
     pub is_replacement: bool,
     pub rules: Rules,
@@ -148,6 +156,7 @@ pub enum Setting {
     Abandon,
     NoHooks,
     ProtectData,
+    DestroyData,
     HoldVolumes,
     OtherCluster,
     NoBackup,

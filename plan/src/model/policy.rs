@@ -9,6 +9,7 @@ use crate::k8s::propagation::Propagation;
 use crate::util::duration;
 use crate::util::text::printable;
 
+pub const KEEP: &str = "unwind.dev/keep";
 pub const SHARED: &str = "unwind.dev/shared";
 /// It is read from the live workload, and never recorded.
 pub const LINGER: &str = "unwind.dev/linger";

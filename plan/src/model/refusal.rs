@@ -10,8 +10,9 @@ use crate::model::marks::Holder;
 use crate::model::options::{Include, Pattern};
 use crate::model::release::ReleaseId;
 use crate::model::saved_plan::ClusterIdentity;
+use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
-use crate::snapshot::read::Verb;
+use crate::snapshot::read::{Unreadable, Verb};
 
 /// Continuing would do harm, so nothing is changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,8 +49,31 @@ pub enum RefusalCause {
     NoLongerChecked(Box<SkippedCheck>),
     /// The user asked to protect data, and these objects stand for disks or external resources.
     DestroysData,
-    /// The user asked to protect data, and these namespaces cannot be searched for it.
-    MayHideData,
+    /// The user asked to protect data, and applying these objects would destroy their external resources.
+    UpdateDestroys,
+    /// A prune or a replacement would destroy the data that these objects stand for.
+    PruneDestroysData,
+    /// These objects may take others with them that cannot be read, so the promise cannot be kept.
+    MayHideData {
+        promise: Promise,
+        read: Unreadable,
+    },
+    /// A namespace has the record of this installation, which has these members elsewhere, or delete hooks.
+    StrandsInstallation(Source),
+    /// The namespace of this target is kept, and with it all that it contains.
+    InKeptNamespace {
+        target: Source,
+        namespace: ObjectRef,
+    },
+    /// The delete hooks of this installation cannot be run, because of these objects.
+    HookCannotRun(Source),
+    /// It is not known whether these objects stand for the same external resource as `object`.
+    UncertainHolders {
+        object: ObjectRef,
+        resource: ExternalKey,
+    },
+    /// The selector of a saved plan no longer matches these targets.
+    NoLongerSelected(Vec<Source>),
     /// The user asked to hold volumes, and these disks cannot be held.
     CannotHold,
     /// The cluster is emptied, and these kept objects stand for external resources.
@@ -124,6 +148,15 @@ pub enum RefusalCause {
     },
 }
 
+/// An option that holds only if certain reads work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Promise {
+    Keep(Pattern),
+    ProtectData,
+    HoldVolumes,
+    Backup,
+}
+
 /// What an object outside the plan suffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
@@ -183,8 +216,14 @@ impl RefusalCause {
             Self::PlanGrew => "plan-grew",
             Self::SavedForOtherCluster(_) => "saved-for-other-cluster",
             Self::NoLongerChecked(_) => "no-longer-checked",
-            Self::DestroysData => "destroys-data",
-            Self::MayHideData => "may-hide-data",
+            Self::DestroysData | Self::UpdateDestroys | Self::PruneDestroysData => "destroys-data",
+            Self::MayHideData { promise: Promise::HoldVolumes, .. } => "cannot-hold",
+            Self::MayHideData { .. } => "may-hide-data",
+            Self::StrandsInstallation(_) => "strands-installation",
+            Self::InKeptNamespace { .. } => "in-kept-namespace",
+            Self::HookCannotRun(_) => "hook-cannot-run",
+            Self::UncertainHolders { .. } => "uncertain-sharing",
+            Self::NoLongerSelected(_) => "no-longer-selected",
             Self::KeepsExternalResources => "keeps-external-resources",
             Self::ClusterUnreadable(_) => "cluster-unreadable",
             Self::WrongContext { .. } => "wrong-context",
@@ -226,7 +265,11 @@ pub enum Resolution {
     ReviewAgain,
     SavePlanAgain,
     AllowDataLoss,
+    DestroyData,
     HoldVolumes,
+    /// Keep only this namespace, and delete the members in it.
+    KeepOnlyNamespace(ObjectRef),
+    MarkSeparate,
     RestoreHereAnyway,
     NarrowSelector,
     RaiseMax(usize),

@@ -1,8 +1,12 @@
 //! What a teardown is asked to do.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::selector::Selector;
+use crate::model::marks::InstallerId;
 use crate::model::options::{Include, Options};
 use crate::model::policy::Policy;
 use crate::model::release::ReleaseId;
@@ -24,11 +28,48 @@ pub struct Prune {
     pub members: Vec<RecordEntry>,
     /// The components that it no longer uses.
     pub dropped: BTreeSet<Name>,
+    /// What the release still has. None of it is deleted, whatever else leads to it.
+    pub input: Arc<BTreeSet<ObjectRef>>,
 }
 
 impl Prune {
     pub fn is_empty(&self) -> bool {
         self.members.is_empty() && self.dropped.is_empty()
+    }
+}
+
+/// Chooses targets by label and age.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub among: Among,
+    pub selector: Selector,
+    pub older_than: Option<Duration>,
+    /// `None` means all.
+    pub namespace: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Among {
+    /// The kind is a word that only the cluster can resolve.
+    Objects(String),
+    /// The labels and the age are those of an installation's records.
+    Installations(InstallerId),
+}
+
+impl Among {
+    /// As a command line has it.
+    pub fn word(&self) -> String {
+        match self {
+            Self::Objects(kind) => kind.clone(),
+            Self::Installations(installer) => format!("{}:", installer.word()),
+        }
+    }
+}
+
+impl Selection {
+    /// A later run selects fewer targets, and must still find the journal.
+    pub fn key(&self) -> TargetKey {
+        TargetKey(format!("{} -l {} -n {}", self.among.word(), self.selector, self.namespace.as_deref().unwrap_or("*")))
     }
 }
 
@@ -38,7 +79,7 @@ pub struct Request {
     pub prune: Option<Prune>,
     pub options: Options,
     /// The selector that chose the targets. It takes their place in the name of the journal.
-    pub selection: Option<TargetKey>,
+    pub selection: Option<Selection>,
 }
 
 impl Request {
@@ -56,7 +97,7 @@ impl Request {
 
     pub fn keys(&self) -> Vec<TargetKey> {
         if let Some(selection) = &self.selection {
-            return vec![selection.clone()];
+            return vec![selection.key()];
         }
         let mut keys: Vec<TargetKey> = self.targets.iter().map(Target::key).collect();
         if let Some(prune) = &self.prune {

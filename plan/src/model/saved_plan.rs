@@ -55,4 +55,8 @@ pub struct ApprovedObject {
     pub uid: Uid,
     /// Its deletion was shown to destroy a disk or an external resource, or to be able to.
     pub destroys: bool,
+    /// It was shown as kept for its other holders.
+    pub is_shared: bool,
+    /// Its owners' UIDs and the installations that had marked it. Format 1 does not have these.
+    pub holders: Option<BTreeSet<String>>,
 }

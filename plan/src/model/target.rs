@@ -129,6 +129,16 @@ impl Target {
         }
     }
 
+    /// The namespace that it was named in.
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Release(release) => Some(&release.namespace),
+            Self::Named(installation) => installation.namespace.as_deref(),
+            Self::Object { namespace, .. } | Self::Manifests { namespace, .. } => Some(namespace),
+            Self::Cluster { .. } => None,
+        }
+    }
+
     pub fn key(&self) -> TargetKey {
         TargetKey(match self {
             Self::Release(release) => format!("release {}", release.mark()),

@@ -13,6 +13,7 @@ pub fn reason(reason: &KeepReason) -> String {
         }
         KeepReason::NeededBy(object) => format!("it is needed by {object}, which is kept"),
         KeepReason::SystemNamespace => "Kubernetes itself needs it".into(),
+        KeepReason::InInput => "it is in the input".into(),
         KeepReason::Irreplaceable => "it holds data, which --replace never deletes".into(),
         KeepReason::LeftCrd => "its installer does not delete CRDs".into(),
         KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),

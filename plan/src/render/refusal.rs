@@ -4,13 +4,13 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::keep;
 use super::wording::Wording;
+use super::{keep, source};
 use crate::k8s::identity::ObjectRef;
 use crate::model::keep::{KeepReason, KeptObject};
-use crate::model::options::{Pattern, Setting};
+use crate::model::options::{Include, Pattern, Setting};
 use crate::model::policy::SHARED;
-use crate::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
+use crate::model::refusal::{CascadeHazard, Harm, Irreplaceable, Promise, Refusal, RefusalCause, Resolution};
 use crate::snapshot::read::Verb;
 use crate::util::text::{excerpt, join_truncated, printable};
 
@@ -160,10 +160,39 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::NoLongerChecked(check) => {
             format!("the saved plan relies on a check that cannot be made now: {}", super::skipped::describe(check))
         }
-        RefusalCause::MayHideData => {
-            "you asked to protect data, and unwind cannot list all that these namespaces contain:".into()
-        }
-        RefusalCause::DestroysData => {
+        RefusalCause::MayHideData { promise, read } => {
+let purpose = match promise {
+Promise::Keep(pattern) => format!("to keep {pattern}"),
+Promise::ProtectData => "to protect data".into(),
+Promise::HoldVolumes => "to hold volumes".into(),
+Promise::Backup => "for a backup".into(),
+};
+format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
+}
+RefusalCause::UpdateDestroys => {
+"this change would destroy the external resources of these objects, and you asked to protect data:".into()
+}
+RefusalCause::PruneDestroysData => {
+"the apply has to delete these objects, which may destroy a disk, a database or other data:".into()
+}
+RefusalCause::StrandsInstallation(installation) => format!(
+"a namespace in the plan has the record of {}. Without it, nothing would delete these objects or run these hooks:",
+source::describe(installation)
+),
+RefusalCause::InKeptNamespace { target, namespace } => {
+format!("{} cannot be deleted, because {namespace} is kept with all that it contains", source::describe(target))
+}
+RefusalCause::HookCannotRun(installation) => format!(
+"these delete hooks of {} cannot be run, because their kind is not served or an object of their name is kept:",
+source::describe(installation)
+),
+RefusalCause::UncertainHolders { object, resource } => {
+format!("unwind cannot tell whether {object} stands for the same external resource ({resource}) as these objects:")
+}
+RefusalCause::NoLongerSelected(targets) => {
+format!("the selector of the saved plan no longer matches {}", join_truncated(targets, 10))
+}
+RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
         }
         RefusalCause::CannotHold => {
@@ -308,16 +337,19 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::CorrectKeep => "Correct the name, or remove it".into(),
         Resolution::ReviewAgain => "Run the same command again, to see the plan as it is now".into(),
         Resolution::KeepThem => {
-            let placeholder = Pattern { kind: "KIND".into(), name: Some("NAME".into()) };
+            let placeholder = Pattern { kind: "KIND".into(), namespace: None, name: Some("NAME".into()) };
             format!("To keep them, add {}", wording.spell(&Setting::Keep(placeholder))?)
         }
         Resolution::Include(include) => {
             let setting = wording.spell(&Setting::Include(include.clone()))?;
-            if breaks_others {
+            if breaks_others || *include == Include::Releases {
                 format!("To delete them too, in a safe order, add {setting}")
             } else {
                 format!("To delete what is kept too, add {setting}")
             }
+        }
+        Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => {
+            format!("To leave them behind, add {}", wording.spell(&Setting::Abandon)?)
         }
         Resolution::Abandon => {
             format!("To continue even though they will break, add {}", wording.spell(&Setting::Abandon)?)
@@ -332,6 +364,15 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::KeepNamespace => keep_namespace(cause, wording),
         Resolution::SavePlanAgain => "Save the plan again, and have it reviewed".into(),
         Resolution::AllowDataLoss => format!("To accept the loss, leave out {}", wording.spell(&Setting::ProtectData)?),
+        Resolution::DestroyData => format!("To destroy the data, add {}", wording.spell(&Setting::DestroyData)?),
+        Resolution::KeepOnlyNamespace(namespace) => format!(
+            "To keep the namespace and delete the members in it, also those with a keep marker, use {} {}",
+            wording.spell(&Setting::Keep(Pattern::naming(namespace)))?,
+            wording.spell(&Setting::Include(Include::Kept))?
+        ),
+        Resolution::MarkSeparate => format!(
+            "If it has a resource of its own, which is then destroyed, give it the annotation {SHARED}: \"false\""
+        ),
         Resolution::HoldVolumes => format!("To keep the disks, add {}", wording.spell(&Setting::HoldVolumes)?),
         Resolution::NarrowSelector => "Check the selector, and make it narrower".into(),
         Resolution::RaiseMax(number) => format!("To delete them all, add {}", wording.spell(&Setting::Max(*number))?),
@@ -405,7 +446,7 @@ fn mark_shared(cause: &RefusalCause) -> String {
     let annotation = format!("{SHARED}: \"true\"");
     match cause {
         RefusalCause::MustRemainShared => format!("Keep the annotation {annotation} on them"),
-        RefusalCause::SharesByAccident { .. } => {
+        RefusalCause::SharesByAccident { .. } | RefusalCause::UncertainHolders { .. } => {
             format!("If they are meant to share it, add the annotation {annotation} to all of them")
         }
         _ => format!("To share them, add the annotation {annotation} to them in both installations"),

@@ -18,6 +18,8 @@ pub fn subject(check: Check) -> &'static str {
         Check::Search => "owned objects and leftover objects",
         Check::Order => "the order of some objects",
         Check::Journals => "unfinished teardowns",
+        Check::Members => "members in other namespaces",
+        Check::Promises => "what you asked to keep, protect or save",
         Check::Hint => "details for messages",
     }
 }

@@ -123,6 +123,9 @@ fn notes(node: &Node, is_wanted: fn(&Note) -> bool) -> Vec<String> {
         notes.push(failure.to_string());
     }
 
+    if !node.unseen.is_empty() {
+        notes.push(format!("it may take objects with it that cannot be listed: {}", join_truncated(&node.unseen, 3)));
+    }
     if node.origin == Origin::Dependent {
         notes.push("it belongs to somebody else".into());
     }

@@ -24,6 +24,7 @@ impl Vocabulary for Flags {
             Setting::Include(include) => format!("--include {}", quote(&include.to_string())),
             Setting::Abandon => "--abandon".into(),
             Setting::ProtectData => "--protect-data".into(),
+            Setting::DestroyData => "--destroy-data".into(),
             Setting::HoldVolumes => "--hold-volumes".into(),
             Setting::OtherCluster => "--other-cluster".into(),
             Setting::NoBackup => "--no-backup".into(),

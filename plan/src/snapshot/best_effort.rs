@@ -33,6 +33,10 @@ pub enum Check {
     Search,
     /// The fields of an object that the ordering rules read.
     Order,
+    /// Whether an installation has members outside the namespaces that it is known to use.
+    Members,
+    /// What an option promises to keep, to protect or to save.
+    Promises,
     /// Whether an earlier run has left a journal.
     Journals,
     /// Not a check: the read only improves a message, or saves a later round trip.
@@ -53,6 +57,8 @@ impl Check {
             Self::Descendants => "descendants",
             Self::Search => "search",
             Self::Order => "order",
+            Self::Members => "members",
+            Self::Promises => "promises",
             Self::Journals => "journals",
             Self::Hint => "hint",
         }

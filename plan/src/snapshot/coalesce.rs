@@ -19,6 +19,11 @@ pub(super) fn coalesce(snapshot: &Snapshot, wanted: BTreeSet<Read>) -> Vec<Read>
     let mut groups: BTreeMap<(GroupKind, Depth), ReadsByNamespace> = BTreeMap::new();
     for read in wanted {
         let query = match &read {
+            // It is asked although a list has answered, so another list would not do.
+            Read::Get(id, Depth::Metadata) if snapshot.was_listed(&id.kind, id.namespace.as_ref(), Depth::Metadata) => {
+                reads.push(read);
+                continue;
+            }
             Read::Get(id, depth) => Query::unfiltered(&id.kind, id.namespace.as_ref(), *depth),
             Read::List(query) if query.labels.is_none() => query.clone(),
             _ => {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 
 use crate::k8s::catalog::Catalog;
-use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within, is_addressable, is_dns_label};
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid, Within, is_addressable, is_dns_label};
 use crate::k8s::kinds::CRD;
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::shapes::Shape;
@@ -203,6 +203,15 @@ impl<'s> View<'s> {
             return Err(Failure::Unavailable(format!("its owner {id} cannot be looked up").into()));
         }
         Ok(self.get(&id, Depth::Metadata)?.filter(|found| found.uid == owner.uid))
+    }
+
+    /// Whether a read of this very name shows that an object is gone. A list may be older than the object.
+    pub(crate) fn confirms_absence(&self, id: &ObjectRef, uid: &Uid) -> bool {
+        if !is_addressable(&id.name) {
+            return true;
+        }
+        let is_answered = matches!(self.ask(Read::Get(id.clone(), Depth::Metadata)), Some(Answer::Objects(_)));
+        is_answered && self.snapshot.find(id).is_none_or(|found| found.uid != *uid)
     }
 
     /// Whether the object or its namespace is terminating, so that the control plane removes it whatever we do.

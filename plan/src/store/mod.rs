@@ -7,4 +7,5 @@ mod format1;
 pub mod journal;
 pub mod record;
 pub mod saved_plan;
+mod saved_reasons;
 pub mod secrets;

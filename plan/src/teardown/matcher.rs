@@ -9,16 +9,19 @@ use crate::model::progress::Progress;
 
 pub struct ResolvedPattern {
     pub kind: GroupKind,
+    namespace: Option<String>,
     pub name: Option<String>,
 }
 
 impl ResolvedPattern {
     pub fn matches(&self, id: &ObjectRef) -> bool {
-        self.kind == id.kind && self.name.as_deref().is_none_or(|name| *name == *id.name)
+        self.kind == id.kind
+            && self.name.as_deref().is_none_or(|name| *name == *id.name)
+            && self.namespace.as_deref().is_none_or(|namespace| namespace == id.ns())
     }
 
     pub fn to_pattern(&self) -> Pattern {
-        Pattern { kind: self.kind.word(), name: self.name.clone() }
+        Pattern { kind: self.kind.word(), namespace: self.namespace.clone(), name: self.name.clone() }
     }
 }
 
@@ -56,8 +59,13 @@ impl Matcher {
         // The kind's CRD may rightly be gone, if an earlier plan of this run knew the kind or an earlier run had the CRD.
         let may_be_gone = progress.has_begun || progress.has_found_targets || had_crd_like(progress, &pattern.kind);
         match catalog.resolve(&pattern.kind) {
+            Ok(resource) if pattern.namespace.is_some() && !resource.namespaced => {
+                let expected = "KIND/NAME, because objects of this kind have no namespace".into();
+                Err(InputError::TargetSyntax { text: pattern.to_string(), expected })
+            }
             Ok(resource) => {
-                self.patterns.push(ResolvedPattern { kind: resource.kind.clone(), name: pattern.name.clone() });
+                let Pattern { namespace, name, .. } = pattern.clone();
+                self.patterns.push(ResolvedPattern { kind: resource.kind.clone(), namespace, name });
                 Ok(())
             }
             Err(KindError::Unknown { .. }) if may_be_gone => Ok(()),

@@ -1,8 +1,9 @@
 //! Plans a teardown. Delete, prune, replace and destroy all come through [`plan`].
 
 mod actions;
-pub mod approval;
+
 pub mod backup;
+mod blind_spots;
 mod checks;
 pub(crate) mod cluster;
 pub(crate) mod context;
@@ -59,6 +60,8 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         cluster: cluster.map(|namespace| namespace.uid.clone()),
         sources: context.targets.iter().map(|inventory| inventory.source.clone()).collect(),
         needs_journal: learning::needs_journal(&scope, &actions, &learned.journal),
+        inventories: scope.inventories.values().map(|inventory| inventory.as_ref().clone()).collect(),
+        data_loss: checks::data_loss(&scope, &stakes),
         learned,
         nodes: actions.nodes,
         suspensions: actions.suspensions,

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::installers;
-use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::object::LiveObject;
 use crate::k8s::propagation::Propagation;
-use crate::k8s::shapes::Pv;
+use crate::k8s::storage;
 use crate::model::external::ExternalKey;
-use crate::model::inventory::HookRun;
+use crate::model::inventory::{HookRun, Inventory};
 use crate::model::keep::KeptObject;
 use crate::model::origin::{Origin, Root};
 use crate::model::progress::{Learned, Outstanding, OutstandingObjects, Shown};
@@ -36,6 +36,8 @@ pub struct Plan {
     pub cluster: Option<Uid>,
     /// What the targets resolved to.
     pub sources: Vec<Source>,
+    /// Every inventory that the plan follows, for the verifier.
+    pub inventories: Vec<Inventory>,
     pub nodes: Vec<Node>,
     pub orderings: Vec<Ordering>,
     /// For each node, whether it may start only after a fresh look that follows the quiet period of what precedes it.
@@ -45,6 +47,8 @@ pub struct Plan {
     /// The external resources of what is deleted.
     pub stakes: Vec<Stake>,
     pub refusals: Vec<Refusal>,
+    /// A prune would destroy data. It is refused like this, unless the user is asked and agrees.
+    pub data_loss: Option<Refusal>,
     pub warnings: Vec<Warning>,
     pub skipped_checks: Vec<SkippedCheck>,
     pub coverage: Coverage,
@@ -166,6 +170,8 @@ pub struct Node {
     /// Whether a workload could clear its finalizers. This is worked out only if one of them is to be removed.
     pub has_live_controller: bool,
     pub notes: Vec<Note>,
+    /// The kinds that it is likely to take with it, and that cannot be listed.
+    pub unseen: Vec<GroupKind>,
 }
 
 impl Node {
@@ -189,6 +195,7 @@ impl Node {
             external: None,
             has_live_controller: false,
             notes: Vec::new(),
+            unseen: Vec::new(),
         }
     }
 
@@ -204,12 +211,14 @@ impl Node {
 
     /// Whether its deletion may destroy a disk or an external resource, by the policy that it has now.
     pub fn may_destroy(&self) -> bool {
-        let is_about_external_resource = |note: &Note| {
-            matches!(note, Note::DestroysExternalResource | Note::LastHolderDestroys | Note::KeepsExternalResource(_))
-        };
-        self.notes.iter().any(is_about_external_resource)
+        self.notes.iter().any(|note| matches!(note, Note::DestroysExternalResource | Note::LastHolderDestroys))
             || self.ends_hold()
-            || self.object.as_pv().is_some_and(Pv::is_deleted_with_its_claim)
+            || storage::is_deleted_with_its_claim(&self.object)
+    }
+
+    /// Whether it is deleted in such a way that other holders keep its external resource.
+    pub fn keeps_external_resource(&self) -> bool {
+        self.notes.iter().any(|note| matches!(note, Note::KeepsExternalResource(_)))
     }
 
     pub fn ends_hold(&self) -> bool {

@@ -4,35 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::targets;
 use crate::installers;
-use crate::k8s::identity::{Name, Within};
+use crate::k8s::identity::Within;
 use crate::k8s::object::Depth;
-use crate::k8s::selector::Selector;
+
 use crate::model::error::{Error, InputError, Result};
-use crate::model::marks::InstallerId;
+
 use crate::model::progress::Progress;
 use crate::model::refusal::Refusal;
-use crate::model::request::Request;
-use crate::model::target::{Source, Target, TargetKey};
+use crate::model::request::{Among, Request, Selection};
+use crate::model::target::{Source, Target};
 use crate::snapshot::view::View;
 use crate::store::journal;
-
-#[derive(Clone, Debug)]
-pub struct Selection {
-    pub among: Among,
-    pub selector: Selector,
-    pub older_than: Option<Duration>,
-    /// `None` means all.
-    pub namespace: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Among {
-    /// The kind is a word that only the cluster can resolve.
-    Objects(String),
-    /// The labels and the age are those of an installation's records.
-    Installations(InstallerId),
-}
 
 impl Among {
     /// Reads `KIND`, or an installer's prefix such as `helm:`.
@@ -48,15 +32,6 @@ impl Among {
 }
 
 impl Selection {
-    /// A later run selects fewer targets, and must still find the journal.
-    pub fn key(&self) -> TargetKey {
-        let among = match &self.among {
-            Among::Objects(kind) => kind.clone(),
-            Among::Installations(installer) => format!("{}:", installer.word()),
-        };
-        TargetKey(format!("{among} -l {} -n {}", self.selector, self.namespace.as_deref().unwrap_or("*")))
-    }
-
     pub fn targets(&self, view: &View, now: Timestamp) -> Result<Vec<Target>> {
         let within = Within::from(self.namespace.as_deref());
         let mut targets = Vec::new();
@@ -71,7 +46,8 @@ impl Selection {
             }
             Among::Installations(installer) => {
                 for found in installers::require_all(view, within)? {
-                    let is_selected = self.selector.matches(&found.labels) && self.is_old_enough(&found.created, now);
+                    let is_selected =
+                        self.selector.matches(&found.labels) && self.is_old_enough(&found.last_recorded, now);
                     if is_selected && found.installer_id == *installer {
                         targets.extend(found.source.as_ref().and_then(Source::to_target));
                     }
@@ -96,6 +72,18 @@ pub fn no_longer_selected(view: &View, namespace: &str, request: &Request) -> Re
         earlier.remove(&target.key());
     }
     Ok(earlier.into_values().filter(|source| !matches!(installers::read(view, source), Ok(None))).collect())
+}
+
+/// The targets of a saved plan that still exist, and that its selector no longer matches.
+pub fn unselected(view: &View, request: &Request, now: Timestamp) -> Result<Vec<Source>> {
+    let Some(selection) = &request.selection else { return Ok(Vec::new()) };
+    let selected: Vec<_> = selection.targets(view, now)?.iter().map(Target::key).collect();
+
+    let mut found = Vec::new();
+    for target in request.targets.iter().filter(|target| !selected.contains(&target.key())) {
+        found.extend(targets::resolve_one(view, target, &Progress::default())?.map(|inventory| inventory.source));
+    }
+    Ok(found)
 }
 
 /// A selected target that cannot be deleted.

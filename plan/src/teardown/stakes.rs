@@ -6,8 +6,9 @@ use crate::external::{self, Footprint, OnDeletion};
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, STATEFUL_SET};
-use crate::k8s::kinds::{PVC, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
+use crate::k8s::kinds::{PVC, VOLUME_SNAPSHOT};
 use crate::k8s::object::{Depth, Object};
+use crate::k8s::storage::{bound_object, claimant};
 use crate::model::external_kinds::Nature;
 use crate::model::keep::KeepReason;
 use crate::snapshot::best_effort::Check;
@@ -30,6 +31,17 @@ impl Stake {
     /// Whether the plan destroys the resource, or may.
     pub fn is_risk(&self) -> bool {
         self.footprint.on_deletion != OnDeletion::Outlives
+    }
+
+    /// Whether nothing but a finalizer suggests that there is such a resource.
+    pub fn is_guess(&self) -> bool {
+        self.footprint.nature == Nature::Resource && self.footprint.on_deletion == OnDeletion::MayBeDestroyed
+    }
+
+    /// Whether the plan destroys something that applying the same manifests again would not bring back.
+    pub fn loses_data(&self) -> bool {
+        let is_made_again = matches!(self.footprint.nature, Nature::LoadBalancer | Nature::Node | Nature::DnsRecord);
+        self.is_risk() && !self.is_guess() && !is_made_again
     }
 
     /// A disk is named after its PVC, and after its PersistentVolume once the PVC is gone.
@@ -60,6 +72,8 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
                 footprint.on_deletion = OnDeletion::Outlives;
             } else if node.ends_hold() {
                 footprint.on_deletion = OnDeletion::Destroyed;
+            } else if object.is(PV) && !object.has_disk_to_reclaim() {
+                footprint.on_deletion = OnDeletion::Outlives;
             }
             stakes.push(Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume });
         }
@@ -154,10 +168,9 @@ fn add_dns_records(scope: &Scope, nodes: &[Node], stakes: &mut Vec<Stake>) {
 }
 
 fn decides_about_its_resource(node: &Node) -> bool {
-    let is_held_by_others = node.notes.iter().any(|note| matches!(note, Note::KeepsExternalResource(_)));
     // A terminating PVC that a pod still mounts has all its data, and can be rescued.
     let is_under_way = node.object.terminating && !node.object.is(PVC) && !node.notes.contains(&Note::IsResumed);
-    node.is_deletion() && !is_held_by_others && !is_under_way
+    node.is_deletion() && !node.keeps_external_resource() && !is_under_way
 }
 
 /// A chart of the platform is kept whole, with whatever its custom resources stand for.
@@ -185,31 +198,20 @@ fn footprint(scope: &Scope, object: &Object) -> Option<Footprint> {
 
     let Some(body) = object.body() else { return Some(Footprint::uncertain(nature)) };
     match context.view.get(&bound_object(object)?, Depth::Full) {
-        Ok(bound) => external::footprint(context.view, &context.options.rules, &*bound?),
+        Ok(bound) => {
+            let bound = bound?;
+            let footprint = external::footprint(context.view, &context.options.rules, &bound)?;
+            match claimant(&bound) {
+                Some(claim) => (claim == object.id).then_some(footprint),
+                // The two are about to be bound.
+                None => {
+                    Some(Footprint { on_deletion: footprint.on_deletion.max(OnDeletion::MayBeDestroyed), ..footprint })
+                }
+            }
+        }
         Err(_) => {
             let size = body.text("/status/capacity/storage").or(body.text("/status/restoreSize"));
             Some(Footprint { size: size.map(str::to_owned), ..Footprint::uncertain(nature) })
         }
     }
-}
-
-/// The PersistentVolume of a PVC, or the VolumeSnapshotContent of a VolumeSnapshot.
-pub(super) fn bound_object(object: &Object) -> Option<ObjectRef> {
-    if let Some(pvc) = object.as_pvc() {
-        return pvc.volume();
-    }
-    let name = object.body()?.text("/status/boundVolumeSnapshotContentName")?;
-    Some(ObjectRef::cluster_scoped(VOLUME_SNAPSHOT_CONTENT, name))
-}
-
-/// The reverse of [`bound_object`].
-fn claimant(object: &Object) -> Option<ObjectRef> {
-    if let Some(volume) = object.as_pv() {
-        return volume.claim();
-    }
-    if !object.is(VOLUME_SNAPSHOT_CONTENT) {
-        return None;
-    }
-    let reference = object.body()?.at("/spec/volumeSnapshotRef");
-    Some(ObjectRef::new(VOLUME_SNAPSHOT, reference.text("/namespace")?, reference.text("/name")?))
 }

@@ -61,7 +61,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
 
     if request.empties_cluster() {
         let platform = cluster::survey(view, &request.options)?;
-        widening::add_all_installations(view, progress, &platform, &mut resolved.inventories)?;
+        widening::add_all_installations(view, progress, &platform, &request.options, &mut resolved.inventories)?;
         resolved.platform = Some(platform);
     } else if request.options.includes(&Include::Releases) {
         widening::add_releases_in_namespaces(view, progress, &mut resolved.inventories)?;
@@ -90,7 +90,7 @@ fn was_found_before(target: &Target, progress: &Progress) -> bool {
         || progress.journal.targets.contains_key(&target.key())
 }
 
-fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Option<Inventory>> {
+pub(super) fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Option<Inventory>> {
     let earlier = progress.journal.targets.get(&target.key());
     let last_reading = || earlier.and_then(|source| progress.journal.complete(source, None));
     match target {

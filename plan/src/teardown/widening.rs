@@ -3,26 +3,41 @@
 use std::collections::BTreeSet;
 
 use super::cluster::Platform;
+use super::matcher::Matcher;
 use super::targets::read_installation;
 use crate::installers::{self, managers};
-use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{NAMESPACE, SYSTEM_NAMESPACES};
 use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::marks::Holder;
+use crate::model::options::{Include, Options};
 use crate::model::progress::Progress;
 use crate::model::target::Source;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 
-/// Adds every installation of the cluster that is not the platform's.
+/// Adds every installation of the cluster that is neither the platform's nor in a kept namespace.
 pub(super) fn add_all_installations(
     view: &View,
     progress: &Progress,
     platform: &Platform,
+    options: &Options,
     inventories: &mut Vec<Inventory>,
 ) -> Result<()> {
+    let keep = Matcher::keep(options, view.catalog(), progress)?;
+    let is_kept = |name: &Name| {
+        let id = ObjectRef::cluster_scoped(NAMESPACE, name);
+        let live = view.best_effort(Check::Search).get(&id, Depth::Metadata).filter(|live| !live.terminating);
+        live.is_some_and(|live| {
+            let has_marker = installers::policy_of(&live.labels, &live.annotations).keep_marker().is_some();
+            keep.matches(&id) || (has_marker && !options.includes(&Include::Kept))
+        })
+    };
+
     let mut sources = installations(view, progress, Within::Cluster)?;
+    sources.retain(|source| !source.namespace().is_some_and(is_kept));
     sources.retain(|source| match source {
         Source::Named(installation) => {
             let is_run_by_another = !managers::of_installation(view, installation).is_empty();

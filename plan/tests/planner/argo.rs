@@ -6,7 +6,6 @@ use kube_unwind_plan::installers;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::{CascadeHazard, RefusalCause};
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -14,7 +13,7 @@ use unwind_testkit::objects::{Build, claim, config_map, deployment, object, oper
 
 use crate::plans::{assert_deletes, deleted, only_refusal, waiting_for};
 use crate::records::{argo_application, listed};
-use crate::world::{NS, cluster, id_of, live, request, terminating};
+use crate::world::{NS, cluster, id_of, live, request, terminating, verified_plan};
 
 const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 const PRE: &str = "pre-delete-finalizer.argocd.argoproj.io";
@@ -254,7 +253,7 @@ fn hooks_in_both_phases_can_be_skipped() {
     let mut request = request("application/app");
     request.options.no_hooks = true;
     let world = cluster(&[application.clone(), tracked("a")]);
-    let plan = world.ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap();
+    let plan = world.ask(|view| verified_plan(view, &request, &Progress::default())).unwrap();
 
     assert_deletes(&plan, "Application/app ConfigMap/a");
     assert_eq!(finalizers_once_resumed(&plan, &application), json!([]));

@@ -10,14 +10,13 @@ use kube_unwind_plan::model::error::Error;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::rules::Rules;
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::{Node, Note, Plan};
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, config_map, deployment, job, namespace, object, secret};
 
 use crate::plans::reasons;
-use crate::world::{World, app, cluster, id_of, live, request, terminating};
+use crate::world::{World, app, cluster, id_of, live, request, terminating, verified_plan};
 
 /// Remembers what unwind's own patch changed.
 const PATCH_NOTE: &str = "unwind.dev/left-standing";
@@ -303,7 +302,7 @@ fn bypassing_the_controller_deletes_inputs_in_its_own_namespace(#[case] settings
     let mut request = request("configuration/a");
     request.options.remove_finalizers.push(FINALIZER.to_owned());
 
-    let plan = world.ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap();
+    let plan = world.ask(|view| verified_plan(view, &request, &Progress::default())).unwrap();
 
     let deleted = inputs.map(|input| plan.nodes.iter().any(|node| node.object.id == id_of(&input)));
     assert_eq!(deleted, [is_deleted, false]);

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::model::keep::{KeepReason, NotOurs};
-use kube_unwind_plan::model::warning::Warning;
+
 use kube_unwind_plan::util::encoding::{base64, gzip};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -209,13 +209,16 @@ fn a_helm_member_is_found_after_its_kind_has_moved_to_another_group() {
 }
 
 #[test]
-fn a_helm_member_that_timoni_has_too_gets_a_warning() {
+fn a_helm_member_that_timoni_has_too_is_deleted_only_with_both() {
     let member = helm_member(config_map(NS, "a"))
         .labelled("instance.timoni.sh/name", "app")
         .labelled("instance.timoni.sh/namespace", NS);
     let record = timoni_record(flux::inventory(&both_config_maps()));
 
-    let plan = cluster(&[helm_revision(1, "deployed", "a"), record, member]).plan("helm:app");
+    let without_timoni = cluster(&[helm_revision(1, "deployed", "a"), member]);
+    let world = without_timoni.clone().with(&[record]);
 
-    assert!(plan.warnings.iter().any(|warning| matches!(warning, Warning::PartOfOthers(_))), "{:?}", plan.warnings);
+    assert_deletes(&world.plan("helm:app"), "Secret/v1");
+    assert_deletes(&world.plan("helm:app timoni:app"), "ConfigMap/a Secret/v1 Secret/timoni.app");
+    assert_deletes(&without_timoni.plan("helm:app"), "ConfigMap/a Secret/v1");
 }

@@ -75,3 +75,10 @@ pub fn argo_application(resources: Value) -> Value {
 pub fn listed(names: &[&str]) -> Value {
     names.iter().map(|name| json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": NS, "name": name})).collect()
 }
+
+/// The one record of a release that has these members, and these hooks for one event.
+pub fn helm_with_hooks(members: &[Value], event: &str, hooks: &[Value]) -> Value {
+    let manifest: String = members.iter().map(|member| format!("---\n{member}\n")).collect();
+    let hooks: Vec<Value> = hooks.iter().map(|hook| json!({"manifest": hook.to_string(), "events": [event]})).collect();
+    helm_record(1, "deployed", helm_release("deployed", &manifest).with(json!({"hooks": hooks})).to_string().as_bytes())
+}

@@ -22,14 +22,14 @@ fn risks(world: &World) -> Vec<String> {
     world.plan("app").risks().map(|risk| stake::describe(risk, &Wording::default())).collect()
 }
 
-fn snapshot() -> Value {
+pub fn snapshot() -> Value {
     let status = json!({"status": {"boundVolumeSnapshotContentName": "content"}});
     object("snapshot.storage.k8s.io/v1", "VolumeSnapshot", NS, "nightly").held(HOLD).with(status)
 }
 
-fn content(policy: &str) -> Value {
+pub fn content(policy: &str) -> Value {
     object("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "", "content")
-        .with(json!({"spec": {"deletionPolicy": policy}, "status": {"snapshotHandle": "snap-1"}}))
+        .with(json!({"spec": {"deletionPolicy": policy, "volumeSnapshotRef": {"namespace": NS, "name": "nightly"}}, "status": {"snapshotHandle": "snap-1"}}))
 }
 
 fn managed_database(policy: &str) -> Value {
@@ -94,7 +94,7 @@ fn protecting_data_refuses_a_namespace_that_may_hide_a_pvc() {
 
     let plan = world.clone().forbidding("PersistentVolumeClaim").plan("namespace/db --protect-data");
 
-    assert_eq!(only_refusal(&plan).cause, RefusalCause::MayHideData);
+    assert_eq!(only_refusal(&plan).cause.code(), "may-hide-data");
     assert_eq!(world.forbidding("Pod").plan("namespace/db --protect-data").refusals, []);
 }
 

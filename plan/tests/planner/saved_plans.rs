@@ -1,18 +1,20 @@
 //! The file of a saved plan, and what its approval covers.
 
+use kube_unwind_plan::approval::{self, Approval, NotCovered};
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
 use kube_unwind_plan::model::saved_plan::{ClusterIdentity, SavedPlan};
 use kube_unwind_plan::store::saved_plan::{self, SavedPlanProblem};
-use kube_unwind_plan::teardown::approval::{self, Approval, NotCovered};
+use kube_unwind_plan::teardown::selection;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, HOLD, bucket, claim, config_map, secret};
+use unwind_testkit::objects::{Build, CLOUD, HOLD, bucket, claim, config_map, crd, namespace, secret};
 
+use crate::records::{helm_member, helm_revision, helm_with_hooks};
 use crate::risks::{bound_pvc, disk};
-use crate::world::{NS, World, app, id_of, live, request};
+use crate::world::{NS, World, app, cluster, id_of, live, request};
 
 const FORMAT_1: &str = include_str!("../fixtures/saved-plan-format-1.json");
+const FORMAT_2: &str = include_str!("../fixtures/saved-plan-format-2.json");
 const WORDS: &str = "app --keep=secret/old --include=volumes";
 
 fn world() -> World {
@@ -27,7 +29,7 @@ pub fn save(world: &World, words: &str) -> SavedPlan {
 
 fn run(saved: &SavedPlan, world: &World) -> Result<(), NotCovered> {
     let progress = Progress::default();
-    let plan = world.ask(|view| kube_unwind_plan::teardown::plan(view, &saved.request, &progress)).unwrap();
+    let plan = world.propose(&saved.request, &progress).unwrap();
     let mut approval = Approval::of_saved(saved, &plan)?;
     approval.check(plan, &progress).map(drop).map_err(|unapproved| unapproved.cause)
 }
@@ -36,8 +38,23 @@ fn run(saved: &SavedPlan, world: &World) -> Result<(), NotCovered> {
 fn format_1_still_opens_and_covers_its_plan() {
     let saved = saved_plan::decode(FORMAT_1).unwrap();
 
-    assert_eq!(saved.objects, save(&world(), WORDS).objects);
+    let mut expected = save(&world(), WORDS).objects;
+    for object in &mut expected {
+        object.holders = None;
+    }
+    assert_eq!(saved.objects, expected);
     assert_eq!(run(&saved, &world()), Ok(()));
+}
+
+#[test]
+fn format_2_still_opens_and_covers_its_plan() {
+    let world = world().sharing(&config_map(NS, "a"));
+    let expected = save(&world, &format!("{WORDS} -l"));
+    let saved = saved_plan::decode(FORMAT_2).unwrap();
+
+    assert_eq!(saved.objects, expected.objects);
+    assert_eq!(saved.request.keys(), expected.request.keys());
+    assert_eq!(run(&saved, &world), Ok(()));
 }
 
 #[test]
@@ -50,7 +67,7 @@ fn a_reformatted_file_is_the_same_plan() {
 
 #[rstest]
 #[case::edited(FORMAT_1.replace("secret/old", "secret/new"), SavedPlanProblem::WrongChecksum)]
-#[case::newer(FORMAT_1.replace("\"format\": 1", "\"format\": 2"), SavedPlanProblem::OtherFormat(2))]
+#[case::newer(FORMAT_1.replace("\"format\": 1", "\"format\": 3"), SavedPlanProblem::OtherFormat(3))]
 #[case::a_manifest(config_map(NS, "a").to_string(), SavedPlanProblem::OtherFile)]
 fn a_bad_file_is_named_for_what_it_is(#[case] text: String, #[case] expected: SavedPlanProblem) {
     assert_eq!(saved_plan::decode(&text).unwrap_err(), expected);
@@ -93,13 +110,63 @@ fn a_check_that_is_lost_is_not_covered() {
 
 #[test]
 fn a_disk_that_was_shown_as_shared_is_not_covered() {
-    let other = ReleaseId::new(NS, "other");
     let alone = app(&[bound_pvc().shared()]).with(&[disk("Delete")]);
-    let managers = json!([{"manager": ReleaseId::new(NS, "app").manager()}, {"manager": other.manager()}]);
-    let shared =
-        live(&bound_pvc().shared().noted(RELEASE_MARK, "default/app").noted(&other.holder_key(), &other.mark()));
-    let before =
-        alone.clone().release(other, &[]).with_live(&shared.with(json!({"metadata": {"managedFields": managers}})));
 
-    assert!(matches!(run(&save(&before, "app"), &alone), Err(NotCovered::Newcomers(_))));
+    assert!(matches!(run(&save(&alone.clone().sharing(&bound_pvc()), "app"), &alone), Err(NotCovered::Newcomers(_))));
+}
+
+#[rstest]
+#[case::an_owner(config_map(NS, "a").owned_by(&live(&secret(NS, "theirs"))), false)]
+#[case::an_installation(helm_member(config_map(NS, "a")), false)]
+#[case::only_a_label(config_map(NS, "a").labelled("tier", "web"), true)]
+fn an_object_that_somebody_has_taken_since_is_not_covered(#[case] changed: Value, #[case] is_covered: bool) {
+    let world = cluster(&[config_map(NS, "a"), secret(NS, "theirs")]);
+
+    assert_eq!(run(&save(&world, "configmap/a"), &world.with_live(&live(&changed))).is_ok(), is_covered);
+}
+
+#[rstest]
+#[case::an_upgrade(false, false, true)]
+#[case::another_install(true, true, false)]
+#[case::another_install_over_the_old_history(false, true, false)]
+fn new_members_are_covered_only_for_the_same_install(
+    #[case] has_new_record: bool,
+    #[case] has_new_member: bool,
+    #[case] is_covered: bool,
+) {
+    let members = [crd(CLOUD, "Bucket"), config_map(NS, "a"), config_map(NS, "added")].map(helm_member);
+    let record = helm_with_hooks(&members, "", &[]);
+    let before = cluster(&members[..2]).with(std::slice::from_ref(&record));
+    let mut after = before.clone().with(&members[2..]);
+    for (is_new, object) in [(has_new_record, &record), (has_new_member, &members[1])] {
+        if is_new {
+            after =
+                after.with_live(&object.clone().with(json!({"metadata": {"uid": format!("new {}", object["kind"])}})));
+        }
+    }
+
+    assert_eq!(run(&save(&before, "helm:app"), &after).is_ok(), is_covered);
+}
+
+#[rstest]
+#[case::an_installation(vec![helm_revision(1, "deployed", "a"), helm_member(config_map(NS, "a"))], false)]
+#[case::a_namespace(vec![namespace("billing")], false)]
+#[case::an_object_with_nothing_to_lose(vec![config_map("shop", "a")], true)]
+fn a_cluster_that_has_gained_an_app_is_not_covered(#[case] added: Vec<Value>, #[case] is_covered: bool) {
+    let world = cluster(&[namespace("shop")]);
+
+    assert_eq!(run(&save(&world, "cluster:"), &world.with(&added)).is_ok(), is_covered);
+}
+
+#[rstest]
+#[case::still_labelled(Some("preview"), 0)]
+#[case::relabelled(Some("prod"), 1)]
+#[case::deleted(None, 0)]
+fn a_target_has_to_match_its_selector_still(#[case] label: Option<&str>, #[case] unselected: usize) {
+    let saved = save(&cluster(&[namespace("pr-1")]), "namespace/pr-1 -l");
+    let now = cluster(&Vec::from_iter(label.map(|label| namespace("pr-1").labelled("env", label))));
+
+    let found = now.ask(|view| selection::unselected(view, &saved.request, Default::default())).unwrap();
+
+    assert_eq!(found.len(), unselected);
 }

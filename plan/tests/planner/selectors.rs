@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::selector::Selector;
-use kube_unwind_plan::teardown::selection::{Among, Selection};
+use kube_unwind_plan::model::request::{Among, Selection};
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, config_map, namespace};

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kube_unwind_plan::approval::propose;
 use kube_unwind_plan::installers::parse_target;
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef};
@@ -12,14 +13,14 @@ use kube_unwind_plan::model::error::Error;
 use kube_unwind_plan::model::policy::Policy;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
-use kube_unwind_plan::model::request::{RecordEntry, Request};
+use kube_unwind_plan::model::request::{Among, Prune, RecordEntry, Request, Selection};
 use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, DryRunOutcome, Failure, Read, Verb};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::verify::Verified;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, operator, plural};
 
@@ -33,6 +34,12 @@ pub struct World {
     pub objects: Vec<(ObjectRef, String)>,
     /// How reads fail, by the name of the kind.
     failures: BTreeMap<&'static str, Failure>,
+    /// The kinds that can be listed, but not read whole.
+    unreadable: BTreeSet<&'static str>,
+    /// No kind can be listed in the whole cluster.
+    is_tenant: bool,
+    /// An object that only a read of its name finds.
+    latecomer: Option<ObjectRef>,
     denied: BTreeSet<(Verb, &'static str)>,
     groups_down: BTreeSet<&'static str>,
     dry_run: Option<DryRunOutcome>,
@@ -107,6 +114,35 @@ impl World {
         self
     }
 
+    /// The metadata of the kind can be read, and nothing more.
+    pub fn hiding_bodies(mut self, kind: &'static str) -> Self {
+        self.unreadable.insert(kind);
+        self
+    }
+
+    /// Adds an object that is too new for any list.
+    pub fn creating_after_lists(mut self, object: &Value) -> Self {
+        self.latecomer = Some(id_of(object));
+        self.with(std::slice::from_ref(object))
+    }
+
+    /// Every list of the whole cluster is forbidden.
+    pub fn for_tenant(mut self) -> Self {
+        self.is_tenant = true;
+        self
+    }
+
+    /// Makes the release `other` a second holder of a member of `app`.
+    pub fn sharing(self, member: &Value) -> Self {
+        let holders = ["app", "other"].map(|name| ReleaseId::new(NS, name));
+        let managers: Vec<Value> = holders.iter().map(|holder| json!({"manager": holder.manager()})).collect();
+        let shared = live(member)
+            .shared()
+            .noted(RELEASE_MARK, "default/app")
+            .noted(&holders[1].holder_key(), &holders[1].mark());
+        self.release(holders[1].clone(), &[]).with_live(&shared.with(json!({"metadata": {"managedFields": managers}})))
+    }
+
     /// Every read of the kind meets an outage.
     pub fn unavailable(mut self, kind: &'static str) -> Self {
         self.failures.insert(kind, Failure::Unavailable("unavailable".into()));
@@ -178,9 +214,12 @@ impl World {
 
     fn answer(&self, read: &Read) -> Answer {
         match read {
-            Read::List(query) => {
-                self.find(&query.kind, query.depth, |id| query.namespace.is_none() || id.namespace == query.namespace)
+            Read::List(query) if self.is_tenant && query.namespace.is_none() => {
+                Answer::Failed(Failure::Forbidden("forbidden".into()))
             }
+            Read::List(query) => self.find(&query.kind, query.depth, |id| {
+                (query.namespace.is_none() || id.namespace == query.namespace) && self.latecomer.as_ref() != Some(id)
+            }),
             Read::Get(wanted, depth) => self.find(&wanted.kind, *depth, |id| id == wanted),
             Read::Access(Access::Everything) => Answer::Allowed(self.denied.is_empty()),
             Read::Access(Access::To { verb, kind, .. }) => {
@@ -195,6 +234,9 @@ impl World {
     fn find(&self, kind: &GroupKind, depth: Depth, is_wanted: impl Fn(&ObjectRef) -> bool) -> Answer {
         if let Some(failure) = self.failures.get(&*kind.kind) {
             return Answer::Failed(failure.clone());
+        }
+        if depth == Depth::Full && self.unreadable.contains(&*kind.kind) {
+            return Answer::Failed(Failure::Forbidden("forbidden".into()));
         }
         let found = self.objects.iter().filter(|(id, _)| id.kind == *kind && is_wanted(id));
         Answer::Objects(found.map(|(_, json)| Object::parse(kind, json, depth).unwrap()).collect())
@@ -225,23 +267,62 @@ impl World {
     }
 
     pub fn replan(&self, words: &str, progress: &Progress) -> Result<Plan, Error> {
-        let request = request(words);
-        self.ask(|view| teardown::plan(view, &request, progress))
+        self.propose(&request(words), progress).map(Verified::into_plan)
     }
+
+    pub fn propose(&self, request: &Request, progress: &Progress) -> Result<Verified, Error> {
+        self.ask(|view| propose(view, request, progress))
+    }
+}
+
+/// What an apply of `app` asks for, if its input lacks `pruned`. `flags` may be empty.
+pub fn prune(pruned: &[Value], input: &[Value], flags: &str) -> Request {
+    let entry = |member: &Value| RecordEntry {
+        id: id_of(member),
+        uid: Some(live(member).str("/metadata/uid").into()),
+        policy: Policy::default(),
+    };
+    let prune = Prune {
+        release: ReleaseId::new(NS, "app"),
+        members: pruned.iter().map(entry).collect(),
+        dropped: BTreeSet::new(),
+        input: Arc::new(input.iter().map(id_of).collect()),
+    };
+    Request { prune: Some(prune), ..request(flags) }
+}
+
+/// Every plan in these tests has passed the verifier.
+pub fn verified_plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan, Error> {
+    propose(view, request, progress).map(Verified::into_plan)
 }
 
 pub fn request(words: &str) -> Request {
     let mut request = Request::default();
-    for word in words.split(' ') {
+    let mut selection = None;
+    for word in words.split_whitespace() {
         match word.split_once('=').unwrap_or((word, "")) {
             ("--include", what) => request.options.include.push(what.parse().unwrap()),
             ("--keep", what) => request.options.keep.push(what.parse().unwrap()),
             ("--protect-data", _) => request.options.protect_data = true,
             ("--hold-volumes", _) => request.options.hold_volumes = true,
             ("--abandon", _) => request.options.abandon = true,
+            ("--no-hooks", _) => request.options.no_hooks = true,
+            ("--backup", _) => request.options.needs_whole_backup = true,
+            ("--destroy-data", _) => request.options.destroy_data = true,
+            ("--cascade", policy) => request.options.cascade = Some(policy.parse().unwrap()),
+            // The targets count as chosen by a selector.
+            ("-l", _) => {
+                let among = Among::Objects("namespace".into());
+                selection = Some(Selection {
+                    among,
+                    selector: "env=preview".parse().unwrap(),
+                    older_than: None,
+                    namespace: None,
+                });
+            }
             ("--ignore-not-found", _) => request.options.ignore_not_found = true,
             _ => request.targets.push(parse_target(word, NS).unwrap()),
         }
     }
-    Request::new(request.targets, request.options)
+    Request { selection, ..Request::new(request.targets, request.options) }
 }

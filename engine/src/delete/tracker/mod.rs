@@ -10,12 +10,12 @@ mod state;
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::presence::Proof;
-use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::departures::{Departure, Fate};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan, QUIET_PERIOD};
 use tokio::time::Instant;

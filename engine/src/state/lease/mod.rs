@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
+use kube_unwind_plan::approval::Permit;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
@@ -148,8 +149,10 @@ impl Locks {
         let api = &self.shared.api;
         let address = Address::built_in(&id);
 
-        while lease.holder() == self.shared.holder {
-            let reply = api.delete(&address, &lease.uid(), Some(lease.version()), Propagation::Background).await?;
+        while lease.holder() == self.shared.holder
+            && let Some(permit) = Permit::for_bookkeeping(&id, &lease.uid())
+        {
+            let reply = api.delete(&address, &permit, Some(lease.version()), Propagation::Background).await?;
             if !reply.status.is_conflict() {
                 debug!(lease = %id, class = ?reply.status, "Lease released");
                 break;

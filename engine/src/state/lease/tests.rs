@@ -147,7 +147,7 @@ impl Scene {
         let cluster = Cluster { api: self.api.clone(), wording: Default::default() };
         let run = Run::new(&cluster, &Silent, Duration::from_secs(300));
         let locks = Locks::new(&self.api);
-        locks.take(&run, &[ObjectRef::new(LEASE, "shop", "lock")].into()).await?;
+        locks.take(&run, &[ObjectRef::new(LEASE, "shop", "unwind.lock")].into()).await?;
         Ok(locks)
     }
 

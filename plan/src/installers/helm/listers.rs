@@ -13,7 +13,7 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Error;
 use crate::model::marks::InstallationRef;
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::read::Unreadable;
+use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
 
 /// A release that is installed.
@@ -45,21 +45,53 @@ impl Installed {
     }
 }
 
-/// For each of the objects, the installed releases that list it. If the whole cluster cannot be searched, the
-/// `fallback` namespaces are.
-pub fn releases_listing(
-    view: &View,
-    objects: &BTreeSet<ObjectRef>,
-    fallback: &BTreeSet<Name>,
-) -> BTreeMap<ObjectRef, Vec<InstallationRef>> {
-    let mut found: BTreeMap<ObjectRef, Vec<InstallationRef>> = BTreeMap::new();
-    // Somebody else's damaged record must not stop this teardown.
-    for installed in read_releases(view, visible_records(view, fallback)).installed {
-        for id in installed.ids.intersection(objects) {
-            found.entry(id.clone()).or_default().push(installed.release.clone());
+/// The installed releases, as far as their records can be read.
+pub struct Listers {
+    releases: Releases,
+    /// Why the Secrets of the whole cluster, or of a namespace, cannot be listed.
+    failures: BTreeMap<Option<Name>, Failure>,
+}
+
+impl Listers {
+    /// If the whole cluster cannot be searched, the `fallback` namespaces are.
+    pub fn read(view: &View, fallback: &BTreeSet<Name>) -> Self {
+        let mut records = Vec::new();
+        let mut failures = BTreeMap::new();
+        for kind in [SECRET, CONFIG_MAP] {
+            for place in [None].into_iter().chain(fallback.iter().cloned().map(Some)) {
+                match view.select(kind, Within::from(place.as_deref()), SELECTOR, Depth::Metadata) {
+                    Ok(found) if place.is_none() => {
+                        records.extend(found);
+                        break;
+                    }
+                    Ok(found) => records.extend(found),
+                    Err(failure) => {
+                        view.best_effort(Check::Installers).note(&kind.into(), failure.clone());
+                        // Helm uses Secrets unless it is told otherwise.
+                        failures.extend((kind == SECRET).then_some((place, failure)));
+                    }
+                }
+            }
         }
+        Self { releases: read_releases(view, records), failures }
     }
-    found
+
+    pub fn of(&self, object: &ObjectRef) -> Vec<InstallationRef> {
+        let listing = self.releases.installed.iter().filter(|installed| installed.ids.contains(object));
+        listing.map(|installed| installed.release.clone()).collect()
+    }
+
+    /// The releases around an object whose records cannot be read, and so may list it.
+    pub fn unknown_for(&self, object: &ObjectRef) -> Result<Vec<InstallationRef>, Unreadable> {
+        if let Some(failure) = self.failures.get(&object.namespace) {
+            return Err(Unreadable::kind(SECRET, failure.clone()));
+        }
+        let releases = self.releases.unreadable.iter().map(|(release, _)| release);
+        Ok(releases
+            .filter(|release| object.namespace.is_none() || release.namespace == object.namespace)
+            .cloned()
+            .collect())
+    }
 }
 
 /// The other releases that may have a CRD which is inferred to come from a subchart of `release`.
@@ -146,23 +178,6 @@ fn read_releases(view: &View, records: Vec<LiveObject>) -> Releases {
         found.installed.push(Installed { release, records, latest: latest.clone(), ids });
     }
     found
-}
-
-fn visible_records(view: &View, fallback: &BTreeSet<Name>) -> Vec<LiveObject> {
-    let reads = view.best_effort(Check::Installers);
-    let mut records = Vec::new();
-    for kind in [SECRET, CONFIG_MAP] {
-        match view.select(kind, Within::Cluster, SELECTOR, Depth::Metadata) {
-            Ok(found) => records.extend(found),
-            Err(failure) => {
-                reads.note(&kind.into(), failure);
-                for namespace in fallback {
-                    records.extend(reads.select(kind, Within::Namespace(namespace), SELECTOR, Depth::Metadata));
-                }
-            }
-        }
-    }
-    records
 }
 
 /// The keys are a release's namespace and name.

@@ -8,7 +8,7 @@ mod subcharts;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-pub use self::listers::{releases_listing, releases_that_may_have};
+pub use self::listers::{Listers, releases_that_may_have};
 use self::revision::Revision;
 use self::subcharts::Install;
 use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
@@ -25,7 +25,7 @@ use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Incomplete;
 use crate::snapshot::view::View;
-use crate::util::text::excerpt;
+use crate::util::text::join_truncated;
 
 const SELECTOR: &str = "owner=helm";
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
@@ -63,6 +63,7 @@ impl Installer for Helm {
         let mut inventory = Inventory::new(Source::Named(release.clone()), Some(mark), members);
         inventory.hooks = hooks::runs(view, latest, namespace);
         inventory.warnings = warnings(release, latest);
+        leave_out_older_crds(view, latest, &records, &mut inventory);
         if let Some(install) = Install::of(latest, &records) {
             add_subchart_crds(view, release, &install, &mut inventory);
         }
@@ -213,6 +214,28 @@ fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Mem
     members
 }
 
+/// Helm skips a CRD that exists, so the record also lists those that somebody else has installed.
+fn leave_out_older_crds(view: &View, latest: &Revision, records: &[LiveObject], inventory: &mut Inventory) {
+    let mut older = Vec::new();
+    for id in &latest.crds {
+        if let Ok(Some(crd)) = view.get(id, Depth::Metadata)
+            && subcharts::existed_before_install(&crd, latest, records)
+        {
+            older.push(id);
+        }
+    }
+
+    if !older.is_empty() {
+        inventory.members.retain(|member| member.role != MemberRole::LeftCrd || !older.contains(&&member.id));
+        let text = format!(
+            "{} existed before {} was installed, and is not part of it",
+            join_truncated(older, 3),
+            inventory.source
+        );
+        inventory.warnings.push(Warning::FromInstaller { code: "helm-older-crds", text });
+    }
+}
+
 fn add_subchart_crds(view: &View, release: &InstallationRef, install: &Install, inventory: &mut Inventory) {
     let Ok(crds) = view.list_if_served(CRD, Within::Cluster, Depth::Metadata) else {
         let text = format!("{release} has subcharts, and CRDs cannot be listed, so any that they installed are kept");
@@ -229,13 +252,6 @@ fn add_subchart_crds(view: &View, release: &InstallationRef, install: &Install, 
 
 fn warnings(release: &InstallationRef, latest: &Revision) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for template in &latest.unnamed_delete_hooks {
-        let text = format!(
-            "the delete hook in \"{}\" of {release} has no metadata.name, so it is not run; only helm uninstall can run it",
-            excerpt(template)
-        );
-        warnings.push(Warning::FromInstaller { code: "helm-unnamed-hook", text });
-    }
     if latest.status.starts_with("pending") {
         let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
         warnings.push(Warning::FromInstaller { code: "helm-pending", text });

@@ -14,6 +14,7 @@ use crate::model::error::RecordProblem;
 use crate::model::inventory::{HookPhase, Member};
 use crate::model::manifest::{self, Manifest, Strictness};
 use crate::util::decode::{self, empty_as_none, null_as_default};
+use crate::util::digest::digest;
 use crate::util::encoding::{gunzip, unbase64};
 use crate::util::text::excerpt;
 use crate::util::yaml;
@@ -30,8 +31,6 @@ pub struct Revision {
     pub status: String,
     pub objects: Vec<Member>,
     pub hooks: Vec<StoredHook>,
-    /// The templates of the delete hooks that have no name, as with `generateName`. They are not among `hooks`.
-    pub unnamed_delete_hooks: Vec<String>,
     /// The CRDs in the chart's `crds/` folder.
     pub crds: Vec<ObjectRef>,
     pub chart: String,
@@ -96,8 +95,6 @@ struct Info {
 #[derive(Deserialize)]
 struct ReleaseHook {
     #[serde(default, deserialize_with = "null_as_default")]
-    path: String,
-    #[serde(default, deserialize_with = "null_as_default")]
     manifest: String,
     #[serde(default, deserialize_with = "null_as_default")]
     events: Vec<String>,
@@ -107,12 +104,6 @@ struct ReleaseHook {
     delete_policies: Vec<String>,
     #[serde(default, deserialize_with = "null_as_default")]
     last_run: LastRun,
-}
-
-impl ReleaseHook {
-    fn is_delete_hook(&self) -> bool {
-        self.events.iter().any(|event| event == HookPhase::PreDelete.word() || event == HookPhase::PostDelete.word())
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -149,12 +140,10 @@ impl Revision {
         let objects = parse_manifests("manifest", &release.manifest)?.iter().map(member_of).collect();
 
         let mut hooks = Vec::new();
-        let mut unnamed_delete_hooks = Vec::new();
-        for hook in &release.hooks {
-            let manifests = parse_manifests("hook", &hook.manifest)?;
-            if manifests.is_empty() && hook.is_delete_hook() {
-                unnamed_delete_hooks.push(hook.path.clone());
-            }
+        for (position, hook) in release.hooks.iter().enumerate() {
+            // A name that follows from the record lets a later run find the hook's object again.
+            let suffix = digest(format!("{} {position}", record.uid).as_bytes());
+            let manifests = parse_as("hook", &hook.manifest, Strictness::RecordedHook(&suffix[..5]))?;
             for manifest in manifests {
                 hooks.push(StoredHook {
                     manifest,
@@ -175,7 +164,7 @@ impl Revision {
             status: release.info.status.unwrap_or_default(),
             objects,
             hooks,
-            unnamed_delete_hooks,
+
             crds: release.chart.files.iter().flat_map(crds_in).collect(),
             chart: metadata.name,
             dependencies: metadata.dependencies,
@@ -247,7 +236,11 @@ fn release_json(record: &Object) -> Result<Vec<u8>, RecordProblem> {
 }
 
 fn parse_manifests(part: &'static str, text: &str) -> Result<Vec<Manifest>, RecordProblem> {
-    match manifest::parse(part, text, Strictness::Recorded) {
+    parse_as(part, text, Strictness::Recorded)
+}
+
+fn parse_as(part: &'static str, text: &str, strictness: Strictness) -> Result<Vec<Manifest>, RecordProblem> {
+    match manifest::parse(part, text, strictness) {
         Ok(parsed) => Ok(parsed.manifests),
         Err(problem) => Err(RecordProblem::BadManifest { part, line: problem.line, problem: problem.message }),
     }

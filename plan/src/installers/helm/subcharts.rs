@@ -33,19 +33,7 @@ pub struct Install<'r> {
 impl<'r> Install<'r> {
     /// `None` if the release has no subcharts, or if the time of its install is not known.
     pub fn of(latest: &'r Revision, records: &[LiveObject]) -> Option<Self> {
-        if !latest.has_subcharts {
-            return None;
-        }
-
-        // The server's clock stamped the CRDs, so it is preferred to the clock of whoever ran Helm.
-        let stated = latest.first_deployed?;
-        let recorded: Timestamp = match records.iter().find(|record| revision_number(record) == Some(1)) {
-            Some(first) => first.created.parse().ok()?,
-            None => stated,
-        };
-        if (recorded.as_second() - stated.as_second()).abs() > CLOCK_SKEW_SECONDS {
-            return None;
-        }
+        let recorded = installed_at(latest, records).filter(|_| latest.has_subcharts)?;
         Some(Self { latest, recorded })
     }
 
@@ -66,12 +54,38 @@ impl<'r> Install<'r> {
     }
 }
 
+/// When a release's first record was written, if that is known.
+fn installed_at(latest: &Revision, records: &[LiveObject]) -> Option<Timestamp> {
+    // The server's clock stamped the CRDs, so it is preferred to the clock of whoever ran Helm.
+    let stated = latest.first_deployed?;
+    let recorded: Timestamp = match records.iter().find(|record| revision_number(record) == Some(1)) {
+        Some(first) => first.created.parse().ok()?,
+        None => stated,
+    };
+    ((recorded.as_second() - stated.as_second()).abs() <= CLOCK_SKEW_SECONDS).then_some(recorded)
+}
+
+/// Whether a CRD that a release lists was there before its install.
+pub fn existed_before_install(crd: &Object, latest: &Revision, records: &[LiveObject]) -> bool {
+    let (Some(installed), Ok(created)) = (installed_at(latest, records), crd.created.parse::<Timestamp>()) else {
+        return false;
+    };
+
+    // The program that ran Helm wrote both the records and the CRDs that it installed.
+    let is_installer = |manager: &str| records.iter().any(|record| record.is_managed_by(manager)) || is_helm(manager);
+    let is_by_installer = crd.managers.is_empty() || crd.managers.iter().any(|manager| is_installer(manager));
+    let is_also_by_hand = crd.managers.iter().any(|manager| manager.starts_with("kubectl"));
+    let gap = installed.as_second() - created.as_second();
+    gap > LONGEST_INSTALL_SECONDS || (gap > USUAL_INSTALL_SECONDS && is_also_by_hand) || (gap >= 0 && !is_by_installer)
+}
+
+/// Helm's field manager is the name of the program that runs it.
+fn is_helm(manager: &str) -> bool {
+    matches!(manager, "helm" | "helm.exe") || manager.starts_with("terraform-provider-helm")
+}
+
 /// Helm marks the CRDs that come from templates, and annotates those that are hooks.
 pub fn is_from_crds_folder(crd: &Object) -> bool {
-    // Helm's field manager is the name of the program that runs it.
-    let is_helm =
-        |manager: &str| matches!(manager, "helm" | "helm.exe") || manager.starts_with("terraform-provider-helm");
-
     crd.managers.iter().any(|manager| is_helm(manager))
         && crd.owners.is_empty()
         && crd.annotations.get("helm.sh/hook").is_none()

@@ -25,6 +25,7 @@ const RULE_KEYS: &[&str] = &[
     "qualifiers",
     "perNamespace",
     "unique",
+    "confirmedBy",
     "resolver",
     "leave",
     "except",

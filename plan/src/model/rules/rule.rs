@@ -90,6 +90,9 @@ pub struct Rule {
     /// Fields that identify the external resource alone. Once one is set, it replaces `identity` and `qualifiers`.
     #[serde(default)]
     pub(crate) unique: Vec<String>,
+    /// Fields that only the cloud fills in. With these, objects of one name share a resource only if something confirms it.
+    #[serde(default)]
+    pub(crate) confirmed_by: Vec<String>,
     pub(crate) resolver: Option<Resolver>,
     /// The merge patch that makes the controller keep the external resource when the object is deleted.
     #[serde(rename = "leave")]
@@ -195,6 +198,7 @@ impl Rule {
             .iter()
             .chain(&self.qualifiers)
             .chain(&self.unique)
+            .chain(&self.confirmed_by)
             .chain(&self.inputs)
             .chain(&self.required_field)
             .chain(&self.connection_secret)

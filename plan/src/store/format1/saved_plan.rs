@@ -140,6 +140,8 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
                 id: object.id.into(),
                 uid: Uid(object.uid),
                 destroys: object.destroys,
+                is_shared: false,
+                holders: None,
             });
         }
         let targets = plan.targets.into_iter().map(Into::into).collect();

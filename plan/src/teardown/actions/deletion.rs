@@ -22,6 +22,7 @@ use crate::snapshot::read::{Access, Verb};
 use crate::teardown::actions::detach::Orphaning;
 use crate::teardown::actions::own_permissions;
 use crate::teardown::actions::suspensions;
+use crate::teardown::blind_spots;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
 use crate::teardown::scope::{Scope, ScopeEntry};
 
@@ -46,6 +47,8 @@ pub(super) fn node(
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
     node.linger = polling::linger(object, context.options.rules.habits());
     node.notes = notes(object);
+    let unseen = blind_spots::around(scope, object).into_iter().filter(|spot| spot.is_likely);
+    node.unseen = unseen.map(|spot| spot.kind.clone()).collect();
     // Deleting a volume with the policy `Retain` would leave its disk behind, with nothing in the cluster to show for it.
     if hold::is_held(object) && !object.terminating && entry.root.role == Some(MemberRole::Pinned) {
         node.notes.push(Note::EndsHold);
@@ -105,7 +108,8 @@ fn action(scope: &Scope, entry: &ScopeEntry, own_permissions: &BTreeSet<ObjectRe
 
     // The garbage collector and the namespace controller have permissions that the caller may lack.
     let view = scope.context.view;
-    let is_indirect = matches!(entry.origin, Origin::Descendant | Origin::Companion | Origin::Contents);
+    let is_indirect =
+        matches!(entry.origin, Origin::Descendant | Origin::Companion | Origin::Contents | Origin::Reclaimed);
     if !is_indirect || view.allows(Access::Everything) || caller_may(view, Verb::Delete, id) {
         Action::Delete
     } else if entry.origin == Origin::Contents && scope.deletes_namespace_of(id) {

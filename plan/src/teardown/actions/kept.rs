@@ -52,7 +52,9 @@ fn mark_removals(scope: &Scope, kept: &KeptEntry) -> Vec<Edit> {
         return Vec::new();
     }
     // The same request is to delete it, once that is possible.
-    if scope.context.progress.was_planned(object) && kept.reason.fails_the_request(&object.id) {
+    if kept.reason.is_from_outage()
+        || (scope.context.progress.was_planned(object) && kept.reason.fails_the_request(&object.id))
+    {
         return Vec::new();
     }
     let is_shared = matches!(kept.reason, KeepReason::Shared(_));

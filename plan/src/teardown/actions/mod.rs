@@ -10,8 +10,10 @@ mod suspensions;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::propagation::Propagation;
 use crate::model::progress::{Anchor, Pin};
 use crate::model::warning::Warning;
+use crate::teardown::blind_spots;
 use crate::teardown::plan::{Node, Suspension};
 use crate::teardown::scope::Scope;
 
@@ -33,8 +35,14 @@ pub fn plan(scope: &Scope) -> Actions {
     let hooks = hooks::plan(scope);
 
     let mut nodes = Vec::with_capacity(scope.entries.len());
+    let hiding_pods = blind_spots::hiding_pods(scope);
     for entry in &scope.entries {
-        nodes.push(deletion::node(scope, entry, &own_permissions, &detachments.orphaning));
+        let mut node = deletion::node(scope, entry, &own_permissions, &detachments.orphaning);
+        let is_chosen = entry.policy.propagation.is_some() || scope.context.options.cascade.is_some();
+        if hiding_pods.contains(&entry.object.uid) && node.propagation == Propagation::Background && !is_chosen {
+            node.propagation = Propagation::Foreground;
+        }
+        nodes.push(node);
     }
     nodes.extend(kept::nodes(scope, detachments.edits));
     nodes.extend(hooks.nodes);

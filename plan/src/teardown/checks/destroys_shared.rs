@@ -18,6 +18,16 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
             doubts.entry(doubt.clone()).or_default().push(id.clone());
         }
 
+        // A wrong guess either destroys what another object uses, or leaves a resource running.
+        let unconfirmed: Vec<ObjectRef> =
+            sharing.unconfirmed(&entry.object).iter().map(|other| other.id.clone()).collect();
+        if !unconfirmed.is_empty() && sharing.resource.destroys_when_last(&entry.object) {
+            let cause = RefusalCause::UncertainHolders { object: id.clone(), resource: sharing.resource.key.clone() };
+            let resolutions =
+                vec![Resolution::Keep(vec![id.clone()]), Resolution::MarkShared, Resolution::MarkSeparate];
+            objections.refuse(cause, unconfirmed, resolutions);
+        }
+
         let deletion = sharing.deletion(scope.context.options, &entry.object, &|uid: &Uid| scope.has_uid(uid));
         if let HolderDeletion::Unsafe(hazard) = deletion {
             let cause = RefusalCause::DestroysShared { object: id.clone(), resource: sharing.resource.key, hazard };

@@ -1,18 +1,19 @@
 //! Refuses a teardown that would do harm, and warns of what it leaves worse off. Each check is one file.
 
 mod breaks_others;
-mod cannot_hold;
+
 mod cluster_not_empty;
 mod component_in_use;
 mod control_plane;
 mod controller_hooks;
-mod destroys_data;
 mod destroys_shared;
+mod hook_cannot_run;
 mod manifests_are_kept;
 mod namespace_contains_kept;
 mod not_permitted;
 mod other_cluster;
 mod part_of_others;
+mod promises;
 mod pvc_in_use;
 mod shared_component;
 mod target_is_kept;
@@ -20,6 +21,7 @@ mod unused_keep;
 mod used_by_others;
 mod would_be_restored;
 
+pub(super) use self::promises::data_loss;
 use crate::k8s::identity::ObjectRef;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::warning::Warning;
@@ -37,6 +39,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     shared_component::check,
     other_cluster::check,
     controller_hooks::check,
+    hook_cannot_run::check,
     destroys_shared::check,
     pvc_in_use::check,
     used_by_others::check,
@@ -74,8 +77,7 @@ pub fn check_scope(scope: &Scope) -> Objections {
 pub fn check_actions(scope: &Scope, actions: &Actions, stakes: &[Stake]) -> Objections {
     let mut objections = Objections::default();
     not_permitted::check(scope, actions, &mut objections);
-    destroys_data::check(scope, stakes, &mut objections);
-    cannot_hold::check(scope, stakes, &mut objections);
+    promises::check(scope, stakes, &mut objections);
     cluster_not_empty::check(scope, &mut objections);
     objections
 }

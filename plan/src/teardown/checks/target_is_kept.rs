@@ -1,9 +1,12 @@
-//! An object that the user named would be kept. Reporting success for that would be a false "done".
+//! Something that the user named would be kept. Reporting success for that would be a false "done".
 
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::NAMESPACE;
 use crate::model::keep::KeepReason;
 use crate::model::refusal::{RefusalCause, Resolution};
+use crate::model::target::Source;
 use crate::teardown::checks::Objections;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{self, Scope};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     for kept in scope.kept.values().filter(|kept| kept.entry.is_target()) {
@@ -18,6 +21,24 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         };
         let resolutions = Vec::from_iter(way_to_delete(&kept.reason));
         objections.refuse(RefusalCause::TargetIsKept(kept.to_kept_object()), objects, resolutions);
+    }
+
+    if scope.context.progress.has_begun || scope.context.platform.is_some() {
+        return;
+    }
+    for inventory in &scope.context.targets {
+        let target = &inventory.source;
+        if let (Source::Release(_) | Source::Named(_), Some(name)) = (target, target.namespace()) {
+            let namespace = ObjectRef::cluster_scoped(NAMESPACE, name);
+            if scope::keeps_contents(scope, &namespace) {
+                let resolutions = vec![Resolution::KeepOnlyNamespace(namespace.clone())];
+                objections.refuse(
+                    RefusalCause::InKeptNamespace { target: target.clone(), namespace },
+                    Vec::new(),
+                    resolutions,
+                );
+            }
+        }
     }
 }
 

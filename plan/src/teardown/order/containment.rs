@@ -10,12 +10,12 @@ use crate::k8s::kinds::VOLUME_SNAPSHOT;
 use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STORAGE_CLASS};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
+use crate::k8s::storage;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::order::layout::Layout;
 use crate::teardown::order::{Edge, before};
 use crate::teardown::plan::{Action, Until};
-use crate::teardown::stakes;
 
 pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
@@ -24,6 +24,13 @@ pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
             edges.push(before([index], layout.with_top_owners(layout.owners[index].iter().copied())));
         }
     }
+
+    // A hook replaces the object that an earlier run of it has left, which may be such an owner.
+    let all = 0..layout.nodes.len();
+    edges.push(before(
+        all.clone().filter(|index| layout.nodes[*index].detaches()),
+        all.filter(|index| layout.is_hook(*index)),
+    ));
     edges
 }
 
@@ -154,7 +161,7 @@ pub(super) fn storage(layout: &Layout) -> Vec<Edge> {
             then.extend(pvc.volume().and_then(|volume| layout.find(&volume)));
             then.extend(class_and_driver(layout, object, pvc.spec.storage_class_name.as_deref()));
         } else if object.is(VOLUME_SNAPSHOT) {
-            then.extend(stakes::bound_object(object).and_then(|content| layout.find(&content)));
+            then.extend(storage::bound_object(object).and_then(|content| layout.find(&content)));
         } else if let Some(volume) = object.as_pv() {
             edges.push(before(volume.claim().and_then(|pvc| layout.find(&pvc)), [index]));
             then.extend(class_and_driver(layout, object, volume.spec.storage_class_name.as_deref()));

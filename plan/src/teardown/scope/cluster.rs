@@ -1,13 +1,11 @@
 //! Everything that is left in a cluster once the installations have their members.
 
-use std::collections::BTreeSet;
-
-use super::{Scope, ScopeEntry, housekeeping, injected};
+use super::{Scope, ScopeEntry, housekeeping, injected, parts};
 use crate::installers;
-use crate::k8s::identity::ObjectRef;
+
 use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, ENDPOINTS, NAMESPACE, PV};
 use crate::k8s::object::{LiveObject, Object};
-use crate::k8s::shapes::PvPhase;
+
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
@@ -75,7 +73,7 @@ fn add(scope: &mut Scope, platform: &Platform, object: &LiveObject) {
         }
     } else if let Some(reason) = why_volume_is_kept(object) {
         scope.keep(entry(), reason);
-    } else if let Some(ancestor) = kept_ancestor(scope, object) {
+    } else if let Some(ancestor) = parts::kept_ancestor(scope, object) {
         if !CONTROL_PLANE_CHILDREN.contains(&object.id.kind.parts()) {
             scope.keep(entry(), KeepReason::FollowsKept(ancestor));
         }
@@ -93,31 +91,7 @@ fn why_volume_is_kept(object: &Object) -> Option<KeepReason> {
     if !volume.is_deleted_with_its_claim() {
         return Some(KeepReason::RetainedVolume);
     }
-    let will_be_reclaimed = volume.claim().is_some()
-        && matches!(volume.status.phase, PvPhase::Bound | PvPhase::Released | PvPhase::Pending);
-    if will_be_reclaimed { None } else { Some(KeepReason::UnreclaimedVolume) }
-}
-
-/// The kept object from which this one descends. Deleting its descendants would destroy what it stands for.
-fn kept_ancestor(scope: &Scope, object: &LiveObject) -> Option<ObjectRef> {
-    let view = scope.context.view;
-    let mut visited = BTreeSet::new();
-    let mut children = vec![object.clone()];
-    while let Some(child) = children.pop() {
-        for owner in &child.owners {
-            let id = view.owner_id(&child, owner);
-            if id.is(NAMESPACE) || scope.has(&id) || !visited.insert(id.clone()) {
-                continue;
-            }
-            match scope.kept.get(&id).map(|kept| &kept.reason) {
-                Some(KeepReason::Platform) => {}
-                Some(KeepReason::FollowsKept(ancestor)) => return Some(ancestor.clone()),
-                Some(reason) if !reason.is_provisional() => return Some(id),
-                _ => children.extend(view.owner(&child, owner).ok().flatten()),
-            }
-        }
-    }
-    None
+    if object.has_disk_to_reclaim() { None } else { Some(KeepReason::UnreclaimedVolume) }
 }
 
 /// The run itself removes its records and its journal. The rest is deleted with its namespace or its node.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use crate::external;
 use crate::k8s::identity::Uid;
 use crate::k8s::kinds::{ENDPOINTS, SECRET, SERVICE};
-use crate::k8s::object::Depth;
+use crate::k8s::object::{Depth, Object};
 use crate::model::origin::Origin;
 use crate::model::progress::Pin;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::{Scope, ScopeEntry, pins, review, verdict};
+use crate::util::json::Lookup;
 
 pub(super) fn add(scope: &mut Scope) {
     let mut companions = Vec::new();
@@ -23,20 +24,32 @@ pub(super) fn add(scope: &mut Scope) {
     for companion in companions {
         scope.admit(companion);
     }
-    keep_wanted_tokens(scope);
+    add_tokens(scope);
 }
 
 /// The control plane deletes a token with its ServiceAccount. Once the token is kept, the review keeps that too.
-fn keep_wanted_tokens(scope: &mut Scope) {
+fn add_tokens(scope: &mut Scope) {
     for token in scope.context.view.seen_of(&SECRET.into()) {
         let Some(service_account) = review::deleted_together_with(token) else { continue };
         let kept = scope.kept.get(&service_account).map(|kept| &kept.entry);
         let Some(owner) = scope.entry(&service_account).or(kept) else { continue };
-        let entry = ScopeEntry::under(&owner.root, token, Origin::Companion);
+        let entry = ScopeEntry::under(&Arc::new(owner.root.moved_to(owner.id())), token, Origin::Companion);
+        // Those that are left to their namespace have no place in the order.
+        let is_deleted = scope.has(&service_account) && owner.origin != Origin::Housekeeping;
         if let Some(reason) = verdict::reason_to_keep(scope, &entry) {
             scope.keep(entry, reason);
+        } else if is_deleted && !scope.is_decided(&token.id) && is_token(scope, token) {
+            scope.admit(entry);
         }
     }
+}
+
+/// Any Secret can have the annotation. Only its type makes it a token.
+fn is_token(scope: &Scope, secret: &Object) -> bool {
+    let whole = scope.context.view.best_effort(Check::Descendants).get(&secret.id, Depth::Full);
+    whole.is_some_and(|whole| {
+        whole.body().is_some_and(|body| body.str("/type") == "kubernetes.io/service-account-token")
+    })
 }
 
 fn companions_of(scope: &Scope, entry: &ScopeEntry) -> Vec<ScopeEntry> {

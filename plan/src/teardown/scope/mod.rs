@@ -16,11 +16,13 @@ mod inferred_crds;
 mod injected;
 mod members;
 mod membership;
+mod other_installations;
 mod outstanding;
+mod parts;
 mod pins;
 mod review;
 mod search;
-mod shared_hooks;
+
 mod state;
 pub mod stranded;
 mod targets;
@@ -28,6 +30,7 @@ mod verdict;
 pub mod volumes;
 
 pub use self::entry::{KeptEntry, ScopeEntry};
+pub use self::parts::keeps_contents;
 pub use self::state::Scope;
 use crate::model::error::Result;
 use crate::teardown::context::PlanContext;
@@ -52,9 +55,10 @@ impl<'v> Scope<'v> {
         loop {
             let mut scope = Self::empty(context, must_keep.clone());
             grow(&mut scope)?;
-            let mut found = inferred_crds::find(&scope);
+            let mut found = parts::of_kept(&scope)?;
+            found.extend(inferred_crds::find(&scope));
             found.extend(review::needed_by_others(&scope));
-            found.extend(shared_hooks::find(&scope));
+            found.extend(other_installations::find(&scope));
             found.append(&mut scope.kept_by_inventories);
             context.view.settle()?;
 

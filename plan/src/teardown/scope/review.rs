@@ -7,8 +7,9 @@ use crate::analysis::names::NameIndex;
 use crate::analysis::webhooks;
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{CRD, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{CRD, ENDPOINTS, NAMESPACE, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::storage;
 use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::snapshot::best_effort::Check;
@@ -48,8 +49,7 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         NAMESPACE if !entry.is_target() => review_namespace(scope, object),
         CRD => review_crd(scope, object),
         PVC if !entry.is_target() => volumes::outside_user(scope, object).map(KeepReason::InUse),
-        PV => outside_claim(scope, object).map(KeepReason::InUse),
-        _ => None,
+        _ => outside_claim(scope, object).map(KeepReason::InUse),
     }
 }
 
@@ -114,12 +114,12 @@ fn holders_of(scope: &Scope, objects: &[&LiveObject]) -> Vec<Holder> {
     holders.into_iter().collect()
 }
 
-/// The PVC outside the scope that a PersistentVolume is bound to.
+/// The claim outside the scope that a PersistentVolume or a snapshot's content is bound to.
 fn outside_claim(scope: &Scope, object: &Object) -> Option<ObjectRef> {
-    let volume = object.as_pv()?;
-    let id = volume.claim().filter(|id| !scope.has(id))?;
-    let pvc = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Metadata)?;
-    if volume.is_reserved_for(&pvc.uid) && !pvc.terminating { Some(id) } else { None }
+    let id = storage::claimant(object).filter(|id| !scope.has(id))?;
+    let claim = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Metadata)?;
+    let is_bound = object.as_pv().is_none_or(|volume| volume.is_reserved_for(&claim.uid));
+    if is_bound && !claim.terminating { Some(id) } else { None }
 }
 
 fn needs_of_kept(scope: &Scope) -> Vec<Need> {
@@ -176,7 +176,7 @@ fn needs_of_other_holders(scope: &Scope) -> Vec<Need> {
 /// The object, other than an owner, whose deletion makes the control plane or a storage driver delete this one.
 pub(super) fn deleted_together_with(object: &Object) -> Option<ObjectRef> {
     match object.id.kind.parts() {
-        PV => object.as_pv().filter(|volume| volume.is_deleted_with_its_claim())?.claim(),
+        _ if storage::is_deleted_with_its_claim(object) => storage::claimant(object),
         ENDPOINTS => Some(object.id.with_kind(SERVICE)),
         SECRET => {
             let service_account = object.annotations.get("kubernetes.io/service-account.name")?;

@@ -83,7 +83,7 @@ impl<'v> Scope<'v> {
 
     /// Adds an object to delete, unless its fate is decided already or it has to be kept.
     pub(super) fn admit(&mut self, mut entry: ScopeEntry) {
-        if self.is_decided(entry.id()) {
+        if self.is_decided(entry.id()) || (entry.origin == Origin::Dependent && !self.may_take(&entry.object)) {
             return;
         }
         if entry.unreadable.is_none() {
@@ -146,23 +146,6 @@ impl<'v> Scope<'v> {
         self.entries.iter().filter(|entry| entry.object.is(kind) && entry.unreadable.is_none()).cloned().collect()
     }
 
-    /// The deleted namespaces in which one of some kinds could not be listed.
-    pub fn namespaces_that_may_hide(&self, is_of_interest: impl Fn(&GroupKind) -> bool) -> Vec<ObjectRef> {
-        let groups_down = &self.context.view.catalog().unavailable;
-        let is_a_group_down = groups_down
-            .iter()
-            .any(|group| is_of_interest(&GroupKind::new(group, "")) && !self.deletes_api_service_of(group));
-
-        let mut found = Vec::new();
-        for namespace in self.of_kind(NAMESPACE) {
-            let unsearched = self.unsearched.get(&Some(namespace.id().name.clone()));
-            if is_a_group_down || unsearched.is_some_and(|kinds| kinds.keys().any(&is_of_interest)) {
-                found.push(namespace.id().clone());
-            }
-        }
-        found
-    }
-
     /// Such a group is gone before any namespace is deleted, and the namespace is searched once more then. Discovery takes
     /// a moment to drop the group.
     pub fn deletes_api_service_of(&self, group: &str) -> bool {
@@ -178,12 +161,30 @@ impl<'v> Scope<'v> {
     /// Whether the installation is a target, or its record is deleted through an installer's object or a namespace.
     pub fn deletes_installation(&self, installation: &InstallationRef) -> bool {
         let namespace = ObjectRef::cluster_scoped(NAMESPACE, installation.ns());
+        self.entry(&namespace).is_some_and(ScopeEntry::is_target) || self.follows_installation(installation)
+    }
+
+    /// Whether the plan deletes an installation by its record, and so with its members and hooks.
+    pub fn follows_installation(&self, installation: &InstallationRef) -> bool {
         let holder = Some(Holder::Installation(installation.clone()));
         let mut records = self.entries.iter().filter(|entry| entry.root.role == Some(MemberRole::Record));
-
         self.inventories.contains_key(&Source::Named(installation.clone()))
-            || self.entry(&namespace).is_some_and(ScopeEntry::is_target)
             || records.any(|record| installers::recorded_in(&record.object) == holder)
+    }
+
+    /// Whether somebody else's object may be deleted as a dependent. Nobody has reviewed what a selector matches, so it
+    /// reaches only what belongs with the things that it selected.
+    fn may_take(&self, dependent: &Object) -> bool {
+        if self.context.request.selection.is_none() {
+            return true;
+        }
+        let crd = self.context.view.catalog().crd_of(&dependent.id.kind);
+        let is_of_selected_crd = crd.is_some_and(|id| self.entry(&id).is_some_and(ScopeEntry::is_target));
+        let is_nearby = match dependent.id.namespace {
+            Some(_) => self.deletes_namespace_of(&dependent.id),
+            None => !dependent.id.kind.is_custom(),
+        };
+        is_of_selected_crd || (is_nearby && !installers::is_part_of_an_installation(dependent))
     }
 
     /// Whether the kind's CRD belongs to a target and is kept.
@@ -216,13 +217,16 @@ impl<'v> Scope<'v> {
             return true;
         }
         let view = self.context.view;
-        if let Ok(found) = view.owner(child, owner) {
-            return found.is_none();
+        let was_in_scope = self.context.progress.journal.lineage.contains_key(&owner.uid)
+            || self.gone_members.contains_key(&owner.uid);
+        match view.owner(child, owner) {
+            Ok(Some(_)) => return false,
+            // Somebody else's owner may be newer than the list that lacks it, and its child newer still.
+            Ok(None) => return was_in_scope || view.confirms_absence(&view.owner_id(child, owner), &owner.uid),
+            Err(_) => {}
         }
 
         // The owner cannot be looked up. That is as expected if we deleted it, and then its CRD.
-        let was_in_scope = self.context.progress.journal.lineage.contains_key(&owner.uid)
-            || self.gone_members.contains_key(&owner.uid);
         was_in_scope
             && !view.catalog().serves(&owner.kind())
             && view.list(owner.kind(), child.id.surroundings(), Depth::Metadata).is_ok()

@@ -17,6 +17,9 @@ pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepRe
     if scope.context.keep.matches(entry.id()) {
         return Some(KeepReason::Requested);
     }
+    if scope.context.request.prune.as_ref().is_some_and(|prune| prune.input.contains(entry.id())) {
+        return Some(KeepReason::InInput);
+    }
     if is_to_be_held(scope, &entry.object) {
         return Some(KeepReason::HeldVolume);
     }
@@ -53,6 +56,10 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
 
     if was_switched_to_retain(scope, object) {
         return Some(KeepReason::RetainedVolume);
+    }
+    // One that a PVC of the plan releases is waited for, since its driver may try again.
+    if would_leak_its_disk(object) && entry.origin != Origin::Reclaimed && !options.includes(&Include::Kept) {
+        return Some(KeepReason::UnreclaimedVolume);
     }
     if options.is_replacement && IRREPLACEABLE.contains(&object.id.kind.parts()) {
         return Some(KeepReason::Irreplaceable);
@@ -102,6 +109,14 @@ fn is_to_be_held(scope: &Scope, object: &Object) -> bool {
     let Some(volume) = object.as_pv() else { return false };
     let would_be_destroyed = volume.is_deleted_with_its_claim() && volume.claim().is_some();
     scope.context.options.hold_volumes && !object.terminating && (would_be_destroyed || hold::is_held(object))
+}
+
+/// Whether this is a driver's volume that is meant to be destroyed, and that no driver is going to destroy.
+fn would_leak_its_disk(object: &Object) -> bool {
+    let Some(volume) = object.as_pv().filter(|volume| volume.is_deleted_with_its_claim()) else { return false };
+    let has_driver = volume.spec.csi.is_some() || object.annotations.get("pv.kubernetes.io/provisioned-by").is_some();
+
+    has_driver && !object.has_disk_to_reclaim()
 }
 
 fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {

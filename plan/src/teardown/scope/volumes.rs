@@ -1,13 +1,13 @@
-//! PVCs made from a StatefulSet's templates, and the PersistentVolumes behind PVCs.
+//! PVCs made from a StatefulSet's templates, and the PersistentVolumes and snapshot contents behind claims.
 
 use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::identity::Uid;
-use crate::k8s::kinds::{JOB, PVC, REPLICA_SET, STATEFUL_SET, WORKLOADS};
+use crate::k8s::kinds::{JOB, PV, PVC, REPLICA_SET, STATEFUL_SET, VOLUME_SNAPSHOT, WORKLOADS};
 use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
-use crate::k8s::shapes::Pv;
+use crate::k8s::storage;
 use crate::model::hold;
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
@@ -21,8 +21,8 @@ pub(super) fn add(scope: &mut Scope) {
     for stateful_set in scope.of_kind(STATEFUL_SET) {
         add_template_pvcs(scope, &stateful_set);
     }
-    for pvc in scope.of_kind(PVC) {
-        add_bound_volume(scope, &pvc);
+    for claim in [PVC, VOLUME_SNAPSHOT].map(|kind| scope.of_kind(kind)).concat() {
+        add_bound_volume(scope, &claim);
     }
     for (uid, pin) in &scope.context.progress.journal.pins {
         if pin.origin == Origin::Reclaimed {
@@ -59,37 +59,36 @@ fn was_made_by(scope: &Scope, pvc: &Object, ordinal: u32, stateful_set: &Object)
     i64::from(ordinal) < replicas.unwrap_or(1)
 }
 
-fn add_bound_volume(scope: &mut Scope, pvc: &ScopeEntry) {
-    let Some(id) = pvc.object.as_pvc().and_then(|pvc| pvc.volume()) else { return };
+fn add_bound_volume(scope: &mut Scope, claim: &ScopeEntry) {
+    let Some(id) = storage::bound_object(&claim.object) else { return };
     let Some(live) = scope.context.view.best_effort(Check::Volumes).get(&id, Depth::Full) else { return };
-    if live.as_pv().is_some_and(|volume| volume.claim().as_ref() == Some(pvc.id())) {
-        add_volume(scope, &live, &Arc::new(pvc.root.moved_to(pvc.id())));
+    if storage::claimant(&live).as_ref() == Some(claim.id()) {
+        add_volume(scope, &live, &Arc::new(claim.root.moved_to(claim.id())));
     }
 }
 
-/// A PersistentVolume whose PVC is gone. A new PVC of the same name, as a StatefulSet makes, is not its own.
+/// A volume or content whose claim is gone. A new PVC of the same name, as a StatefulSet makes, is not its own.
 fn add_released_volume(scope: &mut Scope, uid: &Uid, pin: &Pin) {
     let view = scope.context.view;
     let Some(live) = view.best_effort(Check::Volumes).get(&pin.id, Depth::Full) else { return };
-    let Some(volume) = live.as_pv() else { return };
-    if live.uid != *uid || volume.claim().as_ref() != Some(&pin.root.id) {
+    if live.uid != *uid || storage::claimant(&live).as_ref() != Some(&pin.root.id) {
         return;
     }
 
-    // If the PVC cannot be read, the volume has to be waited for.
-    let pvc = view.best_effort(Check::Volumes).get(&pin.root.id, Depth::Metadata);
-    if pvc.is_none_or(|pvc| !volume.is_reserved_for(&pvc.uid)) {
+    // If the claim cannot be read, the volume has to be waited for.
+    let claim = view.best_effort(Check::Volumes).get(&pin.root.id, Depth::Metadata);
+    if claim.is_none_or(|claim| live.as_pv().is_some_and(|volume| !volume.is_reserved_for(&claim.uid))) {
         add_volume(scope, &live, &pin.root);
     }
 }
 
 fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {
     let entry = ScopeEntry::under(root, live, Origin::Reclaimed);
-    if live.as_pv().is_some_and(Pv::is_deleted_with_its_claim) {
+    if storage::is_deleted_with_its_claim(live) {
         scope.admit(entry);
     } else if hold::is_held(live) {
         scope.keep(entry, KeepReason::HeldVolume);
-    } else {
+    } else if live.is(PV) {
         scope.keep(entry, KeepReason::RetainedVolume);
     }
 }

@@ -2,14 +2,17 @@
 
 use std::slice;
 
+use kube_unwind_plan::approval::{NotCovered, Permit};
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown::approval::NotCovered;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, CLEAN_UP, bucket, claim, config_map, namespace, pod, service, stateful_set};
+use unwind_testkit::objects::{
+    Build, CLEAN_UP, bucket, claim, config_map, namespace, object, pod, service, stateful_set,
+};
 
 use super::{Run, bound_pvc, disk, logs, made_again, settings};
 use crate::records::{helm_member, kustomization};
+use crate::risks::{content, snapshot};
 use crate::world::{NS, World, app, cluster, id_of, live, terminating};
 
 /// Asserts that the later plan deletes the object, and that the approval covers this.
@@ -98,9 +101,11 @@ fn a_new_pvc_from_a_template_stops_the_run() {
 
 #[test]
 fn a_retained_volume_that_is_switched_to_delete_stops_the_run() {
-    let run = Run::begin(&app(&[bound_pvc()]).with(&[disk("Retain")]), "app");
+    let mut run = Run::begin(&app(&[bound_pvc()]).with(&[disk("Retain")]), "app");
 
-    assert_stops(run, &app(&[bound_pvc()]).with(&[disk("Delete")]), &disk("Delete"));
+    let plan = run.replan(&app(&[bound_pvc()]).with(&[disk("Delete")]));
+
+    assert_eq!(run.check(plan).err(), Some(NotCovered::Newcomers(vec![id_of(&disk("Delete")), id_of(&bound_pvc())])));
 }
 
 #[test]
@@ -137,7 +142,7 @@ fn another_cluster_is_not_covered() {
 fn a_member_volume_that_is_switched_to_delete_stops_the_run() {
     let run = Run::begin(&app(&[bound_pvc(), disk("Retain")]), "app");
 
-    assert_stops(run, &app(&[bound_pvc(), disk("Delete")]), &disk("Delete"));
+    assert_stops(run, &app(&[bound_pvc(), disk("Delete")]), &bound_pvc());
 }
 
 #[test]
@@ -148,4 +153,75 @@ fn a_named_object_that_is_adopted_is_kept() {
 
     assert_eq!(plan.refusals, []);
     assert!(!plan.deletes(&id_of(&settings())));
+}
+
+fn dns_record(namespace: &str) -> Value {
+    object("externaldns.k8s.io/v1alpha1", "DNSEndpoint", namespace, "shop")
+}
+
+#[rstest]
+#[case::a_namespace("namespace/shop")]
+#[case::a_cluster("cluster:")]
+fn a_new_risk_stops_the_run_although_its_object_would_join(#[case] words: &'static str) {
+    assert_stops(Run::begin(&shop(), words), &shop().with(&[dns_record("shop")]), &dns_record("shop"));
+}
+
+#[test]
+fn a_snapshot_that_is_switched_to_delete_stops_the_run() {
+    let run = Run::begin(&app(&[snapshot()]).with(&[content("Retain")]), "app");
+
+    assert_stops(run, &app(&[snapshot()]).with(&[content("Delete")]), &snapshot());
+}
+
+#[test]
+fn a_new_risk_under_an_owner_stops_the_run_only_while_that_can_save_it() {
+    let child = dns_record(NS).owned_by(&live(&logs()));
+
+    assert_stops(Run::begin(&app(&[logs()]), "app"), &app(&[logs()]).with(slice::from_ref(&child)), &child);
+    assert_joins(
+        Run::begin(&app(&[logs()]), "app"),
+        &app(&[terminating(logs())]).with(slice::from_ref(&child)),
+        &child,
+    );
+}
+
+#[test]
+fn an_approved_object_may_gain_a_finalizer() {
+    assert_joins(Run::begin(&app(&[logs()]), "app"), &app(&[logs().held(CLEAN_UP)]), &logs());
+}
+
+#[rstest]
+#[case::data(claim(NS, "uploads"), true)]
+#[case::finalizer(logs().held(CLEAN_UP), true)]
+#[case::nothing_to_lose(settings(), false)]
+fn the_last_holder_asks_before_it_destroys_what_was_shown_as_kept(#[case] member: Value, #[case] asks: bool) {
+    let alone = app(&[member.clone().shared()]);
+    let run = Run::begin(&alone.clone().sharing(&member), "app");
+
+    if asks { assert_stops(run, &alone, &member) } else { assert_joins(run, &alone, &member) }
+}
+
+#[test]
+fn only_what_the_plan_deletes_has_a_permit() {
+    let world = app(&[settings(), logs().kept()]).with(&[config_map(NS, "theirs")]);
+    let mut run = Run::begin(&world, "app");
+    let approved = run.check(run.replan(&world)).unwrap();
+    let uid_of = |object: &Value| live(object)["metadata"]["uid"].as_str().unwrap().into();
+
+    assert_eq!(approved.permit(&uid_of(&settings())).unwrap().id(), &id_of(&settings()));
+    for other in [logs(), config_map(NS, "theirs")] {
+        assert!(approved.permit(&uid_of(&other)).is_none());
+        assert!(approved.permit_for_hook(&id_of(&other), &uid_of(&other)).is_none());
+        assert!(Permit::for_bookkeeping(&id_of(&other), &uid_of(&other)).is_none());
+    }
+}
+
+#[test]
+fn a_refused_plan_is_never_approved() {
+    let mut run = Run::begin(&app(&[bound_pvc()]).with(&[disk("Retain")]), "app --protect-data");
+
+    let plan = run.replan(&app(&[bound_pvc()]).with(&[disk("Delete")]));
+    run.approval.grant(&plan);
+
+    assert!(matches!(run.check(plan), Err(NotCovered::Refused(_))));
 }

@@ -5,13 +5,13 @@ mod gaps;
 mod growth;
 mod requests;
 
+use kube_unwind_plan::approval::{Approval, ApprovedPlan, NotCovered};
 use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::teardown::approval::{Approval, ApprovedPlan, NotCovered};
-use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::verify::Verified;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, bucket, claim, config_map, volume};
 
-use crate::world::{NS, World, live};
+use crate::world::{NS, World, live, request};
 
 /// A run whose first plan has been confirmed.
 struct Run {
@@ -35,11 +35,11 @@ impl Run {
         Self { words, approval, progress }
     }
 
-    fn replan(&self, world: &World) -> Plan {
-        world.replan(self.words, &self.progress).unwrap()
+    fn replan(&self, world: &World) -> Verified {
+        world.propose(&request(self.words), &self.progress).unwrap()
     }
 
-    fn check(&mut self, plan: Plan) -> Result<ApprovedPlan, NotCovered> {
+    fn check(&mut self, plan: Verified) -> Result<ApprovedPlan, NotCovered> {
         self.approval.check(plan, &self.progress).map_err(|unapproved| unapproved.cause)
     }
 }

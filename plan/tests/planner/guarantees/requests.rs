@@ -9,7 +9,6 @@ use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::model::release::MANAGER;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -17,7 +16,7 @@ use unwind_testkit::objects::{Build, claim, config_map, namespace, object};
 
 use super::settings;
 use crate::plans::{assert_deletes, deleted, only_refusal, why_kept};
-use crate::world::{NS, World, app, cluster, id_of, live};
+use crate::world::{NS, World, app, cluster, id_of, live, verified_plan};
 
 fn database() -> World {
     app(&[claim(NS, "data")]).with(&[claim(NS, "theirs"), claim("other", "far")])
@@ -53,7 +52,7 @@ fn try_manifests(world: &World, objects: &[Value]) -> Result<Plan, Error> {
     let manifests = manifest::parse("test.yaml", &text, Strictness::Input).unwrap().manifests;
     let target = manifests_target(&manifests, NS);
     let request = Request { targets: vec![target], ..Request::default() };
-    world.ask(|view| teardown::plan(view, &request, &Progress::default()))
+    world.ask(|view| verified_plan(view, &request, &Progress::default()))
 }
 
 #[rstest]

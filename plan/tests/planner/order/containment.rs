@@ -4,7 +4,6 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::target::Target;
-use kube_unwind_plan::teardown;
 use rstest::rstest;
 use serde_json::json;
 use unwind_testkit::objects::{
@@ -13,7 +12,7 @@ use unwind_testkit::objects::{
 
 use super::assert_rule;
 use crate::risks::{bound_pvc, disk};
-use crate::world::{NS, World, app, live};
+use crate::world::{NS, World, app, live, verified_plan};
 
 #[test]
 fn a_kept_child_is_detached_before_its_owner_is_deleted() {
@@ -92,7 +91,7 @@ fn everything_before_the_namespace_with_the_record() {
     let world = World::default().release(release.clone(), &[namespace("shop"), config_map("other", "a")]);
     let request = Request { targets: vec![Target::Release(release)], ..Request::default() };
 
-    let plan = world.ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap();
+    let plan = world.ask(|view| verified_plan(view, &request, &Progress::default())).unwrap();
 
     assert_rule("record-namespace", &plan, "ConfigMap/a", "Namespace/shop");
 }

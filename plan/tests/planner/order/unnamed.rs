@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::rules::Rules;
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::{Plan, Until};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -16,7 +15,7 @@ use unwind_testkit::objects::{
 use super::assert_rule;
 use crate::plans::{label_of, reasons, waiting_for};
 use crate::records::{helm_member, helm_record, helm_release};
-use crate::world::{NS, app, app_with_operator, cluster, request, terminating};
+use crate::world::{NS, app, app_with_operator, cluster, request, terminating, verified_plan};
 
 fn team_with(objects: &[Value]) -> Plan {
     cluster(&[namespace("team")]).with(&operator(NS, "op", "*")).with(objects).plan("namespace/team")
@@ -143,7 +142,7 @@ fn a_rules_file_may_describe_another_program_that_polls() {
     let mut request = request("app");
     request.options.rules = Rules::default().extended("pollers:\n- {image: sweeper, interval: 40s}\n").unwrap();
 
-    let plan = app(&[poller]).ask(|view| teardown::plan(view, &request, &Progress::default())).unwrap();
+    let plan = app(&[poller]).ask(|view| verified_plan(view, &request, &Progress::default())).unwrap();
 
     assert_eq!(plan.nodes[0].linger, Duration::from_secs(50));
 }

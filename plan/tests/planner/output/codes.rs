@@ -11,7 +11,9 @@ use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
 use kube_unwind_plan::model::manifest::Place;
 use kube_unwind_plan::model::marks::Holder;
 use kube_unwind_plan::model::options::{Include, Pattern};
-use kube_unwind_plan::model::refusal::{CascadeHazard, Harm, Irreplaceable, Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::refusal::{
+    CascadeHazard, Harm, Irreplaceable, Promise, Refusal, RefusalCause, Resolution,
+};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::saved_plan::ClusterIdentity;
 use kube_unwind_plan::model::target::Source;
@@ -19,7 +21,7 @@ use kube_unwind_plan::model::warning::{OrderedPair, Warning};
 use kube_unwind_plan::render;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::snapshot::best_effort::{Check, SkippedCheck};
-use kube_unwind_plan::snapshot::read::{Failure, Verb};
+use kube_unwind_plan::snapshot::read::{Failure, Unreadable, Verb};
 use serde_json::json;
 use unwind_testkit::objects::{CLEAN_UP, bucket, claim, deployment, namespace};
 
@@ -142,7 +144,30 @@ fn teardown_refusals() -> Vec<Refusal> {
             RefusalCause::TooManyTargets { found: 60, max: 50 },
             &[Resolution::NarrowSelector, Resolution::RaiseMax(60)],
         ),
-        refused(RefusalCause::MayHideData, &[Resolution::RunAsAnotherUser]),
+        refused(
+            RefusalCause::MayHideData {
+                promise: Promise::ProtectData,
+                read: Unreadable::kind(assets().kind, Failure::Forbidden("forbidden".into())),
+            },
+            &[Resolution::RunAsAnotherUser],
+        ),
+        refused(
+            RefusalCause::StrandsInstallation(Source::Release(release("db"))),
+            &[Resolution::Include(Include::Releases), Resolution::Abandon],
+        ),
+        refused(
+            RefusalCause::InKeptNamespace {
+                target: Source::Release(release("db")),
+                namespace: id_of(&namespace("shop")),
+            },
+            &[Resolution::KeepOnlyNamespace(id_of(&namespace("shop")))],
+        ),
+        refused(RefusalCause::HookCannotRun(Source::InstallerObject(installer())), &[Resolution::SkipHooks]),
+        refused(
+            RefusalCause::UncertainHolders { object: assets(), resource: external_key() },
+            &[Resolution::MarkShared, Resolution::MarkSeparate],
+        ),
+        refused(RefusalCause::NoLongerSelected(vec![Source::Release(release("db"))]), &[Resolution::SavePlanAgain]),
         refused(RefusalCause::ControlPlane, &[Resolution::KeepThem]),
     ]);
     refusals
@@ -162,6 +187,7 @@ fn apply_refusals() -> Vec<Refusal> {
             RefusalCause::AlreadyExists { release: release("web"), holders: vec![Holder::Release(release("db"))] },
             &[Resolution::LeaveOutOfManifests, Resolution::MarkShared, Resolution::Adopt],
         ),
+        refused(RefusalCause::PruneDestroysData, &[Resolution::HoldVolumes, Resolution::DestroyData]),
         refused(RefusalCause::MustRemainShared, &[Resolution::WaitForOtherHolders]),
         refused(
             RefusalCause::SharesByAccident { object: assets(), resource: external_key() },

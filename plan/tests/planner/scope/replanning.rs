@@ -1,7 +1,6 @@
 //! What outlives the member that led to it is still found by a later plan.
 
 use kube_unwind_plan::model::progress::{Journal, Progress};
-use kube_unwind_plan::teardown;
 use rstest::rstest;
 use serde_json::Value;
 use unwind_testkit::objects::{
@@ -10,7 +9,7 @@ use unwind_testkit::objects::{
 
 use super::bound_pvc;
 use crate::plans::assert_deletes;
-use crate::world::{NS, World, app, id_of, live, request};
+use crate::world::{NS, World, app, id_of, live, request, verified_plan};
 
 fn node() -> Value {
     object("v1", "Node", "", "n1")
@@ -80,14 +79,14 @@ fn the_contents_of_a_namespace_are_spared_with_it() {
 #[case::no_longer_selected(false, "")]
 fn the_pvcs_of_a_selected_release_are_spared_with_it(#[case] is_selected: bool, #[case] deleted: &str) {
     let world = app(&[stateful_set(NS, "db")]).with(&[claim(NS, "data-db-0")]);
-    let mut request = request("app --include=volumes");
+    let mut request = request("app --include=volumes -l");
     let progress = stored(world.plan("app --include=volumes").learned.journal);
-    request.selection = Some(request.targets[0].key());
+
     if !is_selected {
         request.targets.clear();
     }
 
-    let plan = world.without(&stateful_set(NS, "db")).ask(|view| teardown::plan(view, &request, &progress)).unwrap();
+    let plan = world.without(&stateful_set(NS, "db")).ask(|view| verified_plan(view, &request, &progress)).unwrap();
 
     assert_deletes(&plan, deleted);
 }

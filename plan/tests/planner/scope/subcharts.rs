@@ -1,6 +1,7 @@
 //! The CRDs of a Helm release's subcharts, which no record lists.
 
 use kube_unwind_plan::model::keep::KeepReason;
+use kube_unwind_plan::util::encoding::base64;
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, CLOUD, CLOUD_GROUP, bucket, config_map, crd, operator};
@@ -145,4 +146,24 @@ fn another_release_that_may_have_it_keeps_it(#[case] other: Value) {
     let world = installed().with(&[other]);
 
     assert_deletes(&world.plan("helm:app --include=crds"), "Bucket/own Secret/app");
+}
+
+#[rstest]
+#[case::installed_with_it("helm", JUST_BEFORE, true)]
+#[case::a_slow_install("helm", A_MINUTE_BEFORE, true)]
+#[case::made_again_later("kubectl-client-side-apply", LATER, true)]
+#[case::made_by_hand("kubectl-client-side-apply", JUST_BEFORE, false)]
+#[case::from_an_earlier_install("helm", "2026-01-01T11:00:00Z", false)]
+fn a_listed_crd_belongs_to_the_release_unless_it_existed_before(
+    #[case] manager: &str,
+    #[case] time: &str,
+    #[case] is_ours: bool,
+) {
+    let file = json!({"name": "crds/bucket.json", "data": base64(crd(CLOUD, "Bucket").to_string().as_bytes())});
+    let stored = json!({"name": "app", "info": {"first_deployed": INSTALLED}, "chart": {"files": [file]}});
+    let record = created(helm_record(1, "deployed", stored.to_string().as_bytes()), INSTALLED);
+
+    let plan = cluster(&[record, bucket_crd(manager, time)]).plan("helm:app --include=all");
+
+    assert_eq!(plan.deletes(&id_of(&crd(CLOUD, "Bucket"))), is_ours);
 }

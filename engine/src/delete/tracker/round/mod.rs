@@ -7,9 +7,9 @@ mod turns;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::snapshot::earlier_search::Glance;
-use kube_unwind_plan::teardown::approval::ApprovedPlan;
 use kube_unwind_plan::teardown::plan::{Action, Node, Until};
 use tokio::time::Instant;
 

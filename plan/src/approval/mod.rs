@@ -1,34 +1,50 @@
 //! Keeps a run within what was approved.
 //!
-//! The executor accepts only an [`ApprovedPlan`], and only [`Approval::check`] makes one.
+//! Only a verified plan can be approved, only [`Approval::check`] makes an [`ApprovedPlan`], and only that gives out the
+//! [`Permit`] without which no object is deleted.
 
 mod gaps;
 mod growth;
+mod permit;
 mod saved;
 
 use std::collections::BTreeSet;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use self::gaps::Gaps;
+pub use self::permit::Permit;
 pub use self::saved::save;
 use crate::k8s::identity::{ObjectRef, Uid};
+use crate::model::error::Result as Planned;
 use crate::model::keep::KeepReason;
 use crate::model::progress::Progress;
+use crate::model::refusal::Refusal;
+use crate::model::request::Request;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::coverage::Coverage;
+use crate::snapshot::view::View;
+use crate::teardown;
 use crate::teardown::plan::{Action, Node, Plan};
+use crate::verify::{Verified, verify};
+
+/// Plans a teardown, and has the plan verified.
+pub fn propose(view: &View, request: &Request, progress: &Progress) -> Planned<Verified> {
+    verify(view, request, progress, teardown::plan(view, request, progress)?)
+}
 
 /// What the user has seen of one request, and agreed to.
 #[derive(Clone, Debug, Default)]
 pub struct Approval {
     /// The UID of the Namespace `kube-system`, if the caller may read it.
     cluster: Option<Uid>,
-    /// The objects that were shown as deleted, or as deleted with their last holder, and their descendants.
+    /// The objects that were shown as deleted, and their descendants.
     objects: HashSet<Uid>,
     /// Those of them whose deletion was shown to destroy a disk or an external resource.
     destructive: HashSet<Uid>,
+    /// The objects that were shown as kept for their other holders.
+    shared: HashSet<Uid>,
     /// What was shown without a UID: hooks, and members that could not be read.
     names: BTreeSet<ObjectRef>,
     /// What was shown as kept.
@@ -44,7 +60,8 @@ pub struct Approval {
 pub enum NotCovered {
     /// The same address now leads to another cluster.
     OtherCluster,
-    /// The plan would also delete these objects, or run them as hooks.
+    Refused(Vec<Refusal>),
+    /// The plan would also delete these objects, or run them as hooks, or destroy what they stand for.
     Newcomers(Vec<ObjectRef>),
     /// This check was made for a saved plan, and cannot be made now.
     NotChecked(Box<SkippedCheck>),
@@ -55,6 +72,8 @@ pub enum NotCovered {
 pub struct ApprovedPlan {
     plan: Plan,
     gaps: Gaps,
+    /// The position of each deletion among the nodes.
+    deletions: HashMap<Uid, usize>,
 }
 
 impl Approval {
@@ -68,8 +87,7 @@ impl Approval {
         self.kept.clear();
         for kept in &plan.kept {
             if matches!(kept.reason, KeepReason::Shared(_)) {
-                self.objects.insert(kept.uid.clone());
-                self.destructive.insert(kept.uid.clone());
+                self.shared.insert(kept.uid.clone());
             } else {
                 self.kept.insert(kept.id.clone());
             }
@@ -77,6 +95,7 @@ impl Approval {
         for node in &plan.nodes {
             self.grant_node(node);
         }
+        self.destructive.extend(plan.risks().map(|risk| risk.uid.clone()));
     }
 
     fn grant_node(&mut self, node: &Node) {
@@ -86,22 +105,23 @@ impl Approval {
             Action::Blocked(_) => {
                 self.names.insert(node.object.id.clone());
             }
-            Action::Delete | Action::Await(_) | Action::WithNamespace => self.add_deletion(node),
+            Action::Delete | Action::Await(_) | Action::WithNamespace => {
+                self.objects.insert(node.object.uid.clone());
+                if node.may_destroy() {
+                    self.destructive.insert(node.object.uid.clone());
+                }
+            }
         }
         if !self.installations.contains(node.source()) {
             self.installations.insert(node.source().clone());
         }
     }
 
-    fn add_deletion(&mut self, node: &Node) {
-        self.objects.insert(node.object.uid.clone());
-        if node.may_destroy() {
-            self.destructive.insert(node.object.uid.clone());
-        }
-    }
-
     /// Returns the plan too if it is not covered, so that it can be shown.
-    pub fn check(&mut self, plan: Plan, progress: &Progress) -> Result<ApprovedPlan, Box<Unapproved>> {
+    pub fn check(&mut self, plan: Verified, progress: &Progress) -> Result<ApprovedPlan, Box<Unapproved>> {
+        if !plan.refusals.is_empty() {
+            return Err(Box::new(Unapproved { cause: NotCovered::Refused(plan.refusals.clone()), plan }));
+        }
         if let (Some(approved), Some(current)) = (&self.cluster, &plan.cluster)
             && approved != current
         {
@@ -113,13 +133,15 @@ impl Approval {
             return Err(Box::new(Unapproved { plan, cause: NotCovered::Newcomers(newcomers) }));
         }
         let gaps = Gaps::of(self, &plan, progress);
-        Ok(ApprovedPlan { plan, gaps })
+        let nodes = plan.nodes.iter().enumerate().filter(|(_, node)| node.is_deletion());
+        let deletions = nodes.map(|(index, node)| (node.object.uid.clone(), index)).collect();
+        Ok(ApprovedPlan { plan: plan.into_plan(), gaps, deletions })
     }
 }
 
 #[derive(Debug)]
 pub struct Unapproved {
-    pub plan: Plan,
+    pub plan: Verified,
     pub cause: NotCovered,
 }
 

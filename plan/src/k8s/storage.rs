@@ -1,0 +1,35 @@
+//! A PVC claims a PersistentVolume, and a VolumeSnapshot claims its content, in the same way.
+
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
+use crate::k8s::object::Object;
+use crate::util::json::Lookup;
+
+/// The PersistentVolume of a PVC, or the VolumeSnapshotContent of a VolumeSnapshot.
+pub fn bound_object(object: &Object) -> Option<ObjectRef> {
+    if let Some(pvc) = object.as_pvc() {
+        return pvc.volume();
+    }
+    let name = object.body().filter(|_| object.is(VOLUME_SNAPSHOT))?.text("/status/boundVolumeSnapshotContentName")?;
+    Some(ObjectRef::cluster_scoped(VOLUME_SNAPSHOT_CONTENT, name))
+}
+
+/// The reverse of [`bound_object`].
+pub fn claimant(object: &Object) -> Option<ObjectRef> {
+    if let Some(volume) = object.as_pv() {
+        return volume.claim();
+    }
+    let reference = object.body().filter(|_| object.is(VOLUME_SNAPSHOT_CONTENT))?.at("/spec/volumeSnapshotRef");
+    Some(ObjectRef::new(VOLUME_SNAPSHOT, reference.text("/namespace")?, reference.text("/name")?))
+}
+
+/// Whether this is a volume or a content with the policy `Delete`.
+pub fn is_deleted_with_its_claim(object: &Object) -> bool {
+    match object.as_pv() {
+        Some(volume) => volume.is_deleted_with_its_claim(),
+        None => {
+            object.is(VOLUME_SNAPSHOT_CONTENT)
+                && object.body().is_some_and(|body| body.str("/spec/deletionPolicy") == "Delete")
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A delete hook cannot be run. Deleting the release without it would be a false "done".
+
+use crate::k8s::kinds::{JOB, POD};
+use crate::model::inventory::Hook;
+use crate::model::keep::KeepReason;
+use crate::model::refusal::{RefusalCause, Resolution};
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::Scope;
+
+pub(super) fn check(scope: &Scope, objections: &mut Objections) {
+    let context = scope.context;
+    // Once the run has begun, the hook itself tells.
+    if context.options.no_hooks || context.progress.has_begun {
+        return;
+    }
+
+    for (source, inventory) in &scope.inventories {
+        let due = inventory.hooks.iter().filter(|run| !context.progress.journal.hooks_run.contains(&run.id));
+        let hooks = due.flat_map(|run| &run.hooks).filter(|hook| !can_run(scope, hook));
+        let objects: Vec<_> = hooks.map(|hook| hook.id.clone()).collect();
+        if !objects.is_empty() {
+            objections.refuse(RefusalCause::HookCannotRun(source.clone()), objects, vec![Resolution::SkipHooks]);
+        }
+    }
+}
+
+/// A kept object that only configures a hook is used as it is. A Job or a pod would have to be replaced.
+fn can_run(scope: &Scope, hook: &Hook) -> bool {
+    match scope.kept.get(&hook.id) {
+        Some(kept) => !matches!(hook.id.kind.parts(), JOB | POD) && !matches!(kept.reason, KeepReason::NotOurs(_)),
+        None => scope.context.view.catalog().serves(&hook.id.kind),
+    }
+}

@@ -1,0 +1,131 @@
+//! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
+
+use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, DATA, LEASE, NAMESPACE, PVC, SERVICE};
+use crate::k8s::object::Depth;
+use crate::k8s::storage;
+use crate::model::external_kinds::Nature;
+use crate::model::refusal::{Promise, Refusal, RefusalCause, Resolution};
+use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
+use crate::teardown::blind_spots::{self, BlindSpot};
+use crate::teardown::checks::Objections;
+use crate::teardown::scope::Scope;
+use crate::teardown::stakes::Stake;
+
+pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections) {
+    let options = scope.context.options;
+    if options.protect_data {
+        let holds_data = |spot: &BlindSpot| {
+            DATA.contains(&spot.kind.parts())
+                || spot.kind.parts() == SERVICE
+                || (spot.is_likely && spot.kind.is_custom())
+        };
+        require_reads(scope, Promise::ProtectData, holds_data, objections);
+        let risks: Vec<&Stake> = stakes.iter().filter(|stake| stake.is_risk()).collect();
+        objections.refusals.extend(loss(RefusalCause::DestroysData, &risks, Resolution::AllowDataLoss));
+    }
+
+    if options.hold_volumes {
+        require_reads(scope, Promise::HoldVolumes, |spot| spot.kind.parts() == PVC, objections);
+        let disks = stakes.iter().filter(|stake| stake.is_risk() && stake.footprint.nature == Nature::Disk);
+        let objects: Vec<_> = disks.map(|stake| stake.object.clone()).collect();
+        if !objects.is_empty() {
+            objections.refuse(
+                RefusalCause::CannotHold,
+                objects,
+                vec![Resolution::KeepThem, Resolution::RunAsAnotherUser],
+            );
+        }
+    }
+
+    if options.needs_whole_backup {
+        let is_made_again = |kind: &GroupKind| CONTROL_PLANE_CHILDREN.contains(&kind.parts()) || kind.parts() == LEASE;
+        require_reads(scope, Promise::Backup, |spot| spot.is_likely && !is_made_again(spot.kind), objections);
+    }
+
+    for pattern in &scope.context.keep.patterns {
+        if pattern.name.is_some() && scope.kept.keys().any(|id| pattern.matches(id)) {
+            continue;
+        }
+        let promise = Promise::Keep(pattern.to_pattern());
+        require_reads(scope, promise.clone(), |spot| *spot.kind == pattern.kind, objections);
+
+        // A volume is not listed around its claim, but read by name.
+        for entry in &scope.entries {
+            if let Some(bound) = storage::bound_object(&entry.object).filter(|id| pattern.matches(id))
+                && let Err(unreadable) = scope.context.view.require(&bound, Depth::Full)
+            {
+                refuse(promise.clone(), unreadable, vec![entry.id().clone()], objections);
+            }
+        }
+    }
+}
+
+/// A prune deletes what nobody has named, so it needs consent to destroy data.
+pub(in crate::teardown) fn data_loss(scope: &Scope, stakes: &[Stake]) -> Option<Refusal> {
+    if scope.context.request.prune.is_none() || scope.context.options.destroy_data {
+        return None;
+    }
+
+    let losses: Vec<&Stake> = stakes.iter().filter(|stake| stake.loses_data()).collect();
+    loss(RefusalCause::PruneDestroysData, &losses, Resolution::DestroyData).or_else(|| {
+        let (objects, _) = hiding(scope, |spot| spot.is_likely && spot.kind.parts() == PVC)?;
+        let resolutions = vec![Resolution::RunAsAnotherUser, Resolution::KeepThem, Resolution::DestroyData];
+        Some(Refusal { cause: RefusalCause::PruneDestroysData, objects, resolutions })
+    })
+}
+
+fn loss(cause: RefusalCause, stakes: &[&Stake], acceptance: Resolution) -> Option<Refusal> {
+    let mut resolutions = vec![Resolution::KeepThem, acceptance];
+    if stakes.iter().any(|stake| stake.can_be_held()) {
+        resolutions.insert(1, Resolution::HoldVolumes);
+    }
+    let objects: Vec<_> = stakes.iter().map(|stake| stake.object.clone()).collect();
+    (!objects.is_empty()).then_some(Refusal { cause, objects, resolutions })
+}
+
+/// The deleted objects around which a list that matters has failed, and the first such list.
+fn hiding<'s>(scope: &'s Scope, matters: impl Fn(&BlindSpot) -> bool) -> Option<(Vec<ObjectRef>, BlindSpot<'s>)> {
+    let mut objects = Vec::new();
+    let mut first = None;
+    for entry in &scope.entries {
+        if let Some(spot) = blind_spots::around(scope, &entry.object).into_iter().find(&matters) {
+            objects.push(entry.id().clone());
+            first.get_or_insert(spot);
+        }
+    }
+    Some((objects, first?))
+}
+
+fn require_reads(scope: &Scope, promise: Promise, matters: impl Fn(&BlindSpot) -> bool, objections: &mut Objections) {
+    let view = scope.context.view;
+    let has_begun = scope.context.progress.has_begun;
+    if let Some((objects, spot)) = hiding(scope, matters) {
+        if has_begun {
+            // The failure may pass. Until then, a check that is lost holds back every deletion.
+            view.best_effort(Check::Promises).note(spot.kind, spot.failure.clone());
+        } else {
+            refuse(promise, Unreadable::kind(spot.kind.clone(), spot.failure.clone()), objects, objections);
+        }
+        return;
+    }
+
+    // Not even the kinds of a group that is down are known, and a namespace may contain any of them.
+    let namespaces: Vec<ObjectRef> = scope.of_kind(NAMESPACE).iter().map(|entry| entry.id().clone()).collect();
+    if matches!(promise, Promise::ProtectData | Promise::Backup)
+        && !has_begun
+        && !namespaces.is_empty()
+        && let Some(group) = view.catalog().unavailable.iter().find(|group| !scope.deletes_api_service_of(group))
+    {
+        let read =
+            Unreadable { subject: ReadSubject::Group(group.clone()), failure: Failure::of_unavailable_group(group) };
+        refuse(promise, read, namespaces, objections);
+    }
+}
+
+fn refuse(promise: Promise, read: Unreadable, objects: Vec<ObjectRef>, objections: &mut Objections) {
+    let mut resolutions = Vec::from_iter(read.failure.is_forbidden().then_some(Resolution::RunAsAnotherUser));
+    resolutions.push(if promise == Promise::ProtectData { Resolution::AllowDataLoss } else { Resolution::KeepThem });
+    objections.refuse(RefusalCause::MayHideData { promise, read }, objects, resolutions);
+}
