@@ -309,3 +309,12 @@ fn an_owner_that_a_list_lacks_is_looked_up_before_its_child_counts_as_garbage() 
     assert_deletes(&world.plan("app"), "Namespace/shop Secret/child");
     assert_deletes(&world.creating_after_lists(&owner).plan("app"), "");
 }
+
+#[rstest]
+#[case::its_own_namespace("shop", true)]
+#[case::another_that_it_lists("prod", false)]
+fn a_selector_empties_only_the_namespace_of_what_it_selected(#[case] name: &str, #[case] is_emptied: bool) {
+    let world = cluster(&[secret(name, "keys")]).release(ReleaseId::new("shop", "shop"), &[namespace(name)]);
+
+    assert_eq!(world.plan("unwind:shop/shop --include=all -l").deletes(&id_of(&secret(name, "keys"))), is_emptied);
+}

@@ -180,8 +180,9 @@ impl<'v> Scope<'v> {
         }
         let crd = self.context.view.catalog().crd_of(&dependent.id.kind);
         let is_of_selected_crd = crd.is_some_and(|id| self.entry(&id).is_some_and(ScopeEntry::is_target));
-        let is_nearby = match dependent.id.namespace {
-            Some(_) => self.deletes_namespace_of(&dependent.id),
+        let is_selected = |namespace: &ScopeEntry| namespace.root.source.namespace() == Some(&namespace.id().name);
+        let is_nearby = match dependent.id.containing_namespace() {
+            Some(namespace) => self.entry(&namespace).is_some_and(is_selected),
             None => !dependent.id.kind.is_custom(),
         };
         is_of_selected_crd || (is_nearby && !installers::is_part_of_an_installation(dependent))
