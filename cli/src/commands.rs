@@ -11,12 +11,12 @@ use kube_unwind::{
 
 use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
 use crate::backups;
-use crate::connection::{connect, connect_if_configured, with_timeout};
+use crate::connection::Session;
 use crate::exit::Exit;
 use crate::output::Output;
 use crate::{manual, requests};
 
-pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
+pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
     let only_plans = matches!(cli.command, Command::Delete(_)) && global.is_dry_run();
     let is_report = matches!(cli.command, Command::Leftovers(_)) && global.output == Format::Markdown;
@@ -25,19 +25,21 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             "-o mermaid needs `delete --dry-run`, and -o markdown needs that or `leftovers`".into(),
         ));
     }
-    let rules = read_rules(&global.rules)?;
+    let rules = session.read_input(|| read_rules(&global.rules)).await?;
 
     match &cli.command {
         Command::Apply(args) => {
-            let mut apply = requests::apply(args, global, rules)?;
+            let mut apply = session.read_input(|| requests::apply(args, global, rules)).await?;
             apply.backup = backups::settings(&args.backup)?;
-            let cluster = connect(global, output).await?;
+            let cluster = session.connect().await?;
+            apply.timeout = session.time_left();
             output.applied(&cluster.apply(&apply, output).await?);
         }
         Command::Delete(args) => {
-            let mut delete = requests::delete(args, global, rules)?;
+            let mut delete = session.read_input(|| requests::delete(args, global, rules)).await?;
             delete.backup = backups::settings(&args.backup)?;
-            let cluster = connect(global, output).await?;
+            let cluster = session.connect().await?;
+            delete.timeout = session.time_left();
             match &args.save_plan {
                 Some(path) => {
                     write_plan(cluster.save_plan(&delete, output).await, path, output)?;
@@ -47,44 +49,45 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
                 None => output.deleted(&cluster.delete(&delete, output).await?),
             }
         }
-        Command::Restore(args) => restore(args, global, rules, output).await?,
+        Command::Restore(args) => restore(args, global, rules, session, output).await?,
         Command::Backups { key } => {
             let folder = default_backup_folder()?;
-            output.backups(&list_backups(&folder, backups::key(key.as_deref())?)?, &folder);
+            let list = || list_backups(default_backup_folder()?, backups::key(key.as_deref())?);
+            output.backups(&session.read_input(list).await?, &folder);
         }
-        Command::Leftovers(args) => return leftovers(args, global, &rules, output).await,
+        Command::Leftovers(args) => return leftovers(args, global, &rules, session, output).await,
         Command::Why { targets, all_namespaces } => {
             let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };
-            let findings = why(targets, namespace, global, rules, output).await?;
+            let findings = why(targets, namespace, rules, session).await?;
             output.findings(&findings);
             if !findings.is_empty() {
                 return Ok(Exit::Stuck);
             }
         }
         Command::List { all_namespaces } => {
-            let cluster = connect(global, output).await?;
+            let cluster = session.connect().await?;
             let namespace = if *all_namespaces { None } else { Some(cluster.namespace()) };
-            output.listing(&with_timeout(global, cluster.list(namespace)).await?, namespace);
+            output.listing(&session.read(cluster.list(namespace)).await?, namespace);
         }
         Command::Status { targets } => {
             let target = requests::inspection(targets, rules)?;
-            let cluster = connect(global, output).await?;
-            output.status(&with_timeout(global, cluster.status(&target)).await?);
+            let cluster = session.connect().await?;
+            output.status(&session.read(cluster.status(&target)).await?);
         }
         Command::Diff(args) => {
-            let mut apply = requests::input(&args.input, rules)?;
+            let mut apply = session.read_input(|| requests::input(&args.input, rules)).await?;
             apply.force_conflicts = args.force_conflicts;
-            let cluster = connect(global, output).await?;
-            let differences = with_timeout(global, cluster.diff_with_warnings(&apply, output)).await?;
+            let cluster = session.connect().await?;
+            let differences = session.read(cluster.diff_with_warnings(&apply, output)).await?;
             output.differences(&differences);
             if args.exit_code && !differences.is_empty() {
                 return Ok(Exit::Differs);
             }
         }
         Command::Guard(args) if args.manifests => {
-            output.print(guard_manifests(args, global, rules, output).await?.trim_end());
+            output.print(guard_manifests(args, global, rules, session, output).await?.trim_end());
         }
-        Command::Guard(args) => run_guard(args, global, rules, output).await?,
+        Command::Guard(args) => run_guard(args, global, rules, session, output).await?,
         Command::Completions { shell } => output.print(completions(*shell).trim_end()),
         Command::Manual { folder: Some(folder) } => manual::write_pages(folder)?,
         Command::Manual { folder: None } => output.print(manual::reference().trim_end()),
@@ -100,14 +103,20 @@ fn write_plan(plan: Result<SavedPlan, Error>, path: &Path, output: &Output) -> R
     written
 }
 
-async fn leftovers(args: &LeftoversArgs, global: &Global, rules: &Rules, output: &Output) -> Result<Exit, Error> {
+async fn leftovers(
+    args: &LeftoversArgs,
+    global: &Global,
+    rules: &Rules,
+    session: &Session,
+    output: &Output,
+) -> Result<Exit, Error> {
     let namespace = if args.all_namespaces { None } else { global.namespace.as_deref() };
-    let cluster = connect(global, output).await?;
-    let leftovers = with_timeout(global, cluster.leftovers(namespace, rules)).await?;
+    let cluster = session.connect().await?;
+    let leftovers = session.read(cluster.leftovers(namespace, rules)).await?;
     output.leftovers(&leftovers);
 
     if let Some(path) = &args.save_plan {
-        let plan = with_timeout(global, cluster.save_leftovers_plan(&leftovers, &args.include, output)).await;
+        let plan = session.read(cluster.save_leftovers_plan(&leftovers, &args.include, output)).await;
         write_plan(plan, path, output)?;
         output.saved_plan(path);
     }
@@ -118,19 +127,25 @@ async fn leftovers(args: &LeftoversArgs, global: &Global, rules: &Rules, output:
     Ok(if args.exit_code && !leftovers.found().is_empty() { Exit::Differs } else { Exit::Done })
 }
 
-async fn restore(args: &RestoreArgs, global: &Global, rules: Rules, output: &Output) -> Result<(), Error> {
+async fn restore(
+    args: &RestoreArgs,
+    global: &Global,
+    rules: Rules,
+    session: &Session,
+    output: &Output,
+) -> Result<(), Error> {
     let key = backups::key(args.key.as_deref())?;
-    let cluster = connect(global, output).await?;
+    let cluster = session.connect().await?;
     let backup = match &args.backup {
         Some(name) => backups::locate(name),
-        None => with_timeout(global, cluster.latest_backup(default_backup_folder()?, &key)).await?,
+        None => session.read(cluster.latest_backup(default_backup_folder()?, &key)).await?,
     };
 
     let mut restore = Restore::new(backup, key);
     restore.other_cluster = args.other_cluster;
     restore.no_wait = args.no_wait;
     restore.dry_run = global.is_dry_run();
-    restore.timeout = global.timeout;
+    restore.timeout = session.time_left();
     restore.rules = rules;
     output.restored(&cluster.restore(&restore, output).await?);
     Ok(())
@@ -140,32 +155,43 @@ async fn restore(args: &RestoreArgs, global: &Global, rules: Rules, output: &Out
 async fn why(
     targets: &[String],
     namespace: Option<&str>,
-    global: &Global,
     rules: Rules,
-    output: &Output,
+    session: &Session,
 ) -> Result<Vec<Finding>, Error> {
     if targets.is_empty() {
-        let cluster = connect(global, output).await?;
-        return with_timeout(global, cluster.stuck(namespace)).await;
+        let cluster = session.connect().await?;
+        return session.read(cluster.stuck(namespace)).await;
     }
 
     let target = requests::inspection(targets, rules)?;
-    let cluster = connect(global, output).await?;
-    with_timeout(global, cluster.why(&target)).await
+    let cluster = session.connect().await?;
+    session.read(cluster.why(&target)).await
 }
 
-async fn run_guard(args: &GuardArgs, global: &Global, rules: Rules, output: &Output) -> Result<(), Error> {
+async fn run_guard(
+    args: &GuardArgs,
+    global: &Global,
+    rules: Rules,
+    session: &Session,
+    output: &Output,
+) -> Result<(), Error> {
     let mut guard = Guard::default();
     guard.rules = rules;
     guard.health_address = args.health_address;
     guard.dry_run = global.is_dry_run();
 
-    let cluster = connect(global, output).await?;
+    let cluster = session.connect().await?;
     cluster.guard(&guard, output).await
 }
 
 /// This works without a cluster. But a cluster that answers and rejects us is an error.
-async fn guard_manifests(args: &GuardArgs, global: &Global, rules: Rules, output: &Output) -> Result<String, Error> {
+async fn guard_manifests(
+    args: &GuardArgs,
+    global: &Global,
+    rules: Rules,
+    session: &Session,
+    output: &Output,
+) -> Result<String, Error> {
     let mut installation = GuardInstallation::default();
     installation.rules = rules;
     if let Some(namespace) = &global.namespace {
@@ -175,8 +201,8 @@ async fn guard_manifests(args: &GuardArgs, global: &Global, rules: Rules, output
         installation.image.clone_from(image);
     }
 
-    let reason = match connect_if_configured(global, output).await? {
-        Some(cluster) => match installation.to_yaml(Some(&cluster)).await {
+    let reason = match session.connect_if_configured().await? {
+        Some(cluster) => match session.read(installation.to_yaml(Some(&cluster))).await {
             Err(Error::Unreachable(message)) => message,
             result => return result,
         },

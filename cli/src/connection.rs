@@ -1,41 +1,83 @@
-//! Connects to the cluster, limits how long reads take, and handles signals.
+//! Connects to the cluster, and applies `--timeout` and signals to every part of a command.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube_unwind::{Cluster, Connection, Error, show_duration};
 
 use crate::args::Global;
-use crate::exit::Exit;
-use crate::output::Output;
+use crate::signals::Interruption;
 
-/// However short `--timeout` is, reads get this long.
+/// However short `--timeout` is, reads from the cluster get this long.
 const SHORTEST_READ: Duration = Duration::from_secs(15);
+/// The same for reading files and for getting credentials.
+const SHORTEST_START: Duration = Duration::from_secs(2);
 
-pub async fn connect(global: &Global, output: &Output) -> Result<Cluster, Error> {
-    let cluster = with_timeout(global, Cluster::connect(&settings(global))).await?;
-    tokio::spawn(handle_signals(cluster.clone(), output.clone()));
-    Ok(cluster)
+pub struct Session {
+    connection: Connection,
+    timeout: Duration,
+    began: Instant,
+    interruption: Interruption,
 }
 
-/// Returns `None` if there is no kubeconfig and this is not a pod.
-pub async fn connect_if_configured(global: &Global, output: &Output) -> Result<Option<Cluster>, Error> {
-    let cluster = with_timeout(global, Cluster::connect_if_configured(&settings(global))).await?;
-    if let Some(cluster) = &cluster {
-        tokio::spawn(handle_signals(cluster.clone(), output.clone()));
-    }
-    Ok(cluster)
-}
-
-/// Applies `--timeout` to a call that has no timeout of its own.
-pub async fn with_timeout<T>(global: &Global, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    if global.timeout.is_zero() {
-        return read.await;
+impl Session {
+    pub fn new(global: &Global, interruption: Interruption) -> Self {
+        Self { connection: settings(global), timeout: global.timeout, began: Instant::now(), interruption }
     }
 
-    let limit = global.timeout.max(SHORTEST_READ);
-    match tokio::time::timeout(limit, read).await {
-        Ok(result) => result,
-        Err(_) => Err(Error::Failed(format!("the server has not answered in {}", show_duration(limit)))),
+    pub async fn connect(&self) -> Result<Cluster, Error> {
+        let cluster = self.connecting(Cluster::connect(&self.connection)).await?;
+        self.interruption.forward_to(&cluster);
+        Ok(cluster)
+    }
+
+    /// Returns `None` if there is no kubeconfig and this is not a pod.
+    pub async fn connect_if_configured(&self) -> Result<Option<Cluster>, Error> {
+        self.connecting(Cluster::connect_if_configured(&self.connection)).await
+    }
+
+    async fn connecting<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let late = |limit| {
+            Error::Failed(format!("timed out after {limit}, waiting for the kubeconfig or its credential plugin"))
+        };
+        self.limit(SHORTEST_START, late, work).await
+    }
+
+    /// For work that reads files or standard input, which may never end.
+    pub async fn read_input<T: Send + 'static>(
+        &self,
+        read: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let work = async { tokio::task::spawn_blocking(read).await.map_err(|error| Error::Failed(error.to_string()))? };
+        let late = |limit| Error::Input(format!("timed out after {limit}, reading a file or standard input"));
+        self.limit(SHORTEST_START, late, work).await
+    }
+
+    /// For a call that changes nothing, and has no timeout of its own.
+    pub async fn read<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.limit(SHORTEST_READ, |limit| Error::Failed(format!("the server has not answered in {limit}")), read).await
+    }
+
+    /// What is left of `--timeout` for a run. It loses only whole seconds, because messages show it.
+    pub fn time_left(&self) -> Duration {
+        let spent = Duration::from_secs(self.began.elapsed().as_secs());
+        // Zero would mean no limit.
+        self.timeout.saturating_sub(spent).max(self.timeout.min(Duration::from_secs(1)))
+    }
+
+    async fn limit<T>(
+        &self,
+        shortest: Duration,
+        late: impl FnOnce(String) -> Error,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::select! {
+            biased;
+            () = self.interruption.happened() => Err(Error::Interrupted),
+            result = work => result,
+            () = tokio::time::sleep(self.time_left().max(shortest)), if !self.timeout.is_zero() => {
+                Err(late(show_duration(self.timeout.max(shortest))))
+            }
+        }
     }
 }
 
@@ -49,33 +91,4 @@ fn settings(global: &Global) -> Connection {
     connection.impersonate.clone_from(&global.impersonate);
     connection.impersonate_groups.clone_from(&global.impersonate_groups);
     connection
-}
-
-/// The first signal lets the run clean up, and the second ends the process at once.
-async fn handle_signals(cluster: Cluster, output: Output) {
-    next_signal().await;
-
-    // A run that is blocked on the user's answer would not notice an interruption.
-    if !output.is_asking() {
-        cluster.interrupt();
-        next_signal().await;
-        output.finish();
-    }
-    std::process::exit(Exit::Interrupted.code().into());
-}
-
-async fn next_signal() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = tokio::signal::ctrl_c() => {}
-        }
-        return;
-    }
-
-    // A failure to listen is not a signal.
-    if tokio::signal::ctrl_c().await.is_err() {
-        std::future::pending::<()>().await;
-    }
 }

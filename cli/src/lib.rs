@@ -12,6 +12,7 @@ mod logging;
 mod manual;
 mod output;
 mod requests;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -19,18 +20,22 @@ use clap::{CommandFactory, FromArgMatches};
 use kube_unwind::Error;
 
 use crate::args::Cli;
+use crate::connection::Session;
 use crate::exit::Exit;
 use crate::output::Output;
+use crate::signals::Interruption;
 
 pub fn main(invoked_as: &'static str) -> ExitCode {
     let matches =
         Cli::command().bin_name(invoked_as).try_get_matches().unwrap_or_else(|error| hints::explain(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // A thread that reads input may outlive this function.
+    let cli: &'static Cli = Box::leak(Box::new(cli));
 
     logging::start(cli.global.verbose);
     let output = Output::start(&cli.global);
 
-    let exit = match run(&cli, &output) {
+    let exit = match run(cli, &output) {
         Ok(exit) => exit,
         Err(error) => {
             output.error(&error);
@@ -42,16 +47,17 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
     exit.code().into()
 }
 
-fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .map_err(|error| Error::Failed(format!("cannot start: {error}")))?;
+fn run(cli: &'static Cli, output: &Output) -> Result<Exit, Error> {
+    let cannot_start = |error| Error::Failed(format!("cannot start: {error}"));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(cannot_start)?;
 
-    let result = runtime.block_on(commands::run(cli, output));
+    let result = runtime.block_on(async {
+        let session = Session::new(&cli.global, Interruption::listen(output.clone()).map_err(cannot_start)?);
+        commands::run(cli, &session, output).await
+    });
 
-    // A credential plugin that hangs must not keep us from exiting.
+    // A read that hangs must not keep us from exiting.
     runtime.shutdown_background();
     result
 }

@@ -10,6 +10,7 @@
 #![warn(missing_docs)]
 
 mod apply;
+mod blocking;
 // The simulation makes a few of its types reachable, but they are not part of the documented API.
 #[allow(missing_docs)]
 mod client;

@@ -15,6 +15,7 @@ use kube_unwind_plan::util::duration;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
 
+use crate::blocking;
 use crate::client::ApiClient;
 use crate::client::watch::Watches;
 use crate::delete::approve::Approvals;
@@ -23,6 +24,7 @@ use crate::public;
 use crate::public::backup::Backup;
 use crate::public::cluster::Cluster;
 use crate::public::event::{Event, Observer};
+use crate::public::input_error::FileError;
 use crate::state::backup::{self, Saver};
 use crate::sync::locked;
 
@@ -33,6 +35,8 @@ const NO_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
 const OVERTIME: Duration = Duration::from_secs(15);
 /// The most time that is left for the rest of a run, after an object whose own timeout is longer than the run's.
 const TIME_FOR_THE_REST: Duration = Duration::from_secs(60);
+/// However little time is left, reading a file gets this long.
+const SHORTEST_FILE_READ: Duration = Duration::from_secs(2);
 
 pub struct Run<'a> {
     pub cluster: &'a Cluster,
@@ -169,6 +173,23 @@ impl<'a> Run<'a> {
                 duration::show(self.timeout)
             ),
             findings: Vec::new(),
+        }
+    }
+
+    /// Reads files within the run's time, and only until it is interrupted.
+    pub fn read_files<T: Send + 'static>(
+        &self,
+        what: &'static str,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let is_interrupted = || *self.api.interrupted.borrow();
+        let limit = self.deadline().saturating_duration_since(Instant::now()).max(SHORTEST_FILE_READ);
+        match blocking::within(limit, is_interrupted, read) {
+            Some(result) => Ok(result),
+            None if is_interrupted() => Err(RunError::Interrupted),
+            None => {
+                Err(FileError::TooSlow { what, limit: duration::show(self.timeout.max(SHORTEST_FILE_READ)) }.into())
+            }
         }
     }
 

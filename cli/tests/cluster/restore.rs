@@ -6,7 +6,7 @@ use std::slice::from_ref;
 
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
-    Build, HOLD, bucket, claim, config_map, deployment, job, namespace, object, secret, service, volume,
+    Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, job, namespace, object, secret, service, volume,
 };
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, flux, uid_of, until};
@@ -278,6 +278,28 @@ fn a_child_whose_owner_is_still_terminating_comes_back_after_it() {
 
     assert_ne!(uid_of(&lab.live(&child)), uid_of(&old_child));
     lab.unwind("list").ok().never_says("unfinished");
+}
+
+#[test]
+fn deep_objects_in_a_namespace_come_back_as_they_were() {
+    let lab = lab();
+    lab.create(&[crd(CLOUD, "Bucket"), namespace("shop")]);
+    // The test kit's own JSON cannot be this deep.
+    let mut specs = Vec::new();
+    for levels in [100, 200, 3000] {
+        let spec = format!("{}1{}", r#"{"inner":"#.repeat(levels), "}".repeat(levels));
+        let shallow = bucket("shop", &format!("deep-{levels}")).with(json!({"spec": "SPEC"}));
+        let file = lab.write("deep.json", shallow.to_string().replace(r#""SPEC""#, &spec));
+        lab.tool(Tool::Kubectl, &format!("create --raw /apis/{CLOUD}/namespaces/shop/buckets -f {file}")).ok();
+        specs.push(format!(r#""spec":{spec}"#));
+    }
+    lab.delete("namespace/shop").ok();
+    lab.assert_gone(&[namespace("shop")]);
+
+    lab.unwind("restore --yes").ok();
+
+    let restored = lab.tool(Tool::Kubectl, &format!("get --raw /apis/{CLOUD}/namespaces/shop/buckets")).ok().stdout;
+    assert!(specs.iter().all(|spec| restored.contains(spec)));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, header};
+use kube_unwind_plan::util::nesting;
 use serde_json::Value;
 
 use super::transport::{ReplyLimit, TransportError, TransportErrorKind};
@@ -43,7 +44,7 @@ impl Call {
     }
 
     pub fn write(method: Method, path: impl Into<String>, body: &Value) -> Self {
-        Self { method, body: body.to_string().into(), ..Self::get(path) }
+        Self { method, body: nesting::to_text(body).into(), ..Self::get(path) }
     }
 
     pub fn is_write(&self) -> bool {

@@ -7,6 +7,7 @@ use kube::Config;
 use kube_unwind_plan::k8s::identity::is_dns_label;
 
 use super::{ClientError, kubeconfig};
+use crate::blocking;
 use crate::error::Result;
 use crate::public::input_error::InputError;
 
@@ -64,6 +65,12 @@ impl Connection {
     pub(crate) async fn resolve(&self) -> Result<(Config, String)> {
         self.validate()?;
 
+        // kube reads the files in an async function that blocks, and a file may be a pipe that never ends.
+        let (connection, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        blocking::off_runtime(move || runtime.block_on(connection.read_files())).await
+    }
+
+    async fn read_files(&self) -> Result<(Config, String)> {
         let files = kubeconfig::read(self)?;
         if files.is_none() && self.host.is_none() && self.context.is_none() {
             let config = Config::incluster().map_err(|_| ClientError::NoCluster)?;

@@ -3,8 +3,10 @@
 //! kube can do this too. But it hides the plugin's messages, promises it a terminal that may not exist, and runs it
 //! once more to look for a certificate, so that the user may have to log in twice.
 
-use std::io::{self, IsTerminal};
-use std::process::{Command, ExitStatus, Stdio};
+use std::io::{self, IsTerminal, Read};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -16,6 +18,35 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::ClientError;
+use crate::sync::locked;
+
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+/// A running plugin. Dropping any clone ends it, so that it does not outlive a login that was given up.
+#[derive(Clone, Default)]
+pub(super) struct PluginProcess(Arc<Mutex<Option<Child>>>);
+
+impl PluginProcess {
+    /// It polls, so that the lock is free for ending the plugin.
+    fn wait(&self) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = locked(&self.0).as_mut().ok_or(io::ErrorKind::Interrupted)?.try_wait()? {
+                return Ok(status);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+impl Drop for PluginProcess {
+    fn drop(&mut self) {
+        if let Some(mut child) = locked(&self.0).take()
+            && child.kill().is_ok()
+        {
+            let _ = child.wait();
+        }
+    }
+}
 
 /// None of these quotes the plugin's arguments or output, which may hold a credential.
 #[derive(Debug, thiserror::Error)]
@@ -51,13 +82,13 @@ struct Credentials {
 }
 
 /// Replaces the user's plugin with the credentials that it prints. Returns when they expire, if the plugin says so.
-pub(super) fn resolve(user: &mut AuthInfo) -> Result<Option<Timestamp>, ClientError> {
+pub(super) fn resolve(user: &mut AuthInfo, process: &PluginProcess) -> Result<Option<Timestamp>, ClientError> {
     let Some(plugin) = user.exec.take() else { return Ok(None) };
     if has_other_credentials(user) {
         return Ok(None);
     }
 
-    run(&plugin).and_then(|credentials| store(credentials, user)).map_err(|error| {
+    run(&plugin, process).and_then(|credentials| store(credentials, user)).map_err(|error| {
         let program = excerpt(plugin.command.as_deref().unwrap_or_default());
         ClientError::Setup { problem: format!("the credential plugin (exec command \"{program}\") {error}") }
     })
@@ -68,17 +99,25 @@ fn has_other_credentials(user: &AuthInfo) -> bool {
     has_password || user.token.is_some() || user.token_file.is_some() || user.auth_provider.is_some()
 }
 
-fn run(plugin: &ExecConfig) -> Result<Credentials, PluginError> {
-    let output = command(plugin).output().map_err(|error| match &plugin.install_hint {
+fn run(plugin: &ExecConfig, process: &PluginProcess) -> Result<Credentials, PluginError> {
+    let mut child = command(plugin).spawn().map_err(|error| match &plugin.install_hint {
         Some(hint) if error.kind() == io::ErrorKind::NotFound => PluginError::NotInstalled { hint: hint.clone() },
         _ => PluginError::NotStarted(error),
     })?;
-    if !output.status.success() {
-        return Err(PluginError::Failed(output.status));
+    let stdout = child.stdout.take().expect("it is piped");
+    *locked(&process.0) = Some(child);
+
+    let mut output = Vec::new();
+    if stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).is_err() || output.len() as u64 == MAX_OUTPUT_BYTES {
+        return Err(PluginError::Malformed);
+    }
+    let status = process.wait().map_err(PluginError::NotStarted)?;
+    if !status.success() {
+        return Err(PluginError::Failed(status));
     }
 
     // kubectl also accepts YAML here.
-    let printed: ExecCredential = serde_saphyr::from_slice(&output.stdout).map_err(|_| PluginError::Malformed)?;
+    let printed: ExecCredential = serde_saphyr::from_slice(&output).map_err(|_| PluginError::Malformed)?;
     Ok(printed.status)
 }
 
@@ -107,6 +146,7 @@ fn command(plugin: &ExecConfig) -> Command {
 
     // Input that is not a terminal may hold manifests, which the plugin must not consume.
     command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
+    command.stdout(Stdio::piped());
     command.stderr(Stdio::inherit());
     command
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
+use super::credential_plugin::PluginProcess;
 use super::transport::{BodyStream, ReplyLimit, Transport};
 use super::transport_error::TransportError;
 use super::{ClientError, credential_plugin, http_client};
@@ -85,8 +86,10 @@ impl Transport for KubeTransport {
 
 /// A credential plugin may block for as long as a login takes.
 async fn log_in(mut config: Config) -> Result<Session, ClientError> {
+    let process = PluginProcess::default();
+    let _ends_with_this_future = process.clone();
     let task = tokio::task::spawn_blocking(move || {
-        let expires_at = credential_plugin::resolve(&mut config.auth_info)?;
+        let expires_at = credential_plugin::resolve(&mut config.auth_info, &process)?;
         match http_client::build(&config) {
             Ok(client) => Ok(Session { client, expires_at }),
             Err(error) => Err(ClientError::Setup { problem: TransportError::from(error).detail }),

@@ -1,7 +1,7 @@
 //! Reads kubeconfig files, and lays a connection's own settings over one of their contexts.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,7 +14,9 @@ use kube_unwind_plan::util::text::excerpt;
 
 use super::ClientError;
 use super::connection::{Connection, Exec};
+use crate::public::files::TextFile;
 
+const MAX_FILE_MIB: u64 = 64;
 /// The name of the only cluster, user and context in the kubeconfig that kube is given.
 const OVERRIDDEN: &str = "unwind-overrides";
 
@@ -22,8 +24,7 @@ const OVERRIDDEN: &str = "unwind-overrides";
 pub fn read(connection: &Connection) -> Result<Option<Kubeconfig>, ClientError> {
     let mut merged: Option<Kubeconfig> = None;
     for path in paths(connection) {
-        let mut file =
-            Kubeconfig::read_from(&path).map_err(|error| unusable(format!("{}: {error}", path.display())))?;
+        let mut file = read_one(&path)?;
         // kubectl writes an empty name for "not set", and that must not hide a later file's context.
         if file.current_context.as_deref() == Some("") {
             file.current_context = None;
@@ -31,6 +32,16 @@ pub fn read(connection: &Connection) -> Result<Option<Kubeconfig>, ClientError> 
         merged = Some(merged.unwrap_or_default().merge(file).map_err(unusable)?);
     }
     Ok(merged)
+}
+
+fn read_one(path: &Path) -> Result<Kubeconfig, ClientError> {
+    // kube resolves the paths in a file that it reads itself, but it reads without a limit.
+    let parsed = if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_MIB << 20) {
+        Kubeconfig::read_from(path)
+    } else {
+        Kubeconfig::from_yaml(&TextFile::read_path(path, MAX_FILE_MIB).map_err(unusable)?.text)
+    };
+    parsed.map_err(|error| unusable(format!("{}: {error}", path.display())))
 }
 
 /// A file that the caller names must exist. One that the environment names may be missing.

@@ -7,6 +7,7 @@ use kube_unwind_plan::k8s::kinds::LEASE;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::nesting;
 use serde_json::{Value, json};
 
 pub use super::address::{Address, collection, escape};
@@ -81,7 +82,7 @@ impl ApiClient {
             path.push_str(DRY_RUN);
         }
 
-        let body = escape_for_yaml(&body.to_string()).into();
+        let body = escape_for_yaml(&nesting::to_text(body)).into();
         let call = Call { method: Method::PATCH, content_type: APPLY_PATCH, body, ..Call::get(path) };
         self.send_about(address, call).await
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::nesting;
 use kube_unwind_plan::util::text::excerpt;
 use serde_json::Value;
 
@@ -212,7 +213,7 @@ impl Reply {
 
     /// `Value::Null` if the body is not JSON.
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
+        nesting::parse(&self.body).unwrap_or_default()
     }
 
     /// The server's whole message, which is not safe to print.

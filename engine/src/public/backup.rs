@@ -6,6 +6,7 @@ use kube_unwind_plan::model::backup::BackupHeader;
 use kube_unwind_plan::util::text::{excerpt, printable};
 use serde::Serialize;
 
+use crate::blocking;
 use crate::error::Result;
 use crate::public::cluster::Cluster;
 use crate::public::error::Error;
@@ -163,7 +164,8 @@ impl Cluster {
     pub async fn latest_backup(&self, folder: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<PathBuf, Error> {
         let (folder, key) = (folder.as_ref(), key.as_ref());
         let work = async {
-            let mut listed = list(folder, key)?;
+            let (owned_folder, key) = (folder.to_owned(), key.to_owned());
+            let mut listed = self.until_interrupted(blocking::off_runtime(move || list(&owned_folder, &key))).await?;
             let ours = self.read_identity().await?;
             let is_ours = |each: &Listed| each.header.as_ref().is_ok_and(|header| ours.is_same_as(&header.cluster));
             let latest = listed.iter().rposition(is_ours).map(|index| listed.remove(index).path);

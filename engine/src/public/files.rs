@@ -1,21 +1,24 @@
 //! Reads manifests and rules from files, folders and standard input.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use kube_unwind_plan::model::manifest::{self, Manifest, Place, Strictness};
+use kube_unwind_plan::model::manifest::{self, MOST_INPUT_OBJECTS, Manifest, Place, Strictness};
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::util::yaml::{self, Problem};
 use walkdir::{DirEntry, WalkDir};
 
+use crate::blocking;
 use crate::public::error::Error;
 use crate::public::input_error::FileError;
 use crate::public::rules::Rules;
 
 const MAX_FILE_MIB: u64 = 256;
 const MAX_RULES_MIB: u64 = 1;
-const MAX_OBJECTS: usize = 200_000;
+/// Opening a named pipe blocks until a program opens it for writing.
+const WAIT_FOR_WRITER: Duration = Duration::from_secs(5);
 
 /// Objects read from YAML or JSON, checked as far as they can be without a cluster.
 #[derive(Clone, Debug, Default)]
@@ -66,8 +69,8 @@ impl Manifests {
             self.warnings.push(Warning::OddManifest { place, problem: problem.message });
         }
 
-        if self.objects.len() > MAX_OBJECTS {
-            return Err(FileError::TooManyObjects { file: name.to_owned(), limit: MAX_OBJECTS });
+        if self.objects.len() > MOST_INPUT_OBJECTS {
+            return Err(FileError::TooManyObjects { file: name.to_owned(), limit: MOST_INPUT_OBJECTS });
         }
         Ok(())
     }
@@ -96,11 +99,15 @@ pub(crate) struct TextFile {
 impl TextFile {
     pub fn read(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
         if is_stdin(path) {
-            return Self::read_from(std::io::stdin(), path, "standard input", limit_mib);
+            return Self::read_from(io::stdin(), path, "standard input", limit_mib);
         }
+        Self::read_path(path, limit_mib)
+    }
 
+    /// Here `-` is a file's name like any other.
+    pub fn read_path(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
         let name = path.display().to_string();
-        let file = File::open(path).map_err(|source| FileError::Unreadable { path: path.to_owned(), source })?;
+        let file = open(path).map_err(|source| FileError::Unreadable { path: path.to_owned(), source })?;
         if file.metadata().is_ok_and(|metadata| metadata.len() > limit_mib << 20) {
             return Err(FileError::TooLarge { file: name, limit_mib });
         }
@@ -125,6 +132,16 @@ impl TextFile {
         let text = yaml::decode(bytes).map_err(|problem| malformed(name, problem))?;
         Ok(Self { name: name.to_owned(), text })
     }
+}
+
+/// Opens a file that the user has named, which may be a pipe or a device.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() {
+        return File::open(path);
+    }
+    let path = path.to_owned();
+    let opened = blocking::within(WAIT_FOR_WRITER, || false, || File::open(path));
+    opened.unwrap_or_else(|| Err(io::Error::other("it is a pipe that no program writes to")))
 }
 
 fn is_stdin(path: &Path) -> bool {

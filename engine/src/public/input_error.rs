@@ -73,6 +73,8 @@ pub enum FileError {
     UnreadableFolder { path: PathBuf, source: walkdir::Error },
     #[error("{} is larger than {limit_mib} MiB", printable(.file))]
     TooLarge { file: String, limit_mib: u64 },
+    #[error("timed out after {limit}, reading {what}")]
+    TooSlow { what: &'static str, limit: String },
     #[error("{}: the input has more than {limit} objects", printable(.file))]
     TooManyObjects { file: String, limit: usize },
     #[error("{}:{line}: {problem}", printable(.file))]
@@ -96,6 +98,7 @@ impl FileError {
             Self::Unreadable { .. } => "unreadable-file",
             Self::UnreadableFolder { .. } => "unreadable-folder",
             Self::TooLarge { .. } => "file-too-large",
+            Self::TooSlow { .. } => "file-too-slow",
             Self::TooManyObjects { .. } => "too-many-objects",
             Self::SavedPlan { .. } => "bad-saved-plan",
             Self::Unwritable { .. } => "unwritable-file",

@@ -9,7 +9,7 @@ use kube_unwind_plan::render::Detail;
 use kube_unwind_plan::render::page::USUAL_WIDTH;
 use kube_unwind_plan::render::restore::RestoreOutline;
 use kube_unwind_plan::restore::Candidate;
-use kube_unwind_plan::store::backup::BackupProblem;
+use kube_unwind_plan::util::budget::Budget;
 use serde::Serialize;
 
 use crate::public::cluster::Cluster;
@@ -19,7 +19,7 @@ use crate::public::identity::ObjectRef;
 use crate::public::rules::Rules;
 use crate::restore;
 use crate::run::{DEFAULT_TIMEOUT, Run};
-use crate::state::backup::{ArchiveProblem, BackupError, keys, read};
+use crate::state::backup::{BackupError, keys, read};
 
 /// What to restore, and how. The fields mean what the flags of `unwind restore` do.
 #[derive(Clone, Debug)]
@@ -87,13 +87,13 @@ struct Opened {
 
 fn open(path: &Path, key: &Path) -> Result<Opened, BackupError> {
     // A backup that is missing is the better message, if the key is missing too.
-    read::open(path).map_err(BackupError::unusable(path))?;
-    let contents = read::contents(path, &keys::identities(key)?).map_err(BackupError::unusable(path))?;
+    let file = read::open(path).map_err(BackupError::unusable(path))?;
+    let contents = read::contents(&file, &keys::identities(key)?).map_err(BackupError::unusable(path))?;
 
+    let mut budget = Budget::for_objects();
     let mut candidates = Vec::new();
     for saved in contents.objects.into_values() {
-        let candidate = Candidate::new(saved).map_err(|error| ArchiveProblem::from(BackupProblem::from(error)));
-        candidates.push(Arc::new(candidate.map_err(BackupError::unusable(path))?));
+        candidates.push(Arc::new(read::candidate(saved, &mut budget).map_err(BackupError::unusable(path))?));
     }
     Ok(Opened { header: contents.header, candidates })
 }
@@ -103,8 +103,10 @@ impl Cluster {
     /// overwrites one, so it can be run again.
     pub async fn restore(&self, request: &Restore, observer: &dyn Observer) -> Result<Report, Error> {
         let work = async {
-            let Opened { header, candidates } = open(&request.backup, &request.key)?;
             let run = Run::new(self, observer, request.timeout);
+            let (path, key) = (request.backup.clone(), request.key.clone());
+            let Opened { header, candidates } =
+                run.read_files("the backup and its key", move || open(&path, &key))??;
             run.bounded(Box::pin(restore::run(&run, request, &header, &candidates))).await
         };
         self.operation("restore", work).await

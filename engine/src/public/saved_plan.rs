@@ -12,7 +12,7 @@ use crate::public::error::Error;
 use crate::public::files::TextFile;
 use crate::public::input_error::FileError;
 
-const MAX_FILE_MIB: u64 = 64;
+const MAX_FILE_MIB: u64 = 128;
 
 /// A request, with the cluster and the objects for which it was approved. It holds no value of any Secret.
 ///
@@ -44,7 +44,13 @@ impl SavedPlan {
     /// Replaces the file whole or not at all.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        replace_file(path, &self.to_json())
+        let json = self.to_json();
+        // It would be reviewed, and then be refused.
+        if json.len() as u64 > MAX_FILE_MIB << 20 {
+            let file = path.display().to_string();
+            return Err(Error::with_default_wording(FileError::TooLarge { file, limit_mib: MAX_FILE_MIB }));
+        }
+        replace_file(path, &json)
             .map_err(|source| Error::with_default_wording(FileError::Unwritable { path: path.to_owned(), source }))
     }
 }

@@ -17,6 +17,7 @@ use crate::k8s::shapes::{self, Shape};
 use crate::k8s::workload::Workload;
 use crate::util::decode::JsonError;
 use crate::util::json::Lookup;
+use crate::util::nesting;
 
 /// Longer annotations are copies of manifests or other payloads, never marks.
 const LONGEST_MARK: usize = 8192;
@@ -191,7 +192,7 @@ impl Object {
 
         let detail = match depth {
             Depth::Metadata => Detail::MetadataOnly,
-            Depth::Full => Detail::parse(kind, serde_json::from_str(json)?)?,
+            Depth::Full => Detail::parse(kind, nesting::parse(json.as_bytes())?)?,
         };
         let namespace = metadata.namespace.filter(|namespace| !namespace.is_empty());
         Ok(Self {

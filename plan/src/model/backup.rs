@@ -72,6 +72,10 @@ impl SavedObject {
         Self { entry, json }
     }
 
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
     pub fn body(&self) -> Value {
         serde_json::from_str(&self.json).expect("it was written from a value that is not too deep")
     }

@@ -11,6 +11,7 @@ use crate::k8s::labels::StringMap;
 use crate::k8s::object::may_be_mark;
 use crate::model::hook_annotations;
 use crate::model::policy::Policy;
+use crate::util::budget::{Budget, OverBudget};
 use crate::util::json::Lookup;
 use crate::util::text::printable;
 use crate::util::yaml::{self, Document, Problem};
@@ -89,17 +90,25 @@ pub struct Parsed {
 pub fn parse(file: &str, text: &str, strictness: Strictness) -> Result<Parsed, Problem> {
     let mut parsed = Parsed::default();
     let file = Name::from(file);
+    let mut budget = Budget::for_objects();
     yaml::each_document(text, |mut document| {
+        let over_budget = |over: OverBudget| Problem::new(document.line, over.to_string());
+        budget.spend(document.warnings.len() * WARNING_BYTES).map_err(over_budget)?;
         parsed.warnings.append(&mut document.warnings);
+        let known = parsed.manifests.len();
         let value = document.value.take();
         let reader = Reader { file: &file, document: &document, strictness };
-        reader.read(value, document.line, &mut parsed.manifests)
+        reader.read(value, document.line, &mut parsed.manifests)?;
+        parsed.manifests[known..].iter().try_for_each(|new| budget.admit_object(&new.json)).map_err(over_budget)
     })?;
     Ok(parsed)
 }
 
 /// A record of one compressed megabyte can unpack to a million tiny objects. No real one comes near this.
 const MOST_RECORDED_OBJECTS: usize = 50_000;
+pub const MOST_INPUT_OBJECTS: usize = 200_000;
+/// About what one warning takes in memory.
+const WARNING_BYTES: usize = 256;
 
 /// The API server keeps to this, since a Job's name has to fit into a label.
 const LONGEST_GENERATED_NAME: usize = 63;
@@ -128,11 +137,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&self, mut value: Value, line: usize, manifests: &mut Vec<Manifest>) -> Result<(), Problem> {
-        if self.strictness != Strictness::Input && manifests.len() >= MOST_RECORDED_OBJECTS {
-            return Err(Problem::new(
-                line,
-                format!("it has more than {MOST_RECORDED_OBJECTS} objects, which is the limit"),
-            ));
+        let most = if self.strictness == Strictness::Input { MOST_INPUT_OBJECTS } else { MOST_RECORDED_OBJECTS };
+        if manifests.len() >= most {
+            return Err(Problem::new(line, format!("it has more than {most} objects, which is the limit")));
         }
         if let Some(item_kind) = list_item_kind(&value) {
             return self.read_list(value, &item_kind, line, manifests);

@@ -33,7 +33,7 @@ pub enum SavedPlanProblem {
 pub fn encode(plan: &SavedPlan) -> String {
     let mut stored = json!(format1::SavedPlan::from(plan));
     stored["reasons"] = json!(Reasons::of(plan));
-    let file = json!({"kind": KIND, "format": FORMAT, "checksum": checksum(&stored), "plan": stored});
+    let file = json!({"kind": KIND, "format": FORMAT, "checksum": checksum(&mut stored), "plan": stored});
     format!("{file:#}\n")
 }
 
@@ -47,7 +47,7 @@ pub fn decode(text: &str) -> Result<SavedPlan, SavedPlanProblem> {
         Some(other) => return Err(SavedPlanProblem::OtherFormat(other)),
         None => return Err(SavedPlanProblem::OtherFile),
     }
-    if file["checksum"] != checksum(&file["plan"]) {
+    if checksum(&mut file["plan"]) != file["checksum"] {
         return Err(SavedPlanProblem::WrongChecksum);
     }
 
@@ -60,8 +60,8 @@ pub fn decode(text: &str) -> Result<SavedPlan, SavedPlanProblem> {
 }
 
 /// It covers the values and not their layout, so a formatter or other line endings do no harm. It is no signature.
-fn checksum(plan: &Value) -> String {
-    let mut sorted = plan.clone();
-    sorted.sort_all_objects();
-    sha256_hex(sorted.to_string().as_bytes())
+fn checksum(plan: &mut Value) -> String {
+    // A sorted copy would double the memory that a large plan takes.
+    plan.sort_all_objects();
+    sha256_hex(plan.to_string().as_bytes())
 }

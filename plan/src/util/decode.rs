@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::util::budget::{Budget, OverBudget};
 use crate::util::text::excerpt;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -12,6 +13,8 @@ pub enum JsonError {
     Malformed { line: usize, column: usize },
     #[error("its JSON has an unexpected shape at {path}: a field is missing or has the wrong type")]
     UnexpectedShape { path: String },
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
 }
 
 impl JsonError {
@@ -37,6 +40,7 @@ pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, JsonError> {
 }
 
 pub fn from_slice<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
+    Budget::for_inventory().admit(bytes)?;
     Ok(serde_json::from_slice(bytes)?)
 }
 

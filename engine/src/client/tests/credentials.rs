@@ -18,7 +18,7 @@ fn only_an_expiry_in_the_future_counts(#[case] printed: &str, #[case] expected: 
     let credential = json!({"status": {"token": "swordfish", "expirationTimestamp": printed}});
     let mut user = user_whose_plugin_prints(&credential.to_string());
 
-    let expiry = resolve(&mut user).unwrap();
+    let expiry = resolve(&mut user, &Default::default()).unwrap();
 
     assert_eq!(expiry, expected.map(|time| time.parse().unwrap()));
     assert!(user.token.is_some() && user.exec.is_none());
@@ -29,7 +29,7 @@ fn only_an_expiry_in_the_future_counts(#[case] printed: &str, #[case] expected: 
 #[case::wrong_type(r#"{"status": "swordfish"}"#)]
 #[case::certificate_without_key(r#"{"status": {"clientCertificateData": "swordfish"}}"#)]
 fn bad_output_is_an_error_that_does_not_quote_it(#[case] output: &str) {
-    let error = resolve(&mut user_whose_plugin_prints(output)).unwrap_err();
+    let error = resolve(&mut user_whose_plugin_prints(output), &Default::default()).unwrap_err();
 
     assert!(!error.to_string().contains("swordfish"), "{error}");
 }

@@ -9,6 +9,7 @@ use futures::StreamExt;
 use kube_unwind_plan::k8s::identity::{GroupKind, Name};
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::util::json::Lookup;
+use kube_unwind_plan::util::nesting;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, OnceCell, watch};
@@ -170,8 +171,10 @@ impl Stream {
             // Each event ends with a line break. What follows the last one is the start of the next event.
             let Some(last_line_break) = buffer.iter().rposition(|byte| *byte == b'\n') else { continue };
 
-            for event in serde_json::Deserializer::from_slice(&buffer[..last_line_break]).into_iter() {
-                self.publish(event.map_err(|_| WatchError::MalformedEvent)?)?;
+            for line in
+                buffer[..last_line_break].split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty())
+            {
+                self.publish(nesting::parse(line).map_err(|_| WatchError::MalformedEvent)?)?;
                 activity.notify_one();
             }
             buffer.drain(..=last_line_break);

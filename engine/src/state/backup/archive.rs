@@ -1,7 +1,8 @@
 //! The file of a backup: a tar archive of YAML, encrypted with age. It is not compressed, so it cannot unpack to more
 //! than its own size.
 
-use std::io::{self, BufRead, BufWriter, Read};
+use std::cell::Cell;
+use std::io::{self, BufRead, BufWriter, Chain, Cursor, Read};
 use std::path::Path;
 
 use age::stream::{StreamReader, StreamWriter};
@@ -9,6 +10,7 @@ use age::{DecryptError, Decryptor, Encryptor};
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry};
 use kube_unwind_plan::store::backup as format;
+use kube_unwind_plan::util::nesting;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -19,6 +21,16 @@ use crate::client::objects::escape;
 
 pub const MAX_FILE_MIB: u64 = 2048;
 pub const MAX_ENTRY_MIB: u64 = 128;
+pub const MAX_OBJECTS: usize = 500_000;
+/// age parses its header again after each line. This is room for 500 recipients, or 35 post-quantum ones.
+pub const MAX_HEADER_LINES: usize = 1024;
+const MAX_HEADER_LINE_BYTES: u64 = 1024;
+/// What tar may read between two files. It keeps a long name in memory, whatever its length.
+const MAX_TAR_HEADER_BYTES: u64 = 64 << 10;
+/// What may follow the last file.
+const MAX_PADDING_BYTES: u64 = 1 << 20;
+/// An object that is deeper than this may have folded parts, and is saved as JSON, which is YAML too.
+const DEEPEST_YAML: usize = nesting::FOLD_LEVEL / 2;
 
 /// It comes first, so that listing backups reads little.
 pub const HEADER: &str = "backup.yaml";
@@ -56,7 +68,8 @@ impl ArchiveWriter {
     }
 
     pub fn add_object(&mut self, id: &ObjectRef, body: &Value) -> io::Result<()> {
-        self.add_text(&name_of(id), &yaml(body)?)
+        let text = if nesting::depth(body) > DEEPEST_YAML { nesting::to_text(body) } else { yaml(body)? };
+        self.add_text(&name_of(id), &text)
     }
 
     fn add_text(&mut self, name: &str, text: &str) -> io::Result<()> {
@@ -76,7 +89,7 @@ impl ArchiveWriter {
         self.tar.append_data(&mut header, name, content)
     }
 
-    pub fn finish<'e>(mut self, index: impl Iterator<Item = &'e IndexEntry>, path: &Path) -> io::Result<()> {
+    pub fn finish<'e>(mut self, index: impl Iterator<Item = &'e IndexEntry>) -> io::Result<NamedTempFile> {
         let mut text = String::new();
         for entry in index {
             text.push_str("---\n");
@@ -86,8 +99,7 @@ impl ArchiveWriter {
 
         let file = self.tar.into_inner()?.finish()?.into_inner()?;
         file.as_file().sync_all()?;
-        file.persist(path)?;
-        folder::sync(folder::parent_of(path))
+        Ok(file)
     }
 }
 
@@ -114,7 +126,21 @@ impl Entry<'_> {
 }
 
 pub struct ArchiveReader<R: BufRead> {
-    tar: tar::Archive<io::Take<StreamReader<R>>>,
+    plain: io::Take<StreamReader<Chain<Cursor<Vec<u8>>, R>>>,
+}
+
+/// Gives as many bytes as are allowed, and then fails.
+struct Rationed<'a, R> {
+    reader: R,
+    allowed: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.read(buffer)?;
+        self.allowed.set(self.allowed.get().checked_sub(length as u64).ok_or(io::ErrorKind::InvalidData)?);
+        Ok(length)
+    }
 }
 
 /// Whether to read the next entry too.
@@ -125,23 +151,32 @@ pub enum Reading {
 }
 
 impl<R: BufRead> ArchiveReader<R> {
-    pub fn open(file: R, identities: &Identities) -> Result<Self, ArchiveProblem> {
-        let decryptor = Decryptor::new_buffered(file).map_err(problem_of)?;
+    pub fn open(mut file: R, identities: &Identities) -> Result<Self, ArchiveProblem> {
+        let header = Cursor::new(age_header(&mut file)?);
+        let decryptor = Decryptor::new_buffered(header.chain(file)).map_err(problem_of)?;
         let identities = identities.iter().map(|identity| &**identity as &dyn age::Identity);
         let plain = decryptor.decrypt(identities).map_err(problem_of)?;
-        Ok(Self { tar: tar::Archive::new(plain.take(MAX_FILE_MIB << 20)) })
+        Ok(Self { plain: plain.take(MAX_FILE_MIB << 20) })
     }
 
     pub fn for_each<E: From<ArchiveProblem>>(
         mut self,
         mut visit: impl FnMut(Entry) -> Result<Reading, E>,
     ) -> Result<(), E> {
-        for entry in self.tar.entries().map_err(|_| ArchiveProblem::Damaged)? {
+        let allowed = Cell::new(MAX_TAR_HEADER_BYTES);
+        let mut tar = tar::Archive::new(Rationed { reader: &mut self.plain, allowed: &allowed });
+        for (number, entry) in tar.entries().map_err(|_| ArchiveProblem::Damaged)?.enumerate() {
+            // The header, the index and an earlier backup are no objects.
+            if number >= MAX_OBJECTS + 3 {
+                return Err(ArchiveProblem::TooLarge.into());
+            }
+            allowed.set(MAX_TAR_HEADER_BYTES);
             let mut entry = entry.map_err(|_| ArchiveProblem::Damaged)?;
             // A sparse file could unpack to any size.
             if !entry.header().entry_type().is_file() {
                 continue;
             }
+            allowed.set(entry.size().saturating_add(MAX_TAR_HEADER_BYTES));
             let name = String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").to_owned();
             if visit(Entry { name, size: entry.size(), content: &mut entry })? == Reading::Stop {
                 return Ok(());
@@ -149,9 +184,30 @@ impl<R: BufRead> ArchiveReader<R> {
         }
 
         // Only the very end of the stream shows that nothing was cut off.
-        io::copy(&mut self.tar.into_inner(), &mut io::sink()).map_err(|_| ArchiveProblem::Damaged)?;
+        allowed.set(MAX_PADDING_BYTES);
+        io::copy(&mut tar.into_inner(), &mut io::sink()).map_err(|_| ArchiveProblem::Damaged)?;
         Ok(())
     }
+}
+
+/// Reads up to the header's last line, because age itself would read for ever.
+fn age_header(file: &mut impl BufRead) -> Result<Vec<u8>, ArchiveProblem> {
+    let mut header = Vec::new();
+    for _ in 0..MAX_HEADER_LINES {
+        let start = header.len();
+        let length =
+            file.take(MAX_HEADER_LINE_BYTES).read_until(b'\n', &mut header).map_err(ArchiveProblem::Unreadable)?;
+        if !header.starts_with(b"age-encryption.org/") {
+            return Err(ArchiveProblem::NotEncrypted);
+        }
+        if length as u64 == MAX_HEADER_LINE_BYTES {
+            break;
+        }
+        if length == 0 || header[start..].starts_with(b"---") {
+            return Ok(header);
+        }
+    }
+    Err(ArchiveProblem::LongHeader)
 }
 
 fn problem_of(error: DecryptError) -> ArchiveProblem {

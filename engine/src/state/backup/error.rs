@@ -7,9 +7,10 @@ use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::store::backup::BackupProblem;
+use kube_unwind_plan::util::budget::OverBudget;
 use kube_unwind_plan::util::text::printable;
 
-use super::archive::{MAX_ENTRY_MIB, MAX_FILE_MIB};
+use super::archive::{MAX_ENTRY_MIB, MAX_FILE_MIB, MAX_HEADER_LINES, MAX_OBJECTS};
 use crate::client::Rejection;
 
 #[derive(Debug, thiserror::Error)]
@@ -53,8 +54,16 @@ pub enum ArchiveProblem {
     WrongKeyForEarlier,
     #[error("it was cut short or changed after it was saved")]
     Damaged,
-    #[error("it is larger than {MAX_FILE_MIB} MiB, or has an entry that is larger than {MAX_ENTRY_MIB} MiB")]
+    #[error(
+        "it has more than {MAX_FILE_MIB} MiB or {MAX_OBJECTS} objects, or an entry of more than {MAX_ENTRY_MIB} MiB"
+    )]
     TooLarge,
+    #[error("its age header has more than {MAX_HEADER_LINES} lines, or one that is too long")]
+    LongHeader,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+    #[error("it has an entry that is not valid YAML, or is beyond the limits of a document")]
+    Unparsable,
     #[error("it has too many earlier backups inside it")]
     TooDeep,
     #[error(transparent)]

@@ -29,7 +29,7 @@ fn teardown_in(path: &Path) -> Option<&str> {
 }
 
 /// The regular files of a folder, sorted by name. A folder that does not exist has none.
-fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
@@ -73,19 +73,6 @@ pub fn expire(folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// The first free name among `STEM.1.EXTENSION`, `STEM.2.EXTENSION` and so on.
-pub fn free_name_beside(path: &Path) -> io::Result<PathBuf> {
-    let extension = path.extension().map_or("age".into(), |extension| extension.to_string_lossy());
-    let mut number = 1;
-    loop {
-        let free = path.with_extension(format!("{number}.{extension}"));
-        if !free.try_exists()? {
-            return Ok(free);
-        }
-        number += 1;
-    }
 }
 
 pub fn parent_of(path: &Path) -> &Path {

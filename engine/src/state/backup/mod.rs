@@ -1,7 +1,7 @@
 //! Saves the objects of a teardown before it touches them.
 //!
-//! An encrypted file cannot be appended to. When objects join the plan or change, the file is written again and then
-//! renamed, so that a kill at any point leaves a whole backup.
+//! An encrypted file cannot be appended to. When objects join the plan or change, the file is written again, read
+//! back and then renamed, so that a kill at any point leaves a whole backup.
 
 mod archive;
 pub mod defaults;
@@ -9,6 +9,7 @@ mod error;
 pub mod folder;
 pub mod keys;
 mod place;
+mod publish;
 pub mod read;
 #[cfg(test)]
 mod tests;
@@ -47,6 +48,8 @@ pub struct Saver {
 }
 
 struct OpenBackup {
+    chosen_path: PathBuf,
+    /// Where the file was last written. Another run may have taken the chosen path.
     path: PathBuf,
     keys: Keys,
     header: BackupHeader,
@@ -72,10 +75,11 @@ impl Saver {
         Ok(())
     }
 
-    fn take_keys(&mut self, _run: &Run<'_>) -> Result<Keys> {
+    fn take_keys(&mut self, run: &Run<'_>) -> Result<Keys> {
+        let settings = self.settings.clone();
         match self.keys.take() {
             Some(keys) => Ok(keys),
-            None => Ok(Keys::for_writing(&self.settings)?),
+            None => Ok(run.read_files("the backup key", move || Keys::for_writing(&settings))??),
         }
     }
 
@@ -120,7 +124,7 @@ impl Saver {
 
         file.add(run, wanted).await?;
         if !file.is_announced
-            && let Existing::Readable(index) = &file.existing
+            && let Existing::Readable(_, index) = &file.existing
         {
             file.is_announced = true;
             run.emit(Event::BackedUp { path: file.path.display().to_string(), objects: index.len() });
@@ -186,6 +190,7 @@ impl OpenBackup {
         let chosen = place::choose(place, &known, &keys.identities, run.api.timestamp())?;
 
         Ok(Self {
+            chosen_path: chosen.path.clone(),
             path: chosen.path,
             existing: chosen.existing,
             header: BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown },
@@ -196,7 +201,7 @@ impl OpenBackup {
 
     fn lacks(&self, wanted: &Wanted) -> bool {
         let entry = &wanted.entry;
-        let saved = if let Existing::Readable(index) = &self.existing { index.get(&entry.id) } else { None };
+        let saved = if let Existing::Readable(_, index) = &self.existing { index.get(&entry.id) } else { None };
         saved.is_none_or(|saved| entry.supersedes(saved))
     }
 
@@ -239,37 +244,37 @@ impl OpenBackup {
     }
 
     /// Completes a new file that has the added objects with what the old one has.
-    fn replace_file(&mut self, run: &Run, mut writer: ArchiveWriter, mut index: Index) -> io::Result<()> {
+    fn replace_file(&mut self, run: &Run, mut writer: ArchiveWriter, added: Index) -> io::Result<()> {
+        let mut index = Index::new();
+        let mut superseded = None;
         match &self.existing {
             Existing::Nothing => {}
-            Existing::Readable(saved) => {
-                self.copy_all_but(&index, &mut writer)?;
-                for (id, entry) in saved {
-                    index.entry(id.clone()).or_insert_with(|| entry.clone());
-                }
+            Existing::Readable(file, saved) => {
+                self.copy_all_but(&added, file, &mut writer)?;
+                index.clone_from(saved);
+                superseded = Some(file);
             }
-            Existing::Sealed => {
-                let earlier = File::open(&self.path)?;
-                writer.add(EARLIER, earlier.metadata()?.len(), earlier)?;
-                // It may be another teardown's after all, or be for another key.
-                let copy = folder::free_name_beside(&self.path)?;
-                std::fs::copy(&self.path, &copy)?;
-                run.warn(Warning::BackupRenamed { path: copy.display().to_string() });
-            }
-            Existing::Unrelated => {
-                let path = folder::free_name_beside(&self.path)?;
-                std::fs::rename(&self.path, &path)?;
-                run.warn(Warning::BackupRenamed { path: path.display().to_string() });
-            }
+            // It is also kept, because it may be another teardown's after all.
+            Existing::Sealed(file) => writer.add(EARLIER, file.metadata()?.len(), read::from_start(file)?)?,
         }
-        writer.finish(index.values(), &self.path)?;
-        self.existing = Existing::Readable(index);
+        index.extend(added.iter().map(|(id, entry)| (id.clone(), entry.clone())));
+
+        let new = writer.finish(index.values())?;
+        read::check(new.as_file(), &self.keys.identities, &added)
+            .map_err(|problem| io::Error::other(format!("it does not read back whole: {problem}")))?;
+
+        let published = publish::publish(new, &self.chosen_path, superseded)?;
+        for path in published.renamed {
+            run.warn(Warning::BackupRenamed { path: path.display().to_string() });
+        }
+        self.path = published.path;
+        self.existing = Existing::Readable(published.file, index);
         Ok(())
     }
 
-    fn copy_all_but(&self, replaced: &Index, writer: &mut ArchiveWriter) -> io::Result<()> {
+    fn copy_all_but(&self, replaced: &Index, old: &File, writer: &mut ArchiveWriter) -> io::Result<()> {
         let replaced: HashSet<String> = replaced.keys().map(archive::name_of).collect();
-        let reader = ArchiveReader::open(read::open(&self.path)?, &self.keys.identities)?;
+        let reader = ArchiveReader::open(read::from_start(old)?, &self.keys.identities)?;
         reader.for_each(|entry| {
             if entry.name == EARLIER || (entry.name.starts_with(OBJECTS) && !replaced.contains(&entry.name)) {
                 writer.add(&entry.name, entry.size, entry.content)?;

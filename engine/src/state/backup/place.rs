@@ -1,6 +1,6 @@
 //! Chooses the file for a run's backup, and finds the backup that an earlier run of the same teardown began.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -44,15 +44,14 @@ pub struct Chosen {
     pub existing: Existing,
 }
 
-/// What is at the chosen path now.
+/// What the chosen path has of this teardown. The files are open, because another run may rename them.
 pub enum Existing {
+    /// It may have another teardown's backup.
     Nothing,
-    /// The same teardown's backup so far.
-    Readable(Index),
-    /// Probably the same teardown's, but it is encrypted for a key that this run does not have.
-    Sealed,
-    /// Another teardown's backup, which must not be lost.
-    Unrelated,
+    /// The backup so far.
+    Readable(File, Index),
+    /// Probably this teardown's, but it is encrypted for a key that this run does not have.
+    Sealed(File),
 }
 
 pub fn choose(
@@ -70,7 +69,8 @@ pub fn choose(
         Place::Folder(folder) => {
             folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
             if let Some(path) = folder::latest_of(folder, teardown.digest).map_err(BackupError::unwritable(folder))?
-                && let Ok(existing @ (Existing::Readable(_) | Existing::Sealed)) = examine(&path, teardown, identities)
+                && let Ok(existing @ (Existing::Readable(..) | Existing::Sealed(_))) =
+                    examine(&path, teardown, identities)
             {
                 return Ok(Chosen { path, existing });
             }
@@ -104,19 +104,20 @@ fn has_content(path: &Path) -> Result<bool, BackupError> {
 }
 
 fn examine(path: &Path, teardown: &Teardown, identities: &Identities) -> Result<Existing, BackupError> {
-    match read::summary(path, identities) {
+    let Ok(file) = read::open(path) else { return Ok(Existing::Nothing) };
+    match read::summary(&file, identities) {
         Ok(summary) => {
             // The same targets may have been deleted before, and installed again. Those objects had other UIDs.
             let mut deleted = summary.index.values().filter(|entry| entry.treatment == Treatment::Deleted);
             let is_same = summary.header.teardown == teardown.digest && deleted.any(|entry| (teardown.has)(&entry.uid));
             Ok(if is_same && (teardown.is_resumed || teardown.is_prune) {
-                Existing::Readable(summary.index)
+                Existing::Readable(file, summary.index)
             } else {
-                Existing::Unrelated
+                Existing::Nothing
             })
         }
-        Err(ArchiveProblem::WrongKey) if teardown.is_resumed => Ok(Existing::Sealed),
+        Err(ArchiveProblem::WrongKey) if teardown.is_resumed => Ok(Existing::Sealed(file)),
         Err(ArchiveProblem::NotEncrypted) => Err(BackupError::PathInUse { path: path.to_owned() }),
-        Err(_) => Ok(Existing::Unrelated),
+        Err(_) => Ok(Existing::Nothing),
     }
 }

@@ -1,21 +1,28 @@
 //! Reads what a backup holds. A file that is damaged anywhere gives nothing at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry, SavedObject};
+use kube_unwind_plan::restore::Candidate;
 use kube_unwind_plan::store::backup::{self as format, BackupProblem};
-use kube_unwind_plan::util::yaml;
+use kube_unwind_plan::util::budget::Budget;
+use kube_unwind_plan::util::{nesting, yaml};
 use serde_json::Value;
 
-use super::archive::{ArchiveReader, EARLIER, Entry, HEADER, INDEX, MAX_FILE_MIB, OBJECTS, Reading};
+use super::archive::{
+    ArchiveReader, EARLIER, Entry, HEADER, INDEX, MAX_FILE_MIB, MAX_OBJECTS, OBJECTS, Reading, name_of,
+};
 use super::error::ArchiveProblem;
 use super::keys::Identities;
+use crate::public::files;
 
 const MOST_NESTED: usize = 64;
+/// Version 0.1 saved as YAML all that serde_json could parse.
+const DEEPEST_YAML_READ: usize = 127;
 
 type Read<T> = Result<T, ArchiveProblem>;
 pub type Index = BTreeMap<ObjectRef, IndexEntry>;
@@ -31,8 +38,8 @@ pub struct Summary {
     pub index: Index,
 }
 
-pub fn open(path: &Path) -> Read<BufReader<File>> {
-    let file = File::open(path).map_err(ArchiveProblem::Unreadable)?;
+pub fn open(path: &Path) -> Read<File> {
+    let file = files::open(path).map_err(ArchiveProblem::Unreadable)?;
     let metadata = file.metadata().map_err(ArchiveProblem::Unreadable)?;
     if metadata.is_dir() {
         return Err(ArchiveProblem::NotEncrypted);
@@ -40,12 +47,18 @@ pub fn open(path: &Path) -> Read<BufReader<File>> {
     if metadata.len() > MAX_FILE_MIB << 20 {
         return Err(ArchiveProblem::TooLarge);
     }
+    Ok(file)
+}
+
+/// For a file that is read more than once, which a pipe cannot be.
+pub fn from_start(mut file: &File) -> Read<BufReader<&File>> {
+    file.rewind().map_err(ArchiveProblem::Unreadable)?;
     Ok(BufReader::new(file))
 }
 
 pub fn header(path: &Path, identities: &Identities) -> Read<BackupHeader> {
     let mut header = None;
-    ArchiveReader::open(open(path)?, identities)?.for_each(|entry| -> Read<Reading> {
+    ArchiveReader::open(BufReader::new(open(path)?), identities)?.for_each(|entry| -> Read<Reading> {
         if entry.name != HEADER {
             return Ok(Reading::Continue);
         }
@@ -55,15 +68,41 @@ pub fn header(path: &Path, identities: &Identities) -> Read<BackupHeader> {
     header.ok_or(BackupProblem::OtherFile.into())
 }
 
-pub fn summary(path: &Path, identities: &Identities) -> Read<Summary> {
-    scan(&mut open(path)?, identities, |_| Ok(()))
+pub fn summary(file: &File, identities: &Identities) -> Read<Summary> {
+    scan(&mut from_start(file)?, identities, |_| Ok(()))
 }
 
-pub fn contents(path: &Path, identities: &Identities) -> Read<Contents> {
-    contents_at(&mut open(path)?, identities, 0)
+pub fn contents(file: &File, identities: &Identities) -> Read<Contents> {
+    contents_at(&mut BufReader::new(file), identities, 0, &mut Budget::for_objects())
 }
 
-fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize) -> Read<Contents> {
+pub fn candidate(saved: SavedObject, budget: &mut Budget) -> Read<Candidate> {
+    budget.admit_object(saved.json())?;
+    Ok(Candidate::new(saved).map_err(BackupProblem::from)?)
+}
+
+/// Reads a new file as a restore would, and keeps no object. Those that were not `added` have been checked before.
+pub fn check(file: &File, identities: &Identities, added: &Index) -> Read<()> {
+    let mut unread: HashMap<String, &IndexEntry> = added.values().map(|entry| (name_of(&entry.id), entry)).collect();
+    let mut names = HashSet::new();
+    let mut budget = Budget::for_objects();
+    let Summary { index, .. } = scan(&mut from_start(file)?, identities, |entry| {
+        names.insert(entry.name.clone());
+        if let Some(listed) = unread.remove(&entry.name) {
+            let body = only_document(entry)?;
+            if format::identify(&body)? != listed.id {
+                return Err(ArchiveProblem::Damaged);
+            }
+            candidate(SavedObject::new(listed.clone(), &body), &mut budget)?;
+        }
+        Ok(())
+    })?;
+
+    let is_whole = added.keys().all(|id| index.contains_key(id)) && index.keys().all(|id| names.contains(&name_of(id)));
+    if is_whole { Ok(()) } else { Err(ArchiveProblem::Damaged) }
+}
+
+fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize, budget: &mut Budget) -> Read<Contents> {
     if depth > MOST_NESTED {
         return Err(ArchiveProblem::TooDeep);
     }
@@ -72,13 +111,15 @@ fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize) ->
     let mut earlier = None;
     let Summary { header, index } = scan(file, identities, |entry| {
         if entry.name == EARLIER {
-            earlier = match contents_at(&mut BufReader::new(entry.content), identities, depth + 1) {
+            earlier = match contents_at(&mut BufReader::new(entry.content), identities, depth + 1, budget) {
                 Err(ArchiveProblem::WrongKey) => return Err(ArchiveProblem::WrongKeyForEarlier),
                 contents => Some(contents?),
             };
         } else if entry.name.starts_with(OBJECTS) {
             let body = only_document(entry)?;
-            bodies.insert(format::identify(&body)?, body.to_string().into());
+            let json = body.to_string();
+            budget.admit_object(&json)?;
+            bodies.insert(format::identify(&body)?, json.into());
         }
         Ok(())
     })?;
@@ -110,29 +151,39 @@ fn scan(file: &mut dyn BufRead, identities: &Identities, mut other: impl FnMut(E
 }
 
 fn read_index(entry: Entry) -> Read<Index> {
-    let mut decoded = Vec::new();
-    each_document(entry, |document| decoded.push(format::decode_entry(&document)))?;
-
     let mut index = Index::new();
-    for entry in decoded {
-        let entry = entry?;
+    let mut budget = Budget::for_objects();
+    each_document(&entry.text()?, |document| {
+        budget.admit_object(&document.to_string())?;
+        let entry = format::decode_entry(&document)?;
         index.insert(entry.id.clone(), entry);
-    }
+        if index.len() > MAX_OBJECTS { Err(ArchiveProblem::TooLarge) } else { Ok(()) }
+    })?;
     Ok(index)
 }
 
 fn only_document(entry: Entry) -> Read<Value> {
-    let mut last = Value::Null;
-    each_document(entry, |document| last = document)?;
-    Ok(last)
+    let text = entry.text()?;
+    if text.starts_with('{') {
+        Budget::for_document().admit(text.as_bytes())?;
+        if let Ok(document) = nesting::parse(text.as_bytes()) {
+            return Ok(document);
+        }
+    }
+
+    let mut only = None;
+    each_document(&text, |document| only.replace(document).map_or(Ok(()), |_| Err(ArchiveProblem::Damaged)))?;
+    Ok(only.unwrap_or_default())
 }
 
-fn each_document(entry: Entry, mut visit: impl FnMut(Value)) -> Read<()> {
-    let text = entry.text()?;
-    let parsed = yaml::each_document(&text, |document| {
-        visit(document.value);
-        Ok(())
+fn each_document(text: &str, mut visit: impl FnMut(Value) -> Read<()>) -> Read<()> {
+    // The parser's own message may quote the text.
+    let mut cause = ArchiveProblem::Unparsable;
+    let parsed = yaml::each_document_to_depth(text, DEEPEST_YAML_READ, |document| {
+        visit(document.value).map_err(|problem| {
+            cause = problem;
+            yaml::Problem::new(document.line, "")
+        })
     });
-    // The parser's message may quote the text.
-    parsed.map_err(|_| ArchiveProblem::Damaged)
+    parsed.map_err(|_| cause)
 }

@@ -6,12 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry};
 use kube_unwind_plan::store::backup as format;
+use kube_unwind_plan::util::nesting;
 use rstest::rstest;
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
-use super::archive::{ArchiveWriter, HEADER, INDEX};
+use super::archive::{ArchiveWriter, HEADER, INDEX, name_of};
 use super::keys::{self, Keys};
+use super::publish::publish;
 use super::{ArchiveProblem, folder, read};
 use crate::public::backup::{Backup, BackupKey, BackupPlace};
 
@@ -78,14 +80,28 @@ impl Shelf {
         ArchiveWriter::begin(&self.path(), &self.keys, &header).unwrap()
     }
 
+    fn finish(&self, writer: ArchiveWriter, index: &[IndexEntry]) {
+        writer.finish(index.iter()).unwrap().persist(self.path()).unwrap();
+    }
+
+    fn save_entry(&self, name: &str, text: &str) {
+        let mut writer = self.begin();
+        writer.add(name, text.len() as u64, text.as_bytes()).unwrap();
+        self.finish(writer, &[entry()]);
+    }
+
+    fn check(&self) -> Result<(), ArchiveProblem> {
+        read::check(&read::open(&self.path())?, &self.keys.identities, &[(entry().id, entry())].into())
+    }
+
     fn save(&self, object: &Value) {
         let mut writer = self.begin();
         writer.add_object(&entry().id, object).unwrap();
-        writer.finish([entry()].iter(), &self.path()).unwrap();
+        self.finish(writer, &[entry()]);
     }
 
     fn open(&self) -> Result<Vec<Value>, ArchiveProblem> {
-        let contents = read::contents(&self.path(), &self.keys.identities)?;
+        let contents = read::contents(&read::open(&self.path())?, &self.keys.identities)?;
         Ok(contents.objects.values().map(|saved| saved.body()).collect())
     }
 }
@@ -150,7 +166,7 @@ fn no_mutated_entry_causes_a_panic_or_a_control_character_in_a_message() {
         let mut writer = shelf.begin();
         let name = random.choice([HEADER, INDEX, "objects/b/Thing/a.yaml", "other.yaml"]).unwrap();
         writer.add(name, bytes.len() as u64, &bytes[..]).unwrap();
-        writer.finish([entry()].iter(), &shelf.path()).unwrap();
+        shelf.finish(writer, &[entry()]);
 
         let message = shelf.open().err().map_or(String::new(), |problem| problem.to_string());
         assert!(!message.contains(char::is_control), "case {case}: {message:?}");
@@ -163,7 +179,7 @@ fn another_key_and_a_newer_format_are_named_as_the_cause() {
     let newer = "kind: unwind.dev/Backup\nformat: 2\n";
     let mut writer = shelf.begin();
     writer.add(HEADER, newer.len() as u64, newer.as_bytes()).unwrap();
-    writer.finish([].iter(), &shelf.path()).unwrap();
+    shelf.finish(writer, &[]);
 
     assert!(shelf.open().unwrap_err().to_string().contains("format 2"));
     assert!(matches!(read::header(&shelf.path(), &Shelf::new().keys.identities), Err(ArchiveProblem::WrongKey)));
@@ -192,6 +208,103 @@ fn a_key_that_an_editor_has_saved_still_opens_its_backups() {
     fs::write(&key, format!("\u{feff}{} \r\n\r\n", fs::read_to_string(&key).unwrap().replace('\n', " \r\n"))).unwrap();
 
     assert!(read::header(&shelf.path(), &keys::identities(&key).unwrap()).is_ok());
+}
+
+fn nested(levels: usize) -> String {
+    let spec = format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels));
+    format!(r#"{{"apiVersion":"v1","kind":"Thing","metadata":{{"name":"a"}},"spec":{spec}}}"#)
+}
+
+#[test]
+fn an_object_of_any_depth_comes_back_as_it_was() {
+    let shelf = Shelf::new();
+    for levels in [49, 50, 100, 126, 127, 200, 9990] {
+        shelf.save(&nesting::parse(nested(levels).as_bytes()).unwrap());
+
+        shelf.check().unwrap();
+        assert!(nesting::to_text(&shelf.open().unwrap()[0]) == nested(levels), "{levels} levels");
+    }
+}
+
+#[test]
+fn a_deep_object_that_was_saved_as_yaml_opens() {
+    let shelf = Shelf::new();
+    let object: Value = serde_json::from_str(&nested(126)).unwrap();
+    let levels: String = (1..=126).map(|level| format!("\n{}a:", " ".repeat(level))).collect();
+
+    shelf.save_entry(
+        &name_of(&entry().id),
+        &format!("apiVersion: v1\nkind: Thing\nmetadata:\n  name: a\nspec:{levels} 1\n"),
+    );
+
+    assert_eq!(shelf.open().unwrap(), [object]);
+}
+
+#[rstest]
+#[case::missing("objects/other.yaml", "a: b")]
+#[case::not_yaml("objects/_cluster/Thing/a.yaml", "a: [")]
+#[case::another_object("objects/_cluster/Thing/a.yaml", "apiVersion: v1\nkind: Thing\nmetadata: {name: b}")]
+#[case::not_restorable("objects/_cluster/Thing/a.yaml", "apiVersion: v1\nkind: Thing\nmetadata: {name: a, labels: 1}")]
+fn a_file_that_a_restore_could_not_use_does_not_pass_the_check(#[case] name: &str, #[case] text: &str) {
+    let shelf = Shelf::new();
+    shelf.save_entry(name, text);
+
+    assert!(shelf.check().is_err());
+}
+
+#[test]
+fn an_endless_header_or_name_and_tiny_values_are_refused() {
+    let shelf = Shelf::new();
+    for endless in ["-> X25519 AAAA\nAAAA\n", "A"] {
+        fs::write(shelf.path(), format!("age-encryption.org/v1\n{}", endless.repeat(100_000))).unwrap();
+        assert!(matches!(shelf.open(), Err(ArchiveProblem::LongHeader)));
+    }
+
+    let mut writer = shelf.begin();
+    writer.add(&"a".repeat(100_000), 0, &b""[..]).unwrap();
+    shelf.finish(writer, &[]);
+    assert!(matches!(shelf.open(), Err(ArchiveProblem::Damaged)));
+
+    shelf.save_entry("objects/a.yaml", &format!(r#"{{"spec":[{}0]}}"#, r#"{"a":0},"#.repeat(600_000)));
+    assert!(matches!(shelf.open(), Err(ArchiveProblem::OverBudget(_))));
+}
+
+#[test]
+fn runs_that_share_a_name_each_keep_their_latest_file() {
+    let temporary = TempDir::new().unwrap();
+    let place = temporary.path();
+    let write_often = |run: usize| {
+        let mut own = None;
+        for version in 0..20 {
+            let new = NamedTempFile::new_in(place).unwrap();
+            fs::write(&new, format!("run {run}, version {version}")).unwrap();
+            own = Some(publish(new, &place.join("ci.age"), own.as_ref()).unwrap().file);
+        }
+    };
+
+    std::thread::scope(|scope| (0..4).for_each(|run| drop(scope.spawn(move || write_often(run)))));
+
+    let contents: Vec<String> =
+        folder::files(place).unwrap().iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    assert!((0..4).all(|run| contents.contains(&format!("run {run}, version 19"))), "{contents:?}");
+}
+
+#[test]
+fn a_run_continues_its_file_under_the_name_that_another_gave_it() {
+    let temporary = TempDir::new().unwrap();
+    let (wanted, renamed) = (temporary.path().join("ci.age"), temporary.path().join("ci.1.age"));
+    let write = |text: &str, own: Option<&File>| {
+        let new = NamedTempFile::new_in(temporary.path()).unwrap();
+        fs::write(&new, text).unwrap();
+        publish(new, &wanted, own).unwrap()
+    };
+
+    let first = write("first", None);
+    assert_eq!(write("second", None).renamed, std::slice::from_ref(&renamed));
+    assert_eq!(write("first, and more", Some(&first.file)).path, renamed);
+
+    assert_eq!([&wanted, &renamed].map(|path| fs::read_to_string(path).unwrap()), ["second", "first, and more"]);
+    assert_eq!(folder::files(temporary.path()).unwrap().len(), 2);
 }
 
 fn create_with_age(path: &Path, days: u64) {

@@ -7,14 +7,14 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
 
 use super::scalar::scalar;
-use super::{Document, MAX_DEPTH, MAX_NODES, Problem, Section, depth};
+use super::{Document, MAX_NODES, Problem, Section};
+use crate::util::budget::{Budget, LIST_BYTES, MAP_BYTES, VALUE_BYTES};
+use crate::util::nesting::depth;
 use crate::util::text::{excerpt, printable};
 
 /// Nested aliases let a small file expand to a huge value, so the bytes that anchors and aliases copy are limited.
 const MAX_COPIED_IN_DOCUMENT: usize = 32 << 20;
 const MAX_COPIED_IN_STREAM: usize = 256 << 20;
-/// The estimated size of one node in memory, without its text.
-const NODE_BYTES: usize = 64;
 /// The parser's anchor id for a node that has no anchor.
 const NO_ANCHOR: usize = 0;
 
@@ -24,7 +24,9 @@ pub struct Builder<'t> {
     /// The line of the latest event.
     line: usize,
     anchors: HashMap<usize, Anchor>,
+    max_depth: usize,
     node_count: usize,
+    budget: Budget,
     /// The estimated size of everything that was built so far.
     built_bytes: usize,
     /// The estimated size of the copies that were made for anchors and aliases.
@@ -43,8 +45,12 @@ struct Anchor {
 
 impl<'t> Builder<'t> {
     /// Reads the documents of one section, and adds the bytes that it copied to `copied_in_stream`.
-    pub(super) fn read(section: Section<'t>, copied_in_stream: &mut usize) -> Result<Vec<Document<'t>>, Problem> {
-        let mut builder = Self::new(section);
+    pub(super) fn read(
+        section: Section<'t>,
+        max_depth: usize,
+        copied_in_stream: &mut usize,
+    ) -> Result<Vec<Document<'t>>, Problem> {
+        let mut builder = Self::new(section, max_depth);
         let mut documents = Vec::new();
         loop {
             match builder.next_event()? {
@@ -61,13 +67,15 @@ impl<'t> Builder<'t> {
         Ok(documents)
     }
 
-    fn new(section: Section<'t>) -> Self {
+    fn new(section: Section<'t>, max_depth: usize) -> Self {
         Self {
             parser: Parser::new_from_str(section.text),
             section,
             line: section.first_line,
             anchors: HashMap::new(),
+            max_depth,
             node_count: 0,
+            budget: Budget::for_document(),
             built_bytes: 0,
             copied_bytes: 0,
             top_key: String::new(),
@@ -111,8 +119,15 @@ impl<'t> Builder<'t> {
             return Err(self.problem(format!("the document has more than {MAX_NODES} values")));
         }
 
+        let bytes = match event {
+            Event::MappingStart { .. } => MAP_BYTES,
+            Event::SequenceStart { .. } => LIST_BYTES,
+            _ => VALUE_BYTES,
+        };
+        self.budget.spend(bytes).map_err(|over| self.problem(over.to_string()))?;
+
         let bytes_before = self.built_bytes;
-        self.built_bytes += NODE_BYTES;
+        self.built_bytes += VALUE_BYTES;
 
         let (value, anchor_id) = match event {
             Event::Scalar { value: text, style, anchor_id, tag, .. } => {
@@ -121,7 +136,7 @@ impl<'t> Builder<'t> {
                 (value, anchor_id)
             }
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, level),
-            _ if level >= MAX_DEPTH => return Err(self.too_deep()),
+            _ if level >= self.max_depth => return Err(self.too_deep()),
             Event::SequenceStart { anchor_id, .. } => (self.sequence(level)?, anchor_id),
             Event::MappingStart { anchor_id, .. } => (self.mapping(level)?, anchor_id),
             _ => return Err(self.problem("invalid YAML")),
@@ -146,7 +161,7 @@ impl<'t> Builder<'t> {
         self.built_bytes += bytes;
 
         let value = &self.anchors[&anchor_id].value;
-        if level + depth(value) > MAX_DEPTH {
+        if level + depth(value) > self.max_depth {
             return Err(self.too_deep());
         }
         Ok(value.clone())
@@ -235,7 +250,7 @@ impl<'t> Builder<'t> {
     }
 
     fn too_deep(&self) -> Problem {
-        self.problem(format!("the document nests deeper than {MAX_DEPTH} levels"))
+        self.problem(format!("the document nests deeper than {} levels", self.max_depth))
     }
 
     fn too_much_copied(&self, limit: usize) -> Problem {

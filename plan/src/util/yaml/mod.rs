@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use self::builder::Builder;
 pub use self::charset::decode;
+use super::budget::Budget;
+use super::nesting::depth;
 
 const MAX_DEPTH: usize = 100;
 const MAX_DOCUMENT_MIB: usize = 32;
@@ -69,20 +71,29 @@ impl<'t> Section<'t> {
 }
 
 /// Calls `visit` for each document that has content. Sections are parsed one at a time, to save memory.
-pub fn each_document<'t>(
+pub fn each_document<'t>(text: &'t str, visit: impl FnMut(Document<'t>) -> Result<(), Problem>) -> Result<(), Problem> {
+    each_document_to_depth(text, MAX_DEPTH, visit)
+}
+
+/// The same with another limit on nesting, which must be small enough for a thread's stack.
+pub fn each_document_to_depth<'t>(
     text: &'t str,
+    max_depth: usize,
     mut visit: impl FnMut(Document<'t>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let mut copied_bytes = 0;
     for section in split_into_sections(text) {
+        if section.text.trim_start_matches([' ', '\n']).is_empty() {
+            continue;
+        }
         if section.text.len() > MAX_DOCUMENT_MIB << 20 {
             let message = format!("the document is larger than {MAX_DOCUMENT_MIB} MiB");
             return Err(Problem::new(section.first_line, message));
         }
 
-        let documents = match read_json_stream(section) {
+        let documents = match read_json_stream(section, max_depth) {
             Some(documents) => documents,
-            None => Builder::read(section, &mut copied_bytes)?,
+            None => Builder::read(section, max_depth, &mut copied_bytes)?,
         };
         for document in documents {
             if !document.value.is_null() {
@@ -95,43 +106,43 @@ pub fn each_document<'t>(
 
 /// Splits at each line that starts with `---`, a `%YAML` directive or a byte order mark. A byte order mark in the
 /// middle of a stream shows where two files were joined.
-fn split_into_sections(text: &str) -> Vec<Section<'_>> {
-    let mut sections = Vec::new();
-    let mut section_start = 0;
-    let mut first_line = 1;
-    let mut line_start = 0;
+fn split_into_sections(text: &str) -> impl Iterator<Item = Section<'_>> {
+    let mut lines = (1..).zip(text.split_inclusive('\n'));
+    let mut rest = Some(Section { text, first_line: 1 });
+    let mut line_end = 0;
 
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let line_end = line_start + line.len();
-        let unmarked = line.trim_start_matches(BYTE_ORDER_MARK);
-        let is_directive = unmarked.starts_with("%YAML");
+    std::iter::from_fn(move || {
+        let section = rest.take()?;
+        let section_start = text.len() - section.text.len();
+        for (number, line) in lines.by_ref() {
+            let line_start = line_end;
+            line_end += line.len();
+            let unmarked = line.trim_start_matches(BYTE_ORDER_MARK);
+            let is_directive = unmarked.starts_with("%YAML");
 
-        // A directive is dropped whole. Text that follows any other separator belongs to the next section.
-        let content = if is_directive { "" } else { unmarked.strip_prefix("---").unwrap_or(unmarked) };
-        let has_separator = content.len() < line.len();
-        if has_separator {
-            sections.push(Section { text: &text[section_start..line_start], first_line });
-            section_start = line_end - content.len();
-            first_line = if is_directive { number + 1 } else { number };
+            // A directive is dropped whole. Text that follows any other separator belongs to the next section.
+            let content = if is_directive { "" } else { unmarked.strip_prefix("---").unwrap_or(unmarked) };
+            let has_separator = content.len() < line.len();
+            if has_separator {
+                let first_line = if is_directive { number + 1 } else { number };
+                rest = Some(Section { text: &text[line_end - content.len()..], first_line });
+                return Some(Section { text: &text[section_start..line_start], ..section });
+            }
         }
-
-        line_start = line_end;
-    }
-
-    sections.push(Section { text: &text[section_start..], first_line });
-    sections
+        Some(section)
+    })
 }
 
 /// Reads JSON values that follow each other with no separator. Returns `None` if the section is not JSON or may be over
 /// a limit. The YAML parser then reads it, and reports any problem.
-fn read_json_stream(section: Section<'_>) -> Option<Vec<Document<'_>>> {
+fn read_json_stream(section: Section<'_>, max_depth: usize) -> Option<Vec<Document<'_>>> {
     let json = skip_leading_comments(section.text);
     if !json.trim_start().starts_with('{') {
         return None;
     }
 
     // Each nested value follows one of these characters, so this bounds the number of values before parsing.
-    if json.matches([',', '[', '{']).count() > MAX_NODES {
+    if json.matches([',', '[', '{']).count() > MAX_NODES || Budget::for_document().admit(json.as_bytes()).is_err() {
         return None;
     }
 
@@ -149,7 +160,7 @@ fn read_json_stream(section: Section<'_>) -> Option<Vec<Document<'_>>> {
             return Some(documents);
         };
         let value = parsed.ok()?;
-        if depth(&value) > MAX_DEPTH {
+        if depth(&value) > max_depth {
             return None;
         }
         documents.push(Document { value, line, item_lines: HashMap::new(), warnings: Vec::new(), section });
@@ -166,13 +177,4 @@ fn skip_leading_comments(text: &str) -> &str {
         skipped += line.len();
     }
     &text[skipped..]
-}
-
-/// How many levels of lists and maps a value has.
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
