@@ -93,7 +93,12 @@ fn the_read_permissions_of_one_namespace_are_enough() {
 fn a_teardown_that_stopped_is_reported() {
     let lab = lab();
     lab.apply("app", &[config_map(NS, "gate").held(HOLD)]).ok();
-    lab.delete("app --timeout 3s").exits(4);
+    let mut waiting = lab.begin("delete app --yes");
+    lab.await_terminating(&config_map(NS, "gate"));
+    lab.unwind("leftovers --exit-code").ok();
+
+    waiting.signal("INT");
+    waiting.finish();
 
     lab.unwind("leftovers").ok().says("unwind delete unwind:default/app");
 }

@@ -41,7 +41,7 @@ pub struct Leftover {
     pub created: String,
     /// They are never empty.
     pub objects: Vec<LeftoverObject>,
-    /// The shell command that removes them.
+    /// The shell command that removes them. It is empty if not all that could use them was checked.
     pub command: String,
 }
 
@@ -136,13 +136,13 @@ impl Cluster {
     }
 
     async fn settled_leftovers(&self, namespace: Option<&str>, rules: &Rules) -> Result<Report> {
-        let look =
-            || self.ask(|view| leftovers::find(view, within(namespace), rules.for_planner(), self.api.timestamp()));
+        let look = |now| self.ask(move |view| leftovers::find(view, within(namespace), rules.for_planner(), now));
         let began = self.api.timestamp();
-        let first = look().await?;
+        let first = look(began).await?;
 
         let created = first.suspects.iter().filter_map(|suspect| suspect.object.created.parse::<Timestamp>().ok());
-        let Some(settled) = created.max().map(|youngest| youngest + SETTLING_TIME).filter(|time| *time > began) else {
+        let youngest = if first.expired_locks.is_empty() { created.max() } else { Some(self.api.timestamp()) };
+        let Some(settled) = youngest.map(|youngest| youngest + SETTLING_TIME).filter(|time| *time > began) else {
             return Ok(first);
         };
         // The server's clock may be far ahead of ours.
@@ -150,7 +150,12 @@ impl Cluster {
         tokio::time::sleep(wait.min(SETTLING_TIME)).await;
 
         let seen: HashSet<_> = first.suspects.iter().map(|suspect| &suspect.object.uid).collect();
-        let mut second = look().await?;
+        let mut second = look(self.api.timestamp()).await?;
+        // A Lease that looks expired and yet is renewed shows that the clocks disagree. Then every Lease counts as held.
+        let is_renewed = |(lock, version)| first.expired_locks.get(lock).is_some_and(|earlier| earlier != version);
+        if second.expired_locks.iter().any(is_renewed) {
+            second = look(Timestamp::UNIX_EPOCH).await?;
+        }
         if second.suspects.iter().any(|suspect| !seen.contains(&suspect.object.uid)) {
             second.doubts.push(Doubt::TooNew);
         }

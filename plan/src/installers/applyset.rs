@@ -86,6 +86,10 @@ impl Installer for ApplySet {
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
         marks::from_key(self.id(), labels, PART_OF)
     }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        matches!(manager, "kubectl" | "kubectl-client-side-apply")
+    }
 }
 
 fn parent_kinds(view: &View) -> Vec<GroupKind> {

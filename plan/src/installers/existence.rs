@@ -1,7 +1,8 @@
 //! Whether the installation that an object came from still exists.
 
-use crate::installers::{self, Installer};
+use crate::installers::{self, Installer, Suspend};
 use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::NAMESPACE;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::marks::{Holder, InstallationRef};
@@ -12,7 +13,7 @@ use crate::snapshot::view::View;
 pub enum Existence {
     Exists,
     Gone,
-    /// Its installer does not run in this cluster, and often manages one cluster from another.
+    /// Its installer can manage one cluster from another, and this cluster has no place for the record.
     MayBeElsewhere,
 }
 
@@ -29,10 +30,39 @@ pub fn existence(view: &View, holder: &Holder) -> Result<Existence> {
             Ok(Existence::of(installers::read(view, &Source::Release(release.clone()))?.is_some()))
         }
         Holder::Installation(mark) => match installers::by_id(&mark.installer) {
-            Some(installer) => installer.existence(view, mark),
+            Some(installer) => match installer.existence(view, mark)? {
+                Existence::Gone if !would_be_here(view, installer, mark) => Ok(Existence::MayBeElsewhere),
+                existence => Ok(existence),
+            },
             None => Ok(Existence::MayBeElsewhere),
         },
     }
+}
+
+/// A tool keeps its record beside the members. A controller keeps it in the cluster in which it runs.
+fn would_be_here(view: &View, installer: &dyn Installer, mark: &InstallationRef) -> bool {
+    let Some(kind) = installer.object_kind().filter(|_| installer.suspend() != Suspend::NotNeeded) else { return true };
+    let lacks_namespace = mark.namespace.is_some() && view.is_absent(&ObjectRef::cluster_scoped(NAMESPACE, mark.ns()));
+    view.catalog().serves(&kind.into()) && !lacks_namespace
+}
+
+/// Whether the field manager is that of an installer which has marked the object, or which leaves such objects unmarked.
+pub fn is_written_as(object: &Object, manager: &str) -> bool {
+    let is_of = |holder: &Holder| match holder {
+        Holder::Release(release) => manager == release.manager(),
+        Holder::Installation(mark) => installers::by_id(&mark.installer).is_some_and(|found| found.writes_as(manager)),
+    };
+    installers::marking(object).iter().any(is_of)
+        || installers::all().any(|installer| installer.writes_as(manager) && installer.creates_unmarked(object))
+}
+
+/// Whether the installation may have created the object without marking it.
+pub fn may_have_created(holder: &Holder, object: &Object) -> bool {
+    let Holder::Installation(mark) = holder else { return false };
+    let Some(installer) = installers::by_id(&mark.installer) else { return false };
+    installer.creates_unmarked(object)
+        && (object.id.namespace.is_none() || object.id.namespace == mark.namespace)
+        && installer.named_by_label(object).is_none_or(|named| named.name == mark.name)
 }
 
 /// For an installer whose marks name a record or an object of its own.

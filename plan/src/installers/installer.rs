@@ -170,6 +170,11 @@ pub trait Installer: Sync {
         Vec::new()
     }
 
+    /// Whether it writes its members as this field manager. Others copy its marks, so a mark alone proves nothing.
+    fn writes_as(&self, _manager: &str) -> bool {
+        false
+    }
+
     /// Whether the installation that one of its marks names exists.
     fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
         existence::by_name(self, view, mark)

@@ -114,6 +114,10 @@ impl Installer for Kapp {
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
         marks::from_key(self.id(), labels, "kapp.k14s.io/app")
     }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        manager.starts_with("kapp")
+    }
 }
 
 impl Spec {

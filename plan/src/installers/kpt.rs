@@ -83,6 +83,10 @@ impl Installer for Kpt {
     fn marks_in(&self, _labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {
         marks::from_key(self.id(), annotations, "config.k8s.io/owning-inventory")
     }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        matches!(manager, "kpt" | "kubectl" | "kubectl-client-side-apply" | "configsync.gke.io")
+    }
 }
 
 fn members(object: &Object) -> Result<Vec<Member>> {

@@ -24,7 +24,9 @@ mod vela;
 
 use serde::de::DeserializeOwned;
 
-pub use self::existence::{Existence, existence, is_unmarked_member, may_be_installed, named_by_label};
+pub use self::existence::{
+    Existence, existence, is_unmarked_member, is_written_as, may_be_installed, may_have_created, named_by_label,
+};
 pub use self::helm::{Listers, releases_that_may_have};
 pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend, SuspendPatch, TargetForm};
 pub use self::listing::{Lister, Listing, list, list_names, require_all};

@@ -81,6 +81,10 @@ impl Installer for Instance {
         marks::from_pair(self.id(), labels, "instance.timoni.sh/namespace", "instance.timoni.sh/name")
     }
 
+    fn writes_as(&self, manager: &str) -> bool {
+        manager == "timoni"
+    }
+
     fn marks_are_targets(&self) -> bool {
         true
     }

@@ -25,6 +25,7 @@ pub struct WordedLeftover {
     pub source: String,
     pub evidence: String,
     pub created: String,
+    /// It is empty if deleting them is not proposed.
     pub command: String,
     objects: Vec<ObjectRef>,
     heading: String,
@@ -51,7 +52,7 @@ impl WordedLeftover {
             source: source_of(leftover),
             evidence: evidence(leftover),
             created: leftover.created().to_owned(),
-            command: command(leftover, wording),
+            command: if leftover.has_unchecked_users { String::new() } else { command(leftover, wording) },
             objects: leftover.suspects.iter().map(|suspect| suspect.object.id.clone()).collect(),
             heading: heading(leftover),
             summary: format!("{summary}{age}"),
@@ -68,7 +69,10 @@ impl WordedLeftover {
 }
 
 fn is_ours(cause: &Cause) -> bool {
-    matches!(cause, Cause::HeldVolume | Cause::Suspended { .. } | Cause::UnfinishedTeardown { .. })
+    matches!(
+        cause,
+        Cause::HeldVolume | Cause::Suspended { .. } | Cause::UnfinishedTeardown { .. } | Cause::StaleJournal
+    )
 }
 
 fn source_of(leftover: &Leftover) -> String {
@@ -104,6 +108,9 @@ fn evidence(leftover: &Leftover) -> String {
         Cause::UnfinishedTeardown { .. } => {
             "A teardown has stopped before its end. To finish it, add the options that it had, such as --keep.".into()
         }
+        Cause::StaleJournal => {
+            "It is the journal of a teardown that has stopped. A target has since been created again, and is not affected.".into()
+        }
         Cause::Suspended { .. } => "A teardown has suspended it, and is no longer running.".into(),
         Cause::HeldVolume => "A teardown has held the disk, and no restore has used it.".into(),
         Cause::StatefulSetGone { .. } => "The StatefulSet that created it is gone, and no workload mounts it.".into(),
@@ -115,6 +122,11 @@ fn evidence(leftover: &Leftover) -> String {
         }
         Cause::SubjectsGone => "Every ServiceAccount that it names is gone.".into(),
     }];
+
+    if leftover.has_unchecked_users {
+        sentences.push("Not all that could use it was checked, so it may be in use.".into());
+        return sentences.join(" ");
+    }
 
     let suspects = &leftover.suspects;
     let instances: usize = suspects.iter().map(|suspect| suspect.instances).sum();
@@ -202,7 +214,9 @@ impl WordedReport {
             for leftover in group {
                 lines.push(wrap(&leftover.headline(is_full), 2, width));
                 lines.push(wrap(&leftover.evidence, 4, width));
-                lines.push(format!("    {}", leftover.shown_command(is_full).unwrap_or(LONG_COMMAND)));
+                if !leftover.command.is_empty() {
+                    lines.push(format!("    {}", leftover.shown_command(is_full).unwrap_or(LONG_COMMAND)));
+                }
             }
             blocks.push(lines.join("\n"));
         }
@@ -221,6 +235,9 @@ impl WordedReport {
             blocks.push(format!("#### {}", inert(&group[0].heading)));
             for leftover in group {
                 blocks.push(format!("{}. {}", inert(&leftover.headline(is_full)), inert(&leftover.evidence)));
+                if leftover.command.is_empty() {
+                    continue;
+                }
                 // An indented line is a code block, which nothing in it can end.
                 blocks.push(leftover.shown_command(is_full).map_or(LONG_COMMAND.into(), |line| format!("    {line}")));
             }

@@ -16,17 +16,15 @@ pub(super) fn is_of_nobodys_kind(search: &Search, object: &Object) -> bool {
     let is_nobodys = || {
         let crd = search.view.catalog().crd_of(&object.id.kind);
         let crd = crd.and_then(|id| search.view.best_effort(Check::Controllers).get(&id, Depth::Metadata));
-        IsNobodys(crd.is_some_and(|crd| crd.owners.is_empty() && was_installed(&crd) && search.is_nobodys(&crd)))
+        IsNobodys(
+            crd.is_some_and(|crd| crd.owners.is_empty() && search.is_as_installed(&crd) && search.is_nobodys(&crd)),
+        )
     };
     object.id.kind.is_custom() && search.view.once_per_kind(&object.id.kind, is_nobodys).0
 }
 
 /// The view keeps one value of each type for a kind, so this needs a type of its own.
 struct IsNobodys(bool);
-
-fn was_installed(crd: &Object) -> bool {
-    installers::is_part_of_an_installation(crd) || installers::is_unmarked_member(crd)
-}
 
 /// Whether a role that names the kind is bound to a workload that is no suspect, or to somebody outside the cluster.
 pub(super) fn has_controller(search: &Search, kind: &GroupKind, suspects: &Suspects) -> bool {
@@ -66,7 +64,7 @@ pub(super) fn is_in_use(search: &Search, crd: &Object, suspects: &Suspects) -> b
         return true;
     }
 
-    let is_used = if was_installed(crd) {
+    let is_used = if search.is_as_installed(crd) {
         instances.iter().any(|instance| !instance.owners.is_empty() || !search.is_nobodys(instance))
     } else {
         // Nothing shows that its installation is gone, so any sign of life is enough.

@@ -1,7 +1,7 @@
 //! The evidence against one object. Whether something still uses it is asked afterwards.
 
 use super::search::Search;
-use super::{Cause, Suspect, Suspects, crds};
+use super::{Cause, Suspect, Suspects, crds, running};
 use crate::analysis::{finalizers, webhooks};
 use crate::external;
 use crate::installers;
@@ -46,10 +46,10 @@ fn why_left_over(search: &Search, object: &LiveObject) -> Option<Cause> {
     if specific.is_some() {
         return specific;
     }
-    if !marks.is_empty() {
+    if !marks.is_empty() && search.is_as_installed(object) {
         return Some(Cause::InstallationGone);
     }
-    if installers::is_hook(object) && installers::is_unmarked_member(object) {
+    if installers::is_hook(object) && search.is_as_installed(object) && !running::runs(search, object) {
         return Some(Cause::HookOfNoRelease);
     }
 

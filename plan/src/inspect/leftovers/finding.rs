@@ -24,6 +24,8 @@ pub enum Cause {
         namespace: Name,
         targets: Vec<String>,
     },
+    /// A target of its teardown has been created again.
+    StaleJournal,
     /// `patch` resumes it.
     Suspended {
         patch: String,
@@ -50,6 +52,7 @@ impl Cause {
             Self::ServiceGone { .. } => "service-gone",
             Self::NoController { .. } => "finalizer-without-controller",
             Self::UnfinishedTeardown { .. } => "unfinished-teardown",
+            Self::StaleJournal => "stale-journal",
             Self::Suspended { .. } => "left-suspended",
             Self::HeldVolume => "held-volume",
             Self::StatefulSetGone { .. } => "statefulset-gone",
@@ -81,11 +84,21 @@ pub struct Suspect {
     pub instances: usize,
     /// The garbage collector would delete a PVC or a snapshot with it.
     pub owns_data: bool,
+    /// A read has failed that could have shown it to be in use, so deleting it is never proposed.
+    pub has_unchecked_users: bool,
 }
 
 impl Suspect {
     pub(super) fn new(object: &LiveObject, cause: Cause, installation: Option<Holder>) -> Self {
-        Self { object: object.clone(), cause, installation, footprint: None, instances: 0, owns_data: false }
+        Self {
+            object: object.clone(),
+            cause,
+            installation,
+            footprint: None,
+            instances: 0,
+            owns_data: false,
+            has_unchecked_users: false,
+        }
     }
 
     fn severity(&self) -> Severity {
@@ -106,6 +119,7 @@ pub struct Leftover {
     pub installation: Option<Holder>,
     pub severity: Severity,
     pub cause: Cause,
+    pub has_unchecked_users: bool,
     pub suspects: Vec<Suspect>,
 }
 
@@ -122,7 +136,7 @@ pub(super) fn group(suspects: &[Suspect]) -> Vec<Leftover> {
     for suspect in suspects {
         let severity = suspect.severity();
         groups
-            .entry((suspect.installation.clone(), severity, suspect.cause.clone()))
+            .entry((suspect.installation.clone(), severity, suspect.cause.clone(), suspect.has_unchecked_users))
             .or_default()
             .push(suspect.clone());
         if let Some(installation) = &suspect.installation {
@@ -132,8 +146,8 @@ pub(super) fn group(suspects: &[Suspect]) -> Vec<Leftover> {
     }
 
     let mut leftovers = Vec::new();
-    for ((installation, severity, cause), suspects) in groups {
-        leftovers.push(Leftover { installation, severity, cause, suspects });
+    for ((installation, severity, cause, has_unchecked_users), suspects) in groups {
+        leftovers.push(Leftover { installation, severity, cause, has_unchecked_users, suspects });
     }
     // The sort is stable, so the leftovers of one installation remain together.
     leftovers.sort_by_key(|leftover| leftover.installation.as_ref().map_or(leftover.severity, |known| worst[known]));

@@ -2,80 +2,79 @@
 //!
 //! Each product has its own fields for this, so any string counts. A coincidence only hides a leftover.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::Suspects;
 use super::search::Search;
 use crate::analysis::classes;
-use crate::k8s::identity::{GroupKind, ObjectRef};
+use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, SECRET, SERVICE, SERVICE_ACCOUNT};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::snapshot::best_effort::Check;
 
 pub(super) fn by_others(search: &Search, suspects: &Suspects, is_alive: impl Fn(&Object) -> bool) -> Vec<ObjectRef> {
-    let candidates: Vec<&ObjectRef> = suspects.keys().filter(|id| is_used_by_name(&id.kind)).collect();
+    let mut candidates: BTreeMap<&str, Vec<&ObjectRef>> = BTreeMap::new();
+    for id in suspects.keys().filter(|id| is_used_by_name(&id.kind)) {
+        candidates.entry(&id.name).or_default().push(id);
+    }
     if candidates.is_empty() {
         return Vec::new();
     }
-    let namespaces: BTreeSet<&str> = candidates.iter().map(|id| id.ns()).collect();
-    let is_near = |object: &Object| {
-        object.id.namespace.is_none() || namespaces.contains("") || namespaces.contains(object.id.ns())
-    };
 
-    let mut mentions = BTreeSet::new();
-    for object in
-        search.view.seen().filter(|object| names_others(&object.id.kind) && is_near(object) && is_alive(object))
-    {
-        let Some(whole) = search.view.best_effort(Check::Users).get(&object.id, Depth::Full) else { continue };
-        let Some(Value::Object(fields)) = whole.body() else { continue };
-        let mut unvisited: Vec<&Value> = fields
-            .iter()
-            .filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"))
-            .map(|(_, value)| value)
-            .collect();
-        while let Some(value) = unvisited.pop() {
-            match value {
-                Value::String(name) => {
-                    mentions.extend([Mention::new(name, object.id.ns()), Mention::new(name, ANYWHERE)])
-                }
-                Value::Array(items) => unvisited.extend(items),
-                Value::Object(inner) => unvisited.extend(inner.values()),
-                _ => {}
+    let mut mentioned = Vec::new();
+    for object in possible_users(search).iter().filter(|object| is_alive(object)) {
+        let words = words_in(object);
+        for id in words.iter().filter_map(|word| candidates.get(word)).flatten() {
+            let is_near =
+                id.namespace.is_none() || object.id.namespace.is_none() || id.namespace == object.id.namespace;
+            if is_near || words.contains(id.ns()) {
+                mentioned.push(ObjectRef::clone(id));
             }
         }
     }
-
-    let is_mentioned = |id: &&ObjectRef| {
-        let places = [id.namespace.as_deref().unwrap_or(ANYWHERE), ""];
-        places.iter().any(|place| mentions.contains(&Mention::new(&id.name, place)))
-    };
-    candidates.into_iter().filter(is_mentioned).cloned().collect()
+    mentioned
 }
 
-/// No namespace has this name.
-const ANYWHERE: &str = "*";
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mention {
-    name: String,
-    /// That of the object which has the field. It is empty for a cluster-scoped one.
-    namespace: String,
-}
-
-impl Mention {
-    fn new(name: &str, namespace: &str) -> Self {
-        Self { name: name.into(), namespace: namespace.into() }
+/// A user may be in another namespace than the one that is searched.
+fn possible_users(search: &Search) -> Vec<LiveObject> {
+    let view = search.view;
+    let mut users = Vec::new();
+    for kind in view.catalog().searchable().map(|resource| &resource.kind).filter(|kind| names_others(kind)) {
+        let is_empty = search.within == Within::Cluster
+            && view.search(kind, search.within).is_ok()
+            && view.seen_of(kind).count() == 0;
+        if !is_empty {
+            users.extend(view.best_effort(Check::Users).list_visible(kind.clone(), &search.namespaces(), Depth::Full));
+        }
     }
+    users
 }
 
-fn is_used_by_name(kind: &GroupKind) -> bool {
+/// Each string in its fields, and both halves of one that is written as `NAMESPACE/NAME`.
+fn words_in(object: &Object) -> BTreeSet<&str> {
+    let mut words = BTreeSet::new();
+    let Some(Value::Object(fields)) = object.body() else { return words };
+    let fields = fields.iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
+    let mut unvisited: Vec<&Value> = fields.map(|(_, value)| value).collect();
+    while let Some(value) = unvisited.pop() {
+        match value {
+            Value::String(text) => words.extend(text.splitn(2, '/')),
+            Value::Array(items) => unvisited.extend(items),
+            Value::Object(inner) => unvisited.extend(inner.values()),
+            _ => {}
+        }
+    }
+    words
+}
+
+pub(super) fn is_used_by_name(kind: &GroupKind) -> bool {
     kind.is_custom()
         || classes::is_class(kind)
         || matches!(kind.parts(), SECRET | CONFIG_MAP | SERVICE | SERVICE_ACCOUNT)
 }
 
-fn names_others(kind: &GroupKind) -> bool {
+pub(super) fn names_others(kind: &GroupKind) -> bool {
     kind.is_custom() || matches!(kind.parts(), SERVICE_ACCOUNT | ("networking.k8s.io", "Ingress"))
 }

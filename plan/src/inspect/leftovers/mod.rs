@@ -5,10 +5,13 @@
 mod crds;
 mod evidence;
 mod finding;
+mod gaps;
 mod mentions;
 mod own;
 mod removal;
+mod running;
 mod search;
+mod teardowns;
 mod users;
 
 use std::collections::BTreeMap;
@@ -18,7 +21,8 @@ use jiff::Timestamp;
 pub use self::finding::{Cause, Leftover, Severity, Suspect};
 pub use self::removal::{Reviewed, request_for, without_reused};
 use self::search::Search;
-use crate::k8s::identity::{ObjectRef, Within};
+use self::teardowns::Teardowns;
+use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{
     API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, KnownKind, MUTATING_WEBHOOK, NETWORK_POLICY, PV, PVC, ROLE,
     ROLE_BINDING, SERVICE, VALIDATING_WEBHOOK, WORKLOADS,
@@ -53,6 +57,8 @@ pub struct Report {
     pub suspects: Vec<Suspect>,
     pub skipped_checks: Vec<SkippedCheck>,
     pub doubts: Vec<Doubt>,
+    /// The `resourceVersion` of each Lease that counted as expired. That was judged by the holder's clock and ours.
+    pub expired_locks: BTreeMap<ObjectRef, Name>,
 }
 
 /// Why it is not known whether an installation exists.
@@ -74,11 +80,12 @@ impl Report {
 pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Result<Report> {
     let objects = survey(view, within)?;
     let search = Search::new(view, within, rules);
+    let teardowns = Teardowns::read(&search, now);
 
     let mut suspects = Suspects::new();
     let mut ours = Vec::new();
-    for object in objects {
-        if let Some(suspect) = own::suspect(&search, object, now) {
+    for object in objects.into_iter().filter(|object| !teardowns.is_being_deleted(object)) {
+        if let Some(suspect) = own::suspect(&search, &teardowns, object) {
             ours.push(suspect);
         } else if let Some(suspect) = evidence::suspect(&search, object) {
             suspects.insert(object.id.clone(), suspect);
@@ -87,9 +94,15 @@ pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Resul
     view.settle()?;
 
     users::clear_what_is_in_use(&search, &mut suspects);
+    note_groups_that_are_down(view, &suspects);
+    gaps::mark_unchecked(&search, &mut suspects);
     ours.extend(suspects.into_values());
-    note_groups_that_are_down(view, &ours);
-    Ok(Report { suspects: ours, skipped_checks: view.skipped_checks(), doubts: search.into_doubts() })
+    Ok(Report {
+        suspects: ours,
+        skipped_checks: view.skipped_checks(),
+        doubts: search.doubts(),
+        expired_locks: search.expired_locks.take(),
+    })
 }
 
 /// Lists every kind once. It is an error if none can be read.
@@ -121,13 +134,13 @@ fn survey<'v>(view: &View<'v>, within: Within) -> Result<Vec<&'v LiveObject>> {
 }
 
 /// A group whose APIService is a leftover hides nothing.
-fn note_groups_that_are_down(view: &View, suspects: &[Suspect]) {
+fn note_groups_that_are_down(view: &View, suspects: &Suspects) {
     for group in &view.catalog().unavailable {
         let serves_it = |suspect: &Suspect| {
             let id = &suspect.object.id;
             id.is(API_SERVICE) && id.name.split_once('.').is_some_and(|(_, served)| *served == **group)
         };
-        if !suspects.iter().any(serves_it) {
+        if !suspects.values().any(serves_it) {
             view.best_effort(Check::Search).note_unavailable_group(group);
         }
     }

@@ -22,9 +22,12 @@ impl Suspect {
     fn can_be_planned(&self) -> bool {
         let needs_a_person = matches!(
             self.cause,
-            Cause::NoController { .. } | Cause::Suspended { .. } | Cause::UnfinishedTeardown { .. }
+            Cause::NoController { .. }
+                | Cause::Suspended { .. }
+                | Cause::UnfinishedTeardown { .. }
+                | Cause::StaleJournal
         );
-        !needs_a_person && self.instances == 0
+        !needs_a_person && self.instances == 0 && !self.has_unchecked_users
     }
 
     fn is_included(&self, options: &Options) -> bool {

@@ -1,15 +1,16 @@
 //! What the rules share: which installations exist, and what could not be found out.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Doubt;
+use super::{Doubt, running};
 use crate::analysis::controllers::Controllers;
 use crate::installers::{self, Existence};
 use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::marks::Holder;
+use crate::model::release::MANAGER;
 use crate::model::rules::Rules;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
@@ -19,18 +20,34 @@ pub(super) struct Search<'v> {
     pub within: Within<'v>,
     pub rules: &'v Rules,
     pub controllers: Controllers<'v>,
+    pub expired_locks: RefCell<BTreeMap<ObjectRef, Name>>,
     gone: RefCell<BTreeMap<Holder, bool>>,
+    running: OnceCell<BTreeSet<Holder>>,
     doubts: RefCell<Vec<Doubt>>,
 }
 
 impl<'v> Search<'v> {
     pub fn new(view: &'v View<'v>, within: Within<'v>, rules: &'v Rules) -> Self {
         let controllers = Controllers::new(view, within.namespace().map(Name::from).into_iter().collect());
-        Self { view, within, rules, controllers, gone: RefCell::default(), doubts: RefCell::default() }
+        Self {
+            view,
+            within,
+            rules,
+            controllers,
+            expired_locks: RefCell::default(),
+            gone: RefCell::default(),
+            running: OnceCell::new(),
+            doubts: RefCell::default(),
+        }
     }
 
-    pub fn into_doubts(self) -> Vec<Doubt> {
-        self.doubts.into_inner()
+    /// Where to look if the whole cluster may not be read.
+    pub fn namespaces(&self) -> BTreeSet<Name> {
+        self.within.namespace().map(Name::from).into_iter().collect()
+    }
+
+    pub fn doubts(&self) -> Vec<Doubt> {
+        self.doubts.borrow().clone()
     }
 
     fn doubt(&self, doubt: Doubt) {
@@ -45,11 +62,19 @@ impl<'v> Search<'v> {
         answer.map_err(|error| self.doubt(Doubt::Unreadable(error))).ok()
     }
 
+    fn running(&self) -> &BTreeSet<Holder> {
+        self.running.get_or_init(|| running::installations(self))
+    }
+
+    /// Whether its record would be in this cluster and is not, and nothing of it runs.
     pub fn is_gone(&self, holder: &Holder) -> bool {
         if let Some(known) = self.gone.borrow().get(holder) {
             return *known;
         }
-        let existence = self.known(installers::existence(self.view, holder));
+        let mut existence = self.known(installers::existence(self.view, holder));
+        if existence != Some(Existence::Exists) && self.running().contains(holder) {
+            existence = Some(Existence::Exists);
+        }
         if let (Some(Existence::MayBeElsewhere), Holder::Installation(mark)) = (existence, holder) {
             self.doubt(Doubt::MayBeElsewhere(mark.installer.clone()));
         }
@@ -57,6 +82,27 @@ impl<'v> Search<'v> {
         let is_gone = existence == Some(Existence::Gone);
         self.gone.borrow_mut().insert(holder.clone(), is_gone);
         is_gone
+    }
+
+    /// Whether its installer wrote the object, and nobody has managed it since. Otherwise its marks are no evidence.
+    pub fn is_as_installed(&self, object: &Object) -> bool {
+        object.managers.iter().any(|manager| installers::is_written_as(object, manager))
+            && !self.is_managed_by_others(object)
+    }
+
+    /// Kubernetes, a teardown and the controller of a finalizer write to objects that they do not manage.
+    pub fn is_managed_by_others(&self, object: &Object) -> bool {
+        let habits = self.rules.habits();
+        let is_bystander = |manager: &str| {
+            let finalizes = object.finalizers.iter().any(|name| object.manager_of_finalizer(name) == Some(manager));
+            habits.is_control_plane(manager)
+                || matches!(
+                    manager,
+                    MANAGER | "kube-apiserver" | "kube-scheduler" | "clusterrole-aggregation-controller"
+                )
+                || (finalizes && !habits.is_author(manager))
+        };
+        object.managers.iter().any(|manager| !is_bystander(manager) && !installers::is_written_as(object, manager))
     }
 
     /// A failed read gives `false`, and is noted.
@@ -79,6 +125,14 @@ impl<'v> Search<'v> {
         installers::marking(object).iter().all(|holder| self.is_gone(holder))
             && !self.is_platforms(object)
             && self.known(installers::may_be_installed(self.view, object)) == Some(false)
+            && !self.may_be_of_unrecorded(object)
+    }
+
+    /// Whether it may be a hook or a CRD of an installation that runs, and has no record here to say so.
+    fn may_be_of_unrecorded(&self, object: &Object) -> bool {
+        let is_unrecorded = |holder| self.known(installers::existence(self.view, holder)) != Some(Existence::Exists);
+        installers::is_unmarked_member(object)
+            && self.running().iter().any(|holder| installers::may_have_created(holder, object) && is_unrecorded(holder))
     }
 
     /// Without this, the lack of a controller proves nothing. Ask it after the controllers have been looked for.

@@ -186,9 +186,6 @@ impl Installer for Application {
 
     fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
         let all = view.require_selected(APPLICATION, Within::Cluster, "", Depth::Metadata)?;
-        if !view.catalog().serves(&APPLICATION.into()) {
-            return Ok(Existence::MayBeElsewhere);
-        }
         Ok(Existence::of(all.iter().any(|found| *found.id.name == *name_in(mark))))
     }
 
@@ -196,6 +193,10 @@ impl Installer for Application {
         let Some(tracking_id) = annotations.get(TRACKING_ID) else { return Vec::new() };
         let instance = tracking_id.split(':').next().unwrap_or_default();
         vec![InstallationRef::unqualified(self.id(), instance)]
+    }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        manager.starts_with("argocd")
     }
 
     fn is_marked(&self, mark: &Mark, object: &Object) -> bool {

@@ -131,6 +131,10 @@ impl Installer for HelmRelease {
         marks::from_pair(self.id(), labels, "helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
     }
 
+    fn writes_as(&self, manager: &str) -> bool {
+        manager == "helm-controller"
+    }
+
     fn delegating_object(&self, mark: &Mark, own: &InstallationRef) -> Option<ObjectRef> {
         match mark {
             Mark::Installation(release) if release.installer == Helm.id() => {

@@ -57,4 +57,8 @@ impl Installer for Kustomization {
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
         marks::from_pair(self.id(), labels, "kustomize.toolkit.fluxcd.io/namespace", "kustomize.toolkit.fluxcd.io/name")
     }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        manager == "kustomize-controller"
+    }
 }

@@ -57,6 +57,10 @@ impl Installer for ResourceSet {
             "resourceset.fluxcd.controlplane.io/name",
         )
     }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        manager == "flux-operator"
+    }
 }
 
 pub struct FluxInstance;
@@ -84,5 +88,9 @@ impl Installer for FluxInstance {
 
     fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
         marks::from_pair(self.id(), labels, "fluxcd.controlplane.io/namespace", "fluxcd.controlplane.io/name")
+    }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        manager == "flux-operator"
     }
 }

@@ -113,9 +113,9 @@ impl Installer for Helm {
     }
 
     fn creates_unmarked(&self, object: &Object) -> bool {
-        // Argo CD runs a chart's hooks too, and may do so from another cluster.
-        let is_argos = object.managers.iter().any(|manager| manager.starts_with("argocd"));
-        (self.is_hook(object) && !is_argos) || (object.is(CRD) && subcharts::is_from_crds_folder(object))
+        // Whoever applies a rendered chart creates its hooks too, and keeps no Helm record.
+        let is_written = object.managers.iter().any(|manager| self.writes_as(manager));
+        (self.is_hook(object) && is_written) || (object.is(CRD) && subcharts::is_from_crds_folder(object))
     }
 
     fn may_have(&self, view: &View, object: &Object) -> Result<bool> {
@@ -132,6 +132,11 @@ impl Installer for Helm {
             return Vec::new();
         }
         marks::from_pair(self.id(), annotations, "meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
+    }
+
+    fn writes_as(&self, manager: &str) -> bool {
+        // It is the name of the program that runs Helm, such as Flux's helm-controller.
+        manager.to_lowercase().starts_with("helm") || manager.starts_with("terraform-provider-helm")
     }
 
     fn marks_are_targets(&self) -> bool {

@@ -72,6 +72,10 @@ impl Installer for Application {
         found
     }
 
+    fn writes_as(&self, manager: &str) -> bool {
+        manager.starts_with("kubevela") || manager == "vela"
+    }
+
     fn sharers(&self, annotations: &StringMap) -> Vec<Sharer> {
         let mut sharers = Vec::new();
         for installation in parse_shared_by(annotations.get(SHARED_BY).unwrap_or("")) {
