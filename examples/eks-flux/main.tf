@@ -23,6 +23,12 @@ variable "git_token" {
   sensitive = true
 }
 
+variable "deletion_protection" {
+  type        = bool
+  default     = true
+  description = "Apply with false before you destroy."
+}
+
 data "aws_availability_zones" "here" {
   state = "available"
 }
@@ -108,7 +114,18 @@ resource "unwind_teardown" "cluster" {
   targets = ["cluster:"]
   timeout = "30m"
 
+  deletion_protection = var.deletion_protection
+
   # Destroy runs in reverse, so all of these still exist during the teardown. Name whole modules, because a controller
   # needs its nodes, its IAM role, the NAT gateway and the routes to AWS. The cluster refers to none of those.
   depends_on = [flux_bootstrap_git.main, module.cluster, module.load_balancer_identity, module.network]
+
+  # A plan that replaces the cluster then fails, until this resource has been destroyed and has emptied it.
+  lifecycle {
+    replace_triggered_by = [terraform_data.cluster]
+  }
+}
+
+resource "terraform_data" "cluster" {
+  triggers_replace = module.cluster.cluster_endpoint
 }

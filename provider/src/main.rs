@@ -1,11 +1,15 @@
 //! `terraform-provider-unwind` answers Terraform's plugin protocol, and reports the engine's events as diagnostics.
 
+mod changes;
 mod logging;
+mod notices;
 mod plugin;
 mod protocol;
 mod provider;
+mod rules;
 mod schema;
 mod settings;
+mod state;
 mod teardown;
 mod tls;
 mod values;

@@ -15,9 +15,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
-use crate::protocol::{ChangeRequest, Empty, StateResponse, WithValue};
+use crate::protocol::{ChangeRequest, Empty, ImportRequest, StateResponse, WithValue};
 use crate::provider::{self, Provider};
-use crate::{schema, tls};
+use crate::{schema, state, tls};
 
 const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 const BY_HAND: &str = "This is a plugin, which Terraform or OpenTofu starts. It is not meant to be run by hand.";
@@ -121,7 +121,7 @@ async fn route(plugin: Arc<Plugin>, request: http::Request<Incoming>) -> Result<
             unary(request, |_: Empty| async { Empty {} }).await
         }
         "ValidateResourceConfig" => unary(request, |call| async move { provider::validate(&call) }).await,
-        "UpgradeResourceState" => unary(request, |call| async move { provider::upgrade(&call) }).await,
+        "UpgradeResourceState" => unary(request, |call| async move { state::upgrade(&call) }).await,
         "ConfigureProvider" => unary(request, |call| async move { provider.configure(&call) }).await,
         "ReadResource" => {
             unary(request, |call: WithValue| async { StateResponse { state: call.value, diagnostics: Vec::new() } })
@@ -129,6 +129,9 @@ async fn route(plugin: Arc<Plugin>, request: http::Request<Incoming>) -> Result<
         }
         "PlanResourceChange" => unary(request, |call: ChangeRequest| async move { provider.plan(&call).await }).await,
         "ApplyResourceChange" => unary(request, |call: ChangeRequest| async move { provider.apply(&call).await }).await,
+        "ImportResourceState" => {
+            unary(request, |call: ImportRequest| async move { provider.import(&call).await }).await
+        }
         "StopProvider" => {
             provider.stop();
             unary(request, |_: Empty| async { Empty {} }).await

@@ -154,12 +154,19 @@ pub struct ChangeRequest {
     pub prior: Option<DynamicValue>,
     #[prost(message, tag = "3")]
     pub next: Option<DynamicValue>,
+    #[prost(message, tag = "4")]
+    pub config: Option<DynamicValue>,
+    /// What the plan of this change has answered. For the second plan of a replacement, it is what the first has.
+    #[prost(bytes, tag = "5")]
+    pub private: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub struct PlanResponse {
     #[prost(message, tag = "1")]
     pub state: Option<DynamicValue>,
+    #[prost(bytes, tag = "3")]
+    pub private: Vec<u8>,
     #[prost(message, repeated, tag = "4")]
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -169,5 +176,29 @@ pub struct ApplyResponse {
     #[prost(message, tag = "1")]
     pub state: Option<DynamicValue>,
     #[prost(message, repeated, tag = "3")]
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ImportRequest {
+    #[prost(string, tag = "1")]
+    pub type_name: String,
+    #[prost(string, tag = "2")]
+    pub id: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Imported {
+    #[prost(string, tag = "1")]
+    pub type_name: String,
+    #[prost(message, tag = "2")]
+    pub state: Option<DynamicValue>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ImportResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub resources: Vec<Imported>,
+    #[prost(message, repeated, tag = "2")]
     pub diagnostics: Vec<Diagnostic>,
 }

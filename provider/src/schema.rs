@@ -1,8 +1,10 @@
 //! What users may write in the provider and in its one resource.
 
 use crate::protocol::{Attribute, Block, Capabilities, NESTED_AS_LIST, NestedBlock, Schema, Schemas};
+use crate::rules;
 
-pub const STATE_VERSION: i64 = 1;
+pub const STATE_VERSION: i64 = 2;
+pub const PROTECTION: &str = "deletion_protection";
 const STRING: &str = r#""string""#;
 const BOOL: &str = r#""bool""#;
 const STRINGS: &str = r#"["list","string"]"#;
@@ -21,8 +23,8 @@ fn required(name: &str, kind: &str, description: &str) -> Attribute {
     Attribute { optional: false, required: true, ..optional(name, kind, description) }
 }
 
-fn computed(name: &str, description: &str) -> Attribute {
-    Attribute { optional: false, computed: true, ..optional(name, STRING, description) }
+fn computed(name: &str, kind: &str, description: &str) -> Attribute {
+    Attribute { optional: false, computed: true, ..optional(name, kind, description) }
 }
 
 fn secret(name: &str, kind: &str, description: &str) -> Attribute {
@@ -66,10 +68,11 @@ fn provider() -> Block {
 
 pub fn teardown() -> Block {
     Block {
-        description: "Does nothing when created or updated, and deletes its targets when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
+        description: "Does nothing when created, updated or replaced, and deletes its targets when destroyed. A destroy uses the values in the state, so apply a change first.".into(),
         blocks: Vec::new(),
         attributes: vec![
             required("targets", STRINGS, "What to delete, as for `unwind delete`. `cluster:` empties the whole cluster."),
+            Attribute { computed: true, ..optional(PROTECTION, BOOL, "While it is true, which is the default, a plan that would run the teardown fails.") },
             optional("include", STRINGS, "What else to delete: volumes, crds, dependents[=KIND[/NAME]], kept, releases, namespace or all."),
             optional("keep", STRINGS, "What to keep, as KIND or KIND/NAME."),
             optional("namespace", STRING, "The namespace of targets that name none. The default is `default`."),
@@ -78,11 +81,13 @@ pub fn teardown() -> Block {
             optional("rules", STRINGS, "Files with additional rules for shared external resources."),
             optional("protect_data", BOOL, "Refuses to destroy a disk or an external resource."),
             optional("hold_volumes", BOOL, "Keeps each disk that would be destroyed, for a restore."),
-            optional("backup", STRING, "A file in which to save a backup. Nothing is deleted unless it is saved."),
+            optional("backup", STRING, "The file for the backup. By default it is in the folder that `unwind restore` reads."),
+            optional("no_backup", BOOL, "Saves no backup. Otherwise nothing is deleted unless it is saved."),
             optional("backup_recipients", STRINGS, "The age public keys to encrypt the backup for."),
             optional("backup_key", STRING, "A file with an age key to encrypt the backup for."),
-            computed("cluster_id", "The UID of the kube-system namespace at creation, if that could be read."),
-            computed("server", "The server's URL at creation."),
+            computed(rules::STORED, STRINGS, "The text of the rules files at the last apply."),
+            computed("cluster_id", STRING, "The UID of the kube-system namespace at creation, if that could be read."),
+            computed("server", STRING, "The server's URL at creation."),
         ],
     }
 }

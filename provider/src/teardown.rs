@@ -4,11 +4,11 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use kube_unwind::{
-    Backup, BackupKey, BackupPlace, Cluster, Delete, Error, Event, Observer, Plan, parse_duration, read_rules,
-};
+use kube_unwind::{Backup, BackupKey, BackupPlace, Cluster, Delete, Error, Event, Observer, Plan, parse_duration};
 
+use crate::changes::Targets;
 use crate::protocol::Diagnostic;
+use crate::rules;
 use crate::values::Attributes;
 
 pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
@@ -22,6 +22,7 @@ const HOW_TO_FORGET: &str = "If the cluster no longer exists, apply on_unreachab
 
 pub struct Teardown {
     delete: Delete,
+    pub targets: Targets,
     pub namespace: String,
     on_unreachable: OnUnreachable,
     cluster_id: Option<String>,
@@ -55,7 +56,6 @@ impl Teardown {
         if let Some(text) = state.text("timeout") {
             delete.timeout = parse_duration(&text).map_err(|problem| format!("timeout: {problem}"))?;
         }
-        delete.rules = read_rules(state.texts("rules")).map_err(|error| format!("rules: {error}"))?;
 
         delete.protect_data = state.get("protect_data").as_bool() == Some(true);
         delete.hold_volumes = state.get("hold_volumes").as_bool() == Some(true);
@@ -66,6 +66,15 @@ impl Teardown {
             delete.validate().map_err(|error| format!("targets: {error}"))?;
         }
 
+        let namespace = state.text("namespace").unwrap_or("default".into());
+        let targets = if state.has_unknown("targets") || state.has_unknown("namespace") {
+            Targets::NotKnownYet
+        } else if delete.targets.iter().any(|target| is_cluster(target)) {
+            Targets::WholeCluster
+        } else {
+            Targets::Keys(delete.target_keys(&namespace).map_err(|error| format!("targets: {error}"))?)
+        };
+
         let on_unreachable = match state.text("on_unreachable").as_deref() {
             None | Some("fail") => OnUnreachable::Fail,
             Some("forget") => OnUnreachable::Forget,
@@ -74,11 +83,19 @@ impl Teardown {
 
         Ok(Self {
             delete,
-            namespace: state.text("namespace").unwrap_or("default".into()),
+            targets,
+            namespace,
             on_unreachable,
             cluster_id: state.text("cluster_id"),
             server: state.text("server"),
         })
+    }
+
+    /// With its rules, which only a teardown that is run or previewed needs.
+    pub fn to_run(state: &Attributes) -> Result<Self, String> {
+        let mut teardown = Self::of(state)?;
+        teardown.delete.rules = rules::stored_in(state)?;
+        Ok(teardown)
     }
 
     pub async fn preview(&self, cluster: &Cluster) -> Vec<Diagnostic> {
@@ -117,7 +134,7 @@ impl Teardown {
     /// A warning for each target that does not exist, because it may be misspelled.
     pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
-        for target in self.delete.targets.iter().filter(|target| !target.starts_with("cluster:")) {
+        for target in self.delete.targets.iter().filter(|target| !is_cluster(target)) {
             match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
                 Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
                 Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
@@ -158,7 +175,8 @@ impl Teardown {
 
         Err(Error::Failed(format!(
             "This resource was created against another cluster, so nothing was changed.\n  then: {}\n  now:  {}\n\
-             Point the provider at that cluster. If it no longer exists, remove this resource from the state.",
+             Point the provider at that cluster. If this one has taken its place, run `apply -replace=ADDRESS`, \
+             which deletes nothing and binds the resource to this cluster.",
             describe_cluster(self.server.as_deref().unwrap_or_default(), self.cluster_id.as_deref()),
             describe_cluster(&server, id.as_deref()),
         )))
@@ -196,23 +214,28 @@ impl Teardown {
     }
 }
 
+fn is_cluster(target: &str) -> bool {
+    target.starts_with("cluster:")
+}
+
 fn backup_of(state: &Attributes) -> Result<Option<Backup>, String> {
-    let recipients = state.texts("backup_recipients");
-    let key = state.text("backup_key");
-    if ["backup", "backup_recipients", "backup_key"].iter().any(|name| state.has_unknown(name)) {
+    const SETTINGS: [&str; 3] = ["backup", "backup_recipients", "backup_key"];
+
+    let file = state.text("backup");
+    let mut backup =
+        Backup::new(file.clone().map_or(BackupPlace::DefaultFolder, |file| BackupPlace::File(file.into())));
+    backup.recipients = state.texts("backup_recipients");
+    backup.key = state.text("backup_key").map(|path| BackupKey::Existing(path.into()));
+
+    if state.get("no_backup").as_bool() == Some(true) {
+        if file.is_some() || !backup.recipients.is_empty() || backup.key.is_some() {
+            return Err(format!("no_backup: it cannot be combined with {}", SETTINGS.join(", ")));
+        }
         return Ok(None);
     }
-    let Some(file) = state.text("backup") else {
-        if recipients.is_empty() && key.is_none() {
-            return Ok(None);
-        }
-        return Err("backup: name the file, or remove backup_recipients and backup_key".into());
-    };
-
-    let mut backup = Backup::new(BackupPlace::File(file.into()));
-    backup.recipients = recipients;
-    backup.key = key.map(|path| BackupKey::Existing(path.into()));
-    backup.validate().map_err(|error| format!("backup_recipients: {error}"))?;
+    if !SETTINGS.iter().any(|name| state.has_unknown(name)) {
+        backup.validate().map_err(|error| format!("backup_recipients: {error}"))?;
+    }
     Ok(Some(backup))
 }
 
@@ -275,6 +298,9 @@ impl Observer for Collector {
                 self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)));
                 self.add_list("Destroying this resource destroys these for good", plan.risks());
                 self.add_list(OUTLIVES, plan.outlives());
+            }
+            Event::BackedUp { path, .. } => {
+                self.add(Diagnostic::warning("The teardown has saved a backup, which `unwind restore` reads", path));
             }
             Event::Warning { message, .. } => self.add(Diagnostic::warning("unwind", message)),
             Event::Kept { object, reason, .. } => {

@@ -13,6 +13,8 @@ impl Vocabulary for TeardownAttributes {
             Setting::Include(include) => Some(list_attribute("include", include)),
             Setting::HoldVolumes => Some("hold_volumes = true".into()),
             Setting::ProtectData => Some("protect_data = true".into()),
+            Setting::NoBackup => Some("no_backup = true".into()),
+            Setting::BackupRecipient => Some("backup_recipients".into()),
             _ => None,
         }
     }

@@ -4,13 +4,23 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use kube_unwind::list_backups;
+use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, config_map, namespace, service};
 use unwind_testkit::process::Running;
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, Outcome, flux, uid_of};
 
 const BY_FILE: &str = r#"config_path = "kubeconfig""#;
+const REQUIREMENTS: &str = r#"
+    terraform {
+      required_providers {
+        unwind = { source = "local/unwind/unwind" }
+      }
+    }
+"#;
+const UNPROTECTED: &str = "deletion_protection = false";
+const SETTINGS: &str = r#"targets = ["configmap/settings"]"#;
 const APPLY: &str = "apply -auto-approve";
 const DESTROY: &str = "destroy -auto-approve";
 
@@ -31,21 +41,23 @@ fn lab() -> Lab {
     lab
 }
 
-/// Writes a configuration with these attributes in its provider block and in its one resource.
-fn configure(lab: &Lab, provider: &str, resource: &str) {
+/// Writes a configuration with these attributes in its provider block and in its one resource, which is not protected.
+fn configure(lab: &Lab, provider: &str, attributes: &str) {
+    write_configuration(lab, provider, &resource("all", &format!("{attributes}\n{UNPROTECTED}")));
+}
+
+fn resource(name: &str, attributes: &str) -> String {
+    format!("resource \"unwind_teardown\" \"{name}\" {{\n{attributes}\n}}\n")
+}
+
+fn write_configuration(lab: &Lab, provider: &str, blocks: &str) {
     let configuration = format!(
         r#"
-        terraform {{
-          required_providers {{
-            unwind = {{ source = "local/unwind/unwind" }}
-          }}
-        }}
+        {REQUIREMENTS}
         provider "unwind" {{
           {provider}
         }}
-        resource "unwind_teardown" "all" {{
-          {resource}
-        }}
+        {blocks}
         "#
     );
     lab.write("main.tf", configuration);
@@ -110,6 +122,14 @@ fn a_connection_may_be_unknown_at_plan_time_and_its_token_is_not_logged() {
     tofu(&lab, "plan -detailed-exitcode").ok();
     lab.assert_intact(&target);
 
+    let replacing_the_cluster = "plan -replace=terraform_data.cluster";
+    tofu(&lab, replacing_the_cluster).ok().says("without being emptied");
+    let tied = format!("{SETTINGS}\nlifecycle {{ replace_triggered_by = [terraform_data.cluster] }}");
+    configure(&lab, provider, &tied);
+    tofu(&lab, replacing_the_cluster).exits(1).says("would not be emptied");
+
+    // A destroy begins with an ordinary plan, which replaces what is tainted.
+    lab.spawn(command(&lab, "taint").arg("unwind_teardown.all")).finish().ok();
     tofu(&lab, DESTROY).ok();
     lab.assert_gone(&target);
 
@@ -183,6 +203,8 @@ fn it_acts_only_on_the_cluster_that_it_was_created_against() {
 
     configure(&lab, &format!("config_path = {:?}", other.folder().join("kubeconfig")), TARGETS);
     tofu(&lab, DESTROY).exits(1).says("created against another cluster");
+    tofu(&lab, &format!("{APPLY} -replace=unwind_teardown.all")).ok();
+    assert!(lab.read("terraform.tfstate").contains(uid_of(&other.live(&namespace("kube-system")))));
     other.assert_intact(&[same_name]);
 
     configure(&lab, "", TARGETS);
@@ -201,9 +223,9 @@ fn it_acts_only_on_the_cluster_that_it_was_created_against() {
     tofu(&lab, DESTROY).ok().says("removed from the state");
 }
 
-/// The fixture is never rewritten.
+/// The fixtures are never rewritten.
 #[test]
-fn a_state_of_version_1_opens_whole() {
+fn a_state_of_each_version_opens_whole() {
     let lab = lab();
     let deleted = lab.create(&[config_map("default", "taken")]);
     let kept = lab.create(&[config_map("default", "kept")]);
@@ -217,14 +239,27 @@ fn a_state_of_version_1_opens_whole() {
         timeout        = "5m"
         on_unreachable = "fail"
     "#;
-    configure(&lab, BY_FILE, attributes);
+    write_configuration(&lab, BY_FILE, &resource("all", attributes));
 
     lab.write("terraform.tfstate", state.replace("\"schema_version\": 1", "\"schema_version\": 99"));
     tofu(&lab, "plan").exits(1);
 
     lab.write("terraform.tfstate", state);
     tofu(&lab, "plan -detailed-exitcode").ok();
+    tofu(&lab, DESTROY).exits(1).says("deletion_protection");
+    configure(&lab, BY_FILE, attributes);
+    tofu(&lab, APPLY).ok();
     tofu(&lab, DESTROY).ok();
+    lab.assert_gone(&[deleted]);
+
+    // Version 2 has the text of its rules file, which does not exist here.
+    let deleted = lab.create(&[config_map("default", "taken")]);
+    let state = include_str!("fixtures/state-version-2.json").replace("CLUSTER", uid_of(&kube_system));
+    lab.write("terraform.tfstate", state);
+    configure(&lab, BY_FILE, &format!("{attributes}\nrules = [\"rules.yaml\"]\nno_backup = true"));
+    tofu(&lab, "plan -detailed-exitcode").ok();
+    write_configuration(&lab, BY_FILE, "");
+    tofu(&lab, APPLY).ok();
     lab.assert_gone(&[deleted]);
     lab.assert_intact(&[kept]);
 }
@@ -254,22 +289,37 @@ fn each_missing_target_is_a_warning_at_apply_and_at_destroy() {
 }
 
 #[test]
-fn a_destroy_saves_a_backup_only_if_it_is_asked_to() {
+fn a_destroy_deletes_nothing_that_is_not_in_a_backup() {
     let lab = lab();
     let target = [config_map("default", "settings")];
     lab.create(&target);
     lab.write("key", include_str!("../../cli/tests/fixtures/backup-format-1.key"));
-    let resource = "targets = [\"configmap/settings\"]\nbackup = \"saved.age\"";
+    let to_a_file = format!("{SETTINGS}\nbackup = \"saved.age\"");
 
-    configure(&lab, BY_FILE, resource);
-    tofu(&lab, APPLY).exits(1).says("needs a key or a recipient");
-    configure(&lab, BY_FILE, &format!("{resource}\nbackup_key = \"key\""));
+    configure(&lab, BY_FILE, &format!("{to_a_file}\nno_backup = true"));
+    tofu(&lab, "validate").exits(1).says("cannot be combined");
+    configure(&lab, BY_FILE, &to_a_file);
+    lab.spawn(command(&lab, "plan").env("CI", "true")).finish().exits(1).says("backup_recipients");
+
+    configure(&lab, BY_FILE, &format!("{to_a_file}\nbackup_key = \"key\""));
     tofu(&lab, APPLY).ok();
     tofu(&lab, DESTROY).ok();
-
     lab.assert_gone(&target);
     lab.tool(Tool::Age, "-d -i key -o saved.tar saved.age").ok();
     assert!(lab.read("saved.tar").contains("objects/default/ConfigMap/settings.yaml"));
+
+    let target = [lab.create(&target)];
+    configure(&lab, BY_FILE, SETTINGS);
+    tofu(&lab, APPLY).ok();
+    let below_a_file = lab.folder().join("key/state");
+    lab.spawn(command(&lab, DESTROY).env("XDG_STATE_HOME", below_a_file)).finish().exits(1).says("no_backup = true");
+    lab.assert_intact(&target);
+
+    tofu(&lab, DESTROY).ok().says("unwind restore");
+    lab.assert_gone(&target);
+    let home = lab.folder();
+    let saved = list_backups(home.join(".local/state/unwind/backups"), home.join(".config/unwind/backup-key.txt"));
+    assert!(matches!(&saved.unwrap()[..], [only] if only.title.contains("default/settings")));
 }
 
 #[test]
@@ -291,4 +341,103 @@ fn a_destroy_empties_the_cluster_and_warns_of_what_it_destroys() {
     tofu(&lab, DESTROY).ok().says("load balancer");
     lab.assert_gone(&apps);
     lab.assert_intact(&platform);
+}
+
+#[test]
+fn only_an_unprotected_destroy_runs_the_teardown() {
+    let lab = lab();
+    let target = [config_map("default", "settings")];
+    lab.create(&target);
+
+    is_protected_by_default_and_after_an_import(&lab);
+    lab.assert_intact(&target);
+    is_not_destroyed_by_a_move(&lab);
+    lab.assert_intact(&target);
+    is_not_destroyed_by_a_replacement(&lab);
+    lab.assert_intact(&target);
+
+    // One preview ends as another begins. The rules file is removed with the resource.
+    lab.write("rules.yaml", "authorManagers: [deployer]");
+    configure(&lab, BY_FILE, &format!("{SETTINGS}\nrules = [\"rules.yaml\"]"));
+    tofu(&lab, APPLY).ok();
+    std::fs::remove_file(lab.folder().join("rules.yaml")).unwrap();
+    write_configuration(&lab, BY_FILE, &resource("next", &format!("{SETTINGS}\nnamespace = \"next\"")));
+    tofu(&lab, "plan -out=saved").ok().says("runs this teardown");
+    apply_saved(&lab).ok();
+    lab.assert_gone(&target);
+}
+
+fn apply_saved(lab: &Lab) -> Outcome {
+    lab.spawn(command(lab, "apply").arg("saved")).finish()
+}
+
+fn is_protected_by_default_and_after_an_import(lab: &Lab) {
+    write_configuration(lab, BY_FILE, &resource("all", SETTINGS));
+    let import = |id| lab.spawn(command(lab, "import").args(["unwind_teardown.all", id])).finish();
+    import("no target").exits(1).says("The ID is the targets");
+    import("configmap/settings").ok();
+    tofu(lab, "plan -detailed-exitcode").ok();
+    tofu(lab, DESTROY).exits(1).says("deletion_protection");
+
+    // Removing the attribute turns the protection on again.
+    configure(lab, BY_FILE, SETTINGS);
+    tofu(lab, APPLY).ok();
+    write_configuration(lab, BY_FILE, &resource("all", SETTINGS));
+    tofu(lab, APPLY).ok();
+    write_configuration(lab, BY_FILE, "");
+    tofu(lab, APPLY).exits(1).says("deletion_protection").says("`moved`");
+}
+
+fn is_not_destroyed_by_a_move(lab: &Lab) {
+    let attributes = format!("{SETTINGS}\n{UNPROTECTED}");
+    configure(lab, BY_FILE, SETTINGS);
+    tofu(lab, APPLY).ok();
+
+    std::fs::create_dir(lab.folder().join("inner")).unwrap();
+    lab.write("inner/main.tf", format!("{REQUIREMENTS}{}", resource("all", &attributes)));
+    let module = r#"module "inner" { source = "./inner" }"#;
+    let with_a_key = resource("all", &format!("for_each = toset([\"a\"])\n{attributes}"));
+    for blocks in [module, &with_a_key, &resource("renamed", &attributes)] {
+        write_configuration(lab, BY_FILE, blocks);
+        tofu(lab, "get").ok();
+        tofu(lab, APPLY).exits(1).says("`moved`");
+    }
+    tofu(lab, "plan -out=saved").exits(1);
+    apply_saved(lab).exits(1);
+
+    let moved = "moved {\nfrom = unwind_teardown.all\nto = unwind_teardown.renamed\n}";
+    write_configuration(lab, BY_FILE, &format!("{}{moved}", resource("renamed", &attributes)));
+    tofu(lab, "plan").ok().says("0 to destroy");
+}
+
+fn is_not_destroyed_by_a_replacement(lab: &Lab) {
+    const NOT_RUN: &str = "its teardown is not run";
+
+    configure(lab, BY_FILE, SETTINGS);
+    tofu(lab, "plan -replace=unwind_teardown.all -out=saved").ok();
+    apply_saved(lab).ok().says(NOT_RUN).says("`moved`");
+
+    lab.spawn(command(lab, "taint").arg("unwind_teardown.all")).finish().ok();
+    tofu(lab, APPLY).ok().says(NOT_RUN);
+
+    // The new resource has other targets here, and the old ones must stay all the same.
+    let lifecycle = "lifecycle {\ncreate_before_destroy = true\nreplace_triggered_by = [terraform_data.trigger]\n}";
+    for (input, targets) in [(1, SETTINGS), (2, r#"targets = ["configmap/other"]"#)] {
+        lab.write("trigger.tf", format!(r#"resource "terraform_data" "trigger" {{ input = {input} }}"#));
+        configure(lab, BY_FILE, &format!("{targets}\n{lifecycle}"));
+        let applied = tofu(lab, APPLY).ok();
+        if input == 2 {
+            applied.says(NOT_RUN);
+        }
+    }
+
+    // An apply that is cut off between the two halves leaves the old resource deposed.
+    let whole = lab.read("terraform.tfstate");
+    let mut state: Value = serde_json::from_str(&whole).unwrap();
+    let resources = state["resources"].as_array_mut().unwrap();
+    let instances = &mut resources.iter_mut().find(|found| found["name"] == "all").unwrap()["instances"];
+    *instances = json!([instances[0], instances[0].clone().with(json!({"deposed": "0a1b2c3d"}))]);
+    lab.write("terraform.tfstate", state.to_string());
+    tofu(lab, APPLY).exits(1).says("another one still has");
+    lab.write("terraform.tfstate", whole);
 }

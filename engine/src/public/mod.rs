@@ -24,4 +24,5 @@ pub mod restore;
 pub mod rules;
 pub mod saved_plan;
 pub mod status;
+mod target_keys;
 pub mod vocabulary;
