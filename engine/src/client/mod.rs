@@ -85,6 +85,8 @@ pub struct ApiClient {
     /// How many replies were 429.
     pub throttlings: tokio::sync::watch::Sender<u64>,
     throttled_until: Mutex<Instant>,
+    /// When a read last got its answer only after it had been retried for a while.
+    read_recovered_at: Mutex<Option<Instant>>,
     has_answered: AtomicBool,
     is_near: AtomicBool,
     started: Instant,
@@ -118,6 +120,7 @@ impl ApiClient {
             window: window::Window::new(IN_FLIGHT),
             throttlings: tokio::sync::watch::Sender::new(0),
             throttled_until: Mutex::new(Instant::now()),
+            read_recovered_at: Mutex::default(),
             has_answered: AtomicBool::new(false),
             is_near: AtomicBool::new(false),
             started: Instant::now(),

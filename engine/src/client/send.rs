@@ -18,6 +18,9 @@ use crate::sync::locked;
 /// A server that replies this quickly counts as near.
 const NEAR: Duration = Duration::from_millis(5);
 
+/// Retries that take longer than this count as an outage.
+const HICCUP: Duration = Duration::from_secs(1);
+
 /// The right to send one attempt.
 struct Turn<'a> {
     /// A request for a Lease needs none. If it waited behind the others, the run could lose its lock.
@@ -64,6 +67,11 @@ impl ApiClient {
                 span.in_scope(|| debug!(reason = ?outcome, ?next, "the attempt failed"));
             }
 
+            let is_served = result.as_ref().is_ok_and(|reply| reply.is_success() || reply.status.is_not_found());
+            if is_served && !policy.is_write && history.attempts > 1 && history.elapsed > HICCUP {
+                *locked(&self.read_recovered_at) = Some(Instant::now());
+            }
+
             match next {
                 Next::Finish => return result.map_err(|error| self.no_reply(error).into()),
                 Next::RejectCredentials => return Err(self.credentials_rejected().into()),
@@ -87,6 +95,11 @@ impl ApiClient {
                 }
             }
         }
+    }
+
+    /// Whether a read has had to wait for the end of an outage since then. The answers that came before it are old.
+    pub fn has_recovered_since(&self, time: Instant) -> bool {
+        locked(&self.read_recovered_at).is_some_and(|recovered| recovered > time)
     }
 
     async fn wait_for_turn(&self, call: &Call) -> Result<Turn<'_>> {

@@ -20,7 +20,7 @@ pub async fn play(
     look: Observation,
 ) -> Result<Ending> {
     let plan = approved.plan();
-    let mut round = Round::new(tracker, approved, look, Instant::now());
+    let mut round = Round::new(tracker, approved, look, run.api.has_recovered_since(look.at), Instant::now());
     let mut requests = FuturesUnordered::new();
     let mut waits = FuturesUnordered::new();
     loop {

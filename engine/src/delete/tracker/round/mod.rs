@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 pub use self::ending::{Ending, GRACE};
 use super::Tracker;
-use super::observation::{CompleteSearch, Observation};
+use super::observation::Observation;
 use super::schedule::Schedule;
 use super::state::State;
 use crate::client::IN_FLIGHT;
@@ -73,9 +73,16 @@ pub struct Round<'r> {
 }
 
 impl<'r> Round<'r> {
-    pub fn new(tracker: &'r mut Tracker, approved: &'r ApprovedPlan, look: Observation, now: Instant) -> Self {
+    /// `had_outage` says that a read of the look had to wait for the end of an outage.
+    pub fn new(
+        tracker: &'r mut Tracker,
+        approved: &'r ApprovedPlan,
+        look: Observation,
+        had_outage: bool,
+        now: Instant,
+    ) -> Self {
         if look.glance.is_none() {
-            tracker.search = CompleteSearch::new(look.at, now);
+            tracker.search = tracker.search.followed_by(look.at, now, had_outage);
         }
 
         let sweep_at = now + pause_before_sweep(tracker, look, now);
