@@ -13,6 +13,7 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
+use kube_unwind_plan::store::record;
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
 use kube_unwind_plan::util::duration;
@@ -275,6 +276,9 @@ impl Teardown<'_> {
 
         let deletions = plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.is_gone(&node.object.uid));
         let pending: Vec<_> = deletions.map(|node| (&node.object.id).into()).collect();
+        // A release whose record has come to be kept is kept itself.
+        let kept = self.tracker.kept();
+        self.releases.retain(|release| !kept.contains(&record::head_of(release)));
         // Records are removed only once absence is proven, so that the same command can finish the job later.
         if pending.is_empty() {
             match try_join(self.journal.remove(self.run), records::remove_releases(self.run.api, &self.releases)).await
@@ -290,7 +294,7 @@ impl Teardown<'_> {
             deleted: self.tracker.count_gone(),
             pending,
             unverified: plan.unverified.iter().map(Into::into).collect(),
-            kept: self.tracker.kept().iter().map(Into::into).collect(),
+            kept: kept.iter().map(Into::into).collect(),
             outlives: self.outliving.worded(&self.run.cluster.wording),
             backup: self.run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string())),
             ..Report::default()

@@ -10,6 +10,7 @@ use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::NAMESPACE;
 use crate::k8s::object::Object;
 use crate::model::marks::Holder;
+use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::request::Request;
 use crate::model::saved_plan::{ApprovedObject, ClusterIdentity, SavedPlan};
 use crate::snapshot::best_effort::Check;
@@ -77,6 +78,21 @@ fn with_new_holders(saved: &SavedPlan, first: &Plan) -> Vec<ObjectRef> {
     found
 }
 
+/// The reviewer expects these to be deleted, so a run that leaves them must not succeed.
+fn no_longer_deleted(saved: &SavedPlan, first: &Plan) -> Vec<Refusal> {
+    let mut refusals = Vec::new();
+    for kept in first.kept.iter().filter(|kept| kept.reason.fails_the_request(&kept.id)) {
+        if saved.objects.iter().any(|object| object.uid == kept.uid && !object.is_shared) {
+            refusals.push(Refusal {
+                cause: RefusalCause::TargetIsKept(kept.clone()),
+                objects: vec![kept.id.clone()],
+                resolutions: vec![Resolution::SavePlanAgain],
+            });
+        }
+    }
+    refusals
+}
+
 impl Approval {
     /// The approval under which a run of a saved plan begins. `first` is that run's first plan.
     ///
@@ -101,6 +117,11 @@ impl Approval {
             if matters && !saved.not_checked.contains(skipped.check.code()) {
                 return Err(NotCovered::NotChecked(Box::new(skipped.clone())));
             }
+        }
+
+        let refusals = no_longer_deleted(saved, first);
+        if !refusals.is_empty() {
+            return Err(NotCovered::Refused(refusals));
         }
 
         let uids = |is_shared| {

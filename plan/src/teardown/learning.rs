@@ -1,7 +1,7 @@
 //! What later plans and later runs need to know of this plan.
 
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{NAMESPACE, SERVICE};
+use crate::k8s::kinds::{NAMESPACE, POD, SERVICE};
 use crate::k8s::propagation::Propagation;
 use crate::model::keep::KeepReason;
 use crate::model::origin::Origin;
@@ -69,7 +69,7 @@ fn learn_entry(scope: &Scope, entry: &ScopeEntry, journal: &mut Journal) {
     if entry.origin == Origin::Housekeeping && scope.is_generated(id) {
         journal.generated.insert(id.clone());
     }
-    if needs_pin(entry) {
+    if needs_pin(scope, entry) {
         let pin = Pin { id: id.clone(), origin: entry.origin, root: entry.root.clone() };
         journal.pins.insert(entry.object.uid.clone(), pin);
     }
@@ -79,14 +79,19 @@ fn learn_entry(scope: &Scope, entry: &ScopeEntry, journal: &mut Journal) {
 }
 
 /// Whether a later plan might not find the object again through an inventory, an owner or its namespace.
-fn needs_pin(entry: &ScopeEntry) -> bool {
+fn needs_pin(scope: &Scope, entry: &ScopeEntry) -> bool {
     let id = entry.id();
     match entry.origin {
         Origin::Housekeeping => false,
         Origin::Member | Origin::Contents => id.is(NAMESPACE),
-        Origin::Descendant => id.is(NAMESPACE) || id.kind.is_custom(),
+        // A later run that cannot read a pod, or its owner, must still wait for it.
+        Origin::Descendant => id.is(NAMESPACE) || id.kind.is_custom() || id.is(POD) || owns_pods(scope, entry),
         _ => true,
     }
+}
+
+fn owns_pods(scope: &Scope, entry: &ScopeEntry) -> bool {
+    scope.context.index.children(&entry.object.uid).iter().any(|child| child.is(POD))
 }
 
 /// A release's record finds its members and their children again, and nothing else.

@@ -170,3 +170,15 @@ fn a_target_has_to_match_its_selector_still(#[case] label: Option<&str>, #[case]
 
     assert_eq!(found.len(), unselected);
 }
+
+#[test]
+fn a_saved_plan_is_refused_if_its_namespace_can_no_longer_be_deleted() {
+    let world = || app(&[namespace("shop"), config_map("shop", "ours")]);
+    let saved = save(&world(), "app");
+
+    let Err(NotCovered::Refused(refusals)) = run(&saved, &world().with(&[config_map("shop", "theirs")])) else {
+        panic!("the plan would leave the namespace and succeed");
+    };
+    assert_eq!(refusals[0].objects, [id_of(&namespace("shop"))]);
+    assert_eq!(run(&saved, &app(&[namespace("shop").kept()])), Ok(()));
+}

@@ -75,6 +75,16 @@ fn pods_of_unseen_replica_sets<'v>(scope: &Scope<'v>) -> Vec<Child<'v>> {
     found
 }
 
+/// Whether a pod's ReplicaSet cannot be read, and is named after a Deployment that the teardown deletes.
+pub(super) fn has_hidden_owner_in_scope(scope: &Scope, pod: &Object) -> bool {
+    let [replica_set] = &pod.owners[..] else { return false };
+    let Some(name) = deployment_name(pod, replica_set) else { return false };
+    let deployment = ObjectRef::new(DEPLOYMENT, pod.id.ns(), name);
+
+    let is_deleted = scope.has(&deployment) || earlier_owners(scope).any(|(_, root)| root.id == deployment);
+    is_deleted && scope.context.view.owner(pod, replica_set).is_err()
+}
+
 /// A Deployment names its ReplicaSets `DEPLOYMENT-HASH`.
 fn deployment_name<'o>(pod: &Object, replica_set: &'o Owner) -> Option<&'o str> {
     replica_set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')

@@ -17,7 +17,7 @@ use crate::model::origin::Origin;
 use crate::model::policy::KEEP;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry};
 
 /// The entries that are part of something that is kept.
 pub(super) fn of_kept(scope: &Scope) -> Result<Vec<(Uid, KeepReason)>> {
@@ -56,9 +56,9 @@ fn kept_namespace(scope: &Scope, entry: &ScopeEntry) -> Option<ObjectRef> {
 /// Whether a namespace is kept even with the members that a target lists in it. Another tool's marker does not ask for
 /// that: the tool itself would delete its members, and leave only the namespace.
 pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef) -> bool {
-    let has_our_marker = |reason: &KeepReason| matches!(reason, KeepReason::Marked(marker) if &**marker == KEEP);
-    let is_kept = scope.context.keep.matches(namespace)
-        || scope.kept.get(namespace).is_some_and(|kept| has_our_marker(&kept.reason));
+    // It may have been kept for another reason before it got the marker.
+    let has_our_marker = |kept: &KeptEntry| kept.entry.policy.keep_marker().is_some_and(|marker| &**marker == KEEP);
+    let is_kept = scope.context.keep.matches(namespace) || scope.kept.get(namespace).is_some_and(has_our_marker);
     is_kept && !scope.context.options.includes(&Include::Kept)
 }
 

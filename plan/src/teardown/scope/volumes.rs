@@ -15,7 +15,7 @@ use crate::model::origin::Origin;
 use crate::model::origin::Root;
 use crate::model::progress::Pin;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{Scope, ScopeEntry, descendants};
 
 pub(super) fn add(scope: &mut Scope) {
     for stateful_set in scope.of_kind(STATEFUL_SET) {
@@ -112,5 +112,8 @@ fn will_run(scope: &Scope, workload: &Object) -> bool {
     let has_lost_its_owners = !owners.is_empty() && owners.iter().all(|owner| scope.is_owner_gone(workload, owner));
     let is_retired = matches!(workload.id.kind.parts(), JOB | REPLICA_SET)
         && workload.workload().is_some_and(|pods| pods.settled && pods.replicas.unwrap_or(0) == 0);
-    !workload.terminating && !has_lost_its_owners && !is_retired
+    !workload.terminating
+        && !has_lost_its_owners
+        && !is_retired
+        && !descendants::has_hidden_owner_in_scope(scope, workload)
 }

@@ -3,6 +3,7 @@
 mod fates;
 mod gaps;
 mod growth;
+mod later_runs;
 mod requests;
 
 use kube_unwind_plan::approval::{Approval, ApprovedPlan, NotCovered};
