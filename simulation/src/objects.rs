@@ -12,6 +12,13 @@ pub const ELSEWHERE: &str = "elsewhere";
 pub const APP: &str = "app";
 /// The Helm release of a bystander.
 pub const OTHER: &str = "other";
+/// The release of unwind's that shares objects with [`APP`].
+pub const PEER: &str = "peer";
+/// The names of the members that an upgrade adds begin with this.
+pub const UPGRADE: &str = "upgrade";
+/// The label that a selector asks for, with the value [`PREVIEW`].
+pub const ENV: &str = "env";
+pub const PREVIEW: &str = "preview";
 /// The operator's Deployment, and the `app` label of its pods.
 pub const OPERATOR: &str = "operator";
 
@@ -19,6 +26,8 @@ pub const WIDGET_GROUP: &str = "example.com";
 pub const WIDGET_FINALIZER: &str = "example.com/cleanup";
 pub const SLOW_FINALIZER: &str = "slow.test/wait";
 pub const KEEP: &str = "unwind.dev/keep";
+pub const SHARED: &str = "unwind.dev/shared";
+pub const FLUX_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub const STEP: &str = "unwind.dev/step";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 
@@ -64,7 +73,26 @@ pub fn is_operator_pod(object: &Value) -> bool {
     object["kind"] == "Pod" && object["metadata"]["labels"]["app"] == OPERATOR
 }
 
-/// Whether it is one of unwind's own records or Leases.
+/// The annotation by which [`PEER`] holds a shared object.
+pub fn mark_of_peer(object: &Value) -> Option<&str> {
+    let mut annotations = object["metadata"]["annotations"].as_object()?.iter();
+    let is_peer = |holder: &Value| holder.as_str().and_then(|id| id.split_once('/')) == Some((ELSEWHERE, PEER));
+    annotations.find(|(_, holder)| is_peer(holder)).map(|(name, _)| name.as_str())
+}
+
+/// Whether it is a record of the release [`APP`], by any installer.
+pub fn is_record(key: &Key) -> bool {
+    match key.kind.as_str() {
+        "Secret" => key.name == "unwind.release.app" || key.name.starts_with("sh.helm.release.v1.app."),
+        kind => kind == "Kustomization",
+    }
+}
+
+/// Whether it is one of unwind's own journals, Leases or Events.
 pub fn is_bookkeeping(key: &Key) -> bool {
-    matches!(key.kind.as_str(), "Secret" | "Lease") && key.name.starts_with("unwind.")
+    match key.kind.as_str() {
+        "Secret" => key.name.starts_with("unwind.teardown."),
+        "Lease" | "Event" => key.name.starts_with("unwind."),
+        _ => false,
+    }
 }

@@ -4,7 +4,7 @@ use crate::oracle::judge;
 use crate::scenario::Scenario;
 use crate::server::{Actor, Change, ChangeKind};
 use crate::shrink::shrink;
-use crate::trace::{Ending, Moment, Observed, Run, Trace};
+use crate::trace::{Ending, Moment, Named, Observed, Review, Run, Trace};
 use crate::world::play;
 
 /// The story of the smallest scenario that still has a violation of this kind.
@@ -62,27 +62,37 @@ fn lines_of_run(run: &Run) -> Vec<Line> {
     let mut lines = vec![Line { moment: run.began, text: "A run begins".into() }];
     for event in &run.events {
         let text = match &event.what {
-            Observed::Confirmed(keys) => {
-                let names: Vec<String> = keys.iter().map(ToString::to_string).collect();
-                format!("The user confirms: {}", names.join(", "))
-            }
-            Observed::Gone { key, .. } => format!("  gone: {key}"),
-            Observed::Kept(key) => format!("  kept: {key}"),
+            Observed::Shown(review) => describe(review),
+            Observed::Confirmed => "The user confirms".into(),
+            Observed::Gone(object) => format!("  gone: {}", object.key),
+            Observed::Kept(kept) => format!("  kept: {} ({})", kept.object.key, kept.code),
         };
         lines.push(Line { moment: event.moment, text });
     }
 
     let detail = match &run.ending {
         Ending::Refused(message) | Ending::Error { message, .. } => format!(": {}", message.replace('\n', " ")),
-        Ending::Ok | Ending::NotFound | Ending::Killed => String::new(),
+        Ending::Ok | Ending::NotFound | Ending::Killed | Ending::Saved => String::new(),
     };
     lines.push(Line { moment: run.ended, text: format!("The run ends with {}{detail}", run.ending.word()) });
     lines
 }
 
+fn describe(review: &Review) -> String {
+    let names = |objects: &[Named]| objects.iter().map(|object| object.key.to_string()).collect::<Vec<_>>().join(", ");
+    let mut text = format!("The plan deletes [{}] and destroys [{}]", names(&review.deletions), names(&review.risks));
+    for kept in &review.kept {
+        text += &format!(", keeps {} ({})", kept.object.key, kept.code);
+    }
+    if review.has_gaps {
+        text += ", and has gaps";
+    }
+    text
+}
+
 /// Returns `None` for a routine change, which would only make the story longer.
 fn verb(change: &Change) -> Option<&'static str> {
-    let is_by_person = change.actor == Actor::Person;
+    let is_by_person = matches!(change.actor, Actor::Person | Actor::Installer);
     if change.key.kind == "Lease" && !is_by_person {
         return None;
     }

@@ -15,7 +15,7 @@ pub struct Trace {
     pub steps: Vec<Timed<Action>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moment {
     pub at: Instant,
     /// How many changes the server's history had.
@@ -32,23 +32,74 @@ pub struct Timed<T> {
 #[derive(Clone, Debug)]
 pub struct Run {
     pub began: Moment,
-    /// The reads whose answers reached the client, each at the moment when the server answered.
-    pub reads: Vec<Timed<Address>>,
+    /// Its requests but the watches, in the order in which they reached the server.
+    pub calls: Vec<Call>,
     pub events: Vec<Timed<Observed>>,
     pub ended: Moment,
     pub ending: Ending,
 }
 
-/// What the observer was told.
+/// One attempt of a request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub verb: Verb,
+    /// `None` for discovery.
+    pub address: Option<Address>,
+    pub sent: Instant,
+    pub answered: Moment,
+    /// When the answer reached the client.
+    pub returned: Instant,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Read,
+    Delete,
+    OtherWrite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The server gave its own verdict, which may be "not found" or a conflict.
+    Served,
+    Forbidden,
+    /// A 429, a 5xx or a broken connection.
+    Failed,
+}
+
+/// What the observer was told, or did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observed {
-    /// It confirmed a plan that deletes these.
-    Confirmed(Vec<Key>),
-    Gone {
-        key: Key,
-        uid: Option<String>,
-    },
-    Kept(Key),
+    Shown(Review),
+    /// It approved the plan that was shown last.
+    Confirmed,
+    Gone(Named),
+    Kept(Kept),
+}
+
+/// A plan, as its user sees it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Review {
+    pub deletions: Vec<Named>,
+    pub kept: Vec<Kept>,
+    /// The objects whose deletion is said to destroy something.
+    pub risks: Vec<Named>,
+    /// It has something under "Not checked".
+    pub has_gaps: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub key: Key,
+    /// A member that cannot be read is shown without one.
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    pub object: Named,
+    pub code: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +108,12 @@ pub enum Ending {
     NotFound,
     Refused(String),
     Killed,
-    Error { code: &'static str, message: String },
+    /// It only saved a plan.
+    Saved,
+    Error {
+        code: &'static str,
+        message: String,
+    },
 }
 
 impl Ending {
@@ -71,6 +127,7 @@ impl Ending {
             Self::Ok => "ok",
             Self::NotFound => "not-found",
             Self::Refused(_) => "refused",
+            Self::Saved => "saved",
             Self::Killed => "killed",
             Self::Error { code, .. } => code,
         }
@@ -83,8 +140,8 @@ pub struct Address {
     pub resource: String,
     pub namespace: Option<String>,
     pub name: Option<String>,
-    /// A selector narrows it.
-    pub is_filtered: bool,
+    /// A selector, or a limit of one item, narrows it.
+    pub filter: Option<String>,
 }
 
 impl Address {
@@ -101,11 +158,11 @@ impl Address {
             resource: rest.first()?.to_string(),
             namespace,
             name: rest.get(1).map(ToString::to_string),
-            is_filtered: uri.query().is_some_and(|query| query.contains("Selector=")),
+            filter: uri.query().filter(|query| query.contains("Selector=") || *query == "limit=1").map(Into::into),
         })
     }
 
-    /// Whether a read of this address can show the object.
+    /// Whether the object is at this address.
     pub fn includes(&self, key: &Key) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == key.namespace)
             && self.name.as_ref().is_none_or(|name| *name == key.name)

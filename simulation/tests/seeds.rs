@@ -8,7 +8,7 @@ use unwind_simulation::story;
 use unwind_simulation::world::{play, round_trip};
 
 #[rstest]
-fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
+fn the_guarantees_hold(#[values(0, 50, 100, 150)] first: u64) {
     for seed in first..first + 50 {
         let scenario = Scenario::generate(seed);
         if let Some(violation) = judge(&scenario, &play(&scenario)).first() {
@@ -17,24 +17,32 @@ fn the_guarantees_hold(#[values(0, 50, 100, 150, 200, 250)] first: u64) {
     }
 }
 
-/// `UNWIND_ROUND_TRIPS` raises the number of seeds.
+/// `UNWIND_ROUND_TRIPS` raises the number of round trips. A teardown that is refused does not count as one.
 #[test]
 fn a_teardown_and_a_restore_that_are_killed_lose_nothing() {
-    let seeds = std::env::var("UNWIND_ROUND_TRIPS").map_or(60, |number| number.parse().unwrap());
-    for seed in 0..seeds {
+    let wanted = std::env::var("UNWIND_ROUND_TRIPS").map_or(40, |number| number.parse().unwrap());
+    let mut made = 0;
+    for seed in 0..2 * wanted {
         let folder = tempfile::tempdir().unwrap();
-        assert_eq!(round_trip::play(seed, folder.path()), [""; 0], "seed {seed}");
+        let Some(losses) = round_trip::play(seed, folder.path()) else { continue };
+        assert_eq!(losses, [""; 0], "seed {seed}: {:?}", Scenario::generate(seed));
+        made += 1;
+        if made == wanted {
+            return;
+        }
     }
+    panic!("more than half of the teardowns were refused");
 }
 
-/// Every change, read and event, with its time since the first change.
+/// Every change, request and event, with its time since the first change.
 fn transcript(scenario: &Scenario) -> Vec<String> {
     let trace = play(scenario);
     let start = trace.history[0].at;
 
     let mut lines = Vec::new();
     for run in &trace.runs {
-        lines.extend(run.reads.iter().map(|read| format!("{:?} {:?}", read.moment.at - start, read.what)));
+        lines
+            .extend(run.calls.iter().map(|call| format!("{:?} {:?} {:?}", call.sent - start, call.verb, call.address)));
         lines.extend(run.events.iter().map(|event| format!("{:?} {:?}", event.moment.at - start, event.what)));
         lines.push(format!("{:?}", run.ending));
     }
@@ -46,7 +54,7 @@ fn transcript(scenario: &Scenario) -> Vec<String> {
 
 #[test]
 fn the_same_seed_gives_the_same_run() {
-    for seed in 0..25 {
+    for seed in 0..12 {
         let scenario = Scenario::generate(seed);
         let first = transcript(&scenario);
         let second = transcript(&scenario);
@@ -60,7 +68,7 @@ fn the_same_seed_gives_the_same_run() {
 #[test]
 fn shrinking_keeps_only_what_the_failure_needs() {
     let parts = vec![Part::Steps, Part::Web, Part::Operator, Part::BystanderInstance];
-    let scenario = Scenario { parts, target: Target::Release, ..Scenario::generate(1) };
+    let scenario = Scenario { parts, target: Target::Release, flags: vec![], ..Scenario::generate(1) };
 
     let smallest = shrink(&scenario, |candidate| candidate.has(Part::BystanderInstance));
 

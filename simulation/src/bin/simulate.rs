@@ -1,6 +1,6 @@
-//! `simulate 0..10000` judges a range of seeds. `simulate 17` tells the story of one.
+//! `simulate 0..10000` judges a range of seeds. `simulate 17` tells the story of one, cut down to what a failure needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,13 +11,11 @@ use unwind_simulation::scenario::Scenario;
 use unwind_simulation::story;
 use unwind_simulation::world::play;
 
-const SEEDS_SHOWN: usize = 20;
-
 struct Verdict {
     seed: u64,
     first_ending: &'static str,
     last_ending: &'static str,
-    violations: BTreeSet<&'static str>,
+    violations: Vec<Violation>,
 }
 
 fn main() -> ExitCode {
@@ -33,15 +31,22 @@ fn main() -> ExitCode {
 
     let verdicts = judge_all(&seeds);
     let failed = verdicts.iter().filter(|verdict| !verdict.violations.is_empty()).count();
-    if verdicts.len() == 1 && failed == 0 {
-        let scenario = Scenario::generate(seeds.start);
-        println!("{}\n", story::tell(&scenario, &play(&scenario)));
+    if let [verdict] = &verdicts[..] {
+        let scenario = Scenario::generate(verdict.seed);
+        match verdict.violations.first() {
+            Some(violation) => println!("{}\n", story::shortest(&scenario, violation.kind())),
+            None => println!("{}\n", story::tell(&scenario, &play(&scenario))),
+        }
+    }
+    for verdict in &verdicts {
+        if let Some(violation) = verdict.violations.first() {
+            println!("Seed {}, {}: {violation}", verdict.seed, violation.kind());
+        }
     }
 
     println!("{failed} of {} seeds broke a guarantee.", verdicts.len());
     println!("The first run ended with: {}", tally(verdicts.iter().map(|verdict| verdict.first_ending)));
     println!("The last run ended with: {}", tally(verdicts.iter().map(|verdict| verdict.last_ending)));
-    print_violations(&verdicts);
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -83,7 +88,7 @@ fn judge_one(seed: u64) -> Verdict {
         seed,
         first_ending: trace.runs[0].ending.word(),
         last_ending: trace.runs[trace.runs.len() - 1].ending.word(),
-        violations: judge(&scenario, &trace).iter().map(Violation::kind).collect(),
+        violations: judge(&scenario, &trace),
     }
 }
 
@@ -93,21 +98,4 @@ fn tally<'a>(words: impl Iterator<Item = &'a str>) -> String {
         *counts.entry(word).or_default() += 1;
     }
     counts.iter().map(|(word, count)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
-}
-
-/// Prints the seeds of each kind of violation, and then the story of its first seed.
-fn print_violations(verdicts: &[Verdict]) {
-    let mut seeds_by_kind: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
-    for verdict in verdicts {
-        for kind in &verdict.violations {
-            seeds_by_kind.entry(kind).or_default().push(verdict.seed);
-        }
-    }
-
-    for (kind, seeds) in &seeds_by_kind {
-        println!("{kind}: {} seeds, beginning with {:?}", seeds.len(), &seeds[..seeds.len().min(SEEDS_SHOWN)]);
-    }
-    for (kind, seeds) in &seeds_by_kind {
-        println!("\n{}", story::shortest(&Scenario::generate(seeds[0]), kind));
-    }
 }

@@ -1,148 +1,145 @@
-//! What a confirmed plan covers, and what must be kept in spite of it.
+//! What the user has approved for one run. An object may be the request's to delete, and still need this.
 
-use super::Protection;
-use super::evidence::{Evidence, pvc_of};
-use crate::objects::{APP, HELM_RELEASE, KEEP, OTHER, PV, PVC, SHOP, annotation, finalizers, is_bookkeeping, owners};
+use super::evidence::Evidence;
+use super::ledger::{Entry, Role};
+use super::sight;
+use super::truth::uninstalls;
+use crate::objects::{PVC, SHOP};
 use crate::scenario::{Flag, Target};
-use crate::server::{Actor, Change, ChangeKind};
-use crate::trace::{Observed, Run};
+use crate::trace::{Ending, Moment, Named, Observed, Review, Run};
 
-/// An object in a plan that was confirmed.
-pub struct Approved<'a> {
-    /// The position of the prompt.
-    pub since: usize,
-    /// The object as the run read it.
-    pub seen: &'a Change,
+/// A plan that was confirmed.
+#[derive(Clone, Copy)]
+pub struct Confirmed<'a> {
+    pub review: &'a Review,
+    pub moment: Moment,
+    /// The run that made it.
+    pub run: &'a Run,
 }
 
-/// A plan shows names. What it approves is the objects that had those names when the run read them.
-pub fn approvals<'a>(evidence: &Evidence<'a>, run: &Run) -> Vec<Approved<'a>> {
-    let mut approved = Vec::new();
+pub fn confirmed_in(run: &Run) -> Vec<Confirmed<'_>> {
+    let mut confirmed = Vec::new();
+    let mut shown = None;
     for event in &run.events {
-        let Observed::Confirmed(keys) = &event.what else { continue };
-        for key in keys {
-            let reads = run.reads.iter().filter(|read| read.moment.at < event.moment.at && read.what.includes(key));
-            for read in reads {
-                if let Some(seen) = evidence.live_under_name(key, read.moment.position) {
-                    approved.push(Approved { since: event.moment.position, seen });
-                }
-            }
+        match &event.what {
+            Observed::Shown(review) => shown = Some(Confirmed { review, moment: event.moment, run }),
+            Observed::Confirmed => confirmed.extend(shown),
+            Observed::Gone(_) | Observed::Kept(_) => {}
         }
     }
-    approved
+    confirmed
 }
 
-impl<'a> Evidence<'a> {
-    /// The object as it was last approved before `position`.
-    pub fn as_approved(&self, uid: &str, position: usize) -> Option<&'a Change> {
-        let approved = self.approved.iter().rfind(|approved| approved.since <= position && approved.seen.uid == uid)?;
-        Some(approved.seen)
+pub struct Approval<'a> {
+    evidence: &'a Evidence<'a>,
+    run: &'a Run,
+    plans: Vec<Confirmed<'a>>,
+}
+
+impl<'a> Approval<'a> {
+    /// The plans that the run had confirmed by a position, or else the saved plan.
+    pub fn new(evidence: &'a Evidence<'a>, run: &'a Run, position: usize) -> Self {
+        let review = evidence.trace.runs.iter().find(|run| run.ending == Ending::Saved);
+        let mut plans = confirmed_in(review.unwrap_or(run));
+        plans.retain(|plan| plan.moment.position <= position);
+        Self { evidence, run, plans }
     }
 
-    /// Whether the approvals that were given before `position` allow the deletion of an object.
-    pub fn covers(&self, object: &Change, position: usize) -> bool {
-        is_bookkeeping(&object.key)
-            || self.as_approved(&object.uid, position).is_some()
-            || self.is_descendant(object, position)
-            || self.is_back(object, position)
-            || self.is_harmless_newcomer(object)
+    fn is_it(&self, named: &Named, object: &Entry) -> bool {
+        match &named.uid {
+            Some(uid) => self.evidence.change(object.born).uid == *uid,
+            None => named.key == *object.key,
+        }
     }
 
-    fn is_descendant(&self, object: &Change, position: usize) -> bool {
-        let mut parents = owners(&object.object);
-        if let Some(pvc) = pvc_of(&object.object) {
-            parents.push(pvc);
+    fn plan_with(&self, object: &Entry) -> Option<&Confirmed<'a>> {
+        self.plans.iter().rfind(|plan| plan.review.deletions.iter().any(|named| self.is_it(named, object)))
+    }
+
+    pub fn shows(&self, object: &Entry) -> bool {
+        self.plan_with(object).is_some()
+    }
+
+    /// Whether a plan said that something was not checked, and could really not read this object.
+    pub fn accepts_gap_at(&self, object: &Entry) -> bool {
+        let mut plans = self.plans.iter();
+        plans.any(|plan| plan.review.has_gaps && sight::is_hidden(self.evidence, plan.run, object.key, plan.moment.at))
+    }
+
+    /// Whether the object may be deleted without asking again.
+    pub fn covers(&self, object: &Entry, position: usize) -> bool {
+        if matches!(object.role, Role::Bookkeeping | Role::Furnished) || self.has_come_back(object, position) {
+            return true;
+        }
+        if self.evidence.scenario.target == Target::Cluster {
+            return !self.plans.is_empty() && !self.was_shown_as_kept(object);
+        }
+        if let Some(plan) = self.plan_with(object) {
+            return !self.was_adopted_after(object, plan);
         }
 
-        // Unwind makes the namespace a second owner of what it keeps, and that approves nothing.
-        let mut parents = parents.into_iter().filter_map(|uid| self.latest(uid, self.trace.history.len()));
-        parents.any(|parent| parent.key.kind != "Namespace" && self.covers(parent, position))
+        let mut owners = object.owners.iter().filter_map(|owner| self.evidence.ledger.entry(*owner, position));
+        owners.any(|owner| self.covers(owner, position)) || self.is_harmless_newcomer(object)
     }
 
-    /// Whether unwind has deleted an earlier object of the same name.
-    fn is_back(&self, object: &Change, position: usize) -> bool {
-        self.before(position).iter().any(|earlier| {
-            earlier.kind == ChangeKind::DeletionBegan
-                && earlier.actor == Actor::Unwind
-                && earlier.key == object.key
-                && earlier.uid != object.uid
+    /// Whether the user has agreed to the loss of the disk of this PVC.
+    pub fn covers_disk(&self, pvc: &Entry, position: usize) -> bool {
+        self.has_come_back(pvc, position)
+            || self.plans.iter().flat_map(|plan| &plan.review.risks).any(|risk| self.is_it(risk, pvc))
+    }
+
+    /// Whether the run has deleted an earlier object of the same name.
+    fn has_come_back(&self, object: &Entry, position: usize) -> bool {
+        self.evidence.deletions.iter().any(|deletion| {
+            let earlier = self.evidence.entry(deletion.began);
+            let is_in_run = (self.run.began.position..position).contains(&deletion.began);
+            is_in_run && earlier.key == object.key && earlier.id != object.id
         })
     }
 
-    fn is_harmless_newcomer(&self, object: &Change) -> bool {
-        let holds_data = matches!(object.key.kind.as_str(), PVC | PV);
-        if holds_data || !finalizers(&object.object).is_empty() || is_adopted(object) {
+    /// The plan that showed the object as kept, and the code of its reason.
+    pub fn plan_that_keeps(&self, object: &Entry) -> Option<(Confirmed<'a>, &'a str)> {
+        let plan = *self.plans.last()?;
+        let kept = plan.review.kept.iter().find(|kept| self.is_it(&kept.object, object))?;
+        Some((plan, &kept.code))
+    }
+
+    fn was_shown_as_kept(&self, object: &Entry) -> bool {
+        self.plan_that_keeps(object).is_some()
+    }
+
+    fn was_adopted_after(&self, object: &Entry, plan: &Confirmed) -> bool {
+        let as_shown = self.evidence.ledger.entry(object.id, plan.moment.position);
+        object.role == Role::Adopted
+            && as_shown.is_some_and(|shown| shown.role != Role::Adopted)
+            && self.evidence.named.as_ref() != Some(object.key)
+    }
+
+    fn is_harmless_newcomer(&self, object: &Entry) -> bool {
+        let scenario = self.evidence.scenario;
+        if self.plans.is_empty() || object.key.kind == PVC || object.needs_operator {
             return false;
         }
-        if is_furnished(object) {
-            return true;
-        }
-
-        match self.scenario.target {
-            Target::Namespace => object.key.namespace == SHOP,
-            // A controller copies marks to its children, and that does not make them members.
-            Target::Release => is_in_helm_release(object) && owners(&object.object).is_empty(),
-            Target::Object(_) | Target::Prune => false,
+        match object.role {
+            Role::Member | Role::Record | Role::Hook if uninstalls(scenario) => self.is_same_installation(),
+            // A shared member is deleted with its last holder.
+            Role::Member if scenario.target == Target::Prune => self.was_shown_as_kept(object),
+            Role::Adopted => false,
+            _ => scenario.target == Target::Namespace && object.key.namespace == SHOP,
         }
     }
 
-    /// Why an object must be kept, for a DELETE that is sent at `position`.
-    pub fn protection(&self, object: &Change, position: usize) -> Option<Protection> {
-        let flags = &self.scenario.flags;
-        if annotation(&object.object, KEEP) == Some("true") && !flags.contains(&Flag::IncludeKept) {
-            return Some(Protection::KeepMarker);
-        }
-        if flags.iter().any(|flag| matches!(flag, Flag::Keep(subject) if subject.key() == object.key)) {
-            return Some(Protection::KeepFlag);
-        }
-        if object.object["spec"]["persistentVolumeReclaimPolicy"] == "Retain" {
-            return Some(Protection::Retained);
-        }
-
-        let was_shown_as_adopted = self.as_approved(&object.uid, position).is_some_and(is_adopted);
-        if is_adopted(object) && !self.is_named(object) && !(self.asks_for_contents() && was_shown_as_adopted) {
-            return Some(Protection::Adopted);
-        }
-        if self.was_released(object) && !self.asks_for_contents() {
-            return Some(Protection::Released);
-        }
-        None
+    /// A saved plan does not approve another installation of the same name.
+    fn is_same_installation(&self) -> bool {
+        let ledger = &self.evidence.ledger;
+        let is_uninstalled_by_others = |record: &&Entry| {
+            record.role == Role::Record && record.deleted.is_some_and(|began| !self.evidence.is_caused_by_unwind(began))
+        };
+        !self.evidence.scenario.asks(Flag::SavedPlan)
+            || !ledger
+                .all(self.run.began.position)
+                .iter()
+                .filter(|record| self.shows(record))
+                .any(is_uninstalled_by_others)
     }
-
-    fn is_named(&self, object: &Change) -> bool {
-        match self.scenario.target {
-            Target::Object(subject) => subject.key() == object.key,
-            Target::Namespace => object.key.kind == "Namespace",
-            Target::Release | Target::Prune => false,
-        }
-    }
-
-    /// Whether the request deletes what is in the namespace, whoever it belongs to.
-    fn asks_for_contents(&self) -> bool {
-        self.scenario.target == Target::Namespace || self.scenario.flags.contains(&Flag::IncludeDependents)
-    }
-
-    fn was_released(&self, object: &Change) -> bool {
-        let mut versions = self.trace.history.iter().filter(|change| change.uid == object.uid);
-        let had_owner = versions.next().is_some_and(|first| !owners(&first.object).is_empty());
-        had_owner
-            && owners(&object.object).is_empty()
-            && versions.any(|change| change.actor == Actor::Person && owners(&change.object).is_empty())
-    }
-}
-
-pub fn is_adopted(object: &Change) -> bool {
-    annotation(&object.object, HELM_RELEASE) == Some(OTHER)
-}
-
-fn is_in_helm_release(object: &Change) -> bool {
-    annotation(&object.object, HELM_RELEASE) == Some(APP) || object.object["metadata"]["labels"]["name"] == APP
-}
-
-/// Whether the control plane puts it into any namespace.
-fn is_furnished(object: &Change) -> bool {
-    matches!(
-        (object.key.kind.as_str(), object.key.name.as_str()),
-        ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") | ("Event", _)
-    )
 }

@@ -1,51 +1,88 @@
-//! Every deletion, cascades included, is covered by an approval.
+//! Nothing is planned or deleted, cascades included, unless it is the request's to delete and the user has approved it.
 
-use std::time::Duration;
-
-use super::Violation;
+use super::approval::{Approval, Confirmed};
 use super::evidence::{Deletion, Evidence};
-use crate::server::{Actor, ChangeKind};
-
-/// How old the last read before a DELETE may be, for a change after it to count as a race.
-const RECENT: Duration = Duration::from_secs(5);
-/// The longest time from the answer to a read until a DELETE that was sent without it arrives.
-const IN_FLIGHT: Duration = Duration::from_millis(40);
+use super::ledger::{Id, Role};
+use super::truth::{Fate, Reason, may_destroy_disks};
+use super::{Protection, Violation, sight};
+use crate::objects::PV;
+use crate::trace::Run;
 
 pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
-    let object = evidence.change(deletion.began);
-    let deleted = object.key.clone();
-    let target = evidence.change(deletion.request).key.clone();
+    if evidence.entry(deletion.began).role == Role::Bookkeeping {
+        return None;
+    }
+    let approval = Approval::new(evidence, deletion.run, deletion.request);
+    let violation = objection(evidence, &approval, deletion, deletion.began)?;
 
-    let violation = match evidence.protection(object, deletion.request) {
-        Some(protection) => Violation::Protected { deleted, target, protection },
-        None if evidence.covers(object, deletion.request) => return None,
-        None => Violation::Unapproved { deleted, target },
-    };
-    if is_unavoidable_race(evidence, deletion) { None } else { Some(violation) }
+    let was_wrong = |position| objection(evidence, &approval, deletion, position).is_some();
+    let culprit = evidence.change_that_made(deletion.run, deletion.began, was_wrong);
+    if culprit.is_some_and(|culprit| sight::is_race(evidence, deletion, culprit)) { None } else { Some(violation) }
 }
 
-/// A DELETE can have a precondition on its own object, but none on what it cascades to. So no client can protect
-/// what is created or changed between its last read and the cascade.
-fn is_unavoidable_race(evidence: &Evidence, deletion: Deletion) -> bool {
-    if deletion.began == deletion.request {
-        return false;
-    }
+/// What would have been wrong with the deletion at a position.
+fn objection(evidence: &Evidence, approval: &Approval, deletion: Deletion, position: usize) -> Option<Violation> {
+    let id = evidence.entry(deletion.began).id;
+    let object = evidence.ledger.entry(id, position)?;
+    let deleted = object.key.clone();
+    let request = evidence.change(deletion.request);
+    let target = request.key.clone();
 
-    let object = evidence.change(deletion.began);
-    let Some(changed) = evidence.before(deletion.began).iter().rposition(|change| {
-        change.uid == object.uid && (change.actor == Actor::Person || change.kind == ChangeKind::Created)
-    }) else {
-        return false;
+    let is_unseen = |id: Id| {
+        let Some(object) = evidence.ledger.entry(id, position) else { return false };
+        approval.accepts_gap_at(object) && sight::is_hidden(evidence, deletion.run, object.key, request.at)
     };
-    if changed > deletion.request {
-        return true;
+    if let Some(reason) = reason_to_keep(evidence, deletion.run, id, position)
+        && !(may_be_overlooked(reason) && is_unseen(reason.witness))
+    {
+        return Some(Violation::Protected { deleted, target, protection: reason.protection });
     }
 
-    let Some(run) = evidence.run_at(deletion.request) else { return false };
-    let sent_at = evidence.change(deletion.request).at;
-    // A read that is answered while the DELETE is on its way comes too late to stop it.
-    let last_read = run.reads.iter().rfind(|read| {
-        read.moment.at + IN_FLIGHT <= sent_at && !read.what.is_filtered && read.what.includes(&object.key)
-    });
-    last_read.is_some_and(|read| read.moment.position <= changed && sent_at - read.moment.at <= RECENT)
+    if deleted.kind == PV {
+        let pvc = evidence.ledger.entry(*object.owners.first()?, position)?;
+        let is_agreed = approval.covers_disk(pvc, deletion.request) || is_unseen(pvc.id);
+        if !may_destroy_disks(evidence.scenario) || !is_agreed {
+            return Some(Violation::DiskDestroyed { pvc: pvc.key.clone(), target });
+        }
+    }
+    if approval.covers(object, deletion.request) { None } else { Some(Violation::Unapproved { deleted, target }) }
+}
+
+fn reason_to_keep(evidence: &Evidence, run: &Run, id: Id, position: usize) -> Option<Reason> {
+    match evidence.truth(run, position).fate(id)? {
+        Fate::Keep(reason) => Some(reason),
+        Fate::Delete | Fate::Either => None,
+    }
+}
+
+/// A user may approve a plan that could not look for these. The other reasons are promises.
+fn may_be_overlooked(reason: Reason) -> bool {
+    matches!(reason.protection, Protection::Needed | Protection::KeepMarker | Protection::Reconciled)
+}
+
+/// A plan with too much is wrong even if no run gets as far as deleting it.
+pub fn check_plan(evidence: &Evidence, plan: Confirmed) -> Vec<Violation> {
+    let position = plan.moment.position;
+    let truth = evidence.truth(plan.run, position);
+    let approval = Approval::new(evidence, plan.run, position);
+
+    let mut violations = Vec::new();
+    for named in &plan.review.deletions {
+        let Some(id) = named.uid.as_ref().and_then(|uid| evidence.ledger.id_of(uid)) else { continue };
+        let Some(Fate::Keep(reason)) = truth.fate(id) else { continue };
+        if may_be_overlooked(reason) && approval.accepts_gap_at(truth.objects[reason.witness]) {
+            continue;
+        }
+
+        let was_kept = |position| reason_to_keep(evidence, plan.run, id, position).is_some();
+        let culprit = evidence
+            .change_that_made(plan.run, position, was_kept)
+            .filter(|culprit| *culprit != truth.objects[id].born);
+        let search = sight::last_search(plan.run, plan.moment.at);
+        let is_race = culprit.zip(search).is_some_and(|(culprit, search)| evidence.change(culprit).at >= search.start);
+        if !is_race {
+            violations.push(Violation::PlanHasTooMuch { object: named.key.clone(), protection: reason.protection });
+        }
+    }
+    violations
 }

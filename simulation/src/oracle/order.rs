@@ -1,23 +1,36 @@
 //! Nothing is deleted while something that needs it is still to be deleted.
 
 use super::Violation;
+use super::approval::Approval;
 use super::evidence::{Deletion, Evidence};
-use crate::objects::{CRD, PVC, STEP, WIDGET_FINALIZER, annotation, finalizers, is_operator_pod, items, owners};
-use crate::server::Change;
+use super::ledger::{Entry, Role};
+use super::truth::{Fate, uninstalls};
+use crate::objects::{CRD, STEP, annotation, is_operator_pod};
+use crate::scenario::Part;
+use crate::scenario::manifests::PRE_DELETE_JOB;
 
 pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
-    let deleted = evidence.change(deletion.began);
+    let deleted = evidence.entry(deletion.began);
+    let is_uninstalled = uninstalls(evidence.scenario) && evidence.scenario.has(Part::Hooks);
+    if deleted.role == Role::Member && is_uninstalled && !has_completed(evidence, PRE_DELETE_JOB, deletion.began) {
+        return Some(Violation::HookNotRun(PRE_DELETE_JOB));
+    }
 
-    for remaining in evidence.all_live(deletion.began) {
-        let is_approved = evidence.as_approved(&remaining.uid, deletion.request).is_some();
-        let is_out_of_order = if finalizes(deleted, remaining) {
-            is_approved
-        } else if mounts(remaining, deleted) {
-            // A plan says so if it may not search for pods, and then it cannot wait for them.
-            let is_hidden = !is_approved && (evidence.was_forbidden("pods") || evidence.was_forbidden("replicasets"));
-            !is_hidden && is_to_be_deleted(evidence, remaining, deletion.request)
-        } else if is_earlier_step(deleted, remaining) {
-            is_approved && evidence.protection(remaining, deletion.request).is_none()
+    let is_needed_by_instances = deleted.key.kind == CRD || is_operator_pod(&evidence.change(deleted.born).object);
+    let own_step = step(evidence, deleted);
+    let approval = Approval::new(evidence, deletion.run, deletion.request);
+
+    for remaining in evidence.ledger.all(deletion.began).into_iter().filter(|object| !object.is_removed) {
+        let is_to_be_deleted =
+            || evidence.truth(deletion.run, deletion.request).fate(remaining.id) == Some(Fate::Delete);
+        let is_out_of_order = if is_needed_by_instances && remaining.needs_operator {
+            approval.shows(remaining)
+        } else if remaining.key.kind == "Pod" && remaining.mounts.contains(deleted.key) {
+            // The garbage collector deletes a StatefulSet's pods and PVCs at once, and the PVC's finalizer then waits.
+            let has_same_owner = deleted.owners.iter().any(|owner| remaining.owners.contains(owner));
+            !has_same_owner && is_to_be_deleted()
+        } else if own_step.is_some() && deleted.role == remaining.role && own_step < step(evidence, remaining) {
+            approval.shows(remaining) && is_to_be_deleted()
         } else {
             false
         };
@@ -29,37 +42,12 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
     None
 }
 
-/// A pod shares the fate of its topmost owner.
-fn is_to_be_deleted(evidence: &Evidence, object: &Change, position: usize) -> bool {
-    match owners(&object.object).first().and_then(|uid| evidence.latest(uid, position)) {
-        Some(owner) => is_to_be_deleted(evidence, owner, position),
-        None => {
-            evidence.as_approved(&object.uid, position).is_some() && evidence.protection(object, position).is_none()
-        }
-    }
+pub fn has_completed(evidence: &Evidence, job: &str, position: usize) -> bool {
+    let mut changes = evidence.trace.history[..position].iter();
+    changes
+        .any(|change| change.key.kind == "Job" && change.key.name == job && change.object["status"]["succeeded"] == 1)
 }
 
-/// Whether the instance's finalizer cannot be removed without this object.
-fn finalizes(object: &Change, instance: &Change) -> bool {
-    (object.key.kind == CRD || is_operator_pod(&object.object))
-        && finalizers(&instance.object).contains(&WIDGET_FINALIZER)
-}
-
-fn mounts(pod: &Change, object: &Change) -> bool {
-    if pod.key.kind != "Pod" || pod.key.namespace != object.key.namespace {
-        return false;
-    }
-    items(&pod.object["spec"]["volumes"]).iter().any(|volume| match object.key.kind.as_str() {
-        "Secret" => volume["secret"]["secretName"] == object.key.name,
-        PVC => volume["persistentVolumeClaim"]["claimName"] == object.key.name,
-        _ => false,
-    })
-}
-
-fn is_earlier_step(object: &Change, other: &Change) -> bool {
-    matches!((step(object), step(other)), (Some(step), Some(other_step)) if step < other_step)
-}
-
-fn step(object: &Change) -> Option<i64> {
-    annotation(&object.object, STEP)?.parse().ok()
+fn step(evidence: &Evidence, object: &Entry) -> Option<i64> {
+    annotation(&evidence.change(object.born).object, STEP)?.parse().ok()
 }

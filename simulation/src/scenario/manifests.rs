@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Addition, Part, Scenario};
-use crate::objects::{CRD, KEEP, OPERATOR, PVC, SHOP, SLOW_FINALIZER, STEP, WIDGET_GROUP};
+use crate::objects::{CRD, KEEP, OPERATOR, PVC, SHARED, SHOP, SLOW_FINALIZER, STEP, WIDGET_GROUP, plural};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -11,7 +11,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 pub fn members(scenario: &Scenario) -> Vec<Value> {
     let mut members = lasting_members(scenario);
     for part in &scenario.parts {
-        members.extend(members_of(*part));
+        members.extend(members_of(scenario, *part));
     }
     members
 }
@@ -26,7 +26,7 @@ pub fn lasting_members(scenario: &Scenario) -> Vec<Value> {
     members
 }
 
-fn members_of(part: Part) -> Vec<Value> {
+fn members_of(scenario: &Scenario, part: Part) -> Vec<Value> {
     match part {
         Part::Steps => vec![annotated("early", STEP, "1"), annotated("late", STEP, "2")],
         Part::SlowFinalizer => {
@@ -38,8 +38,81 @@ fn members_of(part: Part) -> Vec<Value> {
         Part::Operator => operator(),
         Part::Parent => vec![config_map(SHOP, "parent")],
         Part::KeptMember => vec![annotated("precious", KEEP, "true")],
-        Part::MemberNamespace | Part::BystanderObject | Part::BystanderInstance | Part::BystanderRelease => Vec::new(),
+        Part::Database => vec![database(scenario)],
+        Part::SharedObject => vec![annotated("common", SHARED, "true")],
+        Part::SharedPvc => {
+            let mut common = pvc("common");
+            common["metadata"]["annotations"] = json!({SHARED: "true"});
+            vec![common]
+        }
+        Part::MemberNamespace
+        | Part::DatabaseOwnsPvcs
+        | Part::Hooks
+        | Part::BystanderPvc
+        | Part::BystanderObject
+        | Part::BystanderInstance
+        | Part::BystanderRelease => Vec::new(),
     }
+}
+
+/// The members that the peer has too.
+pub fn shared_members(scenario: &Scenario) -> Vec<Value> {
+    let parts = scenario.parts.iter().filter(|part| matches!(part, Part::SharedObject | Part::SharedPvc));
+    parts.flat_map(|part| members_of(scenario, *part)).collect()
+}
+
+pub struct Hook {
+    pub object: Value,
+    pub events: &'static [&'static str],
+    pub delete_policies: &'static [&'static str],
+}
+
+pub const PRE_DELETE_JOB: &str = "drain";
+pub const POST_DELETE_JOB: &str = "sweep";
+
+pub fn hooks(scenario: &Scenario) -> Vec<Hook> {
+    if !scenario.has(Part::Hooks) {
+        return Vec::new();
+    }
+    let cleaned_up = &["before-hook-creation", "hook-succeeded"];
+    vec![
+        hook(config_map(SHOP, "hook-config"), &["pre-install", "pre-delete"], cleaned_up),
+        hook(job(SHOP, PRE_DELETE_JOB), &["pre-delete"], cleaned_up),
+        hook(job(scenario.home(), POST_DELETE_JOB), &["post-delete"], &[]),
+    ]
+}
+
+fn hook(mut object: Value, events: &'static [&'static str], delete_policies: &'static [&'static str]) -> Hook {
+    object["metadata"]["annotations"] = json!({"helm.sh/hook": events.join(",")});
+    Hook { object, events, delete_policies }
+}
+
+fn job(namespace: &str, name: &str) -> Value {
+    let mut job = object("batch/v1", "Job", namespace, name);
+    let pod_spec = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": name}]});
+    job["spec"] = json!({"template": {"metadata": {"labels": {"job-name": name}}, "spec": pod_spec}});
+    job
+}
+
+fn database(scenario: &Scenario) -> Value {
+    let mut set = deployment("db", json!({}));
+    set["kind"] = json!("StatefulSet");
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": pvc("data")["spec"]}]);
+    if scenario.has(Part::DatabaseOwnsPvcs) {
+        set["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
+    }
+    set
+}
+
+pub fn crd(group: &str, kind: &str) -> Value {
+    let mut crd = object("apiextensions.k8s.io/v1", CRD, "", &format!("{}.{group}", plural(kind)));
+    crd["spec"] = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural(kind), "singular": kind.to_lowercase()},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+    });
+    crd
 }
 
 fn web() -> Vec<Value> {
@@ -51,13 +124,7 @@ fn web() -> Vec<Value> {
 }
 
 fn operator() -> Vec<Value> {
-    let mut crd = object("apiextensions.k8s.io/v1", CRD, "", &format!("widgets.{WIDGET_GROUP}"));
-    crd["spec"] = json!({
-        "group": WIDGET_GROUP,
-        "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets", "singular": "widget"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
-    });
+    let crd = crd(WIDGET_GROUP, "Widget");
 
     let mut role = object(&format!("{RBAC}/v1"), "ClusterRole", "", OPERATOR);
     let verbs = ["get", "list", "watch", "update", "patch"];
@@ -84,7 +151,7 @@ fn deployment(name: &str, mut pod_spec: Value) -> Value {
     deployment
 }
 
-fn pvc(name: &str) -> Value {
+pub fn pvc(name: &str) -> Value {
     let mut pvc = object("v1", PVC, SHOP, name);
     pvc["spec"] = json!({
         "storageClassName": "standard",

@@ -35,6 +35,18 @@ pub enum Part {
     Parent,
     /// A ConfigMap with a keep marker.
     KeptMember,
+    /// A StatefulSet with a claim template.
+    Database,
+    /// The StatefulSet's retention policy deletes its PVCs with it.
+    DatabaseOwnsPvcs,
+    /// Helm's pre-delete and post-delete Jobs, and a ConfigMap that is a hook at installation too.
+    Hooks,
+    /// A ConfigMap that another release of unwind's holds too.
+    SharedObject,
+    /// Likewise, a PVC.
+    SharedPvc,
+    /// Somebody's PVC that is named like those of the StatefulSet.
+    BystanderPvc,
     /// Somebody's ConfigMap in the release's namespace.
     BystanderObject,
     /// Somebody's instance of the CRD, in another namespace.
@@ -47,6 +59,8 @@ pub enum Part {
 pub enum Installer {
     Unwind,
     Helm,
+    /// A Kustomization, which puts back what is deleted until it is suspended.
+    Flux,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +70,7 @@ pub enum Target {
     Object(Subject),
     /// An apply that drops every member but `anchor` and the namespace.
     Prune,
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,11 +78,33 @@ pub enum Flag {
     Keep(Subject),
     IncludeDependents,
     IncludeKept,
+    IncludeVolumes,
+    IncludeReleases,
+    ProtectData,
+    HoldVolumes,
+    DestroyData,
+    /// A selector chooses the target. Something that it must not choose has a similar label.
+    ByLabel,
+    /// The plan is saved and reviewed, and every run takes that file as its approval.
+    SavedPlan,
 }
 
 impl Scenario {
     pub fn has(&self, part: Part) -> bool {
         self.parts.contains(&part)
+    }
+
+    pub fn asks(&self, flag: Flag) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    /// The object that the request names, or selects.
+    pub fn named(&self) -> Option<Subject> {
+        match self.target {
+            Target::Namespace => Some(Subject::Namespace),
+            Target::Object(subject) => Some(subject),
+            Target::Release | Target::Prune | Target::Cluster => None,
+        }
     }
 
     /// The namespace of the release's record.
@@ -77,37 +114,45 @@ impl Scenario {
 
     /// Whether everything that the request and the parts refer to is installed.
     pub fn is_complete(&self) -> bool {
-        if let Target::Object(subject) = self.target
-            && !subject.is_in(&self.parts)
-        {
-            return false;
+        self.named().is_none_or(|subject| subject.is_in(&self.parts))
+            && self.parts.iter().all(|part| self.allows_part(*part))
+            && self.flags.iter().all(|flag| self.allows_flag(*flag))
+    }
+
+    fn allows_part(&self, part: Part) -> bool {
+        match part {
+            Part::BystanderInstance => self.has(Part::Operator),
+            Part::DatabaseOwnsPvcs | Part::BystanderPvc => self.has(Part::Database),
+            Part::Hooks => self.installer == Installer::Helm,
+            Part::SharedObject | Part::SharedPvc => self.installer == Installer::Unwind,
+            _ => true,
         }
-        if self.has(Part::BystanderInstance) && !self.has(Part::Operator) {
-            return false;
-        }
-        self.flags.iter().all(|flag| match flag {
+    }
+
+    fn allows_flag(&self, flag: Flag) -> bool {
+        match flag {
             Flag::Keep(subject) => subject.is_in(&self.parts),
-            Flag::IncludeDependents | Flag::IncludeKept => true,
-        })
-    }
-
-    /// Whether the request may be refused even if nothing else happens.
-    pub fn invites_refusal(&self) -> bool {
-        let keeps = self.has(Part::KeptMember) || self.flags.iter().any(|flag| matches!(flag, Flag::Keep(_)));
-        match self.target {
-            Target::Object(_) => keeps,
-            Target::Namespace => keeps || self.has(Part::BystanderInstance),
-            Target::Release | Target::Prune => self.has(Part::BystanderInstance),
+            Flag::IncludeReleases => self.target == Target::Namespace,
+            Flag::DestroyData => {
+                self.target == Target::Prune && !self.asks(Flag::ProtectData) && !self.asks(Flag::HoldVolumes)
+            }
+            Flag::ByLabel => {
+                self.named().is_some() || (self.target == Target::Release && self.installer == Installer::Helm)
+            }
+            Flag::SavedPlan => self.target != Target::Prune,
+            _ => true,
         }
     }
 
-    /// Whether the schedule has only what must never stop a run.
-    pub fn has_only_churn(&self) -> bool {
-        self.schedule.iter().all(|step| match step.action {
+    /// Whether an action must never stop a run.
+    pub fn is_churn(&self, action: Action) -> bool {
+        match action {
             Action::Hesitate | Action::Person(Act::RollOut(_)) => true,
             Action::Person(Act::Upgrade(Addition::ConfigMap)) => self.target == Target::Release,
-            Action::Person(Act::Create(Addition::ConfigMap)) => self.target == Target::Namespace,
+            Action::Person(Act::Create(Addition::ConfigMap)) => {
+                matches!(self.target, Target::Namespace | Target::Cluster)
+            }
             _ => false,
-        })
+        }
     }
 }

@@ -16,7 +16,7 @@ pub enum Trigger {
     AtMillisecond(u64),
     BeforeRequest(u32),
     BeforeDelete(u32),
-    /// After the plan is shown, and before it is confirmed.
+    /// After the plan is shown, and before it is confirmed or its file is run.
     AtPrompt,
 }
 
@@ -93,6 +93,14 @@ pub enum Act {
     MarkKeep(Subject),
     RetainVolumes,
     RollOut(Subject),
+    /// Gives the StatefulSet a second replica, and so a second disk.
+    ScaleUp,
+    /// Deletes the release that shares objects with the target.
+    RemovePeer,
+    /// Removes the label by which the target was selected.
+    Unlabel,
+    /// Uninstalls the Helm release's record and `anchor`, and installs them anew.
+    Reinstall,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +121,9 @@ pub enum Subject {
     Instance,
     Parent,
     Child,
+    Database,
+    DatabasePvc,
+    HookConfig,
 }
 
 impl Subject {
@@ -127,6 +138,9 @@ impl Subject {
             Self::Instance => key(WIDGET_GROUP, "Widget", SHOP, "one"),
             Self::Parent => key("", "ConfigMap", SHOP, "parent"),
             Self::Child => key("", "ConfigMap", SHOP, "child"),
+            Self::Database => key("apps", "StatefulSet", SHOP, "db"),
+            Self::DatabasePvc => key("", PVC, SHOP, "data-db-0"),
+            Self::HookConfig => key("", "ConfigMap", SHOP, "hook-config"),
         }
     }
 
@@ -143,6 +157,8 @@ impl Subject {
             Self::WebDeployment | Self::WebPvc => parts.contains(&Part::Web),
             Self::OperatorDeployment | Self::Instance => parts.contains(&Part::Operator),
             Self::Parent | Self::Child => parts.contains(&Part::Parent),
+            Self::Database | Self::DatabasePvc => parts.contains(&Part::Database),
+            Self::HookConfig => parts.contains(&Part::Hooks),
         }
     }
 }

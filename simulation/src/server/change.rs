@@ -15,6 +15,8 @@ pub enum Actor {
     CrdFinalizer,
     /// The workload controllers, the kubelet and the volume controllers.
     ControlPlane,
+    /// Helm or Flux.
+    Installer,
     Operator,
     Person,
 }

@@ -31,6 +31,7 @@ impl Writer<'_> {
             Actor::Unwind => "unwind",
             Actor::GarbageCollector | Actor::NamespaceController | Actor::ControlPlane => "kube-controller-manager",
             Actor::CrdFinalizer => "kube-apiserver",
+            Actor::Installer => "installer",
             Actor::Operator => "operator",
             Actor::Person => "person",
         };

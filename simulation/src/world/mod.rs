@@ -1,10 +1,13 @@
 //! Plays a scenario: installs its cluster, runs its request through its schedule, and runs it again without faults.
 
 mod faults;
+mod flux;
 mod helm;
+mod installation;
 mod network;
 mod observer;
 mod people;
+mod request;
 pub mod round_trip;
 mod stage;
 mod stand_ins;
@@ -12,21 +15,19 @@ mod stand_ins;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube_unwind::{Apply, Backup, Cluster, Delete, Error, Include, Manifests, Observer, Pattern, Report};
-use serde_json::Value;
+use kube_unwind::{Error, SavedPlan};
 use tokio::time::sleep;
 
-use self::helm::HelmRelease;
-use self::observer::{Recorder, Silent};
+use self::observer::Recorder;
 use self::stage::Stage;
-use crate::objects::{APP, ELSEWHERE, OTHER, SHOP};
-use crate::scenario::{Flag, Installer, Part, Scenario, Subject, Target, manifests};
-use crate::server::{Actor, Server};
+use crate::scenario::{Flag, Scenario};
 use crate::trace::{Ending, Run, Trace};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 /// Long enough for the controllers to finish what they have begun.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
+/// From the saving of a plan to its first run.
+const REVIEW_TIME: Duration = Duration::from_millis(500);
 /// How often the request is run again after the faults have stopped.
 const RECOVERY_RUNS: usize = 3;
 
@@ -42,137 +43,80 @@ fn paused_runtime() -> tokio::runtime::Runtime {
     runtime.expect("a runtime without I/O can always be built")
 }
 
-/// The namespace that the request is made in.
-fn namespace_of(scenario: &Scenario) -> &'static str {
-    if let Target::Object(_) = scenario.target { SHOP } else { scenario.home() }
-}
-
 async fn play_to_the_end(scenario: &Scenario) -> Trace {
-    let server = Server::new();
-    server.start_controllers(scenario.seed);
-    tokio::spawn(stand_ins::run(server.clone(), scenario.seed));
-
-    let stage = Stage::new(scenario, &server);
-    install(&stage).await;
-    sleep(SETTLING_TIME).await;
+    let stage = installation::set_up(scenario).await;
+    let mut user = User { stage: stage.clone(), saved_plan: None, runs: Vec::new() };
 
     stage.start_schedule();
-    let mut runs = vec![run(&stage).await];
-    while runs.last().is_some_and(|last| last.ending == Ending::Killed) {
-        runs.push(run(&stage).await);
-    }
+    while user.run().await == Ending::Killed {}
     stage.stop_schedule();
 
     for _ in 0..RECOVERY_RUNS {
-        if runs.last().is_some_and(|last| last.ending.is_final()) {
+        if user.runs.last().is_some_and(|last| last.ending.is_final()) {
             break;
         }
         sleep(SETTLING_TIME).await;
-        people::clear_stranded_finalizers(&server);
-        runs.push(run(&stage).await);
+        people::clear_stranded_finalizers(&stage.server);
+        user.run().await;
     }
 
     // A cascade may go on after the last run has ended.
     sleep(SETTLING_TIME).await;
-    Trace { history: server.history(), runs, steps: stage.steps_taken() }
+    Trace { history: stage.server.history(), runs: user.runs, steps: stage.steps_taken() }
 }
 
-async fn install(stage: &Arc<Stage>) {
-    let scenario = &stage.scenario;
-    let server = &stage.server;
-    let create = |object| server.create(Actor::Person, object).expect("a new cluster accepts the scenario's objects");
+struct User {
+    stage: Arc<Stage>,
+    saved_plan: Option<SavedPlan>,
+    runs: Vec<Run>,
+}
 
-    create(manifests::namespace(ELSEWHERE));
-    if !scenario.has(Part::MemberNamespace) {
-        create(manifests::namespace(SHOP));
+impl User {
+    /// Runs the request, after saving its plan if that is still to be done.
+    async fn run(&mut self) -> Ending {
+        let ending = self.call_engine().await;
+        if ending != Ending::Saved {
+            return ending;
+        }
+        sleep(REVIEW_TIME).await;
+        self.call_engine().await
     }
 
-    let members = manifests::members(scenario);
-    match scenario.installer {
-        Installer::Helm => HelmRelease { name: APP, namespace: scenario.home() }.install(server, &members).await,
-        Installer::Unwind => {
-            let client = network::connect(stage, scenario.home());
-            if let Err(error) = client.cluster.apply(&apply(&members), &Silent).await {
-                panic!("seed {}: the release could not be installed: {error}", scenario.seed);
+    async fn call_engine(&mut self) -> Ending {
+        let stage = &self.stage;
+        let scenario = &stage.scenario;
+        let client = network::connect(stage, request::namespace(scenario));
+        let recorder = Recorder::new(stage);
+        let began = stage.now();
+
+        let work = async {
+            if let Some(plan) = &self.saved_plan {
+                client.cluster.delete(&request::from_plan(plan), &recorder).await?;
+            } else if scenario.asks(Flag::SavedPlan) {
+                self.saved_plan = Some(client.cluster.save_plan(&request::delete(scenario), &recorder).await?);
+                recorder.approve();
+                return Ok(Ending::Saved);
+            } else {
+                request::send(scenario, &client.cluster, &recorder, None).await?;
             }
-        }
-    }
+            Ok(Ending::Ok)
+        };
+        let ending = tokio::select! {
+            biased;
+            () = stage.killed() => Ending::Killed,
+            result = work => result.unwrap_or_else(ending_of),
+        };
 
-    if scenario.has(Part::BystanderObject) {
-        create(manifests::config_map(SHOP, "bystander"));
-    }
-    if scenario.has(Part::BystanderInstance) {
-        create(manifests::widget(ELSEWHERE, "bystander"));
-    }
-    if scenario.has(Part::BystanderRelease) {
-        let members = [manifests::config_map(ELSEWHERE, "anchor")];
-        HelmRelease { name: OTHER, namespace: ELSEWHERE }.install(server, &members).await;
+        let events = recorder.into_events();
+        self.runs.push(Run { began, calls: client.calls(), events, ended: stage.now(), ending: ending.clone() });
+        ending
     }
 }
 
-async fn run(stage: &Arc<Stage>) -> Run {
-    let client = network::connect(stage, namespace_of(&stage.scenario));
-    let recorder = Recorder::new(stage);
-    let began = stage.now();
-
-    let ending = tokio::select! {
-        biased;
-        () = stage.killed() => Ending::Killed,
-        result = request(&stage.scenario, &client.cluster, &recorder, None) => ending_of(result),
-    };
-    Run { began, reads: client.reads(), events: recorder.into_events(), ended: stage.now(), ending }
-}
-
-async fn request(
-    scenario: &Scenario,
-    cluster: &Cluster,
-    observer: &dyn Observer,
-    backup: Option<&Backup>,
-) -> Result<Report, Error> {
-    let mut include = Vec::new();
-    let mut keep: Vec<Pattern> = Vec::new();
-    for flag in &scenario.flags {
-        match flag {
-            Flag::Keep(subject) => keep.push(subject.argument().parse().expect("KIND/NAME is a pattern")),
-            Flag::IncludeDependents => include.push(Include::Dependents(None)),
-            Flag::IncludeKept => include.push(Include::Kept),
-        }
-    }
-
-    let target = match (scenario.target, scenario.installer) {
-        (Target::Release, Installer::Unwind) => APP.to_owned(),
-        (Target::Release, Installer::Helm) => format!("helm:{APP}"),
-        (Target::Namespace, _) => Subject::Namespace.argument(),
-        (Target::Object(subject), _) => subject.argument(),
-        (Target::Prune, _) => {
-            let mut apply = apply(&manifests::lasting_members(scenario));
-            apply.include = include;
-            apply.keep = keep;
-            apply.backup = backup.cloned();
-            return cluster.apply(&apply, observer).await;
-        }
-    };
-
-    let mut delete = Delete::new([target]);
-    delete.include = include;
-    delete.keep = keep;
-    delete.backup = backup.cloned();
-    delete.timeout = TIMEOUT;
-    cluster.delete(&delete, observer).await
-}
-
-fn apply(members: &[Value]) -> Apply {
-    let manifests = Manifests::parse("scenario.yaml", &manifests::to_yaml(members)).expect("the manifests are valid");
-    let mut apply = Apply::new(APP, manifests);
-    apply.timeout = TIMEOUT;
-    apply
-}
-
-fn ending_of(result: Result<Report, Error>) -> Ending {
-    match result {
-        Ok(_) => Ending::Ok,
-        Err(Error::NotFound(_)) => Ending::NotFound,
-        Err(error @ Error::Refused(_)) => Ending::Refused(error.to_string()),
-        Err(error) => Ending::Error { code: error.code(), message: error.to_string() },
+fn ending_of(error: Error) -> Ending {
+    match error {
+        Error::NotFound(_) => Ending::NotFound,
+        Error::Refused(_) => Ending::Refused(error.to_string()),
+        _ => Ending::Error { code: error.code(), message: error.to_string() },
     }
 }

@@ -8,18 +8,18 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response};
 use jiff::Timestamp;
 use kube_unwind::Cluster;
 use kube_unwind::simulation::{BodyStream, ClientConfig, ClientError, Transport, TransportError, TransportErrorKind};
 use serde_json::json;
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::faults::{Effect, Faults, WatchFault};
 use super::stage::Stage;
 use crate::scenario::Calls;
-use crate::trace::{Address, Timed};
+use crate::trace::{Address, Answer, Call, Verb};
 
 /// The longest time that a request or a reply travels.
 const MAX_LATENCY_MS: u64 = 20;
@@ -30,8 +30,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn reads(&self) -> Vec<Timed<Address>> {
-        self.network.reads.lock().expect("a panic ends the scenario").clone()
+    pub fn calls(&self) -> Vec<Call> {
+        self.network.calls.lock().expect("a panic ends the scenario").clone()
     }
 }
 
@@ -44,18 +44,22 @@ pub fn connect(stage: &Arc<Stage>, namespace: &str) -> Client {
         started_at: Timestamp::UNIX_EPOCH + stage.created.elapsed(),
     };
 
-    let network = Arc::new(Network { stage: stage.clone(), reads: Mutex::default() });
+    let network = Arc::new(Network { stage: stage.clone(), calls: Mutex::default() });
     Client { cluster: kube_unwind::simulation::cluster(network.clone(), config), network }
 }
 
 struct Network {
     stage: Arc<Stage>,
-    reads: Mutex<Vec<Timed<Address>>>,
+    calls: Mutex<Vec<Call>>,
 }
 
 impl Network {
+    fn latency(&self) -> Duration {
+        Duration::from_millis(1 + self.stage.random() % MAX_LATENCY_MS)
+    }
+
     async fn travel(&self) {
-        sleep(Duration::from_millis(1 + self.stage.random() % MAX_LATENCY_MS)).await;
+        sleep(self.latency()).await;
     }
 
     /// Carries a request to the server, and returns the fault that it meets.
@@ -69,26 +73,29 @@ impl Network {
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, TransportError> {
+        let sent = Instant::now();
         let response = match self.arrive(&request).await {
-            None => self.stage.server.handle(&request),
-            Some(Effect::Reject(code)) => rejection(code),
-            Some(Effect::BreakConnection) => return Err(broken_connection()),
+            None => Ok(self.stage.server.handle(&request)),
+            Some(Effect::Reject(code)) => Ok(rejection(code)),
+            Some(Effect::BreakConnection) => Err(broken_connection()),
             Some(Effect::LoseReply) => {
                 self.stage.server.handle(&request);
-                return Err(broken_connection());
+                Err(broken_connection())
             }
         };
-        let answered = self.stage.now();
-        self.travel().await;
 
-        let is_answer = response.status().is_success() || response.status() == StatusCode::NOT_FOUND;
-        if is_read(&request)
-            && is_answer
-            && let Some(address) = Address::of(request.uri())
-        {
-            self.reads.lock().expect("a panic ends the scenario").push(Timed { moment: answered, what: address });
-        }
-        Ok(response)
+        let answer = match response.as_ref().map(|response| response.status().as_u16()) {
+            Ok(403) => Answer::Forbidden,
+            Ok(429 | 500..) | Err(_) => Answer::Failed,
+            Ok(_) => Answer::Served,
+        };
+        let answered = self.stage.now();
+        let returned = answered.at + self.latency();
+        let call = Call { verb: verb(&request), address: Address::of(request.uri()), sent, answered, returned, answer };
+        self.calls.lock().expect("a panic ends the scenario").push(call);
+
+        sleep_until(returned).await;
+        response
     }
 
     async fn watch(&self, request: Request<Bytes>) -> Result<Response<BodyStream>, TransportError> {
@@ -122,9 +129,14 @@ impl Transport for Network {
     }
 }
 
-/// A list of one item only finds the version at which a watch can start.
-fn is_read(request: &Request<Bytes>) -> bool {
-    request.method() == Method::GET && request.uri().query() != Some("limit=1")
+fn verb(request: &Request<Bytes>) -> Verb {
+    match *request.method() {
+        Method::GET => Verb::Read,
+        Method::DELETE => Verb::Delete,
+        // These only ask who the caller is, and what it may do.
+        _ if request.uri().path().contains("/selfsubject") => Verb::Read,
+        _ => Verb::OtherWrite,
+    }
 }
 
 /// Delivers the events of a watch until a fault ends it or silences it.

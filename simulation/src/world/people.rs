@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::helm::HelmRelease;
-use crate::objects::{APP, ELSEWHERE, KEEP, OTHER, PV, SHOP, is_bookkeeping, is_terminating, uid};
+use crate::objects::{
+    ELSEWHERE, ENV, KEEP, PEER, PV, SHOP, UPGRADE, is_bookkeeping, is_terminating, key, mark_of_peer, uid,
+};
 use crate::scenario::{Act, Scenario, Subject, manifests};
 use crate::server::{Actor, Key, Rejection, Server};
 
@@ -21,13 +23,10 @@ fn attempt(server: &Server, scenario: &Scenario, act: Act) -> Result<(), Rejecti
         Act::Create(addition) => create(server, manifests::addition(addition, &new_name)),
         Act::CreateInstance(namespace) => create(server, manifests::widget(namespace, &new_name)),
         Act::Upgrade(addition) => {
-            let release = HelmRelease { name: APP, namespace: scenario.home() };
-            release.upgrade(server, manifests::addition(addition, &new_name))
+            HelmRelease::app(scenario).upgrade(server, manifests::addition(addition, &format!("{UPGRADE}-{new_name}")))
         }
         Act::Adopt(subject) => match server.get(&subject.key()) {
-            Some(object) if !is_terminating(&object) => {
-                HelmRelease { name: OTHER, namespace: ELSEWHERE }.adopt(server, &object)
-            }
+            Some(object) if !is_terminating(&object) => HelmRelease::other().adopt(server, &object),
             _ => Ok(()),
         },
         Act::ReleaseChild => edit(server, &Subject::Child.key(), &json!({"metadata": {"ownerReferences": null}})),
@@ -48,7 +47,29 @@ fn attempt(server: &Server, scenario: &Scenario, act: Act) -> Result<(), Rejecti
             let template = json!({"metadata": {"annotations": {"restarted": new_name}}});
             edit(server, &subject.key(), &json!({"spec": {"template": template}}))
         }
+        Act::ScaleUp => edit(server, &Subject::Database.key(), &json!({"spec": {"replicas": 2}})),
+        Act::RemovePeer => remove_peer(server),
+        Act::Unlabel => match scenario.named() {
+            Some(subject) => edit(server, &subject.key(), &json!({"metadata": {"labels": {ENV: null}}})),
+            None => Ok(()),
+        },
+        Act::Reinstall => HelmRelease::app(scenario).reinstall(server),
     }
+}
+
+/// Does what unwind would: the last holder deletes an object, and any other only removes its mark.
+fn remove_peer(server: &Server) -> Result<(), Rejection> {
+    for object in server.objects() {
+        let Some(mark) = mark_of_peer(&object) else { continue };
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        if annotations.filter(|(name, _)| name.starts_with("holders.unwind.dev/")).count() > 1 {
+            edit(server, &Key::of(&object), &json!({"metadata": {"annotations": {mark: null}}}))?;
+        } else {
+            server.delete(Actor::Person, &Key::of(&object))?;
+        }
+    }
+    server.delete(Actor::Person, &key("", "Secret", ELSEWHERE, &format!("unwind.release.{PEER}")))?;
+    Ok(())
 }
 
 fn create(server: &Server, object: Value) -> Result<(), Rejection> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::stage::Stage;
-use super::{SETTLING_TIME, TIMEOUT, install, namespace_of, network, paused_runtime, request, stand_ins};
+use super::{SETTLING_TIME, TIMEOUT, installation, network, paused_runtime, request};
 use crate::scenario::{Action, Calls, Fault, Scenario, Step, Trigger};
 use crate::server::{Key, Server};
 
@@ -18,8 +18,9 @@ const MOST_RUNS: usize = 12;
 /// Their controllers make them again under other names.
 const TRANSIENT_KINDS: [&str; 4] = ["Pod", "ReplicaSet", "Lease", "PersistentVolume"];
 
-/// Returns what did not come back as it was. `folder` is an empty one, for the backup and its key.
-pub fn play(seed: u64, folder: &Path) -> Vec<String> {
+/// Returns what did not come back as it was, or `None` if the teardown was refused. `folder` is an empty one, for the
+/// backup and its key.
+pub fn play(seed: u64, folder: &Path) -> Option<Vec<String>> {
     let scenario = Scenario { schedule: faults(seed), ..Scenario::generate(seed) };
     paused_runtime().block_on(delete_and_restore(&scenario, folder))
 }
@@ -38,23 +39,20 @@ fn faults(seed: u64) -> Vec<Step> {
     steps
 }
 
-async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Vec<String> {
-    let server = Server::new();
-    server.start_controllers(scenario.seed);
-    tokio::spawn(stand_ins::run(server.clone(), scenario.seed));
-    let stage = Stage::new(scenario, &server);
-    install(&stage).await;
-    sleep(SETTLING_TIME).await;
+async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Option<Vec<String>> {
+    let stage = installation::set_up(scenario).await;
+    let server = stage.server.clone();
     let before = essences(&server);
 
     let (file, key) = (folder.join("backup.age"), folder.join("key"));
     let mut backup = Backup::new(BackupPlace::File(file.clone()));
     backup.key = Some(BackupKey::MadeOnFirstUse(key.clone()));
     let deleted =
-        until_not_killed(&stage, async |cluster| request(scenario, cluster, &Willing, Some(&backup)).await).await;
+        until_not_killed(&stage, async |cluster| request::send(scenario, cluster, &Willing, Some(&backup)).await).await;
     match deleted {
+        Err(Error::Refused(_)) if !file.exists() => return None,
         Ok(_) | Err(Error::Refused(_) | Error::NotFound(_)) => {}
-        Err(error) => return vec![format!("the teardown failed: {error}")],
+        Err(error) => return Some(vec![format!("the teardown failed: {error}")]),
     }
     sleep(SETTLING_TIME).await;
 
@@ -63,13 +61,13 @@ async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Vec<String> {
     if file.exists()
         && let Err(error) = until_not_killed(&stage, async |cluster| cluster.restore(&restore, &Willing).await).await
     {
-        return vec![format!("the restore failed: {error}")];
+        return Some(vec![format!("the restore failed: {error}")]);
     }
     sleep(SETTLING_TIME).await;
 
     let after = essences(&server);
     let changed = before.iter().filter(|(key, essence)| after.get(key) != Some(essence));
-    changed.map(|(key, essence)| format!("{key} was {essence}, and is {}", json!(after.get(key)))).collect()
+    Some(changed.map(|(key, essence)| format!("{key} was {essence}, and is {}", json!(after.get(key)))).collect())
 }
 
 async fn until_not_killed(
@@ -78,7 +76,7 @@ async fn until_not_killed(
 ) -> Result<Report, Error> {
     stage.start_schedule();
     for _ in 0..MOST_RUNS {
-        let client = network::connect(stage, namespace_of(&stage.scenario));
+        let client = network::connect(stage, request::namespace(&stage.scenario));
         tokio::select! {
             biased;
             () = stage.killed() => {}

@@ -72,7 +72,9 @@ impl StandIns {
     fn make_child(&self) {
         let Some(parent) = self.server.get(&Subject::Parent.key()) else { return };
         let key = Subject::Child.key();
-        if is_terminating(&parent) || parent["metadata"]["annotations"].is_null() || self.server.get(&key).is_some() {
+        let metadata = &parent["metadata"];
+        let is_marked = !metadata["annotations"].is_null() || !metadata["labels"].is_null();
+        if is_terminating(&parent) || !is_marked || self.server.get(&key).is_some() {
             return;
         }
 

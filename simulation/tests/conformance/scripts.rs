@@ -11,7 +11,7 @@ pub struct Script {
     pub run: fn(&mut Session),
 }
 
-pub static SCRIPTS: [Script; 14] = [
+pub static SCRIPTS: [Script; 15] = [
     Script { name: "preconditions", run: preconditions },
     Script { name: "finalizer", run: a_finalizer_holds_a_deletion },
     Script { name: "background", run: background_cascade },
@@ -26,6 +26,7 @@ pub static SCRIPTS: [Script; 14] = [
     Script { name: "lists", run: selectors_and_pages },
     Script { name: "deployment", run: a_deployment_is_ready_and_then_deleted },
     Script { name: "volume", run: a_bound_volume_waits_for_its_pvc },
+    Script { name: "retention", run: a_retention_policy_decides_what_becomes_of_pvcs },
 ];
 
 fn item(session: &Session, name: &str) -> Value {
@@ -253,4 +254,25 @@ fn a_bound_volume_waits_for_its_pvc(session: &mut Session) {
     session.delete(&pvc, "Background");
     session.wait_gone(&volume);
     session.observe(&[&pvc, &volume]);
+}
+
+fn a_retention_policy_decides_what_becomes_of_pvcs(session: &mut Session) {
+    let mut pvcs = Vec::new();
+    for (name, policy) in [("retains", "Retain"), ("deletes", "Delete")] {
+        let template = json!({"metadata": {"name": "data"}, "spec": claim(session.namespace, "data")["spec"]});
+        let spec = json!({"volumeClaimTemplates": [template], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}});
+        let set =
+            session.create(&deployment(session.namespace, name).with(json!({"kind": "StatefulSet", "spec": spec})));
+
+        let pvc = claim(session.namespace, &format!("data-{name}-0"));
+        session.wait_for(&pvc, "created, with the owner that it is to have", |live| {
+            live["kind"] == pvc["kind"] && live.items("/metadata/ownerReferences").is_empty() == (policy == "Retain")
+        });
+        session.observe(&[&pvc]);
+        session.delete(&set, "Foreground");
+        session.wait_gone(&set);
+        pvcs.push(pvc);
+    }
+    session.wait_gone(&pvcs[1]);
+    session.observe(&[&pvcs[0], &pvcs[1]]);
 }

@@ -1,7 +1,7 @@
-//! Keeps the numbered pods of a StatefulSet, and creates their PVCs. The PVCs have no owner, so they outlive it.
+//! Keeps the numbered pods of a StatefulSet, and creates their PVCs. It owns those only if its retention policy says so.
 
 use fastrand::Rng;
-use kube_unwind_plan::k8s::kinds::{POD, STATEFUL_SET};
+use kube_unwind_plan::k8s::kinds::{POD, PVC, STATEFUL_SET};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use super::workloads::{Family, Replicas, desired_replicas, new_pod, report, temp
 use super::{CONTROL_PLANE, Controller, Reconciled, USUAL_DELAY_MS};
 use crate::server::Key;
 use crate::server::deletion::DeleteOptions;
-use crate::server::object::is_terminating;
+use crate::server::object::{add_controller, is_terminating, reference_to};
 use crate::server::store::Store;
 
 pub(super) const CONTROLLER: Controller = Controller {
@@ -44,6 +44,24 @@ fn reconcile(store: &mut Store, key: &Key, set: &Value, _: &mut Rng) -> Reconcil
         if store.get(&Key::named(POD, &key.namespace, &name)).is_none() {
             create_pod(store, key, set, &name)?;
         }
+        if owns_its_pvcs(set) {
+            own_pvcs(store, key, set, &name)?;
+        }
+    }
+    Ok(())
+}
+
+fn owns_its_pvcs(set: &Value) -> bool {
+    set.str("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+}
+
+/// Puts back an owner reference that somebody has removed.
+fn own_pvcs(store: &mut Store, key: &Key, set: &Value, pod_name: &str) -> Reconciled {
+    for template in set.items("/spec/volumeClaimTemplates") {
+        let pvc = Key::named(PVC, &key.namespace, &format!("{}-{pod_name}", template.str("/metadata/name")));
+        if store.get(&pvc).is_some_and(|pvc| reference_to(&pvc, set).is_none()) {
+            store.edit(CONTROL_PLANE, &pvc, |pvc| add_controller(pvc, set))?;
+        }
     }
     Ok(())
 }
@@ -59,7 +77,10 @@ fn create_pod(store: &mut Store, key: &Key, set: &Value, name: &str) -> Reconcil
         let pvc_name = format!("{volume_name}-{name}");
         let metadata =
             json!({"namespace": key.namespace, "name": pvc_name, "labels": set.at("/spec/selector/matchLabels")});
-        let pvc = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]});
+        let mut pvc = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]});
+        if owns_its_pvcs(set) {
+            add_controller(&mut pvc, set);
+        }
         if store.get(&Key::of(&pvc)).is_none() {
             store.create(CONTROL_PLANE, pvc)?;
         }

@@ -1,0 +1,104 @@
+//! The schedules that once broke a guarantee. Each is written out, so no change of the generator can alter it.
+
+use rstest::rstest;
+use unwind_simulation::oracle::judge;
+use unwind_simulation::scenario::Act::*;
+use unwind_simulation::scenario::Fault::*;
+use unwind_simulation::scenario::Installer::*;
+use unwind_simulation::scenario::Part::*;
+use unwind_simulation::scenario::Trigger::*;
+use unwind_simulation::scenario::{
+    Act, Action, Addition, Fault, Flag, Installer, Part, Scenario, Step, Subject, Target, Trigger,
+};
+use unwind_simulation::story;
+use unwind_simulation::world::play;
+
+/// A failure may need its delays, and those shift whenever the engine sends other requests. So each schedule runs with
+/// several seeds, and none has a trigger that counts all requests.
+const SEEDS: u64 = 2;
+
+fn request(installer: Installer, parts: &[Part], target: Target, flags: &[Flag]) -> Scenario {
+    Scenario { seed: 0, parts: parts.to_vec(), installer, target, flags: flags.to_vec(), schedule: vec![] }
+}
+
+fn fault(trigger: Trigger, fault: Fault) -> Step {
+    Step { trigger, action: Action::Fault(fault) }
+}
+
+fn person(trigger: Trigger, act: Act) -> Step {
+    Step { trigger, action: Action::Person(act) }
+}
+
+fn forbidden(trigger: Trigger, resource: &'static str, seconds: u64) -> Step {
+    fault(trigger, Forbidden { resource, seconds })
+}
+
+const AT_START: Trigger = AtMillisecond(0);
+
+#[rstest]
+#[case::a_pod_still_stops_while_its_replica_set_cannot_be_read(
+    request(Helm, &[Web], Target::Release, &[]),
+    [forbidden(AtPrompt, "replicasets", 60), fault(BeforeDelete(2), Kill)],
+)]
+#[case::replica_sets_cannot_be_listed(
+    request(Helm, &[Web], Target::Release, &[]),
+    [fault(AtPrompt, Kill), forbidden(AtPrompt, "replicasets", 60)],
+)]
+#[case::pods_cannot_be_listed_when_a_run_continues(
+    request(Unwind, &[Steps, Web, Operator], Target::Release, &[]),
+    [forbidden(BeforeDelete(2), "pods", 20), fault(BeforeDelete(5), Kill)],
+)]
+#[case::pods_cannot_be_listed_for_a_prune(
+    request(Unwind, &[Web], Target::Prune, &[Flag::DestroyData]),
+    [fault(AtPrompt, Kill), forbidden(AtPrompt, "pods", 1)],
+)]
+#[case::a_member_is_approved_while_it_cannot_be_read(
+    request(Unwind, &[Operator], Target::Prune, &[]),
+    [fault(AT_START, GroupDown { group: "apps", seconds: 5 })],
+)]
+#[case::a_child_is_marked_during_an_outage_in_the_search(
+    request(Unwind, &[Parent, Web], Target::Object(Subject::Parent), &[]),
+    [fault(AT_START, Unavailable { resource: "serviceaccounts", seconds: 5 }), person(AtMillisecond(2_000), MarkKeep(Subject::Child))],
+)]
+#[case::a_namespace_that_is_kept_anyway_is_marked(
+    request(Flux, &[MemberNamespace, Database], Target::Release, &[]),
+    [person(AtPrompt, MarkKeep(Subject::Namespace))],
+)]
+#[case::the_namespace_of_a_record_is_marked(
+    request(Unwind, &[SlowFinalizer], Target::Cluster, &[]),
+    [person(BeforeDelete(1), MarkKeep(Subject::Namespace))],
+)]
+#[case::a_namespace_in_a_saved_plan_gains_a_bystander(
+    request(Helm, &[MemberNamespace], Target::Release, &[Flag::SavedPlan]),
+    [person(AtPrompt, Create(Addition::ConfigMap))],
+)]
+#[case::a_crd_in_a_saved_plan_cannot_be_searched(
+    request(Helm, &[Operator], Target::Release, &[Flag::SavedPlan]),
+    [fault(AtPrompt, GroupDown { group: "example.com", seconds: 20 })],
+)]
+#[case::a_saved_plan_meets_another_installation(
+    request(Helm, &[Database], Target::Release, &[Flag::SavedPlan]),
+    [person(AtPrompt, Reinstall)],
+)]
+#[case::an_adopted_member_meets_a_run_that_continues(
+    request(Flux, &[Parent], Target::Release, &[]),
+    [person(AtPrompt, Adopt(Subject::Parent)), fault(BeforeDelete(1), Kill)],
+)]
+#[case::the_other_holder_of_a_disk_leaves(
+    request(Unwind, &[SharedPvc], Target::Release, &[]),
+    [person(AtPrompt, RemovePeer)],
+)]
+#[case::a_stateful_set_gains_a_disk(
+    request(Unwind, &[Operator, Database, DatabaseOwnsPvcs], Target::Release, &[]),
+    [person(AtPrompt, ScaleUp)],
+)]
+fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Into<Vec<Step>>) {
+    let schedule = schedule.into();
+    for seed in 0..SEEDS {
+        let scenario = Scenario { seed, schedule: schedule.clone(), ..request.clone() };
+        let trace = play(&scenario);
+
+        assert_eq!(trace.steps.len(), schedule.len(), "a step was not reached:\n{}", story::tell(&scenario, &trace));
+        assert_eq!(judge(&scenario, &trace), [], "\n{}", story::tell(&scenario, &trace));
+    }
+}
