@@ -1,9 +1,11 @@
 //! `leftovers`, after the real Helm.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use unwind_testkit::Lab;
 use unwind_testkit::objects::{
-    Build, CLEAN_UP, CLOUD, HOLD, RBAC, binding, bucket, claim, config_map, crd, object, stateful_set, webhook,
+    Build, CLEAN_UP, CLOUD, HOLD, RBAC, binding, bucket, claim, config_map, crd, lease, object, stateful_set, webhook,
 };
 use unwind_testkit::tools::Tool;
 
@@ -101,4 +103,21 @@ fn a_teardown_that_stopped_is_reported() {
     waiting.finish();
 
     lab.unwind("leftovers").ok().says("unwind delete unwind:default/app");
+
+    // A run on a machine whose clock is far behind renews a Lease that always looks expired.
+    let lock = lease(NS, "unwind.release.app");
+    lab.create(&[lock.clone().with(json!({"spec": {"leaseDurationSeconds": 10}}))]);
+    let renew = |count: u32| {
+        lab.api.patch(&lock, json!({"spec": {"renewTime": format!("2020-01-01T00:00:00.{count:06}Z")}}));
+    };
+    let mut renewals = 0;
+    renew(renewals);
+    let mut search = lab.begin("leftovers --exit-code");
+    while !search.has_ended() {
+        renewals += 1;
+        renew(renewals);
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    search.finish().ok();
+    lab.unwind("leftovers --exit-code").exits(5);
 }
