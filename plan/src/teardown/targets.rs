@@ -64,7 +64,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
         widening::add_all_installations(view, progress, &platform, &request.options, &mut resolved.inventories)?;
         resolved.platform = Some(platform);
     } else if request.options.includes(&Include::Releases) {
-        widening::add_releases_in_namespaces(view, progress, &mut resolved.inventories)?;
+        widening::add_releases_in_namespaces(view, progress, &request.options, &mut resolved.inventories)?;
     }
     if request.options.includes(&Include::Namespace) {
         widening::add_namespaces_of_releases(view, &mut resolved.inventories)?;

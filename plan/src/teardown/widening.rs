@@ -27,17 +27,8 @@ pub(super) fn add_all_installations(
     inventories: &mut Vec<Inventory>,
 ) -> Result<()> {
     let keep = Matcher::keep(options, view.catalog(), progress)?;
-    let is_kept = |name: &Name| {
-        let id = ObjectRef::cluster_scoped(NAMESPACE, name);
-        let live = view.best_effort(Check::Search).get(&id, Depth::Metadata).filter(|live| !live.terminating);
-        live.is_some_and(|live| {
-            let has_marker = installers::policy_of(&live.labels, &live.annotations).keep_marker().is_some();
-            keep.matches(&id) || (has_marker && !options.includes(&Include::Kept))
-        })
-    };
-
     let mut sources = installations(view, progress, Within::Cluster)?;
-    sources.retain(|source| !source.namespace().is_some_and(is_kept));
+    sources.retain(|source| !source.namespace().is_some_and(|name| is_kept(view, options, &keep, name)));
     sources.retain(|source| match source {
         Source::Named(installation) => {
             let is_run_by_another = !managers::of_installation(view, installation).is_empty();
@@ -48,16 +39,29 @@ pub(super) fn add_all_installations(
     add(view, progress, sources, inventories)
 }
 
+/// A kept namespace keeps the installations in it, so none of their hooks is run and none of their records removed.
+fn is_kept(view: &View, options: &Options, keep: &Matcher, namespace: &str) -> bool {
+    let id = ObjectRef::cluster_scoped(NAMESPACE, namespace);
+    let live = view.best_effort(Check::Search).get(&id, Depth::Metadata).filter(|live| !live.terminating);
+    live.is_some_and(|live| {
+        let has_marker = installers::policy_of(&live.labels, &live.annotations).keep_marker().is_some();
+        keep.matches(&id) || (has_marker && !options.includes(&Include::Kept))
+    })
+}
+
 /// Adds the installations whose records are in the namespaces that are targets.
 pub(super) fn add_releases_in_namespaces(
     view: &View,
     progress: &Progress,
+    options: &Options,
     inventories: &mut Vec<Inventory>,
 ) -> Result<()> {
+    let keep = Matcher::keep(options, view.catalog(), progress)?;
     let mut namespaces = BTreeSet::new();
     for inventory in inventories.iter() {
         if let Source::Object(id) = &inventory.source
             && id.is(NAMESPACE)
+            && !is_kept(view, options, &keep, &id.name)
         {
             namespaces.insert(id.name.clone());
         }

@@ -125,6 +125,16 @@ fn a_kept_namespace_keeps_the_members_in_it(#[case] vault: Value, #[case] words:
 }
 
 #[test]
+fn a_selected_namespace_that_is_kept_keeps_its_releases() {
+    let world = cluster(&[namespace("pr-1"), namespace("pr-2")]).release(ReleaseId::new("pr-2", "shop"), &[reader()]);
+
+    assert_deletes(
+        &world.plan("namespace/pr-1 namespace/pr-2 -l --include=releases --keep=namespace/pr-2"),
+        "Namespace/pr-1",
+    );
+}
+
+#[test]
 fn a_release_in_a_kept_namespace_is_not_reported_as_deleted() {
     assert_eq!(refusals(&app(&[config_map(NS, "a")]).plan("app --keep=namespace/default")), ["in-kept-namespace"]);
 }

@@ -1,7 +1,7 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, DATA, LEASE, NAMESPACE, PVC, SERVICE};
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, PVC, SERVICE};
 use crate::k8s::object::Depth;
 use crate::k8s::storage;
 use crate::model::external_kinds::Nature;
@@ -17,9 +17,7 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
     let options = scope.context.options;
     if options.protect_data {
         let holds_data = |spot: &BlindSpot| {
-            DATA.contains(&spot.kind.parts())
-                || spot.kind.parts() == SERVICE
-                || (spot.is_likely && spot.kind.is_custom())
+            spot.kind.parts() == PVC || (spot.is_likely && (spot.kind.is_custom() || spot.kind.parts() == SERVICE))
         };
         require_reads(scope, Promise::ProtectData, holds_data, objections);
         let risks: Vec<&Stake> = stakes.iter().filter(|stake| stake.is_risk()).collect();
