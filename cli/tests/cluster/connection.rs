@@ -94,7 +94,8 @@ fn permissions_in_one_namespace_are_enough_there() {
     // The tenant's permissions are deleted with the namespace.
     lab.create(&members);
     lab.await_cloud(1);
-    lab.delete("namespace/shop --as=tenant").ok().says("no longer have permission to verify");
+    lab.delete("namespace/shop --as=tenant").exits(3).says("ConfigMap default/far");
+    lab.delete("namespace/shop --as=tenant --abandon").ok().says("no longer have permission to verify");
     assert!(lab.is_cloud_empty());
     lab.await_gone(&namespace("shop"));
 }

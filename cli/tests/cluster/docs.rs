@@ -216,7 +216,8 @@ impl Example<'_> {
 
         let mut lines: Vec<&str> = output.lines().map(str::trim_end).collect();
         if let Some((&OMITTED, shown)) = self.output.split_first() {
-            lines.drain(..lines.len().saturating_sub(shown.len().max(1)));
+            // The line with an exit code is never left out.
+            lines.drain(..lines.len().saturating_sub(shown.len().max(usize::from(code != 0))));
             lines.insert(0, OMITTED);
         }
 

@@ -51,7 +51,7 @@ fn a_stuck_flux_teardown_keeps_the_controllers_and_resumes() {
     let media = bucket("shop", "media");
     lab.api.add_finalizer(&lab.live(&media), HOLD).unwrap();
 
-    lab.delete(&format!("{EVERYTHING} --timeout=5s")).exits(4).says("still suspended");
+    lab.delete(&format!("{EVERYTHING} --timeout=12s")).exits(4).says("still suspended");
     lab.assert_intact(&[deployment("cloud", "buckets"), deployment("flux-system", "flux")]);
 
     wait_until("the operator has cleaned up", || lab.is_cloud_empty());

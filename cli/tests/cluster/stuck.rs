@@ -95,7 +95,8 @@ fn a_failed_list_never_counts_as_no_instances() {
     lab.create(&[bucket(NS, "old")]);
     break_conversion(&lab, &definition);
 
-    lab.delete("app").ok().says("cannot list its instances");
+    lab.delete("app").exits(1).says("cannot list its instances");
+    lab.unwind("list").ok().says("app");
     lab.assert_intact(from_ref(&definition));
 
     lab.api.delete(&definition).unwrap();

@@ -6,7 +6,7 @@ use super::cluster::Platform;
 use super::matcher::Matcher;
 use super::targets::read_installation;
 use crate::installers::{self, managers};
-use crate::k8s::identity::{Name, ObjectRef, Within};
+use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{NAMESPACE, SYSTEM_NAMESPACES};
 use crate::k8s::object::Depth;
 use crate::model::error::Result;
