@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, Verdict, flaw};
+use super::{Case, Verdict, flaw, is_named};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{
     ENDPOINTS, NAMESPACE, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT,
@@ -69,6 +69,16 @@ fn check_searches(case: &Case) -> Verdict {
             }
             if !case.plan.skipped_checks.iter().any(|skipped| skipped.concerns(kind)) {
                 return flaw(&node.object.id, Problem::HiddenGap(kind.clone()));
+            }
+            // Only a namespace that the user has named may be deleted unseen.
+            let namespace =
+                within.namespace().and_then(|name| case.deletion(&ObjectRef::cluster_scoped(NAMESPACE, name)));
+            if let Some(namespace) = namespace.map(|index| &case.plan.nodes[index])
+                && !kind.is_custom()
+                && !is_named(namespace)
+                && !namespace.object.terminating
+            {
+                return flaw(&namespace.object.id, Problem::MustBeKept);
             }
             if is_promised && kind.parts() == PVC && within != Within::Cluster {
                 return flaw(&node.object.id, Problem::BreaksPromise);

@@ -24,6 +24,7 @@ use crate::model::flaw::{Flaw, Problem};
 use crate::model::keep::KeepReason;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
+use crate::model::target::Source;
 use crate::snapshot::view::View;
 use crate::teardown::plan::{Action, Node, Plan};
 
@@ -60,6 +61,11 @@ type Verdict = std::result::Result<(), Box<Flaw>>;
 
 fn flaw(object: &ObjectRef, problem: Problem) -> Verdict {
     Err(Box::new(Flaw { object: object.clone(), problem }))
+}
+
+/// Whether the user named this very object.
+fn is_named(node: &Node) -> bool {
+    matches!(node.source(), Source::Object(id) if *id == node.object.id)
 }
 
 /// A plan, with all that it was made from.

@@ -1,11 +1,12 @@
 //! Whether each deletion is asked for, and is not forbidden: statement 2, and the second half of statement 1.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{Case, Verdict, flaw};
+use super::{Case, Verdict, flaw, is_named};
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
-    CONFIG_MAP, CONTROLLER_REVISION, DATA, NAMESPACE, PVC, REPLICA_SET, SECRET, SYSTEM_NAMESPACES, WORKLOADS,
+    CONFIG_MAP, CONTROLLER_REVISION, DAEMON_SET, DATA, DEPLOYMENT, NAMESPACE, PVC, REPLICA_SET, SECRET, STATEFUL_SET,
+    SYSTEM_NAMESPACES, WORKLOADS,
 };
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::k8s::shapes::Pv;
@@ -15,6 +16,7 @@ use crate::model::keep::KeepReason;
 use crate::model::marks::Mark;
 use crate::model::options::{Include, Pattern};
 use crate::model::origin::Origin;
+use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::{Source, Target};
 use crate::teardown::plan::Node;
 
@@ -34,12 +36,14 @@ struct Reasons<'a> {
     inventories: HashMap<&'a Source, &'a Inventory>,
     /// How the inventories that are asked for list each object.
     listed: HashMap<ObjectRef, Vec<(&'a Inventory, &'a Member)>>,
+    /// The PVCs that a workload outside the plan mounts.
+    mounted: HashSet<ObjectRef>,
 }
 
 pub(super) fn check(case: &Case) -> Verdict {
     let reasons = Reasons::new(case);
     for node in case.deletions() {
-        if reasons.must_be_kept(node) && !case.is_doomed(&node.object) {
+        if (reasons.must_be_kept(node) || reasons.serves_others(node)) && !case.is_doomed(&node.object) {
             return flaw(&node.object.id, Problem::MustBeKept);
         }
         if !reasons.holds_for(node) && !case.is_doomed(&node.object) {
@@ -58,8 +62,19 @@ impl<'a> Reasons<'a> {
             keep: patterns.filter_map(|pattern| Some((&catalog.resolve(&pattern.kind).ok()?.kind, pattern))).collect(),
             inventories: case.plan.inventories.iter().map(|inventory| (&inventory.source, inventory)).collect(),
             listed: HashMap::default(),
+            mounted: HashSet::default(),
         };
 
+        for kind in [DEPLOYMENT, STATEFUL_SET, DAEMON_SET] {
+            for user in case
+                .view
+                .seen_of(&kind.into())
+                .filter(|user| user.owners.is_empty() && !user.terminating && !case.removes(&user.id))
+            {
+                let names = user.workload().into_iter().flat_map(|pods| pods.mounted_pvcs());
+                reasons.mounted.extend(names.map(|name| ObjectRef::new(PVC, user.id.ns(), name)));
+            }
+        }
         for inventory in &case.plan.inventories {
             if reasons.is_asked_for(inventory, reasons.inventories.len()) {
                 for member in &inventory.members {
@@ -102,6 +117,28 @@ impl<'a> Reasons<'a> {
             !id.is(NAMESPACE) && is_kept(&id) && self.remains(object, owner)
         };
         is_in_kept_namespace || object.owners.iter().any(is_kept_owner)
+    }
+
+    /// Whether another release holds the object, or it has the data of something that is not deleted.
+    fn serves_others(&self, node: &Node) -> bool {
+        let case = self.case;
+        let object = &node.object;
+        let is_holding = |release: ReleaseId| {
+            let record = ObjectRef::new(SECRET, &release.namespace, &format!("unwind.release.{}", release.name));
+            let is_given_up = self.inventories.contains_key(&Source::Release(release.clone()));
+            !is_given_up && release.has_applied(object) && !case.view.is_absent(&record)
+        };
+        if object.annotations.has("unwind.dev/shared", "true") && marked_by(object).any(is_holding) {
+            return true;
+        }
+
+        if let Some(volume) = object.as_pv() {
+            let claim = volume.claim().and_then(|id| case.view.get(&id, Depth::Metadata).ok()?);
+            return claim.is_some_and(|claim| {
+                volume.is_reserved_for(&claim.uid) && !claim.terminating && !case.removes(&claim.id)
+            });
+        }
+        object.is(PVC) && !is_named(node) && self.mounted.contains(&object.id)
     }
 
     fn is_named_to_keep(&self, id: &ObjectRef) -> bool {
@@ -171,7 +208,10 @@ impl<'a> Reasons<'a> {
             let is_same = has_come_back || member.uid.as_ref() == Some(&object.uid);
             match (member.role, &inventory.mark) {
                 (MemberRole::LeftCrd, _) => self.includes(&Include::Crds),
-                (MemberRole::HookLeftover, _) => object.annotations.get("helm.sh/hook").is_some(),
+                (MemberRole::HookLeftover, _) => {
+                    object.annotations.get("helm.sh/hook").is_some()
+                        && (!object.is(PVC) || self.includes(&Include::Volumes))
+                }
                 (MemberRole::Member, Some(mark)) => is_same || has_mark(object, mark),
                 _ => is_same,
             }

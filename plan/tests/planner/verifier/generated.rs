@@ -71,7 +71,8 @@ fn family(rng: &mut Rng, name: &str) -> Vec<Value> {
         2 => vec![bucket(ns, name)],
         3 => vec![bucket(ns, name).held(HOLD)],
         4 => {
-            let web = deployment(ns, name).pods(json!({"volumes": [{"secret": {"secretName": "o1"}}]}));
+            let volumes = json!([{"secret": {"secretName": "o1"}}, {"persistentVolumeClaim": {"claimName": "o0"}}]);
+            let web = deployment(ns, name).pods(json!({"volumes": volumes}));
             vec![web.clone(), pod(ns, name).owned_by(&live(&web))]
         }
         5 => {
@@ -160,7 +161,8 @@ impl Generated {
     }
 
     fn world(&self, rng: &mut Rng) -> World {
-        let hooks = [job(NS, "clean").noted("helm.sh/hook", "pre-delete")];
+        let hooks = [job(NS, "clean"), claim(NS, "scratch"), crd(CLOUD, "Queue")]
+            .map(|hook| hook.noted("helm.sh/hook", "pre-delete"));
         let mut world = World::default()
             .release(ReleaseId::new(NS, "app"), &self.app)
             .release(ReleaseId::new("shop", "other"), &self.other)
@@ -171,6 +173,10 @@ impl Generated {
                 namespace("kube-system"),
             ])
             .serving(&bucket(NS, "any"));
+
+        if let Some(member) = self.app.iter().find(|_| one_in(rng, 8)) {
+            world = world.sharing(member);
+        }
 
         // A record may be out of date.
         if let Some(member) = self.app.iter().chain(&self.helm).find(|_| one_in(rng, 12)) {
