@@ -13,7 +13,6 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
-use kube_unwind_plan::store::record;
 use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
 use kube_unwind_plan::util::duration;
@@ -162,7 +161,7 @@ impl Teardown<'_> {
             let approved = approve(self.run, self.subject, plan, progress)?;
             if is_fresh(planned_at) {
                 self.skippable = search;
-                return Ok(Observed { approved, look: Observation { at, glance: None } });
+                return Ok(Observed { approved, look: Observation { at, planned_at, glance: None } });
             }
         }
     }
@@ -189,7 +188,7 @@ impl Teardown<'_> {
             return Ok(None);
         };
         let approved = approve(self.run, self.subject, plan, progress)?;
-        Ok(Some(Observed { approved, look: Observation { at, glance: Some(glance) } }))
+        Ok(Some(Observed { approved, look: Observation { at, planned_at: Instant::now(), glance: Some(glance) } }))
     }
 
     async fn act_on(&mut self, current: &Observed) -> Result<Ending> {
@@ -276,9 +275,7 @@ impl Teardown<'_> {
 
         let deletions = plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.is_gone(&node.object.uid));
         let pending: Vec<_> = deletions.map(|node| (&node.object.id).into()).collect();
-        // A release whose record has come to be kept is kept itself.
-        let kept = self.tracker.kept();
-        self.releases.retain(|release| !kept.contains(&record::head_of(release)));
+        self.releases.retain(|release| !plan.releases.kept_namespaces.contains(&release.namespace));
         // Records are removed only once absence is proven, so that the same command can finish the job later.
         if pending.is_empty() {
             match try_join(self.journal.remove(self.run), records::remove_releases(self.run.api, &self.releases)).await
@@ -294,7 +291,7 @@ impl Teardown<'_> {
             deleted: self.tracker.count_gone(),
             pending,
             unverified: plan.unverified.iter().map(Into::into).collect(),
-            kept: kept.iter().map(Into::into).collect(),
+            kept: self.tracker.kept().iter().map(Into::into).collect(),
             outlives: self.outliving.worded(&self.run.cluster.wording),
             backup: self.run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string())),
             ..Report::default()

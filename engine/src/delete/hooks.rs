@@ -1,19 +1,21 @@
 //! Runs one phase of a Helm release's delete hooks.
 
 use kube_unwind_plan::approval::ApprovedPlan;
+use kube_unwind_plan::installers;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, DATA, IRREPLACEABLE, JOB, NAMESPACE, POD};
-use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::k8s::readiness::Readiness;
 use kube_unwind_plan::model::inventory::{Hook, HookRun};
 use kube_unwind_plan::model::options::Setting;
 use kube_unwind_plan::model::target::Source;
+use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::outcome::{HookObject, Outcome};
-use super::requests::{Deletion, delete, request_deletion};
+use super::requests::{Deletion, Look, delete, look, request_deletion};
 use crate::client::objects::{Address, Applying, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
 use crate::client::{Status, redacted};
@@ -45,6 +47,8 @@ struct Started {
     address: Address,
     uid: Uid,
     since: Since,
+    /// The chart itself has given it one, and its delete policy outranks that.
+    had_keep_marker: bool,
     /// The hook's delete policy asks for its deletion.
     is_cleaned_up: bool,
 }
@@ -105,8 +109,13 @@ async fn clean_up(run: &Run<'_>, approved: &ApprovedPlan, started: &[Started]) -
         let Some(permit) = approved.permit_for_hook(id, &hook.uid) else { continue };
 
         // If it cannot be deleted now, the next plan has it as a leftover of the release.
+        let Look::Present(live) = look(run, &hook.address, &hook.uid, Depth::Metadata).await? else { continue };
+        if has_keep_marker(id, &live) && !hook.had_keep_marker {
+            continue;
+        }
+        let version = live.str("/metadata/resourceVersion");
         if let Deletion::Answered(outcome) =
-            request_deletion(run, &hook.address, &permit, None, Propagation::Background).await?
+            request_deletion(run, &hook.address, &permit, Some(version), Propagation::Background).await?
             && let Err(HookError::Run(error)) = await_removal(run, &hook.address, &hook.uid, outcome).await
         {
             return Err(error);
@@ -143,7 +152,14 @@ async fn start(run: &Run<'_>, approved: &ApprovedPlan, hook: &Hook) -> Result<Op
     }
     let sent_at = Instant::now();
     let created = create(run, &address, &body).await?;
-    Ok(Some(Started { address, uid: uid_of(&created), since: Since::written(&created, sent_at), is_cleaned_up: false }))
+    let had_keep_marker = has_keep_marker(&hook.id, &created);
+    Ok(Some(Started {
+        address,
+        had_keep_marker,
+        uid: uid_of(&created),
+        since: Since::written(&created, sent_at),
+        is_cleaned_up: false,
+    }))
 }
 
 /// Deletes what an earlier run of a hook has left, if the plan deletes that. Returns whether it did.
@@ -164,6 +180,11 @@ async fn make_room(run: &Run<'_>, approved: &ApprovedPlan, address: &Address, ui
     let (Some(node), Some(permit)) = (node, approved.permit(uid)) else { return Err(HookError::Unplanned) };
     await_removal(run, address, uid, delete(run, address, &permit, node).await?).await?;
     Ok(true)
+}
+
+fn has_keep_marker(id: &ObjectRef, live: &Value) -> bool {
+    let object = Object::parse(&id.kind, &live.to_string(), Depth::Metadata);
+    object.is_ok_and(|object| installers::policy_of(&object.labels, &object.annotations).keep_marker().is_some())
 }
 
 fn runs_to_completion(id: &ObjectRef) -> bool {

@@ -130,7 +130,7 @@ pub(crate) async fn tear_down(
             backup.save(run, subject, plan, &progress).await?;
         }
         if validity == Validity::Current && is_fresh(planned_at) {
-            let first = Observed { approved, look: Observation { at, glance: None } };
+            let first = Observed { approved, look: Observation { at, planned_at, glance: None } };
             let carrying_out = Box::pin(converge::carry_out(run, subject, first, search, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }

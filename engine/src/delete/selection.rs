@@ -7,7 +7,7 @@ use kube_unwind_plan::model::request::{Request, Selection};
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
-use kube_unwind_plan::teardown::selection::{self, Obstacle};
+use kube_unwind_plan::teardown::selection::{self, Obstacle, Unmatched};
 
 use super::{DeleteError, Mode};
 use crate::error::{Result, RunError};
@@ -20,13 +20,15 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
     request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
     request.selection = Some(selection.clone());
 
-    let earlier = run.api.observe(|view| selection::no_longer_selected(view, run.cluster.namespace(), request));
-    for source in run.bounded(earlier).await? {
+    let earlier = run.api.observe(|view| selection::unmatched(view, run.cluster.namespace(), request));
+    let Unmatched { spared, unfinished } = run.bounded(earlier).await?;
+    for source in spared {
         run.warn(Warning::NoLongerSelected(source));
     }
 
     let found = request.targets.len();
-    if found == 0 {
+    request.targets.extend(unfinished);
+    if request.targets.is_empty() {
         run.warn(Warning::NothingSelected);
     }
     if found > max {

@@ -117,6 +117,8 @@ impl Plan {
 pub struct Releases {
     /// Their records are deleted once everything else is gone, in this order.
     pub deleted: Vec<ReleaseId>,
+    /// These are kept with their contents, and so with the records of any releases that an earlier plan deleted.
+    pub kept_namespaces: Vec<Name>,
     /// Those releases and the components that they use.
     pub locked: Vec<ReleaseId>,
     /// The Secrets that hold the records of the deleted ones.

@@ -1,6 +1,6 @@
 //! The order in which the records of deleted releases are removed, and which releases are locked meanwhile.
 
-use crate::k8s::kinds::SECRET;
+use crate::k8s::kinds::{NAMESPACE, SECRET};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::release::ReleaseId;
 use crate::model::target::Source;
@@ -8,7 +8,7 @@ use crate::snapshot::best_effort::Check;
 use crate::store::record::{self, Head, ReleaseState};
 use crate::store::secrets;
 use crate::teardown::plan::Releases;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{Scope, keeps_contents};
 
 pub fn of(scope: &Scope) -> Releases {
     let mut locked = scope.releases.clone();
@@ -21,7 +21,9 @@ pub fn of(scope: &Scope) -> Releases {
         // Two users that are deleted at once must not each count the other as remaining.
         locked.extend(head.components());
     }
+    let kept_namespaces = scope.kept.keys().filter(|id| id.is(NAMESPACE) && keeps_contents(scope, id));
     Releases {
+        kept_namespaces: kept_namespaces.map(|id| id.name.clone()).collect(),
         deleted: components_first(scope),
         locked: locked.into_iter().collect(),
         records: records(scope),

@@ -65,13 +65,29 @@ impl Selection {
     }
 }
 
-/// The targets that an earlier run of the same selection began to delete, that still exist, and that no longer match.
-pub fn no_longer_selected(view: &View, namespace: &str, request: &Request) -> Result<Vec<Source>> {
+/// The targets that an earlier run of the same selection began to delete, and that it does not match now.
+#[derive(Default)]
+pub struct Unmatched {
+    /// These still exist, so somebody has spared them.
+    pub spared: Vec<Source>,
+    /// The record or object that had the labels is deleted, and the rest may not be.
+    pub unfinished: Vec<Target>,
+}
+
+pub fn unmatched(view: &View, namespace: &str, request: &Request) -> Result<Unmatched> {
     let mut earlier = journal::resume(view, namespace, request)?.journal.targets;
     for target in &request.targets {
         earlier.remove(&target.key());
     }
-    Ok(earlier.into_values().filter(|source| !matches!(installers::read(view, source), Ok(None))).collect())
+
+    let mut found = Unmatched::default();
+    for source in earlier.into_values() {
+        match installers::read(view, &source) {
+            Ok(None) => found.unfinished.extend(source.to_target()),
+            _ => found.spared.push(source),
+        }
+    }
+    Ok(found)
 }
 
 /// The targets of a saved plan that still exist, and that its selector no longer matches.

@@ -11,6 +11,8 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 pub struct Observation {
     /// When its reads began.
     pub at: Instant,
+    /// When they had ended. Saving a backup or a journal can take long after that, and makes no answer fresher.
+    pub planned_at: Instant,
     /// `None` means that it searched every kind.
     pub glance: Option<Glance>,
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::analysis::references;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::VOLUME_SNAPSHOT;
-use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STORAGE_CLASS};
+use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STATEFUL_SET, STORAGE_CLASS};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::storage;
@@ -148,6 +148,12 @@ pub(super) fn mounts(layout: &Layout) -> Vec<Edge> {
         if !pvcs.is_empty() {
             edges.push(layout.outlived_by(index, pvcs));
         }
+    }
+
+    // A StatefulSet may be between two pods, and would make its PVC again for the next one.
+    for (index, node) in layout.objects().filter(|(_, node)| node.origin == Origin::TemplatePvc) {
+        let set = layout.find(&node.root.id).filter(|set| layout.object(*set).is(STATEFUL_SET));
+        edges.extend(set.map(|set| before([set], [index])));
     }
     edges
 }

@@ -97,7 +97,9 @@ pub static RULES: &[Rule] = &[
     Rule::new(1, "discovery", "after the APIServices are gone", containment::api_services)
         .orders("Every APIService", "every namespace")
         .until_gone(),
-    Rule::new(1, "mounts", "after the pods have stopped", containment::mounts).orders("A pod", "its PVCs").until_gone(),
+    Rule::new(1, "mounts", "after the pods have stopped", containment::mounts)
+        .orders("A pod or StatefulSet", "its PVCs")
+        .until_gone(),
     Rule::new(1, "storage", "after the PVCs and volumes that use them are gone", containment::storage)
         .orders(
             "A PVC or PersistentVolume; a VolumeSnapshot",

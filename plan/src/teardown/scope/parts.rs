@@ -56,7 +56,7 @@ fn kept_namespace(scope: &Scope, entry: &ScopeEntry) -> Option<ObjectRef> {
 /// Whether a namespace is kept even with the members that a target lists in it. Another tool's marker does not ask for
 /// that: the tool itself would delete its members, and leave only the namespace.
 pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef) -> bool {
-    // It may have been kept for another reason before it got the marker.
+    // It may be kept for another reason, such as that the run has already let go of it.
     let has_our_marker = |kept: &KeptEntry| kept.entry.policy.keep_marker().is_some_and(|marker| &**marker == KEEP);
     let is_kept = scope.context.keep.matches(namespace) || scope.kept.get(namespace).is_some_and(has_our_marker);
     is_kept && !scope.context.options.includes(&Include::Kept)

@@ -24,11 +24,18 @@ pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepRe
         return Some(KeepReason::HeldVolume);
     }
     let reason = match scope.must_keep.get(&entry.object.uid) {
+        // A namespace that is kept for something in it may gain a marker, which keeps the rest of its contents too.
+        Some(reason) if reason.fails_the_request(entry.id()) => marked(scope, entry).unwrap_or_else(|| reason.clone()),
         Some(reason) => reason.clone(),
         None => own_reason(scope, entry)?,
     };
     // Nothing can keep what the control plane is deleting already.
     if scope.context.view.is_being_deleted(&entry.object) { None } else { Some(reason) }
+}
+
+fn marked(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
+    let marker = entry.policy.keep_marker().filter(|_| !scope.context.options.includes(&Include::Kept))?;
+    Some(KeepReason::Marked(marker.clone()))
 }
 
 fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
@@ -39,10 +46,8 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         return Some(KeepReason::Platform);
     }
     if !has_copied_annotations(entry) {
-        if let Some(marker) = entry.policy.keep_marker()
-            && !options.includes(&Include::Kept)
-        {
-            return Some(KeepReason::Marked(marker.clone()));
+        if let Some(reason) = marked(scope, entry) {
+            return Some(reason);
         }
         let holders = other_holders(scope, entry);
         if !holders.is_empty() {

@@ -1,9 +1,10 @@
 //! PVCs made from a StatefulSet's templates, and the PersistentVolumes and snapshot contents behind claims.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::identity::Uid;
+use crate::k8s::identity::{Uid, Within};
 use crate::k8s::kinds::{JOB, PV, PVC, REPLICA_SET, STATEFUL_SET, VOLUME_SNAPSHOT, WORKLOADS};
 use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
@@ -15,7 +16,7 @@ use crate::model::origin::Origin;
 use crate::model::origin::Root;
 use crate::model::progress::Pin;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::{Scope, ScopeEntry, descendants};
+use crate::teardown::scope::{Scope, ScopeEntry, descendants, pins};
 
 pub(super) fn add(scope: &mut Scope) {
     for stateful_set in scope.of_kind(STATEFUL_SET) {
@@ -29,6 +30,38 @@ pub(super) fn add(scope: &mut Scope) {
             add_released_volume(scope, uid, pin);
         }
     }
+    add_late_template_pvcs(scope);
+}
+
+/// A StatefulSet can make one more PVC just before it is deleted. Only the names of its other PVCs then lead to that.
+fn add_late_template_pvcs(scope: &mut Scope) {
+    let context = scope.context;
+    let mut series = BTreeMap::new();
+    for pin in context.progress.journal.pins.values().filter(|pin| pin.origin == Origin::TemplatePvc) {
+        if context.options.includes(&Include::Volumes) && pins::is_for_a_target(scope, pin) {
+            series.extend(series_of(&pin.id).map(|series| (series, &pin.root)));
+        }
+    }
+
+    let namespaces: BTreeSet<&str> = series.keys().map(|(namespace, _)| *namespace).collect();
+    for namespace in namespaces {
+        for pvc in context.view.best_effort(Check::Pvcs).list(PVC, Within::Namespace(namespace), Depth::Full) {
+            let is_from_template = pvc
+                .pvc_creator
+                .as_ref()
+                .is_some_and(|creator| context.options.rules.habits().is_control_plane(creator));
+            let root = series_of(&pvc.id).and_then(|key| series.get(&key).map(|root| Arc::clone(root)));
+            if is_from_template && let Some(root) = root {
+                scope.admit(ScopeEntry::under(&root, &pvc, Origin::TemplatePvc));
+            }
+        }
+    }
+}
+
+/// A PVC's namespace, and its name without the ordinal.
+fn series_of(pvc: &ObjectRef) -> Option<(&str, &str)> {
+    let (stem, ordinal) = pvc.name.rsplit_once('-')?;
+    ordinal.parse::<u32>().is_ok().then_some((pvc.ns(), stem))
 }
 
 fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {

@@ -4,10 +4,10 @@ use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::model::progress::Progress;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, claim, config_map, deployment, namespace, pod, secret, workload};
+use unwind_testkit::objects::{Build, claim, config_map, deployment, namespace, pod, secret, stateful_set, workload};
 
 use super::Run;
-use crate::plans::{assert_deletes, waiting_for, why_kept};
+use crate::plans::{assert_deletes, reasons, waiting_for, why_kept};
 use crate::world::{NS, World, app, id_of, live};
 
 fn replica_set(name: &str) -> Value {
@@ -54,4 +54,32 @@ fn a_namespace_that_was_kept_anyway_keeps_its_members_once_it_is_marked() {
     let plan = run.replan(&world(namespace("shop").kept()));
 
     assert_eq!(why_kept(&plan, "ConfigMap/ours"), KeepReason::FollowsKept(id_of(&namespace("shop"))));
+}
+
+fn pvc_made_by(manager: &str, name: &str) -> Value {
+    let fields = json!({"f:spec": {"f:accessModes": {}}});
+    let managed = json!([{"manager": manager, "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
+    claim(NS, name).with(json!({"metadata": {"managedFields": managed}}))
+}
+
+#[test]
+fn a_pvc_that_a_stateful_set_made_at_its_end_is_found_without_it() {
+    let world = app(&[stateful_set(NS, "db")]).with(&[pvc_made_by("kube-controller-manager", "data-db-0")]);
+    let run = Run::begin(&world, "app --include=volumes");
+    let late = [
+        pvc_made_by("kube-controller-manager", "data-db-1"),
+        pvc_made_by("kube-controller-manager", "data-db-2-0"),
+        pvc_made_by("kubectl-create", "data-db-7"),
+    ];
+
+    let plan = run.replan(&world.without(&stateful_set(NS, "db")).with(&late));
+
+    assert_deletes(&plan, "PersistentVolumeClaim/data-db-0 PersistentVolumeClaim/data-db-1");
+}
+
+#[test]
+fn the_pvcs_of_a_stateful_set_wait_for_it_while_it_has_no_pod() {
+    let plan = app(&[stateful_set(NS, "db")]).with(&[claim(NS, "data-db-0")]).plan("app --include=volumes");
+
+    assert!(reasons(&plan, "StatefulSet/db", "PersistentVolumeClaim/data-db-0").contains(&"mounts"));
 }

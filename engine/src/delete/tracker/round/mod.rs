@@ -82,7 +82,7 @@ impl<'r> Round<'r> {
         now: Instant,
     ) -> Self {
         if look.glance.is_none() {
-            tracker.search = tracker.search.followed_by(look.at, now, had_outage);
+            tracker.search = tracker.search.followed_by(look.at, look.planned_at, had_outage);
         }
 
         let sweep_at = now + pause_before_sweep(tracker, look, now);
