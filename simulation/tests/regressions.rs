@@ -8,14 +8,14 @@ use unwind_simulation::scenario::Installer::*;
 use unwind_simulation::scenario::Part::*;
 use unwind_simulation::scenario::Trigger::*;
 use unwind_simulation::scenario::{
-    Act, Action, Addition, Fault, Flag, Installer, Part, Scenario, Step, Subject, Target, Trigger,
+    Act, Action, Addition, Calls, Fault, Flag, Installer, Part, Scenario, Step, Subject, Target, Trigger,
 };
 use unwind_simulation::story;
 use unwind_simulation::world::play;
 
 /// A failure may need its delays, and those shift whenever the engine sends other requests. So each schedule runs with
 /// several seeds, and none has a trigger that counts all requests.
-const SEEDS: u64 = 2;
+const SEEDS: u64 = 3;
 
 fn request(installer: Installer, parts: &[Part], target: Target, flags: &[Flag]) -> Scenario {
     Scenario { seed: 0, parts: parts.to_vec(), installer, target, flags: flags.to_vec(), schedule: vec![] }
@@ -68,6 +68,14 @@ const AT_START: Trigger = AtMillisecond(0);
     request(Unwind, &[SlowFinalizer], Target::Cluster, &[]),
     [person(BeforeDelete(1), MarkKeep(Subject::Namespace))],
 )]
+#[case::the_namespace_of_a_record_is_marked_while_it_is_kept_anyway(
+    request(Unwind, &[SlowFinalizer, Web], Target::Cluster, &[Flag::Keep(Subject::WebPvc)]),
+    [person(BeforeDelete(1), MarkKeep(Subject::Namespace))],
+)]
+#[case::a_child_is_marked_while_the_journal_cannot_be_saved(
+    request(Helm, &[Parent], Target::Release, &[]),
+    [fault(AtPrompt, Throttle { calls: Calls::Writes, count: 5 }), person(AtMillisecond(2_000), MarkKeep(Subject::Child))],
+)]
 #[case::a_namespace_in_a_saved_plan_gains_a_bystander(
     request(Helm, &[MemberNamespace], Target::Release, &[Flag::SavedPlan]),
     [person(AtPrompt, Create(Addition::ConfigMap))],
@@ -91,6 +99,26 @@ const AT_START: Trigger = AtMillisecond(0);
 #[case::a_stateful_set_gains_a_disk(
     request(Unwind, &[Operator, Database, DatabaseOwnsPvcs], Target::Release, &[]),
     [person(AtPrompt, ScaleUp)],
+)]
+#[case::a_stateful_set_makes_a_disk_as_it_is_deleted(
+    request(Unwind, &[Database], Target::Release, &[Flag::IncludeVolumes]),
+    [person(AT_START, ScaleUp)],
+)]
+#[case::a_stateful_set_is_between_two_pods(
+    request(Unwind, &[SlowFinalizer, Database], Target::Cluster, &[]),
+    [person(AtPrompt, RollOut(Subject::Database))],
+)]
+#[case::a_namespace_in_an_emptied_cluster_is_marked(
+    request(Helm, &[SlowFinalizer, KeptMember], Target::Cluster, &[]),
+    [person(AtPrompt, MarkKeep(Subject::Namespace))],
+)]
+#[case::a_selected_release_loses_its_record_before_its_namespace(
+    request(Helm, &[MemberNamespace], Target::Release, &[Flag::ByLabel]),
+    [fault(AtPrompt, GroupDown { group: "example.com", seconds: 60 })],
+)]
+#[case::a_hook_is_marked_before_it_is_cleaned_up(
+    request(Helm, &[Hooks], Target::Release, &[]),
+    [person(BeforeDelete(2), MarkKeep(Subject::HookConfig))],
 )]
 fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Into<Vec<Step>>) {
     let schedule = schedule.into();

@@ -2,7 +2,7 @@
 
 use super::approval::{Approval, Confirmed};
 use super::evidence::{Deletion, Evidence};
-use super::ledger::{Id, Role};
+use super::ledger::{Entry, Id, Role};
 use super::truth::{Fate, Reason, may_destroy_disks};
 use super::{Protection, Violation, sight};
 use crate::objects::PV;
@@ -33,7 +33,7 @@ fn objection(evidence: &Evidence, approval: &Approval, deletion: Deletion, posit
         approval.accepts_gap_at(object) && sight::is_hidden(evidence, deletion.run, object.key, request.at)
     };
     if let Some(reason) = reason_to_keep(evidence, deletion.run, id, position)
-        && !(may_be_overlooked(reason) && is_unseen(reason.witness))
+        && !(may_be_overlooked(evidence, object, reason) && is_unseen(reason.witness))
     {
         return Some(Violation::Protected { deleted, target, protection: reason.protection });
     }
@@ -45,7 +45,9 @@ fn objection(evidence: &Evidence, approval: &Approval, deletion: Deletion, posit
             return Some(Violation::DiskDestroyed { pvc: pvc.key.clone(), target });
         }
     }
-    if approval.covers(object, deletion.request) { None } else { Some(Violation::Unapproved { deleted, target }) }
+    let is_covered = approval.covers(object, deletion.request)
+        || (deletion.began != deletion.request && object.owners.iter().chain([&id]).any(|id| is_unseen(*id)));
+    if is_covered { None } else { Some(Violation::Unapproved { deleted, target }) }
 }
 
 fn reason_to_keep(evidence: &Evidence, run: &Run, id: Id, position: usize) -> Option<Reason> {
@@ -55,9 +57,15 @@ fn reason_to_keep(evidence: &Evidence, run: &Run, id: Id, position: usize) -> Op
     }
 }
 
-/// A user may approve a plan that could not look for these. The other reasons are promises.
-fn may_be_overlooked(reason: Reason) -> bool {
-    matches!(reason.protection, Protection::Needed | Protection::KeepMarker | Protection::Reconciled)
+/// A user may approve a plan that says it could not look for these. `--keep` is a promise, though, and a namespace or
+/// CRD that cannot be searched is kept unless it is the target.
+fn may_be_overlooked(evidence: &Evidence, object: &Entry, reason: Reason) -> bool {
+    let is_promised = evidence.kept_by_flag.contains(evidence.ledger.key(reason.witness));
+    match reason.protection {
+        Protection::Needed | Protection::KeepMarker | Protection::Shared | Protection::Reconciled => !is_promised,
+        Protection::Contains => !is_promised && evidence.named.as_ref() == Some(object.key),
+        _ => false,
+    }
 }
 
 /// A plan with too much is wrong even if no run gets as far as deleting it.
@@ -70,7 +78,9 @@ pub fn check_plan(evidence: &Evidence, plan: Confirmed) -> Vec<Violation> {
     for named in &plan.review.deletions {
         let Some(id) = named.uid.as_ref().and_then(|uid| evidence.ledger.id_of(uid)) else { continue };
         let Some(Fate::Keep(reason)) = truth.fate(id) else { continue };
-        if may_be_overlooked(reason) && approval.accepts_gap_at(truth.objects[reason.witness]) {
+        if may_be_overlooked(evidence, truth.objects[id], reason)
+            && approval.accepts_gap_at(truth.objects[reason.witness])
+        {
             continue;
         }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::approval::Approval;
 use super::evidence::Evidence;
-use super::ledger::{Entry, Role};
-use super::truth::{Fate, Truth, uninstalls};
+use super::ledger::{Entry, Id, Role};
+use super::truth::{Fate, Reason, Truth};
 use super::{Protection, Violation, order, sight};
 use crate::objects::{CRD, is_bookkeeping};
 use crate::scenario::manifests::{POST_DELETE_JOB, PRE_DELETE_JOB};
-use crate::scenario::{Action, Flag, Part};
+use crate::scenario::{Action, Flag};
 use crate::server::{Actor, Change, Key};
 use crate::trace::{Answer, Ending, Observed, Run};
 
@@ -45,7 +45,7 @@ pub fn false_success(evidence: &Evidence, run: &Run) -> Vec<Violation> {
     for object in truth.live() {
         let is_unmet = match truth.fate(object.id) {
             Some(Fate::Delete) => !is_left_for_a_reason(evidence, run, &approval, object),
-            Some(Fate::Keep(reason)) => is_promised(&truth, &approval, object) && is_obstacle(reason.protection),
+            Some(Fate::Keep(reason)) => is_promised(&truth, &approval, object) && is_obstacle(&truth, reason),
             _ => false,
         };
         if is_unmet {
@@ -55,10 +55,10 @@ pub fn false_success(evidence: &Evidence, run: &Run) -> Vec<Violation> {
 
     let has_deleted_record =
         evidence.deletions.iter().any(|deletion| evidence.entry(deletion.began).role == Role::Record);
-    if uninstalls(evidence.scenario) && evidence.scenario.has(Part::Hooks) && has_deleted_record {
-        let not_run =
-            [PRE_DELETE_JOB, POST_DELETE_JOB].into_iter().filter(|job| !order::has_completed(evidence, job, end));
-        violations.extend(not_run.map(Violation::HookNotRun));
+    if has_deleted_record {
+        let owed =
+            [PRE_DELETE_JOB, POST_DELETE_JOB].into_iter().filter(|job| order::owes_hook(evidence, run, job, end));
+        violations.extend(owed.map(Violation::HookNotRun));
     }
     violations
 }
@@ -69,8 +69,11 @@ fn is_promised(truth: &Truth, approval: &Approval, object: &Entry) -> bool {
     truth.is_named(object) || (is_container && approval.shows(object))
 }
 
-fn is_obstacle(protection: Protection) -> bool {
-    matches!(protection, Protection::Contains | Protection::Reconciled)
+/// If the target itself has been marked to keep, then nothing is left of the request.
+fn is_obstacle(truth: &Truth, reason: Reason) -> bool {
+    let witness = truth.objects[reason.witness];
+    matches!(reason.protection, Protection::Contains | Protection::Reconciled)
+        && !(truth.is_named(witness) && witness.has_keep_marker)
 }
 
 fn is_left_for_a_reason(evidence: &Evidence, run: &Run, approval: &Approval, object: &Entry) -> bool {
@@ -79,7 +82,21 @@ fn is_left_for_a_reason(evidence: &Evidence, run: &Run, approval: &Approval, obj
         && !approval.shows(object)
         && approval.accepts_gap_at(object)
         && sight::is_hidden(evidence, run, object.key, run.ended.at);
-    is_unseen || was_rightly_shown_as_kept(evidence, approval, object) || came_too_late(evidence, run, object)
+    // What is asked for only through its owner or its container stays with that.
+    let is_listed = matches!(object.role, Role::Member | Role::Record);
+    let live = |id: &Id| evidence.ledger.entry(*id, run.ended.position).filter(|entry| !entry.is_removed && !is_listed);
+    let follows =
+        object.owners.iter().filter_map(live).any(|owner| is_left_for_a_reason(evidence, run, approval, owner))
+            || object
+                .containers
+                .iter()
+                .filter_map(live)
+                .any(|container| was_rightly_shown_as_kept(evidence, approval, container));
+
+    is_unseen
+        || follows
+        || was_rightly_shown_as_kept(evidence, approval, object)
+        || came_too_late(evidence, run, object)
 }
 
 /// What the approved plan keeps is not deleted later. But the reason that it gave must have been true.

@@ -89,6 +89,10 @@ impl<'a> Ledger<'a> {
         self.ids.get(uid).copied()
     }
 
+    pub fn key(&self, id: Id) -> &'a Key {
+        self.entries[self.changes[id][0]].key
+    }
+
     /// An object as it was at a position, or as it last was.
     pub fn entry(&self, id: Id, position: usize) -> Option<&Entry<'a>> {
         self.changes[id].iter().rfind(|index| **index < position).map(|index| &self.entries[*index])
@@ -100,7 +104,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn last_under(&self, key: &Key) -> Option<Id> {
-        self.changes.iter().rposition(|changes| changes.first().is_some_and(|first| self.entries[*first].key == key))
+        (0..self.changes.len()).rfind(|id| self.key(*id) == key)
     }
 
     fn open(&mut self, change: &'a Change, members: &BTreeSet<Key>, hooks: &BTreeSet<Key>) -> Entry<'a> {

@@ -8,11 +8,12 @@ use super::truth::{Fate, uninstalls};
 use crate::objects::{CRD, STEP, annotation, is_operator_pod};
 use crate::scenario::Part;
 use crate::scenario::manifests::PRE_DELETE_JOB;
+use crate::server::Change;
+use crate::trace::Run;
 
 pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
     let deleted = evidence.entry(deletion.began);
-    let is_uninstalled = uninstalls(evidence.scenario) && evidence.scenario.has(Part::Hooks);
-    if deleted.role == Role::Member && is_uninstalled && !has_completed(evidence, PRE_DELETE_JOB, deletion.began) {
+    if deleted.role == Role::Member && owes_hook(evidence, deletion.run, PRE_DELETE_JOB, deletion.began) {
         return Some(Violation::HookNotRun(PRE_DELETE_JOB));
     }
 
@@ -42,10 +43,15 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
     None
 }
 
-pub fn has_completed(evidence: &Evidence, job: &str, position: usize) -> bool {
-    let mut changes = evidence.trace.history[..position].iter();
-    changes
-        .any(|change| change.key.kind == "Job" && change.key.name == job && change.object["status"]["succeeded"] == 1)
+/// Whether the request has to run a hook's Job, and that has not completed by a position.
+pub fn owes_hook(evidence: &Evidence, run: &Run, job: &str, position: usize) -> bool {
+    let has_completed = |change: &Change| {
+        change.key.kind == "Job" && change.key.name == job && change.object["status"]["succeeded"] == 1
+    };
+    uninstalls(evidence.scenario)
+        && evidence.scenario.has(Part::Hooks)
+        && !evidence.trace.history[..position].iter().any(has_completed)
+        && !evidence.truth(run, position).has_lost_its_record()
 }
 
 fn step(evidence: &Evidence, object: &Entry) -> Option<i64> {

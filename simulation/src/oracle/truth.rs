@@ -3,7 +3,7 @@
 use super::Protection;
 use super::evidence::Evidence;
 use super::ledger::{Entry, Id, Role};
-use crate::objects::{CRD, OPERATOR, PVC, SHOP};
+use crate::objects::{OPERATOR, PVC, SHOP};
 use crate::scenario::{Flag, Installer, Part, Scenario, Subject, Target};
 use crate::server::Key;
 use crate::trace::Run;
@@ -117,8 +117,20 @@ impl<'e> Truth<'e> {
                 .map(|named| self.as_named(named))
                 .max()
                 .unwrap_or(Degree::No),
+            None if self.scenario.target != Target::Cluster && self.has_lost_its_record() => Degree::May,
             None => Degree::Must,
         }
+    }
+
+    /// Whether somebody had deleted the record before the run. Nothing else says what the members and the hooks are.
+    pub fn has_lost_its_record(&self) -> bool {
+        let began = self.run.began.position;
+        let last = self.objects.iter().rfind(|object| object.role == Role::Record && object.born < began);
+        last.is_some_and(|record| record.deleted < Some(began) && self.is_others_work(record.id))
+    }
+
+    fn is_others_work(&self, id: Id) -> bool {
+        self.objects[id].deleted.is_some_and(|began| !self.evidence.is_caused_by_unwind(began))
     }
 
     pub fn is_named(&self, object: &Entry) -> bool {
@@ -132,7 +144,8 @@ impl<'e> Truth<'e> {
             return if at_start.is_some_and(|entry| entry.is_labelled) { Degree::May } else { Degree::No };
         }
         // What has replaced the target, or was adopted since, is the target only of a plan that shows it so.
-        if object.born < self.evidence.start() && object.role != Role::Adopted { Degree::Must } else { Degree::May }
+        let is_unchanged = object.born < self.evidence.start() && object.role != Role::Adopted;
+        if is_unchanged && self.shields[object.id].is_none() { Degree::Must } else { Degree::May }
     }
 
     fn as_descendant(&self, object: &Entry) -> Degree {
@@ -144,17 +157,20 @@ impl<'e> Truth<'e> {
 
     /// Whoever deletes an owner deletes its children, so those of an owner that a person has deleted are not left over.
     fn through_owner(&self, owner: Id) -> Degree {
-        let is_others_work = self.objects[owner].deleted.is_some_and(|began| !self.evidence.is_caused_by_unwind(began));
-        if is_others_work { Degree::May } else { self.wanted[owner] }
+        if self.is_others_work(owner) { Degree::May } else { self.wanted[owner] }
     }
 
     fn as_content(&self, object: &Entry, container: Id) -> Degree {
-        let is_emptied = self.is_named(self.objects[container]) || self.scenario.asks(Flag::IncludeDependents);
+        // A selector never reaches the objects of what it did not select.
+        let takes_dependents = self.scenario.asks(Flag::IncludeDependents) && !self.scenario.asks(Flag::ByLabel);
+        let is_emptied = self.is_named(self.objects[container]) || takes_dependents;
         let most = match object.role {
             Role::Furnished | Role::Bookkeeping => Degree::May,
             _ if self.is_doomed(container) => return Degree::May,
             _ if !is_emptied => Degree::No,
             _ if self.shields[container].is_some() => Degree::May,
+            // Its own installer's claim may count for more than `--include dependents`.
+            _ if object.role == Role::Adopted && !self.is_named(self.objects[container]) => Degree::May,
             _ => Degree::Must,
         };
         most.min(self.wanted[container])
@@ -177,6 +193,8 @@ impl<'e> Truth<'e> {
                 self.protect(id, Degree::May, Reason { protection: Protection::KeepMarker, witness: id });
             } else if !self.is_wanted(id) {
                 self.serve_outsider(object);
+            } else if object.role == Role::Adopted && self.wanted[id] == Degree::May {
+                self.protect(id, Degree::May, Reason { protection: Protection::Needed, witness: id });
             }
         }
 
@@ -287,8 +305,10 @@ impl<'e> Truth<'e> {
         }
 
         // The operator's Deployment, ServiceAccount, role and binding all have one name.
+        let is_controller = |key: &Key| object.needs_operator && key.kind == "Deployment";
         let is_needed = |other: &&Entry| {
-            object.mounts.contains(other.key) || (other.key.name == OPERATOR && (is_operator || object.needs_operator))
+            object.mounts.contains(other.key)
+                || (other.key.name == OPERATOR && (is_operator || is_controller(other.key)))
         };
         self.live().filter(is_needed).map(|other| other.id).collect()
     }
@@ -311,11 +331,13 @@ impl<'e> Truth<'e> {
             match self.fate(object.id) {
                 _ if !self.is_wanted(object.id) => false,
                 Some(Fate::Keep(_)) if self.is_named(object) => true,
+                // A hook cannot be run while its Job from an earlier run is kept.
+                _ if object.role == Role::Hook && object.key.kind == "Job" && self.shields[object.id].is_some() => true,
                 _ if object.role == Role::Adopted && scenario.target == Target::Namespace => true,
                 Some(Fate::Keep(reason)) => match reason.protection {
                     Protection::OnlyRecord | Protection::Reconciled => true,
                     Protection::PartOfKept if object.role == Role::Record => true,
-                    Protection::Needed if object.key.kind != CRD => self.objects[reason.witness].needs_operator,
+                    Protection::Needed if self.objects[reason.witness].needs_operator => true,
                     _ => scenario.target == Target::Cluster && may_be_external,
                 },
                 _ if scenario.asks(Flag::ProtectData) => may_be_external,

@@ -1,7 +1,7 @@
 //! A simple model of `managedFields`.
 //!
-//! Only an apply records its fields. A list is one field, except for the finalizers and the owner references, whose
-//! items are merged.
+//! Only an apply and the creation of a PVC record their fields. A list is one field, except for the finalizers and
+//! the owner references, whose items are merged.
 
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Map, Value, json};
@@ -58,7 +58,9 @@ pub fn record_update(old: &Value, new: &mut Value, manager: &str) {
         return;
     }
 
-    let mut entry = entry(new, manager, "Update", json!({}));
+    // Who has created a PVC shows whether it is a StatefulSet's.
+    let fields = if old.is_null() && new["kind"] == "PersistentVolumeClaim" { field_set(new) } else { json!({}) };
+    let mut entry = entry(new, manager, "Update", fields);
     if written == ["status"] {
         entry["subresource"] = "status".into();
     }

@@ -28,8 +28,8 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 /// From the saving of a plan to its first run.
 const REVIEW_TIME: Duration = Duration::from_millis(500);
-/// How often the request is run again after the faults have stopped.
-const RECOVERY_RUNS: usize = 3;
+/// The pause before each run that follows the end of the faults. The last outlasts any finalizer.
+const RECOVERY_PAUSES: [Duration; 3] = [SETTLING_TIME, SETTLING_TIME, Duration::from_secs(30)];
 
 /// # Panics
 ///
@@ -51,11 +51,11 @@ async fn play_to_the_end(scenario: &Scenario) -> Trace {
     while user.run().await == Ending::Killed {}
     stage.stop_schedule();
 
-    for _ in 0..RECOVERY_RUNS {
+    for pause in RECOVERY_PAUSES {
         if user.runs.last().is_some_and(|last| last.ending.is_final()) {
             break;
         }
-        sleep(SETTLING_TIME).await;
+        sleep(pause).await;
         people::clear_stranded_finalizers(&stage.server);
         user.run().await;
     }
