@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, claim, config_map, deployment, job, secret, service, volume};
+use unwind_testkit::objects::{Build, claim, config_map, deployment, job, secret, service, stateful_set, volume};
 use unwind_testkit::tools::Tool;
 
 use crate::{NS, deletions, lab};
@@ -37,6 +37,15 @@ fn an_apply_destroys_nothing_without_consent() {
     lab.apply("web --protect-data", &web("ClusterIP")).ok();
     lab.apply("web --protect-data", &web("LoadBalancer")).ok();
     lab.apply("web --protect-data", &web("ClusterIP")).exits(3).says("Service default/web");
+
+    let policy = json!({"whenScaled": "Delete"});
+    let cache = |replicas: u8| {
+        [stateful_set(NS, "cache")
+            .with(json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy}}))]
+    };
+    lab.apply("cache --no-wait", &cache(1)).ok();
+    lab.apply("cache --no-wait --protect-data", &cache(2)).ok();
+    lab.apply("cache --no-wait --protect-data", &cache(1)).exits(3).says("StatefulSet default/cache");
 
     lab.delete("cluster:lab -n default").exits(2).says("-n cannot be used");
     lab.delete("--plan plan.json -n default").exits(2).says("-n cannot be used");

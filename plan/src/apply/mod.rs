@@ -23,7 +23,7 @@ pub use self::repeats::merge_repeats;
 pub use self::write::Write;
 use crate::external::{self, OnDeletion};
 use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::k8s::object::{Depth, LiveObject};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::release::ReleaseId;
@@ -32,6 +32,7 @@ use crate::model::rules::Rules;
 use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 use crate::store::record::Record;
+use crate::util::json::Lookup;
 
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
@@ -98,16 +99,26 @@ fn destructive_updates(view: &View, rules: &Rules, plan: &ApplyPlan) -> Result<O
         let Some(live) = view.require(id, Depth::for_planning(&id.kind))? else { continue };
         let is_at_stake =
             external::footprint(view, rules, &live).is_some_and(|found| found.on_deletion == OnDeletion::Destroyed);
-        if is_at_stake
-            && let Some(applied) = write.as_applied(&plan.release)
-            && external::footprint(view, rules, &applied).is_none()
-        {
+        let is_given_up = || {
+            write.as_applied(&plan.release).is_some_and(|applied| external::footprint(view, rules, &applied).is_none())
+        };
+        if (is_at_stake && is_given_up()) || deletes_claims(write, &live) {
             objects.push(id.clone());
         }
     }
 
     let resolutions = vec![Resolution::UndoChange, Resolution::AllowDataLoss];
     Ok((!objects.is_empty()).then_some(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions }))
+}
+
+/// Whether this scales down a StatefulSet that deletes the PVCs of the replicas that it loses.
+fn deletes_claims(write: &Write, live: &Object) -> bool {
+    let Some(pods) = live.workload().filter(|pods| !pods.claim_templates.is_empty()) else { return false };
+    let body = write.item.body();
+    let replicas = body.at("/spec/replicas").as_i64();
+    body.str("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete"
+        && replicas.is_some()
+        && replicas < pods.replicas
 }
 
 /// The recorded members that the input no longer has.

@@ -97,7 +97,7 @@ struct Continuity {
 /// The installations whose new members are covered.
 fn continuing_installations(approval: &Approval, plan: &Plan, progress: &Progress) -> BTreeSet<Source> {
     let mut evidence: HashMap<&Source, Continuity> = HashMap::default();
-    for node in plan.nodes.iter().filter(|node| node.origin == Origin::Member && !progress.has_begun) {
+    for node in plan.nodes.iter().filter(|node| node.origin == Origin::Member) {
         let found = evidence.entry(node.source()).or_default();
         let is_shown = approval.objects.contains(&node.object.uid);
         // An uninstall leaves these, and may leave old records. The next install then takes them over.
@@ -118,8 +118,9 @@ fn continuing_installations(approval: &Approval, plan: &Plan, progress: &Progres
     for source in
         approval.installations.iter().filter(|source| !matches!(source, Source::Object(_) | Source::Manifests(_)))
     {
-        let is_same = |found: &Continuity| found.has_shown_member && (found.has_shown_record || !found.has_records);
-        if progress.has_begun || evidence.get(source).is_some_and(is_same) {
+        // A run deletes the members before the records, so once it has begun only those can tell.
+        let found = evidence.remove(source).unwrap_or_default();
+        if (found.has_shown_member || progress.has_begun) && (found.has_shown_record || !found.has_records) {
             installations.insert(source.clone());
         }
     }
@@ -134,6 +135,15 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
     // Its other holders have left. The user was told of that, but not of what would then be lost.
     if approval.shared.contains(&object.uid) && !object.terminating {
         return if is_replaceable(node) { Verdict::Approved } else { Verdict::Newcomer };
+    }
+
+    // The record of an upgrade outlasts the older ones, and then has to speak for them.
+    if node.origin == Origin::Member
+        && node.root.role == Some(MemberRole::Record)
+        && !object.terminating
+        && !approval.names.contains(&object.id)
+    {
+        return if installations.contains(node.source()) { Verdict::Approved } else { Verdict::Newcomer };
     }
 
     let is_approved_child = object.owners.iter().any(|owner| approval.objects.contains(&owner.uid));

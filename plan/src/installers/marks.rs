@@ -54,6 +54,12 @@ pub fn is_target(mark: &InstallationRef) -> bool {
     installers::by_id(&mark.installer).is_some_and(|installer| installer.marks_are_targets())
 }
 
+/// Whether the installer that a mark names is among the object's field managers.
+pub fn has_written(mark: &InstallationRef, object: &Object) -> bool {
+    installers::by_id(&mark.installer)
+        .is_some_and(|installer| object.managers.iter().any(|manager| installer.writes_as(manager)))
+}
+
 /// Whether the installation that a mark names is an object, such as a Kustomization.
 pub fn has_installer_objects(mark: &InstallationRef) -> bool {
     installers::by_id(&mark.installer).is_some_and(|installer| installer.object_kind().is_some())

@@ -32,8 +32,8 @@ pub use self::installer::{ChartVersion, Installation, Installer, Sharer, Suspend
 pub use self::listing::{Lister, Listing, list, list_names, require_all};
 pub use self::managers::Manager;
 pub use self::marks::{
-    delegating_object, deletes_marked_objects, has_installer_objects, is_marked, is_same_installer, is_target,
-    later_marks_on, marks_in, marks_on, member_keep_marker, sharers, unmark_patch,
+    delegating_object, deletes_marked_objects, has_installer_objects, has_written, is_marked, is_same_installer,
+    is_target, later_marks_on, marks_in, marks_on, member_keep_marker, sharers, unmark_patch,
 };
 pub use self::policy::policy_of;
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};

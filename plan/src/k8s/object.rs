@@ -100,6 +100,8 @@ pub struct Object {
     pub managers: Vec<Box<str>>,
     /// The field manager that created a PVC. It set the access modes, which cannot change.
     pub pvc_creator: Option<Box<str>>,
+    /// When each field manager of a CRD last changed it, in RFC 3339. Other kinds have none.
+    pub crd_writes: Box<[(Box<str>, Box<str>)]>,
     /// Set on a CRD that may have a conversion webhook, going by its managed fields. Other CRDs need not be read whole.
     pub may_convert: bool,
     detail: Detail,
@@ -135,6 +137,7 @@ struct Metadata<'a> {
 struct ManagedFields<'a> {
     manager: Box<str>,
     subresource: Box<str>,
+    time: Option<Box<str>>,
     #[serde(borrow)]
     fields_v1: Option<&'a RawValue>,
 }
@@ -185,6 +188,8 @@ impl Object {
         let pvc_creator = pvc_creator(kind, &managed);
         let may_convert =
             kind.parts() == CRD && (managed.is_empty() || managed.iter().any(ManagedFields::mentions_webhook));
+        let of_crd = managed.iter().filter(|entry| kind.parts() == CRD && entry.subresource.is_empty());
+        let crd_writes = of_crd.filter_map(|entry| Some((entry.manager.clone(), entry.time.clone()?))).collect();
         let managers = managed.into_iter().filter(|entry| &*entry.subresource != "status").map(|entry| entry.manager);
 
         let mut annotations = metadata.annotations.unwrap_or_default();
@@ -210,6 +215,7 @@ impl Object {
             owners: metadata.owner_references.unwrap_or_default(),
             managers: managers.collect(),
             pvc_creator,
+            crd_writes,
             may_convert,
             detail,
         })
@@ -238,6 +244,7 @@ impl Object {
             owners: Vec::new(),
             managers: Vec::new(),
             pvc_creator: None,
+            crd_writes: Box::default(),
             may_convert: false,
             detail: Detail::MetadataOnly,
         }

@@ -17,6 +17,8 @@ pub enum KeepReason {
     Shared(Vec<Holder>),
     /// This kept object needs it.
     NeededBy(ObjectRef),
+    /// Its installer's object is in a target namespace, and it is not.
+    OutsideTargetNamespace,
     /// The apply that prunes has it in its input.
     InInput,
     SystemNamespace,
@@ -144,6 +146,7 @@ impl KeepReason {
             | Self::LeftCrd
             | Self::TemplatePvc(_)
             | Self::HookData
+            | Self::OutsideTargetNamespace
             | Self::RetainedVolume => "by-design",
             Self::HeldVolume => "held",
             Self::UnreclaimedVolume => "unreclaimed",
@@ -165,6 +168,7 @@ impl KeepReason {
         match self {
             Self::Marked(_) | Self::UnreclaimedVolume => Some(Include::Kept),
             Self::LeftCrd => Some(Include::Crds),
+            Self::OutsideTargetNamespace => Some(Include::Releases),
             Self::Contains { .. } => Some(Include::Dependents(None)),
             Self::TemplatePvc(_) | Self::HookData => Some(Include::Volumes),
             _ => None,

@@ -14,6 +14,7 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::NeededBy(object) => format!("it is needed by {object}, which is kept"),
         KeepReason::SystemNamespace => "Kubernetes itself needs it".into(),
         KeepReason::InInput => "it is in the input".into(),
+        KeepReason::OutsideTargetNamespace => "only its installer's object is in the target namespace".into(),
         KeepReason::Irreplaceable => "it holds data, which --replace never deletes".into(),
         KeepReason::LeftCrd => "its installer does not delete CRDs".into(),
         KeepReason::MayBelongTo(holders) => format!("it may also belong to {}", join_truncated(holders, 3)),

@@ -170,7 +170,7 @@ Promise::Backup => "for a backup".into(),
 format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
 }
 RefusalCause::UpdateDestroys => {
-"this change would destroy the external resources of these objects, and you asked to protect data:".into()
+"this change would destroy the disks or external resources of these objects, and you asked to protect data:".into()
 }
 RefusalCause::PruneDestroysData => {
 "the apply has to delete these objects, which may destroy a disk, a database or other data:".into()

@@ -21,7 +21,8 @@ pub fn of(scope: &Scope) -> Releases {
         // Two users that are deleted at once must not each count the other as remaining.
         locked.extend(head.components());
     }
-    let kept_namespaces = scope.kept.keys().filter(|id| id.is(NAMESPACE) && keeps_contents(scope, id));
+    let kept_namespaces =
+        scope.kept.keys().filter(|id| id.is(NAMESPACE) && keeps_contents(scope, id, &Source::Cluster));
     Releases {
         kept_namespaces: kept_namespaces.map(|id| id.name.clone()).collect(),
         deleted: components_first(scope),

@@ -94,7 +94,12 @@ impl<'a> Reasons<'a> {
         let object = &node.object;
         let is_in_input = case.request.prune.as_ref().is_some_and(|prune| prune.input.contains(&object.id));
         let is_system = object.is(NAMESPACE) && SYSTEM_NAMESPACES.contains(&&*object.id.name);
-        if is_in_input || is_system || case.kept.contains_key(&object.id) || self.is_named_to_keep(&object.id) {
+        if is_in_input || is_system || case.kept.contains_key(&object.id) {
+            return true;
+        }
+        // A pattern means an installer's record only if it has its name.
+        let is_record = node.root.role == Some(MemberRole::Record);
+        if self.patterns_for(&object.id).any(|pattern| pattern.name.is_some() || !is_record) {
             return true;
         }
 
@@ -142,11 +147,16 @@ impl<'a> Reasons<'a> {
     }
 
     fn is_named_to_keep(&self, id: &ObjectRef) -> bool {
-        self.keep.iter().any(|(kind, pattern)| {
+        self.patterns_for(id).next().is_some()
+    }
+
+    fn patterns_for(&self, id: &ObjectRef) -> impl Iterator<Item = &Pattern> {
+        let matching = self.keep.iter().filter(move |(kind, pattern)| {
             **kind == id.kind
                 && pattern.name.as_deref().is_none_or(|name| *name == *id.name)
                 && pattern.namespace.as_deref().is_none_or(|namespace| namespace == id.ns())
-        })
+        });
+        matching.map(|(_, pattern)| *pattern)
     }
 
     fn holds_for(&self, node: &Node) -> bool {

@@ -31,8 +31,12 @@ pub(super) fn check(case: &Case) -> Verdict {
         }
 
         let is_disk = risk.footprint.nature == Nature::Disk;
-        let lacks_consent =
-            is_disk && case.request.prune.is_some() && !options.destroy_data && case.plan.data_loss.is_none();
+        let is_ephemeral = node.object.owners.iter().any(|owner| &*owner.kind == "Pod");
+        let lacks_consent = is_disk
+            && !is_ephemeral
+            && case.request.prune.is_some()
+            && !options.destroy_data
+            && case.plan.data_loss.is_none();
         if options.protect_data || (options.hold_volumes && is_disk) || lacks_consent {
             return flaw(&risk.object, Problem::BreaksPromise);
         }

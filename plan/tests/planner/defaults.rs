@@ -9,6 +9,7 @@ use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::teardown::plan::{Action, Plan};
 use rstest::rstest;
 use serde_json::{Value, json};
+use unwind_testkit::flux;
 use unwind_testkit::objects::{
     Build, CLOUD, HOLD, RBAC, bucket, claim, config_map, crd, deployment, job, namespace, object, pod, secret, service,
     stateful_set,
@@ -327,4 +328,70 @@ fn a_selector_empties_only_the_namespace_of_what_it_selected(#[case] name: &str,
     let world = cluster(&[secret(name, "keys")]).release(ReleaseId::new("shop", "shop"), &[namespace(name)]);
 
     assert_eq!(world.plan("unwind:shop/shop --include=all -l").deletes(&id_of(&secret(name, "keys"))), is_emptied);
+}
+
+#[rstest]
+#[case::written_by_a_flux_elsewhere("kustomize-controller", "Secret/v1")]
+#[case::only_copied_labels("helm", "Secret/v1 PersistentVolumeClaim/uploads")]
+fn a_takeover_counts_without_a_record_if_the_installer_wrote_the_object(#[case] manager: &str, #[case] labels: &str) {
+    let member = flux_member(&helm_member(claim(NS, "uploads")))
+        .with(json!({"metadata": {"managedFields": [{"manager": manager}]}}));
+
+    assert_deletes(&cluster(&[helm_with_hooks(slice::from_ref(&member), "", &[]), member]).plan("helm:app"), labels);
+}
+
+#[rstest]
+#[case::by_default("", true, false)]
+#[case::included("--include=releases", false, true)]
+#[case::abandoned("--abandon", false, false)]
+fn a_namespace_does_not_reach_elsewhere_through_an_installers_object(
+    #[case] flag: &str,
+    #[case] is_refused: bool,
+    #[case] is_deleted: bool,
+) {
+    let member = flux::member_of("app", &secret("prod", "keys"));
+    let world =
+        cluster(&[namespace("flux-system"), flux::kustomization("app", slice::from_ref(&member)), member.clone()]);
+
+    let plan = world.plan(&format!("namespace/flux-system {flag}"));
+
+    assert_eq!(refusals(&plan), Vec::from_iter(is_refused.then_some("strands-installation")));
+    assert_eq!(plan.deletes(&id_of(&member)), is_deleted);
+}
+
+#[rstest]
+#[case::a_release_elsewhere("app", false)]
+#[case::a_selector("secret/vault/keys -l", false)]
+#[case::named_inside("secret/vault/keys", true)]
+fn our_marker_on_a_namespace_outside_the_plan_stops_what_reaches_in(#[case] words: &str, #[case] is_deleted: bool) {
+    let world = app(&[secret("vault", "keys")]).with(&[namespace("vault").kept()]);
+
+    assert_eq!(world.plan(words).deletes(&id_of(&secret("vault", "keys"))), is_deleted);
+}
+
+#[rstest]
+#[case::every_secret("secret", "Secret/v1")]
+#[case::the_record("secret/v1", "Secret/keys")]
+fn a_record_is_kept_only_by_its_name(#[case] pattern: &str, #[case] labels: &str) {
+    let members = [helm_member(secret(NS, "keys"))];
+    let world = cluster(&members).with(&[helm_with_hooks(&members, "", &[])]);
+
+    assert_deletes(&world.plan(&format!("helm:app --keep={pattern}")), labels);
+}
+
+#[test]
+fn an_object_that_no_longer_matches_the_selector_is_kept() {
+    let plan = cluster(&[namespace("pr-1").labelled("env", "prod")]).plan("namespace/pr-1 -l");
+
+    assert_eq!(deleted(&plan), set(""));
+}
+
+#[test]
+fn the_disk_of_an_ephemeral_volume_is_pruned_without_consent() {
+    let members = [pod(NS, "worker")];
+    let world = app(&members).with(&[bound_pvc().owned_by(&live(&members[0])), disk("Delete")]);
+
+    let plan = pruning(&world, &members, &[], "");
+
+    assert_eq!((plan.risks().count(), plan.data_loss), (1, None));
 }

@@ -49,7 +49,7 @@ fn format_1_still_opens_and_covers_its_plan() {
 #[test]
 fn format_2_still_opens_and_covers_its_plan() {
     let world = world().sharing(&config_map(NS, "a"));
-    let expected = save(&world, &format!("{WORDS} -l"));
+    let expected = save(&world, &format!("{WORDS} -l=env=preview"));
     let saved = saved_plan::decode(FORMAT_2).unwrap();
 
     assert_eq!(saved.objects, expected.objects);
@@ -163,7 +163,7 @@ fn a_cluster_that_has_gained_an_app_is_not_covered(#[case] added: Vec<Value>, #[
 #[case::relabelled(Some("prod"), 1)]
 #[case::deleted(None, 0)]
 fn a_target_has_to_match_its_selector_still(#[case] label: Option<&str>, #[case] unselected: usize) {
-    let saved = save(&cluster(&[namespace("pr-1")]), "namespace/pr-1 -l");
+    let saved = save(&cluster(&[namespace("pr-1").labelled("env", "preview")]), "namespace/pr-1 -l=env=preview");
     let now = cluster(&Vec::from_iter(label.map(|label| namespace("pr-1").labelled("env", label))));
 
     let found = now.ask(|view| selection::unselected(view, &saved.request, Default::default())).unwrap();

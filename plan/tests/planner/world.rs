@@ -311,11 +311,11 @@ pub fn request(words: &str) -> Request {
             ("--destroy-data", _) => request.options.destroy_data = true,
             ("--cascade", policy) => request.options.cascade = Some(policy.parse().unwrap()),
             // The targets count as chosen by a selector.
-            ("-l", _) => {
+            ("-l", labels) => {
                 let among = Among::Objects("namespace".into());
                 selection = Some(Selection {
                     among,
-                    selector: "env=preview".parse().unwrap(),
+                    selector: if labels.is_empty() { "env!=prod" } else { labels }.parse().unwrap(),
                     older_than: None,
                     namespace: None,
                 });

@@ -74,9 +74,12 @@ pub fn existed_before_install(crd: &Object, latest: &Revision, records: &[LiveOb
     // The program that ran Helm wrote both the records and the CRDs that it installed.
     let is_installer = |manager: &str| records.iter().any(|record| record.is_managed_by(manager)) || is_helm(manager);
     let is_by_installer = crd.managers.is_empty() || crd.managers.iter().any(|manager| is_installer(manager));
-    let is_also_by_hand = crd.managers.iter().any(|manager| manager.starts_with("kubectl"));
+    let was_written_earlier = crd
+        .crd_writes
+        .iter()
+        .any(|(manager, time)| !is_installer(manager) && time.parse().is_ok_and(|time: Timestamp| time <= installed));
     let gap = installed.as_second() - created.as_second();
-    gap > LONGEST_INSTALL_SECONDS || (gap > USUAL_INSTALL_SECONDS && is_also_by_hand) || (gap >= 0 && !is_by_installer)
+    gap > LONGEST_INSTALL_SECONDS || was_written_earlier || (gap >= 0 && !is_by_installer)
 }
 
 /// Helm's field manager is the name of the program that runs it.

@@ -5,6 +5,7 @@ use crate::model::inventory::Hook;
 use crate::model::keep::KeepReason;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::teardown::checks::Objections;
+use crate::teardown::checks::target_is_kept::way_to_delete;
 use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
@@ -19,7 +20,9 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         let hooks = due.flat_map(|run| &run.hooks).filter(|hook| !can_run(scope, hook));
         let objects: Vec<_> = hooks.map(|hook| hook.id.clone()).collect();
         if !objects.is_empty() {
-            objections.refuse(RefusalCause::HookCannotRun(source.clone()), objects, vec![Resolution::SkipHooks]);
+            let way_to_run = objects.iter().find_map(|id| way_to_delete(&scope.kept.get(id)?.reason));
+            let resolutions = way_to_run.into_iter().chain([Resolution::SkipHooks]).collect();
+            objections.refuse(RefusalCause::HookCannotRun(source.clone()), objects, resolutions);
         }
     }
 }

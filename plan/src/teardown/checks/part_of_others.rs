@@ -1,6 +1,6 @@
 //! The plan deletes members or records of installations that are not its targets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Within};
@@ -8,6 +8,7 @@ use crate::k8s::kinds::{NAMESPACE, SECRET};
 use crate::k8s::object::Depth;
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, MemberRole};
+use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::model::options::Include;
 use crate::model::origin::Origin;
@@ -67,6 +68,11 @@ fn is_deleted_whole(scope: &Scope, holder: &Holder) -> bool {
 /// Once a namespace has taken an installation's record with it, nothing leads to the rest of that installation.
 fn refuse_stranding(scope: &Scope, objections: &mut Objections) {
     let view = scope.context.view;
+    let mut stranded: BTreeMap<Source, Vec<ObjectRef>> = BTreeMap::new();
+    for (id, kept) in scope.kept.iter().filter(|(_, kept)| kept.reason == KeepReason::OutsideTargetNamespace) {
+        stranded.entry(kept.entry.root.source.clone()).or_default().push(id.clone());
+    }
+
     for namespace in scope.of_kind(NAMESPACE).iter().filter(|namespace| !namespace.object.terminating) {
         let name = &namespace.id().name;
         let Ok(listing) = installers::list_names(view, Within::Namespace(name)) else { continue };
@@ -91,11 +97,13 @@ fn refuse_stranding(scope: &Scope, objections: &mut Objections) {
                 // A damaged record leads nowhere as it is.
                 Ok(None) | Err(_) => continue,
             };
-            if !objects.is_empty() {
-                let resolutions = vec![Resolution::Include(Include::Releases), Resolution::Abandon];
-                objections.refuse(RefusalCause::StrandsInstallation(source), objects, resolutions);
-            }
+            stranded.insert(source, objects);
         }
+    }
+
+    for (source, objects) in stranded.into_iter().filter(|(_, objects)| !objects.is_empty()) {
+        let resolutions = vec![Resolution::Include(Include::Releases), Resolution::Abandon];
+        objections.refuse(RefusalCause::StrandsInstallation(source), objects, resolutions);
     }
 }
 

@@ -1,10 +1,11 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, PVC, SERVICE};
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SERVICE};
 use crate::k8s::object::Depth;
 use crate::k8s::storage;
 use crate::model::external_kinds::Nature;
+use crate::model::origin::Origin;
 use crate::model::refusal::{Promise, Refusal, RefusalCause, Resolution};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
@@ -66,7 +67,13 @@ pub(in crate::teardown) fn data_loss(scope: &Scope, stakes: &[Stake]) -> Option<
         return None;
     }
 
-    let losses: Vec<&Stake> = stakes.iter().filter(|stake| stake.loses_data()).collect();
+    // The PVC of an ephemeral volume is lost with its pod at every rollout.
+    let is_ephemeral = |stake: &Stake| {
+        scope.entry(&stake.object).is_some_and(|entry| {
+            entry.origin == Origin::Descendant && entry.object.owners.iter().any(|owner| owner.kind().parts() == POD)
+        })
+    };
+    let losses: Vec<&Stake> = stakes.iter().filter(|stake| stake.loses_data() && !is_ephemeral(stake)).collect();
     loss(RefusalCause::PruneDestroysData, &losses, Resolution::DestroyData).or_else(|| {
         let (objects, _) = hiding(scope, |spot| spot.is_likely && spot.kind.parts() == PVC)?;
         let resolutions = vec![Resolution::RunAsAnotherUser, Resolution::KeepThem, Resolution::DestroyData];

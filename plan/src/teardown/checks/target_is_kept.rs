@@ -30,7 +30,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
         let target = &inventory.source;
         if let (Source::Release(_) | Source::Named(_), Some(name)) = (target, target.namespace()) {
             let namespace = ObjectRef::cluster_scoped(NAMESPACE, name);
-            if scope::keeps_contents(scope, &namespace) {
+            if scope::keeps_contents(scope, &namespace, target) {
                 let resolutions = vec![Resolution::KeepOnlyNamespace(namespace.clone())];
                 objections.refuse(
                     RefusalCause::InKeptNamespace { target: target.clone(), namespace },

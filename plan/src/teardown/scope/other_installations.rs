@@ -1,12 +1,15 @@
-//! Members that an installation outside the plan has too.
+//! Members that belong to an installation which the user has not asked to delete.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
 
 use crate::installers::{self, Existence, managers};
 use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::kinds::NAMESPACE;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
 use crate::model::marks::{Holder, InstallationRef, Mark};
+use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::scope::{Scope, ScopeEntry};
@@ -14,6 +17,7 @@ use crate::teardown::scope::{Scope, ScopeEntry};
 pub(super) fn find(scope: &Scope) -> Vec<(Uid, KeepReason)> {
     let mut found = listed_by_other_releases(scope);
     found.extend(taken_over(scope));
+    found.extend(reached_through_a_namespace(scope));
     found
 }
 
@@ -96,19 +100,41 @@ fn held_outside(scope: &Scope, other: &InstallationRef, entries: &[&ScopeEntry])
             Err(_) => all(),
         };
     }
-    if installers::has_installer_objects(other) {
-        let objects = entries.iter().map(|entry| &*entry.object);
-        let found = managers::of(view, objects, |id| scope.has(id));
-        return found
-            .into_iter()
-            .filter(|manager| manager.installer.id() == other.installer)
-            .flat_map(|manager| manager.members)
-            .collect();
+    let existence = installers::existence(view, &Holder::Installation(other.clone()));
+    if !installers::has_installer_objects(other) {
+        // For these installers, the label is what makes a member.
+        return if existence == Ok(Existence::Gone) { BTreeSet::new() } else { all() };
     }
 
-    // For the other installers, the label is what makes a member.
-    match installers::existence(view, &Holder::Installation(other.clone())) {
-        Ok(Existence::Gone) => BTreeSet::new(),
-        _ => all(),
+    let objects = entries.iter().map(|entry| &*entry.object);
+    if matches!(existence, Err(_) | Ok(Existence::MayBeElsewhere)) {
+        // With no record to go by, the mark counts if its own installer wrote the object.
+        let written = objects.filter(|object| installers::has_written(other, object));
+        return written.map(|object| object.id.clone()).collect();
     }
+    let found = managers::of(view, objects, |id| scope.has(id)).into_iter();
+    found.filter(|manager| manager.installer.id() == other.installer).flat_map(|manager| manager.members).collect()
+}
+
+/// An installer's object in a target namespace does not bring its members elsewhere, unless the user asks for that.
+fn reached_through_a_namespace(scope: &Scope) -> Vec<(Uid, KeepReason)> {
+    let is_target = |id: &ObjectRef| {
+        id.is(NAMESPACE) && scope.entry(id).is_some_and(|entry| entry.is_target() && !entry.object.terminating)
+    };
+    let is_from_namespace = |source: &Source| {
+        let parents = successors(Some(source), |source| scope.inventories.get(source)?.parent.as_ref());
+        matches!(parents.take(scope.inventories.len() + 1).last(), Some(Source::Object(id)) if is_target(id))
+    };
+    if scope.context.options.includes(&Include::Releases) {
+        return Vec::new();
+    }
+
+    let sources: BTreeSet<&Source> = scope.inventories.keys().filter(|source| is_from_namespace(source)).collect();
+    let mut found = Vec::new();
+    for entry in live_members(scope, &[MemberRole::Member]).filter(|entry| sources.contains(&entry.root.source)) {
+        if !entry.id().containing_namespace().is_some_and(|namespace| is_target(&namespace)) {
+            found.push((entry.object.uid.clone(), KeepReason::OutsideTargetNamespace));
+        }
+    }
+    found
 }

@@ -14,10 +14,10 @@ use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
 use crate::model::origin::Origin;
-use crate::model::policy::KEEP;
+use crate::model::policy::{KEEP, Policy};
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry};
+use crate::teardown::scope::{Scope, ScopeEntry};
 
 /// The entries that are part of something that is kept.
 pub(super) fn of_kept(scope: &Scope) -> Result<Vec<(Uid, KeepReason)>> {
@@ -36,7 +36,7 @@ fn kept_namespace(scope: &Scope, entry: &ScopeEntry) -> Option<ObjectRef> {
     let namespace = entry.id().containing_namespace()?;
     let is_listed = entry.root.role.is_some() && scope.context.platform.is_none();
     if is_listed {
-        return keeps_contents(scope, &namespace).then_some(namespace);
+        return keeps_contents(scope, &namespace, &entry.root.source).then_some(namespace);
     }
 
     let is_marked = |live: LiveObject| installers::policy_of(&live.labels, &live.annotations).keep_marker().is_some();
@@ -55,11 +55,27 @@ fn kept_namespace(scope: &Scope, entry: &ScopeEntry) -> Option<ObjectRef> {
 
 /// Whether a namespace is kept even with the members that a target lists in it. Another tool's marker does not ask for
 /// that: the tool itself would delete its members, and leave only the namespace.
-pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef) -> bool {
-    // It may be kept for another reason, such as that the run has already let go of it.
-    let has_our_marker = |kept: &KeptEntry| kept.entry.policy.keep_marker().is_some_and(|marker| &**marker == KEEP);
-    let is_kept = scope.context.keep.matches(namespace) || scope.kept.get(namespace).is_some_and(has_our_marker);
-    is_kept && !scope.context.options.includes(&Include::Kept)
+///
+/// The marker of a namespace that the plan does not reach stops neither a prune nor what the user names inside it.
+pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef, source: &Source) -> bool {
+    let context = scope.context;
+    if context.options.includes(&Include::Kept) {
+        return false;
+    }
+
+    let is_named_inside =
+        context.request.selection.is_none() && source.namespace().is_none_or(|own| *own == namespace.name);
+    let policy = match scope.kept.get(namespace) {
+        Some(kept) => Some(kept.entry.policy.clone()),
+        None if is_named_inside || context.request.prune.is_some() || scope.has(namespace) => None,
+        None => context
+            .view
+            .best_effort(Check::Hint)
+            .get(namespace, Depth::Metadata)
+            .map(|live| Policy::from_annotations(&live.annotations)),
+    };
+    context.keep.matches(namespace)
+        || policy.is_some_and(|policy| policy.keep_marker().is_some_and(|marker| &**marker == KEEP))
 }
 
 /// The kept object from which this one descends. Deleting its descendants would destroy what it stands for.

@@ -14,7 +14,15 @@ use crate::model::release::marked_by;
 use crate::teardown::scope::{Scope, ScopeEntry, membership};
 
 pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
-    if scope.context.keep.matches(entry.id()) {
+    // Keeping every Secret does not mean the release's record, which would then say that it is still installed.
+    let is_record = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::Record);
+    if scope
+        .context
+        .keep
+        .patterns
+        .iter()
+        .any(|pattern| pattern.matches(entry.id()) && (pattern.name.is_some() || !is_record))
+    {
         return Some(KeepReason::Requested);
     }
     if scope.context.request.prune.as_ref().is_some_and(|prune| prune.input.contains(entry.id())) {
@@ -59,6 +67,12 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         }
     }
 
+    if let Some(selection) = &scope.context.request.selection
+        && entry.is_target()
+        && !selection.selector.matches(&object.labels)
+    {
+        return Some(KeepReason::NoLongerPart(entry.root.source.clone()));
+    }
     if was_switched_to_retain(scope, object) {
         return Some(KeepReason::RetainedVolume);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::identity::{Uid, Within};
-use crate::k8s::kinds::{JOB, PV, PVC, REPLICA_SET, STATEFUL_SET, VOLUME_SNAPSHOT, WORKLOADS};
+use crate::k8s::kinds::{DAEMON_SET, DEPLOYMENT, JOB, PV, PVC, REPLICA_SET, STATEFUL_SET, VOLUME_SNAPSHOT, WORKLOADS};
 use crate::k8s::object::LiveObject;
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage;
@@ -132,7 +132,11 @@ pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
     let workloads = WORKLOADS.map(|kind| reads.list(kind, pvc.id.surroundings(), Depth::Full));
     for user in workloads.iter().flatten() {
         let mounts = user.workload().is_some_and(|pods| !pods.finished && pods.mounts_pvc(&pvc.id.name));
-        if (mounts || pvc.ordinal_in(user).is_some()) && !scope.has(&user.id) && will_run(scope, user) {
+        if (mounts || pvc.ordinal_in(user).is_some())
+            && !scope.has(&user.id)
+            && will_run(scope, user)
+            && !is_replaced_by_the_apply(scope, user)
+        {
             return Some(user.id.clone());
         }
     }
@@ -149,4 +153,16 @@ fn will_run(scope: &Scope, workload: &Object) -> bool {
         && !has_lost_its_owners
         && !is_retired
         && !descendants::has_hidden_owner_in_scope(scope, workload)
+}
+
+/// An apply rolls out the workloads in its input before it prunes. What they mount then is what their own specs say.
+fn is_replaced_by_the_apply(scope: &Scope, workload: &Object) -> bool {
+    let Some(prune) = &scope.context.request.prune else { return false };
+    let view = scope.context.view;
+    let is_rolled_out = |child: &Object| {
+        let mut owners = child.owners.iter().map(|owner| view.owner_id(child, owner));
+        owners.any(|id| matches!(id.kind.parts(), DEPLOYMENT | STATEFUL_SET | DAEMON_SET) && prune.input.contains(&id))
+    };
+    let mut owners = workload.owners.iter().filter_map(|owner| view.owner(workload, owner).ok()?);
+    is_rolled_out(workload) || owners.any(|owner| is_rolled_out(&owner))
 }

@@ -11,7 +11,7 @@ use unwind_testkit::objects::{
 };
 
 use super::{Run, bound_pvc, disk, logs, made_again, settings};
-use crate::records::{helm_member, kustomization};
+use crate::records::{helm_member, helm_revision, kustomization};
 use crate::risks::{content, snapshot};
 use crate::world::{NS, World, app, cluster, id_of, live, terminating};
 
@@ -224,4 +224,22 @@ fn a_refused_plan_is_never_approved() {
     run.approval.grant(&plan);
 
     assert!(matches!(run.check(plan), Err(NotCovered::Refused(_))));
+}
+
+#[rstest]
+#[case::an_upgrade(false)]
+#[case::another_install(true)]
+fn a_release_that_is_installed_anew_during_the_run_stops_it(#[case] is_installed_anew: bool) {
+    let first = helm_revision(1, "deployed", "settings");
+    let before = cluster(&[first.clone(), helm_member(settings())]);
+    let mut run = Run::begin(&before, "helm:app");
+    run.progress.deleted.extend([id_of(&settings()), id_of(&first)]);
+    let later = before.replacing(&made_again(&helm_member(settings())));
+    let later = if is_installed_anew {
+        later.replacing(&first.with(json!({"metadata": {"uid": "another record"}})))
+    } else {
+        later.with(&[helm_revision(2, "deployed", "settings")])
+    };
+
+    assert_eq!(run.check(run.replan(&later)).is_err(), is_installed_anew);
 }

@@ -159,11 +159,24 @@ fn a_listed_crd_belongs_to_the_release_unless_it_existed_before(
     #[case] time: &str,
     #[case] is_ours: bool,
 ) {
+    assert_eq!(deletes_listed(bucket_crd(manager, time)), is_ours);
+}
+
+#[rstest]
+#[case::created_by_hand(JUST_BEFORE, false)]
+#[case::upgraded_by_hand(LATER, true)]
+fn a_crd_that_helm_and_a_person_have_written_belongs_to_the_first(#[case] time: &str, #[case] is_ours: bool) {
+    let managers = json!([{"manager": "helm", "time": JUST_BEFORE}, {"manager": "kubectl", "time": time}]);
+    let definition = bucket_crd("helm", JUST_BEFORE).with(json!({"metadata": {"managedFields": managers}}));
+
+    assert_eq!(deletes_listed(definition), is_ours);
+}
+
+/// Whether a release that has this CRD in its `crds/` deletes it.
+fn deletes_listed(definition: Value) -> bool {
     let file = json!({"name": "crds/bucket.json", "data": base64(crd(CLOUD, "Bucket").to_string().as_bytes())});
     let stored = json!({"name": "app", "info": {"first_deployed": INSTALLED}, "chart": {"files": [file]}});
     let record = created(helm_record(1, "deployed", stored.to_string().as_bytes()), INSTALLED);
 
-    let plan = cluster(&[record, bucket_crd(manager, time)]).plan("helm:app --include=all");
-
-    assert_eq!(plan.deletes(&id_of(&crd(CLOUD, "Bucket"))), is_ours);
+    cluster(&[record, definition]).plan("helm:app --include=all").deletes(&id_of(&crd(CLOUD, "Bucket")))
 }
