@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use self::listers::{Listers, releases_that_may_have};
 use self::revision::Revision;
-use self::subcharts::Install;
+use self::subcharts::{Install, Provenance};
 use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
 use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
@@ -222,16 +222,22 @@ fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Mem
 /// Helm skips a CRD that exists, so the record also lists those that somebody else has installed.
 fn leave_out_older_crds(view: &View, latest: &Revision, records: &[LiveObject], inventory: &mut Inventory) {
     let mut older = Vec::new();
-    for id in &latest.crds {
-        if let Ok(Some(crd)) = view.get(id, Depth::Metadata)
-            && subcharts::existed_before_install(&crd, latest, records)
-        {
-            older.push(id);
+    for member in inventory
+        .members
+        .iter_mut()
+        .filter(|member| member.role == MemberRole::LeftCrd && latest.crds.contains(&member.id))
+    {
+        let Ok(Some(crd)) = view.get(&member.id, Depth::Metadata) else { continue };
+        match subcharts::provenance(&crd, latest, records) {
+            Provenance::Installed => {}
+            // As an inferred CRD, it is deleted only if nothing else uses it.
+            Provenance::Unsure => *member = Member::live(&crd, MemberRole::LeftCrd),
+            Provenance::Older => older.push(crd.id.clone()),
         }
     }
 
     if !older.is_empty() {
-        inventory.members.retain(|member| member.role != MemberRole::LeftCrd || !older.contains(&&member.id));
+        inventory.members.retain(|member| !older.contains(&member.id));
         let text = format!(
             "{} existed before {} was installed, and is not part of it",
             join_truncated(older, 3),

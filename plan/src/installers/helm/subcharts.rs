@@ -65,10 +65,18 @@ fn installed_at(latest: &Revision, records: &[LiveObject]) -> Option<Timestamp> 
     ((recorded.as_second() - stated.as_second()).abs() <= CLOCK_SKEW_SECONDS).then_some(recorded)
 }
 
-/// Whether a CRD that a release lists was there before its install.
-pub fn existed_before_install(crd: &Object, latest: &Revision, records: &[LiveObject]) -> bool {
+/// Whether a CRD that a release lists came with its install.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provenance {
+    Installed,
+    /// The install was slow, or another one just before it brought the CRD.
+    Unsure,
+    Older,
+}
+
+pub fn provenance(crd: &Object, latest: &Revision, records: &[LiveObject]) -> Provenance {
     let (Some(installed), Ok(created)) = (installed_at(latest, records), crd.created.parse::<Timestamp>()) else {
-        return false;
+        return Provenance::Installed;
     };
 
     // The program that ran Helm wrote both the records and the CRDs that it installed.
@@ -79,7 +87,13 @@ pub fn existed_before_install(crd: &Object, latest: &Revision, records: &[LiveOb
         .iter()
         .any(|(manager, time)| !is_installer(manager) && time.parse().is_ok_and(|time: Timestamp| time <= installed));
     let gap = installed.as_second() - created.as_second();
-    gap > LONGEST_INSTALL_SECONDS || was_written_earlier || (gap >= 0 && !is_by_installer)
+    if gap > LONGEST_INSTALL_SECONDS || was_written_earlier || (gap >= 0 && !is_by_installer) {
+        Provenance::Older
+    } else if gap > USUAL_INSTALL_SECONDS {
+        Provenance::Unsure
+    } else {
+        Provenance::Installed
+    }
 }
 
 /// Helm's field manager is the name of the program that runs it.

@@ -159,7 +159,7 @@ fn a_listed_crd_belongs_to_the_release_unless_it_existed_before(
     #[case] time: &str,
     #[case] is_ours: bool,
 ) {
-    assert_eq!(deletes_listed(bucket_crd(manager, time)), is_ours);
+    assert_eq!(deletes_listed(&[bucket_crd(manager, time)]), is_ours);
 }
 
 #[rstest]
@@ -169,14 +169,24 @@ fn a_crd_that_helm_and_a_person_have_written_belongs_to_the_first(#[case] time: 
     let managers = json!([{"manager": "helm", "time": JUST_BEFORE}, {"manager": "kubectl", "time": time}]);
     let definition = bucket_crd("helm", JUST_BEFORE).with(json!({"metadata": {"managedFields": managers}}));
 
-    assert_eq!(deletes_listed(definition), is_ours);
+    assert_eq!(deletes_listed(&[definition]), is_ours);
 }
 
-/// Whether a release that has this CRD in its `crds/` deletes it.
-fn deletes_listed(definition: Value) -> bool {
+#[rstest]
+#[case::surely_ours(JUST_BEFORE, true)]
+#[case::perhaps_from_another_install(A_MINUTE_BEFORE, false)]
+fn a_listed_crd_leads_to_others_objects_only_if_it_surely_came_with_the_install(
+    #[case] time: &str,
+    #[case] is_deleted: bool,
+) {
+    assert_eq!(deletes_listed(&[bucket_crd("helm", time), bucket("prod", "invoices")]), is_deleted);
+}
+
+/// Whether a release that has the CRD in its `crds/` deletes it, in a cluster with these objects.
+fn deletes_listed(objects: &[Value]) -> bool {
     let file = json!({"name": "crds/bucket.json", "data": base64(crd(CLOUD, "Bucket").to_string().as_bytes())});
     let stored = json!({"name": "app", "info": {"first_deployed": INSTALLED}, "chart": {"files": [file]}});
     let record = created(helm_record(1, "deployed", stored.to_string().as_bytes()), INSTALLED);
 
-    cluster(&[record, definition]).plan("helm:app --include=all").deletes(&id_of(&crd(CLOUD, "Bucket")))
+    cluster(&[record]).with(objects).plan("helm:app --include=all").deletes(&id_of(&crd(CLOUD, "Bucket")))
 }
