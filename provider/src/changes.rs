@@ -85,6 +85,7 @@ mod tests {
     #[case::split(Create, named("helm:db helm:other"), Some(CreatedAndDestroyed))]
     #[case::with_its_namespace(Create, named("unwind:default/shop"), Some(CreatedAndDestroyed))]
     #[case::with_another_word_for_the_kind(Create, named("ns/media"), Some(CreatedAndDestroyed))]
+    #[case::with_a_namespace_that_means_nothing(Create, Targets::Keys(Delete::new(["namespace/media"]).target_keys("media").unwrap()), Some(CreatedAndDestroyed))]
     #[case::widened(Create, Targets::WholeCluster, Some(CreatedAndDestroyed))]
     #[case::unknown(Create, Targets::NotKnownYet, Some(CreatedAndDestroyed))]
     #[case::another_preview(Create, named("helm:pr-2/db namespace/pr-2"), None)]

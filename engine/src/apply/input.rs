@@ -44,6 +44,7 @@ impl Input {
             choices: Choices {
                 adopt: request.adopt,
                 protect_data: request.protect_data,
+                hold_volumes: request.hold_volumes,
                 rules: request.rules.for_planner().clone(),
             },
         };

@@ -38,6 +38,7 @@ use crate::util::json::Lookup;
 pub struct Choices {
     pub adopt: bool,
     pub protect_data: bool,
+    pub hold_volumes: bool,
     pub rules: Rules,
 }
 
@@ -85,14 +86,15 @@ pub fn plan(
         warnings: Vec::new(),
     };
     sharing::check(view, &choices.rules, &mut plan);
-    if choices.protect_data {
-        plan.refusals.extend(destructive_updates(view, &choices.rules, &plan)?);
+    if choices.protect_data || choices.hold_volumes {
+        plan.refusals.extend(destructive_updates(view, choices, &plan)?);
     }
     Ok(plan)
 }
 
 /// An object can stop standing for its external resource, as a Service does when it is no longer a load balancer.
-fn destructive_updates(view: &View, rules: &Rules, plan: &ApplyPlan) -> Result<Option<Refusal>> {
+fn destructive_updates(view: &View, choices: &Choices, plan: &ApplyPlan) -> Result<Option<Refusal>> {
+    let rules = &choices.rules;
     let mut objects = Vec::new();
     for write in plan.writes.iter().filter(|write| write.live().is_some()) {
         let id = write.id();
@@ -102,12 +104,13 @@ fn destructive_updates(view: &View, rules: &Rules, plan: &ApplyPlan) -> Result<O
         let is_given_up = || {
             write.as_applied(&plan.release).is_some_and(|applied| external::footprint(view, rules, &applied).is_none())
         };
-        if (is_at_stake && is_given_up()) || deletes_claims(write, &live) {
+        if (choices.protect_data && is_at_stake && is_given_up()) || deletes_claims(write, &live) {
             objects.push(id.clone());
         }
     }
 
-    let resolutions = vec![Resolution::UndoChange, Resolution::AllowDataLoss];
+    let mut resolutions = vec![Resolution::UndoChange];
+    resolutions.extend(choices.protect_data.then_some(Resolution::AllowDataLoss));
     Ok((!objects.is_empty()).then_some(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions }))
 }
 

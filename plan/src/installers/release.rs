@@ -3,11 +3,12 @@
 use crate::installers::{Installer, Lister};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{NAMESPACE, SECRET};
+use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::marks::{Holder, InstallerId, Mark};
-use crate::model::policy::Policy;
+use crate::model::policy::{KEEP, Policy};
 use crate::model::release::ReleaseId;
 use crate::model::request::RecordEntry;
 use crate::model::target::Source;
@@ -44,6 +45,11 @@ impl Installer for Unwind {
             let state = teardown_state(lister.view, &secret);
             lister.add_object(self, &secret, name, &state);
         }
+    }
+
+    /// It is meant as an annotation, but whoever makes it a label hardly means "delete".
+    fn keep_marker(&self, labels: &StringMap, _annotations: &StringMap) -> Option<String> {
+        labels.get(KEEP).filter(|value| *value != "false").map(|_| KEEP.into())
     }
 
     fn recorded_in(&self, object: &Object) -> Option<Holder> {

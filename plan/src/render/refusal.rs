@@ -170,7 +170,7 @@ Promise::Backup => "for a backup".into(),
 format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
 }
 RefusalCause::UpdateDestroys => {
-"this change would destroy the disks or external resources of these objects, and you asked to protect data:".into()
+"this change would destroy the disks or external resources of these objects, which you asked to protect:".into()
 }
 RefusalCause::PruneDestroysData => {
 "the apply has to delete these objects, which may destroy a disk, a database or other data:".into()
@@ -183,7 +183,7 @@ RefusalCause::InKeptNamespace { target, namespace } => {
 format!("{} cannot be deleted, because {namespace} is kept with all that it contains", source::describe(target))
 }
 RefusalCause::HookCannotRun(installation) => format!(
-"these delete hooks of {} cannot be run, because their kind is not served or an object of their name is kept:",
+"these delete hooks of {} cannot be run, because you cannot create them or an object of their name is kept:",
 source::describe(installation)
 ),
 RefusalCause::UncertainHolders { object, resource } => {

@@ -58,6 +58,7 @@ pub enum Verb {
     Delete,
     Patch,
     Get,
+    Create,
 }
 
 impl Verb {
@@ -66,6 +67,7 @@ impl Verb {
             Self::Delete => "delete",
             Self::Patch => "patch",
             Self::Get => "get",
+            Self::Create => "create",
         }
     }
 }

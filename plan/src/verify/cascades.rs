@@ -15,6 +15,7 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::ReclaimPolicy;
 use crate::model::flaw::Problem;
+use crate::model::origin::Origin;
 use crate::snapshot::read::Failure;
 use crate::teardown::edit::Edit;
 use crate::teardown::plan::{Action, Node, Plan};
@@ -115,7 +116,9 @@ fn check_owners(case: &Case, order: &mut Order, child: &Object) -> Verdict {
         let node = case.by_uid.get(&owner.uid).map(|index| &case.plan.nodes[*index]);
         node.is_some_and(|node| {
             let can_own = node.object.id.namespace.is_none() || node.object.id.namespace == child.id.namespace;
-            can_own && node.is_deletion() && node.propagation != Propagation::Orphan
+            // A driver that reclaims a volume does not use our propagation policy.
+            let orphans = node.propagation == Propagation::Orphan && node.origin != Origin::Reclaimed;
+            can_own && node.is_deletion() && !orphans
         })
     });
     if deleted.is_empty() || others.iter().any(|owner| !matches!(case.view.owner(child, owner), Ok(None))) {

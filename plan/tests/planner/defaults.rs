@@ -6,6 +6,7 @@ use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::snapshot::read::Verb;
 use kube_unwind_plan::teardown::plan::{Action, Plan};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -197,7 +198,7 @@ fn hook(object: Value) -> Value {
 #[case::a_kept_secret_is_used_as_it_is(secret(NS, "keys"), "--keep=secret/keys", None)]
 fn a_hook_is_run_or_the_plan_is_refused(#[case] object: Value, #[case] flags: &str, #[case] code: Option<&str>) {
     let hooks = [hook(object)];
-    let world = cluster(&hooks).with(&[helm_with_hooks(&[], "pre-delete", &hooks)]);
+    let world = cluster(&hooks).with(&[namespace(NS), helm_with_hooks(&[], "pre-delete", &hooks)]);
 
     assert_eq!(refusals(&world.plan(&format!("helm:app {flags}"))), Vec::from_iter(code));
 }
@@ -361,10 +362,12 @@ fn a_namespace_does_not_reach_elsewhere_through_an_installers_object(
 
 #[rstest]
 #[case::a_release_elsewhere("app", false)]
+#[case::a_release_inside("unwind:vault/inner", false)]
 #[case::a_selector("secret/vault/keys -l", false)]
 #[case::named_inside("secret/vault/keys", true)]
 fn our_marker_on_a_namespace_outside_the_plan_stops_what_reaches_in(#[case] words: &str, #[case] is_deleted: bool) {
-    let world = app(&[secret("vault", "keys")]).with(&[namespace("vault").kept()]);
+    let release = if words.contains("inner") { ReleaseId::new("vault", "inner") } else { ReleaseId::new(NS, "app") };
+    let world = cluster(&[namespace("vault").kept()]).release(release, &[secret("vault", "keys")]);
 
     assert_eq!(world.plan(words).deletes(&id_of(&secret("vault", "keys"))), is_deleted);
 }
@@ -394,4 +397,46 @@ fn the_disk_of_an_ephemeral_volume_is_pruned_without_consent() {
     let plan = pruning(&world, &members, &[], "");
 
     assert_eq!((plan.risks().count(), plan.data_loss), (1, None));
+}
+
+#[test]
+fn a_volume_does_not_orphan_its_children_when_its_driver_deletes_it() {
+    let child = config_map(NS, "notes").owned_by(&live(&disk("Delete")));
+
+    let plan = app(&[bound_pvc()]).with(&[disk("Delete"), child.clone()]).plan("app --cascade=orphan");
+
+    assert!(plan.deletes(&id_of(&child)));
+}
+
+#[rstest]
+#[case::no_permission(NS, true, true)]
+#[case::no_namespace("gone", false, true)]
+#[case::it_can(NS, false, false)]
+fn a_hook_that_cannot_be_created_is_refused_before_anything_is_deleted(
+    #[case] name: &str,
+    #[case] is_denied: bool,
+    #[case] is_refused: bool,
+) {
+    let hooks = [hook(job(name, "clean"))];
+    let world = cluster(&[namespace(NS), helm_with_hooks(&[], "post-delete", &hooks)]).serving(&hooks[0]);
+    let world = if is_denied { world.denying(Verb::Create, "Job") } else { world };
+
+    assert_eq!(refusals(&world.plan("helm:app")), Vec::from_iter(is_refused.then_some("hook-cannot-run")));
+}
+
+#[test]
+fn what_an_installer_would_keep_is_kept_from_its_namespace_too() {
+    let member = flux::member_of("app", &claim("flux-system", "data"));
+    let installer = flux::kustomization("app", slice::from_ref(&member)).with(json!({"spec": {"prune": false}}));
+    let world = cluster(&[namespace("flux-system"), installer, member]);
+
+    assert_eq!(refusals(&world.plan("namespace/flux-system")), ["namespace-contains-kept"]);
+    assert_eq!(refusals(&world.plan("namespace/flux-system --include=kept")), [""; 0]);
+}
+
+#[test]
+fn a_release_whose_record_is_marked_to_keep_is_not_reported_as_deleted() {
+    let record = helm_with_hooks(&[], "", &[]).labelled("unwind.dev/keep", "true");
+
+    assert_eq!(refusals(&cluster(&[record]).plan("helm:app")), ["target-is-kept"]);
 }

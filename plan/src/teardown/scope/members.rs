@@ -126,14 +126,15 @@ fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
 }
 
 /// An object that a selector found takes its steps from the inventory that also lists it. If that inventory keeps an
-/// installer's object, it means to keep what that object installed.
+/// installer's object, it means to keep what that object installed. What it keeps in a target namespace is kept too.
 fn follow_the_inventory(scope: &mut Scope, listed: ScopeEntry) {
     let context = scope.context;
     let is_inner_installation =
         installers::of_object(&listed.object).is_some() && listed.root.source.installer_object() != Some(listed.id());
+    let is_contents = scope.entry(listed.id()).is_some_and(|selected| selected.origin == Origin::Contents);
     let deletes_every_installation = context.platform.is_some() || context.options.includes(&Include::Kept);
     if let Some(marker) = listed.policy.keep_marker()
-        && is_inner_installation
+        && (is_inner_installation || is_contents)
         && !deletes_every_installation
     {
         scope.kept_by_inventories.push((listed.object.uid.clone(), KeepReason::Marked(marker.clone())));

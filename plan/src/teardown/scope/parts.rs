@@ -14,7 +14,7 @@ use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
 use crate::model::options::Include;
 use crate::model::origin::Origin;
-use crate::model::policy::{KEEP, Policy};
+use crate::model::policy::KEEP;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::scope::{Scope, ScopeEntry};
@@ -56,23 +56,23 @@ fn kept_namespace(scope: &Scope, entry: &ScopeEntry) -> Option<ObjectRef> {
 /// Whether a namespace is kept even with the members that a target lists in it. Another tool's marker does not ask for
 /// that: the tool itself would delete its members, and leave only the namespace.
 ///
-/// The marker of a namespace that the plan does not reach stops neither a prune nor what the user names inside it.
+/// The marker of a namespace that the plan does not reach stops neither a prune nor the deletion of a named object.
 pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef, source: &Source) -> bool {
     let context = scope.context;
     if context.options.includes(&Include::Kept) {
         return false;
     }
 
-    let is_named_inside =
-        context.request.selection.is_none() && source.namespace().is_none_or(|own| *own == namespace.name);
+    let names_objects =
+        context.request.selection.is_none() && matches!(source, Source::Object(_) | Source::Manifests(_));
     let policy = match scope.kept.get(namespace) {
         Some(kept) => Some(kept.entry.policy.clone()),
-        None if is_named_inside || context.request.prune.is_some() || scope.has(namespace) => None,
-        None => context
-            .view
-            .best_effort(Check::Hint)
-            .get(namespace, Depth::Metadata)
-            .map(|live| Policy::from_annotations(&live.annotations)),
+        None if names_objects || context.request.prune.is_some() || scope.has(namespace) => None,
+        None => {
+            let live =
+                context.view.best_effort(Check::Hint).get(namespace, Depth::Metadata).filter(|live| !live.terminating);
+            live.map(|live| installers::policy_of(&live.labels, &live.annotations))
+        }
     };
     context.keep.matches(namespace)
         || policy.is_some_and(|policy| policy.keep_marker().is_some_and(|marker| &**marker == KEEP))

@@ -97,6 +97,9 @@ fn sample_members(scope: &mut Scope) -> Vec<LiveObject> {
             let id = view.catalog().normalize(&member.id, "");
             samples.extend(view.best_effort(Check::Hint).get(&id, Depth::for_planning(&id.kind)));
             scope.reach.widen_to(&id);
+            if let Some(namespace) = id.containing_namespace() {
+                view.best_effort(Check::Hint).get(&namespace, Depth::Metadata);
+            }
         }
     }
     samples

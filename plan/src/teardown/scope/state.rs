@@ -200,7 +200,13 @@ impl<'v> Scope<'v> {
 
     pub fn propagation(&self, entry: &ScopeEntry) -> Propagation {
         let requested = if entry.origin == Origin::Descendant { None } else { self.context.options.cascade };
-        entry.policy.propagation.or(requested).unwrap_or_default()
+        let chosen = entry.policy.propagation.or(requested).unwrap_or_default();
+
+        // The control plane or a driver deletes these before we could, and orphans nothing.
+        let is_deleted_by_others =
+            matches!(entry.origin, Origin::Descendant | Origin::Reclaimed | Origin::Housekeeping)
+                || entry.object.has_disk_to_reclaim();
+        if is_deleted_by_others && chosen == Propagation::Orphan { Propagation::Background } else { chosen }
     }
 
     /// The owners in the scope whose deletion makes the garbage collector delete the object.
