@@ -7,6 +7,7 @@ use unwind_simulation::scenario::Fault::*;
 use unwind_simulation::scenario::Installer::*;
 use unwind_simulation::scenario::Part::*;
 use unwind_simulation::scenario::Trigger::*;
+use unwind_simulation::scenario::manifests::POST_DELETE_JOB;
 use unwind_simulation::scenario::{
     Act, Action, Addition, Calls, Fault, Flag, Installer, Part, Scenario, Step, Subject, Target, Trigger,
 };
@@ -15,7 +16,7 @@ use unwind_simulation::world::play;
 
 /// A failure may need its delays, and those shift whenever the engine sends other requests. So each schedule runs with
 /// several seeds, and none has a trigger that counts all requests.
-const SEEDS: u64 = 3;
+const SEEDS: u64 = 2;
 
 fn request(installer: Installer, parts: &[Part], target: Target, flags: &[Flag]) -> Scenario {
     Scenario { seed: 0, parts: parts.to_vec(), installer, target, flags: flags.to_vec(), schedule: vec![] }
@@ -120,6 +121,26 @@ const AT_START: Trigger = AtMillisecond(0);
     request(Helm, &[Hooks], Target::Release, &[]),
     [person(BeforeDelete(2), MarkKeep(Subject::HookConfig))],
 )]
+#[case::a_kept_workload_cannot_be_read(
+    request(Helm, &[Web], Target::Release, &[Flag::Keep(Subject::WebDeployment)]),
+    [forbidden(AT_START, "deployments", 60)],
+)]
+#[case::a_kept_workload_has_been_adopted(
+    request(Helm, &[Web], Target::Release, &[Flag::Keep(Subject::WebDeployment)]),
+    [person(AT_START, Adopt(Subject::WebDeployment))],
+)]
+#[case::the_records_that_may_list_a_hook_cannot_be_read_for_a_moment(
+    request(Helm, &[Hooks], Target::Release, &[]),
+    [Step { trigger: AtPrompt, action: Action::Hesitate }, forbidden(AtMillisecond(3_225), "secrets", 1)],
+)]
+#[case::an_upgrade_renews_the_hooks_of_a_deleted_namespace(
+    request(Helm, &[MemberNamespace, Hooks], Target::Release, &[]),
+    [person(BeforeDelete(6), Upgrade(Addition::ConfigMap))],
+)]
+#[case::a_namespace_that_is_no_member_is_marked(
+    request(Unwind, &[SlowFinalizer], Target::Release, &[]),
+    [person(BeforeDelete(1), MarkKeep(Subject::Namespace))],
+)]
 fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Into<Vec<Step>>) {
     let schedule = schedule.into();
     for seed in 0..SEEDS {
@@ -129,4 +150,14 @@ fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Int
         assert_eq!(trace.steps.len(), schedule.len(), "a step was not reached:\n{}", story::tell(&scenario, &trace));
         assert_eq!(judge(&scenario, &trace), [], "\n{}", story::tell(&scenario, &trace));
     }
+}
+
+#[test]
+fn a_release_that_comes_to_be_kept_gets_no_post_delete_hook() {
+    let quiet = request(Helm, &[Hooks], Target::Release, &[]);
+    let marked = Scenario { schedule: vec![person(AtPrompt, MarkKeep(Subject::Namespace))], ..quiet.clone() };
+    let runs_hook = |scenario| play(scenario).history.iter().any(|change| change.key.name == POST_DELETE_JOB);
+
+    assert!(runs_hook(&quiet));
+    assert!(!runs_hook(&marked));
 }

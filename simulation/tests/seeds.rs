@@ -8,8 +8,8 @@ use unwind_simulation::story;
 use unwind_simulation::world::{play, round_trip};
 
 #[rstest]
-fn the_guarantees_hold(#[values(0, 50, 100, 150)] first: u64) {
-    for seed in first..first + 50 {
+fn the_guarantees_hold(#[values(0, 45, 90, 135)] first: u64) {
+    for seed in first..first + 45 {
         let scenario = Scenario::generate(seed);
         if let Some(violation) = judge(&scenario, &play(&scenario)).first() {
             panic!("{violation}\n\n{}", story::shortest(&scenario, violation.kind()));

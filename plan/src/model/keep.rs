@@ -120,13 +120,10 @@ impl KeepReason {
     /// somebody else's, or somebody has asked to keep it.
     pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
         match self {
-            Self::Contains { .. }
-            | Self::Unsearchable(_)
-            | Self::HoldersUnknown(_)
-            | Self::NeededBy(_)
-            | Self::InUse(_)
-            | Self::Adopted(_) => id.is(NAMESPACE) || id.is(CRD),
-            Self::RecordLost(_) | Self::UnreclaimedVolume => true,
+            Self::Contains { .. } | Self::Unsearchable(_) | Self::NeededBy(_) | Self::InUse(_) | Self::Adopted(_) => {
+                id.is(NAMESPACE) || id.is(CRD)
+            }
+            Self::HoldersUnknown(_) | Self::RecordLost(_) | Self::UnreclaimedVolume => true,
             _ => false,
         }
     }

@@ -1,5 +1,8 @@
 //! The order in which the records of deleted releases are removed, and which releases are locked meanwhile.
 
+use std::collections::BTreeSet;
+
+use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{NAMESPACE, SECRET};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::release::ReleaseId;
@@ -21,10 +24,11 @@ pub fn of(scope: &Scope) -> Releases {
         // Two users that are deleted at once must not each count the other as remaining.
         locked.extend(head.components());
     }
-    let kept_namespaces =
-        scope.kept.keys().filter(|id| id.is(NAMESPACE) && keeps_contents(scope, id, &Source::Cluster));
+    let mut namespaces: BTreeSet<ObjectRef> = scope.kept.keys().filter(|id| id.is(NAMESPACE)).cloned().collect();
+    namespaces.extend(scope.releases.iter().map(|release| ObjectRef::cluster_scoped(NAMESPACE, &release.namespace)));
+    namespaces.retain(|id| keeps_contents(scope, id, &Source::Cluster));
     Releases {
-        kept_namespaces: kept_namespaces.map(|id| id.name.clone()).collect(),
+        kept_namespaces: namespaces.into_iter().map(|id| id.name).collect(),
         deleted: components_first(scope),
         locked: locked.into_iter().collect(),
         records: records(scope),

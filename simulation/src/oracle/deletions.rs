@@ -62,7 +62,11 @@ fn reason_to_keep(evidence: &Evidence, run: &Run, id: Id, position: usize) -> Op
 fn may_be_overlooked(evidence: &Evidence, object: &Entry, reason: Reason) -> bool {
     let is_promised = evidence.kept_by_flag.contains(evidence.ledger.key(reason.witness));
     match reason.protection {
-        Protection::Needed | Protection::KeepMarker | Protection::Shared | Protection::Reconciled => !is_promised,
+        Protection::Needed
+        | Protection::PartOfKept
+        | Protection::KeepMarker
+        | Protection::Shared
+        | Protection::Reconciled => !is_promised,
         Protection::Contains => !is_promised && evidence.named.as_ref() == Some(object.key),
         _ => false,
     }

@@ -1,10 +1,10 @@
 //! Nothing is deleted while something that needs it is still to be deleted.
 
-use super::Violation;
 use super::approval::Approval;
 use super::evidence::{Deletion, Evidence};
 use super::ledger::{Entry, Role};
 use super::truth::{Fate, uninstalls};
+use super::{Violation, sight};
 use crate::objects::{CRD, STEP, annotation, is_operator_pod};
 use crate::scenario::Part;
 use crate::scenario::manifests::PRE_DELETE_JOB;
@@ -29,7 +29,7 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
         } else if remaining.key.kind == "Pod" && remaining.mounts.contains(deleted.key) {
             // The garbage collector deletes a StatefulSet's pods and PVCs at once, and the PVC's finalizer then waits.
             let has_same_owner = deleted.owners.iter().any(|owner| remaining.owners.contains(owner));
-            !has_same_owner && is_to_be_deleted()
+            !has_same_owner && is_to_be_deleted() && !has_unseen_workload(evidence, &approval, deletion, remaining)
         } else if own_step.is_some() && deleted.role == remaining.role && own_step < step(evidence, remaining) {
             approval.shows(remaining) && is_to_be_deleted()
         } else {
@@ -41,6 +41,19 @@ pub fn check(evidence: &Evidence, deletion: Deletion) -> Option<Violation> {
         }
     }
     None
+}
+
+/// A workload that the run may not read cannot be deleted first, and goes on making pods.
+fn has_unseen_workload(evidence: &Evidence, approval: &Approval, deletion: Deletion, pod: &Entry) -> bool {
+    let mut top = pod;
+    while let Some(owner) = top.owners.first().and_then(|owner| evidence.ledger.entry(*owner, deletion.request)) {
+        top = owner;
+    }
+    top.id != pod.id
+        && !top.is_removed
+        && !approval.shows(top)
+        && approval.accepts_gap_at(top)
+        && sight::is_hidden(evidence, deletion.run, top.key, evidence.change(deletion.request).at)
 }
 
 /// Whether the request has to run a hook's Job, and that has not completed by a position.

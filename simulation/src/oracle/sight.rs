@@ -96,10 +96,14 @@ fn has_outlasted_outage(run: &Run, read: &Call, search: &Range<Instant>) -> bool
     })
 }
 
-/// When the last search before `time` began. What changed after that may be missing from it.
+/// The last search before `time`. What changed after it began may be missing from it.
 pub fn last_search(run: &Run, time: Instant) -> Option<Range<Instant>> {
-    let is_lookup = |call: &&Call| call.address.as_ref().is_some_and(|at| at.name.is_none() && at.filter.is_none());
-    let last = run.calls.iter().filter(is_lookup).rfind(|call| call.verb == Verb::Read && call.returned <= time)?;
+    let is_list = |call: &&Call| {
+        call.address
+            .as_ref()
+            .is_some_and(|at| at.name.is_none() && at.filter.is_none() && !at.resource.starts_with("selfsubject"))
+    };
+    let last = run.calls.iter().filter(is_list).rfind(|call| call.verb == Verb::Read && call.returned <= time)?;
     Some(search_around(run, last))
 }
 

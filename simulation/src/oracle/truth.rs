@@ -109,6 +109,7 @@ impl<'e> Truth<'e> {
         };
         match self.scenario.named() {
             _ if !is_asked_for => Degree::No,
+            _ if self.scenario.target != Target::Cluster && self.has_lost_its_record() => Degree::May,
             // The release is deleted only because its record is in the namespace.
             Some(_) => self
                 .objects
@@ -117,16 +118,16 @@ impl<'e> Truth<'e> {
                 .map(|named| self.as_named(named))
                 .max()
                 .unwrap_or(Degree::No),
-            None if self.scenario.target != Target::Cluster && self.has_lost_its_record() => Degree::May,
             None => Degree::Must,
         }
     }
 
-    /// Whether somebody had deleted the record before the run. Nothing else says what the members and the hooks are.
+    /// Whether somebody had deleted the record before the run made a plan. Nothing else says what the members and the hooks are.
     pub fn has_lost_its_record(&self) -> bool {
         let began = self.run.began.position;
+        let planned = self.run.events.first().map_or(self.run.ended, |event| event.moment).position;
         let last = self.objects.iter().rfind(|object| object.role == Role::Record && object.born < began);
-        last.is_some_and(|record| record.deleted < Some(began) && self.is_others_work(record.id))
+        last.is_some_and(|record| record.deleted < Some(planned) && self.is_others_work(record.id))
     }
 
     fn is_others_work(&self, id: Id) -> bool {
@@ -184,13 +185,6 @@ impl<'e> Truth<'e> {
             }
             if let Some(protection) = self.own_protection(object) {
                 self.protect(id, Degree::Must, Reason { protection, witness: id });
-            } else if !self.is_wanted(id)
-                && object.has_keep_marker
-                && object.key.kind == "Namespace"
-                && self.scenario.has(Part::MemberNamespace)
-            {
-                // The release still lists this name, although the namespace is now somebody else's.
-                self.protect(id, Degree::May, Reason { protection: Protection::KeepMarker, witness: id });
             } else if !self.is_wanted(id) {
                 self.serve_outsider(object);
             } else if object.role == Role::Adopted && self.wanted[id] == Degree::May {
@@ -219,7 +213,11 @@ impl<'e> Truth<'e> {
         if self.evidence.kept_by_flag.contains(object.key) {
             Some(Protection::KeepFlag)
         } else if !self.is_wanted(object.id) {
-            None
+            // A namespace's marker keeps its contents from any request but a prune, or one that names an object in it.
+            let is_heeded = scenario.target == Target::Release || scenario.asks(Flag::ByLabel);
+            let is_marked =
+                object.key.kind == "Namespace" && object.has_keep_marker && !scenario.asks(Flag::IncludeKept);
+            (is_marked && is_heeded).then_some(Protection::KeepMarker)
         } else if object.has_keep_marker && !scenario.asks(Flag::IncludeKept) {
             Some(Protection::KeepMarker)
         } else if object.is_held_by_peer && scenario.target != Target::Cluster {
@@ -321,6 +319,11 @@ impl<'e> Truth<'e> {
             return true;
         }
 
+        let has_namespace = self.live().any(|object| *object.key == Subject::Namespace.key());
+        if scenario.has(Part::Hooks) && uninstalls(scenario) && !has_namespace {
+            return true;
+        }
+
         self.live().any(|object| {
             let is_disk = object.key.kind == PVC;
             let may_be_external = is_disk || object.key.kind == "Widget";
@@ -351,9 +354,7 @@ impl<'e> Truth<'e> {
 pub fn uninstalls(scenario: &Scenario) -> bool {
     match scenario.target {
         Target::Release | Target::Cluster => true,
-        Target::Namespace => {
-            scenario.home() == SHOP && (scenario.asks(Flag::IncludeReleases) || scenario.installer == Installer::Flux)
-        }
+        Target::Namespace => scenario.home() == SHOP && scenario.asks(Flag::IncludeReleases),
         Target::Object(_) | Target::Prune => false,
     }
 }

@@ -148,6 +148,8 @@ impl Scenario {
     pub fn is_churn(&self, action: Action) -> bool {
         match action {
             Action::Hesitate | Action::Person(Act::RollOut(_)) => true,
+            // A new revision has its hooks still to run, and their namespace may be gone by then.
+            Action::Person(Act::Upgrade(_)) if self.has(Part::Hooks) && self.has(Part::MemberNamespace) => false,
             Action::Person(Act::Upgrade(Addition::ConfigMap)) => self.target == Target::Release,
             Action::Person(Act::Create(Addition::ConfigMap)) => {
                 matches!(self.target, Target::Namespace | Target::Cluster)

@@ -1,7 +1,9 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SERVICE};
+use crate::k8s::kinds::{
+    CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, WORKLOADS,
+};
 use crate::k8s::object::Depth;
 use crate::k8s::storage;
 use crate::model::external_kinds::Nature;
@@ -11,7 +13,7 @@ use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
 use crate::teardown::blind_spots::{self, BlindSpot};
 use crate::teardown::checks::Objections;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{Scope, ScopeEntry};
 use crate::teardown::stakes::Stake;
 
 pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections) {
@@ -44,6 +46,9 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
     }
 
     for pattern in &scope.context.keep.patterns {
+        for kept in scope.kept.values().filter(|kept| pattern.matches(kept.entry.id())) {
+            require_needs(scope, Promise::Keep(pattern.to_pattern()), &kept.entry, objections);
+        }
         if pattern.name.is_some() && scope.kept.keys().any(|id| pattern.matches(id)) {
             continue;
         }
@@ -58,6 +63,23 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
                 refuse(promise.clone(), unreadable, vec![entry.id().clone()], objections);
             }
         }
+    }
+}
+
+/// A kept workload keeps what it mounts, which only its spec can tell.
+fn require_needs(scope: &Scope, promise: Promise, kept: &ScopeEntry, objections: &mut Objections) {
+    let id = kept.id();
+    let Some(failure) = &kept.unreadable else { return };
+    if scope.context.progress.has_begun || !WORKLOADS.contains(&id.kind.parts()) {
+        return;
+    }
+
+    let may_be_needed = |other: &&ObjectRef| {
+        other.namespace == id.namespace && matches!(other.kind.parts(), SECRET | CONFIG_MAP | SERVICE_ACCOUNT | PVC)
+    };
+    let objects: Vec<_> = scope.entries.iter().map(ScopeEntry::id).filter(may_be_needed).cloned().collect();
+    if !objects.is_empty() {
+        refuse(promise, Unreadable::kind(id.kind.clone(), failure.clone()), objects, objections);
     }
 }
 

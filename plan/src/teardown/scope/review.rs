@@ -128,7 +128,9 @@ fn needs_of_kept(scope: &Scope) -> Vec<Need> {
     let mut found = Vec::new();
     for kept in scope.kept.values() {
         let object = &kept.entry.object;
-        if !kept.reason.keeps_its_needs() || object.is(CRD) {
+        // `--keep` counts even if the object is kept anyway, as somebody else's.
+        let keeps_its_needs = kept.reason.keeps_its_needs() || scope.context.keep.matches(&object.id);
+        if !keeps_its_needs || object.is(CRD) {
             continue;
         }
 
