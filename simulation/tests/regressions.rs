@@ -141,6 +141,14 @@ const AT_START: Trigger = AtMillisecond(0);
     request(Unwind, &[SlowFinalizer], Target::Release, &[]),
     [person(BeforeDelete(1), MarkKeep(Subject::Namespace))],
 )]
+#[case::an_upgrade_supersedes_the_only_record(
+    request(Helm, &[], Target::Release, &[]),
+    [person(AtPrompt, Upgrade(Addition::ConfigMap))],
+)]
+#[case::the_namespace_around_a_kustomization_is_marked(
+    request(Flux, &[], Target::Release, &[]),
+    [person(AtPrompt, MarkKeep(Subject::Namespace))],
+)]
 fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Into<Vec<Step>>) {
     let schedule = schedule.into();
     for seed in 0..SEEDS {

@@ -150,7 +150,9 @@ pub fn has_same_ownership(planned: &Object, live: &Object) -> bool {
 
 /// Whether a change to more than its metadata calls for a new plan. An installer deletes what its own inventory lists,
 /// a volume's reclaim policy decides about its disk, and a workload with a new spec starts pods that the plan lacks.
+/// A record changes when an upgrade supersedes it.
 pub fn has_relevant_change(planned: &Object, live: &Object) -> bool {
     let has_new_pods = planned.workload().is_some() && planned.generation != live.generation;
-    has_new_pods || installers::of_object(planned).is_some() || planned.is(PV) || planned.is(PVC)
+    let is_inventory = installers::of_object(planned).is_some() || installers::recorded_in(planned).is_some();
+    has_new_pods || is_inventory || planned.is(PV) || planned.is(PVC)
 }

@@ -279,7 +279,10 @@ impl<'e> Truth<'e> {
                 && other.role != Role::Foreign
                 && self.scenario.asks(Flag::IncludeKept)
                 && self.scenario.target != Target::Cluster;
-            if is_part && !is_included && other.role != Role::Bookkeeping {
+            // `kustomization/NAME` names an object, which the marker of a namespace around it does not keep.
+            let is_named =
+                other.key.kind == "Kustomization" && !self.is_wanted(id) && reason.protection == Protection::KeepMarker;
+            if is_part && !is_included && !is_named && other.role != Role::Bookkeeping {
                 self.protect(other.id, degree, part);
             }
         }
