@@ -137,6 +137,13 @@ fn a_selected_namespace_that_is_kept_keeps_its_releases() {
 }
 
 #[test]
+fn a_keep_that_protects_only_contents_is_not_called_unused() {
+    let plan = app(&[secret("vault", "keys")]).with(&[namespace("vault")]).plan("app --keep=namespace/vault");
+
+    assert_eq!((deleted(&plan), plan.warnings), (set(""), Vec::new()));
+}
+
+#[test]
 fn a_release_in_a_kept_namespace_is_not_reported_as_deleted() {
     assert_eq!(refusals(&app(&[config_map(NS, "a")]).plan("app --keep=namespace/default")), ["in-kept-namespace"]);
 }

@@ -1,11 +1,12 @@
 //! A pattern of what to keep matches nothing. A misspelt name leaves unprotected the very object that it means.
 
 use crate::k8s::identity::ObjectRef;
+use crate::model::keep::KeepReason;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::warning::Warning;
 use crate::teardown::checks::Objections;
 use crate::teardown::matcher::ResolvedPattern;
-use crate::teardown::scope::Scope;
+use crate::teardown::scope::{KeptEntry, Scope};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     let context = scope.context;
@@ -14,7 +15,9 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     }
 
     for pattern in &context.keep.patterns {
-        if scope.kept.keys().any(|id| pattern.matches(id)) {
+        let follows =
+            |kept: &KeptEntry| matches!(&kept.reason, KeepReason::FollowsKept(whole) if pattern.matches(whole));
+        if scope.kept.iter().any(|(id, kept)| pattern.matches(id) || follows(kept)) {
             continue;
         }
         let endangered = deleted_of_kind(scope, pattern);
