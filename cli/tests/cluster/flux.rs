@@ -51,7 +51,11 @@ fn a_stuck_flux_teardown_keeps_the_controllers_and_resumes() {
     let media = bucket("shop", "media");
     lab.api.add_finalizer(&lab.live(&media), HOLD).unwrap();
 
-    lab.delete(&format!("{EVERYTHING} --timeout=12s")).exits(4).says("still suspended");
+    // On a busy machine, one run may time out before it has come as far as the finalizer.
+    wait_until("the Bucket is terminating", || {
+        lab.delete(&format!("{EVERYTHING} --timeout=12s")).exits(4).says("still suspended");
+        is_terminating(&lab.live(&media))
+    });
     lab.assert_intact(&[deployment("cloud", "buckets"), deployment("flux-system", "flux")]);
 
     wait_until("the operator has cleaned up", || lab.is_cloud_empty());
