@@ -1,6 +1,6 @@
-//! Each folder of `src` imports only from the folders before it.
+//! Each folder of `src` imports only from the folders before it, and its files do not import each other in a cycle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -111,6 +111,95 @@ fn no_layer_imports_from_a_later_one() {
     }
 
     assert!(offences.is_empty(), "the order is {LAYERS:?}, and these lines break it:\n{}", offences.join("\n"));
+}
+
+const WITHOUT_CYCLES: [&str; 6] = ["util", "model", "store", "installers", "external", "apply"];
+
+/// The text of each file, by the path of its module, as in `model::keep`.
+type Modules = BTreeMap<String, String>;
+
+fn modules_in(layer: &str) -> Modules {
+    let module = |path: PathBuf| {
+        let file = path.strip_prefix(source_folder()).unwrap().with_extension("");
+        let parts: Vec<&str> = file.iter().map(|part| part.to_str().unwrap()).filter(|part| *part != "mod").collect();
+        (parts.join("::"), fs::read_to_string(&path).unwrap())
+    };
+    rust_files(&source_folder().join(layer)).into_iter().map(module).collect()
+}
+
+/// Every path in the code, with the groups of its imports spelled out. Unit tests may import anything.
+fn paths_in(text: &str) -> Vec<String> {
+    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let code = code.lines().map(|line| line.split("//").next().unwrap()).collect::<Vec<_>>().join(" ");
+
+    let mut paths = Vec::new();
+    let mut groups: Vec<String> = Vec::new();
+    for piece in code.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c)) {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+        let path = format!("{}{word}", groups.last().map_or("", String::as_str));
+        if piece.ends_with("::{") {
+            groups.push(path);
+            continue;
+        }
+        if !word.is_empty() && path.contains("::") {
+            paths.push(path);
+        }
+        if piece.ends_with('}') {
+            groups.pop();
+        }
+    }
+    paths
+}
+
+/// The other modules in which `module` names something. A name that a `mod.rs` passes on counts as its own.
+fn imports_of<'m>(module: &str, modules: &'m Modules) -> BTreeSet<&'m str> {
+    let mut imports = BTreeSet::new();
+    for path in paths_in(&modules[module]) {
+        let mut parts: Vec<&str> = module.split("::").collect();
+        for part in path.split("::") {
+            match part {
+                "crate" => parts.clear(),
+                "super" => drop(parts.pop()),
+                "self" => {}
+                _ => parts.push(part),
+            }
+        }
+        let longest = (1..=parts.len()).rev().find_map(|length| modules.get_key_value(&parts[..length].join("::")));
+        imports.extend(longest.map(|(name, _)| name.as_str()).filter(|name| *name != module));
+    }
+    imports
+}
+
+/// The modules that are in a cycle, or that import one.
+fn tangled(modules: &Modules) -> Vec<&str> {
+    let mut left: BTreeMap<&str, _> = modules.keys().map(|name| (name.as_str(), imports_of(name, modules))).collect();
+    while let Some((&leaf, _)) = left.iter().find(|(_, imports)| imports.iter().all(|name| !left.contains_key(name))) {
+        left.remove(leaf);
+    }
+    left.into_keys().collect()
+}
+
+#[test]
+fn the_files_of_a_folder_form_no_cycle() {
+    for layer in WITHOUT_CYCLES {
+        let modules = modules_in(layer);
+        assert!(tangled(&modules).is_empty(), "there is a cycle among {:?}", tangled(&modules));
+    }
+}
+
+#[rstest]
+#[case::a_sibling("use super::one::A;", true)]
+#[case::a_group("use crate::top::{\n    B,\n    one::{self, A},\n};", true)]
+#[case::a_path_in_an_expression("let a = crate::top::one::f();", true)]
+#[case::by_way_of_the_folder("use super::A;", true)]
+#[case::another_layer("use crate::util::one::A;", false)]
+#[case::a_comment("/// See [`super::one::A`].", false)]
+#[case::a_unit_test("#[cfg(test)]\nmod tests {\n    use crate::top::one::A;\n}", false)]
+fn the_check_for_cycles_follows(#[case] two: &str, #[case] is_cycle: bool) {
+    let files = [("top", "pub use one::A;"), ("top::one", "use super::two::B;"), ("top::two", two)];
+    let modules = files.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
+
+    assert_eq!(tangled(&modules).contains(&"top::two"), is_cycle);
 }
 
 /// All that the verifier may name: Kubernetes, the snapshot, and the types that a request and a plan are made of.

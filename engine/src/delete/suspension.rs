@@ -115,7 +115,7 @@ async fn suspend(run: &Run<'_>, approved: &ApprovedPlan, suspension: &Suspension
 async fn patch_when_idle(run: &Run<'_>, address: &Address, object: &Object, patch: &Value) -> Result<Outcome> {
     let id = &object.id;
     // An operation that began after the plan is waited for under the next plan.
-    let had_operation = object.body().is_some_and(|planned| end_operation(object, planned).is_some());
+    let had_operation = object.body().is_some_and(|planned| installers::end_operation(&object.id, planned).is_some());
     // The rest of the run needs time too.
     let time_left = run.deadline().saturating_duration_since(Instant::now());
     let give_up_at = Instant::now() + OPERATION_PATIENCE.min(time_left / 2);
@@ -152,7 +152,7 @@ async fn abandon_and_suspend(run: &Run<'_>, address: &Address, object: &Object, 
             return PatchDecision::AlreadyDone;
         }
         let mut patch = suspend.clone();
-        if let Some(abandon) = installers::of_object(object).and_then(|installer| installer.abandon_operation(live)) {
+        if let Some(abandon) = installers::abandon_operation(&object.id, live) {
             combine(&mut patch, &abandon);
         }
         PatchDecision::Send(conditional(patch, live))
@@ -167,16 +167,12 @@ async fn abandon_and_suspend(run: &Run<'_>, address: &Address, object: &Object, 
     Ok(outcome)
 }
 
-fn end_operation(object: &Object, live: &Value) -> Option<Value> {
-    installers::of_object(object)?.end_operation(live)
-}
-
 fn next_patch(object: &Object, suspend: &Value, live: &Value) -> PatchDecision {
     // The controller of a suspended object that is terminating drops it with no clean-up, or hangs.
     if is_terminating(live) {
         return PatchDecision::AlreadyDone;
     }
-    let Some(mut ending) = end_operation(object, live) else {
+    let Some(mut ending) = installers::end_operation(&object.id, live) else {
         return PatchDecision::Send(conditional(suspend.clone(), live));
     };
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Item, StepManifest, digest_of, prepare};
+use super::input::{Item, StepManifest, digest_of, prepare};
 use crate::k8s::identity::Name;
 use crate::model::error::{NotFound, Result};
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};

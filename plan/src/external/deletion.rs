@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::holders::{Sharing, holders, sharing};
-use super::{BYPASSED_FINALIZER, guard, terraform};
+use super::resource::{of, unmarking};
+use super::terraform;
 use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::options::Options;
+use crate::model::rules::{Resolver, Rules};
 use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
 use crate::util::json::{Lookup, combine, removal, setting};
@@ -68,7 +70,7 @@ impl Sharing<'_> {
         if self.others.iter().all(|other| is_deleted_too(&other.uid)) {
             return HolderDeletion::after(self.resource.undo_patch(object));
         }
-        if bypasses_controller(options) && object.finalizers.iter().all(|name| &**name == BYPASSED_FINALIZER) {
+        if bypasses_controller(options) && object.finalizers.iter().all(|name| &**name == terraform::FINALIZER) {
             return HolderDeletion::AfterPatch(bypass_patch(object));
         }
         HolderDeletion::Unsafe(hazard.clone())
@@ -110,12 +112,12 @@ impl Sharing<'_> {
 }
 
 fn bypasses_controller(options: &Options) -> bool {
-    options.remove_finalizers.iter().any(|name| name == BYPASSED_FINALIZER)
+    options.remove_finalizers.iter().any(|name| name == terraform::FINALIZER)
 }
 
 /// With no finalizer, the controller never sees the object terminating.
 fn bypass_patch(object: &Object) -> Value {
-    let mut patch = guard::unmarking(object).unwrap_or_else(|| json!({}));
+    let mut patch = unmarking(object).unwrap_or_else(|| json!({}));
     combine(&mut patch, &json!({"metadata": {"finalizers": null}}));
     patch
 }
@@ -171,4 +173,47 @@ pub fn decide_again(
         None => HolderDeletion::Plain,
     };
     Ok(Some(Decision { live, deletion, is_last }))
+}
+
+/// The state and the credentials that a holder's controller reads. Without one of them, it may clear its finalizer
+/// and destroy nothing.
+pub(crate) fn needed_to_destroy(view: &View, rules: &Rules, object: &Object) -> Vec<ObjectRef> {
+    let Some(resource) = of(view, rules, object) else {
+        return Vec::new();
+    };
+    if !object.needs_finalizing() || !resource.destroys_when_last(object) {
+        return Vec::new();
+    }
+
+    let mut needed = Vec::new();
+    if matches!(resource.rule.resolver, Some(Resolver::TerraformController)) {
+        needed = terraform::credentials(view, object);
+    }
+    if let Some(state) = resource.state {
+        needed.push(state);
+    }
+    needed
+}
+
+/// What terraform-controller deletes with a Configuration, although no owner reference says so.
+pub(crate) fn deleted_by_finalizer(
+    view: &View,
+    rules: &Rules,
+    object: &Object,
+    is_deleted_too: &impl Fn(&Uid) -> bool,
+) -> Vec<ObjectRef> {
+    if !object.has_finalizer(terraform::FINALIZER) {
+        return Vec::new();
+    }
+    let Some(sharing) = sharing(view, rules, object) else {
+        return Vec::new();
+    };
+
+    let mut deleted = terraform::leftovers(view, object);
+    if sharing.others.iter().all(|other| is_deleted_too(&other.uid))
+        && let Some(secret) = sharing.resource.rule.connection_secret(object)
+    {
+        deleted.push(secret);
+    }
+    deleted
 }

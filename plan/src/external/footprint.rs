@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::resource::{self, body_of};
+use super::resource;
 use crate::installers;
 use crate::k8s::object::Object;
 use crate::model::external_kinds::{ExternalKind, Nature};
@@ -37,7 +37,7 @@ impl Footprint {
 
 /// `None` means that the object stands for nothing outside the cluster. It has to have been read whole.
 pub fn footprint(view: &View, rules: &Rules, object: &Object) -> Option<Footprint> {
-    let described = rules.habits().external_kind(object).map(|kind| as_described(kind, body_of(object)));
+    let described = rules.habits().external_kind(object).map(|kind| as_described(kind, object.body_or_null()));
     if described.as_ref().is_some_and(|described| described.nature == Nature::Nothing) {
         return None;
     }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::holders::{holders, is_same};
-use super::resource::{ExternalResource, body_of, resolve};
-use crate::k8s::object::{LiveObject, Object};
+use super::resource::{ExternalResource, resolve, unmarking};
+use crate::k8s::object::LiveObject;
 use crate::model::error::Result;
 use crate::model::rules::{Rule, Rules};
 use crate::model::warning::Warning;
@@ -12,10 +12,7 @@ use crate::snapshot::view::View;
 use crate::util::json::satisfies;
 use crate::util::text::join_truncated;
 
-/// The admission policy denies the deletion of objects with this label.
-pub const GUARDED: &str = "unwind.dev/guarded";
-/// The annotation that says why an object has that label.
-pub const GUARD_REASON: &str = "unwind.dev/guard-reason";
+pub use super::resource::{GUARD_REASON, GUARDED};
 
 /// What an amendment does to a later deletion of the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,14 +127,8 @@ fn protect(external: &ExternalResource, object: &LiveObject, sharers: &[LiveObje
 /// Adds the guard's label and the reason for it. Returns `None` if the object already has both.
 fn deny_deletion(object: &LiveObject, reason: &str) -> Option<Amendment> {
     let patch = json!({"metadata": {"labels": {GUARDED: "true"}, "annotations": {GUARD_REASON: reason}}});
-    if satisfies(body_of(object), &patch) {
+    if satisfies(object.body_or_null(), &patch) {
         return None;
     }
     Some(Amendment::new(object, patch, Effect::Marked, format!("{reason}; its deletion is denied")))
-}
-
-/// The merge patch that removes the guard's label and its reason. Returns `None` if the object has no such label.
-pub(super) fn unmarking(object: &Object) -> Option<Value> {
-    object.labels.get(GUARDED)?;
-    Some(json!({"metadata": {"labels": {GUARDED: null}, "annotations": {GUARD_REASON: null}}}))
 }

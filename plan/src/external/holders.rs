@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::resource::{ExternalResource, body_of, field_text, of, resolve};
+use serde_json::{Value, json};
+
+use super::resource::{ExternalResource, field_text, of, resolve};
 use crate::installers;
-use crate::k8s::identity::{GroupKind, Within};
+use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::error::Result;
 use crate::model::external::ExternalKey;
-use crate::model::rules::{Rule, Rules};
+use crate::model::rules::{OwnerLabels, Rule, Rules};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Failure;
 use crate::snapshot::view::View;
@@ -66,7 +69,7 @@ pub(super) fn is_same(rule: &Rule, ours: &Object, theirs: &Object) -> Option<boo
 }
 
 fn cloud_id(rule: &Rule, object: &Object) -> Option<String> {
-    rule.confirmed_by.iter().find_map(|field| field_text(body_of(object), field))
+    rule.confirmed_by.iter().find_map(|field| field_text(object.body_or_null(), field))
 }
 
 /// The objects that report the same ID from the cloud. Their keys differ if two configs lead to one account.
@@ -125,4 +128,56 @@ fn is_destroying(view: &View, object: &Object, resource: &ExternalResource) -> b
         return false;
     };
     theirs.key == resource.key && (theirs.hazard.is_some() || !theirs.is_kept_on_deletion(object))
+}
+
+/// A connection Secret that several holders write.
+///
+/// The controller labels such a Secret with the holder that wrote it first, and then refuses it to every other holder,
+/// even after the first is gone. Without the labels, it lets all of them write.
+pub struct SharedSecret {
+    pub id: ObjectRef,
+    labels: OwnerLabels,
+    writers: Vec<ObjectRef>,
+}
+
+impl SharedSecret {
+    /// Whether the object names a Secret that its controller reserves. This needs no read.
+    pub fn is_possible(rules: &Rules, object: &Object) -> bool {
+        let Some(rule) = rules.find(object) else {
+            return false;
+        };
+        rule.connection_secret_owner.is_some() && rule.connection_secret(object).is_some()
+    }
+
+    /// Returns `None` unless another holder of the object's external resource names the same Secret.
+    pub fn of(view: &View, rules: &Rules, object: &Object) -> Option<Self> {
+        let rule = rules.find(object)?;
+        let labels = rule.connection_secret_owner.clone()?;
+        let id = rule.connection_secret(object)?;
+
+        let mut writers = Vec::new();
+        for other in sharing(view, rules, object)?.others {
+            if rule.connection_secret(&other).as_ref() == Some(&id) {
+                writers.push(other.id.clone());
+            }
+        }
+        if writers.is_empty() {
+            return None;
+        }
+
+        writers.push(object.id.clone());
+        Some(Self { id, labels, writers })
+    }
+
+    /// The merge patch that removes the labels. Returns `None` unless they name one of the holders that write it.
+    pub fn opening_patch(&self, secret: &Value) -> Option<Value> {
+        let OwnerLabels { name, namespace } = &self.labels;
+        let labels = &secret["metadata"]["labels"];
+
+        let is_owner = |writer: &ObjectRef| labels[name] == *writer.name && labels[namespace] == writer.ns();
+        if !self.writers.iter().any(is_owner) {
+            return None;
+        }
+        Some(json!({"metadata": {"labels": {name: null, namespace: null}}}))
+    }
 }

@@ -1,14 +1,15 @@
-//! Which external resource an object stands for.
+//! Which external resource an object stands for, and the patches that make its deletion keep that resource.
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::terraform::{self, StateLocation};
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::Object;
 use crate::model::external::ExternalKey;
 use crate::model::rules::{Resolver, Rule, Rules};
 use crate::snapshot::view::View;
-use crate::util::json::{Lookup, differences};
+use crate::util::json::{Lookup, combine, differences, inverse, satisfies, within};
 use crate::util::text::printable;
 
 #[derive(Clone)]
@@ -94,9 +95,18 @@ fn stored_placeholder_name(id: &ObjectRef) -> String {
     }
 }
 
-/// An object that has an external resource was read whole. Any other has no fields to compare.
-pub(super) fn body_of(object: &Object) -> &Value {
-    object.body().unwrap_or(&Value::Null)
+/// The admission policy denies the deletion of objects with this label.
+pub const GUARDED: &str = "unwind.dev/guarded";
+/// The annotation that says why an object has that label.
+pub const GUARD_REASON: &str = "unwind.dev/guard-reason";
+/// The annotation with the values that our patch replaced, so that exactly that patch can be undone.
+const UNDO_NOTE: &str = "unwind.dev/left-standing";
+
+#[derive(Deserialize)]
+struct UndoNote {
+    uid: Uid,
+    #[serde(default)]
+    before: Value,
 }
 
 impl ExternalResource<'_> {
@@ -104,17 +114,75 @@ impl ExternalResource<'_> {
     pub(crate) fn differing_inputs(&self, ours: &Object, theirs: &Object) -> Vec<String> {
         let mut paths = Vec::new();
         for field in &self.rule.inputs {
-            let our_value = body_of(ours).at(field);
+            let our_value = ours.body_or_null().at(field);
             // Only the manifest's own fields count, because the live object also has the server's defaults.
             if our_value.is_null() {
                 continue;
             }
 
             let dotted_path = field[1..].replace('/', ".");
-            for path in differences(&dotted_path, our_value, body_of(theirs).at(field)) {
+            for path in differences(&dotted_path, our_value, theirs.body_or_null().at(field)) {
                 paths.push(printable(&path).into_owned());
             }
         }
         paths
     }
+
+    /// Whether the object already has the values that make its controller keep the resource.
+    pub(super) fn is_kept_on_deletion(&self, object: &Object) -> bool {
+        let body = object.body_or_null();
+        satisfies(body, self.rule.leave(body))
+    }
+
+    /// Whether the resource is destroyed if the object is its last holder. Our own patch is undone first.
+    pub(crate) fn destroys_when_last(&self, object: &Object) -> bool {
+        !self.is_kept_on_deletion(object) || self.replaced_values(object).is_some()
+    }
+
+    /// The rule's patch and `extra`, with a note of what they replace. Returns `None` if the object has them already.
+    pub(super) fn keep_patch(&self, object: &Object, extra: Option<Value>) -> Option<Value> {
+        let body = object.body_or_null();
+        let mut patch = self.rule.leave(body).clone();
+        if let Some(extra) = extra {
+            combine(&mut patch, &extra);
+        }
+        if satisfies(body, &patch) {
+            return None;
+        }
+
+        let mut before = inverse(body, &patch);
+        if let Some(earlier) = self.replaced_values(object) {
+            combine(&mut before, &earlier);
+        }
+
+        let note = json!({"uid": object.uid, "before": before}).to_string();
+        combine(&mut patch, &json!({"metadata": {"annotations": {UNDO_NOTE: note}}}));
+        Some(patch)
+    }
+
+    /// Undoes our own patch and the guard's mark. Returns `None` if the object has neither.
+    pub(super) fn undo_patch(&self, object: &Object) -> Option<Value> {
+        let mut patch = unmarking(object).unwrap_or_else(|| json!({}));
+        if let Some(before) = self.replaced_values(object) {
+            combine(&mut patch, &before);
+            combine(&mut patch, &json!({"metadata": {"annotations": {UNDO_NOTE: null}}}));
+        }
+
+        if satisfies(object.body_or_null(), &patch) { None } else { Some(patch) }
+    }
+
+    /// Anybody can write or copy an annotation, so it counts only on its own object and for the rule's own fields.
+    fn replaced_values(&self, object: &Object) -> Option<Value> {
+        let note: UndoNote = serde_json::from_str(object.annotations.get(UNDO_NOTE)?).ok()?;
+        if note.uid != object.uid {
+            return None;
+        }
+        Some(within(&note.before, &self.rule.shape()))
+    }
+}
+
+/// The merge patch that removes the guard's label and its reason. Returns `None` if the object has no such label.
+pub(super) fn unmarking(object: &Object) -> Option<Value> {
+    object.labels.get(GUARDED)?;
+    Some(json!({"metadata": {"labels": {GUARDED: null}, "annotations": {GUARD_REASON: null}}}))
 }

@@ -4,21 +4,20 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
+use super::installer::{APPLY_SET, PART_OF};
+use super::reader::{Lister, Reader};
 use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
-use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{InstallationRef, InstallerId, Mark};
+use crate::model::marks::InstallationRef;
 use crate::model::policy::Policy;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 
 const ID_LABEL: &str = "applyset.kubernetes.io/id";
-const PART_OF: &str = "applyset.kubernetes.io/part-of";
 const IS_PARENT_TYPE: &str = "applyset.kubernetes.io/is-parent-type";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
 /// Older versions of kubectl write this in place of [`KINDS`].
@@ -27,19 +26,7 @@ const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 
 pub struct ApplySet;
 
-impl Installer for ApplySet {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("applyset")
-    }
-
-    fn product(&self) -> &'static str {
-        "applyset"
-    }
-
-    fn target_form(&self) -> Option<TargetForm> {
-        Some(TargetForm::Name)
-    }
-
+impl Reader for ApplySet {
     fn read_named(&self, view: &View, set: &InstallationRef) -> Result<Option<Inventory>> {
         let Some(parent) = find_parent(view, set)? else { return Ok(None) };
         let set_id = set_id_of(&parent.id);
@@ -61,34 +48,26 @@ impl Installer for ApplySet {
         }
         members.push(Member::live(&parent, MemberRole::Record));
 
-        let mark = Mark::Installation(InstallationRef::unqualified(self.id(), &set_id));
+        let mark = APPLY_SET.mark("", &set_id);
         Ok(Some(Inventory::new(Source::Named(set.clone()), Some(mark), members)))
     }
 
     fn list(&self, lister: &mut Lister) {
         for kind in parent_kinds(lister.view) {
             for parent in lister.select(kind, ID_LABEL, Depth::Metadata) {
-                lister.add_named(self, &parent, &parent.id.name, "applied");
+                lister.add_named(&parent, &parent.id.name, "applied");
             }
         }
     }
 
-    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+    fn exists(&self, view: &View, mark: &InstallationRef) -> Result<bool> {
         for kind in parent_kinds(view) {
             let parents = view.require_selected(kind, Within::Cluster, ID_LABEL, Depth::Metadata)?;
             if parents.iter().any(|parent| parent.labels.has(ID_LABEL, &mark.name)) {
-                return Ok(Existence::Exists);
+                return Ok(true);
             }
         }
-        Ok(Existence::Gone)
-    }
-
-    fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
-        marks::from_key(self.id(), labels, PART_OF)
-    }
-
-    fn writes_as(&self, manager: &str) -> bool {
-        matches!(manager, "kubectl" | "kubectl-client-side-apply")
+        Ok(false)
     }
 }
 

@@ -2,17 +2,16 @@
 
 use serde::Deserialize;
 
-use crate::installers::policy::Marker;
-use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
+use super::reader::{Lister, Reader};
 use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::CONFIG_MAP;
-use crate::k8s::labels::{StringMap, is_label_text};
+use crate::k8s::labels::is_label_text;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::secret::ConfigMap;
 use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{InstallationRef, InstallerId, Mark};
-use crate::model::policy::{GroupRule, Policy};
+use crate::model::marks::{InstallationRef, Mark};
+use crate::model::policy::Policy;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, Unreadable};
@@ -21,7 +20,6 @@ use crate::util::decode::{self, null_as_default};
 
 const SELECTOR: &str = "kapp.k14s.io/is-app";
 const SUFFIX: &str = ".apps.k14s.io";
-const KEEP: Marker = Marker { key: "kapp.k14s.io/delete-strategy", value: "orphan" };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,19 +50,7 @@ struct LastChange {
 
 pub struct Kapp;
 
-impl Installer for Kapp {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("kapp")
-    }
-
-    fn product(&self) -> &'static str {
-        "kapp"
-    }
-
-    fn target_form(&self) -> Option<TargetForm> {
-        Some(TargetForm::Name)
-    }
-
+impl Reader for Kapp {
     fn read_named(&self, view: &View, app: &InstallationRef) -> Result<Option<Inventory>> {
         let Some(record) = find_record(view, app)? else { return Ok(None) };
         let spec = Spec::of(&record).map_err(|problem| Error::bad_record(&record.id, problem))?;
@@ -89,34 +75,18 @@ impl Installer for Kapp {
     fn list(&self, lister: &mut Lister) {
         for record in lister.select(CONFIG_MAP, SELECTOR, Depth::Metadata) {
             let name = record.id.name.strip_suffix(SUFFIX).unwrap_or(&record.id.name);
-            lister.add_named(self, &record, name, "applied");
+            lister.add_named(&record, name, "applied");
         }
     }
 
-    fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
-        KEEP.find_in(labels, annotations)
-    }
-
-    fn add_order(&self, annotations: &StringMap, policy: &mut Policy) {
-        policy.groups.extend(annotations.iter().filter_map(|(key, value)| group_rule(key, value)));
-    }
-
-    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+    fn exists(&self, view: &View, mark: &InstallationRef) -> Result<bool> {
         for record in view.require_selected(CONFIG_MAP, Within::Cluster, SELECTOR, Depth::Full)? {
             let spec = Spec::of(&record).map_err(|problem| Error::bad_record(&record.id, problem))?;
             if spec.label_value == *mark.name {
-                return Ok(Existence::Exists);
+                return Ok(true);
             }
         }
-        Ok(Existence::Gone)
-    }
-
-    fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
-        marks::from_key(self.id(), labels, "kapp.k14s.io/app")
-    }
-
-    fn writes_as(&self, manager: &str) -> bool {
-        manager.starts_with("kapp")
+        Ok(false)
     }
 }
 
@@ -163,12 +133,8 @@ fn labelled_objects(view: &View, app: &InstallationRef, spec: &Spec, kind: &Grou
     let changed = spec.last_change.namespaces.iter().map(String::as_str).filter(|name| *name != "(cluster)");
     let mut objects = Vec::new();
     for namespace in changed.chain([app.ns()]) {
-        objects.extend(view.require_selected(
-            kind.clone(),
-            Within::Namespace(namespace),
-            &selector,
-            Depth::Metadata,
-        )?);
+        let within = Within::Namespace(namespace);
+        objects.extend(view.require_selected(kind.clone(), within, &selector, Depth::Metadata)?);
     }
     Ok(objects)
 }
@@ -193,16 +159,4 @@ fn was_applied_directly(object: &Object) -> bool {
     let id = &object.id;
     let own_identity = format!("{}/{}/{}/{}", id.ns(), id.kind.group, id.kind.kind, id.name);
     identity.split(';').nth(1) == Some(&own_identity)
-}
-
-/// Reads `change-group` or `change-rule`. Either key may have a suffix, so that an object can have several.
-fn group_rule(key: &str, value: &str) -> Option<GroupRule> {
-    let name = key.strip_prefix("kapp.k14s.io/change-")?.split('.').next()?;
-    let words: Vec<&str> = value.split(' ').collect();
-    match (name, words.as_slice()) {
-        ("group", &[group]) => Some(GroupRule::In(group.into())),
-        ("rule", &["delete", "before", "deleting", group]) => Some(GroupRule::Before(group.into())),
-        ("rule", &["delete", "after", "deleting", group]) => Some(GroupRule::After(group.into())),
-        _ => None,
-    }
 }

@@ -1,8 +1,11 @@
-//! Finds the live installers outside a plan that would put its objects back.
+//! The live installers outside a plan that would put its objects back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::installers::{self, Installer, marks};
+use super::installations::read;
+use super::installer::{APPLICATION, FLUX_HELM, HELM, Installer, installer_of, of_object};
+use super::marks::{is_marked, marks_on};
+use super::{argo, flux};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Error;
@@ -15,7 +18,7 @@ use crate::snapshot::view::View;
 /// An installer's object, and those of the objects in question that it manages.
 pub struct Manager {
     pub object: LiveObject,
-    pub installer: &'static dyn Installer,
+    pub installer: &'static Installer,
     pub members: Vec<ObjectRef>,
 }
 
@@ -39,50 +42,50 @@ pub fn of<'o>(
 
 /// The live objects that would install an installation again, even if it has no members left.
 pub fn of_installation(view: &View, installation: &InstallationRef) -> Vec<Manager> {
-    let mut managers = Vec::new();
-    for installer in installers::all() {
-        for object in installer.objects_managing(view, installation) {
-            managers.push(Manager { object, installer, members: Vec::new() });
-        }
+    if !HELM.has(installation) {
+        return Vec::new();
     }
-    managers
+    let mut found = flux::helm_releases_of(view, installation);
+    found.retain(|(_, storage_namespace)| storage_namespace == installation.ns());
+    found.into_iter().map(|(object, _)| Manager { object, installer: &FLUX_HELM, members: Vec::new() }).collect()
 }
 
 /// The installers' objects that the objects point to, each with the objects that do.
 fn candidates<'o>(view: &View, objects: impl Iterator<Item = &'o Object>) -> BTreeMap<ObjectRef, Vec<&'o Object>> {
+    let instance_labels = argo::instance_labels(view);
     let mut by_mark: BTreeMap<InstallationRef, Vec<&Object>> = BTreeMap::new();
-    let objects: Vec<&Object> = objects.collect();
-    for installer in installers::all() {
-        for key in installer.configured_labels(view) {
-            for object in &objects {
-                for hint in marks::from_key(installer.id(), &object.labels, &key) {
-                    by_mark.entry(hint).or_default().push(object);
-                }
-            }
-        }
-    }
     for object in objects {
-        let hints = installers::all().flat_map(|installer| installer.hints_on(object));
-        for mark in installers::marks_on(object).into_iter().chain(hints) {
+        for mark in marks_on(object).into_iter().chain(argo::hints_on(object, &instance_labels)) {
             by_mark.entry(mark).or_default().push(object);
         }
     }
 
     let mut candidates: BTreeMap<ObjectRef, Vec<&Object>> = BTreeMap::new();
     for (mark, marked) in by_mark {
-        for id in installers::all().flat_map(|installer| installer.objects_meant_by(view, &mark)) {
+        for id in objects_meant_by(view, &mark) {
             candidates.entry(id).or_default().extend(&marked);
         }
     }
     candidates
 }
 
+fn objects_meant_by(view: &View, mark: &InstallationRef) -> Vec<ObjectRef> {
+    match installer_of(mark).and_then(Installer::object_kind) {
+        Some(APPLICATION) => argo::applications_named(view, mark),
+        Some(kind) if mark.namespace.is_some() => vec![ObjectRef::new(kind, mark.ns(), &mark.name)],
+        None if HELM.has(mark) => {
+            flux::helm_releases_of(view, mark).iter().map(|(found, _)| found.id.clone()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn confirm(view: &View, candidate: &ObjectRef, mut marked: Vec<&Object>) -> Option<Manager> {
     let reads = view.best_effort(Check::Installers);
     let object = reads.get(candidate, Depth::Full)?;
-    let installer = installers::of_object(&object)?;
+    let installer = of_object(&object)?;
 
-    match installers::read(view, &Source::InstallerObject(candidate.clone())) {
+    match read(view, &Source::InstallerObject(candidate.clone())) {
         Ok(Some(inventory)) => retain_members(view, &inventory, &mut marked),
         // A record that cannot be understood is no reason to allow a deletion, so the marks alone decide.
         Err(Error::BadRecord { .. }) => {}
@@ -106,6 +109,6 @@ fn retain_members(view: &View, inventory: &Inventory, objects: &mut Vec<&Object>
     objects.retain(|object| listed.contains(&object.id));
 
     if let Some(mark) = &inventory.mark {
-        objects.retain(|object| installers::is_marked(mark, object));
+        objects.retain(|object| is_marked(mark, object));
     }
 }

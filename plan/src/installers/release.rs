@@ -1,14 +1,13 @@
 //! unwind's own releases, and its unfinished teardowns.
 
-use crate::installers::{Installer, Lister};
+use super::reader::Lister;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{NAMESPACE, SECRET};
-use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{Holder, InstallerId, Mark};
-use crate::model::policy::{KEEP, Policy};
+use crate::model::marks::Mark;
+use crate::model::policy::Policy;
 use crate::model::release::ReleaseId;
 use crate::model::request::RecordEntry;
 use crate::model::target::Source;
@@ -19,44 +18,20 @@ use crate::store::record::{self, Head, Record};
 use crate::store::secrets::RecordKind;
 use crate::util::text::join_truncated;
 
-pub(super) struct Unwind;
-
-impl Installer for Unwind {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("unwind")
-    }
-
-    fn product(&self) -> &'static str {
-        "unwind"
-    }
-
-    fn list(&self, lister: &mut Lister) {
-        for secret in lister.select(SECRET, &RecordKind::Release.selector(), Depth::Metadata) {
-            let Some(head) = Head::of(&secret) else { continue };
-            let mut state = head.state.word().to_owned();
-            if head.is_component {
-                state.push_str(" (component)");
-            }
-            lister.add_release(self, &secret, &head.release.name, &state);
+pub(super) fn list(lister: &mut Lister) {
+    for secret in lister.select(SECRET, &RecordKind::Release.selector(), Depth::Metadata) {
+        let Some(head) = Head::of(&secret) else { continue };
+        let mut state = head.state.word().to_owned();
+        if head.is_component {
+            state.push_str(" (component)");
         }
-
-        for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Full) {
-            let name = RecordKind::Teardown.name_in(&secret.id).unwrap_or_default();
-            let state = teardown_state(lister.view, &secret);
-            lister.add_object(self, &secret, name, &state);
-        }
+        lister.add_release(&secret, &head.release, &state);
     }
 
-    /// It is meant as an annotation, but whoever makes it a label hardly means "delete".
-    fn keep_marker(&self, labels: &StringMap, _annotations: &StringMap) -> Option<String> {
-        labels.get(KEEP).filter(|value| *value != "false").map(|_| KEEP.into())
-    }
-
-    fn recorded_in(&self, object: &Object) -> Option<Holder> {
-        if !object.is(SECRET) {
-            return None;
-        }
-        Some(Holder::Release(Head::of(object)?.release))
+    for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Full) {
+        let name = RecordKind::Teardown.name_in(&secret.id).unwrap_or_default();
+        let state = teardown_state(lister.view, &secret);
+        lister.add_object(&secret, name, &state);
     }
 }
 

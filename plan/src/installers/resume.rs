@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::installers::{self, Suspend};
+use super::finalization::Finalization;
+use super::installations::read;
+use super::installer::{Suspend, of_object};
 use crate::k8s::identity::Name;
 use crate::k8s::object::Object;
 use crate::model::release::MANAGER;
@@ -25,14 +27,13 @@ pub fn removing_finalizers(mut patch: Value, removed: &[Name], live: &Value) -> 
 ///
 /// It removes the cascade finalizer, because a cascade would also delete what a plan has kept.
 pub fn resume_patch(view: &View, object: &Object) -> Option<Value> {
-    let installer = installers::of_object(object)?;
-    let Suspend::Patch(suspend) = installer.suspend() else { return None };
+    let installer = of_object(object)?;
+    let Suspend::Patch(suspend) = installer.suspend else { return None };
     if !suspend.blocks_finalizer || !installer.is_suspended(object) {
         return None;
     }
 
-    let mut cascades = object.finalizers.clone();
-    cascades.retain(|finalizer| installer.is_cascade_finalizer(finalizer));
+    let cascades = Finalization::of(object).cascade;
     // Only the controller can delete members in another cluster.
     if cascades.is_empty() || is_for_other_cluster(view, object) {
         return Some(suspend.undo());
@@ -42,13 +43,13 @@ pub fn resume_patch(view: &View, object: &Object) -> Option<Value> {
 
 /// The merge patch that resumes an installer's object, if it was a teardown that suspended it.
 pub fn undo_our_suspension(object: &Object) -> Option<Value> {
-    let installer = installers::of_object(object)?;
-    let Suspend::Patch(suspend) = installer.suspend() else { return None };
+    let installer = of_object(object)?;
+    let Suspend::Patch(suspend) = installer.suspend else { return None };
     // A teardown does not patch an object that is suspended already.
     if installer.is_suspended(object) && object.is_managed_by(MANAGER) { Some(suspend.undo()) } else { None }
 }
 
 fn is_for_other_cluster(view: &View, object: &Object) -> bool {
-    let inventory = installers::read(view, &Source::InstallerObject(object.id.clone()));
+    let inventory = read(view, &Source::InstallerObject(object.id.clone()));
     matches!(inventory, Ok(Some(inventory)) if inventory.other_cluster.is_some())
 }

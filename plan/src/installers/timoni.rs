@@ -2,17 +2,15 @@
 
 use serde::Deserialize;
 
-use crate::installers::entries::IdList;
-use crate::installers::policy::Marker;
-use crate::installers::{Installer, Lister, TargetForm, marks};
+use super::installer::TIMONI;
+use super::reader::{IdList, Lister, Reader};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::SECRET;
-use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::secret::Secret;
 use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{InstallationRef, InstallerId, Mark};
+use crate::model::marks::{InstallationRef, Mark};
 use crate::model::policy::Policy;
 use crate::model::target::Source;
 use crate::snapshot::view::View;
@@ -23,7 +21,6 @@ const BUNDLE_LABEL: &str = "bundle.timoni.sh/name";
 const SECRET_PREFIX: &str = "timoni.";
 const SECRET_TYPE: &str = "timoni.sh/instance";
 const API_VERSION: &str = "timoni.sh/v1alpha1";
-const KEEP: Marker = Marker { key: "action.timoni.sh/prune", value: "disabled" };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,19 +32,7 @@ struct StoredInstance {
 
 pub struct Instance;
 
-impl Installer for Instance {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("timoni")
-    }
-
-    fn product(&self) -> &'static str {
-        "timoni"
-    }
-
-    fn target_form(&self) -> Option<TargetForm> {
-        Some(TargetForm::Name)
-    }
-
+impl Reader for Instance {
     fn read_named(&self, view: &View, instance: &InstallationRef) -> Result<Option<Inventory>> {
         let id = ObjectRef::new(SECRET, instance.ns(), &format!("{SECRET_PREFIX}{}", instance.name));
         let Some(secret) = view.require(&id, Depth::Full)? else { return Ok(None) };
@@ -68,25 +53,9 @@ impl Installer for Instance {
     fn list(&self, lister: &mut Lister) {
         for secret in lister.select(SECRET, SELECTOR, Depth::Metadata) {
             if let Some(name) = instance_name(&secret) {
-                lister.add_named(self, &secret, name, "applied");
+                lister.add_named(&secret, name, "applied");
             }
         }
-    }
-
-    fn keep_marker(&self, labels: &StringMap, annotations: &StringMap) -> Option<String> {
-        KEEP.find_in(labels, annotations)
-    }
-
-    fn marks_in(&self, labels: &StringMap, _annotations: &StringMap) -> Vec<InstallationRef> {
-        marks::from_pair(self.id(), labels, "instance.timoni.sh/namespace", "instance.timoni.sh/name")
-    }
-
-    fn writes_as(&self, manager: &str) -> bool {
-        manager == "timoni"
-    }
-
-    fn marks_are_targets(&self) -> bool {
-        true
     }
 }
 
@@ -122,19 +91,7 @@ fn stored_inventories(secret: &Object) -> Result<Vec<IdList>, RecordProblem> {
 
 pub struct Bundle;
 
-impl Installer for Bundle {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("timoni-bundle")
-    }
-
-    fn product(&self) -> &'static str {
-        "timoni-bundle"
-    }
-
-    fn target_form(&self) -> Option<TargetForm> {
-        Some(TargetForm::NameInAnyNamespace)
-    }
-
+impl Reader for Bundle {
     fn read_named(&self, view: &View, bundle: &InstallationRef) -> Result<Option<Inventory>> {
         let selector = format!("{SELECTOR},{BUNDLE_LABEL}={}", bundle.name);
         let within = Within::from(bundle.namespace.as_deref());
@@ -145,7 +102,7 @@ impl Installer for Bundle {
         let mut inventory = Inventory::new(Source::Named(bundle.clone()), None, Vec::new());
         for secret in secrets.iter().rev() {
             if let Some(name) = instance_name(secret) {
-                inventory.includes.push(Source::Named(InstallationRef::new(Instance.id(), secret.id.ns(), name)));
+                inventory.includes.push(Source::Named(TIMONI.installation(secret.id.ns(), name)));
             }
         }
         if inventory.includes.is_empty() {
@@ -157,7 +114,7 @@ impl Installer for Bundle {
     fn list(&self, lister: &mut Lister) {
         for secret in lister.select(SECRET, SELECTOR, Depth::Metadata) {
             if let Some(name) = secret.labels.get(BUNDLE_LABEL) {
-                lister.add_named(self, &secret, name, "applied");
+                lister.add_named(&secret, name, "applied");
             }
         }
     }

@@ -25,8 +25,8 @@ impl StringMap {
     /// Whether these labels match a selector of the form `key=value,key`. A key alone only has to be present.
     pub fn match_query(&self, query: &str) -> bool {
         query.split(',').all(|term| match term.split_once('=') {
-            Some((key, value)) => self.has(key, value),
-            None => self.get(term).is_some(),
+            Some((key, value)) => self.meets(key, Operator::In, [value]),
+            None => self.meets(term, Operator::Exists, []),
         })
     }
 
@@ -37,17 +37,39 @@ impl StringMap {
     }
 
     fn match_expression(&self, expression: &Value) -> bool {
-        let value = self.get(expression.str("/key"));
-        let is_listed = expression.texts("/values").any(|listed| Some(listed) == value);
+        let operator = match expression.str("/operator") {
+            "In" => Operator::In,
+            "NotIn" => Operator::NotIn,
+            "Exists" => Operator::Exists,
+            _ => Operator::DoesNotExist,
+        };
+        self.meets(expression.str("/key"), operator, expression.texts("/values"))
+    }
 
-        match expression.str("/operator") {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
-            "Exists" => value.is_some(),
-            // The only other valid operator is `DoesNotExist`.
-            _ => value.is_none(),
+    /// Whether these labels meet one requirement of a selector, in whichever way it was written.
+    pub(super) fn meets<'v>(&self, key: &str, operator: Operator, values: impl IntoIterator<Item = &'v str>) -> bool {
+        let value = self.get(key);
+        let is_listed = values.into_iter().any(|listed| Some(listed) == value);
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::GreaterThan(bound) => number().is_some_and(|number| number > bound),
+            Operator::LessThan(bound) => number().is_some_and(|number| number < bound),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Operator {
+    Exists,
+    DoesNotExist,
+    In,
+    NotIn,
+    GreaterThan(i64),
+    LessThan(i64),
 }
 
 impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for StringMap {

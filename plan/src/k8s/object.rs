@@ -265,6 +265,11 @@ impl Object {
         }
     }
 
+    /// The body, in which every field is missing if it was not read.
+    pub fn body_or_null(&self) -> &Value {
+        self.body().unwrap_or(&Value::Null)
+    }
+
     pub fn workload(&self) -> Option<&Workload> {
         match &self.detail {
             Detail::Workload(workload) => Some(workload),

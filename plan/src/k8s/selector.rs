@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::k8s::identity::is_dns_subdomain;
-use crate::k8s::labels::StringMap;
+use crate::k8s::labels::{Operator, StringMap};
 use crate::util::text::excerpt;
 
 const LONGEST_WORD: usize = 63;
@@ -20,17 +20,8 @@ pub struct Selector {
 #[derive(Clone, Debug, PartialEq)]
 struct Requirement {
     key: String,
-    test: Test,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Test {
-    Exists,
-    DoesNotExist,
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    GreaterThan(i64),
-    LessThan(i64),
+    operator: Operator,
+    values: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -56,22 +47,9 @@ enum Problem {
 
 impl Selector {
     pub fn matches(&self, labels: &StringMap) -> bool {
-        self.requirements.iter().all(|requirement| requirement.test.is_met_by(labels.get(&requirement.key)))
-    }
-}
-
-impl Test {
-    fn is_met_by(&self, value: Option<&str>) -> bool {
-        let number = || value.and_then(|value| value.parse::<i64>().ok());
-        let is_among = |values: &[String]| values.iter().any(|listed| Some(listed.as_str()) == value);
-        match self {
-            Self::Exists => value.is_some(),
-            Self::DoesNotExist => value.is_none(),
-            Self::In(values) => is_among(values),
-            Self::NotIn(values) => !is_among(values),
-            Self::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
-            Self::LessThan(bound) => number().is_some_and(|number| number < *bound),
-        }
+        self.requirements
+            .iter()
+            .all(|each| labels.meets(&each.key, each.operator, each.values.iter().map(String::as_str)))
     }
 }
 
@@ -113,39 +91,33 @@ fn requirement(text: &str) -> Result<Requirement, Problem> {
         return Err(Problem::Empty);
     }
     if let Some(rest) = text.strip_prefix('!') {
-        return Ok(Requirement { key: key(rest.trim())?, test: Test::DoesNotExist });
+        return Ok(Requirement { key: key(rest.trim())?, operator: Operator::DoesNotExist, values: Vec::new() });
     }
 
     let end = text.find(|character: char| character.is_whitespace() || "=!<>(".contains(character));
     let (name, rest) = text.split_at(end.unwrap_or(text.len()));
-    Ok(Requirement { key: key(name)?, test: test(rest.trim())? })
+    let (key, (operator, values)) = (key(name)?, test(rest.trim())?);
+    // A script whose variable is not set would select everything with `env!=`.
+    if operator == Operator::NotIn && values.iter().all(String::is_empty) {
+        return Err(Problem::Empty);
+    }
+    Ok(Requirement { key, operator, values })
 }
 
-fn test(text: &str) -> Result<Test, Problem> {
-    if text.is_empty() {
-        return Ok(Test::Exists);
-    }
-    if let Some(rest) = text.strip_prefix("==").or(text.strip_prefix('=')) {
-        return Ok(Test::In(vec![value(rest)?]));
-    }
-    if let Some(rest) = text.strip_prefix("!=") {
-        return not_in(vec![value(rest)?]);
-    }
-    if let Some(rest) = text.strip_prefix('>') {
-        return Ok(Test::GreaterThan(value(rest)?.parse().or(Err(Problem::Value))?));
-    }
-    if let Some(rest) = text.strip_prefix('<') {
-        return Ok(Test::LessThan(value(rest)?.parse().or(Err(Problem::Value))?));
-    }
-    if let Some(rest) = text.strip_prefix("notin") {
-        return not_in(values(rest)?);
-    }
-    Ok(Test::In(values(text.strip_prefix("in").ok_or(Problem::Syntax)?)?))
-}
-
-/// A script whose variable is not set would select everything with `env!=`.
-fn not_in(values: Vec<String>) -> Result<Test, Problem> {
-    if values.iter().all(String::is_empty) { Err(Problem::Empty) } else { Ok(Test::NotIn(values)) }
+fn test(text: &str) -> Result<(Operator, Vec<String>), Problem> {
+    let bound = |text| value(text)?.parse().or(Err(Problem::Value));
+    let signs = ["==", "=", "!=", ">", "<", "notin", "in", ""];
+    let found = signs.into_iter().find_map(|sign| Some((sign, text.strip_prefix(sign)?)));
+    Ok(match found {
+        Some(("", "")) => (Operator::Exists, Vec::new()),
+        Some(("==" | "=", rest)) => (Operator::In, vec![value(rest)?]),
+        Some(("!=", rest)) => (Operator::NotIn, vec![value(rest)?]),
+        Some((">", rest)) => (Operator::GreaterThan(bound(rest)?), Vec::new()),
+        Some(("<", rest)) => (Operator::LessThan(bound(rest)?), Vec::new()),
+        Some(("notin", rest)) => (Operator::NotIn, values(rest)?),
+        Some(("in", rest)) => (Operator::In, values(rest)?),
+        _ => return Err(Problem::Syntax),
+    })
 }
 
 fn values(text: &str) -> Result<Vec<String>, Problem> {

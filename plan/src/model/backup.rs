@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::model::external_kinds::Nature;
 use crate::model::policy::Position;
 use crate::model::saved_plan::ClusterIdentity;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BackupHeader {
     pub cluster: ClusterIdentity,
     /// The title of the teardown's plan.

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::kinds::LEASE;
 use crate::util::digest::digest;
 use crate::util::text::excerpt;
 
 /// Objects with equal keys stand for the same external resource.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ExternalKey {
     pub kind: GroupKind,
     pub name: Name,

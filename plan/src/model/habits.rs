@@ -1,18 +1,25 @@
 //! What a rules file says about the objects that particular products make.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::k8s::catalog::Catalog;
+use crate::k8s::image::Image;
 use crate::k8s::object::Object;
-use crate::k8s::workload::{Provides, Workload};
-use crate::model::external_kinds::ExternalKind;
-use crate::model::platform_marks::PlatformMark;
-use crate::model::pollers::Poller;
+use crate::k8s::readiness::StateField;
+use crate::k8s::workload::{Container, Provides, VariableValue, Workload};
+use crate::model::external_kinds::{ExternalKind, Rule};
+use crate::util::duration;
+use crate::util::json::Lookup;
+use crate::util::text::matches_pattern;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct PlatformObjects {
+struct PlatformObjects {
     /// The API group. The default is the core group.
     #[serde(default)]
     group: String,
@@ -27,9 +34,7 @@ pub(super) struct PlatformObjects {
 }
 
 impl PlatformObjects {
-    pub(super) const KEYS: &[&str] = &["group", "kinds", "names", "label", "ifServed"];
-
-    pub(super) fn validate(&self) -> Result<(), &'static str> {
+    fn validate(&self) -> Result<(), &'static str> {
         if self.kinds.is_empty() || (self.names.is_empty() && self.label.is_none()) {
             return Err("an entry of inEveryNamespace needs kinds, and names or a label");
         }
@@ -46,44 +51,55 @@ impl PlatformObjects {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+/// The lists of a rules file. In each, the first entry that applies wins.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Habits {
-    pub(super) in_every_namespace: Vec<PlatformObjects>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) readiness: Vec<StateField>,
+    in_every_namespace: Vec<PlatformObjects>,
     /// How the field managers of installers and of people's tools begin.
-    pub(super) author_managers: Vec<String>,
+    author_managers: Vec<String>,
     /// The field managers under which distributions run Kubernetes' own controllers.
-    pub(super) control_plane_managers: Vec<String>,
-    /// The first entry that applies wins.
-    pub(super) external_kinds: Vec<ExternalKind>,
-    pub(super) pollers: Vec<Poller>,
-    pub(super) platform: Vec<PlatformMark>,
+    control_plane_managers: Vec<String>,
+    pollers: Vec<Poller>,
     /// Selectors of the form `key=value,key` for the pods that every other pod needs, such as those of DNS.
-    pub(super) cluster_services: Vec<String>,
+    cluster_services: Vec<String>,
+    external_resources: Vec<ExternalKind>,
+    platform: Vec<PlatformMark>,
 }
 
 impl Habits {
-    pub(super) fn is_empty(&self) -> bool {
-        self.in_every_namespace.is_empty()
-            && self.author_managers.is_empty()
-            && self.control_plane_managers.is_empty()
-            && self.external_kinds.is_empty()
-            && self.pollers.is_empty()
-            && self.platform.is_empty()
-            && self.cluster_services.is_empty()
+    /// The key of each list, with the result of validating each of its entries.
+    pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 9] {
+        let name = |name: &String| if name.is_empty() { Err("expected a name") } else { Ok(()) };
+        [
+            ("rules", self.rules.iter().map(Rule::validate).collect()),
+            ("readiness", self.readiness.iter().map(StateField::validate).collect()),
+            ("inEveryNamespace", self.in_every_namespace.iter().map(PlatformObjects::validate).collect()),
+            ("authorManagers", self.author_managers.iter().map(name).collect()),
+            ("controlPlaneManagers", self.control_plane_managers.iter().map(name).collect()),
+            ("pollers", self.pollers.iter().map(Poller::validate).collect()),
+            ("clusterServices", self.cluster_services.iter().map(name).collect()),
+            ("externalResources", self.external_resources.iter().map(ExternalKind::validate).collect()),
+            ("platform", self.platform.iter().map(PlatformMark::validate).collect()),
+        ]
     }
 
     pub(super) fn extend(&mut self, more: &Self) {
+        self.rules.extend_from_slice(&more.rules);
+        self.readiness.extend_from_slice(&more.readiness);
         self.in_every_namespace.extend_from_slice(&more.in_every_namespace);
         self.author_managers.extend_from_slice(&more.author_managers);
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
-        self.external_kinds.extend_from_slice(&more.external_kinds);
+        self.external_resources.extend_from_slice(&more.external_resources);
         self.platform.extend_from_slice(&more.platform);
         self.pollers.extend_from_slice(&more.pollers);
         self.cluster_services.extend_from_slice(&more.cluster_services);
     }
 
     pub(crate) fn external_kind(&self, object: &Object) -> Option<&ExternalKind> {
-        self.external_kinds.iter().find(|kind| kind.applies_to(object))
+        self.external_resources.iter().find(|kind| kind.applies_to(object))
     }
 
     pub(crate) fn pollers(&self) -> &[Poller] {
@@ -124,5 +140,151 @@ impl Habits {
 
     pub(crate) fn is_control_plane(&self, manager: &str) -> bool {
         self.control_plane_managers.iter().any(|known| known == manager)
+    }
+}
+
+/// Objects that a platform manages, which emptying a cluster keeps.
+///
+/// An object must match every field that is set. A pattern may start or end with `*`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct PlatformMark {
+    #[serde(default)]
+    groups: Vec<String>,
+    #[serde(default)]
+    kinds: Vec<String>,
+    #[serde(default)]
+    names: Vec<String>,
+    /// The empty string stands for no namespace.
+    #[serde(default)]
+    namespaces: Vec<String>,
+    /// `KEY` or `KEY=VALUE`.
+    label: Option<String>,
+    /// The key of an annotation.
+    annotation: Option<String>,
+    /// One of the object's field managers.
+    #[serde(default)]
+    managers: Vec<String>,
+    /// Charts copy this mark or use such names too, so an object that an installation lists is deleted all the same.
+    #[serde(default)]
+    unless_installed: bool,
+}
+
+impl PlatformMark {
+    fn validate(&self) -> Result<(), &'static str> {
+        let lists = [&self.groups, &self.kinds, &self.names, &self.namespaces, &self.managers];
+        if lists.iter().all(|list| list.is_empty()) && self.label.is_none() && self.annotation.is_none() {
+            return Err("an entry of platform needs something to match");
+        }
+        Ok(())
+    }
+
+    fn matches(&self, object: &Object) -> bool {
+        let id = &object.id;
+        let allows = |patterns: &[String], text: &str| {
+            patterns.is_empty() || patterns.iter().any(|pattern| matches_pattern(pattern, text))
+        };
+        let has_annotation = |pattern: &String| object.annotations.iter().any(|(key, _)| matches_pattern(pattern, key));
+
+        allows(&self.kinds, &id.kind.kind)
+            && allows(&self.namespaces, id.ns())
+            && allows(&self.groups, &id.kind.group)
+            && allows(&self.names, &id.name)
+            && self.label.as_ref().is_none_or(|label| object.labels.match_query(label))
+            && self.annotation.as_ref().is_none_or(has_annotation)
+            && (self.managers.is_empty() || object.managers.iter().any(|manager| allows(&self.managers, manager)))
+    }
+}
+
+/// A program that polls, and has no finalizer.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Poller {
+    /// The last part of the image's repository.
+    image: String,
+    /// How often it polls by default.
+    interval: String,
+    /// The flag that sets another interval, without its dashes.
+    interval_flag: Option<String>,
+    /// It cleans up only if each of these flags is not set, or has this value.
+    #[serde(default)]
+    cleans_up_with: BTreeMap<String, String>,
+    /// It does not clean up if it has one of these flags.
+    #[serde(default)]
+    idle_with: Vec<String>,
+    /// A flag may also be set by a variable with this prefix and the flag's name in upper case.
+    variable_prefix: Option<String>,
+    /// The fields of other objects for which it makes DNS records. A `*` stands for every item of a list.
+    #[serde(default)]
+    dns_names: Vec<String>,
+}
+
+impl Poller {
+    fn validate(&self) -> Result<(), &'static str> {
+        if duration::parse(&self.interval).is_err() {
+            return Err("the interval of a poller is a duration, such as 90s");
+        }
+        Ok(())
+    }
+
+    /// `None` unless the container runs this program, and has it clean up.
+    pub fn interval_in(&self, container: &Container) -> Option<Duration> {
+        if Image::parse(&container.image).name != self.image || !self.cleans_up(container) {
+            return None;
+        }
+        let chosen = self.interval_flag.as_ref().and_then(|flag| self.setting(container, flag));
+        chosen.and_then(|text| duration::parse(text).ok()).or_else(|| duration::parse(&self.interval).ok())
+    }
+
+    /// Whether the container runs this program, and has it make DNS records that it never deletes.
+    pub fn leaves_dns_records(&self, container: &Container) -> bool {
+        let is_it = Image::parse(&container.image).name == self.image;
+        is_it && !self.dns_names.is_empty() && !self.is_idle(container) && !self.cleans_up(container)
+    }
+
+    pub fn dns_names_in<'b>(&self, body: &'b Value) -> Vec<&'b str> {
+        let mut names = Vec::new();
+        for field in &self.dns_names {
+            match field.split_once("/*") {
+                Some((list, rest)) => names.extend(body.items(list).iter().filter_map(|item| item.text(rest))),
+                None => names.extend(body.text(field).into_iter().flat_map(|text| text.split(',')).map(str::trim)),
+            }
+        }
+        names
+    }
+
+    fn cleans_up(&self, container: &Container) -> bool {
+        for (flag, needed) in &self.cleans_up_with {
+            if self.setting(container, flag).is_some_and(|value| value != needed) {
+                return false;
+            }
+        }
+        !self.is_idle(container)
+    }
+
+    fn is_idle(&self, container: &Container) -> bool {
+        let mut flags = container.arguments.iter().filter_map(|argument| argument.strip_prefix("--"));
+        flags.any(|flag| self.idle_with.iter().any(|idle| idle == flag))
+    }
+
+    /// The value of a flag, or of the environment variable that stands for it.
+    fn setting<'c>(&self, container: &'c Container, name: &str) -> Option<&'c str> {
+        let flag = format!("--{name}");
+        for (position, argument) in container.arguments.iter().enumerate() {
+            if **argument == *flag {
+                return container.arguments.get(position + 1).map(|value| &**value);
+            }
+            if let Some((key, value)) = argument.split_once('=')
+                && key == flag
+            {
+                return Some(value);
+            }
+        }
+
+        let prefix = self.variable_prefix.as_ref()?;
+        match container.variable(&format!("{prefix}{}", name.to_uppercase().replace('-', "_"))) {
+            VariableValue::Literal(value) => Some(value),
+            VariableValue::NotListed | VariableValue::FromAnotherObject => None,
+        }
     }
 }

@@ -9,7 +9,6 @@ use crate::k8s::identity::{GroupKind, Name, ObjectRef, is_addressable, is_dns_la
 use crate::k8s::kinds::CRD;
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::may_be_mark;
-use crate::model::hook_annotations;
 use crate::model::policy::Policy;
 use crate::util::budget::{Budget, OverBudget};
 use crate::util::json::Lookup;
@@ -260,8 +259,7 @@ fn identify(value: &Value) -> Result<ObjectRef, Mistake> {
 
     let mut name = metadata_text(value, "name")?;
     // Such a hook is never applied, so it needs a name only to be mentioned by.
-    if name.is_empty() && !hook_annotations::not_at_install(&value.pairs("/metadata/annotations").collect()).is_empty()
-    {
+    if name.is_empty() && !not_at_install(&value.pairs("/metadata/annotations").collect()).is_empty() {
         name = value.str("/metadata/generateName");
     }
     let namespace = metadata_text(value, "namespace")?;
@@ -291,4 +289,31 @@ fn metadata_text<'v>(object: &'v Value, field: &str) -> Result<&'v str, Mistake>
         Value::String(text) => Ok(text),
         _ => Err(Mistake::near(field, format!("metadata.{field} must be a string; quote it"))),
     }
+}
+
+/// The annotations that list when a hook runs, each with its events that are neither an install nor an upgrade.
+const HOOK_ANNOTATIONS: [(&str, &[&str]); 2] = [
+    (
+        "helm.sh/hook",
+        &["pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"],
+    ),
+    ("argocd.argoproj.io/hook", &["PreDelete", "PostDelete", "SyncFail", "Skip"]),
+];
+
+/// The annotations that make an object a hook that must not run at install, as they are shown.
+pub fn not_at_install(all: &StringMap) -> Vec<String> {
+    let mut annotations = Vec::new();
+    for (key, other_events) in HOOK_ANNOTATIONS {
+        let Some(value) = all.get(key) else { continue };
+        let events: Vec<&str> = value.split(',').map(str::trim).filter(|event| !event.is_empty()).collect();
+        for event in &events {
+            if !other_events.iter().any(|other| other.eq_ignore_ascii_case(event)) {
+                return Vec::new();
+            }
+        }
+        if !events.is_empty() {
+            annotations.push(format!("{key}: {}", events.join(",")));
+        }
+    }
+    annotations
 }

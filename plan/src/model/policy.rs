@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::DEPENDS_ON;
@@ -16,7 +18,8 @@ pub const LINGER: &str = "unwind.dev/linger";
 /// Annotations that we write ourselves, and that an exported object therefore carries.
 const OUR_MARKS: [&str; 6] = ["release", "adopted-from", "left-standing", "guard-reason", "held", "restoring"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Keep {
     No,
     /// Holds the marker, as it is shown to the user.
@@ -24,7 +27,8 @@ pub enum Keep {
 }
 
 /// A kapp rule that orders deletions.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum GroupRule {
     In(Name),
     Before(Name),
@@ -32,18 +36,29 @@ pub enum GroupRule {
 }
 
 /// Fields that are not set fall back to the recorded policy, and then to the defaults.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Policy {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<i32>,
     /// Orders objects within a step.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub wave: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub propagation: Option<Propagation>,
+    #[serde(skip)]
     pub wait_ready: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_deleted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<Keep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<ObjectRef>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupRule>,
 }
 

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::model::external::ExternalKey;
-use crate::model::inventory::OtherCluster;
 use crate::model::keep::KeptObject;
 use crate::model::marks::Holder;
+use crate::model::member::OtherCluster;
 use crate::model::options::{Include, Pattern};
 use crate::model::release::ReleaseId;
 use crate::model::saved_plan::ClusterIdentity;

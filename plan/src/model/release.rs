@@ -4,6 +4,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{Name, is_dns_label, is_dns_subdomain};
 use crate::k8s::object::Object;
 use crate::util::digest::digest;
@@ -23,7 +25,7 @@ const LONGEST_MANAGER: usize = 128;
 /// The field manager of all that unwind writes, other than the members of a release.
 pub const MANAGER: &str = "unwind";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ReleaseId {
     pub namespace: Name,
     pub name: Name,

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::selector::Selector;
 use crate::model::marks::InstallerId;
@@ -13,11 +15,13 @@ use crate::model::release::ReleaseId;
 use crate::model::target::{Target, TargetKey};
 
 /// One member in the record of a release.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordEntry {
     pub id: ObjectRef,
     /// `None` until the object has been applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<Uid>,
+    #[serde(default)]
     pub policy: Policy,
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::model::request::Request;
 use crate::model::target::Source;
 
 /// Tells one cluster from another.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterIdentity {
     /// The UID of the Namespace `kube-system`, if the caller may read it.
     pub uid: Option<Uid>,
@@ -42,7 +44,7 @@ pub struct SavedPlan {
     pub leftovers: Option<LeftoverSearch>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeftoverSearch {
     /// `None` means the whole cluster.
     pub namespace: Option<Name>,

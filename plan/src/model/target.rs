@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::inventory::Member;
 use crate::model::marks::InstallationRef;
+use crate::model::member::Member;
 use crate::model::release::ReleaseId;
 use crate::util::digest::digest;
 use crate::util::text::printable;

@@ -3,9 +3,9 @@
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::rollout::FailingObject;
 use crate::model::external::ExternalKey;
-use crate::model::inventory::{HookPhase, OtherCluster};
 use crate::model::manifest::Place;
 use crate::model::marks::Holder;
+use crate::model::member::{HookPhase, OtherCluster};
 use crate::model::options::Pattern;
 use crate::model::refusal::Harm;
 use crate::model::release::ReleaseId;

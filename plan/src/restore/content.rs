@@ -81,7 +81,7 @@ fn body(step: &Step, mut body: Value, owners: &NewOwners, writer: Option<&Writer
     if let Some(resumption) = installers::undo_our_suspension(object) {
         merge(&mut body, &resumption);
     }
-    if let Some(patch) = installers::of_object(object).and_then(|installer| installer.abandon_operation(&body)) {
+    if let Some(patch) = installers::abandon_operation(&object.id, &body) {
         merge(&mut body, &patch);
     }
     unbind(step, &mut body);

@@ -25,7 +25,7 @@ pub enum BackupProblem {
 }
 
 pub fn encode_header(header: &BackupHeader) -> Value {
-    let mut document = json!(format1::Header::from(header));
+    let mut document = json!(header);
     document["kind"] = KIND.into();
     document["format"] = FORMAT.into();
     document
@@ -36,7 +36,7 @@ pub fn decode_header(document: &Value) -> Result<BackupHeader, BackupProblem> {
         return Err(BackupProblem::OtherFile);
     }
     match document["format"].as_u64() {
-        Some(FORMAT) => Ok(decode::from_value::<format1::Header>(document)?.into()),
+        Some(FORMAT) => Ok(decode::from_value(document)?),
         Some(other) => Err(BackupProblem::OtherFormat(other)),
         None => Err(BackupProblem::OtherFile),
     }

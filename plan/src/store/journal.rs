@@ -13,7 +13,7 @@ use crate::model::request::Request;
 use crate::model::target::{Target, TargetKey};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
-use crate::store::format1;
+use crate::store::format1::journal as format1;
 use crate::store::secrets::{self, RecordKind, StoredSecret};
 use crate::util::digest::digest;
 

@@ -1,11 +1,10 @@
 //! What unwind stores: the record of a release, the journal of a teardown, saved plans and backups.
 //!
-//! Only the types in `format1` are ever serialised, so the planner's own types can change freely.
+//! The layout of each is in `format1`. A type of the planner's that derives `Serialize` is part of that layout.
 
 pub mod backup;
 mod format1;
 pub mod journal;
 pub mod record;
 pub mod saved_plan;
-mod saved_reasons;
 pub mod secrets;

@@ -12,7 +12,7 @@ use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::release::{MANAGER_PREFIX, ReleaseId, marked_by};
 use crate::model::request::RecordEntry;
 use crate::snapshot::view::View;
-use crate::store::format1;
+use crate::store::format1::journal as format1;
 use crate::store::secrets::{self, RecordKind, StoredSecret};
 
 const USES: &str = "unwind.dev/uses";
@@ -56,11 +56,12 @@ pub struct Head {
 
 impl Head {
     pub fn of(secret: &Object) -> Option<Self> {
+        let name = RecordKind::Release.name_in(&secret.id)?;
         let annotations = &secret.annotations;
         let later_states = [ReleaseState::Applied, ReleaseState::Deleting];
         let state = later_states.into_iter().find(|state| annotations.has(STATE, state.word()));
         Some(Self {
-            release: ReleaseId::new(secret.id.ns(), RecordKind::Release.name_in(&secret.id)?),
+            release: ReleaseId::new(secret.id.ns(), name),
             state: state.unwrap_or(ReleaseState::Applying),
             uses: annotations.get(USES).unwrap_or("").split_terminator(',').map(Into::into).collect(),
             is_component: annotations.has(COMPONENT, "true"),
@@ -92,12 +93,12 @@ impl Record {
 
     fn decode(view: &View, secret: &Object) -> Result<Self> {
         let stored: format1::Record = secrets::decode(view, secret)?;
-        let release = ReleaseId::from(stored.release);
+        let release = stored.release;
         // A tool that replicates Secrets must not turn one release's record into another's.
         let Some(head) = Head::of(secret).filter(|head| head.release == release) else {
             return Err(Error::bad_record(&secret.id, RecordProblem::CopyOf(release)));
         };
-        Ok(Self { head, entries: stored.members.into_iter().map(Into::into).collect(), digest: stored.digest })
+        Ok(Self { head, entries: stored.members, digest: stored.digest })
     }
 
     pub fn encode(&self) -> Vec<StoredSecret> {
@@ -110,9 +111,9 @@ impl Record {
             MEMBERS: self.entries.len().to_string(),
         });
         let stored = format1::Record {
-            release: (&head.release).into(),
+            release: head.release.clone(),
             digest: self.digest.clone(),
-            members: self.entries.iter().map(Into::into).collect(),
+            members: self.entries.clone(),
         };
         secrets::encode(RecordKind::Release, &head_of(&head.release), annotations, &stored)
     }

@@ -163,6 +163,18 @@ pub fn within(patch: &Value, shape: &Value) -> Value {
     Value::Object(kept)
 }
 
+/// A copy without the fields that are null. Programs written in Go write an empty list or map like that.
+pub fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
+    }
+}
+
 /// The dotted paths at which two values differ. Each one starts with `path`.
 pub fn differences(path: &str, ours: &Value, theirs: &Value) -> Vec<String> {
     match (ours, theirs) {

@@ -61,3 +61,14 @@ pub fn quote(word: &str) -> String {
     // Quoting fails only on a NUL, which `printable` has spelled out.
     shlex::try_quote(&word).map(Cow::into_owned).unwrap_or_default()
 }
+
+/// A pattern may start or end with `*`.
+pub fn matches_pattern(pattern: &str, name: &str) -> bool {
+    if let Some(ending) = pattern.strip_prefix('*') {
+        return name.ends_with(ending);
+    }
+    match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => pattern == name,
+    }
+}

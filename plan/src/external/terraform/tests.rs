@@ -1,8 +1,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::backend::Backend;
-use super::{BackendConfig, TerraformSpec, read_fields, stored_secret_name};
+use super::{Backend, BackendConfig, TerraformSpec, read_fields, stored_secret_name};
 
 #[rstest]
 #[case::with_a_namespace("one", "Secret one/tfstate-default-db")]

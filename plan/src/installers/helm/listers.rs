@@ -1,17 +1,17 @@
-//! Which releases list an object. Helm does not mark a hook's object, so only the records can tell.
+//! Which releases have an object that Helm does not mark, such as a hook's or a CRD. Only the records can tell.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::revision::Revision;
-use super::subcharts::{Install, may_ship_same_crds};
-use super::{Helm, SELECTOR, current_revisions, members, revision_number};
-use crate::installers::{Installer, marks_on};
+use super::revision::{Revision, SELECTOR, current_revisions, members, revision_number};
+use super::subcharts::{Install, is_from_crds_folder, may_ship_same_crds};
+use crate::installers::installer::HELM;
+use crate::installers::marks::marks_on;
 use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::error::Error;
-use crate::model::marks::InstallationRef;
+use crate::model::error::{Error, Result};
+use crate::model::marks::{Holder, InstallationRef};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
@@ -121,7 +121,7 @@ pub fn releases_that_may_have(
 }
 
 /// Whether an installed release lists the object, or may have created it without a trace in its record.
-pub(super) fn may_have(view: &View, object: &Object) -> Result<bool, Error> {
+pub fn may_be_installed(view: &View, object: &Object) -> Result<bool, Error> {
     let records_in = |within| -> Result<Vec<LiveObject>, Unreadable> {
         let mut records = view.require_selected(SECRET, within, SELECTOR, Depth::Metadata)?;
         records.extend(view.require_selected(CONFIG_MAP, within, SELECTOR, Depth::Metadata).unwrap_or_default());
@@ -139,18 +139,18 @@ pub(super) fn may_have(view: &View, object: &Object) -> Result<bool, Error> {
     };
 
     let is_near = |release: &InstallationRef| object.id.namespace.is_none() || release.namespace == object.id.namespace;
-    if Helm.creates_unmarked(object)
+    if is_unmarked_member(object)
         && let Some((_, error)) = releases.unreadable.iter().find(|(release, _)| is_near(release))
     {
         return Err(error.clone());
     }
 
-    let label = Helm.named_by_label(object).filter(|_| marks_on(object).is_empty());
+    let label = release_in_label(object).filter(|_| marks_on(object).is_empty());
     Ok(releases.installed.iter().any(|installed| {
         let is_named = match &label {
             Some(named) => named.name == installed.release.name,
             // An earlier revision may have had a hook with another name.
-            None => Helm.is_hook(object) && installed.records.last().and_then(|last| revision_number(last)) > Some(1),
+            None => is_hook(object) && installed.records.last().and_then(|last| revision_number(last)) > Some(1),
         };
         installed.ids.contains(&object.id)
             || (is_named && is_near(&installed.release))
@@ -161,7 +161,7 @@ pub(super) fn may_have(view: &View, object: &Object) -> Result<bool, Error> {
 fn read_releases(view: &View, records: Vec<LiveObject>) -> Releases {
     let mut found = Releases::default();
     for ((namespace, name), mut records) in by_release(records) {
-        let release = InstallationRef::new(Helm.id(), &namespace, &name);
+        let release = HELM.installation(&namespace, &name);
         records.sort_by_key(|record| revision_number(record));
 
         let revisions = match current_revisions(view, &release, &records) {
@@ -189,4 +189,34 @@ fn by_release(records: Vec<LiveObject>) -> BTreeMap<(Name, Name), Vec<LiveObject
         }
     }
     by_release
+}
+
+/// Whether the object is one of Helm's hooks.
+pub fn is_hook(object: &Object) -> bool {
+    object.annotations.get("helm.sh/hook").is_some()
+}
+
+/// Whether Helm has created the object, and such objects get no mark.
+pub fn is_unmarked_member(object: &Object) -> bool {
+    // Whoever applies a rendered chart creates its hooks too, and keeps no Helm record.
+    (is_hook(object) && HELM.has_written(object)) || (object.is(CRD) && is_from_crds_folder(object))
+}
+
+/// Whether the installation may have created the object without marking it.
+pub fn may_have_created(holder: &Holder, object: &Object) -> bool {
+    let Holder::Installation(release) = holder else { return false };
+    HELM.has(release)
+        && is_unmarked_member(object)
+        && (object.id.namespace.is_none() || object.id.namespace == release.namespace)
+        && release_in_label(object).is_none_or(|named| named.name == release.name)
+}
+
+/// The installation that an unmarked object names in a label. Anybody may set that, so it serves only for grouping.
+pub fn named_by_label(object: &Object) -> Option<Holder> {
+    release_in_label(object).map(Holder::Installation)
+}
+
+fn release_in_label(object: &Object) -> Option<InstallationRef> {
+    let name = object.labels.get("app.kubernetes.io/instance").or(object.labels.get("release"))?;
+    Some(HELM.installation(object.id.ns(), name))
 }

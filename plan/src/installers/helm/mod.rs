@@ -1,54 +1,34 @@
 //! Helm 3 and 4: a Secret or ConfigMap for each revision of a release.
 
-mod hooks;
 mod listers;
 mod revision;
 mod subcharts;
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-pub use self::listers::{Listers, releases_that_may_have};
-use self::revision::Revision;
-use self::subcharts::{Install, Provenance};
-use crate::installers::{Existence, Installer, Lister, TargetForm, marks};
+use self::revision::{Revision, SELECTOR, chart_of, current_revisions, hook_runs, members, revision_number};
+use self::subcharts::{Install, Provenance, provenance};
+use crate::installers::installer::HELM;
+use crate::installers::reader::{Lister, Reader};
 use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
-use crate::k8s::labels::{StringMap, is_label_text};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::marks::{Holder, InstallationRef, InstallerId, Mark};
-use crate::model::policy::Policy;
+use crate::model::marks::{Holder, InstallationRef};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::read::Incomplete;
 use crate::snapshot::view::View;
 use crate::util::text::join_truncated;
 
-const SELECTOR: &str = "owner=helm";
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub use self::listers::{
+    Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
+};
 
 pub struct Helm;
 
-impl Installer for Helm {
-    fn id(&self) -> InstallerId {
-        InstallerId::new("helm")
-    }
-
-    fn product(&self) -> &'static str {
-        "helm"
-    }
-
-    fn noun(&self) -> Option<&'static str> {
-        Some("Helm release")
-    }
-
-    fn target_form(&self) -> Option<TargetForm> {
-        Some(TargetForm::Name)
-    }
-
+impl Reader for Helm {
     fn read_named(&self, view: &View, release: &InstallationRef) -> Result<Option<Inventory>> {
         let records = records(view, release)?;
         let revisions = current_revisions(view, release, &records)?;
@@ -59,10 +39,13 @@ impl Installer for Helm {
         let mut members = members(view, &revisions, namespace);
         members.extend(records.iter().map(|record| Member::live(record, MemberRole::Record)));
 
-        let mark = Mark::Installation(InstallationRef::new(self.id(), namespace, &release.name));
+        let mark = HELM.mark(namespace, &release.name);
         let mut inventory = Inventory::new(Source::Named(release.clone()), Some(mark), members);
-        inventory.hooks = hooks::runs(view, latest, namespace);
-        inventory.warnings = warnings(release, latest);
+        inventory.hooks = hook_runs(view, latest, namespace);
+        if latest.status.starts_with("pending") {
+            let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
+            inventory.warnings.push(Warning::FromInstaller { code: "helm-pending", text });
+        }
         leave_out_older_crds(view, latest, &records, &mut inventory);
         if let Some(install) = Install::of(latest, &records) {
             add_subchart_crds(view, release, &install, &mut inventory);
@@ -79,7 +62,7 @@ impl Installer for Helm {
         let mut latest = BTreeMap::new();
         for record in &records {
             if let Some(name) = record.labels.get("name") {
-                lister.add_named(self, record, name, record.labels.get("status").unwrap_or(""));
+                lister.add_named(record, name, record.labels.get("status").unwrap_or(""));
                 latest.insert((record.id.ns(), name), record);
             }
         }
@@ -87,80 +70,26 @@ impl Installer for Helm {
         if lister.depth == Depth::Full {
             for ((_, name), record) in latest {
                 let full_record = lister.view.best_effort(Check::Hint).get(&record.id, Depth::Full);
-                let chart = full_record.and_then(|record| revision::chart_of(&record));
-                lister.add_named(self, record, name, record.labels.get("status").unwrap_or("")).chart = chart;
+                let chart = full_record.and_then(|record| chart_of(&record));
+                lister.add_named(record, name, record.labels.get("status").unwrap_or("")).chart = chart;
             }
         }
     }
 
-    fn recorded_in(&self, object: &Object) -> Option<Holder> {
-        if !matches!(object.id.kind.parts(), SECRET | CONFIG_MAP) || !object.labels.match_query(SELECTOR) {
-            return None;
-        }
-        let name = object.labels.get("name")?;
-        Some(Holder::Installation(InstallationRef::new(self.id(), object.id.ns(), name)))
-    }
-
-    fn keep_marker(&self, _labels: &StringMap, annotations: &StringMap) -> Option<String> {
-        // Helm keeps the object whatever the value is.
-        let value = annotations.get(RESOURCE_POLICY)?;
-        Some(format!("{RESOURCE_POLICY}: {value}"))
-    }
-
-    fn existence(&self, view: &View, mark: &InstallationRef) -> Result<Existence> {
+    fn exists(&self, view: &View, mark: &InstallationRef) -> Result<bool> {
         let latest = records(view, mark)?.pop();
-        Ok(Existence::of(latest.is_some_and(|record| !record.labels.has("status", "uninstalled"))))
+        Ok(latest.is_some_and(|record| !record.labels.has("status", "uninstalled")))
     }
-
-    fn creates_unmarked(&self, object: &Object) -> bool {
-        // Whoever applies a rendered chart creates its hooks too, and keeps no Helm record.
-        let is_written = object.managers.iter().any(|manager| self.writes_as(manager));
-        (self.is_hook(object) && is_written) || (object.is(CRD) && subcharts::is_from_crds_folder(object))
-    }
-
-    fn may_have(&self, view: &View, object: &Object) -> Result<bool> {
-        listers::may_have(view, object)
-    }
-
-    fn named_by_label(&self, object: &Object) -> Option<InstallationRef> {
-        let name = object.labels.get("app.kubernetes.io/instance").or(object.labels.get("release"))?;
-        Some(InstallationRef::new(self.id(), object.id.ns(), name))
-    }
-
-    fn marks_in(&self, labels: &StringMap, annotations: &StringMap) -> Vec<InstallationRef> {
-        if !labels.has("app.kubernetes.io/managed-by", "Helm") {
-            return Vec::new();
-        }
-        marks::from_pair(self.id(), annotations, "meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
-    }
-
-    fn writes_as(&self, manager: &str) -> bool {
-        // It is the name of the program that runs Helm, such as Flux's helm-controller.
-        manager.to_lowercase().starts_with("helm") || manager.starts_with("terraform-provider-helm")
-    }
-
-    fn marks_are_targets(&self) -> bool {
-        true
-    }
-
-    fn is_hook(&self, object: &Object) -> bool {
-        object.annotations.get("helm.sh/hook").is_some()
-    }
-}
-
-fn revision_number(record: &Object) -> Option<u64> {
-    record.labels.get("version")?.parse().ok()
 }
 
 /// The metadata of a release's records, oldest first.
 fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>> {
-    if !is_label_text(&release.name) {
-        return Ok(Vec::new());
-    }
-    let selector = format!("{SELECTOR},name={}", release.name);
-    let within = Within::Namespace(release.ns());
-    let secrets = view.require_selected(SECRET, within, &selector, Depth::Metadata);
-    let config_maps = view.require_selected(CONFIG_MAP, within, &selector, Depth::Metadata);
+    // The server scans the whole namespace for any selector, so all releases in it share one list.
+    let [secrets, config_maps] = [SECRET, CONFIG_MAP].map(|kind| {
+        let mut records = view.require_selected(kind, Within::Namespace(release.ns()), SELECTOR, Depth::Metadata)?;
+        records.retain(|record| record.labels.has("name", &release.name));
+        Ok::<_, Error>(records)
+    });
 
     // Helm uses Secrets unless it is told otherwise, so only a failure to read those is an error.
     let mut records = match (secrets, config_maps) {
@@ -174,61 +103,13 @@ fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>> {
     Ok(records)
 }
 
-/// The revisions back to the last deployed one, newest first. A failed upgrade has not pruned the older ones' objects.
-fn current_revisions(view: &View, release: &InstallationRef, records: &[LiveObject]) -> Result<Vec<Arc<Revision>>> {
-    let last_deployed = records.iter().rposition(|record| record.labels.has("status", "deployed")).unwrap_or(0);
-    let mut full_records = Vec::new();
-    for record in records[last_deployed..].iter().rev() {
-        if let Some(full_record) = view.require(&record.id, Depth::Full)? {
-            full_records.push(full_record);
-        }
-    }
-
-    let mut revisions = Vec::new();
-    for record in full_records {
-        if record.depth() != Depth::Full {
-            return Err(Incomplete.into());
-        }
-        let decoded = view.decode_once(&record, || Revision::decode(&record));
-        let revision = decoded.map_err(|problem| Error::bad_record(&record.id, problem))?;
-        if revision.name != *release.name {
-            return Err(Error::bad_record(&record.id, RecordProblem::LabelsDisagree));
-        }
-        revisions.push(revision);
-    }
-    Ok(revisions)
-}
-
-/// If an object is listed more than once, the first entry counts.
-fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Member> {
-    let mut members: Vec<Member> = revisions.iter().flat_map(|revision| &revision.objects).cloned().collect();
-    for hook in revisions.iter().flat_map(|revision| &revision.hooks) {
-        let role = if hook.manifest.id.is(CRD) { MemberRole::LeftCrd } else { MemberRole::HookLeftover };
-        members.push(Member { role, ..revision::member_of(&hook.manifest) });
-    }
-    for crd in revisions.iter().flat_map(|revision| &revision.crds) {
-        members.push(Member { role: MemberRole::LeftCrd, ..Member::listed(crd.clone(), Policy::default()) });
-    }
-
-    for member in &mut members {
-        member.id.kind = member.id.kind.in_current_group();
-        member.id = view.catalog().normalize(&member.id, namespace);
-    }
-    let mut seen = HashSet::new();
-    members.retain(|member| seen.insert(member.id.clone()));
-    members
-}
-
 /// Helm skips a CRD that exists, so the record also lists those that somebody else has installed.
 fn leave_out_older_crds(view: &View, latest: &Revision, records: &[LiveObject], inventory: &mut Inventory) {
     let mut older = Vec::new();
-    for member in inventory
-        .members
-        .iter_mut()
-        .filter(|member| member.role == MemberRole::LeftCrd && latest.crds.contains(&member.id))
-    {
+    let is_in_chart = |member: &&mut Member| member.role == MemberRole::LeftCrd && latest.crds.contains(&member.id);
+    for member in inventory.members.iter_mut().filter(is_in_chart) {
         let Ok(Some(crd)) = view.get(&member.id, Depth::Metadata) else { continue };
-        match subcharts::provenance(&crd, latest, records) {
+        match provenance(&crd, latest, records) {
             Provenance::Installed => {}
             // As an inferred CRD, it is deleted only if nothing else uses it.
             Provenance::Unsure => *member = Member::live(&crd, MemberRole::LeftCrd),
@@ -238,11 +119,8 @@ fn leave_out_older_crds(view: &View, latest: &Revision, records: &[LiveObject], 
 
     if !older.is_empty() {
         inventory.members.retain(|member| !older.contains(&member.id));
-        let text = format!(
-            "{} existed before {} was installed, and is not part of it",
-            join_truncated(older, 3),
-            inventory.source
-        );
+        let older = join_truncated(older, 3);
+        let text = format!("{older} existed before {} was installed, and is not part of it", inventory.source);
         inventory.warnings.push(Warning::FromInstaller { code: "helm-older-crds", text });
     }
 }
@@ -261,11 +139,11 @@ fn add_subchart_crds(view: &View, release: &InstallationRef, install: &Install, 
     }
 }
 
-fn warnings(release: &InstallationRef, latest: &Revision) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    if latest.status.starts_with("pending") {
-        let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
-        warnings.push(Warning::FromInstaller { code: "helm-pending", text });
+/// The release of which this Secret or ConfigMap is a record.
+pub fn recorded_in(object: &Object) -> Option<Holder> {
+    if !object.labels.has("owner", "helm") {
+        return None;
     }
-    warnings
+    let name = object.labels.get("name")?;
+    Some(Holder::Installation(HELM.installation(object.id.ns(), name)))
 }

@@ -1,24 +1,31 @@
 //! One revision of a Helm release, decoded. Its values and templates are dropped unread.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::installers::{ChartVersion, policy_of};
+use crate::installers::policy::member_of;
+use crate::installers::reader::ChartVersion;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{CRD, SECRET};
-use crate::k8s::object::Object;
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::secret::{ConfigMap, Secret};
-use crate::model::error::RecordProblem;
-use crate::model::inventory::{HookPhase, Member};
+use crate::model::error::{Error, RecordProblem, Result};
+use crate::model::inventory::{Hook, HookPhase, HookRun, HookRunId, Member, MemberRole};
 use crate::model::manifest::{self, Manifest, Strictness};
+use crate::model::marks::InstallationRef;
+use crate::model::policy::Policy;
+use crate::snapshot::read::Incomplete;
+use crate::snapshot::view::View;
 use crate::util::decode::{self, empty_as_none, null_as_default};
 use crate::util::digest::digest;
 use crate::util::encoding::{gunzip, unbase64};
 use crate::util::text::excerpt;
 use crate::util::yaml;
 
+pub const SELECTOR: &str = "owner=helm";
 const SECRET_TYPE: &str = "helm.sh/release.v1";
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 
@@ -123,6 +130,7 @@ struct Chart {
 struct ChartMetadata {
     #[serde(default, deserialize_with = "null_as_default")]
     name: String,
+    version: Option<String>,
     #[serde(default, deserialize_with = "null_as_default")]
     dependencies: Vec<Dependency>,
 }
@@ -137,7 +145,7 @@ struct File {
 impl Revision {
     pub fn decode(record: &Object) -> Result<Self, RecordProblem> {
         let release: Release = decode::from_slice(&release_json(record)?)?;
-        let objects = parse_manifests("manifest", &release.manifest)?.iter().map(member_of).collect();
+        let objects = parse_as("manifest", &release.manifest, Strictness::Recorded)?.iter().map(member_of).collect();
 
         let mut hooks = Vec::new();
         for (position, hook) in release.hooks.iter().enumerate() {
@@ -164,7 +172,6 @@ impl Revision {
             status: release.info.status.unwrap_or_default(),
             objects,
             hooks,
-
             crds: release.chart.files.iter().flat_map(crds_in).collect(),
             chart: metadata.name,
             dependencies: metadata.dependencies,
@@ -182,23 +189,9 @@ impl Revision {
 
 /// Reads only the chart's name and version. Returns `None` if the record is damaged.
 pub fn chart_of(record: &Object) -> Option<ChartVersion> {
-    #[derive(Deserialize)]
-    struct Summary {
-        chart: SummaryChart,
-    }
-    #[derive(Deserialize)]
-    struct SummaryChart {
-        metadata: NameAndVersion,
-    }
-    #[derive(Deserialize)]
-    struct NameAndVersion {
-        name: String,
-        version: String,
-    }
-
-    let summary: Summary = decode::from_slice(&release_json(record).ok()?).ok()?;
-    let NameAndVersion { name, version } = summary.chart.metadata;
-    Some(ChartVersion { name: excerpt(&name).to_string(), version: excerpt(&version).to_string() })
+    let release: Release = decode::from_slice(&release_json(record).ok()?).ok()?;
+    let ChartMetadata { name, version, .. } = release.chart.metadata;
+    Some(ChartVersion { name: excerpt(&name), version: excerpt(&version?) })
 }
 
 /// Helm also installs a folder in `charts/` that the chart does not declare.
@@ -210,10 +203,6 @@ fn has_subchart_templates(manifest: &str) -> bool {
 fn possible_groups(manifest: &str) -> BTreeSet<String> {
     let words = manifest.split(|letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '.' | '-'));
     words.filter(|word| word.contains('.')).map(String::from).collect()
-}
-
-pub fn member_of(manifest: &Manifest) -> Member {
-    Member::listed(manifest.id.clone(), policy_of(&manifest.labels, &manifest.annotations))
 }
 
 /// Helm encodes a release in base64 itself, so in a Secret it is encoded twice.
@@ -235,10 +224,6 @@ fn release_json(record: &Object) -> Result<Vec<u8>, RecordProblem> {
     if bytes.starts_with(&GZIP_MAGIC) { Ok(gunzip(&bytes)?) } else { Ok(bytes) }
 }
 
-fn parse_manifests(part: &'static str, text: &str) -> Result<Vec<Manifest>, RecordProblem> {
-    parse_as(part, text, Strictness::Recorded)
-}
-
 fn parse_as(part: &'static str, text: &str, strictness: Strictness) -> Result<Vec<Manifest>, RecordProblem> {
     match manifest::parse(part, text, strictness) {
         Ok(parsed) => Ok(parsed.manifests),
@@ -256,6 +241,93 @@ fn crds_in(file: &File) -> Vec<ObjectRef> {
 
     let Ok(bytes) = unbase64(&file.data) else { return Vec::new() };
     let Ok(text) = yaml::decode(bytes) else { return Vec::new() };
-    let Ok(manifests) = parse_manifests("crds", &text) else { return Vec::new() };
+    let Ok(manifests) = parse_as("crds", &text, Strictness::Recorded) else { return Vec::new() };
     manifests.into_iter().map(|manifest| manifest.id).filter(|id| id.is(CRD)).collect()
+}
+
+pub fn revision_number(record: &Object) -> Option<u64> {
+    record.labels.get("version")?.parse().ok()
+}
+
+/// The revisions back to the last deployed one, newest first. A failed upgrade has not pruned the older ones' objects.
+pub fn current_revisions(view: &View, release: &InstallationRef, records: &[LiveObject]) -> Result<Vec<Arc<Revision>>> {
+    let last_deployed = records.iter().rposition(|record| record.labels.has("status", "deployed")).unwrap_or(0);
+    let mut full_records = Vec::new();
+    for record in records[last_deployed..].iter().rev() {
+        if let Some(full_record) = view.require(&record.id, Depth::Full)? {
+            full_records.push(full_record);
+        }
+    }
+
+    let mut revisions = Vec::new();
+    for record in full_records {
+        if record.depth() != Depth::Full {
+            return Err(Incomplete.into());
+        }
+        let decoded = view.decode_once(&record, || Revision::decode(&record));
+        let revision = decoded.map_err(|problem| Error::bad_record(&record.id, problem))?;
+        if revision.name != *release.name {
+            return Err(Error::bad_record(&record.id, RecordProblem::LabelsDisagree));
+        }
+        revisions.push(revision);
+    }
+    Ok(revisions)
+}
+
+/// If an object is listed more than once, the first entry counts.
+pub fn members(view: &View, revisions: &[Arc<Revision>], namespace: &str) -> Vec<Member> {
+    let mut members: Vec<Member> = revisions.iter().flat_map(|revision| &revision.objects).cloned().collect();
+    for hook in revisions.iter().flat_map(|revision| &revision.hooks) {
+        let role = if hook.manifest.id.is(CRD) { MemberRole::LeftCrd } else { MemberRole::HookLeftover };
+        members.push(Member { role, ..member_of(&hook.manifest) });
+    }
+    for crd in revisions.iter().flat_map(|revision| &revision.crds) {
+        members.push(Member { role: MemberRole::LeftCrd, ..Member::listed(crd.clone(), Policy::default()) });
+    }
+
+    for member in &mut members {
+        member.id.kind = member.id.kind.in_current_group();
+        member.id = view.catalog().normalize(&member.id, namespace);
+    }
+    let mut seen = HashSet::new();
+    members.retain(|member| seen.insert(member.id.clone()));
+    members
+}
+
+/// The delete hooks that are still to be run.
+pub fn hook_runs(view: &View, revision: &Revision, namespace: &str) -> Vec<HookRun> {
+    if revision.status == "uninstalled" {
+        return Vec::new();
+    }
+
+    let mut runs = Vec::new();
+    for phase in [HookPhase::PreDelete, HookPhase::PostDelete] {
+        let mut due: Vec<&StoredHook> = revision.hooks.iter().filter(|hook| hook.runs_in(phase)).collect();
+        if due.is_empty() || has_already_run(revision, &due) {
+            continue;
+        }
+        due.sort_by_key(|hook| (hook.weight, hook.manifest.id.name.clone()));
+
+        let hooks = due.iter().map(|stored| to_hook(view, stored, namespace)).collect();
+        runs.push(HookRun { id: HookRunId { record: revision.record.clone(), phase }, hooks });
+    }
+    runs
+}
+
+/// An uninstall that was cut off may have removed what a hook needs in order to succeed a second time.
+///
+/// A hook with several events may have succeeded in another phase, so only one with a single event is proof.
+fn has_already_run(revision: &Revision, hooks: &[&StoredHook]) -> bool {
+    revision.status == "uninstalling"
+        && hooks.iter().all(|hook| hook.succeeded)
+        && hooks.iter().any(|hook| hook.events.len() == 1)
+}
+
+fn to_hook(view: &View, stored: &StoredHook, namespace: &str) -> Hook {
+    Hook {
+        id: view.catalog().normalize(&stored.manifest.id, namespace),
+        manifest: stored.manifest.clone(),
+        delete_on_success: stored.delete_policies.iter().any(|policy| policy == "hook-succeeded"),
+        delete_on_failure: stored.delete_policies.iter().any(|policy| policy == "hook-failed"),
+    }
 }

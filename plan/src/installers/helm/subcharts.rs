@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::revision::Revision;
-use super::revision_number;
-use crate::installers::marks_on;
+use super::revision::{Revision, revision_number};
+use crate::installers::marks::marks_on;
 use crate::k8s::object::{LiveObject, Object};
 
 /// Helm creates the CRDs, waits up to a minute for them, renders the chart, and then writes the first record.

@@ -25,8 +25,6 @@ pub struct StateField {
 }
 
 impl StateField {
-    pub(crate) const KEYS: &[&str] = &["group", "kind", "field", "ready", "failed", "message"];
-
     pub(crate) fn validate(&self) -> Result<(), &'static str> {
         if !is_in_status(&self.field) || !self.message.as_deref().is_none_or(is_in_status) {
             return Err("a field is written as a JSON pointer into the status, such as /status/phase");

@@ -1,29 +1,20 @@
-//! Format 1 of a backup's header and index.
+//! Format 1 of a backup's index.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ObjectRef;
-use super::saved_plan::Cluster;
-use crate::k8s::identity::{Name, Uid};
-use crate::model::backup::{self as model, Treatment};
+use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::model::backup as model;
+use crate::model::backup::Treatment;
 use crate::model::external_kinds::Nature;
 use crate::model::policy::Position;
-
-#[derive(Serialize, Deserialize)]
-pub struct Header {
-    cluster: Cluster,
-    title: String,
-    time: String,
-    teardown: String,
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IndexEntry {
     #[serde(flatten)]
     id: ObjectRef,
-    uid: Name,
+    uid: Uid,
     version: Name,
     installation: Name,
     #[serde(default)]
@@ -49,23 +40,6 @@ struct Loss {
     size: Option<String>,
 }
 
-impl From<&model::BackupHeader> for Header {
-    fn from(header: &model::BackupHeader) -> Self {
-        Self {
-            cluster: (&header.cluster).into(),
-            title: header.title.clone(),
-            time: header.time.clone(),
-            teardown: header.teardown.clone(),
-        }
-    }
-}
-
-impl From<Header> for model::BackupHeader {
-    fn from(header: Header) -> Self {
-        Self { cluster: header.cluster.into(), title: header.title, time: header.time, teardown: header.teardown }
-    }
-}
-
 impl From<&model::IndexEntry> for IndexEntry {
     fn from(entry: &model::IndexEntry) -> Self {
         let kept_with = match &entry.treatment {
@@ -73,8 +47,8 @@ impl From<&model::IndexEntry> for IndexEntry {
             Treatment::Kept { unmarking } => Some(unmarking.clone()),
         };
         Self {
-            id: (&entry.id).into(),
-            uid: entry.uid.0.clone(),
+            id: entry.id.clone(),
+            uid: entry.uid.clone(),
             version: entry.version.clone(),
             installation: entry.installation.clone(),
             step: entry.position.step,
@@ -91,8 +65,8 @@ impl From<&model::IndexEntry> for IndexEntry {
 impl From<IndexEntry> for model::IndexEntry {
     fn from(entry: IndexEntry) -> Self {
         Self {
-            id: entry.id.into(),
-            uid: Uid(entry.uid),
+            id: entry.id,
+            uid: entry.uid,
             version: entry.version,
             treatment: entry.kept_with.map_or(Treatment::Deleted, |unmarking| Treatment::Kept { unmarking }),
             installation: entry.installation,

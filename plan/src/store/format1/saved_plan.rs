@@ -1,45 +1,38 @@
 //! Format 1 of a saved plan.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectRef, Policy, Propagation, ReleaseId, Source};
-use crate::k8s::identity::{Name, Uid};
+use super::journal::Source;
+use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Member;
 use crate::model::marks::{InstallationRef, InstallerId};
 use crate::model::options::{self, OptionSyntaxError};
+use crate::model::policy::Policy;
+use crate::model::release::ReleaseId;
 use crate::model::request::Request;
 use crate::model::rules::Rules;
-use crate::model::saved_plan::{self as model, ClusterIdentity};
-use crate::model::target;
+use crate::model::saved_plan::{ClusterIdentity, LeftoverSearch};
+use crate::model::{saved_plan as model, target};
 use crate::util::yaml::Problem;
 
 /// An unknown field is an error, since it might have limited what is deleted.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SavedPlan {
-    cluster: Cluster,
+    cluster: ClusterIdentity,
     targets: Vec<Target>,
     options: Options,
     delete: Vec<ApprovedObject>,
-    by_name: Vec<ObjectRef>,
-    keep: Vec<ObjectRef>,
+    by_name: BTreeSet<ObjectRef>,
+    keep: BTreeSet<ObjectRef>,
     installations: Vec<Source>,
     components: Vec<Source>,
-    not_checked: Vec<String>,
+    not_checked: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     leftovers: Option<LeftoverSearch>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct LeftoverSearch {
-    namespace: Option<Name>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Cluster {
-    uid: Option<Name>,
-    server: String,
-    context: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,7 +72,7 @@ struct Options {
 struct ApprovedObject {
     #[serde(flatten)]
     id: ObjectRef,
-    uid: Name,
+    uid: Uid,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     destroys: bool,
 }
@@ -92,40 +85,23 @@ pub enum BadOption {
     Rules(Problem),
 }
 
-impl From<&ClusterIdentity> for Cluster {
-    fn from(cluster: &ClusterIdentity) -> Self {
-        let uid = cluster.uid.as_ref().map(|uid| uid.0.clone());
-        Self { uid, server: cluster.server.clone(), context: cluster.context.clone() }
-    }
-}
-
-impl From<Cluster> for ClusterIdentity {
-    fn from(cluster: Cluster) -> Self {
-        Self { uid: cluster.uid.map(Uid), server: cluster.server, context: cluster.context }
-    }
-}
-
 impl From<&model::SavedPlan> for SavedPlan {
     fn from(plan: &model::SavedPlan) -> Self {
         let mut delete = Vec::new();
         for object in &plan.objects {
-            delete.push(ApprovedObject {
-                id: (&object.id).into(),
-                uid: object.uid.0.clone(),
-                destroys: object.destroys,
-            });
+            delete.push(ApprovedObject { id: object.id.clone(), uid: object.uid.clone(), destroys: object.destroys });
         }
         Self {
-            cluster: (&plan.cluster).into(),
+            cluster: plan.cluster.clone(),
             targets: plan.request.targets.iter().map(Into::into).collect(),
             options: (&plan.request.options).into(),
             delete,
-            by_name: plan.names.iter().map(Into::into).collect(),
-            keep: plan.kept.iter().map(Into::into).collect(),
+            by_name: plan.names.clone(),
+            keep: plan.kept.clone(),
             installations: plan.installations.iter().map(Into::into).collect(),
             components: plan.components.iter().map(Into::into).collect(),
-            leftovers: plan.leftovers.as_ref().map(|search| LeftoverSearch { namespace: search.namespace.clone() }),
-            not_checked: plan.not_checked.iter().cloned().collect(),
+            leftovers: plan.leftovers.clone(),
+            not_checked: plan.not_checked.clone(),
         }
     }
 }
@@ -137,8 +113,8 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
         let mut objects = Vec::new();
         for object in plan.delete {
             objects.push(model::ApprovedObject {
-                id: object.id.into(),
-                uid: Uid(object.uid),
+                id: object.id,
+                uid: object.uid,
                 destroys: object.destroys,
                 is_shared: false,
                 holders: None,
@@ -146,15 +122,15 @@ impl TryFrom<SavedPlan> for model::SavedPlan {
         }
         let targets = plan.targets.into_iter().map(Into::into).collect();
         Ok(Self {
-            cluster: plan.cluster.into(),
+            cluster: plan.cluster,
             request: Request::new(targets, plan.options.try_into()?),
             objects,
-            names: plan.by_name.into_iter().map(Into::into).collect(),
-            kept: plan.keep.into_iter().map(Into::into).collect(),
+            names: plan.by_name,
+            kept: plan.keep,
             installations: plan.installations.into_iter().map(Into::into).collect(),
             components: plan.components.into_iter().map(Into::into).collect(),
-            leftovers: plan.leftovers.map(|search| model::LeftoverSearch { namespace: search.namespace }),
-            not_checked: plan.not_checked.into_iter().collect(),
+            leftovers: plan.leftovers,
+            not_checked: plan.not_checked,
         })
     }
 }
@@ -163,7 +139,7 @@ impl From<&target::Target> for Target {
     fn from(target: &target::Target) -> Self {
         match target {
             target::Target::Cluster { .. } => Self::Cluster,
-            target::Target::Release(release) => Self::Release(release.into()),
+            target::Target::Release(release) => Self::Release(release.clone()),
             target::Target::Named(installation) => Self::Named {
                 installer: installation.installer.word().into(),
                 namespace: installation.namespace.clone(),
@@ -173,7 +149,7 @@ impl From<&target::Target> for Target {
                 Self::Object { kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
             }
             target::Target::Manifests { objects, namespace } => {
-                let named = |member: &Member| NamedObject { id: (&member.id).into(), policy: (&member.policy).into() };
+                let named = |member: &Member| NamedObject { id: member.id.clone(), policy: member.policy.clone() };
                 Self::Manifests { objects: objects.iter().map(named).collect(), namespace: namespace.clone() }
             }
         }
@@ -185,13 +161,13 @@ impl From<Target> for target::Target {
         match target {
             // The plan is checked against the cluster itself, whatever its context is called.
             Target::Cluster => Self::Cluster { context: None },
-            Target::Release(release) => Self::Release(release.into()),
+            Target::Release(release) => Self::Release(release),
             Target::Named { installer, namespace, name } => {
                 Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })
             }
             Target::Object { kind, namespace, name, .. } => Self::Object { kind, namespace, name, is_qualified: false },
             Target::Manifests { objects, namespace } => {
-                let listed = |object: NamedObject| Member::listed(object.id.into(), object.policy.into());
+                let listed = |object: NamedObject| Member::listed(object.id, object.policy);
                 Self::Manifests { objects: objects.into_iter().map(listed).collect(), namespace }
             }
         }
@@ -204,7 +180,7 @@ impl From<&options::Options> for Options {
             include: options.include.iter().map(ToString::to_string).collect(),
             keep: options.keep.iter().map(ToString::to_string).collect(),
             abandon: options.abandon,
-            cascade: options.cascade.map(Into::into),
+            cascade: options.cascade,
             no_wait: options.no_wait,
             no_hooks: options.no_hooks,
             remove_finalizers: options.remove_finalizers.clone(),
@@ -227,7 +203,7 @@ impl TryFrom<Options> for options::Options {
             include: options.include.iter().map(|word| word.parse()).collect::<Result<_, _>>()?,
             keep: options.keep.iter().map(|word| word.parse()).collect::<Result<_, _>>()?,
             abandon: options.abandon,
-            cascade: options.cascade.map(Into::into),
+            cascade: options.cascade,
             no_wait: options.no_wait,
             no_hooks: options.no_hooks,
             remove_finalizers: options.remove_finalizers,

@@ -57,7 +57,7 @@ pub(super) fn node(
         && context.view.is_being_deleted(object);
     node.ends_own_permissions = own_permissions::end_with(scope, own_permissions, &object.id);
 
-    match installers::of_object(object).map(|installer| installer.suspend()) {
+    match installers::of_object(object).map(|installer| installer.suspend) {
         Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,
         Some(Suspend::Patch(suspend)) if suspend.blocks_finalizer => {
             node.resume = Some(suspend.undo());

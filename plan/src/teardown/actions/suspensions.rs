@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::installers::{self, Suspend};
+use crate::installers::{self, Finalization, Suspend};
 use crate::k8s::identity::Name;
 use crate::k8s::object::{Depth, Object};
 use crate::model::target::Source;
@@ -24,15 +24,15 @@ fn suspension(scope: &Scope, entry: &ScopeEntry) -> Option<Suspension> {
         return None;
     }
 
-    let method = match installer.suspend() {
+    let method = match installer.suspend {
         Suspend::NotNeeded => return None,
-        Suspend::Patch(suspend) => SuspensionMethod::Patch(suspend.patch),
+        Suspend::Patch(suspend) => SuspensionMethod::Patch(suspend.patch()),
         Suspend::DeleteAndOrphan => {
             let children = scope.context.index.children(&object.uid);
             SuspensionMethod::DeleteAndOrphan(children.iter().map(|child| Arc::clone(child)).collect())
         }
     };
-    let has_operation = object.body().is_some_and(|body| installer.end_operation(body).is_some());
+    let has_operation = object.body().is_some_and(|body| installers::end_operation(&object.id, body).is_some());
     Some(Suspension {
         object: object.clone(),
         method,
@@ -45,7 +45,6 @@ fn suspension(scope: &Scope, entry: &ScopeEntry) -> Option<Suspension> {
 ///
 /// A cascade deletes everything with the installer's mark, and so also what the plan keeps.
 pub(super) fn skipped_finalizers(scope: &Scope, object: &Object) -> Vec<Name> {
-    let Some(installer) = installers::of_object(object) else { return Vec::new() };
     let inventory = scope.inventories.get(&Source::InstallerObject(object.id.clone()));
     // Only the controller can delete members that the plan does not know.
     if inventory.is_none_or(|inventory| inventory.other_cluster.is_some()) {
@@ -54,16 +53,14 @@ pub(super) fn skipped_finalizers(scope: &Scope, object: &Object) -> Vec<Name> {
 
     // The cascade has to run between the two phases of hooks. The plan is refused if it would delete too much.
     let no_hooks = scope.context.options.no_hooks;
-    if !no_hooks && installer.needs_cascade(object) {
+    let finalization = Finalization::of(object);
+    if !no_hooks && finalization.needs_cascade() {
         return Vec::new();
     }
 
-    let mut skipped = Vec::new();
-    for finalizer in object.finalizers.iter() {
-        let is_skipped_hook = no_hooks && installer.hook_phase_of(finalizer).is_some();
-        if is_skipped_hook || installer.is_cascade_finalizer(finalizer) {
-            skipped.push(finalizer.clone());
-        }
+    let mut skipped = finalization.cascade;
+    if no_hooks {
+        skipped.extend(finalization.hooks.into_iter().map(|(_, finalizer)| finalizer));
     }
     skipped
 }
@@ -74,7 +71,7 @@ pub(super) fn leftover_finalizer(scope: &Scope, member: &ScopeEntry) -> Option<N
         return None;
     }
     let installer_object = &scope.entry(member.root.source.installer_object()?)?.object;
-    let finalizer = installers::of_object(installer_object)?.operation_finalizer()?;
+    let finalizer = installers::of_object(installer_object)?.operation_finalizer?;
     if member.object.has_finalizer(finalizer) { Some(finalizer.into()) } else { None }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::installers::{self, Installer};
+use crate::installers::{self, Finalization};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{DATA, NAMESPACE};
 use crate::k8s::object::Object;
@@ -20,16 +20,16 @@ use crate::teardown::scope::{Scope, ScopeEntry};
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     for inventory in scope.inventories.values().filter(|inventory| inventory.other_cluster.is_none()) {
         let Some(entry) = inventory.source.installer_object().and_then(|id| scope.entry(id)) else { continue };
-        let Some(installer) = installers::of_object(&entry.object) else { continue };
+        let finalization = Finalization::of(&entry.object);
 
         if scope.context.options.no_hooks {
             for phase in [HookPhase::PreDelete, HookPhase::PostDelete] {
-                if installer.runs_hooks(&entry.object, phase) {
+                if finalization.runs_hooks(phase) {
                     objections.warn(Warning::HooksSkipped { source: inventory.source.clone(), phase });
                 }
             }
-        } else if installer.needs_cascade(&entry.object) {
-            Cascade { scope, inventory, installer, object: &entry.object }.check(objections);
+        } else if finalization.needs_cascade() {
+            Cascade { scope, inventory, object: &entry.object }.check(objections);
         }
     }
 }
@@ -38,14 +38,13 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
 struct Cascade<'a, 'v> {
     scope: &'a Scope<'v>,
     inventory: &'a Inventory,
-    installer: &'static dyn Installer,
     object: &'a Object,
 }
 
 impl Cascade<'_, '_> {
     fn check(&self, objections: &mut Objections) {
         let has_begun = self.scope.context.view.is_being_deleted(self.object);
-        let has_finalizer = self.object.finalizers.iter().any(|name| self.installer.is_cascade_finalizer(name));
+        let has_finalizer = !Finalization::of(self.object).cascade.is_empty();
         if !has_finalizer {
             if !has_begun {
                 self.refuse(CascadeHazard::NoFinalizer, vec![self.object.id.clone()], objections);
@@ -77,9 +76,8 @@ impl Cascade<'_, '_> {
         if hazard == CascadeHazard::IgnoresOrder {
             resolutions.push(Resolution::Keep(objects.clone()));
         }
-        if hazard == CascadeHazard::NoFinalizer
-            && let Some(patch) = self.installer.enable_cascade(self.object)
-        {
+        if hazard == CascadeHazard::NoFinalizer {
+            let patch = installers::enable_cascade(self.object);
             resolutions.push(Resolution::EnableCascade { installer_object: id.clone(), patch });
         }
         resolutions.push(Resolution::SkipHooks);
@@ -107,7 +105,7 @@ impl Cascade<'_, '_> {
     fn deleted_against_the_plan(&self, mark: &Mark) -> Vec<ObjectRef> {
         let mut found = BTreeSet::new();
         for object in self.scope.context.view.seen() {
-            if self.installer.cascade_deletes(mark, object) && self.is_meant_to_remain(mark, object) {
+            if installers::cascade_deletes(mark, object) && self.is_meant_to_remain(mark, object) {
                 found.insert(object.id.clone());
             }
         }
@@ -121,7 +119,7 @@ impl Cascade<'_, '_> {
         }
         let Some(kept) = self.scope.kept.get(&object.id) else {
             let may_matter = DATA.contains(&object.id.kind.parts()) || object.is(NAMESPACE) || may_be_external(object);
-            return object.owners.is_empty() && (may_matter || !self.installer.is_disposable(object));
+            return object.owners.is_empty() && (may_matter || !installers::is_disposable(object));
         };
 
         let loses_mark = kept.entry.mark.as_deref() == Some(mark)

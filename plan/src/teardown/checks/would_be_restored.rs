@@ -45,8 +45,8 @@ fn outside_managers(scope: &Scope) -> Vec<Manager> {
 fn resolutions(manager: &Manager) -> Vec<Resolution> {
     let id = &manager.object.id;
     let mut resolutions = vec![Resolution::RemoveFromSource(id.clone())];
-    if let Suspend::Patch(suspend) = manager.installer.suspend() {
-        resolutions.push(Resolution::Suspend { installer_object: id.clone(), patch: suspend.patch });
+    if let Suspend::Patch(suspend) = manager.installer.suspend {
+        resolutions.push(Resolution::Suspend { installer_object: id.clone(), patch: suspend.patch() });
     }
     resolutions.push(Resolution::DeleteInstallation(id.clone()));
     resolutions

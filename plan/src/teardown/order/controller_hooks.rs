@@ -19,9 +19,9 @@ pub(super) fn edges(layout: &Layout) -> Vec<Edge> {
     for (source, inventory) in &layout.scope.inventories {
         let Some(index) = layout.find_installer_object(source) else { continue };
         let object = &layout.nodes[index].object;
-        let Some(installer) = installers::of_object(object) else { continue };
-        let has_pre_delete = installer.runs_hooks(object, HookPhase::PreDelete);
-        if !has_pre_delete && !installer.runs_hooks(object, HookPhase::PostDelete) {
+        let finalization = installers::Finalization::of(object);
+        let has_pre_delete = finalization.runs_hooks(HookPhase::PreDelete);
+        if !has_pre_delete && !finalization.runs_hooks(HookPhase::PostDelete) {
             continue;
         }
 
@@ -36,7 +36,7 @@ pub(super) fn edges(layout: &Layout) -> Vec<Edge> {
                 // Other installations have an order of their own.
                 node.origin == Origin::Contents && installers::of_object(&node.object).is_none()
             } else {
-                installer.is_post_delete_hook(&node.object)
+                installers::is_post_delete_hook(&node.object)
             };
             if is_their_namespace || (is_beside_them && may_be_needed) {
                 later.push(other);
@@ -48,7 +48,7 @@ pub(super) fn edges(layout: &Layout) -> Vec<Edge> {
         later.retain(|other| *other != index && layout.nodes[*other].is_deletion());
         edges.push(before([index], later));
 
-        if installer.needs_cascade(object) {
+        if finalization.needs_cascade() {
             edges.push(before(detachments_in(layout, source), [index]));
         }
     }

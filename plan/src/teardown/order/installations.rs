@@ -22,10 +22,10 @@ struct Likelihood {
     names_the_kind: bool,
 }
 
-fn likelihood(controller: &Controller, installer: &dyn Installer) -> Likelihood {
+fn likelihood(controller: &Controller, installer: &Installer) -> Likelihood {
     Likelihood {
         writes: controller.writes(),
-        is_labelled_as_the_installer: controller.workload.labels.has("app.kubernetes.io/part-of", installer.product()),
+        is_labelled_as_the_installer: controller.workload.labels.has("app.kubernetes.io/part-of", installer.product),
         names_the_kind: controller.permission == Permission::WritesByName,
     }
 }
@@ -57,7 +57,7 @@ pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
 }
 
 /// What an installer's controller needs in its namespace without naming it, and what that needs in turn.
-fn controller_support(layout: &Layout, installer: &dyn Installer, namespace: &str) -> Vec<usize> {
+fn controller_support(layout: &Layout, installer: &Installer, namespace: &str) -> Vec<usize> {
     let mut support = Vec::new();
     for (index, node) in layout.objects() {
         let object = &node.object;

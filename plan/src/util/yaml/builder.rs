@@ -6,8 +6,8 @@ use std::mem;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
 
+use super::document::{Document, Problem, Section};
 use super::scalar::scalar;
-use super::{Document, MAX_NODES, Problem, Section};
 use crate::util::budget::{Budget, LIST_BYTES, MAP_BYTES, VALUE_BYTES};
 use crate::util::nesting::depth;
 use crate::util::text::{excerpt, printable};
@@ -15,6 +15,7 @@ use crate::util::text::{excerpt, printable};
 /// Nested aliases let a small file expand to a huge value, so the bytes that anchors and aliases copy are limited.
 const MAX_COPIED_IN_DOCUMENT: usize = 32 << 20;
 const MAX_COPIED_IN_STREAM: usize = 256 << 20;
+pub const MAX_NODES: usize = 2_000_000;
 /// The parser's anchor id for a node that has no anchor.
 const NO_ANCHOR: usize = 0;
 

@@ -2,73 +2,24 @@
 //! a repeated key.
 
 mod builder;
-mod charset;
+mod document;
 mod scalar;
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use self::builder::Builder;
-pub use self::charset::decode;
-use super::budget::Budget;
-use super::nesting::depth;
+use self::builder::{Builder, MAX_NODES};
+use self::document::Section;
+use crate::util::budget::Budget;
+use crate::util::nesting::depth;
+
+pub use self::document::{Document, Problem, decode};
 
 const MAX_DEPTH: usize = 100;
 const MAX_DOCUMENT_MIB: usize = 32;
-const MAX_NODES: usize = 2_000_000;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
-
-/// An error or a warning about one line of a file. Lines are counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    pub line: usize,
-    pub message: String,
-}
-
-impl Problem {
-    pub fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
-    }
-}
-
-/// One document of a stream.
-pub struct Document<'t> {
-    pub value: Value,
-    /// The line on which the value starts.
-    pub line: usize,
-    /// The line of each item of the top-level lists, by the list's key. It is empty for a JSON document.
-    pub item_lines: HashMap<String, Vec<usize>>,
-    pub warnings: Vec<Problem>,
-    section: Section<'t>,
-}
-
-impl Document<'_> {
-    /// The first line at or after `from` that contains `needle`. Returns `from` if there is none.
-    pub fn line_of(&self, needle: &str, from: usize) -> usize {
-        for (number, line) in self.section.numbered_lines() {
-            if number >= from && line.contains(needle) {
-                return number;
-            }
-        }
-        from
-    }
-}
-
-/// The text between two document separators.
-#[derive(Clone, Copy)]
-struct Section<'t> {
-    text: &'t str,
-    first_line: usize,
-}
-
-impl<'t> Section<'t> {
-    /// Each line, with its number in the whole stream.
-    fn numbered_lines(self) -> impl Iterator<Item = (usize, &'t str)> {
-        (self.first_line..).zip(self.text.lines())
-    }
-}
 
 /// Calls `visit` for each document that has content. Sections are parsed one at a time, to save memory.
 pub fn each_document<'t>(text: &'t str, visit: impl FnMut(Document<'t>) -> Result<(), Problem>) -> Result<(), Problem> {

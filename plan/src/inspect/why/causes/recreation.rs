@@ -44,8 +44,8 @@ fn reconciling_installers(
         if !manager.installer.restores(&manager.object) {
             continue;
         }
-        let suspend_patch = match manager.installer.suspend() {
-            Suspend::Patch(suspend) => Some(suspend.patch),
+        let suspend_patch = match manager.installer.suspend {
+            Suspend::Patch(suspend) => Some(suspend.patch()),
             Suspend::NotNeeded | Suspend::DeleteAndOrphan => None,
         };
         reconciling.push(ReconcilingInstaller {

@@ -1,6 +1,58 @@
-//! Turns the bytes of a file into text.
+//! The text of a file, its documents, and the problems on its lines.
 
-use super::Problem;
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+/// An error or a warning about one line of a file. Lines are counted from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+/// One document of a stream.
+pub struct Document<'t> {
+    pub value: Value,
+    /// The line on which the value starts.
+    pub line: usize,
+    /// The line of each item of the top-level lists, by the list's key. It is empty for a JSON document.
+    pub item_lines: HashMap<String, Vec<usize>>,
+    pub warnings: Vec<Problem>,
+    pub(super) section: Section<'t>,
+}
+
+impl Document<'_> {
+    /// The first line at or after `from` that contains `needle`. Returns `from` if there is none.
+    pub fn line_of(&self, needle: &str, from: usize) -> usize {
+        for (number, line) in self.section.numbered_lines() {
+            if number >= from && line.contains(needle) {
+                return number;
+            }
+        }
+        from
+    }
+}
+
+/// The text between two document separators.
+#[derive(Clone, Copy)]
+pub struct Section<'t> {
+    pub text: &'t str,
+    pub first_line: usize,
+}
+
+impl<'t> Section<'t> {
+    /// Each line, with its number in the whole stream.
+    pub fn numbered_lines(self) -> impl Iterator<Item = (usize, &'t str)> {
+        (self.first_line..).zip(self.text.lines())
+    }
+}
 
 /// Decodes a file as UTF-16 or UTF-8, and makes every line end with `\n`.
 pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
