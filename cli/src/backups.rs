@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::{Backup, BackupKey, BackupPlace, Error, default_backup_folder, default_backup_key};
+use kube_unwind::{Backup, BackupKey, BackupPlace, default_backup_folder, default_backup_key};
 
 use crate::args::BackupArgs;
+use crate::exit::Error;
 
 /// The key that the user named, or else the default one.
 pub fn key(named: Option<&Path>) -> Result<PathBuf, Error> {
-    named.map_or_else(default_backup_key, |path| Ok(path.to_owned()))
+    Ok(named.map_or_else(default_backup_key, |path| Ok(path.to_owned()))?)
 }
 
 /// A backup may be named by its path, or as `unwind backups` lists it.

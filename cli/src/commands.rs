@@ -1,20 +1,19 @@
 //! Turns each command into a call to the library, and hands the result to the output.
 
-use clap::CommandFactory;
-use clap_complete::Shell;
 use std::path::Path;
 
+use clap::CommandFactory;
+use clap_complete::Shell;
 use kube_unwind::{
-    Error, Finding, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, default_backup_folder, list_backups,
-    read_rules,
+    ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, default_backup_folder,
+    list_backups, read_rules,
 };
 
 use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
-use crate::backups;
 use crate::connection::Session;
-use crate::exit::Exit;
+use crate::exit::{Error, Exit};
 use crate::output::Output;
-use crate::{manual, requests};
+use crate::{backups, manual, requests};
 
 pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
@@ -25,7 +24,7 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             "-o mermaid needs `delete --dry-run`, and -o markdown needs that or `leftovers`".into(),
         ));
     }
-    let rules = session.read_input(|| read_rules(&global.rules)).await?;
+    let rules = session.read_input(|| Ok(read_rules(&global.rules)?)).await?;
 
     match &cli.command {
         Command::Apply(args) => {
@@ -42,7 +41,7 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             delete.timeout = session.time_left();
             match &args.save_plan {
                 Some(path) => {
-                    write_plan(cluster.save_plan(&delete, output).await, path, output)?;
+                    write_plan(cluster.save_plan(&delete, output).await.map_err(Error::from), path, output)?;
                     output.deleted(&Report::default());
                     output.saved_plan(path);
                 }
@@ -52,13 +51,16 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
         Command::Restore(args) => restore(args, global, rules, session, output).await?,
         Command::Backups { key } => {
             let folder = default_backup_folder()?;
-            let list = || list_backups(default_backup_folder()?, backups::key(key.as_deref())?);
+            let list = || Ok(list_backups(default_backup_folder()?, backups::key(key.as_deref())?)?);
             output.backups(&session.read_input(list).await?, &folder);
         }
         Command::Leftovers(args) => return leftovers(args, global, &rules, session, output).await,
         Command::Why { targets, all_namespaces } => {
             let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };
-            let findings = why(targets, namespace, rules, session).await?;
+            let targets = targets.iter().map(|text| text.parse()).collect::<Result<Vec<Target>, _>>()?;
+            let cluster = session.connect().await?;
+            let asking = if targets.is_empty() { cluster.stuck(namespace) } else { cluster.why(&targets, &rules) };
+            let findings = session.read(asking).await?;
             output.findings(&findings);
             if !findings.is_empty() {
                 return Ok(Exit::Stuck);
@@ -70,15 +72,18 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             output.listing(&session.read(cluster.list(namespace)).await?, namespace);
         }
         Command::Status { targets } => {
-            let target = requests::inspection(targets, rules)?;
+            let [target] = &targets[..] else {
+                return Err(Error::Input("status accepts only one target; write an object as KIND/NAME".into()));
+            };
+            let target = target.parse()?;
             let cluster = session.connect().await?;
-            output.status(&session.read(cluster.status(&target)).await?);
+            output.status(&session.read(cluster.status(&target, &rules)).await?);
         }
         Command::Diff(args) => {
             let mut apply = session.read_input(|| requests::input(&args.input, rules)).await?;
             apply.force_conflicts = args.force_conflicts;
             let cluster = session.connect().await?;
-            let differences = session.read(cluster.diff_with_warnings(&apply, output)).await?;
+            let differences = session.read(cluster.diff(&apply, output)).await?;
             output.differences(&differences);
             if args.exit_code && !differences.is_empty() {
                 return Ok(Exit::Differs);
@@ -96,7 +101,7 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
 }
 
 fn write_plan(plan: Result<SavedPlan, Error>, path: &Path, output: &Output) -> Result<(), Error> {
-    let written = plan.and_then(|plan| plan.write(path));
+    let written = plan.and_then(|plan| Ok(plan.write(path)?));
     if written.is_err() && path.is_file() {
         output.warn(&format!("{path:?} was not replaced, and still has an earlier plan"));
     }
@@ -138,7 +143,7 @@ async fn restore(
     let cluster = session.connect().await?;
     let backup = match &args.backup {
         Some(name) => backups::locate(name),
-        None => session.read(cluster.latest_backup(default_backup_folder()?, &key)).await?,
+        None => session.read(cluster.latest_backup(&default_backup_folder()?, &key)).await?,
     };
 
     let mut restore = Restore::new(backup, key);
@@ -149,23 +154,6 @@ async fn restore(
     restore.rules = rules;
     output.restored(&cluster.restore(&restore, output).await?);
     Ok(())
-}
-
-/// With no targets, this looks at everything in `namespace`, or in the whole cluster.
-async fn why(
-    targets: &[String],
-    namespace: Option<&str>,
-    rules: Rules,
-    session: &Session,
-) -> Result<Vec<Finding>, Error> {
-    if targets.is_empty() {
-        let cluster = session.connect().await?;
-        return session.read(cluster.stuck(namespace)).await;
-    }
-
-    let target = requests::inspection(targets, rules)?;
-    let cluster = session.connect().await?;
-    session.read(cluster.why(&target)).await
 }
 
 async fn run_guard(
@@ -181,7 +169,7 @@ async fn run_guard(
     guard.dry_run = global.is_dry_run();
 
     let cluster = session.connect().await?;
-    cluster.guard(&guard, output).await
+    Ok(cluster.guard(&guard, output).await?)
 }
 
 /// This works without a cluster. But a cluster that answers and rejects us is an error.
@@ -201,15 +189,18 @@ async fn guard_manifests(
         installation.image.clone_from(image);
     }
 
-    let reason = match session.connect_if_configured().await? {
-        Some(cluster) => match session.read(installation.to_yaml(Some(&cluster))).await {
-            Err(Error::Unreachable(message)) => message,
+    let reason = match session.connect().await {
+        Ok(cluster) => match session.read(installation.to_yaml(Some(&cluster))).await {
+            Err(error) if error.kind() == ErrorKind::Unreachable => error.to_string(),
             result => return result,
         },
-        None => "there is no kubeconfig, so unwind cannot read the cluster's API groups".to_owned(),
+        Err(Error::Library(error)) if error.code() == "no-cluster" => {
+            "there is no kubeconfig, so unwind cannot read the cluster's API groups".to_owned()
+        }
+        Err(error) => return Err(error),
     };
     output.warn(&format!("these permissions do not cover the rules that match API groups by pattern: {reason}"));
-    installation.to_yaml(None).await
+    Ok(installation.to_yaml(None).await?)
 }
 
 fn completions(shell: Shell) -> String {

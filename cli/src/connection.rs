@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use kube_unwind::{Cluster, Connection, Error, show_duration};
+use kube_unwind::{Cluster, Connection, Operation, show_duration};
 
 use crate::args::Global;
+use crate::exit::Error;
 use crate::signals::Interruption;
 
 /// However short `--timeout` is, reads from the cluster get this long.
@@ -25,21 +26,12 @@ impl Session {
     }
 
     pub async fn connect(&self) -> Result<Cluster, Error> {
-        let cluster = self.connecting(Cluster::connect(&self.connection)).await?;
-        self.interruption.forward_to(&cluster);
-        Ok(cluster)
-    }
-
-    /// Returns `None` if there is no kubeconfig and this is not a pod.
-    pub async fn connect_if_configured(&self) -> Result<Option<Cluster>, Error> {
-        self.connecting(Cluster::connect_if_configured(&self.connection)).await
-    }
-
-    async fn connecting<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let late = |limit| {
             Error::Failed(format!("timed out after {limit}, waiting for the kubeconfig or its credential plugin"))
         };
-        self.limit(SHORTEST_START, late, work).await
+        let cluster = self.limit(SHORTEST_START, late, Cluster::connect(&self.connection)).await?;
+        self.interruption.forward_to(&cluster);
+        Ok(cluster)
     }
 
     /// For work that reads files or standard input, which may never end.
@@ -53,7 +45,7 @@ impl Session {
     }
 
     /// For a call that changes nothing, and has no timeout of its own.
-    pub async fn read<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub async fn read<T>(&self, read: Operation<'_, T>) -> Result<T, Error> {
         self.limit(SHORTEST_READ, |limit| Error::Failed(format!("the server has not answered in {limit}")), read).await
     }
 
@@ -68,12 +60,12 @@ impl Session {
         &self,
         shortest: Duration,
         late: impl FnOnce(String) -> Error,
-        work: impl Future<Output = Result<T, Error>>,
+        work: impl Future<Output = Result<T, impl Into<Error>>>,
     ) -> Result<T, Error> {
         tokio::select! {
             biased;
             () = self.interruption.happened() => Err(Error::Interrupted),
-            result = work => result,
+            result = work => result.map_err(Into::into),
             () = tokio::time::sleep(self.time_left().max(shortest)), if !self.timeout.is_zero() => {
                 Err(late(show_duration(self.timeout.max(shortest))))
             }

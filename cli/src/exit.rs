@@ -1,6 +1,45 @@
-//! Exit codes. Scripts depend on them, so they never change.
+//! Errors and their exit codes. Scripts depend on the codes, so they never change.
 
-use kube_unwind::Error;
+use std::fmt;
+
+use kube_unwind::ErrorKind;
+
+/// Why a command did not finish.
+#[derive(Debug)]
+pub enum Error {
+    Library(kube_unwind::Error),
+    /// The command is not valid.
+    Input(String),
+    Failed(String),
+    Interrupted,
+}
+
+impl From<kube_unwind::Error> for Error {
+    fn from(error: kube_unwind::Error) -> Self {
+        Self::Library(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Library(error) => error.fmt(f),
+            Self::Input(message) | Self::Failed(message) => f.write_str(message),
+            Self::Interrupted => f.write_str("interrupted; run the same command again to continue"),
+        }
+    }
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Library(error) => error.kind(),
+            Self::Input(_) => ErrorKind::Input,
+            Self::Failed(_) => ErrorKind::Failed,
+            Self::Interrupted => ErrorKind::Interrupted,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Exit {
@@ -16,12 +55,12 @@ pub enum Exit {
 
 impl Exit {
     pub fn of(error: &Error) -> Self {
-        match error {
-            Error::NotFound(_) => Self::NotFound,
-            Error::Input(_) => Self::BadInput,
-            Error::Refused(_) | Error::NotConfirmed => Self::Refused,
-            Error::Stuck { .. } => Self::Stuck,
-            Error::Interrupted => Self::Interrupted,
+        match error.kind() {
+            ErrorKind::NotFound => Self::NotFound,
+            ErrorKind::Input => Self::BadInput,
+            ErrorKind::Refused | ErrorKind::NotConfirmed => Self::Refused,
+            ErrorKind::Stuck => Self::Stuck,
+            ErrorKind::Interrupted => Self::Interrupted,
             _ => Self::Failed,
         }
     }

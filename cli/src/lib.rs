@@ -17,11 +17,10 @@ mod signals;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use kube_unwind::Error;
 
 use crate::args::Cli;
 use crate::connection::Session;
-use crate::exit::Exit;
+use crate::exit::{Error, Exit};
 use crate::output::Output;
 use crate::signals::Interruption;
 

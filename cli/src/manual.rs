@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use clap::{Arg, Command, CommandFactory};
-use kube_unwind::Error;
 
 use crate::args::{Cli, EXIT_CODES, targets_help};
+use crate::exit::Error;
 
 fn root_command() -> Command {
     Cli::command().disable_help_subcommand(true)

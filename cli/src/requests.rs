@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::{Apply, Component, Delete, Error, Manifests, Rules, SavedPlan, Selector};
+use kube_unwind::{Apply, Component, Delete, Manifests, Rules, SavedPlan, Selector};
 
 use crate::args::{ApplyArgs, DeleteArgs, Global, InputArgs};
+use crate::exit::Error;
 
 /// The value of one `--uses NAME[=PATH]`.
 struct Uses<'a> {
@@ -115,15 +116,6 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
     delete.ignore_not_found = args.ignore_not_found;
     delete.dry_run = global.is_dry_run();
     delete.timeout = global.timeout;
-    delete.rules = rules;
-
-    delete.validate()?;
-    Ok(delete)
-}
-
-/// The deletion that `why` or `status` asks about.
-pub fn inspection(targets: &[String], rules: Rules) -> Result<Delete, Error> {
-    let mut delete = Delete::new(targets);
     delete.rules = rules;
 
     delete.validate()?;

@@ -1,112 +1,209 @@
-//! The error that the engine uses inside. The public functions convert it to [`Error`](crate::Error).
+//! The ways in which a run ends short of done: [`RunError`] inside the engine, and [`Error`] once it is worded.
+
+use std::any::Any;
+use std::error::Error as StdError;
 
 use kube_unwind_plan::inspect::why::Finding;
 use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::model::refusal::{Refusal, RefusalCause};
-
-use crate::apply::ApplyError;
-use crate::client::ClientError;
-use crate::delete::DeleteError;
-use crate::guard::GuardError;
-use crate::public::input_error::{FileError, InputError};
-use crate::restore::RestoreError;
-use crate::state::StateError;
-use crate::state::backup::BackupError;
+use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::render;
+use kube_unwind_plan::render::finding::WordedFinding;
+use kube_unwind_plan::render::refusal::WordedRefusal;
+use kube_unwind_plan::render::wording::Wording;
 
 pub type Result<T, E = RunError> = std::result::Result<T, E>;
 
-/// Why a run did not finish. `Display` gives the cause alone, and the public error adds the front end's hints.
-#[derive(Debug, thiserror::Error)]
-pub enum RunError {
-    #[error(transparent)]
-    Input(#[from] InputError),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Plan(#[from] PlanError),
-    #[error(transparent)]
-    Client(#[from] ClientError),
-    #[error(transparent)]
-    State(#[from] StateError),
-    /// Boxed, because it would make every `Result` in the engine large.
-    #[error(transparent)]
-    Apply(Box<ApplyError>),
-    #[error(transparent)]
-    Delete(#[from] DeleteError),
-    #[error(transparent)]
-    Backup(#[from] BackupError),
-    #[error(transparent)]
-    Restore(#[from] RestoreError),
-    #[error(transparent)]
-    Guard(#[from] GuardError),
-    #[error("the request was refused")]
-    Refused(Vec<Refusal>),
-    #[error("the plan was not confirmed, so nothing was changed")]
+/// What an [`Error`] means for the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Bad input. Nothing was changed.
+    Input,
+    /// The target does not exist.
+    NotFound,
+    /// Continuing would do harm. Nothing was changed.
+    Refused,
+    /// The observer did not confirm the plan. Nothing was changed.
     NotConfirmed,
-    #[error("{summary}")]
-    Stuck { summary: String, findings: Vec<Finding> },
-    #[error("interrupted; run the same command again to continue")]
+    /// The time ran out. The same request resumes.
+    Stuck,
+    /// [`Cluster::interrupt`](crate::Cluster::interrupt) was called. The same request resumes.
     Interrupted,
-    /// Bad input or a refusal that appeared after the run had changed the cluster.
-    #[error("the run ended before it was finished, because the cluster has changed: {0}")]
-    StoppedHalfway(#[source] Box<RunError>),
-    #[error("the run ended before it was finished, because the plan grew and was not confirmed")]
-    GrowthNotConfirmed,
+    /// The server does not answer at all.
+    Unreachable,
+    /// Anything else.
+    Failed,
 }
 
-impl From<ApplyError> for RunError {
-    fn from(error: ApplyError) -> Self {
-        Self::Apply(Box::new(error))
-    }
+/// Why a run did not finish. Its message is complete, and safe to print.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    code: &'static str,
+    message: String,
+    refusals: Vec<WordedRefusal>,
+    findings: Vec<WordedFinding>,
+    source: Option<Box<dyn StdError + Send + Sync>>,
 }
 
-impl RunError {
-    /// A refusal that is about no object, and that no option overrides.
-    pub fn refused(cause: RefusalCause) -> Self {
-        Self::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions: Vec::new() }])
+impl Error {
+    /// Whether anything was changed, and whether to try again.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
-    /// A stable name for the cause.
+    /// A stable name for the cause, such as `lease-taken-over`.
     pub fn code(&self) -> &'static str {
-        match self {
-            Self::Input(error) => error.code(),
-            Self::File(error) => error.code(),
-            Self::Plan(error) => error.code(),
-            Self::Client(error) => error.code(),
-            Self::State(error) => error.code(),
-            Self::Apply(error) => error.code(),
-            Self::Delete(error) => error.code(),
-            Self::Backup(error) => error.code(),
-            Self::Restore(_) => "not-restored",
-            Self::Guard(error) => error.code(),
-            Self::Refused(_) => "refused",
-            Self::NotConfirmed => "not-confirmed",
-            Self::Stuck { .. } => "stuck",
-            Self::Interrupted => "interrupted",
-            Self::StoppedHalfway(_) => "stopped-halfway",
-            Self::GrowthNotConfirmed => "growth-not-confirmed",
+        self.code
+    }
+
+    /// Why the request was refused, or why a run that had begun was stopped.
+    pub fn refusals(&self) -> &[WordedRefusal] {
+        &self.refusals
+    }
+
+    /// The root causes, if the run is stuck.
+    pub fn findings(&self) -> &[WordedFinding] {
+        &self.findings
+    }
+
+    fn new(kind: ErrorKind, code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, code, message: message.into(), refusals: Vec::new(), findings: Vec::new(), source: None }
+    }
+
+    /// The one place where the engine's errors become public ones.
+    pub(crate) fn worded(error: RunError, wording: &Wording) -> Self {
+        match error {
+            RunError::Failed(cause) => {
+                let worded = Self::new(cause.kind(), cause.code(), cause.message(wording));
+                Self { source: Some(cause), ..worded }
+            }
+            RunError::Refused(refusals) => {
+                let refusals = render::refusal::refusals(&refusals, wording);
+                let paragraphs: Vec<String> = refusals.iter().map(ToString::to_string).collect();
+                Self { refusals, ..Self::new(ErrorKind::Refused, "refused", paragraphs.join("\n\n")) }
+            }
+            RunError::Stuck { mut summary, findings } => {
+                let findings: Vec<_> = findings.iter().map(|each| render::finding::finding(each, wording)).collect();
+                for finding in &findings {
+                    summary += &format!("\n\n{finding}");
+                }
+                Self { findings, ..Self::new(ErrorKind::Stuck, "stuck", summary) }
+            }
+            RunError::NotConfirmed => Self::new(
+                ErrorKind::NotConfirmed,
+                "not-confirmed",
+                "the plan was not confirmed, so nothing was changed",
+            ),
+            RunError::Interrupted => {
+                Self::new(ErrorKind::Interrupted, "interrupted", "interrupted; run the same command again to continue")
+            }
+            RunError::AfterChanges(cause) => Self::worded(*cause, wording).after_changes(),
         }
     }
 
-    /// Some errors promise that nothing was changed. This replaces them once that is no longer true.
-    pub fn after_changes(self) -> Self {
-        match self {
-            Self::Input(_) | Self::File(_) | Self::Plan(PlanError::Input(_)) | Self::Refused(_) => {
-                Self::StoppedHalfway(Box::new(self))
-            }
-            Self::NotConfirmed => Self::GrowthNotConfirmed,
-            other => other,
-        }
+    /// Some kinds promise that nothing was changed, which is no longer true.
+    fn after_changes(self) -> Self {
+        let (code, reason) = match self.kind {
+            ErrorKind::Refused => ("stopped-halfway", format!(", because the cluster has changed: {self}")),
+            ErrorKind::NotConfirmed => ("growth-not-confirmed", ", because the plan grew and was not confirmed".into()),
+            ErrorKind::Input => (self.code, format!(": {self}")),
+            _ => return self,
+        };
+        Self { kind: ErrorKind::Failed, code, message: format!("the run ended before it was finished{reason}"), ..self }
+    }
+
+    /// For an error that arises before there is a cluster, and so before a front end has given its vocabulary.
+    pub(crate) fn with_default_wording(error: impl Into<RunError>) -> Self {
+        Self::worded(error.into(), &Wording::default())
+    }
+}
+
+#[derive(Debug)]
+pub enum RunError {
+    Failed(Box<dyn Cause>),
+    Refused(Vec<Refusal>),
+    NotConfirmed,
+    Stuck {
+        summary: String,
+        findings: Vec<Finding>,
+    },
+    Interrupted,
+    /// Any of the others, once the run has changed the cluster.
+    AfterChanges(Box<RunError>),
+}
+
+/// An error of one layer. `Display` gives the cause alone.
+pub trait Cause: StdError + Any + Send + Sync {
+    /// A stable name.
+    fn code(&self) -> &'static str;
+
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Failed
+    }
+
+    /// The cause, and the setting that would get past it if the front end has one.
+    fn message(&self, _: &Wording) -> String {
+        self.to_string()
     }
 
     /// Whether the server no longer accepts the caller's credentials, or the caller lacks a permission for its
     /// records. A teardown that deletes its own ServiceAccount or role ends in this way.
-    pub fn is_loss_of_access(&self) -> bool {
+    fn is_loss_of_access(&self) -> bool {
+        false
+    }
+}
+
+impl Cause for PlanError {
+    fn code(&self) -> &'static str {
+        PlanError::code(self)
+    }
+
+    fn kind(&self) -> ErrorKind {
         match self {
-            Self::Client(ClientError::CredentialsRejected { .. }) => true,
-            Self::Client(ClientError::DiscoveryRefused { rejection, .. }) => rejection.status.is_forbidden(),
-            Self::State(error) => error.is_forbidden(),
-            _ => false,
+            Self::Input(_) => ErrorKind::Input,
+            Self::NotFound(_) => ErrorKind::NotFound,
+            _ => ErrorKind::Failed,
         }
+    }
+
+    fn message(&self, wording: &Wording) -> String {
+        render::error::error(self, wording)
+    }
+}
+
+impl<C: Cause> From<C> for RunError {
+    fn from(cause: C) -> Self {
+        Self::Failed(Box::new(cause))
+    }
+}
+
+impl RunError {
+    /// A refusal that is about no object.
+    pub fn refused(cause: RefusalCause, resolutions: Vec<Resolution>) -> Self {
+        Self::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }])
+    }
+
+    pub fn after_changes(self) -> Self {
+        Self::AfterChanges(Box::new(self))
+    }
+
+    pub fn cause<C: Cause>(&self) -> Option<&C> {
+        let Self::Failed(cause) = self else { return None };
+        (&**cause as &dyn Any).downcast_ref()
+    }
+
+    /// Gives the error back if it has another cause.
+    pub fn into_cause<C: Cause>(self) -> Result<C> {
+        let is_wanted = self.cause::<C>().is_some();
+        match self {
+            Self::Failed(cause) if is_wanted => Ok(*(cause as Box<dyn Any>).downcast().expect("it has this type")),
+            other => Err(other),
+        }
+    }
+
+    pub fn is_loss_of_access(&self) -> bool {
+        matches!(self, Self::Failed(cause) if cause.is_loss_of_access())
     }
 }

@@ -9,46 +9,61 @@
 
 #![warn(missing_docs)]
 
+// Each of these imports only from those before it, and a test checks that: util, error, event, input, client, cluster,
+// run, state, delete, apply, restore, guard, inspect, simulation.
 mod apply;
-mod blocking;
 // The simulation makes a few of its types reachable, but they are not part of the documented API.
 #[allow(missing_docs)]
 mod client;
-mod connection_secret;
+mod cluster;
 mod delete;
 mod error;
+mod event;
 mod guard;
-mod public;
+mod input;
+mod inspect;
 mod restore;
 mod run;
 #[doc(hidden)]
 pub mod simulation;
 mod state;
-mod sync;
-mod yaml;
+mod util;
 
-pub use client::connection::{Connection, Exec};
-pub use public::apply::{Apply, Component};
-pub use public::backup::{
+pub use kube_unwind_plan::inspect::status::Condition;
+pub use kube_unwind_plan::installers::{ChartVersion, Installation, target_forms};
+pub use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
+pub use kube_unwind_plan::k8s::propagation::Propagation;
+pub use kube_unwind_plan::model::options::{Include, Pattern, Setting};
+pub use kube_unwind_plan::model::rules::Rules;
+pub use kube_unwind_plan::render::finding::WordedFinding as Finding;
+pub use kube_unwind_plan::render::leftovers::WordedLeftover as Leftover;
+pub use kube_unwind_plan::render::refusal::WordedRefusal as Refusal;
+pub use kube_unwind_plan::render::remedy::WordedRemedy as Remedy;
+pub use kube_unwind_plan::render::restore::RestoreOutline as RestorePlan;
+pub use kube_unwind_plan::render::stake::WordedStake as Risk;
+pub use kube_unwind_plan::render::status::{WordedMember as MemberStatus, WordedStatus as Status};
+pub use kube_unwind_plan::render::wording::Vocabulary;
+pub use kube_unwind_plan::render::{Identified, Kept, Outline as Plan};
+pub use kube_unwind_plan::util::duration::{
+    age as show_age, parse as parse_duration, parse_age, show as show_duration,
+};
+pub use kube_unwind_plan::util::yaml::Problem as RulesError;
+
+pub use self::apply::diff::{Difference, Effect};
+pub use self::apply::request::{Apply, Component};
+pub use self::client::connection::{Connection, Exec};
+pub use self::cluster::{Cluster, Operation};
+pub use self::delete::request::{Delete, Selector};
+pub use self::error::{Error, ErrorKind};
+pub use self::event::{Change, Event, ExternalResource, Observer, Report};
+pub use self::guard::Guard;
+pub use self::guard::installation::GuardInstallation;
+pub use self::input::files::{Manifests, read_rules};
+pub use self::input::saved_plan::SavedPlan;
+pub use self::input::{Target, target_key};
+pub use self::inspect::leftovers::Leftovers;
+pub use self::inspect::{Listing, Warning};
+pub use self::restore::request::Restore;
+pub use self::state::backup::settings::{
     Backup, BackupKey, BackupPlace, SavedBackup, default_backup_folder, default_backup_key, list_backups,
 };
-pub use public::cluster::Cluster;
-pub use public::delete::{Delete, Selector, target_forms};
-pub use public::diff::{Difference, Effect};
-pub use public::duration::{parse_age, parse_duration, show_age, show_duration};
-pub use public::error::Error;
-pub use public::event::{Change, Event, ExternalResource, Observer, Report};
-pub use public::files::{Manifests, read_rules};
-pub use public::finding::{Finding, Remedy};
-pub use public::guard::{Guard, GuardInstallation};
-pub use public::identity::{GroupKind, ObjectRef};
-pub use public::leftovers::{Leftover, LeftoverObject, Leftovers};
-pub use public::listing::{Installation, Listing};
-pub use public::options::{Include, Pattern, Propagation};
-pub use public::plan::Plan;
-pub use public::refusal::Refusal;
-pub use public::restore::{Restore, RestorePlan};
-pub use public::rules::{Rule, Rules, RulesError};
-pub use public::saved_plan::SavedPlan;
-pub use public::status::{Condition, MemberStatus, Status};
-pub use public::vocabulary::{Setting, Vocabulary};

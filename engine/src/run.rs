@@ -5,28 +5,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::model::progress::Progress;
-use kube_unwind_plan::model::saved_plan::SavedPlan;
-use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::render::{self, Outline, PlanHeader};
+use kube_unwind_plan::render::{self, PlanHeader};
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::duration;
-use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
 
-use crate::blocking;
 use crate::client::ApiClient;
 use crate::client::watch::Watches;
-use crate::delete::approve::Approvals;
+use crate::cluster::Cluster;
 use crate::error::{Result, RunError};
-use crate::public;
-use crate::public::backup::Backup;
-use crate::public::cluster::Cluster;
-use crate::public::event::{Event, Observer};
-use crate::public::input_error::FileError;
-use crate::state::backup::{self, Saver};
-use crate::sync::locked;
+use crate::event::{Event, Observer};
+use crate::input::error::FileError;
+use crate::util::{blocking, locked};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a timeout of zero means, as it does for kubectl.
@@ -43,11 +35,6 @@ pub struct Run<'a> {
     pub api: &'a Arc<ApiClient>,
     pub watches: Watches,
     pub timeout: Duration,
-    pub approvals: Mutex<Approvals>,
-    /// With a saved plan, nobody is asked.
-    pub saved_plan: Option<Arc<SavedPlan>>,
-    backup: Option<tokio::sync::Mutex<Saver>>,
-    backup_warning: Option<Warning>,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
     shown_warnings: Mutex<HashSet<String>>,
@@ -64,35 +51,7 @@ impl<'a> Run<'a> {
             observer,
             deadline: Mutex::new(Instant::now() + timeout),
             shown_warnings: Mutex::default(),
-            approvals: Mutex::default(),
-            saved_plan: None,
-            backup: None,
-            backup_warning: None,
         }
-    }
-
-    pub fn with_backup(self, settings: Option<&Backup>) -> Self {
-        let backup_warning = settings.and_then(backup::warning_about);
-        Self { backup: settings.cloned().map(Saver::new).map(Into::into), backup_warning, ..self }
-    }
-
-    /// Finds out, before anybody is asked and anything is written, that the plan's backup could not be saved.
-    pub fn probe_backup(&self, plan: &Plan, progress: &Progress) -> Result<()> {
-        match self.backup.as_ref().map(|saver| saver.try_lock()) {
-            Some(Ok(mut saver)) => saver.check(self, plan, progress),
-            // It is locked only while a save is under way, which finds out the same.
-            Some(Err(_)) | None => Ok(()),
-        }
-    }
-
-    pub async fn backup(&self) -> Option<MutexGuard<'_, Saver>> {
-        Some(self.backup.as_ref()?.lock().await)
-    }
-
-    /// Where the journal is kept. A saved plan is run without a namespace, and its caller may have only the target's.
-    pub fn namespace(&self) -> &str {
-        let target = self.saved_plan.as_ref().and_then(|saved| saved.request.targets.first());
-        target.and_then(Target::namespace).unwrap_or(self.cluster.namespace())
     }
 
     pub fn emit(&self, event: Event) {
@@ -100,7 +59,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn waiting(&self, object: &ObjectRef, reason: impl Into<String>) {
-        self.emit(Event::Waiting { object: object.into(), uid: None, reason: reason.into() });
+        self.emit(Event::Waiting { object: object.clone(), uid: None, reason: reason.into() });
     }
 
     /// Gives each warning once, however many plans repeat it.
@@ -111,31 +70,12 @@ impl<'a> Run<'a> {
     }
 
     /// Returns whether the user has not seen this warning before.
-    fn mark_shown(&self, warning: &Warning) -> bool {
+    pub fn mark_shown(&self, warning: &Warning) -> bool {
         locked(&self.shown_warnings).insert(render::warning::warning(warning, &self.cluster.wording))
     }
 
-    pub fn plan_header(&self, title: Option<String>) -> PlanHeader {
-        PlanHeader {
-            title,
-            context: self.api.context.clone(),
-            server: self.api.server(),
-            has_backup: self.backup.is_some(),
-            backup_warning: self.backup_warning.clone(),
-        }
-    }
-
-    pub fn outline(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {
-        public::plan::Plan::from(Outline::new(plan, self.plan_header(title), &self.cluster.wording))
-    }
-
-    pub fn show(&self, plan: &Plan, title: Option<String>) -> public::plan::Plan {
-        for warning in &plan.warnings {
-            self.mark_shown(warning);
-        }
-        let shown = self.outline(plan, title);
-        self.emit(Event::Plan { plan: shown.clone() });
-        shown
+    pub fn plan_header(&self) -> PlanHeader {
+        PlanHeader { context: self.api.context.clone(), server: self.api.server(), ..PlanHeader::default() }
     }
 
     /// The time that the user takes to answer does not count against the timeout.
@@ -144,11 +84,6 @@ impl<'a> Run<'a> {
         let answer = question(self.observer);
         *locked(&self.deadline) += asked_at.elapsed();
         answer
-    }
-
-    /// Whether the user has approved a plan, so that the run may have changed something.
-    pub fn has_begun(&self) -> bool {
-        !locked(&self.approvals).is_empty()
     }
 
     pub fn deadline(&self) -> Instant {
@@ -219,5 +154,18 @@ impl<'a> Run<'a> {
                 Err(self.stuck(format!("{} {trouble}", self.api.server())))
             }
         }
+    }
+}
+
+/// A request, and what its plans are called.
+pub struct Subject<'r> {
+    pub request: &'r Request,
+    /// With `None`, a plan's title names what it deletes.
+    pub title: Option<String>,
+}
+
+impl Subject<'_> {
+    pub fn title_of(&self, plan: &Plan) -> String {
+        self.title.clone().unwrap_or_else(|| render::source::title(plan))
     }
 }

@@ -7,7 +7,7 @@ use kube_unwind_plan::render::wording::Wording;
 use crate::client::ApiClient;
 pub use crate::client::transport::{BodyStream, Transport, TransportError, TransportErrorKind};
 pub use crate::client::{ClientConfig, ClientError};
-use crate::public::cluster::Cluster;
+use crate::cluster::Cluster;
 
 /// A cluster that is reached through `transport`.
 pub fn cluster(transport: Arc<dyn Transport>, config: ClientConfig) -> Cluster {

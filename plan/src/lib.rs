@@ -1,7 +1,8 @@
 //! The planner behind unwind. It turns a [`snapshot::Snapshot`] of a cluster into a plan, or into the reads that it
 //! still needs. It has no client, clock or runtime: equal inputs give equal plans.
 //!
-//! This crate is an implementation detail of `kube-unwind`, which pins its exact version. Use that one.
+//! This crate is an implementation detail of `kube-unwind`, which pins its exact version and exports the types that
+//! its callers need. Use that one.
 
 pub mod analysis;
 pub mod apply;

@@ -1,4 +1,5 @@
-//! Each folder of `src` imports only from the folders before it, and its files do not import each other in a cycle.
+//! In the planner and in the engine, each module at the top of `src` imports only from those before it.
+//! The files of a planner's folder do not import each other in a cycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -24,6 +25,27 @@ const LAYERS: [&str; 15] = [
     "render",
 ];
 
+const ENGINE_LAYERS: [&str; 14] = [
+    "util",
+    "error",
+    "event",
+    "input",
+    "client",
+    "cluster",
+    "run",
+    "state",
+    "delete",
+    "apply",
+    "restore",
+    "guard",
+    "inspect",
+    "simulation",
+];
+
+fn engine_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../engine/src")
+}
+
 fn source_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
@@ -48,8 +70,9 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
 ///
 /// `file` is relative to `src`. The text must be as rustfmt writes it, because indentation shows where an inline module
 /// ends.
-fn offending_lines(file: &Path, text: &str) -> Vec<usize> {
-    let layer = LAYERS.iter().position(|layer| file.starts_with(layer)).expect("the file is in a layer");
+fn offending_lines(layers: &[&str], file: &Path, text: &str) -> Vec<usize> {
+    let layer =
+        layers.iter().position(|layer| file.with_extension("").starts_with(layer)).expect("the file is in a layer");
     let mut file_depth = file.components().count();
     if file.ends_with("mod.rs") {
         file_depth -= 1;
@@ -72,7 +95,7 @@ fn offending_lines(file: &Path, text: &str) -> Vec<usize> {
         }
 
         let way_out = "super::".repeat(file_depth + inline_module_indents.len());
-        if code.contains(&way_out) || !names_only(code, &LAYERS[..=layer]) {
+        if code.contains(&way_out) || !names_only(code, &layers[..=layer]) {
             offending.push(number);
         }
     }
@@ -87,30 +110,23 @@ fn names_only(code: &str, layers: &[&str]) -> bool {
     })
 }
 
-#[test]
-fn src_has_only_the_layers_and_lib_rs() {
-    let mut expected = BTreeSet::from(LAYERS.map(|layer| source_folder().join(layer)));
-    expected.insert(source_folder().join("lib.rs"));
-
-    let found = BTreeSet::from_iter(entries_of(&source_folder()));
-
+#[rstest]
+#[case::planner(source_folder(), &LAYERS)]
+#[case::engine(engine_folder(), &ENGINE_LAYERS)]
+fn no_layer_imports_from_a_later_one(#[case] src: PathBuf, #[case] layers: &[&str]) {
+    let expected: BTreeSet<PathBuf> = layers.iter().chain(&["lib"]).map(|layer| src.join(layer)).collect();
+    let found: BTreeSet<PathBuf> = entries_of(&src).iter().map(|path| path.with_extension("")).collect();
     let differing: Vec<_> = found.symmetric_difference(&expected).collect();
     assert!(differing.is_empty(), "these are not layers, or are missing: {differing:?}");
-}
 
-#[test]
-fn no_layer_imports_from_a_later_one() {
     let mut offences = Vec::new();
-    for layer in LAYERS {
-        for path in rust_files(&source_folder().join(layer)) {
-            let file = path.strip_prefix(source_folder()).unwrap();
-            for line in offending_lines(file, &fs::read_to_string(&path).unwrap()) {
-                offences.push(format!("src/{}:{line}", file.display()));
-            }
+    for path in rust_files(&src).iter().filter(|path| **path != src.join("lib.rs")) {
+        let file = path.strip_prefix(&src).unwrap();
+        for line in offending_lines(layers, file, &fs::read_to_string(path).unwrap()) {
+            offences.push(format!("src/{}:{line}", file.display()));
         }
     }
-
-    assert!(offences.is_empty(), "the order is {LAYERS:?}, and these lines break it:\n{}", offences.join("\n"));
+    assert!(offences.is_empty(), "the order is {layers:?}, and these lines break it:\n{}", offences.join("\n"));
 }
 
 const WITHOUT_CYCLES: [&str; 6] = ["util", "model", "store", "installers", "external", "apply"];
@@ -228,7 +244,7 @@ fn the_verifier_shares_no_logic_with_the_planner() {
 #[case::super_from_a_file("model/keep.rs", "use super::super::render;")]
 #[case::super_after_an_inline_module("model/mod.rs", "mod tests {\n}\nuse super::render;")]
 fn the_check_finds(#[case] file: &str, #[case] text: &str) {
-    assert_eq!(offending_lines(Path::new(file), text), [text.lines().count()]);
+    assert_eq!(offending_lines(&LAYERS, Path::new(file), text), [text.lines().count()]);
 }
 
 #[rstest]
@@ -238,5 +254,5 @@ fn the_check_finds(#[case] file: &str, #[case] text: &str) {
 #[case::a_doc_link("model/keep.rs", "/// See [`crate::render`].")]
 #[case::super_in_an_inline_module("model/mod.rs", "mod tests {\n    use super::keep;\n}")]
 fn the_check_allows(#[case] file: &str, #[case] text: &str) {
-    assert!(offending_lines(Path::new(file), text).is_empty());
+    assert!(offending_lines(&LAYERS, Path::new(file), text).is_empty());
 }

@@ -69,7 +69,7 @@ fn conflict(one: &(Action, Targets), other: &(Action, Targets)) -> Option<Confli
 
 #[cfg(test)]
 mod tests {
-    use kube_unwind::Delete;
+    use kube_unwind::target_key;
     use rstest::rstest;
 
     use super::Action::{Create, Destroy, Keep};
@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     fn named(words: &str) -> Targets {
-        Targets::Keys(Delete::new(words.split(' ')).target_keys("default").unwrap())
+        Targets::Keys(words.split(' ').map(|word| target_key(word, "default").unwrap()).collect())
     }
 
     #[rstest]
@@ -85,7 +85,7 @@ mod tests {
     #[case::split(Create, named("helm:db helm:other"), Some(CreatedAndDestroyed))]
     #[case::with_its_namespace(Create, named("unwind:default/shop"), Some(CreatedAndDestroyed))]
     #[case::with_another_word_for_the_kind(Create, named("ns/media"), Some(CreatedAndDestroyed))]
-    #[case::with_a_namespace_that_means_nothing(Create, Targets::Keys(Delete::new(["namespace/media"]).target_keys("media").unwrap()), Some(CreatedAndDestroyed))]
+    #[case::with_a_namespace_that_means_nothing(Create, Targets::Keys([target_key("namespace/media", "media").unwrap()].into()), Some(CreatedAndDestroyed))]
     #[case::widened(Create, Targets::WholeCluster, Some(CreatedAndDestroyed))]
     #[case::unknown(Create, Targets::NotKnownYet, Some(CreatedAndDestroyed))]
     #[case::another_preview(Create, named("helm:pr-2/db namespace/pr-2"), None)]

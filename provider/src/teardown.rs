@@ -1,10 +1,14 @@
 //! The `unwind_teardown` resource.
 
+use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use kube_unwind::{Backup, BackupKey, BackupPlace, Cluster, Delete, Error, Event, Observer, Plan, parse_duration};
+use kube_unwind::{
+    Backup, BackupKey, BackupPlace, Cluster, Delete, Error, ErrorKind, Event, Observer, Plan, parse_duration,
+    target_key,
+};
 
 use crate::changes::Targets;
 use crate::protocol::Diagnostic;
@@ -13,6 +17,7 @@ use crate::values::Attributes;
 
 pub const CANNOT_PREVIEW: &str = "unwind cannot preview this teardown";
 const OUTLIVES: &str = "These are not destroyed, and may still cost money";
+const NOT_FINISHED: &str = "The teardown did not finish";
 const NO_SUCH_TARGET: &str = "A target does not exist";
 /// Looking for a target is only for a warning, so it must not delay an apply for long.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -72,7 +77,8 @@ impl Teardown {
         } else if delete.targets.iter().any(|target| is_cluster(target)) {
             Targets::WholeCluster
         } else {
-            Targets::Keys(delete.target_keys(&namespace).map_err(|error| format!("targets: {error}"))?)
+            let keys: Result<_, _> = delete.targets.iter().map(|target| target_key(target, &namespace)).collect();
+            Targets::Keys(keys.map_err(|error| format!("targets: {error}"))?)
         };
 
         let on_unreachable = match state.text("on_unreachable").as_deref() {
@@ -99,14 +105,15 @@ impl Teardown {
     }
 
     pub async fn preview(&self, cluster: &Cluster) -> Vec<Diagnostic> {
-        if let Err(error) = self.check_identity(cluster).await {
-            return vec![Diagnostic::warning(CANNOT_PREVIEW, error)];
+        let identity = cluster.identity().await.map_err(|error| error.to_string());
+        if let Err(problem) = identity.and_then(|id| self.check_identity(cluster, id)) {
+            return vec![Diagnostic::warning(CANNOT_PREVIEW, problem)];
         }
 
         let collector = Collector::new(Mode::Preview);
         match self.run(cluster, &collector).await {
             Ok(()) => {}
-            Err(error @ Error::Refused(_)) => {
+            Err(error) if error.kind() == ErrorKind::Refused => {
                 let detail = format!("{error}\n\n{APPLY_FIRST}");
                 collector.add(Diagnostic::warning("unwind would refuse this teardown", detail));
             }
@@ -116,11 +123,14 @@ impl Teardown {
     }
 
     pub async fn destroy(&self, cluster: &Cluster) -> Destroyed {
-        match self.check_identity(cluster).await {
-            Ok(()) => {}
+        let checked = match cluster.identity().await {
+            Ok(id) => self.check_identity(cluster, id),
             // Only a cluster that is unreachable from the start counts as gone. One that fails halfway may come back.
-            Err(Error::Unreachable(message)) => return self.unreachable(&message),
-            Err(error) => return Destroyed { is_done: false, diagnostics: vec![failure(&error)] },
+            Err(error) if error.kind() == ErrorKind::Unreachable => return self.unreachable(&error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        if let Err(problem) = checked {
+            return Destroyed { is_done: false, diagnostics: vec![Diagnostic::error(NOT_FINISHED, problem)] };
         }
 
         let collector = Collector::new(Mode::Destroy);
@@ -135,10 +145,13 @@ impl Teardown {
     pub async fn missing_targets(&self, cluster: &Cluster) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         for target in self.delete.targets.iter().filter(|target| !is_cluster(target)) {
-            match tokio::time::timeout(LOOKUP_TIMEOUT, cluster.status(&Delete::new([target]))).await {
-                Ok(Err(Error::NotFound(message))) => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message)),
-                Ok(Err(Error::Unreachable(_) | Error::Interrupted)) | Err(_) => break,
-                Ok(_) => {}
+            let lookup = async { cluster.status(&target.parse()?, &self.delete.rules).await };
+            let Ok(result) = tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await else { break };
+            let Err(error) = result else { continue };
+            match error.kind() {
+                ErrorKind::NotFound => warnings.push(Diagnostic::warning(NO_SUCH_TARGET, error)),
+                ErrorKind::Unreachable | ErrorKind::Interrupted => break,
+                _ => {}
             }
         }
         warnings
@@ -154,15 +167,14 @@ impl Teardown {
                 Destroyed { is_done: true, diagnostics: vec![warning] }
             }
             OnUnreachable::Fail => {
-                let error = Error::Unreachable(format!("{message}\n{HOW_TO_FORGET}"));
-                Destroyed { is_done: false, diagnostics: vec![failure(&error)] }
+                let error = Diagnostic::error(NOT_FINISHED, format!("{message}\n{HOW_TO_FORGET}"));
+                Destroyed { is_done: false, diagnostics: vec![error] }
             }
         }
     }
 
     /// Makes sure that this is the cluster against which the resource was created.
-    async fn check_identity(&self, cluster: &Cluster) -> Result<(), Error> {
-        let id = cluster.identity().await?;
+    fn check_identity(&self, cluster: &Cluster, id: Option<String>) -> Result<(), String> {
         let server = cluster.server();
 
         let is_same = match self.cluster_id {
@@ -173,13 +185,13 @@ impl Teardown {
             return Ok(());
         }
 
-        Err(Error::Failed(format!(
+        Err(format!(
             "This resource was created against another cluster, so nothing was changed.\n  then: {}\n  now:  {}\n\
              Point the provider at that cluster. If this one has taken its place, run `apply -replace=ADDRESS`, \
              which deletes nothing and binds the resource to this cluster.",
             describe_cluster(self.server.as_deref().unwrap_or_default(), self.cluster_id.as_deref()),
             describe_cluster(&server, id.as_deref()),
-        )))
+        ))
     }
 
     async fn run(&self, cluster: &Cluster, collector: &Collector) -> Result<(), Error> {
@@ -188,10 +200,10 @@ impl Teardown {
 
         let report = match cluster.delete(&delete, collector).await {
             // A target that is gone already is done. But it may also be misspelled, which is worth a warning.
-            Err(Error::NotFound(message)) => {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
                 let mut warnings = self.missing_targets(cluster).await;
                 if warnings.is_empty() {
-                    warnings.push(Diagnostic::warning(NO_SUCH_TARGET, message));
+                    warnings.push(Diagnostic::warning(NO_SUCH_TARGET, error));
                 }
                 for warning in warnings {
                     collector.add(warning);
@@ -240,7 +252,7 @@ fn backup_of(state: &Attributes) -> Result<Option<Backup>, String> {
 }
 
 /// As on the command line, one item may hold several values with commas between them.
-fn parse_list<T: FromStr<Err = String>>(state: &Attributes, name: &str) -> Result<Vec<T>, String> {
+fn parse_list<T: FromStr<Err: Display>>(state: &Attributes, name: &str) -> Result<Vec<T>, String> {
     let mut values = Vec::new();
     for item in state.texts(name) {
         for word in item.split(',') {
@@ -255,12 +267,12 @@ fn describe_cluster(server: &str, id: Option<&str>) -> String {
 }
 
 fn failure(error: &Error) -> Diagnostic {
-    match error {
-        Error::Refused(_) => {
+    match error.kind() {
+        ErrorKind::Refused => {
             Diagnostic::error("unwind refused this teardown, and changed nothing", format!("{error}\n\n{APPLY_FIRST}"))
         }
-        Error::Stuck { .. } => Diagnostic::error("The teardown is stuck; destroy again to resume it", error),
-        _ => Diagnostic::error("The teardown did not finish", error),
+        ErrorKind::Stuck => Diagnostic::error("The teardown is stuck; destroy again to resume it", error),
+        _ => Diagnostic::error(NOT_FINISHED, error),
     }
 }
 
@@ -296,8 +308,11 @@ impl Observer for Collector {
         match event {
             Event::Plan { plan, .. } if self.mode == Mode::Preview => {
                 self.add(Diagnostic::warning("Destroying this resource runs this teardown", plan.to_text(false)));
-                self.add_list("Destroying this resource destroys these for good", plan.risks());
-                self.add_list(OUTLIVES, plan.outlives());
+                self.add_list(
+                    "Destroying this resource destroys these for good",
+                    plan.risks().iter().map(|risk| &*risk.message),
+                );
+                self.add_list(OUTLIVES, plan.outlives().iter().map(|resource| &*resource.message));
             }
             Event::BackedUp { path, .. } => {
                 self.add(Diagnostic::warning("The teardown has saved a backup, which `unwind restore` reads", path));

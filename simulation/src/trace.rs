@@ -1,5 +1,6 @@
 //! All that can be seen of a scenario from outside the engine.
 
+use kube_unwind::ErrorKind;
 use tokio::time::Instant;
 
 use crate::objects::plural;
@@ -111,6 +112,7 @@ pub enum Ending {
     /// It only saved a plan.
     Saved,
     Error {
+        kind: ErrorKind,
         code: &'static str,
         message: String,
     },

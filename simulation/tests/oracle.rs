@@ -4,8 +4,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube_unwind::ErrorKind;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
+use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::flaw::{Flaw, Problem};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -13,15 +15,15 @@ use tokio::time::Instant;
 use unwind_simulation::objects::{HELM_RELEASE, KEEP, OTHER, SHOP, STEP, WIDGET_FINALIZER, plural};
 use unwind_simulation::oracle::{Violation, judge};
 use unwind_simulation::scenario::Flag::{
-    ByLabel, DestroyData, HoldVolumes, IncludeDependents, IncludeKept, IncludeVolumes, Keep, ProtectData,
+    self, ByLabel, DestroyData, HoldVolumes, IncludeDependents, IncludeKept, IncludeVolumes, Keep, ProtectData,
 };
-use unwind_simulation::scenario::Installer::{Flux, Helm, Unwind};
+use unwind_simulation::scenario::Installer::{self, Flux, Helm, Unwind};
 use unwind_simulation::scenario::Part::{
-    BystanderObject, Database, Hooks, KeptMember, MemberNamespace, Operator, Parent, SharedPvc, Steps, Web,
+    self, BystanderObject, Database, Hooks, KeptMember, MemberNamespace, Operator, Parent, SharedPvc, Steps, Web,
 };
-use unwind_simulation::scenario::Target::{Cluster, Namespace, Object, Prune, Release};
+use unwind_simulation::scenario::Target::{self, Cluster, Namespace, Object, Prune, Release};
 use unwind_simulation::scenario::manifests::{config_map, namespace, object, pvc, widget};
-use unwind_simulation::scenario::{Action, Fault, Flag, Installer, Part, Scenario, Subject, Target};
+use unwind_simulation::scenario::{Action, Fault, Scenario, Subject};
 use unwind_simulation::server::{Actor, Change, ChangeKind, Key};
 use unwind_simulation::trace::{
     Address, Answer, Call, Ending, Kept, Moment, Named, Observed, Review, Run, Timed, Trace, Verb,
@@ -332,21 +334,22 @@ fn a_member_that_comes_back_is_left_only_if_it_came_too_late(#[case] looks_again
     assert_eq!(script.verdict(), expected);
 }
 
-fn flaw() -> String {
-    Flaw { object: ObjectRef::cluster_scoped(NAMESPACE, SHOP), problem: Problem::Forgotten }.to_string()
+fn code_of_a_flaw() -> &'static str {
+    let flaw = Flaw { object: ObjectRef::cluster_scoped(NAMESPACE, SHOP), problem: Problem::Forgotten };
+    PlanError::Flawed(Box::new(flaw)).code()
 }
 
 #[rstest]
-#[case::stuck("stuck", String::new(), &["never-finished"])]
-#[case::failed_verification("failed", flaw(), &["bug", "never-finished"])]
+#[case::stuck(ErrorKind::Stuck, "stuck", &["never-finished"])]
+#[case::failed_verification(ErrorKind::Failed, code_of_a_flaw(), &["bug", "never-finished"])]
 fn no_fault_excuses_a_failed_verification(
+    #[case] kind: ErrorKind,
     #[case] code: &'static str,
-    #[case] message: String,
     #[case] expected: &[&str],
 ) {
     let mut script = Script::approving(Release, &[]);
     script.fault(Fault::DropWatches);
-    script.run.ending = Ending::Error { code, message };
+    script.run.ending = Ending::Error { kind, code, message: String::new() };
 
     assert_eq!(script.verdict(), expected);
 }

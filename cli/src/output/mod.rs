@@ -14,14 +14,14 @@ use std::time::Duration;
 
 use console::Term;
 use jiff::Timestamp;
-use kube_unwind::{Error, Event, ObjectRef, Observer, Plan, RestorePlan};
+use kube_unwind::{ErrorKind, Event, ObjectRef, Observer, Plan, RestorePlan};
 use serde_json::{Value, json};
 use terminal_size::{Width, terminal_size};
 
 use self::progress::{Progress, Style};
 use self::prompt::{Question, Terminal};
 use crate::args::{Format, Global};
-use crate::exit::Exit;
+use crate::exit::{Error, Exit};
 
 /// Raised only when a field changes its meaning. New events and new fields may appear in any version.
 const JSON_VERSION: u32 = 1;
@@ -120,7 +120,7 @@ impl Output {
     pub fn error(&self, error: &Error) {
         self.progress().end();
 
-        let could_not_ask = matches!(error, Error::NotConfirmed) && self.0.had_no_terminal.load(Ordering::Relaxed);
+        let could_not_ask = error.kind() == ErrorKind::NotConfirmed && self.0.had_no_terminal.load(Ordering::Relaxed);
         let message = if could_not_ask {
             "there is no terminal to ask for confirmation, so nothing was changed. To continue, add --yes".to_owned()
         } else {
@@ -129,7 +129,7 @@ impl Output {
 
         if self.is_json() {
             self.print_event("error", error_fields(error, &message));
-        } else if let Error::Refused(_) = error {
+        } else if error.kind() == ErrorKind::Refused {
             self.print_to_stderr(&format!("refused: {message}\n\nNothing was changed."));
         } else {
             self.print_to_stderr(&format!("error: {message}"));
@@ -189,8 +189,8 @@ fn error_fields(error: &Error, message: &str) -> Value {
     let exit = Exit::of(error);
     let mut fields = json!({"kind": exit.kind(), "exit": exit.code(), "message": message});
     match error {
-        Error::Refused(refusals) => fields["refusals"] = json!(refusals),
-        Error::Stuck { findings, .. } => fields["findings"] = json!(findings),
+        Error::Library(error) if error.kind() == ErrorKind::Refused => fields["refusals"] = json!(error.refusals()),
+        Error::Library(error) if error.kind() == ErrorKind::Stuck => fields["findings"] = json!(error.findings()),
         _ => {}
     }
     fields

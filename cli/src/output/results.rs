@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use jiff::Timestamp;
 use kube_unwind::{
     Condition, Difference, Effect, Finding, Installation, Leftovers, Listing, ObjectRef, Report, SavedBackup, Status,
     show_age, show_duration,
@@ -153,15 +154,15 @@ impl Output {
             for installation in &listing.installations {
                 self.print_event("installation", json!(installation));
             }
-            for event in listing.warning_events() {
-                self.print_json(json!(event));
+            for warning in &listing.warnings {
+                self.print_event("warning", json!(warning));
             }
             self.print_done_event();
             return;
         }
 
         for warning in &listing.warnings {
-            self.warn(warning);
+            self.warn(&warning.message);
         }
         if listing.installations.is_empty() {
             match namespace {
@@ -228,14 +229,14 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
         |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
 
     let mut table = Table::default();
-    table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.namespace))));
+    table.add_column("NAMESPACE", all.iter().map(|found| cell(found.namespace.as_deref())));
     table.add_column("TARGET", all.iter().map(target));
     table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
     table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
-    table.add_column("AGE", all.iter().map(|found| cell(show_age(&found.created).as_deref())));
+    table.add_column("AGE", all.iter().map(|found| cell(show_age(&found.created, Timestamp::now()).as_deref())));
     if all.iter().any(|found| found.chart.is_some()) {
-        table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_deref())));
-        table.add_column("VERSION", all.iter().map(|found| cell(found.chart_version.as_deref())));
+        table.add_column("CHART", all.iter().map(|found| cell(found.chart.as_ref().map(|chart| &*chart.name))));
+        table.add_column("VERSION", all.iter().map(|found| cell(found.chart.as_ref().map(|chart| &*chart.version))));
     }
     table
 }
@@ -243,7 +244,7 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
 fn backup_table(all: &[SavedBackup]) -> Table {
     let mut table = Table::default();
     table.add_column("NAME", all.iter().map(|backup| backup.name.clone()));
-    table.add_column("AGE", all.iter().map(|backup| cell(show_age(&backup.saved).as_deref())));
+    table.add_column("AGE", all.iter().map(|backup| cell(show_age(&backup.saved, Timestamp::now()).as_deref())));
     table.add_column("CONTEXT", all.iter().map(|backup| cell(Some(&backup.context))));
     table.add_column("BEFORE", all.iter().map(|backup| backup.problem.clone().unwrap_or_else(|| backup.title.clone())));
     table

@@ -9,9 +9,11 @@ use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::render::refusal::{self, WordedRefusal};
 use kube_unwind_plan::render::stake;
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::util::text::printable;
+use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -19,22 +21,55 @@ use super::precheck::{field_conflict, is_failed_job, plan_prune};
 use super::put::{address_of, must_force};
 use super::release::prune_request;
 use super::{ApplyError, Input};
+use crate::apply::request::Apply;
 use crate::client::objects::{Applying, Found};
 use crate::client::{IN_FLIGHT, Status};
-use crate::error::{Result, RunError};
-use crate::public::apply::Apply;
-use crate::public::cluster::Cluster;
-use crate::public::diff::{Difference, Effect};
-use crate::public::refusal::Refusal;
+use crate::cluster::{Cluster, Operation};
+use crate::error::{Cause, Result, RunError};
+use crate::event::Observer;
 use crate::run::Run;
-use crate::yaml::to_yaml;
+use crate::util::to_yaml;
 
 const SERVER_METADATA: [&str; 5] = ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"];
 /// Other tools keep a copy of the manifest in these annotations, with a Secret's values in it.
 const MANIFEST_COPIES: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
 const MASK: &str = "***";
 
-pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
+/// What would happen to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Effect {
+    Create,
+    Update,
+    Prune,
+    /// The apply would be refused or rejected.
+    Fail,
+}
+
+/// One object that an apply would change.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Difference {
+    pub object: ObjectRef,
+    pub effect: Effect,
+    /// A unified diff. For [`Effect::Fail`] it is the reason, and for [`Effect::Prune`] what is destroyed with the object.
+    pub text: String,
+}
+
+impl Cluster {
+    /// What an apply would change. Objects that would not change do not appear. `observer` gets only warnings.
+    pub fn diff<'a>(&'a self, request: &'a Apply, observer: &'a dyn Observer) -> Operation<'a, Vec<Difference>> {
+        self.operation("diff", async move {
+            let input = Input::of(request, self.namespace())?;
+            self.until_interrupted(of_apply(&Run::new(self, observer, request.timeout), request, &input)).await
+        })
+    }
+}
+
+async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<Vec<Difference>> {
     for warning in &input.warnings {
         run.warn(warning.clone());
     }
@@ -56,7 +91,7 @@ pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<V
         differences.extend(of_prune(&prune, cluster));
         for node in prune.nodes.iter().filter(|node| !node.edits().is_empty()) {
             let text = "It is kept, and no longer belongs to the release.".to_owned();
-            differences.push(Difference { object: (&node.object.id).into(), effect: Effect::Update, text });
+            differences.push(Difference { object: node.object.id.clone(), effect: Effect::Update, text });
         }
     }
 
@@ -65,7 +100,7 @@ pub async fn of_apply(run: &Run<'_>, request: &Apply, input: &Input) -> Result<V
         if refusal.objects.is_empty() {
             return Err(RunError::Refused(vec![refusal]));
         }
-        differences.extend(failures(Refusal::worded(&refusal, &cluster.wording)));
+        differences.extend(failures(refusal::refusal(&refusal, &cluster.wording)));
     }
     Ok(differences)
 }
@@ -78,16 +113,16 @@ fn of_prune(prune: &Plan, cluster: &Cluster) -> Vec<Difference> {
         let verb = if risk.footprint.on_deletion == OnDeletion::Destroyed { "destroys" } else { "may destroy" };
         losses.insert(&risk.object, format!("This {verb} the {}.", stake::describe(risk, &cluster.wording)));
     }
-    losses.into_iter().map(|(id, text)| Difference { object: id.into(), effect: Effect::Prune, text }).collect()
+    losses.into_iter().map(|(id, text)| Difference { object: id.clone(), effect: Effect::Prune, text }).collect()
 }
 
-fn failures(refusal: Refusal) -> Vec<Difference> {
+fn failures(refusal: WordedRefusal) -> Vec<Difference> {
     let text = reason_and_options(&refusal);
     refusal.objects.into_iter().map(|object| Difference { object, effect: Effect::Fail, text: text.clone() }).collect()
 }
 
 /// The refusal as `apply` prints it, but without its list of objects, because each difference names its own.
-fn reason_and_options(refusal: &Refusal) -> String {
+fn reason_and_options(refusal: &WordedRefusal) -> String {
     let mut shown = refusal.clone();
     shown.problem = refusal.problem.trim_end_matches(':').to_owned();
     shown.objects.clear();
@@ -128,18 +163,18 @@ async fn compare(cluster: &Cluster, request: &Apply, release: &ReleaseId, write:
     if is_failed_job(write, &reply) {
         let error = ApplyError::JobFailed { object: write.id().clone(), reason: "it has not been replaced".into() };
         let text = error.message(&cluster.wording);
-        return Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text }));
+        return Ok(Some(Difference { object: write.id().clone(), effect: Effect::Fail, text }));
     }
     if reply.is_success() {
         return Ok(difference(write, Effect::Update, live, reply.json()));
     }
 
     let text = if reply.status == Status::FieldConflict {
-        reason_and_options(&Refusal::worded(&field_conflict(write.id(), &reply), &cluster.wording))
+        reason_and_options(&refusal::refusal(&field_conflict(write.id(), &reply), &cluster.wording))
     } else {
         ApplyError::rejected(write, &reply, &body).message(&cluster.wording)
     };
-    Ok(Some(Difference { object: write.id().into(), effect: Effect::Fail, text }))
+    Ok(Some(Difference { object: write.id().clone(), effect: Effect::Fail, text }))
 }
 
 fn difference(write: &Write, effect: Effect, mut before: Value, mut after: Value) -> Option<Difference> {
@@ -157,7 +192,7 @@ fn difference(write: &Write, effect: Effect, mut before: Value, mut after: Value
 
     let unified = TextDiff::from_lines(&before, &after).unified_diff().to_string();
     let lines: Vec<_> = unified.lines().map(printable).collect();
-    Some(Difference { object: write.id().into(), effect, text: lines.join("\n") })
+    Some(Difference { object: write.id().clone(), effect, text: lines.join("\n") })
 }
 
 /// Removes what changes by itself, and the copies of the manifest.

@@ -9,6 +9,7 @@ use kube_unwind_plan::util::text::excerpt;
 use serde_json::Value;
 
 use crate::client::{Rejection, Reply, redacted};
+use crate::error::Cause;
 
 /// `place` is the file and line of the object's manifest.
 #[derive(Debug, thiserror::Error)]
@@ -39,24 +40,6 @@ impl ApplyError {
             Self::InvalidUpdate { place, object, rejection }
         } else {
             Self::Rejected { place, object, rejection }
-        }
-    }
-
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Unreadable { .. } => "object-unreadable",
-            Self::Rejected { .. } => "apply-rejected",
-            Self::InvalidUpdate { .. } => "invalid-update",
-            Self::CreatedByAnother { .. } => "created-by-another",
-            Self::NeverReady { .. } | Self::JobFailed { .. } => "never-ready",
-        }
-    }
-
-    /// The cause, and the setting that would get past it if the front end has one.
-    pub fn message(&self, wording: &Wording) -> String {
-        match self.advice(wording) {
-            Some(advice) => format!("{self}\n{advice}"),
-            None => self.to_string(),
         }
     }
 
@@ -101,4 +84,23 @@ pub(super) fn server_message(reply: &Reply, body: &Value) -> String {
         }
     }
     excerpt(&problems.join("; "))
+}
+
+impl Cause for ApplyError {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::Unreadable { .. } => "object-unreadable",
+            Self::Rejected { .. } => "apply-rejected",
+            Self::InvalidUpdate { .. } => "invalid-update",
+            Self::CreatedByAnother { .. } => "created-by-another",
+            Self::NeverReady { .. } | Self::JobFailed { .. } => "never-ready",
+        }
+    }
+
+    fn message(&self, wording: &Wording) -> String {
+        match self.advice(wording) {
+            Some(advice) => format!("{self}\n{advice}"),
+            None => self.to_string(),
+        }
+    }
 }

@@ -3,12 +3,11 @@
 pub mod diff;
 mod error;
 mod failing_pods;
-mod input;
 pub mod patience;
 mod precheck;
 pub mod put;
 mod release;
-mod state_fields;
+pub mod request;
 pub mod wait;
 
 use std::collections::BTreeSet;
@@ -16,45 +15,49 @@ use std::collections::BTreeSet;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::store::record::{self, RecordVersion};
 
-pub(crate) use self::error::ApplyError;
-pub(crate) use self::input::Input;
+use self::error::ApplyError;
 use self::release::ReleaseApply;
+use self::request::{Apply, Input};
+use crate::cluster::{Cluster, Operation};
+use crate::delete::Deleter;
 use crate::error::{Result, RunError};
-use crate::public::apply::Apply;
-use crate::public::event::Report;
+use crate::event::{Observer, Report};
 use crate::run::Run;
-use crate::state::lease::Locks;
 
-pub async fn run(run: &Run<'_>, request: &Apply, input: &Input) -> Result<Report> {
-    for warning in &input.warnings {
-        run.warn(warning.clone());
+impl Cluster {
+    /// Applies a release step by step, waits for it to be ready, and prunes what it no longer has.
+    pub fn apply<'a>(&'a self, request: &'a Apply, observer: &'a dyn Observer) -> Operation<'a, Report> {
+        self.operation("apply", async move {
+            let input = Input::of(request, self.namespace())?;
+            let run = Run::new(self, observer, request.timeout);
+            for warning in &input.warnings {
+                run.warn(warning.clone());
+            }
+            let deleter = Deleter::new(&run, request.backup.as_ref());
+            deleter.with_locks(Box::pin(carry_out(&deleter, request, &input))).await
+        })
     }
-
-    let locks = Locks::new(run.api);
-    let result = run.bounded(locks.guarding(Box::pin(carry_out(run, &locks, request, input)))).await;
-    locks.release().await;
-    result
 }
 
-async fn carry_out(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input) -> Result<Report> {
+async fn carry_out(deleter: &Deleter<'_>, request: &Apply, input: &Input) -> Result<Report> {
     if request.dry_run {
-        let checked = plan_and_check(run, request, input, &input.releases(), Vec::new()).await?;
+        let checked = plan_and_check(deleter, request, input, &input.releases(), Vec::new()).await?;
         let applied = checked.applies.iter().map(|apply| apply.plan.writes.len()).sum();
         return Ok(Report { applied, ..Report::default() });
     }
 
-    let applies = plan_and_lock(run, locks, request, input).await?;
+    let applies = plan_and_lock(deleter, request, input).await?;
 
     // Users are recorded first, because a component with no recorded user would never be found again.
     for apply in applies.iter().rev() {
-        apply.record_intent(run).await?;
+        apply.record_intent(deleter.run).await?;
     }
 
     let mut report = Report::default();
     for apply in &applies {
-        apply.carry_out(run, locks, request, &mut report).await.map_err(RunError::after_changes)?;
+        apply.carry_out(deleter, request, &mut report).await.map_err(RunError::after_changes)?;
     }
-    report.backup = run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string()));
+    report.backup = deleter.backup_path().await;
     Ok(report)
 }
 
@@ -65,12 +68,13 @@ struct Checked {
 }
 
 async fn plan_and_check(
-    run: &Run<'_>,
+    deleter: &Deleter<'_>,
     request: &Apply,
     input: &Input,
     releases: &BTreeSet<ReleaseId>,
     mut earlier: Vec<ReleaseApply>,
 ) -> Result<Checked> {
+    let run = deleter.run;
     let observed = run.api.observe(|view| Ok((record::versions(view, releases)?, input.plan(view)?)));
     let (versions, mut planned) = observed.await?;
     if !planned.refusals.is_empty() {
@@ -84,7 +88,7 @@ async fn plan_and_check(
         if let Some(stale) = earlier.iter_mut().find(|stale| stale.plan.release == apply.plan.release) {
             apply.shown_prune = std::mem::take(&mut stale.shown_prune);
         }
-        precheck::check(run, request, apply).await?;
+        precheck::check(deleter, request, apply).await?;
     }
     Ok(Checked { applies: planned.applies, versions })
 }
@@ -92,11 +96,12 @@ async fn plan_and_check(
 /// Returns plans that still hold now that their releases are locked.
 ///
 /// Planning comes before locking, so that a refusal or a "no" leaves no trace in the cluster.
-async fn plan_and_lock(run: &Run<'_>, locks: &Locks, request: &Apply, input: &Input) -> Result<Vec<ReleaseApply>> {
+async fn plan_and_lock(deleter: &Deleter<'_>, request: &Apply, input: &Input) -> Result<Vec<ReleaseApply>> {
+    let Deleter { run, locks, .. } = deleter;
     let mut releases = input.releases();
     let mut earlier = Vec::new();
     loop {
-        let checked = plan_and_check(run, request, input, &releases, earlier).await?;
+        let checked = plan_and_check(deleter, request, input, &releases, earlier).await?;
 
         // A component that is no longer used may be deleted, so it has to be locked too.
         let mut is_stale = false;

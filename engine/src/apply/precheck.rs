@@ -17,15 +17,14 @@ use super::error::server_message;
 use super::put::{address_of, must_force};
 use super::release::{ReleaseApply, prune_request};
 use super::{ApplyError, diff};
+use crate::apply::diff::Effect;
+use crate::apply::request::Apply;
 use crate::client::objects::Applying;
 use crate::client::{ApiClient, IN_FLIGHT, Reply, Status};
-use crate::delete::InitialPlan;
-use crate::delete::approve::{Subject, approve};
+use crate::delete::{Deleter, InitialPlan};
 use crate::error::{Result, RunError};
-use crate::public::apply::Apply;
-use crate::public::diff::Effect;
-use crate::public::event::{Change, Event};
-use crate::run::Run;
+use crate::event::{Change, Event};
+use crate::run::{Run, Subject};
 
 /// What a server-side dry run showed about one object.
 struct Trial {
@@ -39,7 +38,8 @@ enum Outcome {
     Refused(Box<Refusal>),
 }
 
-pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> Result<()> {
+pub async fn check(deleter: &Deleter<'_>, request: &Apply, apply: &mut ReleaseApply) -> Result<()> {
+    let run = deleter.run;
     let mut refusals = Vec::new();
     for trial in try_writes(run, request, apply).await? {
         match trial.outcome {
@@ -59,13 +59,13 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
     }
     if let Some(replace) = apply.replace_request(request, &apply.plan.writes) {
         let initial = run.api.observe(|view| InitialPlan::new(view, run.cluster.namespace(), &replace, None)).await?;
-        confirm(run, request, &Subject { request: &replace, title: Some(apply.replace_title()) }, initial)?;
+        confirm(deleter, request, &Subject { request: &replace, title: Some(apply.replace_title()) }, initial).await?;
     }
     if !apply.plan.prune.is_empty() {
         let prune = prune_request(request, &apply.plan.prune);
         let initial = plan_prune(run.api, &prune, apply).await?;
         initial.plan.add_to(&mut apply.shown_prune);
-        confirm(run, request, &Subject { request: &prune, title: Some(apply.prune_title()) }, initial)?;
+        confirm(deleter, request, &Subject { request: &prune, title: Some(apply.prune_title()) }, initial).await?;
     }
     Ok(())
 }
@@ -73,20 +73,20 @@ pub async fn check(run: &Run<'_>, request: &Apply, apply: &mut ReleaseApply) -> 
 /// Plans the prune as it will be once the release has been written.
 pub async fn plan_prune(api: &ApiClient, prune: &Request, apply: &ReleaseApply) -> Result<InitialPlan> {
     let namespace = &api.config.default_namespace;
-    api.observe_with(|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
+    api.observe_with(&|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
         .await
 }
 
-fn confirm(run: &Run<'_>, request: &Apply, subject: &Subject, initial: InitialPlan) -> Result<()> {
+async fn confirm(deleter: &Deleter<'_>, request: &Apply, subject: &Subject<'_>, initial: InitialPlan) -> Result<()> {
     let InitialPlan { plan, progress, .. } = initial;
     if !request.dry_run {
-        run.probe_backup(&plan, &progress)?;
+        deleter.probe_backup(&plan, &progress).await?;
         // The teardown plans again when its turn comes, and is held to this approval.
-        approve(run, subject, plan, &progress)?;
+        deleter.approve(subject, plan, &progress)?;
         return Ok(());
     }
 
-    run.show(&plan, subject.title.clone());
+    deleter.show(&plan, subject.title.clone());
     let refusals: Vec<Refusal> = plan.refusals.iter().chain(&plan.data_loss).cloned().collect();
     if refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(refusals)) }
 }
@@ -192,7 +192,7 @@ async fn preview(run: &Run<'_>, request: &Apply, apply: &ReleaseApply) -> Result
     }
 
     for write in &apply.plan.writes {
-        let object = write.id().into();
+        let object = write.id().clone();
         let change = match &write.ownership {
             _ if apply.replaced.contains(write.id()) => Change::Replaced,
             Ownership::Borrowed => Change::Used,

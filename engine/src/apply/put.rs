@@ -12,16 +12,16 @@ use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::ApplyError;
 use super::patience::Patience;
-use super::wait::Stored;
-use super::{ApplyError, wait};
+use super::wait::{self, Stored};
+use crate::apply::request::Apply;
 use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
 use crate::client::watch::Since;
 use crate::client::{Reply, Status, redacted};
 use crate::delete::amend;
 use crate::error::Result;
-use crate::public::apply::Apply;
-use crate::public::event::Change;
+use crate::event::Change;
 use crate::run::Run;
 use crate::state::lease::Locks;
 
@@ -132,7 +132,7 @@ impl<'a, 'w: 'a> Put<'a, 'w> {
     }
 
     async fn join(self, object: &Object) -> Result<Joined<'w>> {
-        let rules = self.request.rules.for_planner();
+        let rules = &self.request.rules;
         let mut destroyers = self.run.api.observe(|view| Ok(external::destroyers(view, rules, object))).await?;
         match destroyers.pop() {
             Some(holder) => Ok(Joined::BlockedBy(holder)),

@@ -15,15 +15,13 @@ use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 
 use super::put::{self, Written};
 use super::wait;
+use crate::apply::request::Apply;
 use crate::client::IN_FLIGHT;
-use crate::delete::approve::Subject;
-use crate::delete::tear_down;
+use crate::delete::{Deleter, tear_down};
 use crate::error::Result;
-use crate::public::apply::Apply;
-use crate::public::backup::Backup;
-use crate::public::event::{Change, Event, Report};
-use crate::run::Run;
-use crate::state::lease::Locks;
+use crate::event::{Change, Event, Report};
+use crate::run::{Run, Subject};
+use crate::state::backup::settings::Backup;
 use crate::state::records;
 
 /// The apply of one release, which may be a component.
@@ -126,14 +124,15 @@ impl ReleaseApply {
         run.emit(Event::Applying { release: self.plan.release.to_string(), objects: self.plan.writes.len() });
     }
 
-    pub async fn carry_out(&self, run: &Run<'_>, locks: &Locks, request: &Apply, report: &mut Report) -> Result<()> {
+    pub async fn carry_out(&self, deleter: &Deleter<'_>, request: &Apply, report: &mut Report) -> Result<()> {
+        let run = deleter.run;
         self.announce(run);
 
         let mut uids = Uids::new();
         // The chunks are collected, because the compiler cannot prove that a future which holds the closure is `Send`.
         let stages: Vec<&[Write]> = self.plan.writes.chunk_by(|a, b| a.item.stage == b.item.stage).collect();
         for stage in stages {
-            self.write_stage(run, locks, request, stage, &mut uids).await?;
+            self.write_stage(deleter, request, stage, &mut uids).await?;
         }
         report.applied += uids.len();
 
@@ -143,7 +142,7 @@ impl ReleaseApply {
         if !prune.is_empty() || !self.shown_prune.outstanding.is_empty() {
             run.api.expire_catalog();
             let subject = Subject { request: &prune_request(request, &prune), title: Some(self.prune_title()) };
-            let pruned = tear_down(run, locks, &subject, Some(self.shown_prune.clone())).await?;
+            let pruned = tear_down(deleter, &subject, Some(self.shown_prune.clone())).await?;
 
             // What is not proven gone stays in the record for the next run.
             if !pruned.pending.is_empty() {
@@ -181,19 +180,18 @@ impl ReleaseApply {
     /// Writes the phases of a stage in turn, and then waits for the whole stage to be ready.
     async fn write_stage(
         &self,
-        run: &Run<'_>,
-        locks: &Locks,
+        deleter: &Deleter<'_>,
         request: &Apply,
         stage: &[Write],
         uids: &mut Uids,
     ) -> Result<()> {
-        let rules = request.rules.for_planner();
+        let (run, rules) = (deleter.run, &request.rules);
         let mut awaited = Vec::new();
         let phases: Vec<&[Write]> = stage.chunk_by(|a, b| a.item.phase == b.item.phase).collect();
         for phase in phases {
             if let Some(replace) = self.replace_request(request, phase) {
                 let subject = Subject { request: &replace, title: Some(self.replace_title()) };
-                tear_down(run, locks, &subject, None).await?;
+                tear_down(deleter, &subject, None).await?;
             }
 
             let mut crds = Vec::new();
@@ -221,7 +219,7 @@ impl ReleaseApply {
         let mut writes = Vec::new();
         for write in phase {
             if matches!(write.ownership, Ownership::Borrowed) {
-                run.emit(Event::Applied { object: write.id().into(), uid: None, change: Change::Used });
+                run.emit(Event::Applied { object: write.id().clone(), uid: None, change: Change::Used });
             } else {
                 writes.push(self.write_one(run, request, write));
             }
@@ -234,21 +232,21 @@ impl ReleaseApply {
         let written = Box::pin(put::put(run, &self.plan.release, write, request)).await?;
 
         let change = if self.replaced.contains(write.id()) { Change::Replaced } else { written.change };
-        run.emit(Event::Applied { object: write.id().into(), uid: Some(written.uid.to_string()), change });
+        run.emit(Event::Applied { object: write.id().clone(), uid: Some(written.uid.to_string()), change });
         Ok(written)
     }
 }
 
 pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
     let options = Options {
-        include: request.include.iter().map(Into::into).collect(),
-        keep: request.keep.iter().map(Into::into).collect(),
+        include: request.include.clone(),
+        keep: request.keep.clone(),
         abandon: request.abandon,
         hold_volumes: request.hold_volumes,
         destroy_data: request.destroy_data,
         needs_whole_backup: request.backup.as_ref().is_some_and(Backup::is_asked_for),
         protect_data: request.protect_data,
-        rules: request.rules.for_planner().clone(),
+        rules: request.rules.clone(),
         ..Options::default()
     };
     Request { targets: Vec::new(), prune: Some(prune.clone()), options, selection: None }

@@ -1,11 +1,12 @@
 //! The waits of an apply or a restore: for an old object to be gone, and for new ones to be ready.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::inspect::why;
-use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
-use kube_unwind_plan::k8s::kinds::JOB;
+use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
+use kube_unwind_plan::k8s::kinds::{CRD, JOB};
 use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::readiness::{Readiness, StateField};
 use kube_unwind_plan::model::rules::Rules;
@@ -15,13 +16,12 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::state_fields::StateFields;
 use super::{ApplyError, failing_pods};
 use crate::client::objects::{Address, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
-use crate::connection_secret;
+use crate::delete::external::share_secret;
 use crate::error::{Result, RunError};
-use crate::public::event::Event;
+use crate::event::Event;
 use crate::run::Run;
 
 const SHOWN_OBJECTS: usize = 20;
@@ -141,7 +141,7 @@ async fn until_one_is_ready(run: &Run<'_>, rules: &Rules, pending: Pending<'_>) 
 
     match readiness {
         Readiness::Ready => {
-            run.emit(Event::Ready { object: id.into(), uid: pending.stored.uid.to_string() });
+            run.emit(Event::Ready { object: id.clone(), uid: pending.stored.uid.to_string() });
             Ok(Awaited::Ready)
         }
         Readiness::Waiting(reason) => {
@@ -178,7 +178,7 @@ async fn share_connection_secret(run: &Run<'_>, rules: &Rules, pending: &Pending
 
     loop {
         pending.has_news.notified().await;
-        Box::pin(connection_secret::share(run, rules, holder)).await?;
+        Box::pin(share_secret(run, rules, holder)).await?;
     }
 }
 
@@ -224,4 +224,42 @@ fn readiness_of(pending: &Pending<'_>, seen: Option<&Sighting>) -> Readiness {
         _ if stored.is_deleted_when_finished => Readiness::Ready,
         _ => Readiness::Failed("someone else deleted it during this run".to_owned()),
     }
+}
+
+/// Which of the applied objects are ready only once a field of their status says so.
+struct StateFields<'r> {
+    rules: &'r Rules,
+    /// Whether each kind's CRD declares its field.
+    declared: HashMap<GroupKind, bool>,
+}
+
+impl<'r> StateFields<'r> {
+    fn new(rules: &'r Rules) -> Self {
+        Self { rules, declared: HashMap::new() }
+    }
+
+    /// Returns `None` if the rules name no field, or if there is no sign that this cluster's controller writes it.
+    async fn of(&mut self, run: &Run<'_>, stored: &Stored) -> Result<Option<&'r StateField>> {
+        let kind = &stored.id().kind;
+        let Some(field) = self.rules.state_field(kind) else { return Ok(None) };
+        if field.is_reported_by(&stored.status) {
+            return Ok(Some(field));
+        }
+
+        if !self.declared.contains_key(kind) {
+            self.declared.insert(kind.clone(), is_declared(run, field, stored).await?);
+        }
+        Ok(if self.declared[kind] { Some(field) } else { None })
+    }
+}
+
+/// A caller who may not read the CRD relies on the rules.
+async fn is_declared(run: &Run<'_>, field: &StateField, stored: &Stored) -> Result<bool> {
+    let id = ObjectRef::new(CRD, "", &stored.crd_name);
+    let Some(address) = run.api.address(&id).await? else { return Ok(true) };
+
+    Ok(match run.api.get(&address, Depth::Full).await? {
+        Found::Present(crd) => field.is_declared_by(&crd, &stored.address.version),
+        Found::Absent | Found::Unknown(_) => true,
+    })
 }

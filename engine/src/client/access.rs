@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ApiClient, Call};
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const SELF_REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";

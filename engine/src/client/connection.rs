@@ -7,9 +7,9 @@ use kube::Config;
 use kube_unwind_plan::k8s::identity::is_dns_label;
 
 use super::{ClientError, kubeconfig};
-use crate::blocking;
 use crate::error::Result;
-use crate::public::input_error::InputError;
+use crate::input::error::InputError;
+use crate::util::blocking;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::ClientError;
-use crate::sync::locked;
+use crate::util::locked;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::address::group_path;
 use super::{ApiClient, Call, ClientError, Reply};
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";

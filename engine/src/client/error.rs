@@ -5,7 +5,8 @@ use kube_unwind_plan::util::decode::JsonError;
 use kube_unwind_plan::util::text::excerpt;
 
 use super::status::Rejection;
-use super::transport_error::TransportError;
+use super::transport::TransportError;
+use crate::error::{Cause, ErrorKind};
 
 /// The errors of kube are kept as text and not as sources, because they can quote a credential.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,8 @@ pub enum ClientError {
     /// No HTTP reply came. The source tells whether anything is there at all.
     #[error("cannot reach {server} (context {}): {source}", excerpt(.context))]
     NoReply { server: String, context: String, source: TransportError },
+    #[error("the reply is larger than was asked for")]
+    ReplyTooLarge,
     #[error("{server} does not look like a Kubernetes API server")]
     NotKubernetes { server: String },
     #[error("{server} refuses to list its APIs: {rejection}")]
@@ -36,16 +39,17 @@ pub enum ClientError {
     LeaseNotRenewed { lease: ObjectRef },
 }
 
-impl ClientError {
-    pub fn code(&self) -> &'static str {
+impl Cause for ClientError {
+    fn code(&self) -> &'static str {
         match self {
             Self::NoCluster => "no-cluster",
             Self::Kubeconfig { .. } => "unusable-kubeconfig",
             Self::Setup { .. } => "connection-setup-failed",
             Self::CredentialsUnavailable { .. } => "credentials-unavailable",
             Self::CredentialsRejected { .. } => "credentials-rejected",
-            Self::NoReply { .. } if self.is_unreachable() => "unreachable",
+            Self::NoReply { source, .. } if source.kind.is_unreachable() => "unreachable",
             Self::NoReply { .. } => "connection-failed",
+            Self::ReplyTooLarge => "reply-too-large",
             Self::NotKubernetes { .. } => "not-kubernetes",
             Self::DiscoveryRefused { .. } => "discovery-refused",
             Self::MalformedObjects { .. } => "malformed-objects",
@@ -53,8 +57,18 @@ impl ClientError {
         }
     }
 
-    /// Whether the cluster may no longer exist.
-    pub fn is_unreachable(&self) -> bool {
-        matches!(self, Self::NoReply { source, .. } if source.kind.is_unreachable())
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NoReply { source, .. } if source.kind.is_unreachable() => ErrorKind::Unreachable,
+            _ => ErrorKind::Failed,
+        }
+    }
+
+    fn is_loss_of_access(&self) -> bool {
+        match self {
+            Self::CredentialsRejected { .. } => true,
+            Self::DiscoveryRefused { rejection, .. } => rejection.status.is_forbidden(),
+            _ => false,
+        }
     }
 }

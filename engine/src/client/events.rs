@@ -39,7 +39,7 @@ impl ApiClient {
             "lastTimestamp": now,
         });
         if let Err(error) = self.create(&Address::built_in(&id), &event, false).await {
-            debug!(%object, code = error.code(), "the Event was not created");
+            debug!(%object, ?error, "the Event was not created");
         }
     }
 

@@ -11,11 +11,10 @@ use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
-use super::credential_plugin::PluginProcess;
-use super::transport::{BodyStream, ReplyLimit, Transport};
-use super::transport_error::TransportError;
-use super::{ClientError, credential_plugin, http_client};
-use crate::sync::locked;
+use super::credential_plugin::{self, PluginProcess};
+use super::transport::{BodyStream, ReplyLimit, Transport, TransportError, TransportErrorKind};
+use super::{ClientError, http_client};
+use crate::util::locked;
 
 pub struct KubeTransport {
     config: Config,
@@ -44,15 +43,17 @@ impl Transport for KubeTransport {
     fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, TransportError>> {
         Box::pin(async move {
             let limit = request.extensions().get::<Option<ReplyLimit>>().copied().flatten();
-            let (mut head, body) = self.start(request).await?.into_parts();
+            let (head, body) = self.start(request).await?.into_parts();
             let mut pieces = std::pin::pin!(body.into_data_stream());
             let mut whole = Vec::new();
             while let Some(piece) = pieces.try_next().await? {
                 whole.extend_from_slice(&piece);
                 if limit.is_some_and(|ReplyLimit(most)| whole.len() > most) {
-                    // This is what `ReplyLimit` asks for. Dropping the body ends the transfer.
-                    head.status = http::StatusCode::PAYLOAD_TOO_LARGE;
-                    return Ok(Response::from_parts(head, Bytes::new()));
+                    // Dropping the body ends the transfer.
+                    return Err(TransportError {
+                        kind: TransportErrorKind::TooLarge,
+                        detail: "the reply is too large".into(),
+                    });
                 }
             }
             Ok(Response::from_parts(head, whole.into()))

@@ -14,7 +14,7 @@ use kube_unwind_plan::util::text::excerpt;
 
 use super::ClientError;
 use super::connection::{Connection, Exec};
-use crate::public::files::TextFile;
+use crate::input::files::TextFile;
 
 const MAX_FILE_MIB: u64 = 64;
 /// The name of the only cluster, user and context in the kubeconfig that kube is given.

@@ -10,7 +10,6 @@ mod call;
 pub mod connection;
 mod credential_plugin;
 mod discovery;
-mod dry_run;
 mod error;
 mod events;
 mod http_client;
@@ -28,9 +27,7 @@ mod send;
 mod status;
 #[cfg(test)]
 mod tests;
-mod tls;
 pub mod transport;
-mod transport_error;
 pub mod watch;
 mod window;
 pub mod write_gate;
@@ -54,7 +51,7 @@ pub use self::redaction::redacted;
 pub use self::status::{Rejection, Reply, Status};
 use self::transport::Transport;
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 /// How many requests one step of a run sends at a time.
 pub const IN_FLIGHT: usize = 32;

@@ -6,6 +6,7 @@ use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::LEASE;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::teardown::edit::conditional;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::nesting;
 use serde_json::{Value, json};
@@ -28,6 +29,15 @@ pub enum Found {
     Absent,
     /// The reply proves neither.
     Unknown(Reply),
+}
+
+/// What came of a patch that holds only for the object as it was read.
+pub enum Patched {
+    /// The object as the server has stored it. A schema or a mutating webhook can drop a field without any error.
+    Stored(Value),
+    /// The object has changed or is gone.
+    Outdated,
+    Rejected(Reply),
 }
 
 /// The options of a server-side apply.
@@ -95,6 +105,17 @@ impl ApiClient {
         self.send_about(address, call).await
     }
 
+    /// Sends a merge patch, on condition that the object still has this UID and version.
+    pub async fn patch(&self, address: &Address, uid: &Uid, version: &str, patch: &Value) -> Result<Patched> {
+        let as_read = json!({"metadata": {"uid": uid, "resourceVersion": version}});
+        let reply = self.merge(address, &conditional(patch.clone(), &as_read)).await?;
+        Ok(match reply.status {
+            status if status.is_success() => Patched::Stored(reply.json()),
+            status if status.is_conflict() || status.proves_absence() => Patched::Outdated,
+            _ => Patched::Rejected(reply),
+        })
+    }
+
     /// The name may have been reused since the object was read. The UID precondition protects the new object.
     pub async fn delete(
         &self,
@@ -149,6 +170,10 @@ fn escape_for_yaml(json: &str) -> String {
 
 pub fn uid_of(object: &Value) -> Uid {
     object.str("/metadata/uid").into()
+}
+
+pub fn version_of(object: &Value) -> &str {
+    object.str("/metadata/resourceVersion")
 }
 
 pub fn is_terminating(object: &Value) -> bool {

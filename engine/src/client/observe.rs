@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::FutureExt;
 use futures::stream::{self, StreamExt};
 use kube_unwind_plan::k8s::catalog::Resource;
 use kube_unwind_plan::model::error::Result as Planned;
@@ -14,7 +15,7 @@ use tracing::{Instrument, info, info_span};
 use super::ApiClient;
 use super::discovery::undiscovered_kind;
 use super::reads::Reading;
-use crate::error::{Result, RunError};
+use crate::error::Result;
 
 /// Discovery lags a moment behind the deletion of a CRD. A kind that is still advertised and not served after this
 /// many further discoveries counts as unavailable.
@@ -33,21 +34,27 @@ enum Discovery {
     Lacks(Vec<Resource>),
 }
 
+type Prepare<'a> = &'a (dyn Fn(&mut Snapshot) + Sync);
+
 impl ApiClient {
-    pub async fn observe<T>(&self, question: impl Fn(&View) -> Planned<T>) -> Result<T> {
-        Box::pin(self.observe_with(|_| {}, question)).await
+    pub async fn observe<T: Send>(&self, question: impl Fn(&View) -> Planned<T> + Sync) -> Result<T> {
+        self.observe_with(&|_| {}, question).await
     }
 
     /// Like `observe`, but `prepare` first puts objects into the snapshot.
-    pub async fn observe_with<T>(
+    pub async fn observe_with<T: Send>(
         &self,
-        prepare: impl Fn(&mut Snapshot),
-        question: impl Fn(&View) -> Planned<T>,
+        prepare: Prepare<'_>,
+        question: impl Fn(&View) -> Planned<T> + Sync,
     ) -> Result<T> {
-        self.plan(prepare, question).instrument(info_span!("plan")).await
+        let mut answer = None;
+        let mut ask = |view: &View| answer = Some(question(view));
+        self.read_until_answered(prepare, &mut ask).instrument(info_span!("plan")).boxed().await?;
+        Ok(answer.expect("the question was asked")?)
     }
 
-    async fn plan<T>(&self, prepare: impl Fn(&mut Snapshot), question: impl Fn(&View) -> Planned<T>) -> Result<T> {
+    /// This is not generic, so that it is compiled once and not for each question.
+    async fn read_until_answered(&self, prepare: Prepare<'_>, ask: &mut (dyn FnMut(&View) + Send)) -> Result<()> {
         let mut not_served = NotServedCounts::new();
         let mut snapshot = self.empty_snapshot().await?;
         prepare(&mut snapshot);
@@ -55,12 +62,9 @@ impl ApiClient {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let reads = match attempt(&snapshot, &question) {
-                Attempt::Needs(reads) => reads,
-                Attempt::Done(result) => {
-                    info!(attempts, "planned");
-                    return result.map_err(RunError::Plan);
-                }
+            let Attempt::Needs(reads) = attempt(&snapshot, &mut *ask) else {
+                info!(attempts, "planned");
+                return Ok(());
             };
             info!(attempt = attempts, reads = reads.len(), "the planner needs reads");
 

@@ -1,15 +1,19 @@
 //! Makes one read that the planner has asked for.
 
+use http::Method;
 use kube_unwind_plan::k8s::catalog::{Catalog, Resource};
 use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::{Depth, Object};
-use kube_unwind_plan::snapshot::read::{Answer, Failure, Query, Read};
+use kube_unwind_plan::snapshot::read::{Answer, DryRunOutcome, Failure, FinalizerRemoval, Query, Read};
 use kube_unwind_plan::util::decode::{JsonError, null_as_default};
+use kube_unwind_plan::util::json::Lookup;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::address::{Address, collection, escape};
-use super::call::{JSON, METADATA_LIST};
+use super::call::{JSON, METADATA, METADATA_LIST};
+use super::objects::{MANAGER, MERGE_PATCH};
 use super::transport::ReplyLimit;
 use super::{ApiClient, Call, ClientError, Reply, Status, missing_uid};
 use crate::error::Result;
@@ -99,12 +103,13 @@ impl ApiClient {
         let usual_size = if query.depth == Depth::Full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
         let mut page_size = usual_size;
         loop {
-            let call = list_call(&collection, query, &part, page_size);
-            let reply = self.send(&call).await?;
-            if reply.is_too_large() && call.reply_limit.is_some() {
-                page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
-                continue;
-            }
+            let reply = match self.send(&list_call(&collection, query, &part, page_size)).await {
+                Err(error) if matches!(error.cause(), Some(ClientError::ReplyTooLarge)) => {
+                    page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
+                    continue;
+                }
+                reply => reply?,
+            };
             if reply.body.len() < LARGEST_PAGE_BYTES / 4 {
                 page_size = usual_size.min(page_size * 2);
             }
@@ -194,4 +199,34 @@ fn failed(reply: &Reply) -> Reading {
 
 fn malformed(kind: &GroupKind) -> impl Fn(JsonError) -> ClientError {
     move |source| ClientError::MalformedObjects { kind: kind.clone(), source }
+}
+
+impl ApiClient {
+    /// `dryRun` is part of the literal path, so that no argument can turn this into a real write.
+    pub(super) async fn dry_run_removal(
+        &self,
+        resource: &Resource,
+        removal: &FinalizerRemoval,
+    ) -> Result<DryRunOutcome> {
+        let address = Address::new(resource, &removal.object);
+        let path = format!("{}?dryRun=All&fieldManager={MANAGER}", address.path());
+        let patch = json!({"metadata": {"resourceVersion": removal.version, "finalizers": removal.remaining}});
+
+        let call = Call { accept: METADATA, content_type: MERGE_PATCH, ..Call::write(Method::PATCH, path, &patch) };
+        Ok(dry_run_outcome(&self.send_about(&address, call).await?))
+    }
+}
+
+fn dry_run_outcome(reply: &Reply) -> DryRunOutcome {
+    if reply.is_success() {
+        let finalizers = reply.json().texts("/metadata/finalizers").map(Into::into).collect();
+        return DryRunOutcome::Admitted { finalizers };
+    }
+
+    if reply.is_admission_denial()
+        || matches!(reply.status, Status::Invalid | Status::WebhookFailed | Status::WebhookDenied)
+    {
+        return DryRunOutcome::Rejected { message: reply.message() };
+    }
+    DryRunOutcome::Inconclusive
 }

@@ -153,7 +153,7 @@ impl Policy {
     }
 
     fn after_failure(self, history: &History, kind: TransportErrorKind) -> Next {
-        if kind == TransportErrorKind::Credentials {
+        if matches!(kind, TransportErrorKind::Credentials | TransportErrorKind::TooLarge) {
             return Next::Finish;
         }
 

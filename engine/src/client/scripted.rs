@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::transport::{BodyStream, Transport, TransportError, TransportErrorKind};
 use super::{ApiClient, ClientConfig, ClientError};
-use crate::sync::locked;
+use crate::util::locked;
 
 pub enum Scripted {
     Reply(u16, Value),

@@ -13,7 +13,7 @@ use super::transport::{TransportError, TransportErrorKind};
 use super::window::Seat;
 use super::{ApiClient, Call, ClientError, Reply, Status, write_gate};
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 /// A server that replies this quickly counts as near.
 const NEAR: Duration = Duration::from_millis(5);
@@ -211,10 +211,11 @@ impl ApiClient {
     }
 
     fn no_reply(&self, source: TransportError) -> ClientError {
-        if source.kind == TransportErrorKind::Credentials {
-            return ClientError::CredentialsUnavailable { source };
+        match source.kind {
+            TransportErrorKind::Credentials => ClientError::CredentialsUnavailable { source },
+            TransportErrorKind::TooLarge => ClientError::ReplyTooLarge,
+            _ => ClientError::NoReply { server: self.server(), context: self.context.clone(), source },
         }
-        ClientError::NoReply { server: self.server(), context: self.context.clone(), source }
     }
 }
 

@@ -203,8 +203,10 @@ impl Reply {
         self.status.is_success()
     }
 
-    pub fn is_too_large(&self) -> bool {
-        self.code == 413
+    /// A denial can have any code, so only its message tells it from the caller's own lack of permissions.
+    pub fn is_admission_denial(&self) -> bool {
+        let message = self.raw_message();
+        !self.is_success() && (message.contains("denied the request") || message.contains("denied request"))
     }
 
     pub fn proves_absence(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::sync::locked;
+use crate::util::locked;
 
 /// With one, a single request that hangs would stop all others.
 const SMALLEST: usize = 2;

@@ -10,7 +10,7 @@ use kube_unwind_plan::k8s::identity::ObjectRef;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::sync::locked;
+use crate::util::locked;
 
 tokio::task_local! {
     /// The gates around the work that is being polled, outermost first.

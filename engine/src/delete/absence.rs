@@ -1,6 +1,5 @@
 //! Waits for an accepted deletion to finish, and removes the finalizers that the user named.
 
-use kube_unwind_plan::snapshot::presence::Proof;
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
@@ -9,7 +8,8 @@ use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
-use kube_unwind_plan::teardown::edit::{PatchDecision, conditional};
+use kube_unwind_plan::snapshot::presence::Proof;
+use kube_unwind_plan::teardown::edit::PatchDecision;
 use kube_unwind_plan::teardown::plan::{Action, Node};
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::{join_truncated, printable};
@@ -21,7 +21,7 @@ use super::requests::{Look, look, patch_live};
 use crate::client::objects::{Address, is_terminating};
 use crate::client::watch::Since;
 use crate::error::Result;
-use crate::public::event::Event;
+use crate::event::Event;
 use crate::run::Run;
 
 const GRACE_FOR_A_LIVE_CONTROLLER: Duration = Duration::from_secs(30);
@@ -97,12 +97,12 @@ async fn remove_finalizers(run: &Run<'_>, address: &Address, node: &Node, names:
         let message = render::warning::warning(&warning, &run.cluster.wording);
         run.api.create_event(address, &object.uid, "Warning", "FinalizerRemoved", &message).await;
         run.warn(warning);
-        run.emit(Event::FinalizerRemoved { object: (&object.id).into(), uid: object.uid.to_string(), finalizer });
+        run.emit(Event::FinalizerRemoved { object: object.id.clone(), uid: object.uid.to_string(), finalizer });
     }
 
     let without_them = |live: &Value| {
         let rest: Vec<&str> = live.texts("/metadata/finalizers").filter(|held| !named.contains(held)).collect();
-        PatchDecision::Send(conditional(json!({"metadata": {"finalizers": rest}}), live))
+        PatchDecision::Send(json!({"metadata": {"finalizers": rest}}))
     };
     patch_live(run, address, &object.uid, without_them).await
 }

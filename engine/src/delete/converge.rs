@@ -1,8 +1,8 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
-use futures::future::{try_join, try_join_all};
 use std::time::Duration;
 
+use futures::future::{try_join, try_join_all};
 use kube_unwind_plan::approval::{ApprovedPlan, propose};
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
@@ -11,6 +11,7 @@ use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
+use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
 use kube_unwind_plan::teardown;
@@ -20,15 +21,15 @@ use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, info_span};
 
-use super::approve::{Subject, approve, is_fresh};
 use super::audit::Audit;
+use super::deleter::{Deleter, is_fresh};
 use super::outliving::Outliving;
 use super::suspension::{self, Suspended};
 use super::tracker::{Conclusion, Ending, GRACE, Observation, Tracker};
 use super::{DeleteError, driver};
 use crate::error::{Result, RunError};
-use crate::public::event::Report;
-use crate::run::Run;
+use crate::event::Report;
+use crate::run::{Run, Subject};
 use crate::state::journal::JournalStore;
 use crate::state::records;
 
@@ -44,6 +45,7 @@ pub struct Observed {
 
 struct Teardown<'t> {
     run: &'t Run<'t>,
+    deleter: &'t Deleter<'t>,
     subject: &'t Subject<'t>,
     request: &'t Request,
     tracker: Tracker,
@@ -59,13 +61,14 @@ struct Teardown<'t> {
 }
 
 pub async fn carry_out(
-    run: &Run<'_>,
+    deleter: &Deleter<'_>,
     subject: &Subject<'_>,
     first: Observed,
     search: EarlierSearch,
     progress: Progress,
     journal: JournalStore,
 ) -> Result<Report> {
+    let run = deleter.run;
     let now = Instant::now();
     let plan = first.approved.plan();
     // What an earlier run deleted a moment ago may not have settled.
@@ -75,6 +78,7 @@ pub async fn carry_out(
     let audit = Audit::new(run, plan);
     let mut teardown = Teardown {
         run,
+        deleter,
         subject,
         request: subject.request,
         saved_size: None,
@@ -158,7 +162,7 @@ impl Teardown<'_> {
             });
             let (search, plan) = planning.await?;
             let planned_at = Instant::now();
-            let approved = approve(self.run, self.subject, plan, progress)?;
+            let approved = self.deleter.approve(self.subject, plan, progress)?;
             if is_fresh(planned_at) {
                 self.skippable = search;
                 return Ok(Observed { approved, look: Observation { at, planned_at, glance: None } });
@@ -180,14 +184,12 @@ impl Teardown<'_> {
         }
         let at = Instant::now();
         let progress = &self.tracker.progress;
-        let planning = self.run.api.observe_with(
-            |snapshot| snapshot.reuse(&self.skippable, glance),
-            |view| Ok(propose(view, self.request, progress)),
-        );
+        let reuse = |snapshot: &mut Snapshot| snapshot.reuse(&self.skippable, glance);
+        let planning = self.run.api.observe_with(&reuse, |view| Ok(propose(view, self.request, progress)));
         let Some(plan) = planning.await?.ok().filter(|plan| plan.only_continues(previous.plan())) else {
             return Ok(None);
         };
-        let approved = approve(self.run, self.subject, plan, progress)?;
+        let approved = self.deleter.approve(self.subject, plan, progress)?;
         Ok(Some(Observed { approved, look: Observation { at, planned_at: Instant::now(), glance: Some(glance) } }))
     }
 
@@ -198,7 +200,7 @@ impl Teardown<'_> {
                 self.run.warn(warning.clone());
             }
         }
-        if let Some(mut backup) = self.run.backup().await {
+        if let Some(mut backup) = self.deleter.backup().await {
             backup.save(self.run, self.subject, plan, &self.tracker.progress).await?;
         }
         self.outliving.follow(plan);
@@ -274,7 +276,7 @@ impl Teardown<'_> {
         }
 
         let deletions = plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.is_gone(&node.object.uid));
-        let pending: Vec<_> = deletions.map(|node| (&node.object.id).into()).collect();
+        let pending: Vec<_> = deletions.map(|node| node.object.id.clone()).collect();
         self.releases.retain(|release| !plan.releases.kept_namespaces.contains(&release.namespace));
         // Records are removed only once absence is proven, so that the same command can finish the job later.
         if pending.is_empty() {
@@ -290,10 +292,10 @@ impl Teardown<'_> {
         Ok(Report {
             deleted: self.tracker.count_gone(),
             pending,
-            unverified: plan.unverified.iter().map(Into::into).collect(),
-            kept: self.tracker.kept().iter().map(Into::into).collect(),
+            unverified: plan.unverified.clone(),
+            kept: self.tracker.kept(),
             outlives: self.outliving.worded(&self.run.cluster.wording),
-            backup: self.run.backup().await.and_then(|backup| Some(backup.path()?.display().to_string())),
+            backup: self.deleter.backup_path().await,
             ..Report::default()
         })
     }

@@ -5,6 +5,8 @@ use kube_unwind_plan::model::keep::KeptObject;
 use kube_unwind_plan::render;
 use kube_unwind_plan::util::text::{count, join_truncated};
 
+use crate::error::Cause;
+
 const MOST_OBJECTS_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +23,8 @@ pub enum DeleteError {
     SetAside { targets: Vec<String>, deleted: usize },
 }
 
-impl DeleteError {
-    pub fn code(&self) -> &'static str {
+impl Cause for DeleteError {
+    fn code(&self) -> &'static str {
         match self {
             Self::Denied { .. } => "deletion-denied",
             Self::NotSuspended { .. } => "installer-not-suspended",

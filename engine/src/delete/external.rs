@@ -3,31 +3,24 @@
 use std::collections::{BTreeSet, HashSet};
 
 use kube_unwind_plan::approval::Permit;
-use kube_unwind_plan::external::{self, Decision, HolderDeletion};
+use kube_unwind_plan::external::{self, Decision, HolderDeletion, SharedSecret};
 use kube_unwind_plan::k8s::identity::Uid;
-use kube_unwind_plan::k8s::object::Object;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::external::ExternalKey;
 use kube_unwind_plan::model::options::Options;
-use kube_unwind_plan::teardown::edit::{self, conditional};
+use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::teardown::edit;
 use kube_unwind_plan::teardown::plan::{Node, Plan};
-use kube_unwind_plan::util::json::{Lookup, satisfies};
-use serde_json::{Value, json};
+use kube_unwind_plan::util::json::satisfies;
 
 use super::outcome::Outcome;
 use super::requests::{CONFLICTS_TOLERATED, Deletion, request_deletion};
-use crate::client::objects::Address;
-use crate::connection_secret;
+use crate::client::objects::{Address, Found, Patched, uid_of, version_of};
 use crate::error::Result;
 use crate::run::Run;
 use crate::state::lease::Locks;
-
-/// What came of the patch that protects an external resource, or that undoes such a patch.
-enum Patched {
-    AtVersion(String),
-    Conflict,
-    Failed(Outcome),
-}
 
 /// Under the resource's lock, each holder sees those deleted before it as terminating, so exactly one is the last.
 pub async fn delete_holder(
@@ -67,17 +60,24 @@ async fn decide_and_delete(
 
         // This comes first, because the patch removes the holder's reference to the Secret.
         if matches!(deletion, HolderDeletion::AfterPatch(_)) {
-            connection_secret::share(run, &options.rules, &live).await?;
+            share_secret(run, &options.rules, &live).await?;
         }
 
         let version = match deletion {
             HolderDeletion::Unsafe(_) => break,
             HolderDeletion::Plain => live.version.to_string(),
-            HolderDeletion::AfterPatch(patch) => match send_patch(run, address, &live, &patch).await? {
-                Patched::AtVersion(version) => version,
-                Patched::Conflict => continue,
-                Patched::Failed(outcome) => return Ok(outcome),
-            },
+            HolderDeletion::AfterPatch(patch) => {
+                match run.api.patch(address, &live.uid, &live.version, &patch).await? {
+                    Patched::Stored(stored) if satisfies(&stored, &patch) => version_of(&stored).to_owned(),
+                    Patched::Stored(_) => {
+                        let problem =
+                            "did not keep the patch that protects its external resource, so it was not deleted";
+                        return Ok(Outcome::failed_for_good(format!("{} {problem}", live.id)));
+                    }
+                    Patched::Outdated => continue,
+                    Patched::Rejected(reply) => return Ok(Outcome::of_rejection(run, &reply)),
+                }
+            }
         };
 
         // Any finalizer, the garbage collector's included, would show the deletion to a controller that must not see it.
@@ -91,22 +91,39 @@ async fn decide_and_delete(
     Ok(Outcome::Replan)
 }
 
-async fn send_patch(run: &Run<'_>, address: &Address, live: &Object, patch: &Value) -> Result<Patched> {
-    let as_read = json!({"metadata": {"uid": live.uid, "resourceVersion": live.version}});
-    let reply = run.api.merge(address, &conditional(patch.clone(), &as_read)).await?;
-    if reply.status.is_conflict() {
-        return Ok(Patched::Conflict);
+/// Lets all holders of an external resource write the connection Secret that they share. A rejection is only a warning,
+/// because the external resource is safe either way.
+pub async fn share_secret(run: &Run<'_>, rules: &Rules, holder: &Object) -> Result<()> {
+    if !SharedSecret::is_possible(rules, holder) {
+        return Ok(());
     }
-    if !reply.is_success() {
-        return Ok(Patched::Failed(Outcome::of_rejection(run, &reply)));
-    }
+    let Some(secret) = run.api.observe(|view| Ok(SharedSecret::of(view, rules, holder))).await? else {
+        return Ok(());
+    };
 
-    // A schema or a mutating webhook can drop a field without any error.
-    let patched = reply.json();
-    if !satisfies(&patched, patch) {
-        let message =
-            format!("{} did not keep the patch that protects its external resource, so it was not deleted", live.id);
-        return Ok(Patched::Failed(Outcome::failed_for_good(message)));
+    if let Some(cause) = remove_owner_labels(run, &secret).await? {
+        run.warn(Warning::ConnectionSecretReserved { secret: secret.id, cause });
     }
-    Ok(Patched::AtVersion(patched.str("/metadata/resourceVersion").to_owned()))
+    Ok(())
+}
+
+/// Returns the reason if that could not be done.
+async fn remove_owner_labels(run: &Run<'_>, secret: &SharedSecret) -> Result<Option<String>> {
+    let Some(address) = run.api.address(&secret.id).await? else { return Ok(None) };
+
+    for _ in 0..CONFLICTS_TOLERATED {
+        let live = match run.api.get(&address, Depth::Metadata).await? {
+            Found::Present(live) => live,
+            Found::Absent => return Ok(None),
+            Found::Unknown(reply) => return Ok(Some(reply.message())),
+        };
+        let Some(patch) = secret.opening_patch(&live) else { return Ok(None) };
+
+        match run.api.patch(&address, &uid_of(&live), version_of(&live), &patch).await? {
+            Patched::Stored(_) => return Ok(None),
+            Patched::Outdated => {}
+            Patched::Rejected(reply) => return Ok(Some(reply.message())),
+        }
+    }
+    Ok(Some("it keeps changing".to_owned()))
 }

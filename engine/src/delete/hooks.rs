@@ -20,7 +20,7 @@ use crate::client::objects::{Address, Applying, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
 use crate::client::{Status, redacted};
 use crate::error::{Result, RunError};
-use crate::public::event::Event;
+use crate::event::Event;
 use crate::run::Run;
 
 const HELM_MANAGER: &str = "helm";
@@ -58,7 +58,7 @@ pub async fn run(run: &Run<'_>, approved: &ApprovedPlan, phase: &HookRun, source
     let mut failure = None;
     for hook in &phase.hooks {
         match run_hook(run, approved, hook, &mut started).await {
-            Ok(()) => run.emit(Event::HookRan { object: (&hook.id).into() }),
+            Ok(()) => run.emit(Event::HookRan { object: hook.id.clone() }),
             Err(HookError::Run(error)) => return Err(error),
             // No hook runs twice because of this.
             Err(HookError::Unplanned) if !started.iter().any(|hook| runs_to_completion(&hook.address.id)) => {

@@ -1,17 +1,18 @@
 //! A teardown from request to report: plan, approve, lock, and then observe and act until nothing is left.
 
 mod absence;
-pub(crate) mod approve;
 mod audit;
 mod converge;
+mod deleter;
 mod driver;
 mod error;
-mod external;
+pub mod external;
 mod hooks;
 mod outcome;
 mod outliving;
+pub mod request;
 mod requests;
-pub(crate) mod selection;
+mod selection;
 mod suspension;
 mod tracker;
 
@@ -32,41 +33,35 @@ use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::verify::Verified;
 use tokio::time::Instant;
 
-use self::approve::{Subject, approve, is_fresh};
 use self::converge::Observed;
-pub use self::error::DeleteError;
-pub(crate) use self::requests::{CONFLICTS_TOLERATED, amend};
+pub use self::deleter::Deleter;
+use self::deleter::is_fresh;
+use self::error::DeleteError;
+pub(crate) use self::requests::amend;
 use self::tracker::Observation;
 use crate::error::{Result, RunError};
-use crate::public::event::Report;
-use crate::run::Run;
+use crate::event::Report;
+use crate::run::{Run, Subject};
 use crate::state::journal::JournalStore;
 use crate::state::lease::Locks;
 
 /// Shows the plan, and changes nothing.
-pub(crate) async fn preview(run: &Run<'_>, request: &Request) -> Result<Plan> {
-    let shown = shown_earlier(run);
-    let planning = run.api.observe(|view| InitialPlan::new(view, run.namespace(), request, shown.as_ref()));
+pub(crate) async fn preview(deleter: &Deleter<'_>, request: &Request) -> Result<Plan> {
+    let run = deleter.run;
+    let shown = shown_earlier(deleter);
+    let planning = run.api.observe(|view| InitialPlan::new(view, deleter.namespace(), request, shown.as_ref()));
     let InitialPlan { plan, progress, .. } = run.bounded(planning).await?;
-    if run.saved_plan.is_some() {
-        return Ok(approve(run, &Subject { request, title: None }, plan, &progress)?.into_plan());
+    if deleter.saved_plan.is_some() {
+        return Ok(deleter.approve(&Subject { request, title: None }, plan, &progress)?.into_plan());
     }
 
-    run.show(&plan, None);
+    deleter.show(&plan, None);
     if plan.refusals.is_empty() { Ok(plan.into_plan()) } else { Err(RunError::Refused(plan.refusals.clone())) }
 }
 
 /// The targets of a saved plan were found when it was saved, so it is no mistake if they are gone by now.
-fn shown_earlier(run: &Run<'_>) -> Option<Shown> {
-    run.saved_plan.as_ref().map(|_| Shown::default())
-}
-
-pub(crate) async fn run(run: &Run<'_>, request: Request) -> Result<Report> {
-    let subject = Subject { request: &request, title: None };
-    let locks = Locks::new(run.api);
-    let result = run.bounded(locks.guarding(Box::pin(tear_down(run, &locks, &subject, shown_earlier(run))))).await;
-    locks.release().await;
-    result
+fn shown_earlier(deleter: &Deleter<'_>) -> Option<Shown> {
+    deleter.saved_plan.as_ref().map(|_| Shown::default())
 }
 
 /// A plan from before the run has changed anything, with what it was made from.
@@ -104,34 +99,33 @@ enum Validity {
 
 /// Planning comes before locking, so that a refusal or a "no" leaves no trace in the cluster.
 pub(crate) async fn tear_down(
-    run: &Run<'_>,
-    locks: &Locks,
+    deleter: &Deleter<'_>,
     subject: &Subject<'_>,
     mut shown: Option<Shown>,
 ) -> Result<Report> {
-    let request = subject.request;
+    let (run, request) = (deleter.run, subject.request);
     loop {
         let at = Instant::now();
-        let planning = run.api.observe(|view| InitialPlan::new(view, run.namespace(), request, shown.as_ref()));
+        let planning = run.api.observe(|view| InitialPlan::new(view, deleter.namespace(), request, shown.as_ref()));
         let InitialPlan { plan, progress, record_versions, search } = planning.await?;
         let planned_at = Instant::now();
-        run.probe_backup(&plan, &progress)?;
-        let approved = approve(run, subject, plan, &progress)?;
+        deleter.probe_backup(&plan, &progress).await?;
+        let approved = deleter.approve(subject, plan, &progress)?;
 
         let plan = approved.plan();
-        let journal = JournalStore::new(run, request, plan, &progress);
+        let journal = JournalStore::new(deleter.namespace(), request, plan, &progress);
         let wanted = wanted_locks(request, plan, &progress, &journal);
-        let validity = lock(run, locks, request, &wanted, plan, &record_versions).await?;
+        let validity = lock(run, &deleter.locks, request, &wanted, plan, &record_versions).await?;
         // The first save is the long one. It comes here, so that the plan is made again if that has taken a while.
         if validity == Validity::Current
-            && let Some(mut backup) = run.backup().await
+            && let Some(mut backup) = deleter.backup().await
             && !backup.has_begun()
         {
             backup.save(run, subject, plan, &progress).await?;
         }
         if validity == Validity::Current && is_fresh(planned_at) {
             let first = Observed { approved, look: Observation { at, planned_at, glance: None } };
-            let carrying_out = Box::pin(converge::carry_out(run, subject, first, search, progress, journal));
+            let carrying_out = Box::pin(converge::carry_out(deleter, subject, first, search, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }
 
@@ -172,15 +166,10 @@ async fn lock(
     Ok(if versions == planned_versions { Validity::Current } else { Validity::Stale })
 }
 
-#[derive(Clone, Copy)]
-pub enum Mode {
-    DryRun,
-    Delete,
-}
-
-pub async fn carry_out(context: &Run<'_>, request: Request, mode: Mode) -> Result<Report> {
-    match mode {
-        Mode::DryRun => preview(context, &request).await.map(|_| Report::default()),
-        Mode::Delete => run(context, request).await,
+async fn carry_out(deleter: &Deleter<'_>, request: &Request, is_dry_run: bool) -> Result<Report> {
+    if is_dry_run {
+        return preview(deleter, request).await.map(|_| Report::default());
     }
+    let subject = Subject { request, title: None };
+    deleter.with_locks(Box::pin(tear_down(deleter, &subject, shown_earlier(deleter)))).await
 }

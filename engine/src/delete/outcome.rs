@@ -32,6 +32,8 @@ pub struct Objection {
     pub kind: ObjectionKind,
     /// One printable line.
     pub message: String,
+    /// Admission control has denied the DELETE itself, and not an edit that comes before it.
+    pub is_deletion_denied: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,10 +59,10 @@ impl Outcome {
             status if status.is_server_error() => ObjectionKind::Temporary,
             _ => ObjectionKind::Denied,
         };
-        Self::Objected(Objection { kind, message: reply.message() })
+        Self::Objected(Objection { kind, message: reply.message(), is_deletion_denied: false })
     }
 
     pub fn failed_for_good(message: String) -> Self {
-        Self::Objected(Objection { kind: ObjectionKind::Final, message })
+        Self::Objected(Objection { kind: ObjectionKind::Final, message, is_deletion_denied: false })
     }
 }

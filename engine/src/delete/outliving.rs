@@ -4,7 +4,7 @@ use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::teardown::stakes::Stake;
 
-use crate::public::event::ExternalResource;
+use crate::event::ExternalResource;
 
 #[derive(Default)]
 pub struct Outliving {

@@ -8,7 +8,7 @@ use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::hold;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::presence::Proof;
-use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision, conditional};
+use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision};
 use kube_unwind_plan::teardown::plan::{Action, Node};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::outcome::Outcome;
 use super::{external, hooks};
-use crate::client::objects::{Address, Found, is_terminating, uid_of};
+use crate::client::objects::{Address, Found, Patched, is_terminating, uid_of, version_of};
 use crate::client::watch::Since;
 use crate::error::Result;
 use crate::run::Run;
@@ -80,7 +80,7 @@ async fn end_hold(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outco
         if *live.str("/metadata/resourceVersion") != *node.object.version {
             return PatchDecision::Replan;
         }
-        PatchDecision::Send(conditional(hold::destroying(live), live))
+        PatchDecision::Send(hold::destroying(live))
     };
     Ok(match patch_live(run, address, &node.object.uid, decide).await? {
         Outcome::Edited => Outcome::Replan,
@@ -90,7 +90,7 @@ async fn end_hold(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outco
 
 async fn resume(run: &Run<'_>, address: &Address, node: &Node) -> Result<Outcome> {
     let decide = |live: &Value| match node.resume_patch(live) {
-        Some(patch) => PatchDecision::Send(conditional(patch, live)),
+        Some(patch) => PatchDecision::Send(patch),
         None => PatchDecision::AlreadyDone,
     };
     patch_live(run, address, &node.object.uid, decide).await
@@ -146,7 +146,11 @@ pub async fn request_deletion(
     } else if reply.proves_absence() {
         Outcome::Gone(Proof::NotFound)
     } else {
-        Outcome::of_rejection(run, &reply)
+        let mut outcome = Outcome::of_rejection(run, &reply);
+        if let Outcome::Objected(objection) = &mut outcome {
+            objection.is_deletion_denied = reply.is_admission_denial();
+        }
+        outcome
     };
     Ok(Deletion::Answered(outcome))
 }
@@ -206,12 +210,10 @@ pub async fn patch_live(
             PatchDecision::Replan => break,
         };
 
-        let reply = run.api.merge(address, &patch).await?;
-        if reply.is_success() {
-            return Ok(Outcome::Edited);
-        }
-        if !reply.status.is_conflict() && !reply.proves_absence() {
-            return Ok(Outcome::of_rejection(run, &reply));
+        match run.api.patch(address, uid, version_of(&live), &patch).await? {
+            Patched::Stored(_) => return Ok(Outcome::Edited),
+            Patched::Outdated => {}
+            Patched::Rejected(reply) => return Ok(Outcome::of_rejection(run, &reply)),
         }
     }
     Ok(Outcome::Replan)

@@ -2,16 +2,17 @@
 
 use kube_unwind_plan::inspect::leftovers;
 use kube_unwind_plan::k8s::identity::Within;
-use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::error::Error as PlanError;
+use kube_unwind_plan::model::refusal::{RefusalCause, Resolution};
 use kube_unwind_plan::model::request::{Request, Selection};
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render;
 use kube_unwind_plan::teardown::selection::{self, Obstacle, Unmatched};
 
-use super::{DeleteError, Mode};
+use super::{DeleteError, Deleter};
 use crate::error::{Result, RunError};
-use crate::public::event::Report;
+use crate::event::Report;
 use crate::run::Run;
 
 /// Fills in the request's targets. The selection does not change after this.
@@ -34,7 +35,7 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
     if found > max {
         let cause = RefusalCause::TooManyTargets { found, max };
         let resolutions = vec![Resolution::NarrowSelector, Resolution::RaiseMax(found)];
-        return Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }]));
+        return Err(RunError::refused(cause, resolutions));
     }
     Ok(())
 }
@@ -47,7 +48,7 @@ pub async fn require_still_selected(run: &Run<'_>, request: &Request) -> Result<
         return Ok(());
     }
     let cause = RefusalCause::NoLongerSelected(unselected);
-    Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions: vec![Resolution::SavePlanAgain] }]))
+    Err(RunError::refused(cause, vec![Resolution::SavePlanAgain]))
 }
 
 /// The request of a saved plan of leftovers, without the objects that are in use again.
@@ -65,16 +66,19 @@ pub async fn still_left_over(run: &Run<'_>, search: &LeftoverSearch, request: &R
 }
 
 /// Carries out the request. If it is refused, it is tried again without the targets that are to blame.
-pub async fn without_refused(run: &Run<'_>, mut request: Request, mode: Mode) -> Result<Report> {
+pub async fn without_refused(deleter: &Deleter<'_>, mut request: Request, is_dry_run: bool) -> Result<Report> {
+    let run = deleter.run;
     let mut names = Vec::new();
     loop {
-        let error = match super::carry_out(run, request.clone(), mode).await {
+        let error = match super::carry_out(deleter, &request, is_dry_run).await {
             Ok(report) if names.is_empty() => return Ok(report),
             Ok(report) => return Err(DeleteError::SetAside { targets: names, deleted: report.deleted }.into()),
-            // Both of these mean that nothing was changed.
-            Err(error @ (RunError::Refused(_) | RunError::Plan(_))) if !run.has_begun() => error,
-            Err(error) => return Err(error),
+            Err(error) => error,
         };
+        let is_about_the_plan = matches!(error, RunError::Refused(_)) || error.cause::<PlanError>().is_some();
+        if !is_about_the_plan || deleter.has_begun() {
+            return Err(error);
+        }
 
         let set_aside = run.bounded(run.api.observe(|view| selection::to_set_aside(view, &request))).await?;
         if set_aside.is_empty() || set_aside.len() == request.targets.len() {

@@ -10,7 +10,7 @@ use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::object::{Depth, LiveObject, Object};
 use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::teardown::edit::{PatchDecision, conditional};
+use kube_unwind_plan::teardown::edit::PatchDecision;
 use kube_unwind_plan::teardown::plan::{Plan, Suspension, SuspensionMethod};
 use kube_unwind_plan::util::json::{combine, inverse, satisfies};
 use serde_json::Value;
@@ -21,7 +21,7 @@ use super::outcome::Outcome;
 use super::requests::{Deletion, Look, detach, look, patch_live, request_deletion};
 use crate::client::objects::{Address, is_terminating};
 use crate::error::Result;
-use crate::public::event::Event;
+use crate::event::Event;
 use crate::run::Run;
 
 const OPERATION_POLL: Duration = Duration::from_millis(250);
@@ -73,10 +73,7 @@ pub async fn suspend_all(run: &Run<'_>, approved: &ApprovedPlan, due: &[&Suspens
         try_join_all(requests).await?;
 
         for suspension in level {
-            run.emit(Event::Suspended {
-                object: (&suspension.object.id).into(),
-                uid: suspension.object.uid.to_string(),
-            });
+            run.emit(Event::Suspended { object: suspension.object.id.clone(), uid: suspension.object.uid.to_string() });
         }
     }
     Ok(())
@@ -155,7 +152,7 @@ async fn abandon_and_suspend(run: &Run<'_>, address: &Address, object: &Object, 
         if let Some(abandon) = installers::abandon_operation(&object.id, live) {
             combine(&mut patch, &abandon);
         }
-        PatchDecision::Send(conditional(patch, live))
+        PatchDecision::Send(patch)
     };
     let outcome = patch_live(run, address, &object.uid, decide).await?;
 
@@ -173,12 +170,12 @@ fn next_patch(object: &Object, suspend: &Value, live: &Value) -> PatchDecision {
         return PatchDecision::AlreadyDone;
     }
     let Some(mut ending) = installers::end_operation(&object.id, live) else {
-        return PatchDecision::Send(conditional(suspend.clone(), live));
+        return PatchDecision::Send(suspend.clone());
     };
 
     // It may have been suspended with the operation still under way.
     combine(&mut ending, &inverse(&Value::Null, suspend));
-    if satisfies(live, &ending) { PatchDecision::AlreadyDone } else { PatchDecision::Send(conditional(ending, live)) }
+    if satisfies(live, &ending) { PatchDecision::AlreadyDone } else { PatchDecision::Send(ending) }
 }
 
 async fn delete_and_orphan(

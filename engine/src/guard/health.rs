@@ -1,6 +1,7 @@
 //! The guard's health endpoint.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,8 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::GuardError;
-use crate::sync::locked;
+use crate::error::Cause;
+use crate::util::locked;
 
 const HEALTHY_FOR: Duration = Duration::from_secs(60);
 const CONNECTION_LIMIT: Duration = Duration::from_secs(5);
@@ -48,8 +49,8 @@ impl Health {
 }
 
 /// Serves until the result is dropped.
-pub async fn serve(address: SocketAddr, health: Health) -> Result<JoinSet<()>, GuardError> {
-    let listener = TcpListener::bind(address).await.map_err(|source| GuardError::Listen { address, source })?;
+pub async fn serve(address: SocketAddr, health: Health) -> Result<JoinSet<()>, CannotListen> {
+    let listener = TcpListener::bind(address).await.map_err(|source| CannotListen { address, source })?;
 
     let mut server = JoinSet::new();
     server.spawn(accept_connections(listener, health));
@@ -72,4 +73,17 @@ async fn serve_connection(stream: TcpStream, health: Health) -> hyper::Result<()
         std::future::ready(Ok::<_, Infallible>(health.respond(request.uri().path())))
     });
     http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {source}")]
+pub struct CannotListen {
+    address: SocketAddr,
+    source: io::Error,
+}
+
+impl Cause for CannotListen {
+    fn code(&self) -> &'static str {
+        "cannot-listen"
+    }
 }

@@ -7,8 +7,8 @@ use kube_unwind_plan::k8s::catalog::Catalog;
 use kube_unwind_plan::model::rules::Rules;
 use serde_json::{Value, json};
 
-use crate::public::guard::GuardInstallation;
-use crate::yaml;
+use crate::cluster::{Cluster, Operation};
+use crate::util::to_yaml;
 
 const NAME: &str = "unwind-guard";
 const PORT: u16 = 8081;
@@ -20,9 +20,43 @@ type Guarded = BTreeMap<String, Vec<String>>;
 /// The text of each rules file, by file name.
 type RulesFiles<'a> = BTreeMap<String, &'a str>;
 
-pub fn to_yaml(installation: &GuardInstallation, catalog: Option<&Catalog>) -> String {
+/// Describes an installation of the guard.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GuardInstallation {
+    /// The namespace to create and run in.
+    pub namespace: String,
+    /// An image whose entry point is `unwind`.
+    pub image: String,
+    /// The kinds to guard.
+    pub rules: Rules,
+}
+
+impl Default for GuardInstallation {
+    fn default() -> Self {
+        Self {
+            namespace: "unwind-system".into(),
+            image: concat!("unwind:", env!("CARGO_PKG_VERSION")).into(),
+            rules: Rules::default(),
+        }
+    }
+}
+
+impl GuardInstallation {
+    /// The manifests as YAML. RBAC cannot match groups by pattern, so those are covered only as far as `cluster`
+    /// serves them now.
+    pub fn to_yaml<'a>(&'a self, cluster: Option<&'a Cluster>) -> Operation<'a, String> {
+        let Some(cluster) = cluster else { return Box::pin(async { Ok(manifests(self, None)) }) };
+        cluster.operation("guard-manifests", async {
+            let catalog = cluster.until_interrupted(cluster.api.catalog()).await?;
+            Ok(manifests(self, Some(&catalog)))
+        })
+    }
+}
+
+fn manifests(installation: &GuardInstallation, catalog: Option<&Catalog>) -> String {
     let namespace = &installation.namespace;
-    let rules = installation.rules.for_planner();
+    let rules = &installation.rules;
     let guarded = guarded_resources(rules, catalog);
     let files = rules_files(rules);
 
@@ -37,7 +71,7 @@ pub fn to_yaml(installation: &GuardInstallation, catalog: Option<&Catalog>) -> S
         admission_policy(&guarded),
         admission_policy_binding(),
     ];
-    objects.iter().map(|object| format!("---\n{}", yaml::to_yaml(object))).collect()
+    objects.iter().map(|object| format!("---\n{}", to_yaml(object))).collect()
 }
 
 fn guarded_resources(rules: &Rules, catalog: Option<&Catalog>) -> Guarded {

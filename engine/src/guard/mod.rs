@@ -3,33 +3,41 @@
 //! It keeps no state, and each of its patches holds only for the version that it read. So it may be restarted at any
 //! time, and replicas need no leader.
 
-mod error;
 mod health;
 pub mod installation;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use kube_unwind_plan::external::guard::{self, Amendment, Effect};
 use kube_unwind_plan::k8s::kinds::CRD;
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::teardown::edit::conditional;
 use kube_unwind_plan::util::json::satisfies;
-use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::error::GuardError;
 use self::health::Health;
-use crate::client::objects::collection;
-use crate::error::{Result, RunError};
-use crate::public::error::Error;
-use crate::public::event::Event;
-use crate::public::guard::Guard;
+use crate::client::objects::{Patched, collection};
+use crate::cluster::{Cluster, Operation};
+use crate::error::{Error, Result, RunError};
+use crate::event::{Event, Observer};
 use crate::run::Run;
 
 /// The longest time between passes. It is also how late a controller's new version, or a stalled watch, is noticed.
 const RESYNC: Duration = Duration::from_secs(10);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
+
+/// How the guard runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Guard {
+    /// The kinds to guard.
+    pub rules: Rules,
+    /// Where to serve `/healthz`.
+    pub health_address: Option<SocketAddr>,
+    /// Reports what one pass would change, and ends.
+    pub dry_run: bool,
+}
 
 /// Whether a pass could read every guarded kind.
 enum Pass {
@@ -46,7 +54,14 @@ enum Amended {
     NotAccepted,
 }
 
-pub async fn run(run: &Run<'_>, settings: &Guard) -> Result<()> {
+impl Cluster {
+    /// Guards until [`Cluster::interrupt`] is called. Only a failure of the first pass is an error.
+    pub fn guard<'a>(&'a self, settings: &'a Guard, observer: &'a dyn Observer) -> Operation<'a, ()> {
+        self.operation("guard", async move { run(&Run::new(self, observer, Duration::ZERO), settings).await })
+    }
+}
+
+async fn run(run: &Run<'_>, settings: &Guard) -> Result<()> {
     let health = Health::default();
     let _server = match settings.health_address {
         Some(address) => Some(health::serve(address, health.clone()).await?),
@@ -86,7 +101,7 @@ fn report_failed_pass(run: &Run<'_>, error: RunError) {
 }
 
 async fn pass(run: &Run<'_>, settings: &Guard) -> Result<Pass> {
-    let rules = settings.rules.for_planner();
+    let rules = &settings.rules;
 
     // The watches start before the lists, so that no change falls between them.
     start_watches(run, rules).await?;
@@ -129,15 +144,13 @@ async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<Amended> {
     let object = &amendment.object;
     let Some(address) = run.api.address(&object.id).await? else { return Ok(Amended::Outdated) };
 
-    let as_read = json!({"metadata": {"uid": object.uid, "resourceVersion": object.version}});
-    let reply = run.api.merge(&address, &conditional(amendment.patch.clone(), &as_read)).await?;
-    if reply.status.is_not_found() || reply.status.is_conflict() {
-        return Ok(Amended::Outdated);
-    }
-
-    if !reply.is_success() || !satisfies(&reply.json(), &amendment.patch) {
-        let cause =
-            if reply.is_success() { "the server dropped part of the patch".to_owned() } else { reply.message() };
+    let trouble = match run.api.patch(&address, &object.uid, &object.version, &amendment.patch).await? {
+        Patched::Stored(stored) if satisfies(&stored, &amendment.patch) => None,
+        Patched::Stored(_) => Some("the server dropped part of the patch".to_owned()),
+        Patched::Rejected(reply) if !reply.status.is_not_found() => Some(reply.message()),
+        Patched::Rejected(_) | Patched::Outdated => return Ok(Amended::Outdated),
+    };
+    if let Some(cause) = trouble {
         run.warn(Warning::GuardCannotPatch { object: object.id.clone(), cause });
         return Ok(Amended::NotAccepted);
     }
@@ -154,7 +167,7 @@ async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<Amended> {
 
 fn report(run: &Run<'_>, amendment: &Amendment) {
     run.emit(Event::Guarded {
-        object: (&amendment.object.id).into(),
+        object: amendment.object.id.clone(),
         uid: amendment.object.uid.to_string(),
         message: amendment.message.clone(),
     });

@@ -2,6 +2,8 @@
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
 
+use crate::error::Cause;
+
 const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,4 +32,10 @@ fn lines(all: &[NotRestored]) -> String {
         lines.push(format!("and {} more", all.len() - MOST_SHOWN));
     }
     lines.join("\n")
+}
+
+impl Cause for RestoreError {
+    fn code(&self) -> &'static str {
+        "not-restored"
+    }
 }

@@ -3,6 +3,7 @@
 mod error;
 mod object;
 mod records;
+pub mod request;
 mod requests;
 mod volumes;
 
@@ -12,39 +13,32 @@ use futures::future::try_join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use kube_unwind_plan::k8s::kinds::CRD;
 use kube_unwind_plan::model::backup::BackupHeader;
-use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
+use kube_unwind_plan::model::refusal::{RefusalCause, Resolution};
 use kube_unwind_plan::render::restore::{RestoreOutline, skip_reason};
 use kube_unwind_plan::restore::{
     self, Candidate, NewOwner, NewOwners, Phase, RestorePlan, SkipReason, Stage, Step, Task, content,
 };
 
-use self::error::NotRestored;
-pub use self::error::RestoreError;
+use self::error::{NotRestored, RestoreError};
 use self::object::{Present, Provenance};
+use self::request::Restore;
 use crate::apply::wait::{self, Stored};
 use crate::client::IN_FLIGHT;
 use crate::client::objects::uid_of;
 use crate::error::{Result, RunError};
-use crate::public::event::{Change, Event, Report};
-use crate::public::restore::{self as public, Restore};
+use crate::event::{Change, Event, Report};
 use crate::run::Run;
-use crate::sync::locked;
+use crate::util::locked;
 
-pub async fn run(
-    run: &Run<'_>,
-    request: &Restore,
-    header: &BackupHeader,
-    candidates: &[Arc<Candidate>],
-) -> Result<Report> {
+async fn run(run: &Run<'_>, request: &Restore, header: &BackupHeader, candidates: &[Arc<Candidate>]) -> Result<Report> {
     if !request.other_cluster && !run.cluster.read_identity().await?.is_same_as(&header.cluster) {
         let cause = RefusalCause::BackupOfOtherCluster(header.cluster.clone());
-        let resolutions = vec![Resolution::RestoreHereAnyway];
-        return Err(RunError::Refused(vec![Refusal { cause, objects: Vec::new(), resolutions }]));
+        return Err(RunError::refused(cause, vec![Resolution::RestoreHereAnyway]));
     }
 
-    let rules = request.rules.for_planner();
+    let rules = &request.rules;
     let plan = run.api.observe(|view| restore::plan(view, rules, candidates)).await?;
-    let shown = public::RestorePlan::new(RestoreOutline::new(&plan, header, &run.plan_header(None)));
+    let shown = Arc::new(RestoreOutline::new(&plan, header, &run.plan_header()));
     run.emit(Event::RestorePlan { plan: shown.clone() });
     for warning in &plan.warnings {
         run.warn(warning.clone());
@@ -77,7 +71,7 @@ impl<'r> Restoration<'r> {
         let mut report = Report::default();
         let mut failures = Vec::new();
         for skipped in &plan.skipped {
-            report.skipped.push((&skipped.id).into());
+            report.skipped.push(skipped.id.clone());
             if skipped.reason == SkipReason::KindNotServed {
                 failures.push(NotRestored { object: skipped.id.clone(), cause: skip_reason(skipped.reason).into() });
             }
@@ -120,7 +114,7 @@ impl<'r> Restoration<'r> {
     }
 
     async fn until_ready(&self, objects: Vec<Stored>) -> Result<()> {
-        wait::until_ready(self.run, self.request.rules.for_planner(), objects).await
+        wait::until_ready(self.run, &self.request.rules, objects).await
     }
 
     /// Returns the objects to wait for.
@@ -157,7 +151,8 @@ impl<'r> Restoration<'r> {
     /// One object that the server rejects does not keep the others from coming back.
     fn note_failure<T>(&self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(RunError::Restore(RestoreError(failures))) => {
+            Err(error) => {
+                let RestoreError(failures) = error.into_cause()?;
                 locked(&self.failures).extend(failures);
                 Ok(None)
             }
@@ -204,14 +199,14 @@ impl<'r> Restoration<'r> {
     }
 
     fn report(&self, present: &Present) {
-        let object = present.step.candidate.id().into();
+        let object = present.step.candidate.id().clone();
         let uid = uid_of(&present.live).to_string();
         let change = match present.origin {
             Provenance::Restored => Change::Created,
             Provenance::Original if present.step.task == Task::Repair => Change::Updated,
             Provenance::Original | Provenance::SomebodyElses => {
                 let reason = SkipReason::AlreadyExists;
-                locked(&self.report).skipped.push(present.step.candidate.id().into());
+                locked(&self.report).skipped.push(present.step.candidate.id().clone());
                 self.run.emit(Event::Skipped { object, uid, code: reason.code(), reason: skip_reason(reason).into() });
                 return;
             }

@@ -5,14 +5,13 @@ use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::restore::content::Creation;
 use kube_unwind_plan::restore::{Candidate, Step};
-use kube_unwind_plan::teardown::edit::conditional;
 use serde_json::Value;
 use tokio::time::sleep;
 
 use super::RestoreError;
 use crate::apply::patience::Patience;
 use crate::apply::put::ONLY_IF_ABSENT;
-use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
+use crate::client::objects::{Address, Applying, Found, Patched, is_terminating, uid_of, version_of};
 use crate::client::{Reply, redacted};
 use crate::error::Result;
 use crate::run::Run;
@@ -79,17 +78,14 @@ pub async fn patch(
     loop {
         // The server may store a patch in another form than it was sent in, and then the same one is asked for again.
         let Some(patch) = next(&live).filter(|patch| Some(patch) != last_accepted.as_ref()) else { return Ok(live) };
-        let reply = run.api.merge(address, &conditional(patch.clone(), &live)).await?;
-        if reply.is_success() {
-            live = reply.json();
-            last_accepted = Some(patch);
-        } else if reply.status.is_conflict() || reply.proves_absence() {
-            live = read_same(run, address, &uid).await?;
-        } else if patience.may_pass(reply.status) {
-            patience.wait(redacted(&reply, &live)).await?;
-            continue;
-        } else {
-            return Err(RestoreError::of(&address.id, redacted(&reply, &live)).into());
+        match run.api.patch(address, &uid, version_of(&live), &patch).await? {
+            Patched::Stored(stored) => (live, last_accepted) = (stored, Some(patch)),
+            Patched::Outdated => live = read_same(run, address, &uid).await?,
+            Patched::Rejected(reply) if patience.may_pass(reply.status) => {
+                patience.wait(redacted(&reply, &live)).await?;
+                continue;
+            }
+            Patched::Rejected(reply) => return Err(RestoreError::of(&address.id, redacted(&reply, &live)).into()),
         }
 
         attempts += 1;

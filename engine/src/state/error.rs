@@ -6,6 +6,7 @@ use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::snapshot::read::{Failure, Unreadable};
 
 use crate::client::Rejection;
+use crate::error::Cause;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -26,7 +27,17 @@ pub enum StateError {
 }
 
 impl StateError {
-    pub fn code(&self) -> &'static str {
+    /// Whether the server answered a request about a record or a journal, and did not carry it out.
+    pub fn is_about_record(&self) -> bool {
+        matches!(
+            self,
+            Self::ReadRecord { .. } | Self::WriteRecord { .. } | Self::UpdateRecord { .. } | Self::RemoveRecord { .. }
+        )
+    }
+}
+
+impl Cause for StateError {
+    fn code(&self) -> &'static str {
         match self {
             Self::ReadRecord { .. } => "record-not-read",
             Self::WriteRecord { .. } => "record-not-written",
@@ -38,15 +49,7 @@ impl StateError {
         }
     }
 
-    /// Whether the server answered a request about a record or a journal, and did not carry it out.
-    pub fn is_about_record(&self) -> bool {
-        matches!(
-            self,
-            Self::ReadRecord { .. } | Self::WriteRecord { .. } | Self::UpdateRecord { .. } | Self::RemoveRecord { .. }
-        )
-    }
-
-    pub fn is_forbidden(&self) -> bool {
+    fn is_loss_of_access(&self) -> bool {
         match self {
             Self::ReadRecord { source } => {
                 matches!(source, PlanError::Unreadable(Unreadable { failure: Failure::Forbidden(_), .. }))

@@ -11,9 +11,9 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::store::journal;
 use kube_unwind_plan::teardown::plan::Plan;
 
-use crate::error::{Result, RunError};
+use crate::error::Result;
 use crate::run::Run;
-use crate::state::records;
+use crate::state::{StateError, records};
 
 pub struct JournalStore {
     keys: Vec<TargetKey>,
@@ -23,10 +23,9 @@ pub struct JournalStore {
 }
 
 impl JournalStore {
-    pub fn new(run: &Run, request: &Request, plan: &Plan, progress: &Progress) -> Self {
+    pub fn new(namespace: &str, request: &Request, plan: &Plan, progress: &Progress) -> Self {
         let keys = request.keys();
         let mut places = VecDeque::from([journal::head_in("default", &keys)]);
-        let namespace = run.namespace();
         if namespace != "default" && !plan.deletes(&ObjectRef::cluster_scoped(NAMESPACE, namespace)) {
             places.push_front(journal::head_in(namespace, &keys));
         }
@@ -51,7 +50,9 @@ impl JournalStore {
                     }
                     return Ok(());
                 }
-                Err(RunError::State(error)) if error.is_about_record() => error,
+                Err(error) if error.cause().is_some_and(StateError::is_about_record) => {
+                    error.into_cause::<StateError>()?
+                }
                 Err(other) => return Err(other),
             };
 

@@ -16,7 +16,7 @@ use kube_unwind_plan::store::secrets::{self, StoredSecret};
 use super::StateError;
 use crate::client::ApiClient;
 use crate::client::objects::{Address, Applying, MANAGER};
-use crate::error::{Result, RunError};
+use crate::error::Result;
 
 /// The Secrets of one record that are in the cluster.
 struct Stored {
@@ -70,7 +70,7 @@ async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
         Ok(Stored { head: live_head?, shards: shards? })
     });
     match read.await {
-        Err(RunError::Plan(source)) => Err(StateError::ReadRecord { source }.into()),
+        Err(error) => Err(StateError::ReadRecord { source: error.into_cause()? }.into()),
         result => result,
     }
 }

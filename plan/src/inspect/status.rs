@@ -42,7 +42,10 @@ pub struct MemberStatus {
     pub details: Vec<Detail>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The state of one member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Condition {
     Ready,
     NotReady,

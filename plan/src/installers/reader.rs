@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::installer::{Form, Installer, UNWIND, installer_of};
@@ -139,8 +139,11 @@ impl ObjectEntry {
 }
 
 /// One row of `unwind list`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Installation {
+    #[serde(serialize_with = "empty_if_none")]
     pub namespace: Option<Name>,
     /// The product, as in `flux`.
     pub installer: String,
@@ -154,19 +157,30 @@ pub struct Installation {
     /// When its oldest record was created, in RFC 3339.
     pub created: String,
     /// When its newest record was created. An old record may be from an earlier install of the same name.
+    #[doc(hidden)]
+    #[serde(skip)]
     pub last_recorded: String,
+    #[serde(flatten)]
     pub chart: Option<ChartVersion>,
+    #[doc(hidden)]
+    #[serde(skip)]
     pub installer_id: InstallerId,
     /// `None` for an unfinished teardown.
+    #[doc(hidden)]
+    #[serde(skip)]
     pub source: Option<Source>,
     /// Those of its latest record.
+    #[doc(hidden)]
+    #[serde(skip)]
     pub labels: StringMap,
 }
 
 /// The Helm chart of an installation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct ChartVersion {
+    #[serde(rename = "chart")]
     pub name: String,
+    #[serde(rename = "chartVersion")]
     pub version: String,
 }
 
@@ -269,4 +283,8 @@ fn state_of(installer: &Installer, object: &Object) -> String {
     }
     let own_word = body.text("/status/sync/status").or(body.text("/status/status"));
     own_word.unwrap_or("ready").to_lowercase()
+}
+
+fn empty_if_none<S: Serializer>(name: &Option<Name>, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.serialize_str(name.as_deref().unwrap_or(""))
 }

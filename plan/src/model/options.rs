@@ -59,6 +59,7 @@ impl fmt::Display for Pattern {
 
 /// Something that a teardown deletes only when asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Include {
     /// PVCs made from `volumeClaimTemplates`.
     Volumes,
@@ -150,6 +151,7 @@ impl Options {
 
 /// An option that a message mentions. Each front end spells it in its own way, or does not have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Setting {
     Keep(Pattern),
     Include(Include),

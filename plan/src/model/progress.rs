@@ -209,6 +209,7 @@ pub struct Progress {
     /// The names that this run has deleted itself.
     pub deleted: HashSet<ObjectRef>,
     pub has_deleted_own_permissions: bool,
+    denied: HashSet<Uid>,
     /// The kept objects that this run has edited.
     pub edited: HashSet<Uid>,
     /// What this run has proven gone.
@@ -244,6 +245,15 @@ impl Progress {
     pub fn was_planned(&self, object: &Object) -> bool {
         let outstanding = self.outstanding.get(&object.id);
         outstanding.is_some_and(|earlier| earlier.object.uid == object.uid) || self.reported_kept.contains(&object.uid)
+    }
+
+    /// Whether admission control has denied this run's DELETE of the object.
+    pub fn was_denied(&self, object: &Object) -> bool {
+        self.denied.contains(&object.uid)
+    }
+
+    pub fn note_denied(&mut self, object: &Object) {
+        self.denied.insert(object.uid.clone());
     }
 
     pub fn note_gone(&mut self, object: &Object) {

@@ -41,11 +41,13 @@ impl Rules {
         Ok(Self { habits: Arc::new(habits), files })
     }
 
+    #[doc(hidden)]
     pub fn all(&self) -> &[Rule] {
         &self.habits.rules
     }
 
     /// The field in which objects of a kind report their readiness, if they do not use conditions.
+    #[doc(hidden)]
     pub fn state_field(&self, kind: &GroupKind) -> Option<&StateField> {
         self.habits.readiness.iter().find(|field| kind.is_custom() && field.covers(kind))
     }

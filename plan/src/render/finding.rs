@@ -42,42 +42,13 @@ pub fn finding(finding: &Finding, wording: &Wording) -> WordedFinding {
 
 impl fmt::Display for WordedFinding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let remedies =
-            self.remedies.iter().map(|remedy| RemedyText { purpose: &remedy.purpose, command: &remedy.command });
-        let text = FindingText {
-            chain: &self.chain,
-            cause: &self.cause,
-            likewise: &self.likewise,
-            evidence: &self.evidence,
-            remedies: remedies.collect(),
-        };
-        text.fmt(f)
-    }
-}
-
-/// The layout of a finding. It is generic because the library has its own type for an object's identity.
-pub struct FindingText<'a, O> {
-    pub chain: &'a [O],
-    pub cause: &'a str,
-    pub likewise: &'a [O],
-    pub evidence: &'a [String],
-    pub remedies: Vec<RemedyText<'a>>,
-}
-
-pub struct RemedyText<'a> {
-    pub purpose: &'a str,
-    pub command: &'a str,
-}
-
-impl<O: fmt::Display> fmt::Display for FindingText<'_, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let chain: Vec<String> = self.chain.iter().map(ToString::to_string).collect();
         write!(f, "{}\n  Cause: {}", chain.join("\n  waits for "), self.cause)?;
 
         if !self.likewise.is_empty() {
-            write!(f, "\n  Also stuck for this reason: {}", join_truncated(self.likewise, 10))?;
+            write!(f, "\n  Also stuck for this reason: {}", join_truncated(&self.likewise, 10))?;
         }
-        for quote in self.evidence {
+        for quote in &self.evidence {
             write!(f, "\n    | {quote}")?;
         }
         for remedy in &self.remedies {

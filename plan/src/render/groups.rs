@@ -15,6 +15,10 @@ pub enum Detail {
 }
 
 impl Detail {
+    pub(super) fn full_if(is_full: bool) -> Self {
+        if is_full { Self::Full } else { Self::Summary }
+    }
+
     /// How many items to show, if a summary shows at most so many.
     pub(super) fn most(self, in_summary: usize) -> usize {
         if self == Self::Full { usize::MAX } else { in_summary }

@@ -1,10 +1,11 @@
 //! Leftovers in words.
 
 use jiff::Timestamp;
+use serde::Serialize;
 
 use super::page::{USUAL_WIDTH, inert, wrap};
 use super::wording::Wording;
-use super::{objects, skipped, source, stake};
+use super::{Identified, objects, skipped, source, stake};
 use crate::external::OnDeletion;
 use crate::inspect::leftovers::{Cause, Doubt, Leftover, Report, Severity, Suspect};
 use crate::k8s::identity::ObjectRef;
@@ -18,17 +19,24 @@ use crate::util::text::{count, join_truncated, printable};
 const MOST_OBJECTS: usize = 12;
 const LONG_COMMAND: &str = "To see the long command that deletes these, add --full. Or use --save-plan.";
 
-#[derive(Clone, Debug)]
+/// Objects that one installation left, with the same evidence.
+#[derive(Clone, Debug, Serialize)]
 pub struct WordedLeftover {
+    /// A stable name for the sort of evidence.
     pub code: &'static str,
+    /// `breaks`, `costs` or `clutter`.
     pub severity: &'static str,
+    /// The installation that left them, as in `helm:shop/web`. Otherwise `unwind` or `unknown`.
     pub source: String,
     pub evidence: String,
+    /// When the oldest of them was created, in RFC 3339.
     pub created: String,
-    /// It is empty if deleting them is not proposed.
+    pub objects: Vec<Identified>,
+    /// The shell command that removes them. It is empty if not all that could use them was checked.
     pub command: String,
-    objects: Vec<ObjectRef>,
+    #[serde(skip)]
     heading: String,
+    #[serde(skip)]
     summary: String,
 }
 
@@ -53,14 +61,15 @@ impl WordedLeftover {
             evidence: evidence(leftover),
             created: leftover.created().to_owned(),
             command: if leftover.has_unchecked_users { String::new() } else { command(leftover, wording) },
-            objects: leftover.suspects.iter().map(|suspect| suspect.object.id.clone()).collect(),
+            objects: leftover.suspects.iter().map(|each| Identified::new(&each.object.id, &each.object.uid)).collect(),
             heading: heading(leftover),
             summary: format!("{summary}{age}"),
         }
     }
 
     fn headline(&self, is_full: bool) -> String {
-        format!("{}: {}", self.summary, objects::by_kind(&self.objects, if is_full { usize::MAX } else { 4 }))
+        let ids = self.objects.iter().map(|object| &object.id);
+        format!("{}: {}", self.summary, objects::by_kind(ids, if is_full { usize::MAX } else { 4 }))
     }
 
     fn shown_command(&self, is_full: bool) -> Option<&str> {

@@ -25,4 +25,4 @@ mod waves;
 pub mod wording;
 
 pub use self::groups::Detail;
-pub use self::outline::{Outline, PlanHeader};
+pub use self::outline::{Identified, Kept, Outline, PlanHeader};

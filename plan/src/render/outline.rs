@@ -69,19 +69,20 @@ pub struct Outline {
 
 /// An object, with its UID if it has one.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Identified {
+#[non_exhaustive]
+pub struct Identified {
     #[serde(flatten)]
     pub id: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    uid: Option<Uid>,
+    pub uid: Option<Uid>,
 }
 
 impl Identified {
-    pub fn new(id: &ObjectRef, uid: &Uid) -> Self {
+    pub(super) fn new(id: &ObjectRef, uid: &Uid) -> Self {
         Self { id: id.clone(), uid: Some(uid.clone()) }
     }
 
-    pub fn of_node(node: &Node) -> Self {
+    pub(super) fn of_node(node: &Node) -> Self {
         let is_placeholder = matches!(node.action, Action::Hooks(_) | Action::Blocked(_));
         Self { id: node.object.id.clone(), uid: if is_placeholder { None } else { Some(node.object.uid.clone()) } }
     }
@@ -110,16 +111,18 @@ pub(super) struct Edge {
     pub reason: String,
 }
 
+/// An object that a plan does not delete.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Kept {
+pub struct Kept {
     pub object: Identified,
+    /// A stable name for the reason.
     pub code: &'static str,
     pub reason: String,
     /// The setting that would have the object deleted.
     #[serde(rename = "takenBy")]
     pub overridden_by: Option<String>,
     #[serde(skip)]
-    pub is_container_of_others: bool,
+    pub(super) is_container_of_others: bool,
 }
 
 impl Outline {
@@ -148,19 +151,23 @@ impl Outline {
         }
     }
 
-    /// The context of the cluster, if the plan empties it.
+    /// The kubeconfig context, if the plan empties its cluster. Ask the user with more care then.
     pub fn emptied_context(&self) -> Option<&str> {
         self.empties_cluster.then_some(&self.context)
     }
 
-    /// What is destroyed or may be, one line for each.
-    pub fn risks(&self) -> impl Iterator<Item = &str> {
-        self.risks.iter().map(|risk| risk.message.as_str())
+    /// The disks and external resources that the plan destroys, or may.
+    pub fn risks(&self) -> &[WordedStake] {
+        &self.risks
     }
 
-    /// The external resources that remain, one line for each.
-    pub fn outlives(&self) -> impl Iterator<Item = &str> {
-        self.outlives.iter().map(|stake| stake.message.as_str())
+    /// The external resources that remain.
+    pub fn outlives(&self) -> &[WordedStake] {
+        &self.outlives
+    }
+
+    pub fn kept(&self) -> &[Kept] {
+        &self.kept
     }
 
     /// The objects that will be deleted.

@@ -27,8 +27,7 @@ pub struct WordedRefusal {
     /// The objects at stake.
     pub objects: Vec<ObjectRef>,
     /// What the user can do, least destructive first.
-    #[serde(rename = "ways")]
-    pub options: Vec<String>,
+    pub ways: Vec<String>,
 }
 
 pub fn refusal(refusal: &Refusal, wording: &Wording) -> WordedRefusal {
@@ -37,7 +36,7 @@ pub fn refusal(refusal: &Refusal, wording: &Wording) -> WordedRefusal {
         code: cause.code(),
         problem: problem(cause, wording),
         objects: refusal.objects.clone(),
-        options: refusal.resolutions.iter().filter_map(|resolution| option(resolution, cause, wording)).collect(),
+        ways: refusal.resolutions.iter().filter_map(|resolution| option(resolution, cause, wording)).collect(),
     }
 }
 
@@ -97,20 +96,7 @@ fn target_names(targets: &[&KeptObject]) -> String {
 
 impl fmt::Display for WordedRefusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        RefusalText { problem: &self.problem, objects: &self.objects, options: &self.options }.fmt(f)
-    }
-}
-
-/// The layout of a refusal. It is generic because the library has its own type for an object's identity.
-pub struct RefusalText<'a, O> {
-    pub problem: &'a str,
-    pub objects: &'a [O],
-    pub options: &'a [String],
-}
-
-impl<O: fmt::Display> fmt::Display for RefusalText<'_, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.problem)?;
+        f.write_str(&self.problem)?;
         for object in self.objects.iter().take(MOST_OBJECTS_SHOWN) {
             write!(f, "\n    {object}")?;
         }
@@ -118,12 +104,12 @@ impl<O: fmt::Display> fmt::Display for RefusalText<'_, O> {
             write!(f, "\n    and {} more", self.objects.len() - MOST_OBJECTS_SHOWN)?;
         }
 
-        match self.options.len() {
+        match self.ways.len() {
             0 => {}
             1 => f.write_str("\n  What you can do:")?,
             _ => f.write_str("\n  Your options, with the safest first:")?,
         }
-        for option in self.options {
+        for option in &self.ways {
             write!(f, "\n    - {option}")?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::page::{Page, Section};
+use super::page::{Page, Section, USUAL_WIDTH};
 use super::{Detail, PlanHeader, objects, stake};
 use crate::k8s::identity::ObjectRef;
 use crate::model::backup::{BackupHeader, Loss};
@@ -17,6 +17,7 @@ const MOST_NAMES: usize = 3;
 const MOST_KINDS: usize = 8;
 const MOST_LINES: usize = 12;
 
+/// What a restore will create, what it skips, and what cannot come back.
 #[derive(Clone, Debug, Serialize)]
 pub struct RestoreOutline {
     context: String,
@@ -57,6 +58,7 @@ struct Lost {
 }
 
 impl RestoreOutline {
+    #[doc(hidden)]
     pub fn new(plan: &RestorePlan, backup: &BackupHeader, header: &PlanHeader) -> Self {
         let mut outline = Self {
             context: printable(&header.context).into(),
@@ -91,6 +93,17 @@ impl RestoreOutline {
         self.creates.iter().map(|created| &created.object)
     }
 
+    /// The plan for people to read. With `full`, it names every object.
+    pub fn to_text(&self, full: bool) -> String {
+        self.to_text_within(full, USUAL_WIDTH)
+    }
+
+    /// The same for a terminal with so many columns.
+    pub fn to_text_within(&self, full: bool, columns: usize) -> String {
+        self.to_page(Detail::full_if(full)).to_text(columns)
+    }
+
+    #[doc(hidden)]
     pub fn to_page(&self, detail: Detail) -> Page {
         let mut page = Page {
             title: self.title.clone(),

@@ -9,9 +9,10 @@ use crate::model::external_kinds::Nature;
 use crate::teardown::stakes::Stake;
 use crate::util::text::excerpt;
 
-/// The serialised form is public.
+/// A disk or an external resource, and what the deletion of its object does to it.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct WordedStake {
+pub struct WordedStake {
+    /// A stable name for its sort, such as `disk`.
     pub code: &'static str,
     pub object: Identified,
     /// Its ID or address in the cloud.
@@ -21,11 +22,11 @@ pub(super) struct WordedStake {
     pub certain: bool,
     pub message: String,
     #[serde(skip)]
-    pub nature: Nature,
+    pub(super) nature: Nature,
 }
 
 impl WordedStake {
-    pub fn new(stake: &Stake, wording: &Wording) -> Self {
+    pub(super) fn new(stake: &Stake, wording: &Wording) -> Self {
         let footprint = &stake.footprint;
         Self {
             code: footprint.nature.code(),

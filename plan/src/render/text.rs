@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Outline;
 use super::groups::Detail;
 use super::objects;
-use super::page::Page;
+use super::page::{Page, USUAL_WIDTH};
 use super::stake::{self, WordedStake};
 use super::waves::Waves;
 use crate::k8s::identity::ObjectRef;
@@ -24,7 +24,23 @@ struct KeptFor<'o> {
 }
 
 impl Outline {
+    /// The plan for people to read. With `full`, it names every object and every ordering.
+    pub fn to_text(&self, full: bool) -> String {
+        self.to_text_within(full, USUAL_WIDTH)
+    }
+
+    /// The same for a terminal with so many columns.
+    pub fn to_text_within(&self, full: bool, columns: usize) -> String {
+        self.to_page(Detail::full_if(full)).to_text(columns)
+    }
+
+    /// The same for a pull request.
+    pub fn to_markdown(&self, full: bool) -> String {
+        self.to_page(Detail::full_if(full)).to_markdown()
+    }
+
     /// A summary that fits a screen. `Detail::Full` names every object and every ordering instead.
+    #[doc(hidden)]
     pub fn to_page(&self, detail: Detail) -> Page {
         let mut page = Page {
             title: self.title.clone(),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use kube_unwind::ErrorKind;
+
 use super::approval::Approval;
 use super::evidence::Evidence;
 use super::ledger::{Entry, Id, Role};
@@ -15,9 +17,7 @@ use crate::trace::{Answer, Ending, Observed, Run};
 
 const LEASE_DURATION: Duration = Duration::from_secs(10);
 /// The errors that faults and other people can cause.
-const ORDINARY_ERRORS: [&str; 3] = ["failed", "stuck", "unreachable"];
-/// What a user is told when a plan fails verification. That error has no code of its own.
-const ADMISSION: &str = "This is a bug in unwind";
+const ORDINARY_ERRORS: [ErrorKind; 3] = [ErrorKind::Failed, ErrorKind::Stuck, ErrorKind::Unreachable];
 
 pub fn false_gone_events(evidence: &Evidence, run: &Run) -> Vec<Violation> {
     let mut violations = Vec::new();
@@ -185,7 +185,7 @@ pub fn stop_without_reason(evidence: &Evidence, run: &Run) -> Option<Violation> 
     let mut disturbances = steps.filter(|step| !scenario.is_churn(step.what) && step.moment.at <= run.ended.at);
 
     match &run.ending {
-        Ending::Error { code, message } if !ORDINARY_ERRORS.contains(code) || message.contains(ADMISSION) => {
+        Ending::Error { kind, code, message } if !ORDINARY_ERRORS.contains(kind) || *code == "flawed-plan" => {
             Some(Violation::Bug(message.clone()))
         }
         Ending::Error { .. } if disturbances.next().is_none() => Some(Violation::StoppedWithoutReason),

@@ -15,7 +15,7 @@ mod stand_ins;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube_unwind::{Error, SavedPlan};
+use kube_unwind::{Error, ErrorKind, SavedPlan};
 use tokio::time::sleep;
 
 use self::observer::Recorder;
@@ -114,9 +114,9 @@ impl User {
 }
 
 fn ending_of(error: Error) -> Ending {
-    match error {
-        Error::NotFound(_) => Ending::NotFound,
-        Error::Refused(_) => Ending::Refused(error.to_string()),
-        _ => Ending::Error { code: error.code(), message: error.to_string() },
+    match error.kind() {
+        ErrorKind::NotFound => Ending::NotFound,
+        ErrorKind::Refused => Ending::Refused(error.to_string()),
+        kind => Ending::Error { kind, code: error.code(), message: error.to_string() },
     }
 }

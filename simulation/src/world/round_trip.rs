@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use kube_unwind::{Backup, BackupKey, BackupPlace, Error, Event, Observer, Plan, Report, Restore, RestorePlan};
+use kube_unwind::{
+    Backup, BackupKey, BackupPlace, Error, ErrorKind, Event, Observer, Plan, Report, Restore, RestorePlan,
+};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -50,8 +52,9 @@ async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Option<Vec<St
     let deleted =
         until_not_killed(&stage, async |cluster| request::send(scenario, cluster, &Willing, Some(&backup)).await).await;
     match deleted {
-        Err(Error::Refused(_)) if !file.exists() => return None,
-        Ok(_) | Err(Error::Refused(_) | Error::NotFound(_)) => {}
+        Err(error) if error.kind() == ErrorKind::Refused && !file.exists() => return None,
+        Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotFound) => {}
+        Ok(_) => {}
         Err(error) => return Some(vec![format!("the teardown failed: {error}")]),
     }
     sleep(SETTLING_TIME).await;

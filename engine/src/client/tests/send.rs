@@ -5,10 +5,10 @@ use rstest::rstest;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::Error;
 use crate::client::Call;
 use crate::client::scripted::{Scripted, ScriptedTransport};
 use crate::client::transport::TransportErrorKind;
+use crate::error::{Error, ErrorKind};
 
 #[rstest]
 #[case::dns(TransportErrorKind::Dns, true)]
@@ -23,8 +23,7 @@ async fn only_some_failures_are_unreachable(#[case] kind: TransportErrorKind, #[
 
     let error = Error::with_default_wording(api.send(&Call::get("/api")).await.err().unwrap());
 
-    assert_eq!(matches!(error, Error::Unreachable(_)), is_unreachable, "{error:?}");
-    assert_eq!(matches!(error, Error::Failed(_)), !is_unreachable, "{error:?}");
+    assert_eq!(error.kind(), if is_unreachable { ErrorKind::Unreachable } else { ErrorKind::Failed });
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,8 +15,7 @@ use tokio::net::TcpSocket;
 
 use crate::client::Call;
 use crate::client::kube_transport::KubeTransport;
-use crate::client::transport::Transport;
-use crate::client::transport_error::{DnsError, TransportError, TransportErrorKind};
+use crate::client::transport::{DnsError, Transport, TransportError, TransportErrorKind};
 
 /// A TLS record with the fatal alert `handshake_failure`.
 const HANDSHAKE_FAILURE: [u8; 7] = [21, 3, 3, 0, 2, 2, 40];

@@ -21,7 +21,7 @@ use super::call::METADATA_LIST;
 use super::objects::{Address, Found};
 use super::{ApiClient, Call, Reply};
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 /// A connection can stall without ending. So after a silence of one to two times this, the object is read again.
 const RECHECK: Duration = Duration::from_secs(5);

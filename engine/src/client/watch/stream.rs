@@ -21,7 +21,7 @@ use crate::client::objects::accept;
 use crate::client::status::classify;
 use crate::client::transport::{BodyStream, TransportError, TransportErrorKind};
 use crate::client::{ApiClient, Call, Status};
-use crate::sync::locked;
+use crate::util::locked;
 
 /// The server is asked to end a watch after this long.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(240);

@@ -24,7 +24,7 @@ use self::observation::CompleteSearch;
 pub use self::observation::Observation;
 pub use self::round::{Ending, GRACE, Round, Step};
 use self::state::{State, Tracked};
-use crate::public::event::Event;
+use crate::event::Event;
 
 const MOST_EXTRA_SWEEPS: usize = 3;
 /// How long a run that has nothing else to do waits for a failed read, or for what is in a namespace's way, to pass.
@@ -131,7 +131,8 @@ impl Tracker {
             (State::Gone, _) => return,
             (_, Action::Blocked(_)) => tracked.state = State::Unknown,
             (State::Kept | State::Obstructed(_), Action::Edit(_)) => {}
-            (State::Kept | State::Obstructed(_) | State::Unknown | State::Unverified, _) => {
+            (State::Kept | State::Obstructed(_) | State::Unknown | State::Unverified, _)
+            | (State::Objected { .. }, Action::WithNamespace) => {
                 tracked.state = State::Waiting;
             }
             _ => {}

@@ -12,6 +12,7 @@ use kube_unwind_plan::util::text::printable;
 
 use super::archive::{MAX_ENTRY_MIB, MAX_FILE_MIB, MAX_HEADER_LINES, MAX_OBJECTS};
 use crate::client::Rejection;
+use crate::error::{Cause, ErrorKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
@@ -71,7 +72,21 @@ pub enum ArchiveProblem {
 }
 
 impl BackupError {
-    pub fn code(&self) -> &'static str {
+    pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Unwritable { path: path.to_owned(), source }
+    }
+
+    pub fn unusable(path: &Path) -> impl Fn(ArchiveProblem) -> Self {
+        move |problem| Self::Unusable { path: path.to_owned(), problem }
+    }
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.display().to_string()).into_owned()
+}
+
+impl Cause for BackupError {
+    fn code(&self) -> &'static str {
         match self {
             Self::Unwritable { .. } => "backup-unwritable",
             Self::ObjectUnreadable { .. } => "backup-incomplete",
@@ -84,8 +99,7 @@ impl BackupError {
         }
     }
 
-    /// The cause, and the setting that would get past it if the front end has one.
-    pub fn message(&self, wording: &Wording) -> String {
+    fn message(&self, wording: &Wording) -> String {
         let advice = |text: &str, setting| wording.spell(&setting).map_or(String::new(), |it| format!("{text} {it}"));
         match self {
             Self::TemporaryKey => {
@@ -100,24 +114,12 @@ impl BackupError {
         }
     }
 
-    /// Whether the request is at fault, and not the disk or the server.
-    pub fn is_bad_input(&self) -> bool {
+    fn kind(&self) -> ErrorKind {
         match self {
-            Self::NotSaved(cause) => cause.is_bad_input(),
-            Self::Unwritable { .. } | Self::ObjectUnreadable { .. } => false,
-            _ => true,
+            Self::NotSaved(cause) => cause.kind(),
+            Self::NoneFound { .. } => ErrorKind::NotFound,
+            Self::Unwritable { .. } | Self::ObjectUnreadable { .. } => ErrorKind::Failed,
+            _ => ErrorKind::Input,
         }
     }
-
-    pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |source| Self::Unwritable { path: path.to_owned(), source }
-    }
-
-    pub fn unusable(path: &Path) -> impl Fn(ArchiveProblem) -> Self {
-        move |problem| Self::Unusable { path: path.to_owned(), problem }
-    }
-}
-
-fn shown(path: &Path) -> String {
-    printable(&path.display().to_string()).into_owned()
 }

@@ -12,8 +12,8 @@ use age::{IdentityFile, NoCallbacks, pq, x25519};
 use tempfile::NamedTempFile;
 
 use super::{BackupError, defaults, folder};
-use crate::public::backup::{Backup, BackupKey, BackupPlace};
-use crate::public::files::TextFile;
+use crate::input::files::TextFile;
+use crate::state::backup::settings::{Backup, BackupKey, BackupPlace};
 
 const MAX_KEY_MIB: u64 = 1;
 /// The last line of a key that was made in a CI job or a pod.

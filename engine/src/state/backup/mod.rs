@@ -11,6 +11,7 @@ pub mod keys;
 mod place;
 mod publish;
 pub mod read;
+pub mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -33,11 +34,10 @@ use self::keys::Keys;
 use self::place::{Existing, Place, Teardown};
 use self::read::Index;
 use crate::client::objects::{Found, uid_of};
-use crate::delete::approve::Subject;
 use crate::error::{Result, RunError};
-use crate::public::backup::{Backup, BackupPlace};
-use crate::public::event::Event;
-use crate::run::Run;
+use crate::event::Event;
+use crate::run::{Run, Subject};
+use crate::state::backup::settings::{Backup, BackupPlace};
 
 /// The backup of one run.
 pub struct Saver {
@@ -96,7 +96,8 @@ impl Saver {
         let wanted = backup::wanted(plan, progress);
         let is_needed = needs_backup(plan, &wanted);
         match self.try_to_save(run, subject, plan, progress, wanted).await {
-            Err(RunError::Backup(error)) if !is_needed => {
+            Err(error) if !is_needed => {
+                let error: BackupError = error.into_cause()?;
                 tracing::info!(%error, "no backup was saved of a plan that loses no object");
                 Ok(())
             }
@@ -144,9 +145,9 @@ fn needs_backup(plan: &Plan, wanted: &[Wanted]) -> bool {
 }
 
 fn not_saved(error: RunError) -> RunError {
-    match error {
-        RunError::Backup(cause) => BackupError::NotSaved(Box::new(cause)).into(),
-        other => other,
+    match error.into_cause() {
+        Ok(cause) => BackupError::NotSaved(Box::new(cause)).into(),
+        Err(other) => other,
     }
 }
 

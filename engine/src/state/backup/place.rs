@@ -11,7 +11,7 @@ use super::error::ArchiveProblem;
 use super::keys::Identities;
 use super::read::{self, Index};
 use super::{BackupError, archive, defaults, folder};
-use crate::public::backup::BackupPlace;
+use crate::state::backup::settings::BackupPlace;
 
 /// What is known of the teardown that the backup is for.
 pub struct Teardown<'t> {

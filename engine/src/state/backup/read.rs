@@ -8,7 +8,8 @@ use std::path::Path;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry, SavedObject};
 use kube_unwind_plan::restore::Candidate;
-use kube_unwind_plan::store::backup::{self as format, BackupProblem};
+use kube_unwind_plan::store::backup as format;
+use kube_unwind_plan::store::backup::BackupProblem;
 use kube_unwind_plan::util::budget::Budget;
 use kube_unwind_plan::util::{nesting, yaml};
 use serde_json::Value;
@@ -18,7 +19,7 @@ use super::archive::{
 };
 use super::error::ArchiveProblem;
 use super::keys::Identities;
-use crate::public::files;
+use crate::input::files;
 
 const MOST_NESTED: usize = 64;
 /// Version 0.1 saved as YAML all that serde_json could parse.

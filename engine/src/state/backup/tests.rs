@@ -15,7 +15,7 @@ use super::archive::{ArchiveWriter, HEADER, INDEX, name_of};
 use super::keys::{self, Keys};
 use super::publish::publish;
 use super::{ArchiveProblem, folder, read};
-use crate::public::backup::{Backup, BackupKey, BackupPlace};
+use crate::state::backup::settings::{Backup, BackupKey, BackupPlace};
 
 const AWKWARD: [&str; 34] = [
     "",

@@ -7,12 +7,11 @@ use kube_unwind_plan::util::text::excerpt;
 use tokio::time::{Instant, sleep};
 use tracing::debug;
 
-use super::holder;
 use super::object::{Lease, new_lease};
 use crate::client::objects::{Address, Found};
 use crate::client::{Reply, Status};
 use crate::error::Result;
-use crate::public::event::Event;
+use crate::event::Event;
 use crate::run::Run;
 use crate::state::StateError;
 
@@ -56,7 +55,7 @@ impl<'a> Acquisition<'a> {
             let Some(acquired) = self.attempt().await? else { continue };
 
             if self.waits >= WAITS_BEFORE_REPORT {
-                self.run.emit(Event::Proceeding { object: (&self.address.id).into() });
+                self.run.emit(Event::Proceeding { object: self.address.id.clone() });
             }
             return Ok(acquired);
         }
@@ -90,7 +89,7 @@ impl<'a> Acquisition<'a> {
     fn is_free(&mut self, lease: &Lease) -> bool {
         // The Lease is already ours if the reply to our own write was lost.
         let holder = lease.holder();
-        if holder.is_empty() || holder == self.holder || holder::is_dead(holder) {
+        if holder.is_empty() || holder == self.holder {
             return true;
         }
 

@@ -5,7 +5,6 @@
 //! ends with an error.
 
 mod acquire;
-mod holder;
 mod object;
 mod renew;
 #[cfg(test)]
@@ -34,7 +33,7 @@ use crate::client::objects::{Address, Found};
 use crate::client::write_gate::WriteGate;
 use crate::error::Result;
 use crate::run::Run;
-use crate::sync::locked;
+use crate::util::locked;
 
 /// A Lease that cannot be deleted in this time is left to expire.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -66,7 +65,7 @@ impl Locks {
     pub fn new(api: &Arc<ApiClient>) -> Self {
         let shared = Shared {
             api: api.clone(),
-            holder: holder::identity(api.random_id()),
+            holder: format!("unwind-{:016x}", api.random_id()),
             held: Mutex::default(),
             gate: Arc::default(),
             lost: watch::Sender::new(None),

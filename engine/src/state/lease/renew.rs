@@ -13,7 +13,7 @@ use super::{Loss, Shared};
 use crate::client::Status;
 use crate::client::objects::{Address, Found};
 use crate::error::Result;
-use crate::sync::locked;
+use crate::util::locked;
 
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// A renewal that stalls is given up early enough for the next one to meet the deadline.

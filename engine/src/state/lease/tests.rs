@@ -5,6 +5,7 @@ use bytes::Bytes;
 use http::{Method, Request};
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, LEASE};
+use kube_unwind_plan::render::Outline as Plan;
 use rstest::rstest;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -15,10 +16,11 @@ use crate::client::ApiClient;
 use crate::client::objects::Address;
 use crate::client::scripted::{Scripted, ScriptedTransport};
 use crate::client::transport::TransportErrorKind;
-use crate::error::Result;
+use crate::cluster::Cluster;
+use crate::error::{Error, Result, RunError};
+use crate::event::{Event, Observer};
 use crate::run::Run;
-use crate::sync::locked;
-use crate::{Cluster, Event, Observer, Plan};
+use crate::util::locked;
 
 /// How many writes the guarded work makes, with a second between them.
 const WRITES: usize = 30;
@@ -109,6 +111,10 @@ impl Server {
     }
 }
 
+fn code_of(error: RunError) -> &'static str {
+    Error::with_default_wording(error).code()
+}
+
 struct Silent;
 
 impl Observer for Silent {
@@ -170,7 +176,7 @@ impl Scene {
         let locks = self.lock().await.unwrap();
         let result = locks.guarding(self.keep_writing()).await;
         locks.release().await;
-        result.map_err(|error| error.code())
+        result.map_err(code_of)
     }
 
     fn writes(&self) -> usize {
@@ -341,7 +347,7 @@ async fn an_overdue_lease_holds_back_nested_work_but_not_other_work() {
 
     let (nested, other) = tokio::join!(outer.guarding(inner.guarding(scene.write())), scene.write());
 
-    assert_eq!(nested.unwrap_err().code(), "lease-not-renewed");
+    assert_eq!(code_of(nested.unwrap_err()), "lease-not-renewed");
     other.unwrap();
     assert_eq!(scene.writes(), 1);
 }
@@ -369,6 +375,6 @@ async fn a_lease_that_is_being_renewed_is_never_taken() {
 
     let second = scene.lock().await;
 
-    assert_eq!(second.err().map(|error| error.code()), Some("stuck"));
+    assert_eq!(second.err().map(code_of), Some("stuck"));
     assert_eq!(locked(&scene.server).holder(), Some(&*first.shared.holder));
 }

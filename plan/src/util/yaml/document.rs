@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 /// An error or a warning about one line of a file. Lines are counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
 pub struct Problem {
     pub line: usize,
     pub message: String,

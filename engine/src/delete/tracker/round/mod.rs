@@ -20,7 +20,7 @@ use super::schedule::Schedule;
 use super::state::State;
 use crate::client::IN_FLIGHT;
 use crate::client::watch::Since;
-use crate::public::event::Event;
+use crate::event::Event;
 
 /// While it waits, a run looks again this often for what has come back or come late. A long run looks less often.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
@@ -191,7 +191,7 @@ impl<'r> Round<'r> {
 
     fn report_wait(&mut self, node: &Node, reason: String) {
         let uid = if node.is_deletion() { Some(node.object.uid.to_string()) } else { None };
-        self.tracker.events.push_back(Event::Waiting { object: (&node.object.id).into(), uid, reason });
+        self.tracker.events.push_back(Event::Waiting { object: node.object.id.clone(), uid, reason });
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{RETRY_AFTER, Round};
 use crate::delete::outcome::Outcome;
 use crate::delete::tracker::state::State;
-use crate::public::event::Event;
+use crate::event::Event;
 
 /// Lets several outcomes that call for a new plan share one.
 const REPLAN_AFTER: Duration = Duration::from_millis(20);
@@ -56,12 +56,15 @@ impl Round<'_> {
                 tracked.state = State::Terminating;
                 self.tracker
                     .events
-                    .push_back(Event::Terminating { object: id.into(), uid: node.object.uid.to_string() });
+                    .push_back(Event::Terminating { object: id.clone(), uid: node.object.uid.to_string() });
                 self.await_absence(index, since, now);
             }
             Outcome::Objected(objection) => {
-                let message = objection.message.clone();
+                let (message, is_denied) = (objection.message.clone(), objection.is_deletion_denied);
                 tracked.state = State::Objected { objection, times: earlier_objections + 1, at: now };
+                if is_denied {
+                    self.tracker.progress.note_denied(&node.object);
+                }
                 self.report_wait(node, message);
                 self.replan_by(now + RETRY_AFTER);
             }
@@ -74,7 +77,9 @@ impl Round<'_> {
             Outcome::Edited => {
                 self.tracker.extend_quiet_period(node.quiet_period, now);
                 if self.tracker.progress.edited.insert(node.object.uid.clone()) {
-                    self.tracker.events.push_back(Event::LetGo { object: id.into(), uid: node.object.uid.to_string() });
+                    self.tracker
+                        .events
+                        .push_back(Event::LetGo { object: id.clone(), uid: node.object.uid.to_string() });
                 }
                 self.finish(index, now);
             }

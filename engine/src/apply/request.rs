@@ -1,21 +1,111 @@
-//! An apply request that has passed the checks that need no cluster.
+//! The request to apply a release, and the checks of it that need no cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use kube_unwind_plan::apply::{self, Choices, Component, Item, StepManifest, Use};
+use kube_unwind_plan::apply::{self, Choices, Item, StepManifest, Use};
 use kube_unwind_plan::model::error::{Error as PlanError, Result as Planned};
 use kube_unwind_plan::model::manifest::Manifest;
+use kube_unwind_plan::model::options::{Include, Pattern};
 use kube_unwind_plan::model::progress::Shown;
 use kube_unwind_plan::model::refusal::Refusal;
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::snapshot::view::View;
 
 use super::release::ReleaseApply;
-use crate::error::Result;
-use crate::public::apply::Apply;
-use crate::public::files::Manifests;
-use crate::public::input_error::InputError;
+use crate::error::{Error, Result};
+use crate::input::error::InputError;
+use crate::input::files::Manifests;
+use crate::run::DEFAULT_TIMEOUT;
+use crate::state::backup::settings::Backup;
+
+/// A release that another one holds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Component {
+    /// Its release name, in its user's namespace.
+    pub name: String,
+    /// What to apply if it is absent.
+    pub manifests: Option<Manifests>,
+}
+
+impl Component {
+    /// With no manifests, the release must exist already.
+    pub fn new(name: impl Into<String>, manifests: Option<Manifests>) -> Self {
+        Self { name: name.into(), manifests }
+    }
+}
+
+/// What to apply, and how. The fields mean what the flags of `unwind apply` do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Apply {
+    pub name: String,
+    /// Step 0, unless an object's annotation says otherwise.
+    pub manifests: Manifests,
+    /// Steps 1, 2 and so on.
+    pub steps: Vec<Manifests>,
+    pub uses: Vec<Component>,
+    pub adopt: bool,
+    pub force_conflicts: bool,
+    pub replace: bool,
+    pub allow_empty: bool,
+    pub no_wait: bool,
+    pub dry_run: bool,
+    /// Zero means no limit.
+    pub timeout: Duration,
+    pub rules: Rules,
+    /// For the prune, as in [`Delete`](crate::Delete).
+    pub include: Vec<Include>,
+    /// For the prune.
+    pub keep: Vec<Pattern>,
+    /// For the prune.
+    pub abandon: bool,
+    /// For the prune, and for what is replaced or updated.
+    pub protect_data: bool,
+    /// For the prune.
+    pub hold_volumes: bool,
+    /// Lets the prune and the replacements destroy data without [`Observer::confirm_data_loss`].
+    pub destroy_data: bool,
+    /// Of what is pruned or replaced. It starts as [`Backup::default`]. With `None`, no backup is saved.
+    pub backup: Option<Backup>,
+}
+
+impl Apply {
+    /// An apply of one release, with the command line's defaults.
+    pub fn new(name: impl Into<String>, manifests: Manifests) -> Self {
+        Self {
+            name: name.into(),
+            manifests,
+            steps: Vec::new(),
+            uses: Vec::new(),
+            adopt: false,
+            force_conflicts: false,
+            replace: false,
+            allow_empty: false,
+            no_wait: false,
+            dry_run: false,
+            timeout: DEFAULT_TIMEOUT,
+            rules: Rules::default(),
+            include: Vec::new(),
+            keep: Vec::new(),
+            abandon: false,
+            protect_data: false,
+            hold_volumes: false,
+            destroy_data: false,
+            backup: Some(Backup::default()),
+        }
+    }
+
+    /// Checks what can be checked without a cluster.
+    pub fn validate(&self) -> Result<(), Error> {
+        Input::of(self, "default").map_err(Error::with_default_wording)?;
+        Ok(())
+    }
+}
 
 pub struct Input {
     pub release: ReleaseId,
@@ -45,7 +135,7 @@ impl Input {
                 adopt: request.adopt,
                 protect_data: request.protect_data,
                 hold_volumes: request.hold_volumes,
-                rules: request.rules.for_planner().clone(),
+                rules: request.rules.clone(),
             },
         };
         let release = input.release.clone();
@@ -107,7 +197,7 @@ impl Input {
         let mut releases = resolved.components;
 
         let earlier: Vec<Item> = releases.iter().flat_map(|component| component.items.clone()).collect();
-        releases.push(Component {
+        releases.push(apply::Component {
             release: self.release.clone(),
             items: apply::prepare(view, &self.release, &self.manifests, &earlier)?,
             uses: self.uses.iter().map(|used| used.release.name.clone()).collect(),
@@ -115,7 +205,7 @@ impl Input {
         });
 
         let mut planned = PlannedApplies { applies: Vec::new(), refusals: resolved.refusals };
-        for Component { release, items, uses, is_component } in releases {
+        for apply::Component { release, items, uses, is_component } in releases {
             let mut plan = apply::plan(view, &release, &items, &uses, &self.choices)?;
             planned.refusals.append(&mut plan.refusals);
             if let Some(hooks) = self.skipped_hooks.get(&release) {

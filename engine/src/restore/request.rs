@@ -5,19 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube_unwind_plan::model::backup::BackupHeader;
-use kube_unwind_plan::render::Detail;
-use kube_unwind_plan::render::page::USUAL_WIDTH;
-use kube_unwind_plan::render::restore::RestoreOutline;
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::restore::Candidate;
 use kube_unwind_plan::util::budget::Budget;
-use serde::Serialize;
 
-use crate::public::cluster::Cluster;
-use crate::public::error::Error;
-use crate::public::event::{Observer, Report};
-use crate::public::identity::ObjectRef;
-use crate::public::rules::Rules;
-use crate::restore;
+use crate::cluster::{Cluster, Operation};
+use crate::event::{Observer, Report};
 use crate::run::{DEFAULT_TIMEOUT, Run};
 use crate::state::backup::{BackupError, keys, read};
 
@@ -52,34 +45,6 @@ impl Restore {
     }
 }
 
-/// What a restore will create, what it skips, and what cannot come back.
-#[derive(Clone, Debug, Serialize)]
-#[serde(transparent)]
-pub struct RestorePlan {
-    outline: Arc<RestoreOutline>,
-}
-
-impl RestorePlan {
-    pub(crate) fn new(outline: RestoreOutline) -> Self {
-        Self { outline: Arc::new(outline) }
-    }
-
-    /// The objects that will be created.
-    pub fn creations(&self) -> impl Iterator<Item = ObjectRef> {
-        self.outline.creations().map(Into::into)
-    }
-
-    /// The plan for people to read. With `full`, it names every object.
-    pub fn to_text(&self, full: bool) -> String {
-        self.to_text_within(full, USUAL_WIDTH)
-    }
-
-    /// Like [`RestorePlan::to_text`], for a terminal with so many columns.
-    pub fn to_text_within(&self, full: bool, columns: usize) -> String {
-        self.outline.to_page(if full { Detail::Full } else { Detail::Summary }).to_text(columns)
-    }
-}
-
 struct Opened {
     header: BackupHeader,
     candidates: Vec<Arc<Candidate>>,
@@ -101,14 +66,14 @@ fn open(path: &Path, key: &Path) -> Result<Opened, BackupError> {
 impl Cluster {
     /// Plans a restore, has it confirmed with [`Observer::confirm_restore`], and creates the objects. It never
     /// overwrites one, so it can be run again.
-    pub async fn restore(&self, request: &Restore, observer: &dyn Observer) -> Result<Report, Error> {
-        let work = async {
+    pub fn restore<'a>(&'a self, request: &'a Restore, observer: &'a dyn Observer) -> Operation<'a, Report> {
+        let work = async move {
             let run = Run::new(self, observer, request.timeout);
             let (path, key) = (request.backup.clone(), request.key.clone());
             let Opened { header, candidates } =
                 run.read_files("the backup and its key", move || open(&path, &key))??;
-            run.bounded(Box::pin(restore::run(&run, request, &header, &candidates))).await
+            run.bounded(Box::pin(super::run(&run, request, &header, &candidates))).await
         };
-        self.operation("restore", work).await
+        self.operation("restore", work)
     }
 }

@@ -1,16 +1,15 @@
 //! What a run tells its front end.
 
-use kube_unwind_plan::k8s::identity::{self, Uid};
+use std::sync::Arc;
+
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::keep::KeptObject;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::render;
+use kube_unwind_plan::render::restore::RestoreOutline as RestorePlan;
 use kube_unwind_plan::render::wording::Wording;
+use kube_unwind_plan::render::{self, Outline as Plan};
 use kube_unwind_plan::teardown::stakes::Stake;
 use serde::Serialize;
-
-use crate::public::identity::ObjectRef;
-use crate::public::plan::Plan;
-use crate::public::restore::RestorePlan;
 
 /// Follows a run, and decides whether it may delete.
 pub trait Observer: Sync {
@@ -65,7 +64,7 @@ pub enum Change {
 #[allow(missing_docs)]
 pub enum Event {
     #[non_exhaustive]
-    Plan { plan: Plan },
+    Plan { plan: Arc<Plan> },
     /// `code` is a stable name for the kind of warning, such as `unused-keep`.
     #[non_exhaustive]
     Warning { code: &'static str, message: String },
@@ -114,7 +113,7 @@ pub enum Event {
     #[non_exhaustive]
     BackedUp { path: String, objects: usize },
     #[non_exhaustive]
-    RestorePlan { plan: RestorePlan },
+    RestorePlan { plan: Arc<RestorePlan> },
     /// A restore has found an object of this name, and leaves it as it is.
     #[non_exhaustive]
     Skipped { object: ObjectRef, uid: String, code: &'static str, reason: String },
@@ -124,13 +123,13 @@ pub enum Event {
 }
 
 impl Event {
-    pub(crate) fn gone(id: &identity::ObjectRef, uid: &Uid) -> Self {
-        Self::Gone { object: id.into(), uid: uid.0.to_string() }
+    pub(crate) fn gone(id: &ObjectRef, uid: &Uid) -> Self {
+        Self::Gone { object: id.clone(), uid: uid.0.to_string() }
     }
 
     pub(crate) fn kept(kept: &KeptObject) -> Self {
         Self::Kept {
-            object: (&kept.id).into(),
+            object: kept.id.clone(),
             uid: kept.uid.0.to_string(),
             code: kept.reason.code(),
             reason: render::keep::reason(&kept.reason),
@@ -182,7 +181,7 @@ impl ExternalResource {
     pub(crate) fn new(stake: &Stake, wording: &Wording) -> Self {
         Self {
             code: stake.footprint.nature.code(),
-            object: (&stake.object).into(),
+            object: stake.object.clone(),
             id: stake.footprint.id.clone(),
             message: render::stake::describe(stake, wording),
         }

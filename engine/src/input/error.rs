@@ -10,6 +10,8 @@ use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::store::saved_plan::SavedPlanProblem;
 use kube_unwind_plan::util::text::printable;
 
+use crate::error::{Cause, ErrorKind};
+
 /// A request that cannot be carried out on any cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -27,8 +29,6 @@ pub enum InputError {
     NoTarget,
     #[error("a saved plan has its own targets, options and rules, so none may be given beside it")]
     RequestBesideSavedPlan,
-    #[error("status accepts only one target; write an object as KIND/NAME")]
-    SeveralTargets,
     #[error("a cluster is the only target of its command")]
     TargetsBesideCluster,
     #[error("a selector needs exactly one KIND, or one prefix such as helm:, and no manifests")]
@@ -37,8 +37,12 @@ pub enum InputError {
     Selector(#[from] BadSelector),
 }
 
-impl InputError {
-    pub fn code(&self) -> &'static str {
+impl Cause for InputError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Input
+    }
+
+    fn code(&self) -> &'static str {
         match self {
             Self::InvalidNamespace { .. } => "invalid-namespace",
             Self::GroupsWithoutUser => "groups-without-user",
@@ -49,12 +53,10 @@ impl InputError {
             Self::TargetsBesideCluster => "targets-beside-cluster",
             Self::SelectorNeedsOneKind | Self::Selector(_) => "bad-selector",
             Self::NoTarget => "no-target",
-            Self::SeveralTargets => "several-targets",
         }
     }
 
-    /// The cause, and the setting that would get past it if the front end has one.
-    pub fn message(&self, wording: &Wording) -> String {
+    fn message(&self, wording: &Wording) -> String {
         if let Self::EmptyApply { .. } = self
             && let Some(allow_empty) = wording.spell(&Setting::AllowEmpty)
         {
@@ -92,8 +94,12 @@ pub enum FileError {
     Unwritable { path: PathBuf, source: io::Error },
 }
 
-impl FileError {
-    pub fn code(&self) -> &'static str {
+impl Cause for FileError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Input
+    }
+
+    fn code(&self) -> &'static str {
         match self {
             Self::Unreadable { .. } => "unreadable-file",
             Self::UnreadableFolder { .. } => "unreadable-folder",

@@ -8,9 +8,9 @@ use kube_unwind_plan::model::saved_plan as model;
 use kube_unwind_plan::store::saved_plan as file;
 use tempfile::NamedTempFile;
 
-use crate::public::error::Error;
-use crate::public::files::TextFile;
-use crate::public::input_error::FileError;
+use crate::error::Error;
+use crate::input::error::FileError;
+use crate::input::files::TextFile;
 
 const MAX_FILE_MIB: u64 = 128;
 

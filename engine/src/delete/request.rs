@@ -3,26 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube_unwind_plan::approval;
-use kube_unwind_plan::installers;
+use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::error::Error as PlanError;
-use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::model::options::{Include, Options, Pattern};
 use kube_unwind_plan::model::refusal::RefusalCause;
 use kube_unwind_plan::model::request::{Among, Request, Selection};
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::target::Target;
+use kube_unwind_plan::{approval, installers};
 
-use crate::delete::{Mode, selection};
-use crate::error::{Result, RunError};
-use crate::public::backup::Backup;
-use crate::public::cluster::Cluster;
-use crate::public::error::Error;
-use crate::public::event::{Observer, Report};
-use crate::public::files::Manifests;
-use crate::public::input_error::InputError;
-use crate::public::options::{Include, Pattern, Propagation};
-use crate::public::rules::Rules;
-use crate::public::saved_plan::SavedPlan;
+use super::{Deleter, selection};
+use crate::cluster::{Cluster, Operation};
+use crate::error::{Error, Result, RunError};
+use crate::event::{Observer, Report};
+use crate::input::error::InputError;
+use crate::input::files::Manifests;
+use crate::input::parse_target;
+use crate::input::saved_plan::SavedPlan;
 use crate::run::{DEFAULT_TIMEOUT, Run};
+use crate::state::backup::settings::Backup;
 
 /// What to delete, and how. The fields mean what the flags of `unwind delete` do.
 #[derive(Clone, Debug)]
@@ -125,7 +124,7 @@ impl Delete {
 
         let mut targets = Vec::new();
         for text in &self.targets {
-            targets.push(installers::parse_target(text, namespace).map_err(PlanError::from)?);
+            targets.push(parse_target(text, namespace)?);
         }
 
         if let Some(manifests) = &self.manifests {
@@ -163,7 +162,7 @@ impl Delete {
         let has_targets = !self.targets.is_empty() || self.manifests.is_some() || self.selector.is_some();
         let has_lists = !self.include.is_empty() || !self.keep.is_empty() || !self.remove_finalizers.is_empty();
         let has_switches = self.abandon || self.cascade.is_some() || self.no_wait || self.no_hooks;
-        if has_targets || has_lists || has_switches || !self.rules.for_planner().files().is_empty() {
+        if has_targets || has_lists || has_switches || !self.rules.files().is_empty() {
             return Err(InputError::RequestBesideSavedPlan.into());
         }
 
@@ -176,10 +175,10 @@ impl Delete {
 
     fn options(&self) -> Options {
         Options {
-            include: self.include.iter().map(Into::into).collect(),
-            keep: self.keep.iter().map(Into::into).collect(),
+            include: self.include.clone(),
+            keep: self.keep.clone(),
             abandon: self.abandon,
-            cascade: self.cascade.map(Into::into),
+            cascade: self.cascade,
             no_wait: self.no_wait,
             no_hooks: self.no_hooks,
             remove_finalizers: self.remove_finalizers.clone(),
@@ -189,18 +188,10 @@ impl Delete {
             needs_whole_backup: self.backup.as_ref().is_some_and(Backup::is_asked_for),
             destroy_data: false,
             is_replacement: false,
-            rules: self.rules.for_planner().clone(),
+            rules: self.rules.clone(),
         }
     }
-}
 
-/// The forms of the targets that have a prefix, such as `helm:[NAMESPACE/]NAME`. This is for the command line's help.
-#[doc(hidden)]
-pub fn target_forms() -> Vec<String> {
-    installers::target_forms()
-}
-
-impl Delete {
     /// The command-line flags that make this request delete less.
     fn limiting_flags(&self) -> Vec<String> {
         let mut flags: Vec<String> = self.keep.iter().map(|pattern| format!("--keep={pattern}")).collect();
@@ -216,63 +207,59 @@ impl Delete {
 
 impl Cluster {
     /// Plans a teardown, has it confirmed, carries it out, and proves that everything in it is gone.
-    pub async fn delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report, Error> {
+    pub fn delete<'a>(&'a self, delete: &'a Delete, observer: &'a dyn Observer) -> Operation<'a, Report> {
         let mut cluster = self.clone();
         cluster.wording.invocation.flags = delete.limiting_flags();
-        cluster.operation("delete", self.run_delete(delete, observer)).await
+        cluster.operation("delete", async move {
+            let run = Run::new(self, observer, delete.timeout);
+            let (deleter, request) = begin(&run, delete).await?;
+            if delete.selector.is_some() {
+                selection::without_refused(&deleter, request, delete.dry_run).await
+            } else {
+                super::carry_out(&deleter, &request, delete.dry_run).await
+            }
+        })
     }
 
     /// Shows a plan as a dry run does, and returns its approval for a later run. A plan that is refused is an error.
-    pub async fn save_plan(&self, delete: &Delete, observer: &dyn Observer) -> Result<SavedPlan, Error> {
-        let work = async {
-            let (run, request) = self.begin_delete(delete, observer).await?;
-            let plan = crate::delete::preview(&run, &request).await?;
+    pub fn save_plan<'a>(&'a self, delete: &'a Delete, observer: &'a dyn Observer) -> Operation<'a, SavedPlan> {
+        self.operation("save-plan", async move {
+            let run = Run::new(self, observer, delete.timeout);
+            let (deleter, request) = begin(&run, delete).await?;
+            let plan = super::preview(&deleter, &request).await?;
             let cluster = self.identity_with(plan.cluster.clone());
             Ok(SavedPlan(Arc::new(approval::save(&plan, &request, cluster))))
-        };
-        self.operation("save-plan", work).await
+        })
+    }
+}
+
+async fn begin<'r>(run: &'r Run<'r>, delete: &Delete) -> Result<(Deleter<'r>, Request)> {
+    let namespace = run.cluster.namespace();
+    let mut request = delete.request(namespace)?;
+    if let [Target::Cluster { context: Some(named) }] = &request.targets[..]
+        && *named != run.api.context
+    {
+        let cause = RefusalCause::WrongContext { named: named.clone(), in_use: run.api.context.clone() };
+        return Err(RunError::refused(cause, Vec::new()));
+    }
+    for warning in delete.manifests.iter().flat_map(|manifests| &manifests.warnings) {
+        run.warn(warning.clone());
     }
 
-    async fn run_delete(&self, delete: &Delete, observer: &dyn Observer) -> Result<Report> {
-        let (run, request) = self.begin_delete(delete, observer).await?;
-        let mode = if delete.dry_run { Mode::DryRun } else { Mode::Delete };
-        if delete.selector.is_some() {
-            selection::without_refused(&run, request, mode).await
-        } else {
-            crate::delete::carry_out(&run, request, mode).await
+    let mut deleter = Deleter::new(run, delete.backup.as_ref());
+    if let Some(SavedPlan(saved)) = &delete.plan {
+        // On another cluster the targets may not even resolve, so this comes before planning.
+        if !run.bounded(run.cluster.read_identity()).await?.is_same_as(&saved.cluster) {
+            return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone()), Vec::new()));
+        }
+        deleter.saved_plan = Some(saved.clone());
+        selection::require_still_selected(run, &request).await?;
+        if let Some(search) = &saved.leftovers {
+            request = selection::still_left_over(run, search, &request).await?;
         }
     }
-
-    async fn begin_delete<'r>(&'r self, delete: &Delete, observer: &'r dyn Observer) -> Result<(Run<'r>, Request)> {
-        let mut request = delete.request(self.namespace())?;
-        if let [Target::Cluster { context: Some(named) }] = &request.targets[..]
-            && *named != self.api.context
-        {
-            let cause = RefusalCause::WrongContext { named: named.clone(), in_use: self.api.context.clone() };
-            return Err(RunError::refused(cause));
-        }
-
-        let mut run = Run::new(self, observer, delete.timeout).with_backup(delete.backup.as_ref());
-
-        if let Some(manifests) = &delete.manifests {
-            for warning in &manifests.warnings {
-                run.warn(warning.clone());
-            }
-        }
-        if let Some(SavedPlan(saved)) = &delete.plan {
-            // On another cluster the targets may not even resolve, so this comes before planning.
-            if !run.bounded(self.read_identity()).await?.is_same_as(&saved.cluster) {
-                return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone())));
-            }
-            run.saved_plan = Some(saved.clone());
-            selection::require_still_selected(&run, &request).await?;
-            if let Some(search) = &saved.leftovers {
-                request = selection::still_left_over(&run, search, &request).await?;
-            }
-        }
-        if let (Some(selection), Some(selector)) = (delete.selection(self.namespace())?, &delete.selector) {
-            selection::select(&run, &selection, selector.max, &mut request).await?;
-        }
-        Ok((run, request))
+    if let (Some(selection), Some(selector)) = (delete.selection(namespace)?, &delete.selector) {
+        selection::select(run, &selection, selector.max, &mut request).await?;
     }
+    Ok((deleter, request))
 }

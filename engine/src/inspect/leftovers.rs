@@ -6,59 +6,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube_unwind_plan::approval;
-use kube_unwind_plan::inspect::leftovers::{self, Doubt, Report, Suspect};
-use kube_unwind_plan::model::options::Options;
+use kube_unwind_plan::inspect::leftovers::{self, Doubt, Report};
+use kube_unwind_plan::model::options::{Include, Options};
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
-use kube_unwind_plan::render::leftovers::WordedReport;
-use serde::Serialize;
+use kube_unwind_plan::render::leftovers::{WordedLeftover, WordedReport};
 
+use super::within;
+use crate::cluster::{Cluster, Operation};
+use crate::delete::{self, Deleter};
 use crate::error::Result;
-use crate::public::cluster::{Cluster, within};
-use crate::public::error::Error;
-use crate::public::event::Observer;
-use crate::public::identity::ObjectRef;
-use crate::public::options::Include;
-use crate::public::rules::Rules;
-use crate::public::saved_plan::SavedPlan;
+use crate::event::Observer;
+use crate::input::saved_plan::SavedPlan;
 use crate::run::{DEFAULT_TIMEOUT, Run};
 
 /// An install creates its objects one by one, so a suspect that is younger than this is looked at again.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 
-/// Objects that one installation left, with the same evidence.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Leftover {
-    /// A stable name for the sort of evidence.
-    pub code: &'static str,
-    /// `breaks`, `costs` or `clutter`.
-    pub severity: &'static str,
-    /// The installation that left them, as in `helm:shop/web`. Otherwise `unwind` or `unknown`.
-    pub source: String,
-    /// What shows that they are left over, in sentences.
-    pub evidence: String,
-    /// When the oldest of them was created, in RFC 3339.
-    pub created: String,
-    /// They are never empty.
-    pub objects: Vec<LeftoverObject>,
-    /// The shell command that removes them. It is empty if not all that could use them was checked.
-    pub command: String,
-}
-
-/// One object of a [`Leftover`].
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub struct LeftoverObject {
-    #[serde(flatten)]
-    pub id: ObjectRef,
-    pub uid: String,
-}
-
 /// The result of a search for leftovers.
 #[derive(Clone)]
 pub struct Leftovers {
-    found: Vec<Leftover>,
     worded: WordedReport,
     report: Arc<Report>,
     search: LeftoverSearch,
@@ -67,8 +34,8 @@ pub struct Leftovers {
 
 impl Leftovers {
     /// Those of one installation are together, and the worst come first.
-    pub fn found(&self) -> &[Leftover] {
-        &self.found
+    pub fn found(&self) -> &[WordedLeftover] {
+        &self.worded.leftovers
     }
 
     /// What may hide more leftovers, in words.
@@ -89,54 +56,37 @@ impl Leftovers {
 
 impl Cluster {
     /// Finds what earlier uninstalls left, in one namespace or in the whole cluster. It changes nothing.
-    pub async fn leftovers(&self, namespace: Option<&str>, rules: &Rules) -> Result<Leftovers, Error> {
-        let report = self.operation("leftovers", self.settled_leftovers(namespace, rules)).await?;
-        let groups = report.leftovers();
-        let worded = WordedReport::new(&report, &groups, self.api.timestamp(), &self.wording);
-
-        let mut found = Vec::new();
-        for (group, words) in groups.iter().zip(worded.leftovers.iter().cloned()) {
-            let identify = |suspect: &Suspect| LeftoverObject {
-                id: (&suspect.object.id).into(),
-                uid: suspect.object.uid.0.to_string(),
-            };
-            found.push(Leftover {
-                code: words.code,
-                severity: words.severity,
-                source: words.source,
-                evidence: words.evidence,
-                created: words.created,
-                objects: group.suspects.iter().map(identify).collect(),
-                command: words.command,
-            });
-        }
-        let search = LeftoverSearch { namespace: namespace.map(Into::into) };
-        Ok(Leftovers { found, worded, report: Arc::new(report), search, rules: rules.clone() })
+    pub fn leftovers<'a>(&'a self, namespace: Option<&'a str>, rules: &'a Rules) -> Operation<'a, Leftovers> {
+        self.operation("leftovers", async move {
+            let report = self.settled_leftovers(namespace, rules).await?;
+            let worded = WordedReport::new(&report, &report.leftovers(), self.api.timestamp(), &self.wording);
+            let search = LeftoverSearch { namespace: namespace.map(Into::into) };
+            Ok(Leftovers { worded, report: Arc::new(report), search, rules: rules.clone() })
+        })
     }
 
     /// Shows the plan that deletes some leftovers, and returns its approval for a later run.
     ///
     /// Data, CRDs and kept objects are in it only with the matching [`Include`].
-    pub async fn save_leftovers_plan(
-        &self,
-        found: &Leftovers,
+    pub fn save_leftovers_plan<'a>(
+        &'a self,
+        found: &'a Leftovers,
         include: &[Include],
-        observer: &dyn Observer,
-    ) -> Result<SavedPlan, Error> {
-        let include = include.iter().map(Into::into).collect();
-        let options = Options { include, rules: found.rules.for_planner().clone(), ..Options::default() };
+        observer: &'a dyn Observer,
+    ) -> Operation<'a, SavedPlan> {
+        let options = Options { include: include.to_vec(), rules: found.rules.clone(), ..Options::default() };
         let request = leftovers::request_for(&found.report, options);
-        let work = async {
-            let plan = crate::delete::preview(&Run::new(self, observer, DEFAULT_TIMEOUT), &request).await?;
+        self.operation("save-plan", async move {
+            let run = Run::new(self, observer, DEFAULT_TIMEOUT);
+            let plan = delete::preview(&Deleter::new(&run, None), &request).await?;
             let mut saved = approval::save(&plan, &request, self.identity_with(plan.cluster.clone()));
             saved.leftovers = Some(found.search.clone());
             Ok(SavedPlan(Arc::new(saved)))
-        };
-        self.operation("save-plan", work).await
+        })
     }
 
     async fn settled_leftovers(&self, namespace: Option<&str>, rules: &Rules) -> Result<Report> {
-        let look = |now| self.ask(move |view| leftovers::find(view, within(namespace), rules.for_planner(), now));
+        let look = |now| self.ask(move |view| leftovers::find(view, within(namespace), rules, now));
         let began = self.api.timestamp();
         let first = look(began).await?;
 

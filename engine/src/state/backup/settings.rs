@@ -6,11 +6,10 @@ use kube_unwind_plan::model::backup::BackupHeader;
 use kube_unwind_plan::util::text::{excerpt, printable};
 use serde::Serialize;
 
-use crate::blocking;
-use crate::error::Result;
-use crate::public::cluster::Cluster;
-use crate::public::error::Error;
+use crate::cluster::{Cluster, Operation};
+use crate::error::{Error, Result};
 use crate::state::backup::{ArchiveProblem, BackupError, defaults, folder, keys, read};
+use crate::util::blocking;
 
 /// The backup of what a run deletes. Nothing is deleted unless it has been saved, and has been read back.
 ///
@@ -161,9 +160,8 @@ impl From<Listed> for SavedBackup {
 
 impl Cluster {
     /// The file of this cluster's latest backup in a folder.
-    pub async fn latest_backup(&self, folder: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        let (folder, key) = (folder.as_ref(), key.as_ref());
-        let work = async {
+    pub fn latest_backup<'a>(&'a self, folder: &'a Path, key: &'a Path) -> Operation<'a, PathBuf> {
+        let work = async move {
             let (owned_folder, key) = (folder.to_owned(), key.to_owned());
             let mut listed = self.until_interrupted(blocking::off_runtime(move || list(&owned_folder, &key))).await?;
             let ours = self.read_identity().await?;
@@ -180,6 +178,6 @@ impl Cluster {
             }
             Ok(latest.ok_or(BackupError::NoneFound { folder: folder.to_owned() })?)
         };
-        self.operation("restore", work).await
+        self.operation("restore", work)
     }
 }

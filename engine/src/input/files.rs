@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kube_unwind_plan::model::manifest::{self, MOST_INPUT_OBJECTS, Manifest, Place, Strictness};
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::util::yaml::{self, Problem};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::blocking;
-use crate::public::error::Error;
-use crate::public::input_error::FileError;
-use crate::public::rules::Rules;
+use crate::error::Error;
+use crate::input::error::FileError;
+use crate::util::blocking;
 
 const MAX_FILE_MIB: u64 = 256;
 const MAX_RULES_MIB: u64 = 1;
@@ -87,7 +87,7 @@ pub fn read_rules(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<R
 
 fn extend_rules(rules: &Rules, path: &Path) -> Result<Rules, FileError> {
     let file = TextFile::read(path, MAX_RULES_MIB)?;
-    rules.extended(&file.text).map_err(|error| malformed(&file.name, Problem::new(error.line, error.message)))
+    rules.extended(&file.text).map_err(|error| malformed(&file.name, error))
 }
 
 pub(crate) struct TextFile {
