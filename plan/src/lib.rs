@@ -4,10 +4,10 @@
 //! This crate is an implementation detail of `kube-unwind`, which pins its exact version and exports the types that
 //! its callers need. Use that one.
 
-pub mod analysis;
 pub mod apply;
 pub mod approval;
 pub mod external;
+pub mod graph;
 pub mod inspect;
 pub mod installers;
 pub mod k8s;

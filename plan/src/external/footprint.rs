@@ -30,6 +30,11 @@ pub enum OnDeletion {
 }
 
 impl Footprint {
+    /// Whether nothing but a finalizer suggests that there is such a resource.
+    pub fn is_guess(&self) -> bool {
+        self.nature == Nature::Resource && self.on_deletion == OnDeletion::MayBeDestroyed
+    }
+
     pub fn uncertain(nature: Nature) -> Self {
         Self { nature, id: None, size: None, on_deletion: OnDeletion::MayBeDestroyed }
     }

@@ -1,5 +1,6 @@
 //! The questions that change nothing: `leftovers`, `status` and `why`. The installers themselves answer `list`.
 
+pub mod explain;
 pub mod leftovers;
 pub mod status;
 pub mod why;

@@ -19,7 +19,7 @@ use crate::snapshot::read::Failure;
 use crate::snapshot::view::View;
 use crate::store::record::{self, ReleaseState};
 use crate::teardown::context::PlanContext;
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{self, ScopeEntry};
 
 #[derive(Clone, Debug, Default)]
 pub struct Status {
@@ -68,7 +68,7 @@ pub enum Detail {
 
 pub fn status(view: &View, request: &Request, progress: &Progress) -> Result<Status> {
     let context = PlanContext::new(view, request, progress)?;
-    let scope = Scope::build(&context)?;
+    let scope = scope::build(&context)?;
 
     let target = context.targets.first().map(|inventory| inventory.source.clone());
     let mut status = Status { target, ..Status::default() };

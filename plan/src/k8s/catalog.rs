@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use strsim::osa_distance;
 
-use crate::k8s::identity::{GroupKind, Name, ObjectRef};
-use crate::k8s::kinds::{CRD, EVENT, EVENT_V1};
+use super::identity::{GroupKind, Name, ObjectRef};
+use super::kinds::{CRD, EVENT, EVENT_V1, KnownKind};
 use crate::util::json::Lookup;
 use crate::util::text::{join_truncated, printable};
 
@@ -121,6 +121,10 @@ impl Catalog {
 
     pub fn get(&self, kind: &GroupKind) -> Option<&Resource> {
         self.resources.get(kind)
+    }
+
+    pub fn known(&self, kind: KnownKind) -> Option<&Resource> {
+        self.get(&kind.into())
     }
 
     pub fn serves(&self, kind: &GroupKind) -> bool {

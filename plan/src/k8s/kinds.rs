@@ -5,7 +5,7 @@
 pub type KnownKind = (&'static str, &'static str);
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const ADMISSION: &str = "admissionregistration.k8s.io";
 
 pub const API_SERVICE: KnownKind = ("apiregistration.k8s.io", "APIService");
 pub const CLUSTER_ROLE: KnownKind = (RBAC, "ClusterRole");
@@ -28,11 +28,14 @@ pub const NAMESPACE: KnownKind = ("", "Namespace");
 pub const NETWORK_POLICY: KnownKind = ("networking.k8s.io", "NetworkPolicy");
 pub const NODE: KnownKind = ("", "Node");
 pub const POD: KnownKind = ("", "Pod");
+pub const POD_GROUP: KnownKind = ("scheduling.k8s.io", "PodGroup");
 pub const PRIORITY_CLASS: KnownKind = ("scheduling.k8s.io", "PriorityClass");
 pub const PV: KnownKind = ("", "PersistentVolume");
 pub const PVC: KnownKind = ("", "PersistentVolumeClaim");
 pub const REPLICATION_CONTROLLER: KnownKind = ("", "ReplicationController");
 pub const REPLICA_SET: KnownKind = ("apps", "ReplicaSet");
+pub const RESOURCE_CLAIM: KnownKind = ("resource.k8s.io", "ResourceClaim");
+pub const RESOURCE_CLAIM_TEMPLATE: KnownKind = ("resource.k8s.io", "ResourceClaimTemplate");
 pub const ROLE: KnownKind = (RBAC, "Role");
 pub const ROLE_BINDING: KnownKind = (RBAC, "RoleBinding");
 pub const RUNTIME_CLASS: KnownKind = ("node.k8s.io", "RuntimeClass");

@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
-use crate::k8s::kinds::{
+use super::identity::{GroupKind, Name, ObjectRef, Uid};
+use super::kinds::{
     self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, PVC, SECRET,
-    WORKLOADS,
+    SERVICE_ACCOUNT, WORKLOADS,
 };
-use crate::k8s::labels::StringMap;
-use crate::k8s::shapes::{self, Shape};
-use crate::k8s::workload::Workload;
+use super::labels::StringMap;
+use super::shapes::{self, Shape};
+use super::workload::Workload;
 use crate::util::decode::JsonError;
 use crate::util::json::Lookup;
 use crate::util::nesting;
@@ -284,6 +284,10 @@ impl Object {
         }
     }
 
+    pub fn calls(&self) -> Vec<shapes::ServiceCall<'_>> {
+        self.shape().map(Shape::calls).unwrap_or_default()
+    }
+
     pub fn as_pv(&self) -> Option<&shapes::Pv> {
         if let Shape::Pv(pv) = self.shape()? { Some(pv) } else { None }
     }
@@ -302,6 +306,14 @@ impl Object {
 
     pub fn is(&self, kind: KnownKind) -> bool {
         self.id.is(kind)
+    }
+
+    /// Whether the control plane puts it into every namespace.
+    pub fn is_in_every_namespace(&self) -> bool {
+        matches!(
+            (self.id.kind.parts(), &*self.id.name),
+            (SERVICE_ACCOUNT, "default") | (CONFIG_MAP, "kube-root-ca.crt")
+        )
     }
 
     pub fn is_owned_by(&self, owner: &Uid) -> bool {
@@ -332,6 +344,12 @@ impl Object {
         *self.id.name == *manager || pods.containers.iter().any(|container| container.runs(manager))
     }
 
+    /// The Deployment of a pod, going by the name of its ReplicaSet, which is `DEPLOYMENT-HASH`.
+    pub fn deployment_name(&self) -> Option<&str> {
+        let [replica_set] = &self.owners[..] else { return None };
+        replica_set.name.strip_suffix(self.labels.get("pod-template-hash")?)?.strip_suffix('-')
+    }
+
     /// What this object has in common with one that is created in its place: its name, or else its `generateName`.
     pub fn series(&self) -> ObjectRef {
         match &self.generate_name {
@@ -339,14 +357,6 @@ impl Object {
             Some(prefix) if self.owners.is_empty() => ObjectRef { name: prefix.clone(), ..self.id.clone() },
             _ => self.id.clone(),
         }
-    }
-
-    /// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`. Returns `None` if this PVC has any other name.
-    pub fn ordinal_in(&self, stateful_set: &Self) -> Option<u32> {
-        let pods = stateful_set.workload()?;
-        let (stem, ordinal) = self.id.name.rsplit_once('-')?;
-        let template = stem.strip_suffix(&*stateful_set.id.name)?.strip_suffix('-')?;
-        if pods.claim_templates.iter().any(|known| **known == *template) { ordinal.parse().ok() } else { None }
     }
 
     /// Whether this is a PersistentVolume whose driver destroys the disk. It does that when the volume is released, or when

@@ -2,8 +2,24 @@
 
 use serde::Deserialize;
 
-use crate::k8s::kinds::{CONFIG_MAP, CSI_DRIVER, KnownKind, PRIORITY_CLASS, PVC, RUNTIME_CLASS, SECRET};
+use super::kinds::{
+    CONFIG_MAP, CSI_DRIVER, KnownKind, POD_GROUP, PRIORITY_CLASS, PVC, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE,
+    RUNTIME_CLASS, SECRET,
+};
 use crate::util::decode::{empty_as_none, null_as_default};
+
+/// The kinds that a pod spec can name, besides its ServiceAccount and its Node.
+pub const USED_KINDS: [KnownKind; 9] = [
+    SECRET,
+    CONFIG_MAP,
+    PVC,
+    CSI_DRIVER,
+    PRIORITY_CLASS,
+    RUNTIME_CLASS,
+    RESOURCE_CLAIM,
+    RESOURCE_CLAIM_TEMPLATE,
+    POD_GROUP,
+];
 
 /// An object that a pod spec names, in the pod's own namespace or cluster-wide.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +41,9 @@ pub struct PodSpec {
     pub host_network: Option<bool>,
     pub priority_class_name: Option<String>,
     runtime_class_name: Option<String>,
+    scheduling_group: Option<Named>,
+    #[serde(deserialize_with = "null_as_default")]
+    resource_claims: Vec<PodResourceClaim>,
     #[serde(deserialize_with = "null_as_default")]
     image_pull_secrets: Vec<Named>,
     #[serde(deserialize_with = "null_as_default")]
@@ -35,11 +54,18 @@ pub struct PodSpec {
     pub containers: Vec<ContainerSpec>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodResourceClaim {
+    resource_claim_name: Option<String>,
+    resource_claim_template_name: Option<String>,
+}
+
 /// Any reference that has a name, under one of the keys that pod specs use for it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Named {
-    #[serde(alias = "secretName", alias = "claimName")]
+    #[serde(alias = "secretName", alias = "claimName", alias = "podGroupName")]
     name: Option<String>,
 }
 
@@ -119,6 +145,11 @@ impl PodSpec {
         let mut used = UsedObjects::default();
         used.add_name(PRIORITY_CLASS, self.priority_class_name.as_deref());
         used.add_name(RUNTIME_CLASS, self.runtime_class_name.as_deref());
+        used.add(POD_GROUP, self.scheduling_group.as_ref());
+        for claim in &self.resource_claims {
+            used.add_name(RESOURCE_CLAIM, claim.resource_claim_name.as_deref());
+            used.add_name(RESOURCE_CLAIM_TEMPLATE, claim.resource_claim_template_name.as_deref());
+        }
         for secret in &self.image_pull_secrets {
             used.add(SECRET, Some(secret));
         }

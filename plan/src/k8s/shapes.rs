@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
-use crate::k8s::kinds::{
+use super::identity::{GroupKind, ObjectRef, Uid};
+use super::kinds::{
     API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, MUTATING_WEBHOOK, NETWORK_POLICY, PV, PVC, ROLE,
     ROLE_BINDING, SERVICE, VALIDATING_WEBHOOK,
 };
@@ -43,6 +43,25 @@ impl Shape {
             _ => return Ok(None),
         }))
     }
+
+    /// The Services that an APIService, a webhook configuration or a CRD makes the API server call.
+    pub fn calls(&self) -> Vec<ServiceCall<'_>> {
+        let required = |service| ServiceCall { service, fails_closed: true };
+        match self {
+            Self::ApiService(api) => Vec::from_iter(api.spec.service.as_ref().map(required)),
+            Self::Crd(crd) => Vec::from_iter(crd.conversion_service().map(required)),
+            Self::WebhookConfiguration(configuration) => {
+                configuration.webhooks.iter().filter_map(Webhook::call).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+pub struct ServiceCall<'o> {
+    pub service: &'o ServiceReference,
+    /// Requests fail while nothing answers.
+    pub fails_closed: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -267,9 +286,10 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Whether requests fail while the webhook does not answer.
-    pub fn fails_closed(&self) -> bool {
-        self.failure_policy.as_deref() != Some("Ignore")
+    /// `None` for a webhook that is called by URL.
+    pub fn call(&self) -> Option<ServiceCall<'_>> {
+        let fails_closed = self.failure_policy.as_deref() != Some("Ignore");
+        Some(ServiceCall { service: self.client_config.service.as_ref()?, fails_closed })
     }
 
     pub fn has_rule_for(&self, operation: &str, group: &str, plural: &str) -> bool {

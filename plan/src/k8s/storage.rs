@@ -1,8 +1,8 @@
 //! A PVC claims a PersistentVolume, and a VolumeSnapshot claims its content, in the same way.
 
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
-use crate::k8s::object::Object;
+use super::identity::ObjectRef;
+use super::kinds::{PVC, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
+use super::object::Object;
 use crate::util::json::Lookup;
 
 /// The PersistentVolume of a PVC, or the VolumeSnapshotContent of a VolumeSnapshot.
@@ -32,4 +32,16 @@ pub fn is_deleted_with_its_claim(object: &Object) -> bool {
                 && object.body().is_some_and(|body| body.str("/spec/deletionPolicy") == "Delete")
         }
     }
+}
+
+/// A StatefulSet names its PVCs `TEMPLATE-SET-ORDINAL`. This is the name of such a PVC without its ordinal.
+pub fn series_of(id: &ObjectRef) -> Option<&str> {
+    let (series, ordinal) = id.is(PVC).then(|| id.name.rsplit_once('-'))??;
+    ordinal.parse::<u32>().is_ok().then_some(series)
+}
+
+/// Whether a driver has made this PersistentVolume, or serves it.
+pub fn has_driver(object: &Object) -> bool {
+    object.as_pv().is_some_and(|volume| volume.spec.csi.is_some())
+        || object.annotations.get("pv.kubernetes.io/provisioned-by").is_some()
 }

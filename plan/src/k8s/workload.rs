@@ -4,13 +4,13 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::k8s::identity::{GroupKind, Name};
-use crate::k8s::image::Image;
-use crate::k8s::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET};
-use crate::k8s::labels::StringMap;
-use crate::k8s::pod_spec::{ContainerSpec, PodSpec, UsedObject};
-use crate::k8s::readiness::{self, Readiness};
-use crate::k8s::rollout::Rollout;
+use super::identity::{GroupKind, Name};
+use super::image::Image;
+use super::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET, SERVICE};
+use super::labels::StringMap;
+use super::pod_spec::{ContainerSpec, PodSpec, UsedObject};
+use super::readiness::{self, Readiness};
+use super::rollout::Rollout;
 use crate::util::decode::{self, JsonError};
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
@@ -94,7 +94,8 @@ impl Workload {
         let spec: Option<PodSpec> = decode::from_value(&template["spec"])?;
         let spec = spec.unwrap_or_default();
 
-        let uses = spec.used_objects();
+        let mut uses = spec.used_objects();
+        uses.extend(body.text("/spec/serviceName").map(|name| UsedObject { kind: SERVICE, name: name.into() }));
         let pod_labels: StringMap = template.pairs("/metadata/labels").collect();
         let provides = provides(kind, &spec);
         let service_account = spec.service_account_name.or(spec.service_account);

@@ -1,10 +1,10 @@
 //! Why an object that a teardown reaches is not deleted.
 
+use super::marks::Holder;
+use super::options::Include;
+use super::target::Source;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::kinds::{CRD, NAMESPACE};
-use crate::model::marks::Holder;
-use crate::model::options::Include;
-use crate::model::target::Source;
 use crate::snapshot::read::Unreadable;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,89 +86,129 @@ pub struct KeptObject {
     pub reason: KeepReason,
 }
 
+/// How far a reason reaches.
+#[derive(Clone, Copy, PartialEq)]
+enum Firmness {
+    /// It only says that one way into the scope does not apply. Another way still may.
+    Provisional,
+    Firm,
+    /// What the object needs is kept too.
+    WithNeeds,
+}
+
+/// What it means if an object that was approved for deletion is kept for a reason.
+#[derive(Clone, Copy, PartialEq)]
+enum IfApproved {
+    /// It has become somebody else's, or somebody has asked to keep it.
+    Spared,
+    /// As `Unmet` for a namespace or a CRD.
+    ContainerUnmet,
+    /// The request is not met.
+    Unmet,
+}
+
+/// Whether the object is kept for the rest of the run, whatever changes.
+#[derive(Clone, Copy, PartialEq)]
+enum Lasts {
+    /// Other people's holds may end, and a volume's state may change.
+    No,
+    /// What was adopted or retained during the run must not return to the plan. Anything else has to join it, and so
+    /// stop the run, since no promise of ours would save a disk that is switched to `Delete`.
+    IfApproved,
+    /// Unless it makes the request fail, because what is in the way of an approved object may pass.
+    Yes,
+}
+
+struct Row {
+    code: &'static str,
+    firmness: Firmness,
+    if_approved: IfApproved,
+    lasts: Lasts,
+    overridden_by: Option<Include>,
+}
+
 impl KeepReason {
-    /// Whether what the object needs must be kept too.
-    pub(crate) fn keeps_its_needs(&self) -> bool {
-        matches!(
-            self,
-            Self::Requested
-                | Self::Marked(_)
-                | Self::Shared(_)
-                | Self::NeededBy(_)
-                | Self::Adopted(_)
-                | Self::FollowsKept(_)
-                | Self::InInput
-        )
-    }
-
-    /// Whether this only says that one way into the scope does not apply. Another way still may.
-    pub(crate) fn is_provisional(&self) -> bool {
-        matches!(
-            self,
-            Self::NotOurs(_)
-                | Self::OtherOwner(_)
-                | Self::TemplatePvc(_)
-                | Self::LookalikePvc(_)
-                | Self::HookData
-                | Self::RetainedVolume
-                | Self::LeftCrd
-                | Self::Anchored
-        )
-    }
-
-    /// Whether the request is not met if an approved object is kept for this reason. Otherwise the object has become
-    /// somebody else's, or somebody has asked to keep it.
-    pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
+    /// The one table of what each reason means.
+    fn row(&self) -> Row {
+        use Firmness::{Firm, Provisional, WithNeeds};
+        use IfApproved::{ContainerUnmet, Spared, Unmet};
+        let row = |code, firmness, if_approved, lasts, overridden_by| Row {
+            code,
+            firmness,
+            if_approved,
+            lasts,
+            overridden_by,
+        };
         match self {
-            Self::Contains { .. } | Self::Unsearchable(_) | Self::NeededBy(_) | Self::InUse(_) | Self::Adopted(_) => {
-                id.is(NAMESPACE) || id.is(CRD)
+            Self::Requested | Self::InInput => row("kept", WithNeeds, Spared, Lasts::Yes, None),
+            Self::Marked(_) => row("kept", WithNeeds, Spared, Lasts::Yes, Some(Include::Kept)),
+            Self::Shared(_) => row("shared", WithNeeds, Spared, Lasts::No, None),
+            Self::MayBelongTo(_) => row("shared", Firm, Spared, Lasts::Yes, None),
+            Self::NeededBy(_) => row("needed", WithNeeds, ContainerUnmet, Lasts::Yes, None),
+            Self::InUse(_) => row("needed", Firm, ContainerUnmet, Lasts::Yes, None),
+            Self::SystemNamespace | Self::Irreplaceable => row("by-design", Firm, Spared, Lasts::Yes, None),
+            Self::LeftCrd => row("by-design", Provisional, Spared, Lasts::Yes, Some(Include::Crds)),
+            Self::TemplatePvc(_) | Self::HookData => {
+                row("by-design", Provisional, Spared, Lasts::Yes, Some(Include::Volumes))
             }
-            Self::HoldersUnknown(_) | Self::RecordLost(_) | Self::UnreclaimedVolume => true,
-            _ => false,
+            Self::OutsideTargetNamespace => row("by-design", Firm, Spared, Lasts::Yes, Some(Include::Releases)),
+            Self::RetainedVolume => row("by-design", Provisional, Spared, Lasts::IfApproved, None),
+            Self::HeldVolume => row("held", Firm, Spared, Lasts::No, None),
+            Self::UnreclaimedVolume => row("unreclaimed", Firm, Unmet, Lasts::No, Some(Include::Kept)),
+            Self::Platform => row("platform", Firm, Spared, Lasts::Yes, None),
+            Self::Contains { .. } => {
+                row("holds-others", Firm, ContainerUnmet, Lasts::Yes, Some(Include::Dependents(None)))
+            }
+            Self::Unsearchable(_) => row("unsearchable", Firm, ContainerUnmet, Lasts::Yes, None),
+            Self::HoldersUnknown(_) => row("unsearchable", Firm, Unmet, Lasts::Yes, None),
+            Self::OtherOwner(_) => row("not-ours", Provisional, Spared, Lasts::No, None),
+            Self::NotOurs(_) => row("not-ours", Provisional, Spared, Lasts::IfApproved, None),
+            Self::LookalikePvc(_) | Self::Anchored => row("not-ours", Provisional, Spared, Lasts::Yes, None),
+            Self::Adopted(_) => row("not-ours", WithNeeds, ContainerUnmet, Lasts::Yes, None),
+            Self::FollowsKept(_) => row("follows-kept", WithNeeds, Spared, Lasts::Yes, None),
+            Self::InKeptNamespace => row("follows-kept", Firm, Spared, Lasts::Yes, None),
+            Self::LostOwner => row("lost-owner", Firm, Spared, Lasts::Yes, None),
+            Self::NoLongerPart(_) => row("no-longer-part", Firm, Spared, Lasts::Yes, None),
+            Self::RecordLost(_) => row("record-lost", Firm, Unmet, Lasts::Yes, None),
         }
     }
 
-    /// Whether the object is kept only because a read has met an outage, so that a later run may well delete it.
-    pub fn is_from_outage(&self) -> bool {
-        matches!(self, Self::Unsearchable(read) | Self::HoldersUnknown(read) if !read.failure.is_forbidden())
+    pub fn code(&self) -> &'static str {
+        self.row().code
     }
 
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Requested | Self::Marked(_) | Self::InInput => "kept",
-            Self::Shared(_) | Self::MayBelongTo(_) => "shared",
-            Self::NeededBy(_) | Self::InUse(_) => "needed",
-            Self::SystemNamespace
-            | Self::Irreplaceable
-            | Self::LeftCrd
-            | Self::TemplatePvc(_)
-            | Self::HookData
-            | Self::OutsideTargetNamespace
-            | Self::RetainedVolume => "by-design",
-            Self::HeldVolume => "held",
-            Self::UnreclaimedVolume => "unreclaimed",
-            Self::Platform => "platform",
-            Self::Contains { .. } => "holds-others",
-            Self::Unsearchable(_) | Self::HoldersUnknown(_) => "unsearchable",
-            Self::OtherOwner(_) | Self::LookalikePvc(_) | Self::NotOurs(_) | Self::Anchored | Self::Adopted(_) => {
-                "not-ours"
-            }
-            Self::LostOwner => "lost-owner",
-            Self::FollowsKept(_) | Self::InKeptNamespace => "follows-kept",
-            Self::NoLongerPart(_) => "no-longer-part",
-            Self::RecordLost(_) => "record-lost",
+    pub(crate) fn keeps_its_needs(&self) -> bool {
+        self.row().firmness == Firmness::WithNeeds
+    }
+
+    pub(crate) fn is_provisional(&self) -> bool {
+        self.row().firmness == Firmness::Provisional
+    }
+
+    /// Whether the request is not met if an approved object is kept for this reason.
+    pub fn fails_the_request(&self, id: &ObjectRef) -> bool {
+        match self.row().if_approved {
+            IfApproved::Spared => false,
+            IfApproved::ContainerUnmet => id.is(NAMESPACE) || id.is(CRD),
+            IfApproved::Unmet => true,
+        }
+    }
+
+    pub(crate) fn lasts_for_the_run(&self, id: &ObjectRef, was_approved: bool) -> bool {
+        match self.row().lasts {
+            Lasts::No => false,
+            Lasts::IfApproved => was_approved,
+            Lasts::Yes => !(was_approved && self.fails_the_request(id)),
         }
     }
 
     /// What the user can include to have the object deleted.
     pub fn overridden_by(&self) -> Option<Include> {
-        match self {
-            Self::Marked(_) | Self::UnreclaimedVolume => Some(Include::Kept),
-            Self::LeftCrd => Some(Include::Crds),
-            Self::OutsideTargetNamespace => Some(Include::Releases),
-            Self::Contains { .. } => Some(Include::Dependents(None)),
-            Self::TemplatePvc(_) | Self::HookData => Some(Include::Volumes),
-            _ => None,
-        }
+        self.row().overridden_by
+    }
+
+    /// Whether the object is kept only because a read has met an outage, so that a later run may well delete it.
+    pub fn is_from_outage(&self) -> bool {
+        matches!(self, Self::Unsearchable(read) | Self::HoldersUnknown(read) if !read.failure.is_forbidden())
     }
 }

@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
+use super::external::ExternalKey;
+use super::keep::KeptObject;
+use super::marks::Holder;
+use super::member::OtherCluster;
+use super::options::{Include, Pattern};
+use super::release::ReleaseId;
+use super::saved_plan::ClusterIdentity;
+use super::target::Source;
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::external::ExternalKey;
-use crate::model::keep::KeptObject;
-use crate::model::marks::Holder;
-use crate::model::member::OtherCluster;
-use crate::model::options::{Include, Pattern};
-use crate::model::release::ReleaseId;
-use crate::model::saved_plan::ClusterIdentity;
-use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::read::{Unreadable, Verb};
 
@@ -163,10 +163,12 @@ pub enum Harm {
     FinalizerLosesController,
     /// An object with a finalizer loses the credentials, provider config or class that it names.
     FinalizerLosesConfiguration,
-    /// A webhook that fails closed, or an APIService, loses its Service.
+    /// A webhook that fails closed or an APIService loses its Service, or an admission policy its parameters.
     RequestsFail,
     VolumeLosesDriver,
-    /// A custom resource with no finalizer loses its controller.
+    /// Somebody's custom resource with no finalizer loses its operator.
+    StopsWorking,
+    /// A custom resource with no finalizer loses the last workload that may write it.
     LosesController,
     /// A webhook that fails open, or a CRD's conversion, loses its Service.
     LosesService,
@@ -175,13 +177,7 @@ pub enum Harm {
 impl Harm {
     /// Whether it is a refusal. Lesser harms are warnings.
     pub fn is_serious(self) -> bool {
-        matches!(
-            self,
-            Self::FinalizerLosesController
-                | Self::FinalizerLosesConfiguration
-                | Self::RequestsFail
-                | Self::VolumeLosesDriver
-        )
+        !matches!(self, Self::LosesController | Self::LosesService)
     }
 
     pub fn code(self) -> &'static str {
@@ -190,6 +186,7 @@ impl Harm {
             Self::FinalizerLosesConfiguration => "finalizer-loses-configuration",
             Self::RequestsFail => "requests-would-fail",
             Self::VolumeLosesDriver => "volume-loses-driver",
+            Self::StopsWorking => "loses-operator",
             Self::LosesController => "loses-controller",
             Self::LosesService => "loses-service",
         }

@@ -64,14 +64,16 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             format!("its finalizer {} is not removed: {}", name_list(names, 5), finalizer_trouble(trouble))
         }
 
-        Cause::FinalizerRemovalRejected { message } => format!(
-            "the server rejects your dry run of its finalizer's removal, and probably its controller's attempts too: {}",
-            printable(message)
+        Cause::FinalizerRemovalRejected { message, changed_by } => format!(
+            "the server rejects your dry run of its finalizer's removal, and probably its controller's attempts too: {}{}",
+            printable(message),
+            suspects(changed_by)
         ),
-        Cause::FinalizersRestored { names } => {
+        Cause::FinalizersRestored { names, changed_by } => {
             format!(
-                "a dry run shows that admission control adds its finalizer {} again when it is removed",
-                name_list(names, 5)
+                "a dry run shows that admission control adds its finalizer {} again when it is removed{}",
+                name_list(names, 5),
+                suspects(changed_by)
             )
         }
         Cause::ClassInUse { users } => {
@@ -165,6 +167,14 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
     }
 }
 
+fn suspects(webhooks: &[ObjectRef]) -> String {
+    if webhooks.is_empty() {
+        String::new()
+    } else {
+        format!(". That update is changed by {}", join_truncated(webhooks, 5))
+    }
+}
+
 fn name_list(names: &[Name], most: usize) -> String {
     join_truncated(names.iter().map(|name| printable(name)), most)
 }
@@ -175,8 +185,8 @@ fn finalizer_trouble(trouble: &FinalizerTrouble) -> String {
         FinalizerTrouble::Suspended => "it is suspended, so its controller probably skips it".into(),
         FinalizerTrouble::ControllerMissing { kind, service_accounts } => {
             let mut text = format!(
-                "no workload that you can see has permission to update {kind}, \
-                 so its controller was probably deleted or has lost its permissions"
+                "no workload that you can see acts as the controller of {kind}. \
+                 It was probably deleted, has lost its permissions, or runs outside the cluster"
             );
             if !service_accounts.is_empty() {
                 text += &format!(" (no workload runs as {})", join_truncated(service_accounts, 2));
@@ -190,15 +200,9 @@ fn finalizer_trouble(trouble: &FinalizerTrouble) -> String {
             let is = if *is_guess { "is probably" } else { "is" };
             format!("its controller {is} {controller}, which {}", workload_trouble(trouble))
         }
-        FinalizerTrouble::ControllerRunning { controller, is_guess, is_wildcard_match } => {
+        FinalizerTrouble::ControllerRunning { controller, is_guess } => {
             let is = if *is_guess { "is probably" } else { "is" };
-            let mut text = format!(
-                "its controller {is} {controller}, which is running, so its clean-up is probably slow or failing"
-            );
-            if *is_wildcard_match {
-                text += ". No workload's RBAC rules name this kind, so the real controller may have been deleted";
-            }
-            text
+            format!("its controller {is} {controller}, which is running, so its clean-up is probably slow or failing")
         }
     }
 }

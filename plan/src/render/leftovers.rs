@@ -107,7 +107,8 @@ fn heading(leftover: &Leftover) -> String {
 fn evidence(leftover: &Leftover) -> String {
     let mut sentences = vec![match &leftover.cause {
         Cause::ServiceGone { service } => format!("The API server calls {service}, which does not exist."),
-        Cause::NoController { finalizer } => format!(
+        Cause::TargetGone { target } => format!("It refers to {target}, which does not exist."),
+Cause::NoController { finalizer } => format!(
             "No workload can remove the finalizer {}. If you remove it, what it was to clean up remains.",
             printable(finalizer)
         ),

@@ -2,6 +2,7 @@
 
 pub mod commands;
 pub mod error;
+pub mod explain;
 pub mod finding;
 mod groups;
 pub mod keep;

@@ -281,8 +281,9 @@ pub(super) fn consequence(harm: Harm) -> &'static str {
     match harm {
         Harm::FinalizerLosesController => "have finalizers and would lose their only controller",
         Harm::FinalizerLosesConfiguration => "have finalizers that need it, so their deletion may never finish",
-        Harm::RequestsFail => "would fail every request, because their Service would not answer",
+        Harm::RequestsFail => "would fail every request that they check or serve",
         Harm::VolumeLosesDriver => "are volumes or snapshots that would lose their storage driver",
+        Harm::StopsWorking => "would lose their only operator, and stop working",
         Harm::LosesController => "will have no controller",
         Harm::LosesService => "will call a Service that does not answer",
     }

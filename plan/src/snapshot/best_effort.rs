@@ -3,10 +3,10 @@
 use std::cell::RefMut;
 use std::collections::BTreeSet;
 
+use super::read::Failure;
+use super::view::View;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
 use crate::k8s::object::{Depth, LiveObject};
-use crate::snapshot::read::Failure;
-use crate::snapshot::view::View;
 
 /// Something that a plan looks into, and can be made without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -106,6 +106,16 @@ impl BestEffort<'_> {
     pub fn list_if_served(self, kind: impl Into<GroupKind>, within: Within, depth: Depth) -> Vec<LiveObject> {
         let kind = kind.into();
         self.or_nothing(&kind, self.view.list_if_served(kind.clone(), within, depth))
+    }
+
+    /// A failed read gives `false`.
+    pub fn is_absent(self, id: &ObjectRef) -> bool {
+        self.or_nothing(&id.kind, self.view.get(id, Depth::Metadata).map(|found| found.is_none()))
+    }
+
+    /// Returns whether the kind could be listed.
+    pub(crate) fn search(self, kind: &GroupKind, within: Within) -> bool {
+        !self.view.catalog().serves(kind) || self.or_nothing(kind, self.view.search(kind, within).map(|()| true))
     }
 
     /// Lists a kind in the whole cluster. If that fails, it lists in those of the given namespaces that can be read.

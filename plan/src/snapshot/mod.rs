@@ -10,14 +10,14 @@ pub mod view;
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 
+use self::read::{Answer, Query, Read};
 use crate::k8s::catalog::Catalog;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::snapshot::read::{Answer, Query, Read};
 
 /// The objects of one kind, by namespace and name.
 type ObjectsOfKind = BTreeMap<(Option<Name>, Name), LiveObject>;
@@ -30,6 +30,12 @@ struct DecodedKey {
     as_type: TypeId,
 }
 
+/// Something that is worked out from each object alone. The snapshot keeps it current as objects come and go.
+pub trait Index: Any + Send + Sync {
+    fn add(&mut self, object: &LiveObject);
+    fn remove(&mut self, object: &LiveObject);
+}
+
 #[derive(Default)]
 pub struct Snapshot {
     pub catalog: Arc<Catalog>,
@@ -38,6 +44,8 @@ pub struct Snapshot {
     /// Objects as they will be after an apply. No read overwrites them.
     assumed: HashMap<ObjectRef, LiveObject>,
     answers: HashMap<Read, Answer>,
+    /// It is built when it is first needed.
+    index: OnceLock<Box<dyn Index>>,
     /// The kinds and namespaces whose search is reused from an earlier snapshot.
     searched_earlier: foldhash::HashSet<(GroupKind, Option<Name>)>,
     decoded: Mutex<HashMap<DecodedKey, Arc<dyn Any + Send + Sync>>>,
@@ -91,8 +99,11 @@ impl Snapshot {
                 continue;
             }
             self.by_id.remove(&id);
-            if let Some(objects) = self.by_kind.get_mut(&id.kind) {
-                objects.remove(&(id.namespace, id.name));
+            if let Some(objects) = self.by_kind.get_mut(&id.kind)
+                && let Some(gone) = objects.remove(&(id.namespace, id.name))
+                && let Some(index) = self.index.get_mut()
+            {
+                index.remove(&gone);
             }
         }
     }
@@ -100,7 +111,14 @@ impl Snapshot {
     fn insert(&mut self, object: LiveObject) {
         let id = &object.id;
         self.by_id.insert(id.clone(), object.clone());
-        self.by_kind.entry(id.kind.clone()).or_default().insert((id.namespace.clone(), id.name.clone()), object);
+        let of_kind = self.by_kind.entry(id.kind.clone()).or_default();
+        let earlier = of_kind.insert((id.namespace.clone(), id.name.clone()), object.clone());
+        if let Some(index) = self.index.get_mut() {
+            if let Some(earlier) = &earlier {
+                index.remove(earlier);
+            }
+            index.add(&object);
+        }
     }
 
     fn find(&self, id: &ObjectRef) -> Option<&LiveObject> {

@@ -3,25 +3,25 @@
 //! A question with no answer yet is noted and answered "nothing". Whatever is computed from such answers is thrown
 //! away, so one attempt can ask for many reads at once.
 
-use super::earlier_search::EarlierSearch;
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 
+use super::best_effort::{BestEffort, Check, SkippedCheck};
+use super::coalesce::coalesce;
+use super::coverage::Coverage;
+use super::earlier_search::EarlierSearch;
+use super::read::{
+    Access, Answer, Caller, DryRunOutcome, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
+};
+use super::{DecodedKey, Index, Snapshot};
 use crate::k8s::catalog::Catalog;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid, Within, is_addressable, is_dns_label};
 use crate::k8s::kinds::CRD;
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::shapes::Shape;
-use crate::snapshot::best_effort::{BestEffort, Check, SkippedCheck};
-use crate::snapshot::coalesce::coalesce;
-use crate::snapshot::coverage::Coverage;
-use crate::snapshot::read::{
-    Access, Answer, Caller, DryRunOutcome, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
-};
-use crate::snapshot::{DecodedKey, Snapshot};
 use crate::util::json::Lookup;
 
 /// From this many objects of a kind, or this many namespaces, one list is cheaper than asking for each.
@@ -188,7 +188,32 @@ impl<'s> View<'s> {
     }
 
     pub(crate) fn seen_of(&self, kind: &GroupKind) -> impl Iterator<Item = &'s LiveObject> + use<'s> {
-        self.snapshot.objects_of(kind, None)
+        self.seen_in(kind, None)
+    }
+
+    pub(crate) fn seen_in(
+        &self,
+        kind: &GroupKind,
+        namespace: Option<&Name>,
+    ) -> impl Iterator<Item = &'s LiveObject> + use<'s> {
+        self.snapshot.objects_of(kind, namespace)
+    }
+
+    /// The object, if any read so far has returned it.
+    pub(crate) fn find(&self, id: &ObjectRef) -> Option<&'s LiveObject> {
+        self.snapshot.find(id)
+    }
+
+    /// A snapshot has one index, so every caller must name the same type.
+    pub(crate) fn index<T: Index + Default>(&self) -> &'s T {
+        let index: &dyn Any = &**self.snapshot.index.get_or_init(|| {
+            let mut index = T::default();
+            for object in self.seen() {
+                index.add(object);
+            }
+            Box::new(index)
+        });
+        index.downcast_ref().expect("the index has one type")
     }
 
     pub fn owner_id(&self, child: &Object, owner: &Owner) -> ObjectRef {

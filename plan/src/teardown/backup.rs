@@ -8,7 +8,7 @@ use super::plan::{Action, Node, Plan};
 use crate::external::OnDeletion;
 use crate::installers;
 use crate::k8s::identity::{Name, Uid};
-use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, LEASE, SECRET, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, LEASE, SECRET};
 use crate::k8s::object::Object;
 use crate::model::backup::{IndexEntry, Loss, Treatment};
 use crate::model::origin::Origin;
@@ -121,9 +121,8 @@ fn is_made_again(node: &Node) -> bool {
         return false;
     }
     match object.id.kind.parts() {
+        _ if object.is_in_every_namespace() => object.is(CONFIG_MAP) || object.managers.is_empty(),
         LEASE => true,
-        CONFIG_MAP => &*object.id.name == "kube-root-ca.crt",
-        SERVICE_ACCOUNT => &*object.id.name == "default" && object.managers.is_empty(),
         SECRET => object.labels.match_query(&RecordKind::Teardown.selector()),
         // Those of a Service without a selector are somebody's own.
         ENDPOINTS => {

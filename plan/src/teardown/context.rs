@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::controllers::Controllers;
-use crate::analysis::owners::OwnerIndex;
+use super::matcher::Matcher;
+use super::platform::Platform;
+use super::targets;
 use crate::external::{self, Sharing};
+use crate::graph::{Effort, Graph};
 use crate::k8s::identity::Name;
 use crate::k8s::object::Object;
 use crate::model::error::Result;
@@ -14,9 +16,6 @@ use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::model::target::{Source, TargetKey};
 use crate::snapshot::view::View;
-use crate::teardown::cluster::Platform;
-use crate::teardown::matcher::Matcher;
-use crate::teardown::targets;
 
 pub struct PlanContext<'v> {
     pub view: &'v View<'v>,
@@ -30,14 +29,14 @@ pub struct PlanContext<'v> {
     pub platform: Option<Platform>,
     pub keep: Matcher,
     pub dependents: Matcher,
-    pub controllers: Controllers<'v>,
-    pub index: OwnerIndex<'v>,
+    pub graph: Graph<'v>,
 }
 
 impl<'v> PlanContext<'v> {
     pub fn new(view: &'v View<'v>, request: &'v Request, progress: &'v Progress) -> Result<Self> {
         let resolved = targets::resolve(view, request, progress)?;
         let namespaces = namespaces_of(&resolved.inventories, request);
+        let effort = if progress.has_begun { Effort::DuringTeardown } else { Effort::BeforeTeardown };
         Ok(Self {
             view,
             request,
@@ -48,8 +47,7 @@ impl<'v> PlanContext<'v> {
             platform: resolved.platform,
             keep: Matcher::keep(&request.options, view.catalog(), progress)?,
             dependents: Matcher::dependents(&request.options, view.catalog(), progress)?,
-            controllers: Controllers::new(view, namespaces),
-            index: OwnerIndex::new(view),
+            graph: Graph::new(view, &request.options.rules, namespaces, effort),
         })
     }
 

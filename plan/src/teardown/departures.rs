@@ -62,7 +62,7 @@ fn why_unreached(scope: &Scope, earlier: &Outstanding, live: &Object) -> KeepRea
             }
         }
         Origin::Housekeeping | Origin::Contents => match live.id.containing_namespace() {
-            Some(namespace) if !scope.has(&namespace) => KeepReason::InKeptNamespace,
+            Some(namespace) if !scope.deletes(&namespace) => KeepReason::InKeptNamespace,
             _ => KeepReason::NoLongerPart(root.source.clone()),
         },
         _ if root.id != live.id => KeepReason::FollowsKept(root.id.clone()),

@@ -1,14 +1,14 @@
 //! What later plans and later runs need to know of this plan.
 
+use super::actions::Actions;
+use super::plan::Action;
+use super::scope::{Scope, ScopeEntry};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{NAMESPACE, POD, SERVICE};
 use crate::k8s::propagation::Propagation;
 use crate::model::keep::KeepReason;
 use crate::model::origin::Origin;
 use crate::model::progress::{Journal, Learned, Pin};
-use crate::teardown::actions::Actions;
-use crate::teardown::plan::Action;
-use crate::teardown::scope::{KeptEntry, Scope, ScopeEntry};
 
 pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
     let mut journal = Journal {
@@ -38,27 +38,11 @@ pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
 
     let mut learned = Learned { journal, ..Learned::default() };
     for kept in scope.kept.values() {
-        if is_promised(scope, kept) {
+        if kept.reason.lasts_for_the_run(kept.entry.id(), scope.context.progress.was_planned(&kept.entry.object)) {
             learned.promised.insert(kept.entry.object.uid.clone(), kept.reason.clone());
         }
     }
     learned
-}
-
-/// Whether the object is kept for the rest of the run, whatever changes.
-fn is_promised(scope: &Scope, kept: &KeptEntry) -> bool {
-    let was_planned = scope.context.progress.was_planned(&kept.entry.object);
-    match &kept.reason {
-        // These describe other people's holds on the object, which may end during the run.
-        KeepReason::Shared(_) | KeepReason::OtherOwner(_) => false,
-        // What was adopted during the run must not return to the plan by another way.
-        KeepReason::NotOurs(_) => was_planned,
-        // If it is switched to `Delete`, no promise of ours saves the disk. It has to join the plan, and so stop the run.
-        KeepReason::RetainedVolume => was_planned,
-        KeepReason::HeldVolume | KeepReason::UnreclaimedVolume => false,
-        // What is in the way of an approved namespace or CRD may pass.
-        reason => !(was_planned && reason.fails_the_request(kept.entry.id())),
-    }
 }
 
 fn learn_entry(scope: &Scope, entry: &ScopeEntry, journal: &mut Journal) {
@@ -91,7 +75,7 @@ fn needs_pin(scope: &Scope, entry: &ScopeEntry) -> bool {
 }
 
 fn owns_pods(scope: &Scope, entry: &ScopeEntry) -> bool {
-    scope.context.index.children(&entry.object.uid).iter().any(|child| child.is(POD))
+    scope.context.graph.children(&entry.object.uid).iter().any(|child| child.is(POD))
 }
 
 /// A release's record finds its members and their children again, and nothing else.
@@ -102,8 +86,8 @@ pub fn needs_journal(scope: &Scope, actions: &Actions, journal: &Journal) -> boo
 
     let pinned_namespaces = journal.pins.values().filter(|pin| pin.id.is(NAMESPACE)).count();
     let deletes_a_record_namespace =
-        scope.releases.iter().any(|release| scope.has(&ObjectRef::cluster_scoped(NAMESPACE, &release.namespace)));
-    let has_children = |entry: &ScopeEntry| !scope.context.index.children(&entry.object.uid).is_empty();
+        scope.releases.iter().any(|release| scope.deletes(&ObjectRef::cluster_scoped(NAMESPACE, &release.namespace)));
+    let has_children = |entry: &ScopeEntry| !scope.context.graph.children(&entry.object.uid).is_empty();
 
     !journal.inventories.is_empty()
         || journal.targets.len() > 1

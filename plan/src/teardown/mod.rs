@@ -5,7 +5,7 @@ mod actions;
 pub mod backup;
 mod blind_spots;
 mod checks;
-pub(crate) mod cluster;
+
 pub(crate) mod context;
 pub mod departures;
 pub mod edit;
@@ -14,6 +14,7 @@ mod matcher;
 mod not_found;
 pub mod order;
 pub mod plan;
+pub(crate) mod platform;
 mod releases;
 pub(crate) mod scope;
 pub mod selection;
@@ -21,11 +22,12 @@ pub mod stakes;
 mod targets;
 mod widening;
 
+use self::context::PlanContext;
+use self::plan::Plan;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;
-use crate::k8s::object::Depth;
-use crate::k8s::object::Object;
+use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
@@ -34,9 +36,6 @@ use crate::snapshot::earlier_search::EarlierSearch;
 use crate::snapshot::read::Access;
 use crate::snapshot::view::View;
 use crate::store::secrets::KIND_LABEL;
-use crate::teardown::context::PlanContext;
-use crate::teardown::plan::Plan;
-use crate::teardown::scope::Scope;
 
 /// Each stage reads the results of those before it, and changes none of them.
 pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan> {
@@ -46,7 +45,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
     let cluster = view.best_effort(Check::Hint).get(&kube_system, Depth::Metadata);
 
     let context = PlanContext::new(view, request, progress)?;
-    let scope = Scope::build(&context)?;
+    let scope = scope::build(&context)?;
     let of_scope = checks::check_scope(&scope);
     let actions = actions::plan(&scope);
     let stakes = stakes::of(&scope, &actions.nodes);

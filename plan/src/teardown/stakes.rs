@@ -2,19 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use super::plan::{Node, Note};
+use super::scope::{KeptEntry, Scope};
 use crate::external::{self, Footprint, OnDeletion};
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, STATEFUL_SET};
-use crate::k8s::kinds::{PVC, VOLUME_SNAPSHOT};
+use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, PVC, STATEFUL_SET, VOLUME_SNAPSHOT};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage::{bound_object, claimant};
 use crate::model::external_kinds::Nature;
 use crate::model::keep::KeepReason;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::plan::{Node, Note};
-use crate::teardown::scope::KeptEntry;
-use crate::teardown::scope::Scope;
 use crate::util::json::Lookup;
 
 /// An external resource, and the deleted object that stands for it.
@@ -35,7 +33,7 @@ impl Stake {
 
     /// Whether nothing but a finalizer suggests that there is such a resource.
     pub fn is_guess(&self) -> bool {
-        self.footprint.nature == Nature::Resource && self.footprint.on_deletion == OnDeletion::MayBeDestroyed
+        self.footprint.is_guess()
     }
 
     /// Whether the plan destroys something that applying the same manifests again would not bring back.
@@ -161,7 +159,7 @@ fn add_dns_records(scope: &Scope, nodes: &[Node], stakes: &mut Vec<Stake>) {
                 stakes.push(outliving(&node.object, records(Some(name))));
             }
         }
-        if stakes.len() == before && scope.has(&workload.id) && !context.progress.has_begun {
+        if stakes.len() == before && scope.deletes(&workload.id) && !context.progress.has_begun {
             stakes.push(outliving(workload, records(None)));
         }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::platform::Platform;
+use super::{not_found, widening};
 use crate::installers;
 use crate::k8s::catalog::KindError;
 use crate::k8s::object::Depth;
@@ -12,9 +14,6 @@ use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::model::target::{Source, Target, TargetKey};
 use crate::snapshot::view::View;
-use crate::teardown::cluster::{self, Platform};
-use crate::teardown::not_found;
-use crate::teardown::widening;
 
 #[derive(Default)]
 pub struct ResolvedTargets {
@@ -60,7 +59,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     }
 
     if request.empties_cluster() {
-        let platform = cluster::survey(view, &request.options)?;
+        let platform = Platform::survey(view, &request.options)?;
         widening::add_all_installations(view, progress, &platform, &request.options, &mut resolved.inventories)?;
         resolved.platform = Some(platform);
     } else if request.options.includes(&Include::Releases) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster::Platform;
 use super::matcher::Matcher;
+use super::platform::Platform;
 use super::targets::read_installation;
 use crate::installers::{self, managers};
 use crate::k8s::identity::{ObjectRef, Within};

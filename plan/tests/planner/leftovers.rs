@@ -210,7 +210,7 @@ fn planned(world: &World) -> BTreeSet<String> {
 
 #[rstest]
 #[case::workloads(|world: World| world.with(&[deployment(NS, "web")]).forbidding("Deployment"), "")]
-#[case::custom_resources(|world: World| world.forbidding("Bucket"), "Role/b")]
+#[case::custom_resources(|world: World| world.forbidding("Bucket"), "")]
 #[case::a_group(|world: World| world.with_group_down("gateway.test"), "Role/b")]
 #[case::bindings(|world: World| world.serving(&object(RBAC, "RoleBinding", NS, "any")).forbidding("RoleBinding"), "Secret/a")]
 #[case::no_user(|world: World| world.serving(&lease(NS, "any")).forbidding("Lease"), "Role/b Secret/a")]

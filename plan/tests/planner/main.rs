@@ -21,6 +21,7 @@ mod plans;
 mod properties;
 mod records;
 mod refusals;
+mod relationships;
 mod restore;
 mod risks;
 mod rules_files;

@@ -100,3 +100,17 @@ pub fn full_text(plan: &Plan) -> String {
         .to_page(kube_unwind_plan::render::Detail::Full)
         .to_text(100)
 }
+
+/// Asserts that a page of the docs has this table, in the place of the one with the same first line.
+pub fn assert_documented(page: &str, table: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page);
+    let page = std::fs::read_to_string(&path).unwrap();
+    let start = page.find(table.lines().next().unwrap()).expect("the page has the table");
+    let end = start + page[start..].find("\n\n").expect("a blank line follows the table") + 1;
+
+    if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        std::fs::write(&path, [&page[..start], table, &page[end..]].concat()).unwrap();
+        return;
+    }
+    assert_eq!(page[start..end], *table, "run this test with INSTA_UPDATE=always to rewrite the table");
+}

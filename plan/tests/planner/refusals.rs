@@ -4,7 +4,7 @@ use std::slice;
 
 use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
 use kube_unwind_plan::model::refusal::{Harm, RefusalCause};
-use kube_unwind_plan::model::warning::Warning;
+
 use serde_json::json;
 use unwind_testkit::objects::{
     Build, CLOUD, CLOUD_GROUP, HOLD, api_service, bucket, claim, config_map, crd, deployment, namespace, object,
@@ -138,20 +138,6 @@ fn deleting_one_of_two_controllers_is_not_refused() {
         .with(&[bucket("other", "theirs").held(HOLD)]);
 
     assert_eq!(world.plan("app").refusals, []);
-}
-
-#[test]
-fn deleting_a_controller_with_nothing_to_finalize_is_only_a_warning() {
-    let theirs = bucket("other", "theirs");
-
-    let plan = app_with_operator(CLOUD_GROUP, &[]).with(slice::from_ref(&theirs)).plan("app");
-
-    let lost = id_of(&deployment(NS, "op"));
-    assert_eq!(plan.refusals, []);
-    assert_eq!(
-        plan.warnings,
-        [Warning::HarmsOthers { lost, harm: Harm::LosesController, objects: vec![id_of(&theirs)] }]
-    );
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::finding::{Cause, Suspects};
 use super::search::Search;
-use super::{Cause, Suspects};
-use crate::analysis::rbac::{Fit, Grant, READ, WRITE};
+use crate::graph::rbac::{Fit, Grant, READ, WRITE};
 use crate::installers;
 use crate::k8s::identity::{GroupKind, Within};
 use crate::k8s::kinds::CRD;
@@ -37,12 +37,12 @@ pub(super) fn has_controller(search: &Search, kind: &GroupKind, suspects: &Suspe
 fn grants_that_fit<'s>(search: &'s Search, kind: &GroupKind, fit: Fit) -> Vec<&'s Grant> {
     let Some(resource) = search.view.catalog().get(kind) else { return Vec::new() };
     let verbs = [READ, WRITE].concat();
-    let grants = search.controllers.rbac().grants.iter();
+    let grants = search.graph.controllers.rbac().grants.iter();
     grants.filter(|grant| !grant.is_for_people() && grant.fit(search.view, resource, &verbs) == Some(fit)).collect()
 }
 
 fn workloads_with(search: &Search, grant: &Grant, suspects: &Suspects) -> Vec<LiveObject> {
-    let workloads = grant.service_accounts.iter().flat_map(|accounts| search.controllers.running_as(accounts));
+    let workloads = grant.service_accounts.iter().flat_map(|accounts| search.graph.controllers.running_as(accounts));
     workloads.filter(|workload| !workload.terminating && !suspects.contains_key(&workload.id)).collect()
 }
 

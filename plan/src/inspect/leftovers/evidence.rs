@@ -1,15 +1,19 @@
 //! The evidence against one object. Whether something still uses it is asked afterwards.
 
+use super::finding::{Cause, Suspect, Suspects};
 use super::search::Search;
-use super::{Cause, Suspect, Suspects, crds, running};
-use crate::analysis::{finalizers, webhooks};
+use super::{crds, users};
 use crate::external;
+use crate::graph::edge::{IfGone, Need};
+use crate::graph::finalizers;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{CLUSTER_ROLE_BINDING, CRD, ENDPOINTS, PV, PVC, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT};
-use crate::k8s::kinds::{STATEFUL_SET, WORKLOADS};
+use crate::k8s::kinds::{
+    CLUSTER_ROLE_BINDING, CRD, ENDPOINTS, PV, PVC, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET,
+};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::Shape;
+use crate::k8s::storage;
 use crate::snapshot::best_effort::Check;
 use crate::store::secrets::KIND_LABEL;
 
@@ -26,6 +30,8 @@ pub(super) fn suspect(search: &Search, object: &LiveObject) -> Option<Suspect> {
     let mut suspect = Suspect::new(object, cause, installation);
     let detailed = search.view.best_effort(Check::Hint).detailed(object);
     suspect.footprint = external::footprint(search.view, search.rules, &detailed);
+    suspect.fails_requests =
+        !object.is(CRD) && search.graph.dangling(object).is_some_and(|link| link.if_gone == IfGone::RequestsFail);
     Some(suspect)
 }
 
@@ -40,8 +46,8 @@ fn why_left_over(search: &Search, object: &LiveObject) -> Option<Cause> {
 
     let specific = match object.id.kind.parts() {
         PV => pvc_gone(search, object),
-        _ if webhooks::is_caller(object) => service_gone(search, object),
-        _ => None,
+        CRD => None,
+        _ => target_gone(search, object),
     };
     if specific.is_some() {
         return specific;
@@ -49,7 +55,7 @@ fn why_left_over(search: &Search, object: &LiveObject) -> Option<Cause> {
     if !marks.is_empty() && search.is_as_installed(object) {
         return Some(Cause::InstallationGone);
     }
-    if installers::is_hook(object) && search.is_as_installed(object) && !running::runs(search, object) {
+    if installers::is_hook(object) && search.is_as_installed(object) && !search.runs(object) {
         return Some(Cause::HookOfNoRelease);
     }
 
@@ -72,16 +78,29 @@ fn is_handled_by_others(search: &Search, object: &Object) -> bool {
         || search.rules.habits().is_in_every_namespace(object, search.view.catalog())
 }
 
-/// A configuration of which one webhook still works is not left over.
-fn service_gone(search: &Search, object: &Object) -> Option<Cause> {
-    let calls = webhooks::calls(object);
-    if let Some(Shape::WebhookConfiguration(configuration)) = object.shape()
-        && configuration.webhooks.len() != calls.len()
-    {
+fn target_gone(search: &Search, object: &LiveObject) -> Option<Cause> {
+    let link = search.graph.dangling(object)?;
+    if answers_by_itself(&search.view.best_effort(Check::Search).detailed(object)) {
         return None;
     }
-    let service = calls.first()?.service.clone();
-    calls.iter().all(|call| search.is_absent(&call.service)).then_some(Cause::ServiceGone { service })
+    Some(if link.is(Need::Call) {
+        Cause::ServiceGone { service: link.to }
+    } else {
+        Cause::TargetGone { target: link.to }
+    })
+}
+
+/// A webhook may be called by URL. An Ingress or a route may redirect, and then has a backend only because it must.
+fn answers_by_itself(object: &Object) -> bool {
+    if let Some(Shape::WebhookConfiguration(configuration)) = object.shape() {
+        return configuration.webhooks.iter().any(|webhook| webhook.call().is_none());
+    }
+    let is_action =
+        |key: &str| ["redirect", "snippet", "/actions.", "middlewares"].iter().any(|word| key.contains(word));
+    let words = users::words_in(object);
+    object.annotations.iter().any(|(key, _)| is_action(key))
+        || words.contains("RequestRedirect")
+        || words.contains("ServiceImport")
 }
 
 /// A reference without a UID reserves the volume for a PVC that is yet to come.
@@ -95,20 +114,14 @@ fn pvc_gone(search: &Search, object: &Object) -> Option<Cause> {
 
 /// The control plane creates a PVC without an owner only for a StatefulSet.
 fn stateful_set_gone(search: &Search, pvc: &Object) -> Option<Cause> {
-    let (_, ordinal) = pvc.id.name.rsplit_once('-')?;
-    ordinal.parse::<u32>().ok()?;
+    storage::series_of(&pvc.id)?;
     if !search.rules.habits().is_control_plane(pvc.pvc_creator.as_ref()?) {
         return None;
     }
-
     // A workload that cannot be read may mount it.
-    for kind in WORKLOADS {
-        let workloads = search.view.list(kind, pvc.id.surroundings(), Depth::Full).ok()?;
-        if kind == STATEFUL_SET && workloads.iter().any(|stateful_set| pvc.ordinal_in(stateful_set).is_some()) {
-            return None;
-        }
-    }
-    Some(Cause::StatefulSetGone { namespace: pvc.id.namespace.clone()? })
+    let users = search.graph.users_by(pvc, |need| need == Need::Mount, |user| user.is(STATEFUL_SET));
+    (users.found.is_empty() && !users.has_gap)
+        .then_some(Cause::StatefulSetGone { namespace: pvc.id.namespace.clone()? })
 }
 
 /// The cluster cannot know whether a user or a group still exists.
@@ -135,10 +148,7 @@ fn finalizer_without_controller(search: &Search, object: &LiveObject) -> Option<
     }
 
     let has_no_controller = |finalizer: &str| {
-        let habits = search.rules.habits();
-        !finalizers::may_be_the_clouds(object, finalizer)
-            && finalizers::attribute(&search.controllers, object, finalizer, habits, installers::are_installed_together)
-                .is_none()
+        !finalizers::may_be_the_clouds(object, finalizer) && search.graph.finalizer_of(object, finalizer).is_none()
     };
     let finalizer = object.controller_finalizers().find(|finalizer| has_no_controller(finalizer))?;
     search.sees_all_controllers().then(|| Cause::NoController { finalizer: finalizer.clone() })

@@ -5,33 +5,25 @@
 mod crds;
 mod evidence;
 mod finding;
-mod gaps;
-mod mentions;
-mod own;
-mod removal;
-mod running;
 mod search;
 mod teardowns;
 mod users;
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 
-pub use self::finding::{Cause, Leftover, Severity, Suspect};
-pub use self::removal::{Reviewed, request_for, without_reused};
+use self::finding::Suspects;
+pub use self::finding::{Cause, Doubt, Leftover, Report, Reviewed, Severity, Suspect, request_for, without_reused};
 use self::search::Search;
 use self::teardowns::Teardowns;
-use crate::k8s::identity::{Name, ObjectRef, Within};
+use crate::k8s::identity::Within;
 use crate::k8s::kinds::{
     API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, KnownKind, MUTATING_WEBHOOK, NETWORK_POLICY, PV, PVC, ROLE,
     ROLE_BINDING, SERVICE, VALIDATING_WEBHOOK, WORKLOADS,
 };
 use crate::k8s::object::{Depth, LiveObject};
-use crate::model::error::{Error, Result};
-use crate::model::marks::InstallerId;
+use crate::model::error::Result;
 use crate::model::rules::Rules;
-use crate::snapshot::best_effort::{Check, SkippedCheck};
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
 
@@ -50,33 +42,6 @@ const READ_WHOLE: [KnownKind; 11] = [
     PVC,
 ];
 
-type Suspects = BTreeMap<ObjectRef, Suspect>;
-
-#[derive(Default)]
-pub struct Report {
-    pub suspects: Vec<Suspect>,
-    pub skipped_checks: Vec<SkippedCheck>,
-    pub doubts: Vec<Doubt>,
-    /// The `resourceVersion` of each Lease that counted as expired. That was judged by the holder's clock and ours.
-    pub expired_locks: BTreeMap<ObjectRef, Name>,
-}
-
-/// Why it is not known whether an installation exists.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Doubt {
-    Unreadable(Error),
-    MayBeElsewhere(InstallerId),
-    /// An install may be under way.
-    TooNew,
-}
-
-impl Report {
-    /// Those of one installation are together, and the worst come first.
-    pub fn leftovers(&self) -> Vec<Leftover> {
-        finding::group(&self.suspects)
-    }
-}
-
 pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Result<Report> {
     let objects = survey(view, within)?;
     let search = Search::new(view, within, rules);
@@ -85,7 +50,7 @@ pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Resul
     let mut suspects = Suspects::new();
     let mut ours = Vec::new();
     for object in objects.into_iter().filter(|object| !teardowns.is_being_deleted(object)) {
-        if let Some(suspect) = own::suspect(&search, &teardowns, object) {
+        if let Some(suspect) = teardowns.suspect(object) {
             ours.push(suspect);
         } else if let Some(suspect) = evidence::suspect(&search, object) {
             suspects.insert(object.id.clone(), suspect);
@@ -95,7 +60,7 @@ pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Resul
 
     users::clear_what_is_in_use(&search, &mut suspects);
     note_groups_that_are_down(view, &suspects);
-    gaps::mark_unchecked(&search, &mut suspects);
+    users::mark_unchecked(&search, &mut suspects);
     ours.extend(suspects.into_values());
     Ok(Report {
         suspects: ours,

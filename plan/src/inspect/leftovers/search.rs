@@ -1,12 +1,13 @@
-//! What the rules share: which installations exist, and what could not be found out.
+//! What the rules share: which installations exist or still run, and what could not be found out.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Doubt, running};
-use crate::analysis::controllers::Controllers;
+use super::finding::Doubt;
+use crate::graph::{Effort, Graph};
 use crate::installers::{self, Existence};
 use crate::k8s::identity::{Name, ObjectRef, Within};
+use crate::k8s::kinds::{JOB, WORKLOADS};
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
 use crate::model::marks::Holder;
@@ -19,7 +20,7 @@ pub(super) struct Search<'v> {
     pub view: &'v View<'v>,
     pub within: Within<'v>,
     pub rules: &'v Rules,
-    pub controllers: Controllers<'v>,
+    pub graph: Graph<'v>,
     pub expired_locks: RefCell<BTreeMap<ObjectRef, Name>>,
     gone: RefCell<BTreeMap<Holder, bool>>,
     running: OnceCell<BTreeSet<Holder>>,
@@ -28,12 +29,13 @@ pub(super) struct Search<'v> {
 
 impl<'v> Search<'v> {
     pub fn new(view: &'v View<'v>, within: Within<'v>, rules: &'v Rules) -> Self {
-        let controllers = Controllers::new(view, within.namespace().map(Name::from).into_iter().collect());
+        let graph =
+            Graph::new(view, rules, within.namespace().map(Name::from).into_iter().collect(), Effort::Everything);
         Self {
             view,
             within,
             rules,
-            controllers,
+            graph,
             expired_locks: RefCell::default(),
             gone: RefCell::default(),
             running: OnceCell::new(),
@@ -63,7 +65,7 @@ impl<'v> Search<'v> {
     }
 
     fn running(&self) -> &BTreeSet<Holder> {
-        self.running.get_or_init(|| running::installations(self))
+        self.running.get_or_init(|| running_installations(self))
     }
 
     /// Whether its record would be in this cluster and is not, and nothing of it runs.
@@ -105,12 +107,17 @@ impl<'v> Search<'v> {
         object.managers.iter().any(|manager| !is_bystander(manager) && !installers::is_written_as(object, manager))
     }
 
+    pub fn runs(&self, object: &Object) -> bool {
+        let Some(pods) = object.workload() else { return false };
+        // Whoever has scaled it to zero may wake it again.
+        let is_stopped = pods.replicas == Some(0) && !self.is_managed_by_others(object);
+        // A Job runs only while a pod of it does.
+        !(object.terminating || pods.finished || is_stopped || object.is(JOB))
+    }
+
     /// A failed read gives `false`, and is noted.
     pub fn is_absent(&self, id: &ObjectRef) -> bool {
-        let found = self.view.get(id, Depth::Metadata).map_err(|failure| {
-            self.view.best_effort(Check::Search).note(&id.kind, failure);
-        });
-        matches!(found, Ok(None))
+        self.view.best_effort(Check::Search).is_absent(id)
     }
 
     pub fn is_platforms(&self, object: &Object) -> bool {
@@ -139,4 +146,27 @@ impl<'v> Search<'v> {
     pub fn sees_all_controllers(&self) -> bool {
         self.view.skipped_checks().iter().all(|skipped| skipped.check != Check::Controllers)
     }
+}
+
+/// The installations that have marked a running workload, or an owner of one. An installation may span namespaces.
+fn running_installations(search: &Search) -> BTreeSet<Holder> {
+    let mut unvisited = Vec::new();
+    for kind in WORKLOADS {
+        unvisited.extend(search.view.best_effort(Check::Users).list_visible(kind, &search.namespaces(), Depth::Full));
+    }
+    unvisited.retain(|workload| search.runs(workload));
+
+    let mut holders = BTreeSet::new();
+    let mut visited = BTreeSet::new();
+    while let Some(object) = unvisited.pop() {
+        if object.terminating || !visited.insert(object.uid.clone()) {
+            continue;
+        }
+        holders.extend(installers::marking(&object));
+        for owner in &object.owners {
+            let id = search.view.owner_id(&object, owner);
+            unvisited.extend(search.view.best_effort(Check::Users).get(&id, Depth::Metadata));
+        }
+    }
+    holders
 }

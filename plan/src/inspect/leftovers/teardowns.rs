@@ -1,18 +1,20 @@
-//! Judges each journal by its locks, and by the UIDs of its targets.
+//! What unwind itself has left. A journal is judged by its locks, and by the UIDs of its targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Cause;
+use super::finding::{Cause, Suspect};
 use super::search::Search;
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
 use crate::k8s::kinds::{LEASE, NAMESPACE, SECRET};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::k8s::shapes::PvPhase;
+use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::progress::Journal;
-use crate::model::release::{ReleaseId, marked_by};
+use crate::model::release::{MANAGER, ReleaseId, marked_by};
 use crate::model::target::{Source, Target};
 use crate::snapshot::best_effort::Check;
 use crate::store::journal;
@@ -49,8 +51,23 @@ impl<'s> Teardowns<'s> {
         found
     }
 
-    pub fn is_any_running(&self) -> bool {
-        !self.running.is_empty()
+    pub fn suspect(&self, object: &LiveObject) -> Option<Suspect> {
+        if hold::is_held(object) && object.as_pv().is_none_or(|volume| volume.status.phase != PvPhase::Bound) {
+            return Some(Suspect {
+                footprint: self.search.graph.stands_for(object),
+                ..Suspect::new(object, Cause::HeldVolume, None)
+            });
+        }
+        let cause = if object.is(SECRET) { self.unfinished(object) } else { self.suspended(object) };
+        Some(Suspect::new(object, cause?, None))
+    }
+
+    fn suspended(&self, object: &LiveObject) -> Option<Cause> {
+        if !object.is_managed_by(MANAGER) || installers::of_object(object).is_none() || !self.running.is_empty() {
+            return None;
+        }
+        let whole = self.search.view.best_effort(Check::Installers).get(&object.id, Depth::Full)?;
+        Some(Cause::Suspended { patch: installers::undo_our_suspension(&whole)?.to_string() })
     }
 
     /// Halfway through a teardown, much looks left over.
@@ -67,7 +84,7 @@ impl<'s> Teardowns<'s> {
     }
 
     /// The evidence against a journal, or against the record of a release that was being deleted.
-    pub fn unfinished(&self, secret: &Object) -> Option<Cause> {
+    fn unfinished(&self, secret: &Object) -> Option<Cause> {
         let sources: Vec<Source> = if let Some(head) = Head::of(secret) {
             if head.state != ReleaseState::Deleting || self.may_be_held(&record::lock_of(&head.release)) {
                 return None;

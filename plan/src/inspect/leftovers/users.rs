@@ -1,16 +1,18 @@
 //! Clears the suspects that something alive still has or uses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
+use super::crds;
+use super::finding::{Cause, Suspect, Suspects};
 use super::search::Search;
-use super::{Cause, Suspect, Suspects, crds, mentions};
-use crate::analysis::owners::OwnerIndex;
-use crate::analysis::{classes, webhooks};
+use crate::graph::Graph;
+use crate::graph::relationships::{is_class, is_workload};
 use crate::installers;
-use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
-    CONFIG_MAP, CRD, DATA, ENDPOINTS, EVENT, EVENT_V1, LEASE, NAMESPACE, PVC, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET,
-    SYSTEM_NAMESPACES, WORKLOADS,
+    CONFIG_MAP, CRD, DATA, ENDPOINTS, LEASE, NAMESPACE, SECRET, SERVICE, SERVICE_ACCOUNT, SYSTEM_NAMESPACES, WORKLOADS,
 };
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::marks::Holder;
@@ -23,12 +25,11 @@ pub(super) fn clear_what_is_in_use(search: &Search, suspects: &mut Suspects) {
     clear_managed(search, suspects);
 
     // What is cleared is alive, and may use more.
-    let index = OwnerIndex::new(search.view);
     loop {
-        let used = used_by_others(search, suspects);
+        let mentioned = mentioned_by_others(search, suspects);
         let is_used = |suspect: &&Suspect| {
             let is_stuck = matches!(suspect.cause, Cause::NoController { .. });
-            !is_stuck && (used.contains(&suspect.object.id) || serves_others(search, &index, &suspect.object, suspects))
+            !is_stuck && (mentioned.contains(&suspect.object.id) || serves_others(search, &suspect.object, suspects))
         };
         let cleared: Vec<ObjectRef> = suspects.values().filter(is_used).map(|found| found.object.id.clone()).collect();
         if cleared.is_empty() {
@@ -43,20 +44,20 @@ pub(super) fn clear_what_is_in_use(search: &Search, suspects: &mut Suspects) {
         let instances = if object.is(CRD) { crds::other_instances(search, &object, suspects).len() } else { 0 };
         if let Some(suspect) = suspects.get_mut(&object.id) {
             suspect.instances = instances;
-            suspect.owns_data = owns_data(&index, &object);
+            suspect.owns_data = owns_data(&search.graph, &object);
         }
     }
 }
 
-fn owns_data(index: &OwnerIndex, owner: &Object) -> bool {
-    let mut unvisited = index.children(&owner.uid).to_vec();
+fn owns_data(graph: &Graph, owner: &Object) -> bool {
+    let mut unvisited = graph.children(&owner.uid);
     let mut visited = BTreeSet::new();
     while let Some(child) = unvisited.pop() {
         if DATA.contains(&child.id.kind.parts()) {
             return true;
         }
         if visited.insert(&child.uid) {
-            unvisited.extend(index.children(&child.uid));
+            unvisited.extend(graph.children(&child.uid));
         }
     }
     false
@@ -82,70 +83,39 @@ fn workloads<'v>(search: &Search<'v>) -> impl Iterator<Item = &'v LiveObject> + 
     WORKLOADS.into_iter().flat_map(move |kind| view.seen_of(&kind.into()))
 }
 
-/// Whether the object is a suspect, is being deleted, or descends from such an object.
-fn is_doomed(search: &Search, object: &Object, suspects: &Suspects) -> bool {
+/// Whether neither the object nor an ancestor of it is a suspect or is being deleted.
+fn is_alive(search: &Search, object: &Object, suspects: &Suspects) -> bool {
     let mut unvisited = vec![object.id.clone()];
     let mut visited = BTreeSet::new();
     while let Some(id) = unvisited.pop() {
         let Ok(live) = search.view.get(&id, Depth::Metadata) else { continue };
-        let Some(live) = live.filter(|live| !live.terminating && !suspects.contains_key(&id)) else { return true };
+        let Some(live) = live.filter(|live| !live.terminating && !suspects.contains_key(&id)) else { return false };
         if visited.insert(id) {
             unvisited.extend(live.owners.iter().map(|owner| search.view.owner_id(&live, owner)));
         }
     }
-    false
+    true
 }
 
-fn used_by_others(search: &Search, suspects: &Suspects) -> BTreeSet<ObjectRef> {
-    let view = search.view;
-    let is_alive = |object: &Object| !is_doomed(search, object, suspects);
-    let is_in_view = |object: &Object| search.within.namespace().is_none_or(|namespace| object.id.ns() == namespace);
-
-    let mut used = BTreeSet::new();
-    for workload in workloads(search).filter(|workload| is_in_view(workload) && is_alive(workload)) {
-        if workload.workload().is_some_and(|pods| !pods.finished) {
-            used.extend(search.controllers.needs(workload));
-        }
+fn serves_others(search: &Search, object: &Object, suspects: &Suspects) -> bool {
+    let graph = &search.graph;
+    let is_alive = |object: &LiveObject| {
+        !object.workload().is_some_and(|pods| pods.finished) && is_alive(search, object, suspects)
+    };
+    if !graph.users(object, is_alive).found.is_empty() {
+        return true;
     }
-    for grant in &search.controllers.rbac().grants {
-        let mut holders = grant.service_accounts.iter().flat_map(|accounts| search.controllers.running_as(accounts));
-        if is_alive(&grant.binding) {
-            used.insert(grant.role.clone());
-        } else if holders.any(|workload| is_alive(&workload)) {
-            used.insert(grant.binding.id.clone());
-        }
-    }
-    if suspects.keys().any(|id| id.is(SERVICE)) {
-        let crds = view.seen_of(&CRD.into()).filter(|crd| crd.may_convert);
-        let crds = crds.map(|crd| view.best_effort(Check::Webhooks).detailed(crd));
-        for caller in webhooks::callers(view).into_iter().chain(crds).filter(|caller| is_alive(caller)) {
-            used.extend(webhooks::calls(&caller).into_iter().map(|call| call.service));
-        }
-    }
-    for pvc in view.seen_of(&PVC.into()).filter(|pvc| is_alive(pvc)) {
-        used.extend(classes::named_by(view, pvc));
-        used.extend(pvc.as_pvc().and_then(|pvc| pvc.volume()));
-    }
-    used.extend(mentions::by_others(search, suspects, is_alive));
-    used
-}
-
-fn serves_others(search: &Search, index: &OwnerIndex, object: &Object, suspects: &Suspects) -> bool {
-    let is_alive = |object: &Object| !is_doomed(search, object, suspects);
     match object.id.kind.parts() {
         CRD => crds::is_in_use(search, object, suspects),
-        SERVICE => webhooks::workloads_behind(&search.controllers, &object.id).iter().any(|found| is_alive(found)),
+        SERVICE => graph.controllers.behind(&object.id).iter().any(is_alive),
         NAMESPACE => {
-            let mut contents = index.contents(&object.id.name).iter();
             let is_unsearched = search.view.skipped_checks().iter().any(|skipped| skipped.check == Check::Search);
             is_unsearched
                 || SYSTEM_NAMESPACES.contains(&&*object.id.name)
-                || contents.any(|content| is_sign_of_use(search, content) && is_alive(content))
-        }
-        PVC => {
-            let mut stateful_sets = search.view.seen_of(&STATEFUL_SET.into());
-            stateful_sets
-                .any(|set| set.id.namespace == object.id.namespace && object.ordinal_in(set).is_some() && is_alive(set))
+                || graph
+                    .contents(&object.id.name)
+                    .into_iter()
+                    .any(|content| is_sign_of_use(search, content) && is_alive(content))
         }
         // Whatever names no class gets the default one.
         _ => object.annotations.iter().any(|(key, value)| key.ends_with("/is-default-class") && value == "true"),
@@ -154,10 +124,69 @@ fn serves_others(search: &Search, index: &OwnerIndex, object: &Object, suspects:
 
 /// Whether the object shows that somebody uses its namespace.
 fn is_sign_of_use(search: &Search, object: &Object) -> bool {
-    match object.id.kind.parts() {
-        EVENT | EVENT_V1 | LEASE | ENDPOINTS => false,
-        SERVICE_ACCOUNT if &*object.id.name == "default" => false,
-        CONFIG_MAP if &*object.id.name == "kube-root-ca.crt" => false,
-        _ => !search.rules.habits().is_in_every_namespace(object, search.view.catalog()),
+    !matches!(object.id.kind.parts(), LEASE | ENDPOINTS)
+        && !object.is_in_every_namespace()
+        && !search.rules.habits().is_in_every_namespace(object, search.view.catalog())
+}
+
+/// The graph knows a reference by its field's name. Here any string of a custom resource counts as well, since a
+/// coincidence only hides a leftover.
+fn mentioned_by_others(search: &Search, suspects: &Suspects) -> BTreeSet<ObjectRef> {
+    let mut candidates: BTreeMap<&str, Vec<&ObjectRef>> = BTreeMap::new();
+    for suspect in suspects.values().filter(|suspect| is_used_by_name(&suspect.object.id.kind)) {
+        // This has all that could name it read whole.
+        search.graph.users(&suspect.object, |_| false);
+        candidates.entry(&suspect.object.id.name).or_default().push(&suspect.object.id);
+    }
+
+    let mut mentioned = BTreeSet::new();
+    for object in search.view.seen().filter(|object| !candidates.is_empty() && object.id.kind.is_custom()) {
+        let words = words_in(object);
+        for id in words.iter().filter_map(|word| candidates.get(word)).flatten() {
+            let is_near =
+                id.namespace.is_none() || object.id.namespace.is_none() || id.namespace == object.id.namespace;
+            if (is_near || words.contains(id.ns())) && is_alive(search, object, suspects) {
+                mentioned.insert(ObjectRef::clone(id));
+            }
+        }
+    }
+    mentioned
+}
+
+/// Each string in its fields, and both halves of one that is written as `NAMESPACE/NAME`.
+pub(super) fn words_in(object: &Object) -> BTreeSet<&str> {
+    let mut words = BTreeSet::new();
+    let Some(Value::Object(fields)) = object.body() else { return words };
+    let fields = fields.iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
+    let mut unvisited: Vec<&Value> = fields.map(|(_, value)| value).collect();
+    while let Some(value) = unvisited.pop() {
+        match value {
+            Value::String(text) => words.extend(text.splitn(2, '/')),
+            Value::Array(items) => unvisited.extend(items),
+            Value::Object(inner) => unvisited.extend(inner.values()),
+            _ => {}
+        }
+    }
+    words
+}
+
+fn is_used_by_name(kind: &GroupKind) -> bool {
+    kind.is_custom() || is_class(kind) || matches!(kind.parts(), SECRET | CONFIG_MAP | SERVICE | SERVICE_ACCOUNT)
+}
+
+/// Marks the suspects that may have a user which could not be read. Call it after all users have been looked for.
+pub(super) fn mark_unchecked(search: &Search, suspects: &mut Suspects) {
+    let gaps = search.view.skipped_checks();
+    let shows_what_runs = |kind: &GroupKind| {
+        is_workload(kind) || (kind.is_custom() && installers::object_kinds().any(|known| known == kind.parts()))
+    };
+    let may_still_run = gaps.iter().flat_map(|gap| &gap.kinds).any(shows_what_runs);
+    let has_unknown_kinds = gaps.iter().any(|gap| !gap.groups.is_empty());
+
+    // Nothing can use a webhook that has no server.
+    for suspect in suspects.values_mut().filter(|suspect| !matches!(suspect.cause, Cause::ServiceGone { .. })) {
+        suspect.has_unchecked_users = may_still_run
+            || (has_unknown_kinds && is_used_by_name(&suspect.object.id.kind))
+            || search.graph.users(&suspect.object, |_| false).has_gap;
     }
 }

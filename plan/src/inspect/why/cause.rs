@@ -1,6 +1,8 @@
-//! The reasons for which a deletion does not finish.
+//! The reasons for which a deletion does not finish, and what a user can do about them.
 
 use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::model::inventory::HookPhase;
@@ -16,13 +18,15 @@ pub enum Cause {
         trouble: FinalizerTrouble,
     },
 
-    /// The API server rejects a dry run of the finalizers' removal.
+    /// The API server rejects a dry run of the finalizers' removal. These mutating webhooks may change that update.
     FinalizerRemovalRejected {
         message: String,
+        changed_by: Vec<ObjectRef>,
     },
     /// In a dry run of their removal, admission puts these finalizers back.
     FinalizersRestored {
         names: Vec<Name>,
+        changed_by: Vec<ObjectRef>,
     },
     /// These objects name a terminating class, and are not terminating themselves.
     ClassInUse {
@@ -139,8 +143,6 @@ pub enum FinalizerTrouble {
     ControllerRunning {
         controller: ObjectRef,
         is_guess: bool,
-        /// No workload's rules name the kind, so the real controller may be gone.
-        is_wildcard_match: bool,
     },
 }
 
@@ -212,6 +214,78 @@ impl FinalizerTrouble {
             Self::ControllerForbidden { .. } => "controller-forbidden",
             Self::ControllerDown { .. } => "controller-down",
             Self::ControllerRunning { .. } => "controller-running",
+        }
+    }
+}
+
+/// Each `patch` is a JSON merge patch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remedy {
+    // These only read.
+    Describe { object: ObjectRef },
+    DescribeNode { node: ObjectRef },
+    DescribeWorkload { workload: ObjectRef },
+    RetryRead { object: ObjectRef },
+    ReadLog { workload: ObjectRef },
+    ReadCrashLog { pod: ObjectRef },
+    FindWriter { object: ObjectRef },
+    ListApiServices,
+    ListWebhooks,
+    DescribeBudget { budget: ObjectRef },
+
+    // These repair something.
+    Resume { object: ObjectRef, patch: Value },
+    SuspendInstaller { installer: ObjectRef, patch: Value },
+    ScaleUp { workload: ObjectRef },
+    CreateServiceAccount { service_account: ObjectRef },
+    RestorePermissions { service_account: ObjectRef, resource: String, namespace: Option<Name> },
+    ReinstallController,
+
+    // These delete something, or skip a safeguard.
+    DeleteInstaller { installer: ObjectRef },
+    DeleteApiService { api_service: ObjectRef },
+    DeleteWebhookConfiguration { configuration: ObjectRef },
+    DisableConversion { crd: ObjectRef },
+    DeletePvc { pvc: ObjectRef },
+    DeletePvcUser { workload: ObjectRef },
+    DeleteClassUser { user: ObjectRef },
+    DeletePodWithoutEviction { pod: ObjectRef },
+    DeleteInBackground { owner: ObjectRef },
+    ForceDeletePod { pod: ObjectRef },
+    RemoveFinalizers { object: ObjectRef, names: Vec<Name> },
+}
+
+impl Remedy {
+    /// Scripts match on these, so a code never changes.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Describe { .. } => "describe",
+            Self::DescribeNode { .. } => "describe-node",
+            Self::DescribeWorkload { .. } => "describe-workload",
+            Self::RetryRead { .. } => "retry-read",
+            Self::ReadLog { .. } => "read-log",
+            Self::ReadCrashLog { .. } => "read-crash-log",
+            Self::FindWriter { .. } => "find-writer",
+            Self::ListApiServices => "list-api-services",
+            Self::ListWebhooks => "list-webhooks",
+            Self::DescribeBudget { .. } => "describe-budget",
+            Self::Resume { .. } => "resume",
+            Self::SuspendInstaller { .. } => "suspend-installer",
+            Self::ScaleUp { .. } => "scale-up",
+            Self::CreateServiceAccount { .. } => "create-service-account",
+            Self::RestorePermissions { .. } => "restore-permissions",
+            Self::ReinstallController => "reinstall-controller",
+            Self::DeleteInstaller { .. } => "delete-installer",
+            Self::DeleteApiService { .. } => "delete-api-service",
+            Self::DeleteWebhookConfiguration { .. } => "delete-webhook-configuration",
+            Self::DisableConversion { .. } => "disable-conversion",
+            Self::DeletePvc { .. } => "delete-pvc",
+            Self::DeletePvcUser { .. } => "delete-pvc-user",
+            Self::DeleteClassUser { .. } => "delete-class-user",
+            Self::DeletePodWithoutEviction { .. } => "delete-pod-without-eviction",
+            Self::DeleteInBackground { .. } => "delete-in-background",
+            Self::ForceDeletePod { .. } => "force-delete-pod",
+            Self::RemoveFinalizers { .. } => "remove-finalizers",
         }
     }
 }

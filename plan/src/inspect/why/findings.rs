@@ -1,6 +1,7 @@
 //! Collects blockers into findings, one for each cause.
 
-use super::{Cause, FinalizerTrouble, Remedy, fields};
+use super::cause::{Cause, FinalizerTrouble, Remedy};
+use super::fields;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::LiveObject;
 use crate::snapshot::view::View;

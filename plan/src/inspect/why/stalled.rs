@@ -1,13 +1,14 @@
 //! Explains a run that reached its deadline, from the steps that it was working on.
 
-use super::causes::{admission, recreation};
-use super::context::Context;
-use super::findings::{Blocker, Findings};
-use super::{Cause, Finding, Operation, explain_unreadable, walk};
+use super::cause::{Cause, Operation};
+use super::findings::{Blocker, Finding, Findings};
+use super::{api_server, controllers, walk};
+use crate::graph::Graph;
 use crate::k8s::kinds::PV;
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
 use crate::model::progress::Progress;
+use crate::model::rules::Rules;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::teardown::plan::{Action, Node, Plan};
@@ -34,19 +35,19 @@ pub fn stalled(view: &View, plan: &Plan, progress: &Progress, active: &[StalledN
     let objects: Vec<_> = active.iter().filter_map(|stalled| live_object(view, &nodes[stalled.index])).collect();
     view.settle()?;
 
-    let context = Context::new(view, &objects);
-    let mut findings = walk::explain_terminating(&context, &objects);
+    let graph = walk::graph_around(view, &Rules::default(), &objects);
+    let mut findings = walk::explain_terminating(&graph, &objects);
 
     for node in nodes {
         let times = progress.times_back(&node.object);
         if times > 1 && !matches!(node.action, Action::WithNamespace) {
             let recreated = std::slice::from_ref(&node.object);
-            findings.add_all(&[], recreation::by_installers(view, recreated, |id| plan.deletes(id)));
-            findings.add(&[], recreation::by_field_managers(&node.object, times));
+            findings.add_all(&[], controllers::recreated_by_installers(view, recreated, |id| plan.deletes(id)));
+            findings.add(&[], controllers::recreated_by_field_managers(&node.object, times));
         }
     }
     for stalled in active {
-        explain_node(&context, &mut findings, &nodes[stalled.index], stalled.objection.as_ref());
+        explain_node(&graph, &mut findings, &nodes[stalled.index], stalled.objection.as_ref());
     }
     Ok(findings.into_vec())
 }
@@ -55,23 +56,23 @@ fn live_object(view: &View, node: &Node) -> Option<LiveObject> {
     view.best_effort(Check::Hint).get(&node.object.id, Depth::Metadata)
 }
 
-fn explain_node(context: &Context, findings: &mut Findings, node: &Node, objection: Option<&Objection>) {
+fn explain_node(graph: &Graph, findings: &mut Findings, node: &Node, objection: Option<&Objection>) {
     match (&node.action, objection) {
-        (Action::Blocked(failure), _) => explain_unreadable(context, findings, &node.object, failure),
+        (Action::Blocked(failure), _) => api_server::explain_unreadable(graph, findings, &node.object, failure),
         (Action::Hooks(run), _) => {
             let message = objection.map(|objection| objection.message.clone());
             let cause = Cause::HooksUnfinished { source: node.source().clone(), phase: run.id.phase, message };
             findings.add(&[], Blocker::to_describe(&node.object, cause));
         }
-        (_, Some(objection)) => explain_objection(context, findings, &node.object, objection),
-        (Action::Await(_), None) => explain_awaited(context.view, findings, node),
+        (_, Some(objection)) => explain_objection(graph, findings, &node.object, objection),
+        (Action::Await(_), None) => explain_awaited(graph.view, findings, node),
         (_, None) => {}
     }
 }
 
-fn explain_objection(context: &Context, findings: &mut Findings, object: &LiveObject, objection: &Objection) {
+fn explain_objection(graph: &Graph, findings: &mut Findings, object: &LiveObject, objection: &Objection) {
     let before = findings.len();
-    findings.add_all(&[], admission::dead_webhooks(context, object, Operation::Delete));
+    findings.add_all(&[], api_server::dead_webhooks(graph, object, Operation::Delete));
 
     // The webhook may have been reported for another object already, and then no finding was added just now.
     let is_explained = findings.len() > before || (objection.is_webhook_failure && !findings.is_empty());

@@ -5,26 +5,26 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::analysis::polling;
-use crate::analysis::rbac;
-use crate::analysis::rbac::caller_may;
+use super::detach::Orphaning;
+use super::suspensions;
 use crate::external::Sharing;
+use crate::graph::rbac::{self, caller_may};
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{DATA, POD};
+use crate::k8s::kinds::{DATA, NAMESPACE, POD, REPLICA_SET, ROLE_BINDING, SERVICE_ACCOUNT};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::PvPhase;
+use crate::model::habits::Habits;
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
+use crate::model::policy::LINGER;
 use crate::snapshot::read::{Access, Verb};
-use crate::teardown::actions::detach::Orphaning;
-use crate::teardown::actions::own_permissions;
-use crate::teardown::actions::suspensions;
 use crate::teardown::blind_spots;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
 use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::util::duration;
 
 /// A workload's controller with nothing left to make only has to notice the deletion.
 const BRIEF_QUIET_PERIOD: Duration = Duration::from_millis(25);
@@ -45,7 +45,7 @@ pub(super) fn node(
     node.timeout = entry.policy.timeout;
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
-    node.linger = polling::linger(object, context.options.rules.habits());
+    node.linger = linger(object, context.options.rules.habits());
     node.notes = notes(object);
     let unseen = blind_spots::around(scope, object).into_iter().filter(|spot| spot.is_likely);
     node.unseen = unseen.map(|spot| spot.kind.clone()).collect();
@@ -55,7 +55,7 @@ pub(super) fn node(
     }
     node.is_doomed = (entry.origin == Origin::Contents || entry.policy.keep_marker().is_some())
         && context.view.is_being_deleted(object);
-    node.ends_own_permissions = own_permissions::end_with(scope, own_permissions, &object.id);
+    node.ends_own_permissions = ends_own_permissions(scope, own_permissions, &object.id);
 
     match installers::of_object(object).map(|installer| installer.suspend) {
         Some(Suspend::DeleteAndOrphan) => node.propagation = Propagation::Orphan,
@@ -85,7 +85,7 @@ pub(super) fn node(
     }
 
     if context.options.remove_finalizers.iter().any(|name| object.has_finalizer(name)) {
-        let controllers = context.controllers.of(&object.id);
+        let controllers = context.graph.controllers.of(&object.id);
         node.has_live_controller = controllers.iter().any(|controller| controller.writes() && controller.is_running());
     }
     node
@@ -186,7 +186,7 @@ fn add_external_resource(scope: &Scope, node: &mut Node, object: &Object, sharin
 }
 
 fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<Note> {
-    if let Some(other) = sharing.others.iter().find(|other| !scope.has(&other.id)) {
+    if let Some(other) = sharing.others.iter().find(|other| !scope.deletes(&other.id)) {
         return Some(Note::KeepsExternalResource(other.id.clone()));
     }
     if !sharing.resource.destroys_when_last(object) {
@@ -198,4 +198,61 @@ fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<No
         return Some(Note::DestroysExternalResource);
     }
     Some(Note::LastHolderDestroys)
+}
+
+/// A controller with no finalizer notices a deletion only at its next poll. This is how long a workload has to keep running after what it watches is gone. For most, that is zero.
+fn linger(object: &Object, habits: &Habits) -> Duration {
+    let Some(pods) = object.workload() else { return Duration::ZERO };
+    let copies_its_owner = matches!(object.id.kind.parts(), POD | REPLICA_SET) && !object.owners.is_empty();
+    if copies_its_owner || object.terminating || pods.finished || pods.replicas == Some(0) {
+        return Duration::ZERO;
+    }
+    if let Some(declared) = object.annotations.get(LINGER)
+        && let Ok(linger) = duration::parse(declared)
+    {
+        return linger;
+    }
+
+    let mut interval = Duration::ZERO;
+    for container in &pods.containers {
+        for poller in habits.pollers() {
+            interval = interval.max(poller.interval_in(container).unwrap_or_default());
+        }
+    }
+    // The poll itself takes time too.
+    interval.saturating_add(interval / 4)
+}
+
+/// The objects that give the caller its permissions. They are deleted last.
+pub(super) fn own_permissions(scope: &Scope) -> BTreeSet<ObjectRef> {
+    let view = scope.context.view;
+    let mut objects = BTreeSet::new();
+    if !scope.entries.iter().any(|entry| rbac::is_rbac(&entry.id().kind) || entry.object.is(SERVICE_ACCOUNT)) {
+        return objects;
+    }
+    let Some(caller) = view.caller() else { return objects };
+    // This group needs no binding.
+    if caller.groups.iter().any(|group| group == "system:masters") {
+        return objects;
+    }
+
+    for grant in scope.context.graph.controllers.rbac().grants.iter().filter(|grant| grant.applies_to(caller)) {
+        objects.extend(grant.objects(view).iter().cloned());
+    }
+    if let Some((namespace, name)) = caller.service_account() {
+        objects.insert(ObjectRef::new(SERVICE_ACCOUNT, namespace, name));
+    }
+    objects.retain(|id| scope.deletes(id));
+    objects
+}
+
+/// Whether deleting an object may end the caller's permissions. `known` is what [`own_permissions`] returned.
+fn ends_own_permissions(scope: &Scope, known: &BTreeSet<ObjectRef>, id: &ObjectRef) -> bool {
+    if !id.is(NAMESPACE) {
+        return known.contains(id);
+    }
+    let unsearched = scope.unsearched.get(&Some(id.name.clone()));
+    let may_hide_a_binding = unsearched.is_some_and(|kinds| kinds.contains_key(&ROLE_BINDING.into()))
+        || scope.context.view.caller().is_none_or(|caller| caller.user.is_empty());
+    may_hide_a_binding || known.iter().any(|own| own.ns() == &*id.name)
 }

@@ -53,7 +53,7 @@ fn protect_kept(scope: &Scope, entry: &ScopeEntry, found: &mut Detachments) {
     let object = &entry.object;
     let owners: Vec<Uid> = scope.owners_of(object).map(|owner| owner.object.uid.clone()).collect();
     let is_anchored =
-        object.owners.iter().any(|owner| progress.journal.is_anchor(object, owner) && !scope.has_uid(&owner.uid));
+        object.owners.iter().any(|owner| progress.journal.is_anchor(object, owner) && !scope.deletes_uid(&owner.uid));
     if owners.is_empty() || is_anchored {
         return;
     }
@@ -77,7 +77,7 @@ fn protect_kept(scope: &Scope, entry: &ScopeEntry, found: &mut Detachments) {
 }
 
 fn choose_anchor(scope: &Scope, object: &Object) -> Option<Owner> {
-    for id in Anchor::candidates(&object.id).iter().filter(|id| !scope.has(id) && **id != object.id) {
+    for id in Anchor::candidates(&object.id).iter().filter(|id| !scope.deletes(id) && **id != object.id) {
         if let Some(live) = scope.context.view.best_effort(Check::Hint).get(id, Depth::Metadata)
             && !live.terminating
         {
@@ -98,8 +98,8 @@ fn choose_anchor(scope: &Scope, object: &Object) -> Option<Owner> {
 fn anchor_removal(scope: &Scope, anchor: &Anchor) -> Option<Detachment> {
     let live = scope.context.view.best_effort(Check::Descendants).get(&anchor.id, Depth::Metadata)?;
     let is_anchored = live.owners.iter().any(|owner| scope.context.progress.journal.is_anchor(&live, owner));
-    let has_owner_left = anchor.owners.iter().any(|owner| scope.has_uid(owner));
-    if !is_anchored || has_owner_left || scope.has(&live.id) {
+    let has_owner_left = anchor.owners.iter().any(|owner| scope.deletes_uid(owner));
+    if !is_anchored || has_owner_left || scope.deletes(&live.id) {
         return None;
     }
 

@@ -4,18 +4,17 @@ mod deletion;
 mod detach;
 mod hooks;
 mod kept;
-mod own_permissions;
 mod suspensions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::blind_spots;
+use super::plan::{Node, Suspension};
+use super::scope::Scope;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::propagation::Propagation;
 use crate::model::progress::{Anchor, Pin};
 use crate::model::warning::Warning;
-use crate::teardown::blind_spots;
-use crate::teardown::plan::{Node, Suspension};
-use crate::teardown::scope::Scope;
 
 pub struct Actions {
     pub nodes: Vec<Node>,
@@ -30,7 +29,7 @@ pub struct Actions {
 }
 
 pub fn plan(scope: &Scope) -> Actions {
-    let own_permissions = own_permissions::find(scope);
+    let own_permissions = deletion::own_permissions(scope);
     let detachments = detach::plan(scope);
     let hooks = hooks::plan(scope);
 

@@ -1,7 +1,5 @@
 //! The installers in the scope that have to be suspended before anything is deleted.
 
-use std::sync::Arc;
-
 use crate::installers::{self, Finalization, Suspend};
 use crate::k8s::identity::Name;
 use crate::k8s::object::{Depth, Object};
@@ -28,8 +26,7 @@ fn suspension(scope: &Scope, entry: &ScopeEntry) -> Option<Suspension> {
         Suspend::NotNeeded => return None,
         Suspend::Patch(suspend) => SuspensionMethod::Patch(suspend.patch()),
         Suspend::DeleteAndOrphan => {
-            let children = scope.context.index.children(&object.uid);
-            SuspensionMethod::DeleteAndOrphan(children.iter().map(|child| Arc::clone(child)).collect())
+            SuspensionMethod::DeleteAndOrphan(scope.context.graph.children(&object.uid).into_iter().cloned().collect())
         }
     };
     let has_operation = object.body().is_some_and(|body| installers::end_operation(&object.id, body).is_some());

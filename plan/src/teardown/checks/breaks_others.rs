@@ -1,106 +1,69 @@
-//! Objects outside the plan would lose their controller, their Service or their storage driver.
+//! Objects outside the plan would lose their controller, or something else that they need.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::finalizers::Evidence;
-use crate::analysis::webhooks;
-use crate::k8s::identity::{Name, ObjectRef};
-use crate::k8s::kinds::{CRD, PV};
-use crate::k8s::object::{Depth, Object};
+use super::Objections;
+use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::{PV, PVC, SERVICE};
+use crate::k8s::object::Depth;
 use crate::model::options::{Include, Pattern};
 use crate::model::refusal::{Harm, RefusalCause, Resolution};
 use crate::model::request::Request;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::checks::Objections;
 use crate::teardown::context::PlanContext;
-use crate::teardown::scope::Scope;
-use crate::teardown::scope::finalized::{self, StrandedFinalizer};
-use crate::teardown::scope::holders;
-use crate::teardown::scope::stranded::{self, Stranded};
+use crate::teardown::scope::{self, Effect, Harmed, Scope};
 
 const MOST_KEEPS_SUGGESTED: usize = 6;
 
-#[derive(Default)]
-struct Harmed {
-    /// By what they suffer and what they lose.
-    objects: BTreeMap<(Harm, ObjectRef), Vec<ObjectRef>>,
-    seen: BTreeSet<(Harm, ObjectRef)>,
-    /// Those for which the evidence is weak, by what they may lose and by their finalizer.
-    suspected: BTreeMap<(ObjectRef, Name), Vec<ObjectRef>>,
-}
-
-impl Harmed {
-    fn add(&mut self, harm: Harm, stranded: Stranded) {
-        // Two ways of looking can find the same object.
-        if !stranded.object.terminating && self.seen.insert((harm, stranded.object.id.clone())) {
-            self.objects.entry((harm, stranded.loses)).or_default().push(stranded.object.id.clone());
-        }
-    }
-}
-
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
-    let harmed = find_harmed(scope);
-    for ((lost, finalizer), objects) in harmed.suspected {
-        objections.warn(Warning::MayLoseController { lost, finalizer, objects });
-    }
-    for ((harm, lost), objects) in harmed.objects {
-        // In a cluster that is about to be destroyed, only what would stop the teardown itself is serious.
-        let is_serious = if scope.context.platform.is_some() { harm == Harm::RequestsFail } else { harm.is_serious() };
-        if is_serious && !scope.context.options.abandon {
-            let resolutions = resolutions(scope, harm, &lost, &objects);
-            objections.refuse(RefusalCause::BreaksOthers { lost, harm }, objects, resolutions);
-        } else {
-            objections.warn(Warning::HarmsOthers { lost, harm, objects });
-        }
-    }
-}
-
-fn find_harmed(scope: &Scope) -> Harmed {
-    let mut harmed = Harmed::default();
-    for resource in stranded::custom_resources(scope) {
-        let harm =
-            if resource.object.needs_finalizing() { Harm::FinalizerLosesController } else { Harm::LosesController };
-        harmed.add(harm, resource);
-    }
-    for StrandedFinalizer { stranded, finalizer, evidence } in finalized::without_controller(scope) {
-        match evidence {
-            Evidence::Strong => harmed.add(Harm::FinalizerLosesController, stranded),
-            Evidence::Weak => {
-                harmed.suspected.entry((stranded.loses, finalizer)).or_default().push(stranded.object.id.clone())
+    let context = scope.context;
+    for ((effect, lost), objects) in by_loss(scope) {
+        match effect {
+            // In a cluster that is about to be destroyed, only what would stop the teardown itself is serious.
+            Effect::Certain(harm)
+                if harm.is_serious()
+                    && !context.options.abandon
+                    && (context.platform.is_none() || harm == Harm::RequestsFail) =>
+            {
+                let resolutions = resolutions(scope, harm, &lost, &objects);
+                objections.refuse(RefusalCause::BreaksOthers { lost, harm }, objects, resolutions);
             }
+            Effect::Certain(harm) => objections.warn(Warning::HarmsOthers { lost, harm, objects }),
+            Effect::MayLoseController(finalizer) => {
+                objections.warn(Warning::MayLoseController { lost, finalizer, objects })
+            }
+            // A replaced object is back a moment later.
+            Effect::MayStopWorking if context.progress.has_begun || context.options.is_replacement => {}
+            Effect::MayStopWorking => objections.warn(Warning::UsedByOthers { used: lost, users: objects }),
         }
     }
-    for user in finalized::without_configuration(scope).into_iter().chain(holders::unable_to_destroy(scope)) {
-        harmed.add(Harm::FinalizerLosesConfiguration, user);
+    // It cannot finish terminating.
+    for pvc in scope.of_kind(PVC) {
+        if let Some(user) = scope::outside_user(scope, &pvc.object) {
+            objections.warn(Warning::PvcInUse { pvc: pvc.id().clone(), user });
+        }
     }
-    for caller in stranded::callers(scope) {
-        let harm = if would_fail_requests(scope, &caller.object) { Harm::RequestsFail } else { Harm::LosesService };
-        harmed.add(harm, caller);
-    }
-    for volume in stranded::volumes(scope).into_iter().chain(stranded::snapshots(scope)) {
-        harmed.add(Harm::VolumeLosesDriver, volume);
-    }
-    harmed
 }
 
-fn would_fail_requests(scope: &Scope, caller: &Object) -> bool {
-    if caller.is(CRD) {
-        return stranded::has_outside_instances(scope, caller);
+/// An object is named once for each certain harm. A Service says more than the workloads behind it do.
+fn by_loss(scope: &Scope) -> BTreeMap<(Effect, ObjectRef), Vec<ObjectRef>> {
+    let mut all: Vec<&Harmed> = scope.harmed.iter().filter(|harmed| !harmed.object.terminating).collect();
+    all.sort_by_key(|harmed| !harmed.loses.is(SERVICE));
+    let mut named = BTreeSet::new();
+    let mut groups: BTreeMap<_, Vec<ObjectRef>> = BTreeMap::new();
+    for Harmed { object, loses, effect } in all {
+        if named.insert((effect, &object.id, (*effect == Effect::MayStopWorking).then_some(loses))) {
+            groups.entry((effect.clone(), loses.clone())).or_default().push(object.id.clone());
+        }
     }
-    let calls = webhooks::calls(caller);
-    calls.iter().any(|call| call.fails_closed && stranded::loss_behind(scope, &call.service).is_some())
+    groups
 }
 
 fn resolutions(scope: &Scope, harm: Harm, lost: &ObjectRef, objects: &[ObjectRef]) -> Vec<Resolution> {
     let first = what_to_delete(scope, &objects[0]);
     let mut resolutions = vec![Resolution::Keep(enough_to_keep(scope, lost)), Resolution::DeleteThemFirst(first)];
-    let can_be_included = match harm {
-        Harm::RequestsFail => !objects.iter().any(|id| id.is(CRD)),
-        Harm::FinalizerLosesController => objects.iter().all(|id| scope.keeps_crd_of(&id.kind)),
-        _ => false,
-    };
-    if can_be_included {
+    if objects.iter().all(|id| scope::can_be_included(scope, harm, id)) {
         resolutions.push(Resolution::Include(Include::Dependents(None)));
     }
     resolutions.push(Resolution::Abandon);
@@ -131,6 +94,6 @@ fn enough_to_keep(scope: &Scope, lost: &ObjectRef) -> Vec<ObjectRef> {
 
 fn next_loss(scope: &Scope, request: &Request) -> Option<ObjectRef> {
     let context = PlanContext::new(scope.context.view, request, scope.context.progress).ok()?;
-    let harmed = find_harmed(&Scope::build(&context).ok()?);
-    harmed.objects.into_keys().find(|(harm, _)| harm.is_serious()).map(|(_, lost)| lost)
+    let mut losses = by_loss(&scope::build(&context).ok()?).into_keys();
+    losses.find(|(effect, _)| matches!(effect, Effect::Certain(harm) if harm.is_serious())).map(|(_, lost)| lost)
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Objections;
 use crate::installers::{self, Finalization};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{DATA, NAMESPACE};
@@ -14,7 +15,6 @@ use crate::model::marks::Mark;
 use crate::model::refusal::{CascadeHazard, RefusalCause, Resolution};
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::checks::Objections;
 use crate::teardown::scope::{Scope, ScopeEntry};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
@@ -114,7 +114,7 @@ impl Cascade<'_, '_> {
 
     /// Whether the plan leaves the object in place, with its mark and without an owner.
     fn is_meant_to_remain(&self, mark: &Mark, object: &Object) -> bool {
-        if object.terminating || self.scope.has(&object.id) {
+        if object.terminating || self.scope.deletes(&object.id) {
             return false;
         }
         let Some(kept) = self.scope.kept.get(&object.id) else {
@@ -125,7 +125,7 @@ impl Cascade<'_, '_> {
         let loses_mark = kept.entry.mark.as_deref() == Some(mark)
             && installers::is_marked(mark, object)
             && !matches!(kept.reason, KeepReason::NotOurs(_));
-        !loses_mark && object.owners.iter().all(|owner| self.scope.has_uid(&owner.uid))
+        !loses_mark && object.owners.iter().all(|owner| self.scope.deletes_uid(&owner.uid))
     }
 
     /// A cascade knows no order but sync waves, and takes no care of what it deletes.
@@ -133,7 +133,7 @@ impl Cascade<'_, '_> {
         let context = self.scope.context;
         let mut controllers = BTreeSet::new();
         for entry in self.scope.entries.iter().filter(|entry| entry.object.needs_finalizing()) {
-            for controller in context.controllers.of(entry.id()).iter().filter(|controller| controller.writes()) {
+            for controller in context.graph.controllers.of(entry.id()).iter().filter(|controller| controller.writes()) {
                 controllers.insert(controller.workload.id.clone());
             }
         }

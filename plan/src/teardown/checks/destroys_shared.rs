@@ -28,7 +28,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
             objections.refuse(cause, unconfirmed, resolutions);
         }
 
-        let deletion = sharing.deletion(scope.context.options, &entry.object, &|uid: &Uid| scope.has_uid(uid));
+        let deletion = sharing.deletion(scope.context.options, &entry.object, &|uid: &Uid| scope.deletes_uid(uid));
         if let HolderDeletion::Unsafe(hazard) = deletion {
             let cause = RefusalCause::DestroysShared { object: id.clone(), resource: sharing.resource.key, hazard };
             let resolutions = vec![

@@ -1,50 +1,38 @@
-//! Refuses a teardown that would do harm, and warns of what it leaves worse off. Each check is one file.
+//! Refuses a teardown that would do harm, and warns of what it leaves worse off.
 
 mod breaks_others;
 
-mod cluster_not_empty;
-mod component_in_use;
-mod control_plane;
 mod controller_hooks;
 mod destroys_shared;
-mod hook_cannot_run;
-mod manifests_are_kept;
-mod namespace_contains_kept;
-mod not_permitted;
-mod other_cluster;
-mod part_of_others;
+mod forbidden;
+mod installations;
+mod kept;
 mod promises;
-mod pvc_in_use;
-mod shared_component;
-mod target_is_kept;
-mod unused_keep;
-mod used_by_others;
 mod would_be_restored;
 
-pub(super) use self::promises::data_loss;
+use super::actions::Actions;
+use super::scope::Scope;
+use super::stakes::Stake;
 use crate::k8s::identity::ObjectRef;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::warning::Warning;
-use crate::teardown::actions::Actions;
-use crate::teardown::scope::Scope;
-use crate::teardown::stakes::Stake;
+
+pub(super) use self::promises::data_loss;
 
 const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
-    control_plane::check,
+    forbidden::control_plane,
     breaks_others::check,
-    target_is_kept::check,
-    manifests_are_kept::check,
-    namespace_contains_kept::check,
-    component_in_use::check,
-    shared_component::check,
-    other_cluster::check,
+    kept::target_is_kept,
+    kept::manifests_are_kept,
+    kept::namespace_contains_kept,
+    installations::component_in_use,
+    installations::shared_component,
+    installations::other_cluster,
     controller_hooks::check,
-    hook_cannot_run::check,
+    installations::hook_cannot_run,
     destroys_shared::check,
-    pvc_in_use::check,
-    used_by_others::check,
-    part_of_others::check,
-    unused_keep::check,
+    installations::part_of_others,
+    kept::unused_keep,
     would_be_restored::check,
     installer_warnings,
 ];
@@ -76,9 +64,9 @@ pub fn check_scope(scope: &Scope) -> Objections {
 /// The checks that need to know which requests the run will send.
 pub fn check_actions(scope: &Scope, actions: &Actions, stakes: &[Stake]) -> Objections {
     let mut objections = Objections::default();
-    not_permitted::check(scope, actions, &mut objections);
+    forbidden::not_permitted(scope, actions, &mut objections);
     promises::check(scope, stakes, &mut objections);
-    cluster_not_empty::check(scope, &mut objections);
+    kept::cluster_not_empty(scope, &mut objections);
     objections
 }
 

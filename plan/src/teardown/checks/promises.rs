@@ -1,5 +1,6 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
+use super::Objections;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, WORKLOADS,
@@ -12,7 +13,6 @@ use crate::model::refusal::{Promise, Refusal, RefusalCause, Resolution};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
 use crate::teardown::blind_spots::{self, BlindSpot};
-use crate::teardown::checks::Objections;
 use crate::teardown::scope::{Scope, ScopeEntry};
 use crate::teardown::stakes::Stake;
 
@@ -139,7 +139,7 @@ fn require_reads(scope: &Scope, promise: Promise, matters: impl Fn(&BlindSpot) -
     }
 
     // Not even the kinds of a group that is down are known, and a namespace may contain any of them.
-    let namespaces: Vec<ObjectRef> = scope.of_kind(NAMESPACE).iter().map(|entry| entry.id().clone()).collect();
+    let namespaces: Vec<ObjectRef> = scope.of_kind(NAMESPACE).map(|entry| entry.id().clone()).collect();
     if matches!(promise, Promise::ProtectData | Promise::Backup)
         && !has_begun
         && !namespaces.is_empty()

@@ -28,13 +28,13 @@ fn outside_managers(scope: &Scope) -> Vec<Manager> {
             && !view.is_being_deleted(&entry.object)
     };
     let objects = scope.entries.iter().filter(is_deleted_by_us).map(|entry| &*entry.object);
-    let mut found = managers::of(view, objects, |id| scope.has(id));
+    let mut found = managers::of(view, objects, |id| scope.deletes(id));
 
     // An installation with no members left would still be installed again.
     for source in scope.inventories.keys() {
         let Source::Named(installation) = source else { continue };
         for manager in managers::of_installation(view, installation) {
-            if !scope.has(&manager.object.id) && found.iter().all(|known| known.object.id != manager.object.id) {
+            if !scope.deletes(&manager.object.id) && found.iter().all(|known| known.object.id != manager.object.id) {
                 found.push(manager);
             }
         }

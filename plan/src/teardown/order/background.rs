@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::rbac::READ;
+use super::layout::Layout;
+use super::{Edge, before, finalizers};
+use crate::graph::rbac::READ;
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::PV;
-use crate::k8s::kinds::{CRD, NAMESPACE, NODE};
+use crate::k8s::kinds::{CRD, NAMESPACE, NODE, PV};
 use crate::k8s::object::Object;
 use crate::k8s::workload::Provides;
 use crate::model::external_kinds::Nature;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before, finalizers};
 
 pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
     let habits = layout.scope.context.options.rules.habits();
@@ -79,7 +78,7 @@ fn watches(layout: &Layout, workload: &Object, id: &ObjectRef) -> bool {
     let Some(pods) = workload.workload() else { return false };
     let Some(resource) = context.view.catalog().get(&id.kind) else { return false };
 
-    for grant in context.controllers.rbac().granted_to(workload.id.ns(), &pods.service_account) {
+    for grant in context.graph.controllers.rbac().granted_to(workload.id.ns(), &pods.service_account) {
         let binding = &grant.binding.id;
         let reaches_it = binding.namespace.is_none() || binding.namespace == id.namespace;
         if reaches_it && grant.fit(context.view, resource, &READ).is_some() {

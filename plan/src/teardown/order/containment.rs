@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use crate::analysis::references;
+use super::layout::Layout;
+use super::{Edge, before};
+use crate::graph::edge::Need;
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::VOLUME_SNAPSHOT;
-use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, NAMESPACE, POD, PVC, STATEFUL_SET, STORAGE_CLASS};
+use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, DATA, NAMESPACE, POD, STATEFUL_SET};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::storage;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before};
 use crate::teardown::plan::{Action, Until};
 
 pub(super) fn kept_before_owners(layout: &Layout) -> Vec<Edge> {
@@ -87,7 +86,7 @@ fn would_lose_its_controller(layout: &Layout, child: usize) -> bool {
     let is_deleted_with_ancestors = |workload: &ObjectRef| {
         layout.with_top_owners(layout.find(workload)).iter().any(|index| ancestors.contains(index))
     };
-    let controllers = context.controllers.named(&node.object.id);
+    let controllers = context.graph.controllers.named(&node.object.id);
     !controllers.is_empty() && controllers.iter().all(|controller| is_deleted_with_ancestors(&controller.workload.id))
 }
 
@@ -140,16 +139,7 @@ pub(super) fn api_services(layout: &Layout) -> Vec<Edge> {
 }
 
 pub(super) fn mounts(layout: &Layout) -> Vec<Edge> {
-    let mut edges = Vec::new();
-    for index in layout.of_kind(POD) {
-        let pod = layout.object(index);
-        let names = pod.workload().into_iter().flat_map(|pod| pod.mounted_pvcs());
-        let pvcs: Vec<usize> = names.filter_map(|name| layout.find(&ObjectRef::new(PVC, pod.id.ns(), name))).collect();
-        if !pvcs.is_empty() {
-            edges.push(layout.outlived_by(index, pvcs));
-        }
-    }
-
+    let mut edges = layout.before_their_needs(layout.of_kind(POD), &[Need::Mount]);
     // A StatefulSet may be between two pods, and would make its PVC again for the next one.
     for (index, node) in layout.objects().filter(|(_, node)| node.origin == Origin::TemplatePvc) {
         let set = layout.find(&node.root.id).filter(|set| layout.object(*set).is(STATEFUL_SET));
@@ -161,42 +151,26 @@ pub(super) fn mounts(layout: &Layout) -> Vec<Edge> {
 pub(super) fn storage(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.objects() {
-        let object = &node.object;
-        let mut then = Vec::new();
-        if let Some(pvc) = object.as_pvc() {
-            then.extend(pvc.volume().and_then(|volume| layout.find(&volume)));
-            then.extend(class_and_driver(layout, object, pvc.spec.storage_class_name.as_deref()));
-        } else if object.is(VOLUME_SNAPSHOT) {
-            then.extend(storage::bound_object(object).and_then(|content| layout.find(&content)));
-        } else if let Some(volume) = object.as_pv() {
-            edges.push(before(volume.claim().and_then(|pvc| layout.find(&pvc)), [index]));
-            then.extend(class_and_driver(layout, object, volume.spec.storage_class_name.as_deref()));
+        let mut then = layout.needed_by(index, &[Need::Storage]);
+        // The node plugin that unmounts has no permissions to be recognised by, so each DaemonSet of the driver counts.
+        let driver = then.iter().find(|needed| layout.object(**needed).is(CSI_DRIVER));
+        if let Some(driver) = driver.filter(|_| DATA.contains(&node.object.id.kind.parts())) {
+            let installed_with_it = &layout.by_source[layout.nodes[*driver].source()];
+            then.extend(installed_with_it.iter().filter(|index| layout.object(**index).is(DAEMON_SET)));
         }
-
         if !then.is_empty() {
             edges.push(layout.outlived_by(index, then));
         }
+        edges.extend(storage::claimant(&node.object).map(|claim| before(layout.find(&claim), [index])));
     }
     edges
-}
-
-fn class_and_driver(layout: &Layout, object: &Object, class: Option<&str>) -> Vec<usize> {
-    let mut nodes = Vec::from_iter(class.and_then(|name| layout.find(&ObjectRef::cluster_scoped(STORAGE_CLASS, name))));
-    for name in references::drivers(object) {
-        let Some(driver) = layout.find(&ObjectRef::cluster_scoped(CSI_DRIVER, name)) else { continue };
-        nodes.push(driver);
-        // The node plugin that unmounts has no permissions to be recognised by, so each DaemonSet of the driver counts.
-        let installed_with_it = &layout.by_source[layout.nodes[driver].source()];
-        nodes.extend(installed_with_it.iter().filter(|index| layout.object(**index).is(DAEMON_SET)));
-    }
-    nodes
 }
 
 pub(super) fn record_namespaces(layout: &Layout) -> Vec<Edge> {
     let mut by_namespace: BTreeMap<usize, Vec<Source>> = BTreeMap::new();
     for release in &layout.scope.releases {
         let id = ObjectRef::cluster_scoped(NAMESPACE, &release.namespace);
-        if let Some(namespace) = layout.find(&id).filter(|_| layout.scope.has(&id)) {
+        if let Some(namespace) = layout.find(&id).filter(|_| layout.scope.deletes(&id)) {
             by_namespace.entry(namespace).or_default().push(Source::Release(release.clone()));
         }
     }

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::controllers::Permission;
-use crate::analysis::names::NameIndex;
-use crate::analysis::rbac;
-use crate::analysis::webhooks;
+use super::layout::Layout;
+use super::{Edge, before, is_configuration};
 use crate::external;
+use crate::graph::controllers::Permission;
+use crate::graph::edge::Need;
+use crate::graph::rbac;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
-use crate::k8s::kinds::{NODE, POD, PV};
+use crate::k8s::kinds::{NODE, POD, PV, WEBHOOKS};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before};
+use crate::teardown::context::PlanContext;
 use crate::teardown::plan::{Node, Until};
+use crate::teardown::scope;
 
 pub(super) fn named_controllers(layout: &Layout) -> Vec<Edge> {
     controllers(layout, &[Permission::WritesByName])
@@ -55,7 +56,7 @@ fn before_controllers(layout: &Layout, objects: &[usize], permissions: &[Permiss
 
     let mut edges: BTreeMap<ObjectRef, Edge> = BTreeMap::new();
     for objects in alike.into_values() {
-        for controller in layout.scope.context.controllers.of(&layout.object(objects[0]).id).iter() {
+        for controller in layout.scope.context.graph.controllers.of(&layout.object(objects[0]).id).iter() {
             if permissions.contains(&controller.permission) {
                 let new = || before([], layout.standing_for(&controller.workload));
                 edges.entry(controller.workload.id.clone()).or_insert_with(new).first.extend(&objects);
@@ -75,7 +76,7 @@ pub(super) fn needs(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.objects() {
         let Some(pods) = node.object.workload() else { continue };
-        let mut needs = layout.find_all(&layout.scope.context.controllers.needs(&node.object));
+        let mut needs = layout.needed_by(index, &[Need::Pod, Need::Mount]);
         if may_delete_nodes && let Some(name) = &pods.node {
             needs.extend(node_and_its_owners(layout, name));
         }
@@ -94,30 +95,30 @@ fn node_and_its_owners(layout: &Layout, name: &str) -> Vec<usize> {
 
 /// Whether a workload behind a webhook would create that webhook again. Nothing does so for a member of an inventory.
 fn rewrites(layout: &Layout, workload: &Object, webhook: &Node) -> bool {
-    if !webhooks::is_webhook(&webhook.object) || webhook.origin == Origin::Member {
+    if !WEBHOOKS.contains(&webhook.object.id.kind.parts()) || webhook.origin == Origin::Member {
         return false;
     }
-    layout.scope.context.controllers.of(&webhook.object.id).iter().any(|writer| writer.workload.id == workload.id)
+    layout.scope.context.graph.controllers.of(&webhook.object.id).iter().any(|writer| writer.workload.id == workload.id)
 }
 
-fn workloads_behind(layout: &Layout, service: &ObjectRef) -> Vec<LiveObject> {
-    webhooks::workloads_behind(&layout.scope.context.controllers, service)
+/// The Services and workloads that an object makes the API server call. They need not be in the plan.
+fn called_by(layout: &Layout, caller: &Object) -> Vec<LiveObject> {
+    if caller.calls().is_empty() {
+        return Vec::new();
+    }
+    let graph = &layout.scope.context.graph;
+    graph.needs(caller).iter().filter_map(|link| graph.view.find(&link.to)).cloned().collect()
 }
 
 pub(super) fn rewritten_webhooks(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.objects() {
-        for call in webhooks::calls(&node.object) {
-            let workloads = workloads_behind(layout, &call.service);
-            let writers = workloads.iter().filter(|workload| rewrites(layout, workload, node));
-            for writer in writers {
-                let mut edge = before(layout.find(&writer.id), [index]);
-                // The kubelet's last deletion of a pod goes through the webhook, which by then has nobody to answer.
-                if writer.is(POD) {
-                    edge.until = Some(Until::Accepted);
-                }
-                edges.push(edge);
-            }
+        for writer in called_by(layout, &node.object).iter().filter(|called| rewrites(layout, called, node)) {
+            // The kubelet's last deletion of a pod goes through the webhook, which by then has nobody to answer.
+            edges.push(Edge {
+                until: writer.is(POD).then_some(Until::Accepted),
+                ..before(layout.find(&writer.id), [index])
+            });
         }
     }
     edges
@@ -126,40 +127,60 @@ pub(super) fn rewritten_webhooks(layout: &Layout) -> Vec<Edge> {
 pub(super) fn called_services(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (index, node) in layout.objects() {
-        for call in webhooks::calls(&node.object) {
-            let mut then = Vec::from_iter(layout.find(&call.service));
-            for workload in workloads_behind(layout, &call.service) {
-                if !rewrites(layout, &workload, node) {
-                    then.extend(layout.standing_for(&workload));
-                }
-            }
-            edges.push(layout.outlived_by(index, then));
+        for called in called_by(layout, &node.object).iter().filter(|called| !rewrites(layout, called, node)) {
+            edges.push(layout.outlived_by(index, layout.standing_for(called)));
         }
     }
     edges
 }
 
 pub(super) fn references(layout: &Layout) -> Vec<Edge> {
-    let context = layout.scope.context;
-    let objects = (0..layout.nodes.len()).filter(|index| !layout.is_hook(*index));
-    let names = NameIndex::new(objects.map(|index| &layout.object(index).id));
-
+    let PlanContext { view, options, .. } = layout.scope.context;
     let mut edges = Vec::new();
     for (index, node) in layout.objects().filter(|(_, node)| node.object.body().is_some()) {
-        let mut then: Vec<usize> = names.named_by(&node.object).into_iter().filter_map(|id| layout.find(id)).collect();
-        if let Some(resource) = external::of(context.view, &context.options.rules, &node.object)
-            && let Some(state) = &resource.state
-        {
-            then.extend(layout.find(state));
-        }
+        let mut then = layout.needed_by(index, &[Need::Reference]);
+        then.extend(
+            external::of(view, &options.rules, &node.object).and_then(|resource| layout.find(&resource.state?)),
+        );
         // A destroy Job and its inputs can be in another namespace, where no other rule protects them.
-        let working = external::deleted_by_finalizer(context.view, &context.options.rules, &node.object, &|_| false);
-        then.extend(layout.find_all(&working));
-
+        then.extend(layout.find_all(&external::deleted_by_finalizer(view, &options.rules, &node.object, &|_| false)));
         then.retain(|other| !layout.is_namespace(*other));
-        edges.push(layout.outlived_by(index, then));
+        if !then.is_empty() {
+            edges.push(layout.outlived_by(index, then));
+        }
     }
     edges
+}
+
+/// An operator puts back the certificates and keys that it has made for itself, for as long as it runs.
+pub(super) fn own_writes(layout: &Layout) -> Vec<Edge> {
+    let scope = layout.scope;
+    let mut written: BTreeMap<(&str, Name), Vec<usize>> = BTreeMap::new();
+    for (index, node) in
+        layout.objects().filter(|(_, node)| matches!(node.origin, Origin::Contents | Origin::Dependent))
+    {
+        let object = &node.object;
+        if !is_configuration(object) || object.needs_finalizing() || scope::was_made_by_somebody(scope, object) {
+            continue;
+        }
+        for writer in scope.context.graph.controllers.of(&object.id).iter().filter(|found| found.writes()) {
+            if let Some(pods) =
+                writer.workload.workload().filter(|_| writer.workload.id.namespace == object.id.namespace)
+            {
+                written.entry((object.id.ns(), pods.service_account.clone())).or_default().push(index);
+            }
+        }
+    }
+
+    let mut edges: BTreeMap<_, Edge> =
+        written.into_iter().map(|(account, objects)| (account, before([], objects))).collect();
+    for (index, node) in layout.objects() {
+        let account = node.object.workload().map(|pods| (node.object.id.ns(), pods.service_account.clone()));
+        if let Some(edge) = account.and_then(|account| edges.get_mut(&account)) {
+            edge.first.push(index);
+        }
+    }
+    edges.into_values().collect()
 }
 
 pub(super) fn aggregated_roles(layout: &Layout) -> Vec<Edge> {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::layout::Layout;
+use super::{Edge, before, is_configuration};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{JOB, POD, PVC};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before, is_configuration};
 
 /// The objects that a controller has to finalize. Installers' objects and namespaces have rules of their own.
 pub(super) fn finalized(layout: &Layout) -> Vec<usize> {
@@ -77,7 +77,7 @@ pub(super) fn cleanup_jobs(layout: &Layout) -> Vec<Edge> {
 }
 
 fn writers<'a>(layout: &Layout, id: &ObjectRef) -> Vec<Starter<'a>> {
-    let controllers = layout.scope.context.controllers.of(id);
+    let controllers = layout.scope.context.graph.controllers.of(id);
     let writers = controllers.iter().filter(|controller| controller.writes());
     writers.map(|controller| Starter::Controller(controller.workload.id.clone())).collect()
 }
@@ -121,7 +121,7 @@ pub(super) fn workloads(layout: &Layout) -> Vec<Edge> {
             continue;
         }
         let mut sources = BTreeSet::from([node.source()]);
-        for controller in layout.scope.context.controllers.named(&node.object.id) {
+        for controller in layout.scope.context.graph.controllers.named(&node.object.id) {
             if let Some(workload) = layout.find(&controller.workload.id) {
                 sources.insert(layout.nodes[workload].source());
             }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::controllers::{Controller, Permission};
-use crate::analysis::webhooks;
+use super::layout::Layout;
+use super::{Edge, before, is_configuration};
+use crate::graph::controllers::{Controller, Permission};
+use crate::graph::edge::Need;
+use crate::graph::relationships::is_caller;
 use crate::installers::{self, Installer};
-use crate::k8s::kinds::API_SERVICE;
 use crate::model::inventory::{HookPhase, MemberRole};
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::edit::Edit;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before, is_configuration};
 use crate::teardown::plan::{Action, Node};
 
 /// How likely a workload is to be an installer's controller. The fields count in their order.
@@ -31,7 +31,7 @@ fn likelihood(controller: &Controller, installer: &Installer) -> Likelihood {
 }
 
 pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
-    let controllers = &layout.scope.context.controllers;
+    let controllers = &layout.scope.context.graph.controllers;
     let mut support = BTreeMap::new();
     let mut edges = Vec::new();
     for (index, node) in layout.objects().filter(|(_, node)| node.object.id.kind.is_custom()) {
@@ -43,7 +43,7 @@ pub(super) fn controllers(layout: &Layout) -> Vec<Edge> {
         let mut namespaces = BTreeSet::new();
         for controller in candidates.iter().filter(|candidate| likelihood(candidate, installer) == best) {
             then.extend(layout.standing_for(&controller.workload));
-            then.extend(layout.find_all(&controllers.needs(&controller.workload)));
+            then.extend(layout.needed_to_run(&controller.workload));
             namespaces.insert(controller.workload.id.ns());
         }
         for namespace in namespaces {
@@ -66,7 +66,7 @@ fn controller_support(layout: &Layout, installer: &Installer, namespace: &str) -
             && installer.is_needed_by_controller(object)
         {
             support.push(index);
-            support.extend(layout.find_all(&layout.scope.context.controllers.needs(object)));
+            support.extend(layout.needed_by(index, &[Need::Pod, Need::Mount]));
         }
     }
     support
@@ -223,7 +223,7 @@ pub(super) fn remainder(layout: &Layout) -> Vec<Edge> {
 
 /// What the API server calls must not outlive its workload, and what follows another object has its place already.
 fn can_wait(node: &Node) -> bool {
-    let is_called = webhooks::is_webhook(&node.object) || node.object.is(API_SERVICE);
+    let is_called = is_caller(&node.object.id.kind);
     let follows_another =
         matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::TemplatePvc | Origin::Reclaimed);
     !is_called && !follows_another

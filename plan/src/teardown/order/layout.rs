@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
+use super::{Edge, before};
+use crate::graph::edge::Need;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{KnownKind, NAMESPACE};
@@ -12,7 +14,6 @@ use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::actions::Actions;
-use crate::teardown::order::{Edge, before};
 use crate::teardown::plan::{Action, Node};
 use crate::teardown::scope::Scope;
 
@@ -22,6 +23,8 @@ pub(super) struct Layout<'a, 'v> {
     pub own_permissions: &'a BTreeSet<ObjectRef>,
     /// For each node, its owners whose deletion makes the garbage collector delete it.
     pub owners: Vec<Vec<usize>>,
+    /// For each ordered node, the ordered nodes that it needs.
+    needs: Vec<Vec<(Need, usize)>>,
     /// The ordered nodes of each installation, its hooks included.
     pub by_source: BTreeMap<&'a Source, Vec<usize>>,
     /// The ordered nodes that stand for an object.
@@ -48,6 +51,7 @@ impl<'a, 'v> Layout<'a, 'v> {
             nodes,
             own_permissions: &actions.own_permissions,
             owners: Vec::with_capacity(nodes.len()),
+            needs: Vec::with_capacity(nodes.len()),
             by_source: BTreeMap::new(),
             objects: Vec::new(),
             by_id: HashMap::with_capacity_and_hasher(nodes.len(), Default::default()),
@@ -59,6 +63,10 @@ impl<'a, 'v> Layout<'a, 'v> {
         for node in nodes {
             let owners = scope.owners_of(&node.object).map(|owner| layout.by_id[owner.id()]).collect();
             layout.owners.push(owners);
+            let links = scope.context.graph.needs(&node.object).into_iter();
+            layout
+                .needs
+                .push(links.filter_map(|link| Some((link.relationship.need?, layout.find(&link.to)?))).collect());
         }
         layout
     }
@@ -104,6 +112,21 @@ impl<'a, 'v> Layout<'a, 'v> {
     /// The node of the object that stands for an installation.
     pub fn find_installer_object(&self, source: &Source) -> Option<usize> {
         self.find(source.installer_object()?)
+    }
+
+    pub fn needed_by(&self, index: usize, ways: &[Need]) -> Vec<usize> {
+        self.needs[index].iter().filter(|(need, _)| ways.contains(need)).map(|(_, needed)| *needed).collect()
+    }
+
+    /// The nodes that an object needs in order to run, whether or not it is in the plan.
+    pub fn needed_to_run(&self, object: &Object) -> Vec<usize> {
+        self.find_all(&self.scope.context.graph.needs_to_be_kept(object))
+    }
+
+    /// Each object before what it needs in one of these ways.
+    pub fn before_their_needs(&self, objects: impl IntoIterator<Item = usize>, ways: &[Need]) -> Vec<Edge> {
+        let with_needs = objects.into_iter().map(|index| (index, self.needed_by(index, ways)));
+        with_needs.filter(|(_, needs)| !needs.is_empty()).map(|(index, needs)| self.outlived_by(index, needs)).collect()
     }
 
     pub fn is_namespace(&self, index: usize) -> bool {
@@ -156,12 +179,12 @@ impl<'a, 'v> Layout<'a, 'v> {
         before([first], then)
     }
 
-    /// What has to outlive something for a workload to outlive it. A workload in the plan holds back its own needs.
-    /// For one outside the plan, its needs stand in for it.
+    /// The nodes to hold back so that a workload keeps running. That is the workload itself, which holds back its own needs.
+    /// If it is outside the plan, it is its needs: for an operator that is kept, its RoleBinding.
     pub fn standing_for(&self, workload: &Object) -> Vec<usize> {
         match self.find(&workload.id) {
             Some(index) => self.with_top_owners([index]),
-            None => self.with_top_owners(self.find_all(&self.scope.context.controllers.needs(workload))),
+            None => self.with_top_owners(self.needed_to_run(workload)),
         }
     }
 

@@ -1,21 +1,24 @@
 //! Infers the order of a teardown. Each rule proposes edges, and the graph takes them strongest first.
 
+mod acyclic;
 mod background;
 mod containment;
 mod controller_hooks;
 mod declared;
 mod dependence;
 mod finalizers;
-mod graph;
 mod installations;
 mod layout;
 mod overridden;
 mod rules;
 
-use self::graph::Graph;
+use self::acyclic::Acyclic;
 use self::layout::Layout;
 use self::rules::Gate;
 pub use self::rules::{RULES, Rule};
+use super::actions::Actions;
+use super::plan::{Node, Ordering, QUIET_PERIOD, Until};
+use super::scope::Scope;
 use crate::k8s::identity::Name;
 use crate::k8s::kinds::{
     CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT,
@@ -23,9 +26,6 @@ use crate::k8s::kinds::{
 use crate::k8s::object::Object;
 use crate::model::origin::Origin;
 use crate::model::warning::Warning;
-use crate::teardown::actions::Actions;
-use crate::teardown::plan::{Node, Ordering, QUIET_PERIOD, Until};
-use crate::teardown::scope::Scope;
 
 pub(super) struct Order {
     pub orderings: Vec<Ordering>,
@@ -57,7 +57,7 @@ fn is_configuration(object: &Object) -> bool {
 
 pub(super) fn infer(scope: &Scope, actions: &Actions) -> Order {
     let layout = Layout::new(scope, actions);
-    let mut graph = Graph::new(actions.nodes.len());
+    let mut graph = Acyclic::new(actions.nodes.len());
     for rules_of_one_rank in RULES.chunk_by(|a, b| a.reason.rank == b.reason.rank) {
         let mut batch = Vec::new();
         for rule in rules_of_one_rank {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::acyclic::Skipped;
+use super::layout::Layout;
+use super::rules::{IfOverridden, Rule};
 use crate::model::warning::{OrderedPair, Warning};
-use crate::teardown::order::graph::Skipped;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::rules::{IfOverridden, Rule};
 
 pub(super) fn warnings(layout: &Layout, skipped: &[Skipped]) -> Vec<Warning> {
     let mut by_reason: BTreeMap<(u8, &'static str), Vec<OrderedPair>> = BTreeMap::new();

@@ -1,8 +1,7 @@
 //! The table of ordering rules. A rule's rank, its text and its row in `docs/order.md` all come from here.
 
-use crate::teardown::order::controller_hooks;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, background, containment, declared, dependence, finalizers, installations};
+use super::layout::Layout;
+use super::{Edge, background, containment, controller_hooks, declared, dependence, finalizers, installations};
 use crate::teardown::plan::{Reason, Until};
 
 pub struct Rule {
@@ -198,7 +197,7 @@ pub static RULES: &[Rule] = &[
         )
         .gate(Gate::Always),
     Rule::new(4, "reference", "after the objects that refer to them are gone", dependence::references)
-        .orders("An object that names another in `…Ref`, `…From`, `secretName` or `…ClassName`", "the one named"),
+        .orders("An object that [needs](relationships.md) another in any other way", "that one"),
     Rule::new(4, "record", "after the rest of the release is gone", installations::records)
         .orders("An installation's members", "its records, the newest last"),
     Rule::new(4, "installed", "after everything that they installed is gone", installations::installer_objects)
@@ -233,6 +232,8 @@ pub static RULES: &[Rule] = &[
     )
     .orders("What external-dns, or a workload with `unwind.dev/linger`, may read", "that workload")
     .until_gone(),
+    Rule::new(5, "own-writes", "after the operator that writes them has stopped", dependence::own_writes)
+        .orders("An operator", "the Secrets, ConfigMaps and RBAC that it has made in its own namespace"),
     Rule::new(6, "unreadable", "after the objects that cannot be read are gone", installations::unreadable)
         .orders("An object that cannot be read", "the rest of its installation")
         .until_gone(),

@@ -1,11 +1,11 @@
 //! Everything that is left in a cluster once the installations have their members.
 
-use super::{Scope, ScopeEntry, housekeeping, injected, parts};
+use super::housekeeping;
+use super::protected::{self, admit};
+use super::state::{Scope, ScopeEntry};
 use crate::installers;
-
 use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, ENDPOINTS, NAMESPACE, PV};
 use crate::k8s::object::{LiveObject, Object};
-
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
@@ -13,7 +13,7 @@ use crate::model::origin::Origin;
 use crate::model::policy::Policy;
 use crate::model::target::Source;
 use crate::store::secrets::KIND_LABEL;
-use crate::teardown::cluster::Platform;
+use crate::teardown::platform::Platform;
 
 /// Each pass leaves to the other ways into the scope what they can find, since those know more about the order.
 const INSTALLER_PASSES: [fn(&Object) -> bool; 2] =
@@ -26,7 +26,7 @@ const PASSES: [fn(&Object) -> bool; 4] = [
 ];
 
 /// The objects of installers come before anything else, so that each brings its members.
-pub(super) fn add_installers(scope: &mut Scope) {
+pub(super) fn add_installers(scope: &mut Scope, _new: usize) {
     let context = scope.context;
     let Some(platform) = &context.platform else { return };
     let mut objects = Vec::new();
@@ -36,7 +36,7 @@ pub(super) fn add_installers(scope: &mut Scope) {
     add_first_pass(scope, platform, objects, &INSTALLER_PASSES);
 }
 
-pub(super) fn add_the_rest(scope: &mut Scope) {
+pub(super) fn add_the_rest(scope: &mut Scope, _new: usize) {
     let context = scope.context;
     let Some(platform) = &context.platform else { return };
     let kinds = context.view.catalog().searchable();
@@ -73,12 +73,12 @@ fn add(scope: &mut Scope, platform: &Platform, object: &LiveObject) {
         }
     } else if let Some(reason) = why_volume_is_kept(object) {
         scope.keep(entry(), reason);
-    } else if let Some(ancestor) = parts::kept_ancestor(scope, object) {
+    } else if let Some(ancestor) = protected::kept_ancestor(scope, object) {
         if !CONTROL_PLANE_CHILDREN.contains(&object.id.kind.parts()) {
             scope.keep(entry(), KeepReason::FollowsKept(ancestor));
         }
     } else if !is_deleted_another_way(scope, object) {
-        scope.admit(entry());
+        admit(scope, entry());
     }
 }
 
@@ -96,9 +96,9 @@ fn why_volume_is_kept(object: &Object) -> Option<KeepReason> {
 
 /// The run itself removes its records and its journal. The rest is deleted with its namespace or its node.
 fn is_deleted_another_way(scope: &Scope, object: &Object) -> bool {
-    if object.labels.get(KIND_LABEL).is_some() || injected::is_mirror(scope, object) {
+    if object.labels.get(KIND_LABEL).is_some() || housekeeping::is_mirror(scope, object) {
         return true;
     }
     let is_in_a_namespace = object.id.namespace.is_some();
-    is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || injected::is_injected(scope, object))
+    is_in_a_namespace && (housekeeping::is_bookkeeping(scope, object) || housekeeping::is_injected(scope, object))
 }

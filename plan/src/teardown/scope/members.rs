@@ -1,8 +1,12 @@
-//! Follows inventories, and adds the live objects that they list.
+//! Follows `Lists`: from the targets to their inventories, and from those to the live objects that they list.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::ownership;
+use super::protected::admit;
+use super::state::{Scope, ScopeEntry, UnreadInventory};
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;
@@ -17,8 +21,63 @@ use crate::model::policy::Keep;
 use crate::model::progress::Progress;
 use crate::model::target::Source;
 use crate::snapshot::read::Failure;
-use crate::teardown::scope::state::UnreadInventory;
-use crate::teardown::scope::{Scope, ScopeEntry, membership};
+use crate::store::record::{self, Head};
+
+/// Starts from the targets, a prune, and the components that lose their last user.
+pub(super) fn add_targets(scope: &mut Scope) -> Result<()> {
+    let context = scope.context;
+    let mut inventories: Vec<Cow<Inventory>> = context.targets.iter().map(Cow::Borrowed).collect();
+    // An object that the user named wins over its being a member of another target.
+    inventories.sort_by_key(|inventory| !matches!(inventory.source, Source::Object(_)));
+    scope.releases = context.targets.iter().filter_map(|inventory| inventory.source.release().cloned()).collect();
+    if let Some(prune) = &context.request.prune {
+        inventories.push(Cow::Owned(installers::release::inventory(&prune.release, &prune.members)));
+    }
+
+    // Components come before any member, because whether a member is shared depends on which releases are deleted.
+    let heads = neighbouring_releases(scope)?;
+    while let Some(component) = heads.iter().find(|head| loses_last_user(scope, head, &heads)) {
+        scope.releases.insert(component.release.clone());
+        if let Some(inventory) = installers::read(context.view, &Source::Release(component.release.clone()))? {
+            inventories.push(Cow::Owned(inventory));
+        }
+    }
+
+    for mut inventory in inventories {
+        let head = heads.iter().find(|head| inventory.source.release() == Some(&head.release));
+        if let Some(user) = head.filter(|head| !head.uses.is_empty()) {
+            inventory.to_mut().depends_on = user.components().map(Source::Release).collect();
+        }
+        add_inventory(scope, inventory);
+    }
+    Ok(())
+}
+
+/// The releases in each namespace that has a deleted or pruned one. A component is in its user's namespace.
+fn neighbouring_releases(scope: &Scope) -> Result<Vec<Head>> {
+    let mut namespaces: BTreeSet<&str> = scope.releases.iter().map(|release| &*release.namespace).collect();
+    if let Some(prune) = &scope.context.request.prune {
+        namespaces.insert(&prune.release.namespace);
+    }
+
+    let mut heads = Vec::new();
+    for namespace in namespaces {
+        heads.extend(record::heads(scope.context.view, namespace)?);
+    }
+    Ok(heads)
+}
+
+fn loses_last_user(scope: &Scope, component: &Head, heads: &[Head]) -> bool {
+    if !component.is_component || scope.releases.contains(&component.release) {
+        return false;
+    }
+    let users: Vec<&Head> = heads.iter().filter(|user| user.is_using(&component.release)).collect();
+    let stops_using = |user: &&Head| {
+        scope.releases.contains(&user.release)
+            || scope.context.request.drops_component(&user.release, &component.release)
+    };
+    !users.is_empty() && users.iter().all(stops_using)
+}
 
 /// Reads the inventories of the installer objects and parts that have joined the scope.
 pub(super) fn read_inner_inventories(scope: &mut Scope) -> Result<()> {
@@ -64,7 +123,7 @@ fn has_lost_its_installer_object(scope: &Scope, earlier: &Inventory) -> bool {
     }
 }
 
-pub(super) fn add_inventory<'v>(scope: &mut Scope<'v>, inventory: Cow<'v, Inventory>) {
+fn add_inventory<'v>(scope: &mut Scope<'v>, inventory: Cow<'v, Inventory>) {
     let mark = inventory.mark.clone().map(Arc::new);
     for member in &inventory.members {
         add_member(scope, &inventory.source, mark.as_ref(), member);
@@ -105,7 +164,7 @@ fn add_member(scope: &mut Scope, source: &Source, mark: Option<&Arc<Mark>>, memb
 }
 
 fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
-    if let Some(why) = membership::why_not_ours(scope, entry.mark.as_deref(), member, &entry.object) {
+    if let Some(why) = ownership::why_not_ours(scope, entry.mark.as_deref(), member, &entry.object) {
         scope.keep(entry, KeepReason::NotOurs(why));
         return;
     }
@@ -121,7 +180,7 @@ fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
     if member.role == MemberRole::Member && scope.entry(entry.id()).is_some_and(is_selected) {
         follow_the_inventory(scope, entry);
     } else {
-        scope.admit(entry);
+        admit(scope, entry);
     }
 }
 
@@ -161,7 +220,7 @@ pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: 
         entry.object = earlier.object.clone();
     }
     entry.unreadable = Some(failure);
-    scope.admit(entry);
+    admit(scope, entry);
 }
 
 /// Whether the object is being deleted, and this very run has deleted the permission to see that end. A permission

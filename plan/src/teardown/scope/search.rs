@@ -2,17 +2,16 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::webhooks;
+use super::state::Scope;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Name, Within};
 use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, POD, REPLICA_SET, SECRET, SERVICE_ACCOUNT, WORKLOADS};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::read::Failure;
+use crate::snapshot::read::{Access, Failure};
 use crate::snapshot::view::WORTH_A_LIST;
 use crate::teardown::context::PlanContext;
-use crate::teardown::scope::Scope;
 
 /// With more pods than this for each of our workloads, most of them are somebody else's.
 const PODS_PER_WORKLOAD: usize = 5;
@@ -42,7 +41,10 @@ fn list_kind(scope: &Scope, resource: &Resource) -> Vec<(Option<Name>, Failure)>
     // A cluster has few objects of most kinds, but it can have very many of these.
     let is_numerous = matches!(resource.kind.parts(), POD | REPLICA_SET | SECRET | CONFIG_MAP);
     let most_single_lists = if is_numerous { WORTH_A_LIST } else { 1 };
-    let one_list_is_cheaper = resource.namespaced && reach.namespaces.len() > most_single_lists;
+    // The search for users lists the custom kinds in the whole cluster anyway.
+    let may_use_from_afar =
+        resource.kind.is_custom() && !reach.namespaces.is_empty() && view.allows(Access::Everything);
+    let one_list_is_cheaper = resource.namespaced && (reach.namespaces.len() > most_single_lists || may_use_from_afar);
     if reach.everywhere || one_list_is_cheaper {
         match view.search(&resource.kind, Within::Cluster) {
             Ok(()) => return failures,
@@ -71,8 +73,7 @@ pub(super) fn read_ahead(scope: &mut Scope) -> Result<()> {
     let members = context.targets.iter().flat_map(|inventory| &inventory.members);
     let workloads = members.filter(|member| WORKLOADS.contains(&member.id.kind.parts())).count();
     if workloads > 0 && !context.progress.has_begun {
-        context.controllers.rbac();
-        webhooks::callers(context.view);
+        context.graph.controllers.rbac();
     }
     context.view.settle()?;
 
@@ -107,15 +108,16 @@ fn sample_members(scope: &mut Scope) -> Vec<LiveObject> {
 
 fn read_ahead_for(context: &PlanContext, sample: &LiveObject) {
     if sample.id.kind.is_custom() {
-        context.controllers.of(&sample.id);
+        context.graph.controllers.of(&sample.id);
     }
     if sample.is(SERVICE_ACCOUNT) {
         context.view.caller();
     }
     if sample.workload().is_some() {
-        context.controllers.needs(sample);
+        context.graph.needs(sample);
         context.view.is_being_deleted(sample);
     }
+    context.graph.users(sample, |_| false);
 }
 
 /// Where most pods are somebody else's, ours are read one by one later, once they are known.

@@ -1,28 +1,109 @@
-//! The scope itself: what is in it, what is kept, and the two ways to add to it.
+//! The scope itself: what is deleted, and what is kept.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, KnownKind, NAMESPACE};
-use crate::k8s::object::{Depth, Object, Owner};
+use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::propagation::Propagation;
 use crate::model::inventory::{Inventory, MemberRole};
-use crate::model::keep::KeepReason;
-use crate::model::marks::{Holder, InstallationRef};
+use crate::model::keep::{KeepReason, KeptObject};
+use crate::model::marks::{Holder, InstallationRef, Mark};
 use crate::model::origin::{Origin, Root};
+use crate::model::policy::Policy;
 use crate::model::progress::{Outstanding, Reach};
+use crate::model::refusal::Harm;
 use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::Source;
-use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Failure;
 use crate::store::record;
 use crate::teardown::context::PlanContext;
-use crate::teardown::scope::{KeptEntry, ScopeEntry, verdict};
+
+#[derive(Clone)]
+pub struct ScopeEntry {
+    pub object: LiveObject,
+    pub origin: Origin,
+    pub root: Arc<Root>,
+    pub policy: Policy,
+    /// The mark of the inventory that lists it.
+    pub mark: Option<Arc<Mark>>,
+    /// If this is set, `object` is only a placeholder.
+    pub unreadable: Option<Failure>,
+}
+
+impl ScopeEntry {
+    /// An object that comes along with a root. It inherits only how long it is waited for.
+    pub fn under(root: &Arc<Root>, object: &LiveObject, origin: Origin) -> Self {
+        let inherited =
+            Policy { wait_deleted: root.policy.wait_deleted, timeout: root.policy.timeout, ..Policy::default() };
+        let policy = installers::policy_of(&object.labels, &object.annotations).over(&inherited);
+        Self { object: object.clone(), origin, root: root.clone(), policy, mark: None, unreadable: None }
+    }
+
+    /// An object that is a root itself.
+    pub fn rooted(
+        object: &LiveObject,
+        origin: Origin,
+        source: &Source,
+        role: Option<MemberRole>,
+        recorded: &Policy,
+    ) -> Self {
+        let policy = installers::policy_of(&object.labels, &object.annotations).over(recorded);
+        let root = Arc::new(Root { id: object.id.clone(), source: source.clone(), policy: policy.clone(), role });
+        Self { object: object.clone(), origin, root, policy, mark: None, unreadable: None }
+    }
+
+    /// A root that no inventory lists.
+    pub fn unlisted(object: &LiveObject, origin: Origin, source: &Source) -> Self {
+        Self::rooted(object, origin, source, None, &Policy::default())
+    }
+
+    pub fn id(&self) -> &ObjectRef {
+        &self.object.id
+    }
+
+    /// Whether the user named this very object.
+    pub fn is_target(&self) -> bool {
+        matches!(&self.root.source, Source::Object(id) if id == self.id())
+    }
+}
+
+pub struct KeptEntry {
+    pub entry: ScopeEntry,
+    pub reason: KeepReason,
+}
+
+impl KeptEntry {
+    pub fn to_kept_object(&self) -> KeptObject {
+        KeptObject { id: self.entry.id().clone(), uid: self.entry.object.uid.clone(), reason: self.reason.clone() }
+    }
+}
+
+/// An object outside the scope that depends on one inside it.
+pub struct Harmed {
+    pub object: LiveObject,
+    pub loses: ObjectRef,
+    pub effect: Effect,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Certain(Harm),
+    /// There is only weak evidence that it loses the controller of this finalizer.
+    MayLoseController(Name),
+    MayStopWorking,
+}
+
+pub(super) struct Contained {
+    /// The position of its namespace or CRD among the entries.
+    pub container: usize,
+    pub object: LiveObject,
+}
 
 /// An inventory that was found inside another, and is still to be read.
 pub(super) struct UnreadInventory {
@@ -44,6 +125,10 @@ pub struct Scope<'v> {
     pub unsearched: BTreeMap<Option<Name>, BTreeMap<GroupKind, Failure>>,
     /// Accepted deletions that the caller can no longer look at.
     pub unverified: BTreeSet<ObjectRef>,
+    /// What lies outside the scope, and suffers.
+    pub harmed: Vec<Harmed>,
+    /// The objects in deleted namespaces and CRDs whose fate is open.
+    pub(super) contained: Vec<Contained>,
     pub(super) generated: HashSet<ObjectRef>,
     /// Members that are gone, and whose children may not be.
     pub(super) gone_members: HashMap<Uid, Arc<Root>>,
@@ -55,6 +140,7 @@ pub struct Scope<'v> {
     pruned: HashSet<&'v ObjectRef>,
     by_id: HashMap<ObjectRef, usize>,
     by_uid: HashMap<Uid, usize>,
+    by_kind: HashMap<GroupKind, Vec<usize>>,
 }
 
 impl<'v> Scope<'v> {
@@ -76,24 +162,16 @@ impl<'v> Scope<'v> {
             kept_by_inventories: Vec::new(),
             unread: VecDeque::new(),
             pruned: context.request.pruned_members().iter().map(|entry| &entry.id).collect(),
-            by_id: HashMap::with_capacity(expected),
-            by_uid: HashMap::with_capacity(expected),
+            by_id: HashMap::with_capacity_and_hasher(expected, Default::default()),
+            by_uid: HashMap::with_capacity_and_hasher(expected, Default::default()),
+            by_kind: HashMap::default(),
+            contained: Vec::new(),
+            harmed: Vec::new(),
         }
     }
 
-    /// Adds an object to delete, unless its fate is decided already or it has to be kept.
-    pub(super) fn admit(&mut self, mut entry: ScopeEntry) {
-        if self.is_decided(entry.id()) || (entry.origin == Origin::Dependent && !self.may_take(&entry.object)) {
-            return;
-        }
-        if entry.unreadable.is_none() {
-            entry.object = self.context.view.best_effort(Check::Order).detailed(&entry.object);
-        }
-        if let Some(reason) = verdict::reason_to_keep(self, &entry) {
-            self.keep(entry, reason);
-            return;
-        }
-
+    /// Only [`super::protected::admit`] calls this.
+    pub(super) fn insert(&mut self, entry: ScopeEntry) {
         if entry.unreadable.is_none() && installers::of_object(&entry.object).is_some() {
             let source = Source::InstallerObject(entry.id().clone());
             self.unread.push_back(UnreadInventory { source, parent: entry.root.source.clone() });
@@ -102,6 +180,7 @@ impl<'v> Scope<'v> {
         self.reach.widen_to(entry.id());
         self.by_id.insert(entry.id().clone(), self.entries.len());
         self.by_uid.insert(entry.object.uid.clone(), self.entries.len());
+        self.by_kind.entry(entry.id().kind.clone()).or_default().push(self.entries.len());
         self.entries.push(entry);
     }
 
@@ -113,19 +192,18 @@ impl<'v> Scope<'v> {
 
     /// What one inventory disowns is not decided, since another may still have it as a member.
     pub(super) fn is_decided(&self, id: &ObjectRef) -> bool {
-        self.has(id) || self.kept.get(id).is_some_and(|kept| !kept.reason.is_provisional())
+        self.deletes(id) || self.kept.get(id).is_some_and(|kept| !kept.reason.is_provisional())
     }
 
     pub(super) fn entry_mut(&mut self, id: &ObjectRef) -> Option<&mut ScopeEntry> {
         self.entries.get_mut(*self.by_id.get(id)?)
     }
 
-    /// Whether the object is deleted.
-    pub fn has(&self, id: &ObjectRef) -> bool {
+    pub fn deletes(&self, id: &ObjectRef) -> bool {
         self.by_id.contains_key(id)
     }
 
-    pub fn has_uid(&self, uid: &Uid) -> bool {
+    pub fn deletes_uid(&self, uid: &Uid) -> bool {
         self.by_uid.contains_key(uid)
     }
 
@@ -136,26 +214,28 @@ impl<'v> Scope<'v> {
     /// What an earlier plan was to delete, and is not in the scope.
     pub fn unaccounted(&self) -> Vec<&'v Outstanding> {
         let outstanding = self.context.progress.outstanding.values();
-        let mut found: Vec<&Outstanding> = outstanding.filter(|earlier| !self.has_uid(&earlier.object.uid)).collect();
+        let mut found: Vec<&Outstanding> =
+            outstanding.filter(|earlier| !self.deletes_uid(&earlier.object.uid)).collect();
         found.sort_by_key(|earlier| &earlier.object.id);
         found
     }
 
     /// The entries of one kind that could be read.
-    pub fn of_kind(&self, kind: KnownKind) -> Vec<ScopeEntry> {
-        self.entries.iter().filter(|entry| entry.object.is(kind) && entry.unreadable.is_none()).cloned().collect()
+    pub fn of_kind(&self, kind: KnownKind) -> impl Iterator<Item = &ScopeEntry> {
+        let entries = self.by_kind.get(&kind.into()).into_iter().flatten().map(|index| &self.entries[*index]);
+        entries.filter(|entry| entry.unreadable.is_none())
     }
 
     /// Such a group is gone before any namespace is deleted, and the namespace is searched once more then. Discovery takes
     /// a moment to drop the group.
     pub fn deletes_api_service_of(&self, group: &str) -> bool {
-        let planned = self.entries.iter().map(ScopeEntry::id);
+        let planned = self.of_kind(API_SERVICE).map(ScopeEntry::id);
         let mut api_services = planned.chain(&self.context.progress.deleted).filter(|id| id.is(API_SERVICE));
         api_services.any(|id| id.name.split_once('.').is_some_and(|(_version, served)| served == group))
     }
 
     pub fn deletes_namespace_of(&self, id: &ObjectRef) -> bool {
-        id.containing_namespace().is_some_and(|namespace| self.has(&namespace))
+        id.containing_namespace().is_some_and(|namespace| self.deletes(&namespace))
     }
 
     /// Whether the installation is a target, or its record is deleted through an installer's object or a namespace.
@@ -174,7 +254,7 @@ impl<'v> Scope<'v> {
 
     /// Whether somebody else's object may be deleted as a dependent. Nobody has reviewed what a selector matches, so it
     /// reaches only what belongs with the things that it selected.
-    fn may_take(&self, dependent: &Object) -> bool {
+    pub(super) fn may_take(&self, dependent: &Object) -> bool {
         if self.context.request.selection.is_none() {
             return true;
         }
@@ -216,6 +296,11 @@ impl<'v> Scope<'v> {
             let can_own = owner.id().namespace.is_none() || owner.id().namespace == object.id.namespace;
             can_own && self.propagation(owner) != Propagation::Orphan
         })
+    }
+
+    /// The owners that were in the scope before, or that a record lists and that are gone.
+    pub(super) fn earlier_owners(&self) -> impl Iterator<Item = (&Uid, &Arc<Root>)> {
+        self.context.progress.journal.lineage.iter().chain(&self.gone_members)
     }
 
     /// Whether an owner reference points to something that no longer exists.

@@ -1,12 +1,11 @@
 //! Every rule is tested and documented.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::{env, fs};
 
 use kube_unwind_plan::teardown::order::RULES;
 
-const TESTS: [&str; 6] = [
+const TESTS: [&str; 7] = [
+    include_str!("../relationships.rs"),
     include_str!("../emptying.rs"),
     include_str!("containment.rs"),
     include_str!("declared.rs"),
@@ -14,6 +13,8 @@ const TESTS: [&str; 6] = [
     include_str!("installations.rs"),
     include_str!("unnamed.rs"),
 ];
+use crate::plans::assert_documented;
+
 const TABLE_HEAD: &str = "| Rank | Code | Deleted first | What waits for it |\n|---|---|---|---|\n";
 
 #[test]
@@ -42,16 +43,7 @@ fn the_rules_are_sorted_by_rank() {
 
 #[test]
 fn the_docs_have_the_table_of_rules() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/order.md");
-    let page = fs::read_to_string(&path).unwrap();
-    let start = page.find("| Rank |").expect("the page has a table of rules");
-    let end = start + page[start..].find("\n\n").expect("a blank line follows the table") + 1;
-
-    if env::var("INSTA_UPDATE").as_deref() == Ok("always") {
-        fs::write(&path, [&page[..start], &table(), &page[end..]].concat()).unwrap();
-        return;
-    }
-    assert_eq!(page[start..end], table(), "run this test with INSTA_UPDATE=always to rewrite the table");
+    assert_documented("order.md", &table());
 }
 
 fn table() -> String {

@@ -1,6 +1,7 @@
 //! Keep markers, and what a kept object needs.
 
 use kube_unwind_plan::model::keep::KeepReason;
+use serde_json::json;
 use unwind_testkit::objects::{
     Build, CLOUD_GROUP, HOLD, bucket, claim, config_map, deployment, namespace, object, secret, service,
 };
@@ -30,7 +31,10 @@ fn a_kept_workload_keeps_its_secret() {
 
 #[test]
 fn a_kept_token_keeps_its_service_account() {
-    let token = secret(NS, "token").noted("kubernetes.io/service-account.name", "ci").kept();
+    let token = secret(NS, "token")
+        .noted("kubernetes.io/service-account.name", "ci")
+        .with(json!({"type": "kubernetes.io/service-account-token"}))
+        .kept();
 
     let plan = app(&[object("v1", "ServiceAccount", NS, "ci"), token.clone()]).plan("app");
 
@@ -75,7 +79,9 @@ fn the_keep_flag_cannot_be_overridden() {
 
 #[test]
 fn a_token_outside_the_target_can_be_kept_too() {
-    let token = secret(NS, "token").noted("kubernetes.io/service-account.name", "ci");
+    let token = secret(NS, "token")
+        .noted("kubernetes.io/service-account.name", "ci")
+        .with(json!({"type": "kubernetes.io/service-account-token"}));
 
     let plan = app(&[object("v1", "ServiceAccount", NS, "ci")]).with(&[token]).plan("app --keep=secret/token");
 
