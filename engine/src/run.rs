@@ -27,8 +27,8 @@ const NO_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
 const OVERTIME: Duration = Duration::from_secs(15);
 /// The most time that is left for the rest of a run, after an object whose own timeout is longer than the run's.
 const TIME_FOR_THE_REST: Duration = Duration::from_secs(60);
-/// However little time is left, reading a file gets this long.
-const SHORTEST_FILE_READ: Duration = Duration::from_secs(2);
+/// However little time is left, reading a file or making a dry run gets this long.
+const SHORTEST_READ: Duration = Duration::from_secs(2);
 
 pub struct Run<'a> {
     pub cluster: &'a Cluster,
@@ -37,6 +37,7 @@ pub struct Run<'a> {
     pub timeout: Duration,
     observer: &'a dyn Observer,
     deadline: Mutex<Instant>,
+    overtime: Duration,
     shown_warnings: Mutex<HashSet<String>>,
 }
 
@@ -50,8 +51,15 @@ impl<'a> Run<'a> {
             timeout,
             observer,
             deadline: Mutex::new(Instant::now() + timeout),
+            overtime: OVERTIME,
             shown_warnings: Mutex::default(),
         }
+    }
+
+    /// A dry run has nothing to finish or to diagnose, so it ends at its deadline.
+    pub fn dry_if(self, is_dry_run: bool) -> Self {
+        let overtime = if is_dry_run { SHORTEST_READ.saturating_sub(self.timeout) } else { OVERTIME };
+        Self { overtime, ..self }
     }
 
     pub fn emit(&self, event: Event) {
@@ -118,13 +126,11 @@ impl<'a> Run<'a> {
         read: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         let is_interrupted = || *self.api.interrupted.borrow();
-        let limit = self.deadline().saturating_duration_since(Instant::now()).max(SHORTEST_FILE_READ);
+        let limit = self.deadline().saturating_duration_since(Instant::now()).max(SHORTEST_READ);
         match blocking::within(limit, is_interrupted, read) {
             Some(result) => Ok(result),
             None if is_interrupted() => Err(RunError::Interrupted),
-            None => {
-                Err(FileError::TooSlow { what, limit: duration::show(self.timeout.max(SHORTEST_FILE_READ)) }.into())
-            }
+            None => Err(FileError::TooSlow { what, limit: duration::show(self.timeout.max(SHORTEST_READ)) }.into()),
         }
     }
 
@@ -132,8 +138,8 @@ impl<'a> Run<'a> {
     pub async fn bounded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let overdue = async {
             // The deadline may move while we sleep.
-            while Instant::now() < self.deadline() + OVERTIME {
-                sleep_until(self.deadline() + OVERTIME).await;
+            while Instant::now() < self.deadline() + self.overtime {
+                sleep_until(self.deadline() + self.overtime).await;
             }
         };
         let mut throttlings = self.api.throttlings.subscribe();

@@ -29,7 +29,7 @@ impl Cluster {
     pub fn apply<'a>(&'a self, request: &'a Apply, observer: &'a dyn Observer) -> Operation<'a, Report> {
         self.operation("apply", async move {
             let input = Input::of(request, self.namespace())?;
-            let run = Run::new(self, observer, request.timeout);
+            let run = Run::new(self, observer, request.timeout).dry_if(request.dry_run);
             for warning in &input.warnings {
                 run.warn(warning.clone());
             }

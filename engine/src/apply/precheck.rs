@@ -73,8 +73,9 @@ pub async fn check(deleter: &Deleter<'_>, request: &Apply, apply: &mut ReleaseAp
 /// Plans the prune as it will be once the release has been written.
 pub async fn plan_prune(api: &ApiClient, prune: &Request, apply: &ReleaseApply) -> Result<InitialPlan> {
     let namespace = &api.config.default_namespace;
-    api.observe_with(&|snapshot| apply.assume_applied(snapshot), |view| InitialPlan::new(view, namespace, prune, None))
-        .await
+    let mut reads = api.no_reads().await?;
+    apply.assume_applied(&mut reads.snapshot);
+    api.answer(&mut reads, |view| InitialPlan::new(view, namespace, prune, None)).await
 }
 
 async fn confirm(deleter: &Deleter<'_>, request: &Apply, subject: &Subject<'_>, initial: InitialPlan) -> Result<()> {

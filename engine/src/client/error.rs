@@ -34,6 +34,8 @@ pub enum ClientError {
     DiscoveryRefused { server: String, rejection: Rejection },
     #[error("cannot read the server's {kind} objects: {source}")]
     MalformedObjects { kind: GroupKind, source: JsonError },
+    #[error("a deletion was held back until its plan was too old")]
+    HeldBack,
     /// A write was not sent, because the lock that it needs may have expired.
     #[error("cannot renew {lease}, so another run may hold the lock now; run the same command again to continue")]
     LeaseNotRenewed { lease: ObjectRef },
@@ -53,6 +55,7 @@ impl Cause for ClientError {
             Self::NotKubernetes { .. } => "not-kubernetes",
             Self::DiscoveryRefused { .. } => "discovery-refused",
             Self::MalformedObjects { .. } => "malformed-objects",
+            Self::HeldBack => "held-back",
             Self::LeaseNotRenewed { .. } => "lease-not-renewed",
         }
     }

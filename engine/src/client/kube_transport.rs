@@ -1,6 +1,6 @@
 //! The transport to a real API server.
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -10,11 +10,21 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
+use tokio::sync::Semaphore;
 
 use super::credential_plugin::{self, PluginProcess};
 use super::transport::{BodyStream, ReplyLimit, Transport, TransportError, TransportErrorKind};
 use super::{ClientError, http_client};
 use crate::util::locked;
+
+/// Watches may have half of the process's file descriptors. Requests and backups must never run out of them.
+static WATCH_CONNECTIONS: LazyLock<Semaphore> = LazyLock::new(|| {
+    #[cfg(unix)]
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let limit = None::<u64>;
+    Semaphore::new(limit.map_or(2048, |limit| limit.min(2048)) as usize / 2)
+});
 
 pub struct KubeTransport {
     config: Config,
@@ -62,8 +72,13 @@ impl Transport for KubeTransport {
 
     fn open(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<BodyStream>, TransportError>> {
         Box::pin(async move {
-            let response = self.start(request).await?;
-            Ok(response.map(|body| body.into_data_stream().map_err(TransportError::from).boxed()))
+            let too_many = |_| TransportError { kind: TransportErrorKind::Other, detail: "too many watches".into() };
+            let connection = WATCH_CONNECTIONS.try_acquire().map_err(too_many)?;
+            let convert = move |error| {
+                let _held_by_the_stream = &connection;
+                TransportError::from(error)
+            };
+            Ok(self.start(request).await?.map(|body| body.into_data_stream().map_err(convert).boxed()))
         })
     }
 

@@ -17,7 +17,7 @@ mod kube_transport;
 mod kubeconfig;
 mod missing_uid;
 pub mod objects;
-mod observe;
+pub mod observe;
 mod reads;
 mod redaction;
 mod retry;
@@ -55,6 +55,8 @@ use crate::util::locked;
 
 /// How many requests one step of a run sends at a time.
 pub const IN_FLIGHT: usize = 32;
+/// A run that only waits repeats its lists at this pace at most, which is five requests a second.
+pub const PAUSE_PER_LIST: Duration = Duration::from_millis(200);
 /// With a server that is near, a handshake for a further connection costs more than waiting for a free one.
 const NEAR_READS_IN_FLIGHT: usize = 6;
 

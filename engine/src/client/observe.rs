@@ -1,13 +1,13 @@
 //! Asks the planner a question, and reads what it still needs until it has an answer.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use futures::FutureExt;
 use futures::stream::{self, StreamExt};
 use kube_unwind_plan::k8s::catalog::Resource;
 use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::snapshot::Snapshot;
-use kube_unwind_plan::snapshot::read::{Answer, Failure, Read};
+use kube_unwind_plan::snapshot::read::{Answer, Failure, Query, Read};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
 use tokio::time::sleep;
 use tracing::{Instrument, info, info_span};
@@ -15,6 +15,7 @@ use tracing::{Instrument, info, info_span};
 use super::ApiClient;
 use super::discovery::undiscovered_kind;
 use super::reads::Reading;
+use super::watch::Position;
 use crate::error::Result;
 
 /// Discovery lags a moment behind the deletion of a CRD. A kind that is still advertised and not served after this
@@ -34,68 +35,77 @@ enum Discovery {
     Lacks(Vec<Resource>),
 }
 
-type Prepare<'a> = &'a (dyn Fn(&mut Snapshot) + Sync);
+/// A snapshot, and where each of its complete lists ended.
+#[derive(Default)]
+pub struct Reads {
+    pub snapshot: Snapshot,
+    pub(super) lists: BTreeMap<Query, Position>,
+}
 
-impl ApiClient {
-    pub async fn observe<T: Send>(&self, question: impl Fn(&View) -> Planned<T> + Sync) -> Result<T> {
-        self.observe_with(&|_| {}, question).await
+impl Reads {
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self { snapshot, lists: BTreeMap::new() }
     }
 
-    /// Like `observe`, but `prepare` first puts objects into the snapshot.
-    pub async fn observe_with<T: Send>(
-        &self,
-        prepare: Prepare<'_>,
-        question: impl Fn(&View) -> Planned<T> + Sync,
-    ) -> Result<T> {
+    pub fn count_lists(&self) -> usize {
+        self.lists.len()
+    }
+}
+
+impl ApiClient {
+    /// Answers a question from new reads.
+    pub async fn observe<T: Send>(&self, question: impl Fn(&View) -> Planned<T> + Sync) -> Result<T> {
+        self.answer(&mut self.no_reads().await?, question).await
+    }
+
+    pub async fn no_reads(&self) -> Result<Reads> {
+        Ok(Reads::new(Snapshot::new(self.catalog().await?)))
+    }
+
+    /// Answers a question from what has been read, and reads whatever else it needs.
+    pub async fn answer<T: Send>(&self, reads: &mut Reads, question: impl Fn(&View) -> Planned<T> + Sync) -> Result<T> {
         let mut answer = None;
         let mut ask = |view: &View| answer = Some(question(view));
-        self.read_until_answered(prepare, &mut ask).instrument(info_span!("plan")).boxed().await?;
+        self.read_until_answered(reads, &mut ask).instrument(info_span!("plan")).boxed().await?;
         Ok(answer.expect("the question was asked")?)
     }
 
     /// This is not generic, so that it is compiled once and not for each question.
-    async fn read_until_answered(&self, prepare: Prepare<'_>, ask: &mut (dyn FnMut(&View) + Send)) -> Result<()> {
+    async fn read_until_answered(&self, known: &mut Reads, ask: &mut (dyn FnMut(&View) + Send)) -> Result<()> {
         let mut not_served = NotServedCounts::new();
-        let mut snapshot = self.empty_snapshot().await?;
-        prepare(&mut snapshot);
-
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let Attempt::Needs(reads) = attempt(&snapshot, &mut *ask) else {
+            let Attempt::Needs(reads) = attempt(&known.snapshot, &mut *ask) else {
                 info!(attempts, "planned");
                 return Ok(());
             };
             info!(attempt = attempts, reads = reads.len(), "the planner needs reads");
 
-            snapshot = match self.read_into(&mut snapshot, reads, &mut not_served).await? {
+            let catalog = match self.read_into(known, reads, &mut not_served).await? {
                 Discovery::Current => continue,
                 Discovery::Stale { rediscoveries } => {
                     info!("discovery is out of date, so planning starts again");
                     self.expire_catalog();
                     sleep(self.backoff(rediscoveries)).await;
-                    self.empty_snapshot().await?
+                    self.catalog().await?
                 }
                 Discovery::Lacks(resources) => {
                     info!("discovery lacks the kind of an established CRD, so planning starts again");
-                    Snapshot::new(self.extend_catalog(&snapshot.catalog, resources))
+                    self.extend_catalog(&known.snapshot.catalog, resources)
                 }
             };
-            prepare(&mut snapshot);
+            *known = Reads::new(known.snapshot.without_reads(catalog));
         }
-    }
-
-    async fn empty_snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.catalog().await?))
     }
 
     async fn read_into(
         &self,
-        snapshot: &mut Snapshot,
+        known: &mut Reads,
         reads: Vec<Read>,
         not_served: &mut NotServedCounts,
     ) -> Result<Discovery> {
-        let catalog = snapshot.catalog.clone();
+        let catalog = known.snapshot.catalog.clone();
         let mut requests = Vec::new();
         for read in reads {
             let catalog = &catalog;
@@ -108,6 +118,12 @@ impl ApiClient {
         while let Some((reading, read)) = readings.next().await {
             let answer = match reading? {
                 Reading::Answered(answer) => answer,
+                Reading::Listed(objects, position) => {
+                    if let Read::List(query @ Query { labels: None, .. }) = &read {
+                        known.lists.insert(query.clone(), position);
+                    }
+                    Answer::Objects(objects)
+                }
                 Reading::NotServed => {
                     let count = not_served.entry(read.clone()).or_default();
                     *count += 1;
@@ -121,7 +137,7 @@ impl ApiClient {
                 undiscovered.extend(objects.iter().filter_map(|object| undiscovered_kind(&catalog, object)));
             }
             log_failure(&read, &answer);
-            snapshot.absorb(read, answer);
+            known.snapshot.absorb(read, answer);
         }
 
         if highest_count > 0 {

@@ -15,6 +15,7 @@ use super::address::{Address, collection, escape};
 use super::call::{JSON, METADATA, METADATA_LIST};
 use super::objects::{MANAGER, MERGE_PATCH};
 use super::transport::ReplyLimit;
+use super::watch::Position;
 use super::{ApiClient, Call, ClientError, Reply, Status, missing_uid};
 use crate::error::Result;
 
@@ -26,16 +27,16 @@ const PARTS_OF_A_LARGE_PAGE: u32 = 8;
 
 pub enum Reading {
     Answered(Answer),
+    /// A list, with the place from which a watch can follow it.
+    Listed(Vec<Object>, Position),
     /// Discovery is out of date about the kind.
     NotServed,
 }
 
 /// What a read at one version of a kind gave.
 enum Fetched {
-    Objects(Vec<Object>),
+    Read(Reading),
     Rejected(Reply),
-    /// The server reported success, but did not send a list.
-    NotAList,
 }
 
 /// Which part of a list to ask for.
@@ -56,7 +57,9 @@ struct Page<'a> {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct PageMetadata {
+    resource_version: Option<String>,
     r#continue: Option<String>,
 }
 
@@ -84,7 +87,7 @@ impl ApiClient {
     async fn get_one(&self, address: Address, depth: Depth) -> Result<Fetched> {
         let reply = self.fetch(&address, depth).await?;
         if reply.proves_absence() {
-            return Ok(Fetched::Objects(Vec::new()));
+            return Ok(Fetched::Read(Reading::Answered(Answer::Objects(Vec::new()))));
         }
         if !reply.is_success() {
             return Ok(Fetched::Rejected(reply));
@@ -92,7 +95,7 @@ impl ApiClient {
 
         let kind = &address.id.kind;
         let object = Object::parse(kind, &String::from_utf8_lossy(&reply.body), depth).map_err(malformed(kind))?;
-        Ok(Fetched::Objects(vec![object]))
+        Ok(Fetched::Read(Reading::Answered(Answer::Objects(vec![object]))))
     }
 
     async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Result<Fetched> {
@@ -123,19 +126,19 @@ impl ApiClient {
                 return Ok(Fetched::Rejected(reply));
             }
 
-            let Ok(page) = serde_json::from_slice::<Page>(&reply.body) else { return Ok(Fetched::NotAList) };
+            let Ok(page) = serde_json::from_slice::<Page>(&reply.body) else {
+                let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
+                return Ok(Fetched::Read(Reading::Answered(Answer::Failed(failure))));
+            };
             for item in page.items {
-                let mut object = Object::parse(&query.kind, item.get(), query.depth).map_err(malformed(&query.kind))?;
-                if object.uid.0.is_empty() {
-                    object.uid = missing_uid::substitute(&object.id);
-                }
-                objects.push(object);
+                objects.push(parse_item(query, item.get()).map_err(malformed(&query.kind))?);
             }
 
-            match page.metadata.r#continue {
-                Some(token) if !token.is_empty() => part = Part::PageAt { token },
-                _ => return Ok(Fetched::Objects(objects)),
-            }
+            let Some(token) = page.metadata.r#continue.filter(|token| !token.is_empty()) else {
+                let version = page.metadata.resource_version.and_then(|version| version.parse().ok());
+                return Ok(Fetched::Read(Reading::Listed(objects, Position { collection, version })));
+            };
+            part = Part::PageAt { token };
         }
     }
 }
@@ -149,16 +152,12 @@ where
     let mut first_conversion_failure = None;
     for version in &resource.versions {
         match fetch(version).await? {
-            Fetched::Objects(objects) => return Ok(Reading::Answered(Answer::Objects(objects))),
+            Fetched::Read(reading) => return Ok(reading),
             Fetched::Rejected(reply) if reply.status.is_not_found() => break,
             Fetched::Rejected(reply) if reply.status == Status::ConversionFailed => {
                 first_conversion_failure.get_or_insert(reply);
             }
             Fetched::Rejected(reply) => return Ok(failed(&reply)),
-            Fetched::NotAList => {
-                let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
-                return Ok(Reading::Answered(Answer::Failed(failure)));
-            }
         }
     }
 
@@ -166,6 +165,14 @@ where
         Some(reply) => Ok(failed(&reply)),
         None => Ok(Reading::NotServed),
     }
+}
+
+pub(super) fn parse_item(query: &Query, json: &str) -> Result<Object, JsonError> {
+    let mut object = Object::parse(&query.kind, json, query.depth)?;
+    if object.uid.0.is_empty() {
+        object.uid = missing_uid::substitute(&object.id);
+    }
+    Ok(object)
 }
 
 fn list_call(collection: &str, query: &Query, part: &Part, page_size: u32) -> Call {

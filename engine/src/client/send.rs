@@ -94,6 +94,10 @@ impl ApiClient {
                     sleep(self.backoff(backoff_step)).await;
                 }
             }
+            // A new plan would only add to the load of a server that throttles.
+            if matches!(next, Next::Retry { .. } | Next::RetryWhenHealthy { .. }) && write_gate::is_too_late_for(call) {
+                return result.map_err(|_| ClientError::HeldBack.into());
+            }
         }
     }
 
@@ -113,6 +117,9 @@ impl ApiClient {
             {
                 drop(seat);
                 self.wait_for_renewal(overdue).await?;
+                if write_gate::is_too_late_for(call) {
+                    return Err(ClientError::HeldBack.into());
+                }
                 continue;
             }
             return Ok(Turn { seat, credential_renewals });

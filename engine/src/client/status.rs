@@ -12,6 +12,18 @@ use serde_json::Value;
 /// How much of a body that is not a `Status` object is quoted.
 const QUOTED_BYTES: usize = 200;
 
+/// Without the reason `StorageReadError`, a list names the key, and a read of one object has only the cipher's words.
+const CORRUPTION: [&str; 8] = [
+    "corrupt object",
+    "unable to transform key",
+    "no matching prefix found",
+    "no matching key was found",
+    "invalid padding on input",
+    "message authentication failed",
+    "tried to read encrypted data",
+    "not large enough for encryption",
+];
+
 /// What a reply means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -67,6 +79,8 @@ pub enum Status {
     LiveObjectViolatesSchema,
     /// 500: this kind takes no resourceVersion when it is created.
     VersionNotAllowed,
+    /// A stored object cannot be decrypted or decoded. It fails every list that includes it, until somebody repairs it.
+    StorageCorrupt,
     /// Any other 500.
     InternalError,
     /// Any other code above 429, usually from a proxy or an aggregated API server.
@@ -109,6 +123,9 @@ pub fn classify(code: u16, body: &[u8]) -> Status {
         _ if message.contains("typed patch object") => Status::PatchViolatesSchema,
         _ if message.contains("typed live object") => Status::LiveObjectViolatesSchema,
         _ if message.contains("should not be set") => Status::VersionNotAllowed,
+        _ if status.str("/reason") == "StorageReadError" || CORRUPTION.iter().any(|words| message.contains(words)) => {
+            Status::StorageCorrupt
+        }
         429 if message.contains("initializing") => Status::StorageInitializing,
         429 => Status::Throttled,
         500 => Status::InternalError,
@@ -174,6 +191,7 @@ impl Status {
                     | Self::PatchViolatesSchema
                     | Self::LiveObjectViolatesSchema
                     | Self::VersionNotAllowed
+                    | Self::StorageCorrupt
                     | Self::InternalError
             )
     }

@@ -1,4 +1,5 @@
-//! Holds back the writes of a piece of work while one of its Leases is overdue for renewal.
+//! Holds back the writes of a piece of work while one of its Leases is overdue for renewal, and gives up a deletion
+//! that was held back until its plan is old.
 //!
 //! Several runs can share one client, so a gate belongs to the work and not to the client. It does not cover tasks
 //! that the work spawns. That is why the renewals themselves can pass.
@@ -6,15 +7,18 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use http::Method;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::Call;
 use crate::util::locked;
 
 tokio::task_local! {
     /// The gates around the work that is being polled, outermost first.
     static GATES: Vec<Arc<WriteGate>>;
+    static PLAN_FRESH_UNTIL: Instant;
 }
 
 #[derive(Default)]
@@ -80,4 +84,14 @@ pub(super) fn overdue() -> Option<Overdue> {
 
 fn current_gates() -> Vec<Arc<WriteGate>> {
     GATES.try_with(Vec::clone).unwrap_or_default()
+}
+
+/// After `fresh_until`, a DELETE of `work` that has failed or has waited for a Lease is not sent again.
+pub fn while_fresh<T>(fresh_until: Instant, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    PLAN_FRESH_UNTIL.scope(fresh_until, work)
+}
+
+pub(super) fn is_too_late_for(call: &Call) -> bool {
+    let is_old = PLAN_FRESH_UNTIL.try_with(|until| Instant::now() > *until).unwrap_or(false);
+    is_old && call.method == Method::DELETE && !call.is_for_lease()
 }

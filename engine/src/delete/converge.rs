@@ -1,46 +1,46 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
+use futures::FutureExt;
 use futures::future::{try_join, try_join_all};
+use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::approval::{ApprovedPlan, propose};
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
-use kube_unwind_plan::model::progress::{JournalSize, Progress};
+use kube_unwind_plan::k8s::object::Object;
+use kube_unwind_plan::model::progress::{Progress, State};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
-use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
-use kube_unwind_plan::snapshot::earlier_search::{EarlierSearch, Glance};
-use kube_unwind_plan::teardown;
+use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
+use kube_unwind_plan::teardown::stakes::Stake;
 use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, info_span};
 
 use super::audit::Audit;
-use super::deleter::{Deleter, is_fresh};
-use super::outliving::Outliving;
+use super::deleter::Deleter;
 use super::suspension::{self, Suspended};
-use super::tracker::{Conclusion, Ending, GRACE, Observation, Tracker};
-use super::{DeleteError, driver};
+use super::tracker::{Age, Conclusion, Ending, FRESH_FOR, GRACE, Round, Step, Tracker};
+use super::{DeleteError, absence, requests};
+use crate::client::observe::Reads;
+use crate::client::watch::ListWatcher;
 use crate::error::{Result, RunError};
-use crate::event::Report;
+use crate::event::{ExternalResource, Report};
 use crate::run::{Run, Subject};
 use crate::state::journal::JournalStore;
 use crate::state::records;
 
-/// With these, the complete searches of a run that waits cost five requests a second at most, up to 600 kinds.
-const PAUSE_PER_LIST: Duration = Duration::from_millis(200);
-const SEARCH_AT_LEAST_EVERY: Duration = Duration::from_secs(120);
-
 /// An approved plan, and the reads that it was made from.
 pub struct Observed {
     pub approved: ApprovedPlan,
-    pub look: Observation,
+    pub reads: Reads,
+    pub age: Age,
 }
 
 struct Teardown<'t> {
@@ -50,12 +50,12 @@ struct Teardown<'t> {
     request: &'t Request,
     tracker: Tracker,
     suspended: Suspended<'t>,
-    outliving: Outliving,
+    /// The external resources that are left behind. A later plan no longer has the objects that stood for them.
+    outliving: Vec<Stake>,
     journal: JournalStore,
-    /// The lists that a glance may skip. They are from the last complete search.
-    skippable: EarlierSearch,
-    /// The size of the journal that this run has stored. From then on it keeps that up to date.
-    saved_size: Option<JournalSize>,
+    /// This run has stored the journal. From then on it keeps that up to date.
+    has_saved_journal: bool,
+    watcher: ListWatcher,
     /// The releases whose records are marked as being deleted, in the order in which they are removed.
     releases: Vec<ReleaseId>,
 }
@@ -64,7 +64,6 @@ pub async fn carry_out(
     deleter: &Deleter<'_>,
     subject: &Subject<'_>,
     first: Observed,
-    search: EarlierSearch,
     progress: Progress,
     journal: JournalStore,
 ) -> Result<Report> {
@@ -73,7 +72,7 @@ pub async fn carry_out(
     let plan = first.approved.plan();
     // What an earlier run deleted a moment ago may not have settled.
     let is_resumed = (journal.exists() || plan.releases.is_resumed) && !plan.nodes.is_empty();
-    let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.look.at };
+    let quiet_until = if is_resumed { now + QUIET_PERIOD } else { first.age.began };
 
     let audit = Audit::new(run, plan);
     let mut teardown = Teardown {
@@ -81,12 +80,12 @@ pub async fn carry_out(
         deleter,
         subject,
         request: subject.request,
-        saved_size: None,
+        has_saved_journal: false,
         tracker: Tracker::new(progress, now, quiet_until),
         suspended: Suspended::new(run),
-        outliving: Outliving::default(),
+        outliving: Vec::new(),
         journal,
-        skippable: search,
+        watcher: ListWatcher::new(run.api),
         releases: Vec::new(),
     };
     let last = teardown.converge(first).await;
@@ -105,32 +104,36 @@ impl Teardown<'_> {
     /// Returns the plan that showed the request to be met.
     async fn converge(&mut self, mut current: Observed) -> Result<ApprovedPlan> {
         loop {
-            let ending = self.act_on(&current).await?;
-            self.suspended.retain(|uid| !self.tracker.is_gone(uid));
+            let ending = self.act_on(&mut current).await?;
+            self.suspended.retain(|uid| !self.tracker.progress.is_gone(uid));
 
-            let approved = &current.approved;
+            let Observed { approved, reads, age } = current;
+            let now = Instant::now();
             let next_look = match ending {
-                Ending::Glance(glance) => match self.glance(glance, approved).await? {
+                Ending::LastLook => match self.last_look(approved.plan(), &reads, age).await? {
                     Some(observed) => {
                         current = observed;
                         continue;
                     }
-                    None => Instant::now(),
+                    None => now,
                 },
                 Ending::Again(when) => when,
-                Ending::Settled => match self.tracker.conclude(approved, Instant::now(), self.run.deadline()) {
+                Ending::Settled => match self.tracker.conclude(&approved, age, now, self.run.deadline()) {
                     Conclusion::LookAgain(when) => when,
                     Conclusion::Unchecked(check) => self.wait_for_last_look(check)?,
-                    Conclusion::Met => return Ok(current.approved),
+                    Conclusion::Met => return Ok(approved),
                     Conclusion::NotMet(kept) => return Err(DeleteError::NotMet(kept).into()),
                 },
-                Ending::Stuck(stalled) => return Err(self.stuck(approved, &stalled).await),
+                Ending::Stuck(stalled) => return Err(self.stuck(&approved, &stalled).await),
                 Ending::Denied(denials) => {
-                    return Err(DeleteError::Denied { denials, remaining: self.tracker.count_outstanding() }.into());
+                    let remaining = self.tracker.progress.outstanding().count();
+                    return Err(DeleteError::Denied { denials, remaining }.into());
                 }
             };
+            // They may hold many objects, which the new search reads again.
+            drop(reads);
             sleep_until(next_look).await;
-            current = self.observe(approved).await?;
+            current = self.observe(&approved, age).await?;
         }
     }
 
@@ -143,7 +146,7 @@ impl Teardown<'_> {
         Ok(Instant::now() + QUIET_PERIOD)
     }
 
-    async fn observe(&mut self, previous: &ApprovedPlan) -> Result<Observed> {
+    async fn observe(&self, previous: &ApprovedPlan, mut earlier: Age) -> Result<Observed> {
         // A namespace may contain objects of a kind that is new, and a group that was down may be back.
         let is_namespace_due =
             previous.plan().nodes.iter().any(|node| node.object.is(NAMESPACE) && !node.object.terminating);
@@ -151,49 +154,36 @@ impl Teardown<'_> {
             self.run.api.expire_catalog();
         }
 
-        // It may hold many objects, which the new search reads again.
-        self.skippable = EarlierSearch::default();
         let progress = &self.tracker.progress;
         loop {
-            let at = Instant::now();
-            let planning = self.run.api.observe(|view| {
-                let plan = propose(view, self.request, progress)?;
-                Ok((teardown::searched_in_vain(view, &plan)?, plan))
-            });
-            let (search, plan) = planning.await?;
-            let planned_at = Instant::now();
+            let (plan, reads, age) =
+                self.deleter.search(Some(earlier), |view| propose(view, self.request, progress)).await?;
             let approved = self.deleter.approve(self.subject, plan, progress)?;
-            if is_fresh(planned_at) {
-                self.skippable = search;
-                return Ok(Observed { approved, look: Observation { at, planned_at, glance: None } });
+            // Otherwise the user has been asked again.
+            if age.ended.elapsed() <= FRESH_FOR {
+                return Ok(Observed { approved, reads, age });
             }
+            earlier = age;
         }
     }
 
-    /// A run that only waits still searches everything now and then, because something new may be in its way.
-    fn is_search_due(&self) -> bool {
-        let lists = u32::try_from(self.skippable.count_lists()).unwrap_or(u32::MAX);
-        let interval = PAUSE_PER_LIST.saturating_mul(lists).min(SEARCH_AT_LEAST_EVERY);
-        self.tracker.search.is_stale(Instant::now()) && self.tracker.search.began.elapsed() > interval
-    }
-
-    /// Plans again without a complete search. `None` means that one is needed after all.
-    async fn glance(&self, glance: Glance, previous: &ApprovedPlan) -> Result<Option<Observed>> {
-        if self.is_search_due() {
-            return Ok(None);
-        }
-        let at = Instant::now();
+    /// Plans without repeating the fresh lists that the run cannot have changed. Such a plan counts only if it is empty.
+    async fn last_look(&self, previous: &Plan, reads: &Reads, age: Age) -> Result<Option<Observed>> {
         let progress = &self.tracker.progress;
-        let reuse = |snapshot: &mut Snapshot| snapshot.reuse(&self.skippable, glance);
-        let planning = self.run.api.observe_with(&reuse, |view| Ok(propose(view, self.request, progress)));
-        let Some(plan) = planning.await?.ok().filter(|plan| plan.only_continues(previous.plan())) else {
+        let kept: HashSet<_> = previous.kept.iter().map(|kept| &kept.uid).collect();
+        let is_ours = |object: &Object| progress.state(&object.uid).is_some() || kept.contains(&object.uid);
+        let mut reads = Reads::new(reads.snapshot.for_last_look(self.run.api.catalog().await?, is_ours));
+
+        let began = Instant::now();
+        let plan = self.run.api.answer(&mut reads, |view| Ok(propose(view, self.request, progress))).await?;
+        let Some(plan) = plan.ok().filter(|plan| plan.nodes.is_empty() && plan.only_continues(previous)) else {
             return Ok(None);
         };
         let approved = self.deleter.approve(self.subject, plan, progress)?;
-        Ok(Some(Observed { approved, look: Observation { at, planned_at: Instant::now(), glance: Some(glance) } }))
+        Ok(Some(Observed { approved, reads, age: Age { began, ended: Instant::now(), ..age } }))
     }
 
-    async fn act_on(&mut self, current: &Observed) -> Result<Ending> {
+    async fn act_on(&mut self, current: &mut Observed) -> Result<Ending> {
         let plan = current.approved.plan();
         if !plan.nodes.is_empty() {
             for warning in &plan.warnings {
@@ -203,7 +193,7 @@ impl Teardown<'_> {
         if let Some(mut backup) = self.deleter.backup().await {
             backup.save(self.run, self.subject, plan, &self.tracker.progress).await?;
         }
-        self.outliving.follow(plan);
+        self.note_outliving(plan);
         self.tracker.take_in(&current.approved, Instant::now());
         self.emit_events();
         self.record_intent(plan).await?;
@@ -215,31 +205,85 @@ impl Teardown<'_> {
             return self.suspend(&current.approved, &due).await;
         }
 
-        let hooks_run = self.tracker.progress.journal.hooks_run.len();
-        let round = driver::play(self.run, &self.request.options, &mut self.tracker, &current.approved, current.look);
-        let ending = round.instrument(info_span!("round", nodes = plan.nodes.len())).await?;
-        if self.tracker.progress.journal.hooks_run.len() > hooks_run {
+        let span = info_span!("round", nodes = plan.nodes.len());
+        let ending = self.play(current).instrument(span).await?;
+        // Hooks have run, and must not run again.
+        if std::mem::take(&mut self.tracker.progress.is_journal_dirty) {
+            self.has_saved_journal = true;
             self.journal.save(self.run, &self.tracker.progress.journal).await?;
         }
         Ok(ending)
     }
 
-    fn emit_events(&mut self) {
-        while let Some(event) = self.tracker.next_event() {
-            self.run.emit(event);
+    /// Does what the tracker asks for in one round, and brings it the outcomes and the time. Waits that are still
+    /// under way at the end are dropped. The next plan shows what became of their objects.
+    async fn play(&mut self, Observed { approved, reads, age }: &mut Observed) -> Result<Ending> {
+        let (run, request, approved) = (self.run, self.request, &*approved);
+        let nodes = &approved.plan().nodes;
+        let mut round = Round::new(&mut self.tracker, approved, *age, Instant::now());
+        let mut requests = FuturesUnordered::new();
+        let mut waits = FuturesUnordered::new();
+        self.watcher.postpone();
+        loop {
+            let (until, is_watching) = match round.next(Instant::now(), run.deadline()) {
+                Step::Sleep(until) => (until, false),
+                Step::Watch(until) => (until, true),
+                Step::End(ending) => return Ok(ending),
+                Step::Report(event) => {
+                    run.emit(event);
+                    continue;
+                }
+                Step::Allow { began, timeout } => {
+                    run.limit(began, Some(timeout));
+                    continue;
+                }
+                Step::Perform { node, fresh_until } => {
+                    self.watcher.postpone();
+                    let work = requests::perform(run, approved, &request.options, &nodes[node], fresh_until);
+                    requests.push(work.map(move |outcome| (node, outcome)).boxed());
+                    continue;
+                }
+                Step::AwaitAbsence { node, since, began } => {
+                    let wait = absence::wait(run, &request.options, &nodes[node], since, began);
+                    waits.push(wait.map(move |outcome| (node, outcome)).boxed());
+                    continue;
+                }
+            };
+
+            let progress = round.progress();
+            let question = |view: &View| propose(view, request, progress);
+            tokio::select! {
+                biased;
+                Some((node, outcome)) = requests.next() => round.performed(node, outcome?, Instant::now()),
+                Some((node, outcome)) = waits.next() => round.take_outcome(node, outcome?, Instant::now()),
+                () = sleep_until(until) => {}
+                plan = self.watcher.next_answer(reads, question), if is_watching => {
+                    round.watched(plan.as_deref().ok(), Instant::now());
+                }
+            }
         }
+    }
+
+    fn note_outliving(&mut self, plan: &Plan) {
+        // A policy may have changed since an earlier plan.
+        self.outliving.retain(|known| !plan.risks().any(|risk| risk.is_same_resource(known)));
+        for stake in plan.outliving() {
+            if !self.outliving.iter().any(|known| known.is_same_resource(stake)) {
+                self.outliving.push(stake.clone());
+            }
+        }
+    }
+
+    fn emit_events(&mut self) {
+        self.tracker.events.drain(..).for_each(|event| self.run.emit(event));
     }
 
     /// What a later run would need is stored before anything is deleted.
     async fn record_intent(&mut self, plan: &Plan) -> Result<()> {
+        let is_dirty = std::mem::take(&mut self.tracker.progress.is_journal_dirty);
+        let must_save = if self.has_saved_journal { is_dirty } else { plan.needs_journal };
+        self.has_saved_journal |= must_save;
         let contents = &self.tracker.progress.journal;
-        let must_save = match &self.saved_size {
-            Some(saved) => *saved != contents.size(),
-            None => plan.needs_journal,
-        };
-        if must_save {
-            self.saved_size = Some(contents.size());
-        }
         let saving = async { if must_save { self.journal.save(self.run, contents).await } else { Ok(()) } };
 
         let mut newly_deleted = plan.releases.deleted.clone();
@@ -263,7 +307,7 @@ impl Teardown<'_> {
     async fn finish(&mut self, last: &ApprovedPlan) -> Result<Report> {
         let plan = last.plan();
         // An installer that is kept after all is still suspended. The rest are being deleted.
-        self.suspended.retain(|uid| self.tracker.progress.reported_kept.contains(uid));
+        self.suspended.retain(|uid| matches!(self.tracker.progress.state(uid), Some(State::Kept)));
 
         // Without its records, no later run could finish what an outage has put off.
         let put_off: Vec<_> = plan.kept.iter().filter(|kept| kept.reason.is_from_outage()).cloned().collect();
@@ -275,7 +319,8 @@ impl Teardown<'_> {
             self.run.warn(Warning::NotChecked(check.clone()));
         }
 
-        let deletions = plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.is_gone(&node.object.uid));
+        let deletions =
+            plan.nodes.iter().filter(|node| node.is_deletion() && !self.tracker.progress.is_gone(&node.object.uid));
         let pending: Vec<_> = deletions.map(|node| node.object.id.clone()).collect();
         self.releases.retain(|release| !plan.releases.kept_namespaces.contains(&release.namespace));
         // Records are removed only once absence is proven, so that the same command can finish the job later.
@@ -290,11 +335,15 @@ impl Teardown<'_> {
         }
 
         Ok(Report {
-            deleted: self.tracker.count_gone(),
+            deleted: self.tracker.count_gone,
             pending,
             unverified: plan.unverified.clone(),
             kept: self.tracker.kept(),
-            outlives: self.outliving.worded(&self.run.cluster.wording),
+            outlives: self
+                .outliving
+                .iter()
+                .map(|stake| ExternalResource::new(stake, &self.run.cluster.wording))
+                .collect(),
             backup: self.deleter.backup_path().await,
             ..Report::default()
         })
@@ -316,10 +365,10 @@ impl Teardown<'_> {
         if let Some(check) = hold {
             summary += &format!(", because the run can no longer check {}", skipped::describe(check));
         }
-        let gone = count(self.tracker.count_gone(), "object");
+        let gone = count(self.tracker.count_gone, "object");
         summary += &format!(
             ": {gone} deleted, {} not deleted yet; run the same command again to continue",
-            self.tracker.count_outstanding()
+            self.tracker.progress.outstanding().count()
         );
         RunError::Stuck { summary, findings }
     }

@@ -5,17 +5,21 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use kube_unwind_plan::approval::{Approval, ApprovedPlan, NotCovered, Unapproved};
+use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::saved_plan::SavedPlan;
 use kube_unwind_plan::model::target::{Target, TargetKey};
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{Outline, PlanHeader};
-use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD};
+use kube_unwind_plan::snapshot::view::View;
+use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::verify::Verified;
 use tokio::sync::MutexGuard;
 use tokio::time::Instant;
 
+use super::tracker::Age;
+use crate::client::observe::Reads;
 use crate::error::{Result, RunError};
 use crate::event::Event;
 use crate::run::{Run, Subject};
@@ -39,11 +43,6 @@ pub struct Deleter<'a> {
 struct RequestKey {
     targets: Vec<TargetKey>,
     is_replacement: bool,
-}
-
-/// If the user or a lock has taken a while, the plan must be made again before anything is done.
-pub fn is_fresh(planned_at: Instant) -> bool {
-    planned_at.elapsed() <= QUIET_PERIOD
 }
 
 impl<'a> Deleter<'a> {
@@ -106,6 +105,22 @@ impl<'a> Deleter<'a> {
         let shown = Arc::new(self.outline(plan, title));
         self.run.emit(Event::Plan { plan: shown.clone() });
         shown
+    }
+
+    /// Answers a question from new reads, and says how old those are. `earlier` is the age of the search before.
+    pub(super) async fn search<T: Send>(
+        &self,
+        earlier: Option<Age>,
+        question: impl Fn(&View) -> Planned<T> + Sync,
+    ) -> Result<(T, Reads, Age)> {
+        let api = self.run.api;
+        let began = Instant::now();
+        let mut reads = api.no_reads().await?;
+        let answer = api.answer(&mut reads, question).await?;
+
+        let outages = if api.has_recovered_since(began) { earlier.map_or(0, |age| age.outages) + 1 } else { 0 };
+        let age = Age { began, ended: Instant::now(), lists: reads.count_lists(), outages };
+        Ok((answer, reads, age))
     }
 
     pub fn approve(&self, subject: &Subject, mut plan: Verified, progress: &Progress) -> Result<ApprovedPlan> {

@@ -4,12 +4,10 @@ mod absence;
 mod audit;
 mod converge;
 mod deleter;
-mod driver;
 mod error;
 pub mod external;
 mod hooks;
 mod outcome;
-mod outliving;
 pub mod request;
 mod requests;
 mod selection;
@@ -24,26 +22,22 @@ use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::progress::{Progress, Shown};
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
-use kube_unwind_plan::snapshot::earlier_search::EarlierSearch;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
 use kube_unwind_plan::store::record::{self, RecordVersion};
-use kube_unwind_plan::teardown;
 use kube_unwind_plan::teardown::plan::Plan;
 use kube_unwind_plan::verify::Verified;
 use tokio::time::Instant;
 
 use self::converge::Observed;
 pub use self::deleter::Deleter;
-use self::deleter::is_fresh;
 use self::error::DeleteError;
 pub(crate) use self::requests::amend;
-use self::tracker::Observation;
+use self::tracker::FRESH_FOR;
 use crate::error::{Result, RunError};
 use crate::event::Report;
-use crate::run::{Run, Subject};
+use crate::run::Subject;
 use crate::state::journal::JournalStore;
-use crate::state::lease::Locks;
 
 /// Shows the plan, and changes nothing.
 pub(crate) async fn preview(deleter: &Deleter<'_>, request: &Request) -> Result<Plan> {
@@ -69,7 +63,6 @@ pub(crate) struct InitialPlan {
     pub plan: Verified,
     pub progress: Progress,
     record_versions: Vec<RecordVersion>,
-    search: EarlierSearch,
 }
 
 impl InitialPlan {
@@ -81,20 +74,12 @@ impl InitialPlan {
         }
         let plan = propose(view, request, &progress)?;
         let record_versions = record::versions(view, &locked_releases(&plan))?;
-        let search = teardown::searched_in_vain(view, &plan)?;
-        Ok(Self { plan, progress, record_versions, search })
+        Ok(Self { plan, progress, record_versions })
     }
 }
 
 fn locked_releases(plan: &Plan) -> BTreeSet<ReleaseId> {
     plan.releases.locked.iter().cloned().collect()
-}
-
-/// Whether a plan still describes the cluster.
-#[derive(PartialEq)]
-enum Validity {
-    Current,
-    Stale,
 }
 
 /// Planning comes before locking, so that a refusal or a "no" leaves no trace in the cluster.
@@ -104,32 +89,34 @@ pub(crate) async fn tear_down(
     mut shown: Option<Shown>,
 ) -> Result<Report> {
     let (run, request) = (deleter.run, subject.request);
+    let mut earlier = None;
     loop {
-        let at = Instant::now();
-        let planning = run.api.observe(|view| InitialPlan::new(view, deleter.namespace(), request, shown.as_ref()));
-        let InitialPlan { plan, progress, record_versions, search } = planning.await?;
-        let planned_at = Instant::now();
+        let question = |view: &View| InitialPlan::new(view, deleter.namespace(), request, shown.as_ref());
+        let (InitialPlan { plan, progress, record_versions }, reads, age) = deleter.search(earlier, question).await?;
         deleter.probe_backup(&plan, &progress).await?;
         let approved = deleter.approve(subject, plan, &progress)?;
+        // Whoever takes time to answer may have changed something meanwhile, however slow the search was.
+        let was_answered_at_once = age.ended.elapsed() <= FRESH_FOR;
 
         let plan = approved.plan();
         let journal = JournalStore::new(deleter.namespace(), request, plan, &progress);
         let wanted = wanted_locks(request, plan, &progress, &journal);
-        let validity = lock(run, &deleter.locks, request, &wanted, plan, &record_versions).await?;
+        let is_unchanged = lock(deleter, request, &wanted, plan, &record_versions).await?;
         // The first save is the long one. It comes here, so that the plan is made again if that has taken a while.
-        if validity == Validity::Current
+        if is_unchanged
             && let Some(mut backup) = deleter.backup().await
             && !backup.has_begun()
         {
             backup.save(run, subject, plan, &progress).await?;
         }
-        if validity == Validity::Current && is_fresh(planned_at) {
-            let first = Observed { approved, look: Observation { at, planned_at, glance: None } };
-            let carrying_out = Box::pin(converge::carry_out(deleter, subject, first, search, progress, journal));
+        if is_unchanged && was_answered_at_once && !age.is_stale(Instant::now()) {
+            let first = Observed { approved, reads, age };
+            let carrying_out = Box::pin(converge::carry_out(deleter, subject, first, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
         }
 
         plan.add_to(shown.get_or_insert_default());
+        earlier = Some(age);
     }
 }
 
@@ -141,16 +128,17 @@ fn wanted_locks(request: &Request, plan: &Plan, progress: &Progress, journal: &J
     wanted
 }
 
+/// Returns whether the plan still holds, because no other run has had the locks or has changed the records.
 async fn lock(
-    run: &Run<'_>,
-    locks: &Locks,
+    deleter: &Deleter<'_>,
     request: &Request,
     wanted: &BTreeSet<ObjectRef>,
     plan: &Plan,
     planned_versions: &[RecordVersion],
-) -> Result<Validity> {
+) -> Result<bool> {
+    let Deleter { run, locks, .. } = deleter;
     if locks.holds_all(wanted) {
-        return Ok(Validity::Current);
+        return Ok(true);
     }
 
     // Locks are taken in one fixed order, so those held already are given back first. An apply keeps its own.
@@ -159,11 +147,11 @@ async fn lock(
     }
     let had_to_wait = locks.take(run, wanted).await?;
     if had_to_wait {
-        return Ok(Validity::Stale);
+        return Ok(false);
     }
     let releases = locked_releases(plan);
     let versions = run.api.observe(|view| record::versions(view, &releases)).await?;
-    Ok(if versions == planned_versions { Validity::Current } else { Validity::Stale })
+    Ok(versions == planned_versions)
 }
 
 async fn carry_out(deleter: &Deleter<'_>, request: &Request, is_dry_run: bool) -> Result<Report> {

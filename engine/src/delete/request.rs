@@ -211,7 +211,7 @@ impl Cluster {
         let mut cluster = self.clone();
         cluster.wording.invocation.flags = delete.limiting_flags();
         cluster.operation("delete", async move {
-            let run = Run::new(self, observer, delete.timeout);
+            let run = Run::new(self, observer, delete.timeout).dry_if(delete.dry_run);
             let (deleter, request) = begin(&run, delete).await?;
             if delete.selector.is_some() {
                 selection::without_refused(&deleter, request, delete.dry_run).await
@@ -224,7 +224,7 @@ impl Cluster {
     /// Shows a plan as a dry run does, and returns its approval for a later run. A plan that is refused is an error.
     pub fn save_plan<'a>(&'a self, delete: &'a Delete, observer: &'a dyn Observer) -> Operation<'a, SavedPlan> {
         self.operation("save-plan", async move {
-            let run = Run::new(self, observer, delete.timeout);
+            let run = Run::new(self, observer, delete.timeout).dry_if(true);
             let (deleter, request) = begin(&run, delete).await?;
             let plan = super::preview(&deleter, &request).await?;
             let cluster = self.identity_with(plan.cluster.clone());

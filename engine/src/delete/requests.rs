@@ -18,6 +18,7 @@ use super::outcome::Outcome;
 use super::{external, hooks};
 use crate::client::objects::{Address, Found, Patched, is_terminating, uid_of, version_of};
 use crate::client::watch::Since;
+use crate::client::{ClientError, write_gate};
 use crate::error::Result;
 use crate::run::Run;
 
@@ -38,10 +39,21 @@ pub enum Deletion {
     PreconditionFailed,
 }
 
-pub async fn perform(run: &Run<'_>, approved: &ApprovedPlan, options: &Options, node: &Node) -> Result<Outcome> {
-    if let Action::Hooks(hooks) = &node.action {
-        return hooks::run(run, approved, hooks, node.source()).await;
+pub async fn perform(
+    run: &Run<'_>,
+    approved: &ApprovedPlan,
+    options: &Options,
+    node: &Node,
+    fresh_until: Instant,
+) -> Result<Outcome> {
+    match &node.action {
+        // Hooks take their time, and cannot be given up halfway.
+        Action::Hooks(hooks) => hooks::run(run, approved, hooks, node.source()).await,
+        _ => write_gate::while_fresh(fresh_until, edit_or_delete(run, approved, options, node)).await,
     }
+}
+
+async fn edit_or_delete(run: &Run<'_>, approved: &ApprovedPlan, options: &Options, node: &Node) -> Result<Outcome> {
     let uid = &node.object.uid;
     let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Outcome::Replan) };
     if let Action::Edit(edits) = &node.action {
@@ -133,7 +145,12 @@ pub async fn request_deletion(
     propagation: Propagation,
 ) -> Result<Deletion> {
     let sent_at = Instant::now();
-    let reply = run.api.delete(address, permit, version, propagation).await?;
+    let reply = match run.api.delete(address, permit, version, propagation).await {
+        Err(error) if matches!(error.cause(), Some(ClientError::HeldBack)) => {
+            return Ok(Deletion::Answered(Outcome::Replan));
+        }
+        reply => reply?,
+    };
     if address.id.is(CRD) || address.id.is(API_SERVICE) {
         run.api.expire_catalog();
     }

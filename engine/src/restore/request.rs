@@ -68,7 +68,7 @@ impl Cluster {
     /// overwrites one, so it can be run again.
     pub fn restore<'a>(&'a self, request: &'a Restore, observer: &'a dyn Observer) -> Operation<'a, Report> {
         let work = async move {
-            let run = Run::new(self, observer, request.timeout);
+            let run = Run::new(self, observer, request.timeout).dry_if(request.dry_run);
             let (path, key) = (request.backup.clone(), request.key.clone());
             let Opened { header, candidates } =
                 run.read_files("the backup and its key", move || open(&path, &key))??;

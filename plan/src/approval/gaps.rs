@@ -49,6 +49,6 @@ impl Gaps {
 /// The search covers every kind, and an unrelated API that is down must not stop a whole teardown. It matters if it
 /// hides an object of the plan, whose controller is then unknown, or a kept one, which is then not detached.
 fn is_serious(approval: &Approval, progress: &Progress, skipped: &SkippedCheck) -> bool {
-    let mut known = progress.outstanding.keys().chain(&approval.kept);
+    let mut known = progress.outstanding().map(|planned| &planned.object.id).chain(&approval.kept);
     skipped.check != Check::Search || known.any(|id| skipped.concerns(&id.kind))
 }

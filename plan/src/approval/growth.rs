@@ -73,7 +73,7 @@ fn new_risks(approval: &Approval, plan: &Plan, progress: &Progress) -> Vec<Objec
             Origin::Reclaimed => true,
             _ => node.is_doomed,
         };
-        let has_come_back = progress.deleted.contains(&object.id);
+        let has_come_back = progress.has_deleted(&object.id);
         if !is_under_way && !has_come_back && !is_only_awaited(node) {
             found.push(object.id.clone());
         }
@@ -147,7 +147,7 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
     }
 
     let is_approved_child = object.owners.iter().any(|owner| approval.objects.contains(&owner.uid));
-    let has_come_back = progress.deleted.contains(&object.id);
+    let has_come_back = progress.has_deleted(&object.id);
     if has_come_back || approval.names.contains(&object.id) || (node.origin == Origin::Descendant && is_approved_child)
     {
         return Verdict::Approved;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
@@ -85,28 +85,15 @@ pub struct Journal {
     pub hooks_run: BTreeSet<HookRunId>,
 }
 
-/// The counts that grow when a journal learns something that a later run would need.
-#[derive(PartialEq, Eq)]
-pub struct JournalSize {
-    members: usize,
-    lineage: usize,
-    pins: usize,
-    companions: usize,
-    anchors: usize,
-}
-
 impl Journal {
-    pub fn size(&self) -> JournalSize {
-        JournalSize {
-            members: self.inventories.iter().map(|inventory| 1 + inventory.members.len()).sum(),
-            lineage: self.lineage.len(),
-            pins: self.pins.len(),
-            companions: self.pins.values().filter(|pin| pin.origin == Origin::Companion).count(),
-            anchors: self.anchors.len(),
-        }
-    }
+    /// Returns whether that added something which a later run could not find out for itself.
+    pub fn merge(&mut self, newer: Self) -> bool {
+        let known: BTreeMap<&Source, usize> =
+            self.inventories.iter().map(|each| (&each.source, each.members.len())).collect();
+        let mut is_news = newer.inventories.iter().any(|each| known.get(&each.source) != Some(&each.members.len()))
+            || newer.lineage.keys().any(|uid| !self.lineage.contains_key(uid))
+            || newer.anchors.keys().any(|uid| !self.anchors.contains_key(uid));
 
-    pub fn merge(&mut self, newer: Self) {
         let renewed: BTreeSet<&Source> = newer.inventories.iter().map(|inventory| &inventory.source).collect();
         self.inventories.retain(|known| !renewed.contains(&known.source));
         self.inventories.extend(newer.inventories);
@@ -115,7 +102,8 @@ impl Journal {
             // A descendant that is about to be orphaned has a pin as a companion. Only that pin finds it afterwards,
             // so a plan that still sees it as a descendant must not replace the pin.
             if pin.origin != Origin::Descendant || !self.pins.contains_key(&uid) {
-                self.pins.insert(uid, pin);
+                let origin = pin.origin;
+                is_news |= self.pins.insert(uid, pin).is_none_or(|earlier| earlier.origin != origin);
             }
         }
 
@@ -128,6 +116,7 @@ impl Journal {
         self.services.extend(newer.services);
         self.external_resources.extend(newer.external_resources);
         self.hooks_run.extend(newer.hooks_run);
+        is_news
     }
 
     /// A fresh reading with what earlier ones knew, or the last reading if the record is gone.
@@ -186,10 +175,62 @@ pub struct Shown {
     pub pins: BTreeMap<Uid, Pin>,
 }
 
+/// Where one object stands.
+#[derive(Clone, Debug, Default)]
+pub enum State {
+    /// It is in the plan, and is not known to be terminating.
+    #[default]
+    Waiting,
+    /// The server has accepted our deletion, and the object is still there.
+    Terminating,
+    /// It cannot be read, so it may still exist.
+    Unknown,
+    /// It has left the plan for a reason that may pass.
+    Obstructed(KeepReason),
+    /// It has left the plan, and that has been reported.
+    Kept,
+    /// It is being deleted, and the run has deleted its own permission to see that end.
+    Unverified,
+    Gone,
+}
+
+/// What a run knows of one object.
+#[derive(Clone, Debug)]
+pub struct Tracked {
+    pub id: ObjectRef,
+    pub state: State,
+    /// How the latest plan that was to delete it saw it.
+    planned: Option<Outstanding>,
+    /// The run has seen it being deleted, by anybody.
+    pub is_accepted: bool,
+    /// The run has deleted it itself.
+    pub is_deleted: bool,
+    /// Admission control has denied the run's DELETE.
+    pub is_denied: bool,
+    /// It is kept, and the run has edited it.
+    pub is_edited: bool,
+}
+
+impl Tracked {
+    fn outstanding(&self) -> Option<&Outstanding> {
+        self.planned.as_ref().filter(|_| !matches!(self.state, State::Gone | State::Kept))
+    }
+}
+
+/// The objects that take each other's place. See [`Object::series`].
+#[derive(Clone, Debug, Default)]
+struct Series {
+    /// One is gone, and no other has appeared since.
+    has_ended: bool,
+    returns: usize,
+}
+
 /// All that the planner is told about earlier plans and runs.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub journal: Journal,
+    /// The journal has learned something since the engine last cleared this.
+    pub is_journal_dirty: bool,
     /// The Secrets that the journal was read from.
     pub stored_in: Vec<ObjectRef>,
     /// Another run on the same targets is under way, or was killed.
@@ -198,32 +239,18 @@ pub struct Progress {
     pub has_begun: bool,
     /// An earlier plan of this run found the targets.
     pub has_found_targets: bool,
-    /// What is neither proven gone nor reported as kept. Each plan has to account for all of it.
-    pub outstanding: OutstandingObjects,
-    /// What was outstanding, and has been reported as kept.
-    pub reported_kept: HashSet<Uid>,
+    pub has_deleted_own_permissions: bool,
     /// What the user was told would be kept.
     pub promised: BTreeMap<Uid, KeepReason>,
-    /// The objects that this run has seen being deleted, by anybody.
-    pub accepted: HashSet<ObjectRef>,
-    /// The names that this run has deleted itself.
-    pub deleted: HashSet<ObjectRef>,
-    pub has_deleted_own_permissions: bool,
-    denied: HashSet<Uid>,
-    /// The kept objects that this run has edited.
-    pub edited: HashSet<Uid>,
-    /// What this run has proven gone.
-    pub gone: HashSet<ObjectRef>,
-    pub gone_uids: HashSet<Uid>,
-    /// The [series](Object::series) of those objects, until another object of the series appears.
-    ended_series: HashSet<ObjectRef>,
-    /// How often an object was created in the place of one that is gone, by series.
-    returns: BTreeMap<ObjectRef, usize>,
+    objects: HashMap<Uid, Tracked>,
+    /// The objects that have had each name, the latest last.
+    by_name: HashMap<ObjectRef, Vec<Uid>>,
+    series: HashMap<ObjectRef, Series>,
 }
 
 impl Progress {
     pub fn learn(&mut self, learned: Learned) {
-        self.journal.merge(learned.journal);
+        self.is_journal_dirty |= self.journal.merge(learned.journal);
         self.promised.extend(learned.promised);
         self.has_begun = true;
     }
@@ -236,41 +263,109 @@ impl Progress {
     pub fn recall(&mut self, shown: &Shown) {
         // The run that we waited for may have done the whole job.
         self.has_found_targets = true;
-        self.outstanding.clone_from(&shown.outstanding);
+        shown.outstanding.values().cloned().for_each(|planned| self.note_planned(planned));
         self.promised.clone_from(&shown.promised);
         self.journal.merge(Journal { lineage: shown.lineage.clone(), pins: shown.pins.clone(), ..Journal::default() });
     }
 
-    /// Whether an earlier plan of this run was to delete the object.
+    pub fn entry(&mut self, id: &ObjectRef, uid: &Uid) -> &mut Tracked {
+        self.objects.entry(uid.clone()).or_insert_with(|| {
+            self.by_name.entry(id.clone()).or_default().push(uid.clone());
+            Tracked {
+                id: id.clone(),
+                state: State::Waiting,
+                planned: None,
+                is_accepted: false,
+                is_deleted: false,
+                is_denied: false,
+                is_edited: false,
+            }
+        })
+    }
+
+    /// Notes that a plan deletes an object. A new one may have been created in the place of one that is gone.
+    pub fn note_planned(&mut self, planned: Outstanding) {
+        let object = planned.object.clone();
+        if self.entry(&object.id, &object.uid).planned.replace(planned).is_none()
+            && let Some(series) = self.series.get_mut(&object.series())
+            && std::mem::take(&mut series.has_ended)
+        {
+            series.returns += 1;
+        }
+    }
+
+    /// Returns the object if it was outstanding. A kept one that somebody deletes is none of our doing.
+    pub fn note_gone(&mut self, uid: &Uid) -> Option<LiveObject> {
+        let tracked = self.objects.get_mut(uid)?;
+        let outstanding = tracked.outstanding().map(|planned| planned.object.clone());
+        tracked.state = State::Gone;
+        self.series.entry(outstanding.as_ref()?.series()).or_default().has_ended = true;
+        outstanding
+    }
+
+    /// In no particular order.
+    pub fn objects(&self) -> impl Iterator<Item = (&Uid, &Tracked)> {
+        self.objects.iter()
+    }
+
+    /// `None` if no plan has had the object.
+    pub fn state(&self, uid: &Uid) -> Option<&State> {
+        Some(&self.objects.get(uid)?.state)
+    }
+
+    /// The objects that have had a name, the latest first.
+    fn named<'p>(&'p self, id: &ObjectRef) -> impl Iterator<Item = &'p Tracked> + use<'p> {
+        self.by_name.get(id).into_iter().flatten().rev().map(|uid| &self.objects[uid])
+    }
+
+    /// What a plan was to delete, and is neither proven gone nor reported as kept. Each plan has to account for it.
+    pub fn outstanding(&self) -> impl Iterator<Item = &Outstanding> {
+        self.objects.values().filter_map(Tracked::outstanding)
+    }
+
+    pub fn outstanding_as(&self, id: &ObjectRef) -> Option<&Outstanding> {
+        self.named(id).find_map(Tracked::outstanding)
+    }
+
+    /// Whether an earlier plan of this run was to delete the object, or it was reported as kept.
     pub fn was_planned(&self, object: &Object) -> bool {
-        let outstanding = self.outstanding.get(&object.id);
-        outstanding.is_some_and(|earlier| earlier.object.uid == object.uid) || self.reported_kept.contains(&object.uid)
+        self.objects.get(&object.uid).is_some_and(|known| known.planned.is_some() || matches!(known.state, State::Kept))
+    }
+
+    pub fn is_gone(&self, uid: &Uid) -> bool {
+        matches!(self.state(uid), Some(State::Gone))
+    }
+
+    /// Whether the last object of this name that a plan was to delete is proven gone.
+    pub fn is_name_gone(&self, id: &ObjectRef) -> bool {
+        self.named(id).find(|known| known.planned.is_some()).is_some_and(|known| matches!(known.state, State::Gone))
+    }
+
+    /// Whether this run has seen an object of this name being deleted, by anybody.
+    pub fn saw_deletion_of(&self, id: &ObjectRef) -> bool {
+        self.named(id).any(|known| known.is_accepted)
+    }
+
+    /// Whether this run has itself deleted an object of this name.
+    pub fn has_deleted(&self, id: &ObjectRef) -> bool {
+        self.named(id).any(|known| known.is_deleted)
+    }
+
+    pub fn deleted(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.objects.values().filter(|known| known.is_deleted).map(|known| &known.id)
+    }
+
+    pub fn was_edited(&self, uid: &Uid) -> bool {
+        self.objects.get(uid).is_some_and(|known| known.is_edited)
     }
 
     /// Whether admission control has denied this run's DELETE of the object.
     pub fn was_denied(&self, object: &Object) -> bool {
-        self.denied.contains(&object.uid)
+        self.objects.get(&object.uid).is_some_and(|known| known.is_denied)
     }
 
-    pub fn note_denied(&mut self, object: &Object) {
-        self.denied.insert(object.uid.clone());
-    }
-
-    pub fn note_gone(&mut self, object: &Object) {
-        self.gone.insert(object.id.clone());
-        self.ended_series.insert(object.series());
-    }
-
-    /// Notes an object that no earlier plan had. It may have been created in the place of one that is gone.
-    pub fn note_new(&mut self, object: &Object) {
-        self.gone.remove(&object.id);
-        let series = object.series();
-        if self.ended_series.remove(&series) {
-            *self.returns.entry(series).or_default() += 1;
-        }
-    }
-
+    /// How often an object of its series was created in the place of one that is gone.
     pub fn times_back(&self, object: &Object) -> usize {
-        self.returns.get(&object.series()).copied().unwrap_or(0)
+        self.series.get(&object.series()).map_or(0, |series| series.returns)
     }
 }

@@ -3,21 +3,25 @@
 pub mod best_effort;
 mod coalesce;
 pub mod coverage;
-pub mod earlier_search;
 pub mod presence;
 pub mod read;
 pub mod view;
 
 use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use self::read::{Answer, Query, Read};
 use crate::k8s::catalog::Catalog;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
+use crate::k8s::kinds::{CONFIG_MAP, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
+
+/// With more objects of other people than this, reading our own by name is cheaper than the list.
+const CROWD: usize = 1000;
+const OTHERS_PER_OWN_OBJECT: usize = 20;
 
 /// The objects of one kind, by namespace and name.
 type ObjectsOfKind = BTreeMap<(Option<Name>, Name), LiveObject>;
@@ -44,16 +48,29 @@ pub struct Snapshot {
     /// Objects as they will be after an apply. No read overwrites them.
     assumed: HashMap<ObjectRef, LiveObject>,
     answers: HashMap<Read, Answer>,
+    /// The lists among those that have a label selector.
+    selected: HashSet<Query>,
     /// It is built when it is first needed.
     index: OnceLock<Box<dyn Index>>,
-    /// The kinds and namespaces whose search is reused from an earlier snapshot.
-    searched_earlier: foldhash::HashSet<(GroupKind, Option<Name>)>,
+    /// The kinds and namespaces that are not searched again. See [`Snapshot::for_last_look`].
+    searched_earlier: HashSet<(GroupKind, Option<Name>)>,
     decoded: Mutex<HashMap<DecodedKey, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Snapshot {
     pub fn new(catalog: Arc<Catalog>) -> Self {
         Self { catalog, ..Self::default() }
+    }
+
+    /// A new start for another catalog. What was assumed or skipped still is.
+    pub fn without_reads(&self, catalog: Arc<Catalog>) -> Self {
+        let mut next = Self {
+            assumed: self.assumed.clone(),
+            searched_earlier: self.searched_earlier.clone(),
+            ..Self::new(catalog)
+        };
+        self.assumed.values().for_each(|object| next.insert(object.clone()));
+        next
     }
 
     pub fn assume_applied(&mut self, object: Object) {
@@ -71,7 +88,71 @@ impl Snapshot {
                 self.insert(object);
             }
         }
+        if let Read::List(query @ Query { labels: Some(_), .. }) = &read {
+            self.selected.insert(query.clone());
+        }
         self.answers.insert(read, answer);
+    }
+
+    /// Takes in a watch event. A watch may lag behind the reads, so an event that is older than those is dropped.
+    pub fn update(&mut self, object: Object, is_deleted: bool) {
+        let id = object.id.clone();
+        let number = |object: &Object| object.version.parse::<u64>().ok();
+        let is_old =
+            |known: &LiveObject| number(known) > number(&object) || (known.version == object.version && !is_deleted);
+        // The watch of the whole objects brings the same change.
+        let is_too_shallow =
+            object.depth() < Depth::Full && self.was_listed(&id.kind, id.namespace.as_ref(), Depth::Full);
+        if self.find(&id).is_some_and(is_old) || is_too_shallow {
+            return;
+        }
+
+        // Whoever has read more of it than the event has will ask again.
+        for depth in [Depth::Metadata, Depth::Full] {
+            self.answers.remove(&Read::Get(id.clone(), depth));
+        }
+        self.selected.retain(|query| {
+            let labels = query.labels.as_deref().unwrap_or_default();
+            let is_outdated =
+                query.kind == id.kind && query.depth > object.depth() && object.labels.match_query(labels);
+            !is_outdated || self.answers.remove(&Read::List(query.clone())).is_none()
+        });
+
+        if is_deleted {
+            self.remove(id);
+        } else {
+            self.insert(Arc::new(object));
+        }
+    }
+
+    /// Has these kinds read again when they are next asked about.
+    pub fn forget(&mut self, kinds: &BTreeSet<GroupKind>) {
+        for kind in kinds {
+            self.forget_covered_by(&Read::List(Query::unfiltered(kind, None, Depth::Metadata)));
+        }
+        self.answers.retain(|read, _| match read {
+            Read::List(Query { kind, .. }) | Read::Get(ObjectRef { kind, .. }, _) => !kinds.contains(kind),
+            _ => true,
+        });
+    }
+
+    /// An empty snapshot, whose search leaves out what a run's own deletions cannot have changed: custom kinds with
+    /// nothing of the run's, and crowds of other people's configuration. The control plane creates a workload's
+    /// children at any time, so the other built-in kinds are searched. Anything that is named is still read.
+    pub fn for_last_look(&self, catalog: Arc<Catalog>, is_ours: impl Fn(&Object) -> bool) -> Self {
+        let mut next = Self::new(catalog);
+        for (read, answer) in &self.answers {
+            let (Read::List(query @ Query { labels: None, .. }), Answer::Objects(_)) = (read, answer) else { continue };
+            let listed = || self.objects_of(&query.kind, query.namespace.as_ref());
+            let ours = listed().filter(|object| is_ours(object)).count();
+
+            let is_configuration = matches!(query.kind.parts(), SECRET | CONFIG_MAP);
+            let is_crowded = is_configuration && listed().count() - ours > CROWD.max(ours * OTHERS_PER_OWN_OBJECT);
+            if is_crowded || (ours == 0 && query.kind.is_custom()) {
+                next.searched_earlier.insert((query.kind.clone(), query.namespace.clone()));
+            }
+        }
+        next
     }
 
     /// A copy with only metadata must not replace a whole one.
@@ -95,16 +176,19 @@ impl Snapshot {
             _ => Vec::new(),
         };
         for id in covered {
-            if self.assumed.contains_key(&id) {
-                continue;
+            if !self.assumed.contains_key(&id) {
+                self.remove(id);
             }
-            self.by_id.remove(&id);
-            if let Some(objects) = self.by_kind.get_mut(&id.kind)
-                && let Some(gone) = objects.remove(&(id.namespace, id.name))
-                && let Some(index) = self.index.get_mut()
-            {
-                index.remove(&gone);
-            }
+        }
+    }
+
+    fn remove(&mut self, id: ObjectRef) {
+        self.by_id.remove(&id);
+        if let Some(objects) = self.by_kind.get_mut(&id.kind)
+            && let Some(gone) = objects.remove(&(id.namespace, id.name))
+            && let Some(index) = self.index.get_mut()
+        {
+            index.remove(&gone);
         }
     }
 

@@ -12,7 +12,6 @@ use std::sync::{Arc, PoisonError};
 use super::best_effort::{BestEffort, Check, SkippedCheck};
 use super::coalesce::coalesce;
 use super::coverage::Coverage;
-use super::earlier_search::EarlierSearch;
 use super::read::{
     Access, Answer, Caller, DryRunOutcome, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
 };
@@ -175,11 +174,6 @@ impl<'s> View<'s> {
             Some(Answer::Failed(failure)) => Err(failure.clone()),
             _ => Ok(()),
         }
-    }
-
-    /// The lists in which nothing, or nearly nothing, is ours.
-    pub(crate) fn searched_in_vain(&self, is_ours: impl Fn(&Object) -> bool) -> EarlierSearch {
-        self.snapshot.searched_in_vain(is_ours)
     }
 
     /// Everything read so far, whatever asked for it.

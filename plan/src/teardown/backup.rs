@@ -51,7 +51,7 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
         let mut entry = entry_for(object, installation.clone());
         entry.position = node.root.policy.position();
         entry.is_member = node.origin == Origin::Member;
-        entry.is_touched |= progress.deleted.contains(&object.id);
+        entry.is_touched |= progress.has_deleted(&object.id);
         entry.loss = losses.remove(&object.uid);
         if !node.is_deletion() {
             entry.treatment = Treatment::Kept { unmarking: json!({}) };

@@ -24,18 +24,15 @@ mod widening;
 
 use self::context::PlanContext;
 use self::plan::Plan;
-use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::earlier_search::EarlierSearch;
 use crate::snapshot::read::Access;
 use crate::snapshot::view::View;
-use crate::store::secrets::KIND_LABEL;
 
 /// Each stage reads the results of those before it, and changes none of them.
 pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan> {
@@ -76,14 +73,4 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         departures,
         stakes,
     })
-}
-
-/// What a later plan of the same run need not search again.
-pub fn searched_in_vain(view: &View, plan: &Plan) -> Result<EarlierSearch> {
-    view.settle()?;
-    let deleted = plan.nodes.iter().map(|node| &node.object.uid);
-    let in_plan: foldhash::HashSet<_> = deleted.chain(plan.kept.iter().map(|kept| &kept.uid)).collect();
-    let is_record =
-        |object: &Object| object.labels.get(KIND_LABEL).is_some() || installers::recorded_in(object).is_some();
-    Ok(view.searched_in_vain(|object| in_plan.contains(&object.uid) || is_record(object)))
 }

@@ -110,7 +110,7 @@ impl<'a> Case<'a> {
             }
             match self.view.get(&id, Depth::Metadata) {
                 Ok(None) => {}
-                _ if self.progress.gone.contains(&id) => {}
+                _ if self.progress.is_name_gone(&id) => {}
                 _ => return flaw(&id, Problem::Forgotten),
             }
         }
@@ -138,6 +138,6 @@ impl<'a> Case<'a> {
 
     /// Whether the control plane removes the object whatever the plan says. This may cost a read, so it is asked last.
     fn is_doomed(&self, object: &Object) -> bool {
-        self.view.is_being_deleted(object) || self.progress.gone_uids.contains(&object.uid)
+        self.view.is_being_deleted(object) || self.progress.is_gone(&object.uid)
     }
 }

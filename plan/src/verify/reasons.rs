@@ -213,7 +213,7 @@ impl<'a> Reasons<'a> {
     /// An inventory proves nothing about an object that somebody has since created under a name that it lists.
     fn is_member(&self, object: &Object) -> bool {
         let progress = self.case.progress;
-        let has_come_back = progress.deleted.contains(&object.id) || progress.accepted.contains(&object.id);
+        let has_come_back = progress.has_deleted(&object.id) || progress.saw_deletion_of(&object.id);
         self.listed.get(&object.id).into_iter().flatten().any(|(inventory, member)| {
             let is_same = has_come_back || member.uid.as_ref() == Some(&object.uid);
             match (member.role, &inventory.mark) {
@@ -247,7 +247,7 @@ impl<'a> Reasons<'a> {
         let is_removed =
             case.by_uid.get(&owner.uid).is_some_and(|index| case.removes(&case.plan.nodes[*index].object.id));
         !is_removed
-            && !case.progress.gone_uids.contains(&owner.uid)
+            && !case.progress.is_gone(&owner.uid)
             && anchor.is_none_or(|anchor| anchor.temporary_owner != owner.uid)
             && matches!(case.view.owner(child, owner), Ok(Some(_)))
     }

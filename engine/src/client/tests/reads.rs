@@ -53,7 +53,7 @@ fn conversion_failure() -> Scripted {
 #[case::stored_version(|uri: &str| if uri.starts_with("v2") { conversion_failure() } else { page(&["a", "b"], "") })]
 #[tokio::test(start_paused = true)]
 async fn a_list_has_each_object_once(#[case] script: fn(&str) -> Scripted) {
-    let Reading::Answered(Answer::Objects(objects)) = list(script).await else { panic!("the list failed") };
+    let Reading::Listed(objects, _) = list(script).await else { panic!("the list failed") };
 
     let names: Vec<_> = objects.iter().map(|object| &*object.id.name).collect();
     assert_eq!(names, ["a", "b"]);
@@ -78,14 +78,14 @@ async fn an_incomplete_list_is_a_failure(#[case] script: fn(&str) -> Scripted) {
 #[case::empty(|_: &str| page(&[], ""))]
 #[tokio::test(start_paused = true)]
 async fn a_list_may_be_empty(#[case] script: fn(&str) -> Scripted) {
-    assert!(matches!(list(script).await, Reading::Answered(Answer::Objects(objects)) if objects.is_empty()));
+    assert!(matches!(list(script).await, Reading::Listed(objects, _) if objects.is_empty()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn objects_without_a_uid_are_told_apart() {
     let reading = list(|_| Scripted::ok(json!({"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]})));
 
-    let Reading::Answered(Answer::Objects(objects)) = reading.await else { panic!("the list failed") };
+    let Reading::Listed(objects, _) = reading.await else { panic!("the list failed") };
     assert_ne!(objects[0].uid, objects[1].uid);
 }
 

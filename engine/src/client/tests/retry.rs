@@ -37,6 +37,7 @@ fn repeated(outcome: Outcome, times: u32, elapsed: Duration) -> History {
 #[case::webhook(WRITE, replied(Status::WebhookFailed), 1, Next::Finish)]
 #[case::conversion(CUSTOM, replied(Status::ConversionFailed), 1, Next::Finish)]
 #[case::schema(WRITE, replied(Status::PatchViolatesSchema), 1, Next::Finish)]
+#[case::corrupt_object(READ, replied(Status::StorageCorrupt), 1, Next::Finish)]
 #[case::failing_read(READ, replied(Status::InternalError), 20, Next::Retry { backoff_step: 20 })]
 #[case::unavailable_write(WRITE, replied(Status::Unavailable), 20, Next::Retry { backoff_step: 20 })]
 #[case::failing_write(WRITE, replied(Status::InternalError), 7, Next::Retry { backoff_step: 3 })]

@@ -61,6 +61,13 @@ fn a_recorded_reply_is_classified(#[case] name: &str, #[case] expected: Status) 
     Status::MethodNotAllowed
 )]
 #[case::denied_with_403(403, "admission webhook \"a\" denied the request", Status::Forbidden)]
+#[case::lost_key(
+    500,
+    "Internal error occurred: unable to transform key \"/registry/secrets/a/b\"",
+    Status::StorageCorrupt
+)]
+#[case::wrong_key(500, "Internal error occurred: invalid padding on input", Status::StorageCorrupt)]
+#[case::cache_never_fills(429, "storage is (re)initializing: StorageError: corrupt object", Status::StorageCorrupt)]
 #[case::etcd(500, "etcdserver: leader changed", Status::InternalError)]
 fn a_rare_reply_is_classified(#[case] code: u16, #[case] message: &str, #[case] expected: Status) {
     let body = json!({"kind": "Status", "status": "Failure", "message": message, "code": code});

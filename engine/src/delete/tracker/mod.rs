@@ -1,11 +1,11 @@
-//! Knows the state of every object of a teardown, and decides what to do next.
+//! Follows every object of a teardown, and decides what to do next.
 //!
-//! Nothing here sends a request or reads a clock. The driver brings plans, outcomes and the time.
+//! Nothing here sends a request or reads a clock. The caller brings plans, outcomes and the time.
 
-mod observation;
+mod age;
 mod round;
-mod schedule;
-mod state;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -13,43 +13,64 @@ use std::time::Duration;
 use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
-use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::progress::{Progress, State, Tracked};
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::departures::{Departure, Fate};
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan, QUIET_PERIOD};
 use tokio::time::Instant;
 
-use self::observation::CompleteSearch;
-pub use self::observation::Observation;
+pub use self::age::{Age, FRESH_FOR};
 pub use self::round::{Ending, GRACE, Round, Step};
-use self::state::{State, Tracked};
+use super::outcome::Objection;
 use crate::event::Event;
 
-const MOST_EXTRA_SWEEPS: usize = 3;
+/// What keeps coming back may be absent for a while. A run waits one more quiet period for each return, up to so many.
+const MOST_RETURNS_AWAITED: u32 = 3;
 /// How long a run that has nothing else to do waits for a failed read, or for what is in a namespace's way, to pass.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Tracker {
-    /// What the planner has to know of all this.
+    /// Where each object stands. The planner reads it too.
     pub progress: Progress,
     pub started: Instant,
-    pub search: CompleteSearch,
-    /// When a request or a wait last had an outcome.
-    changed_at: Instant,
-    objects: HashMap<Uid, Tracked>,
+    /// How many outstanding objects were proven gone.
+    pub count_gone: usize,
+    pub events: VecDeque<Event>,
+    timers: HashMap<Uid, Timers>,
     /// From then on, no controller can still be acting on what is gone.
     quiet_until: Instant,
-    /// What keeps coming back may be absent at the very moment of one sweep, so more must find nothing.
-    extra_sweeps: usize,
+    /// Until then, something that has come back before may come back again.
+    may_return_until: Instant,
     /// Since when there has been nothing to do but to hope for something to pass.
     hoping_since: Option<Instant>,
-    /// How many outstanding objects were proven gone.
-    deleted: usize,
-    events: VecDeque<Event>,
 }
 
-/// What follows when a calm sweep has found nothing to do.
+/// What decides when the requests for one object may be sent.
+#[derive(Default)]
+struct Timers {
+    /// The longest that any plan has given it.
+    quiet_period: Duration,
+    /// Some plan has gated it. A later plan may no longer have the object that was the reason.
+    is_gated: bool,
+    /// Its turn has come. It may start under a plan whose reads began at this time or later.
+    gate_opens_at: Option<Instant>,
+    /// How long it waits once its turn has come, for its own sake or for that of a workload that it owns.
+    linger: Duration,
+    lingering_since: Option<Instant>,
+    /// When its turn first came.
+    began: Option<Instant>,
+    objected: Option<Objected>,
+}
+
+/// The server's answer to the last requests for an object.
+struct Objected {
+    objection: Objection,
+    at: Instant,
+    times_in_a_row: u32,
+}
+
+/// What follows when a plan from after the last change has nothing left to do.
 pub enum Conclusion {
     LookAgain(Instant),
     /// This check concerns a kind that the run has deleted, and cannot be made any more.
@@ -64,14 +85,12 @@ impl Tracker {
         Self {
             progress,
             started,
-            search: CompleteSearch::new(started, started),
-            changed_at: started,
-            objects: HashMap::new(),
-            quiet_until,
-            extra_sweeps: 0,
-            hoping_since: None,
-            deleted: 0,
+            count_gone: 0,
             events: VecDeque::new(),
+            timers: HashMap::new(),
+            quiet_until,
+            may_return_until: quiet_until,
+            hoping_since: None,
         }
     }
 
@@ -83,10 +102,16 @@ impl Tracker {
         }
         for (node, is_gated) in plan.nodes.iter().zip(&plan.gated) {
             self.track(node);
-            self.tracked(node).is_gated |= is_gated;
+            self.timers(node).is_gated |= is_gated;
         }
         self.assign_lingering(plan);
-        self.report_replacements(plan);
+
+        // Somebody else's object under a name that was reported gone would otherwise make that report look false.
+        for kept in &plan.kept {
+            if self.progress.is_name_gone(&kept.id) && self.progress.state(&kept.uid).is_none() {
+                self.report_kept(kept);
+            }
+        }
         self.progress.learn(plan.learned.clone());
     }
 
@@ -98,102 +123,80 @@ impl Tracker {
             *longest = node.linger.max(*longest);
         }
         for node in &plan.nodes {
-            self.tracked(node).linger = by_root.get(&node.object.id).copied().unwrap_or_default();
+            self.timers(node).linger = by_root.get(&node.object.id).copied().unwrap_or_default();
         }
     }
 
-    fn depart(&mut self, departure: &Departure, approved: &ApprovedPlan, now: Instant) {
-        let Departure { id, uid, fate } = departure;
-        self.objects.entry(uid.clone()).or_insert_with(|| Tracked::new(id));
+    fn depart(&mut self, Departure { id, uid, fate }: &Departure, approved: &ApprovedPlan, now: Instant) {
         match fate {
             Fate::Gone(proof) => self.prove_gone(uid, *proof, now),
-            Fate::Unverified => self.set_state(uid, State::Unverified),
+            Fate::Unverified => self.set_state(id, uid, State::Unverified),
+            Fate::Kept(reason) if may_pass(id, reason, approved) => {
+                self.set_state(id, uid, State::Obstructed(reason.clone()))
+            }
             Fate::Kept(reason) => {
-                let kept = KeptObject { id: id.clone(), uid: uid.clone(), reason: reason.clone() };
-                let may_pass = reason.fails_the_request(id)
-                    || *reason == KeepReason::InKeptNamespace
-                    || is_in_doubt(reason, approved);
-                if may_pass {
-                    self.set_state(uid, State::Obstructed(kept));
-                } else {
-                    self.report_kept(&kept);
-                }
+                self.report_kept(&KeptObject { id: id.clone(), uid: uid.clone(), reason: reason.clone() })
             }
         }
     }
 
     fn track(&mut self, node: &Node) {
-        let id = &node.object.id;
-        let tracked = self.objects.entry(node.object.uid.clone()).or_insert_with(|| Tracked::new(id));
-        tracked.quiet_period = tracked.quiet_period.max(node.quiet_period);
-        match (&tracked.state, &node.action) {
+        let (id, uid) = (&node.object.id, &node.object.uid);
+        let timers = self.timers(node);
+        timers.quiet_period = timers.quiet_period.max(node.quiet_period);
+        if matches!(node.action, Action::WithNamespace) {
+            timers.objected = None;
+        }
+
+        match (&self.tracked(node).state, &node.action) {
             // A read that lags behind the proof.
             (State::Gone, _) => return,
-            (_, Action::Blocked(_)) => tracked.state = State::Unknown,
-            (State::Kept | State::Obstructed(_), Action::Edit(_)) => {}
-            (State::Kept | State::Obstructed(_) | State::Unknown | State::Unverified, _)
-            | (State::Objected { .. }, Action::WithNamespace) => {
-                tracked.state = State::Waiting;
-            }
-            _ => {}
+            (_, Action::Blocked(_)) => self.set_state(id, uid, State::Unknown),
+            (State::Waiting | State::Terminating, _) | (State::Kept | State::Obstructed(_), Action::Edit(_)) => {}
+            _ => self.set_state(id, uid, State::Waiting),
         }
-        if !node.is_deletion() {
-            return;
-        }
-
-        let is_new = self.progress.outstanding.insert(id.clone(), node.to_outstanding()).is_none();
-        if is_new {
-            self.progress.note_new(&node.object);
-            self.extra_sweeps = self.extra_sweeps.max(self.progress.times_back(&node.object).min(MOST_EXTRA_SWEEPS));
-        }
-    }
-
-    /// Somebody else's object under a name that was reported gone would otherwise make that report look false.
-    fn report_replacements(&mut self, plan: &Plan) {
-        for kept in &plan.kept {
-            if self.progress.gone.contains(&kept.id) && !self.objects.contains_key(&kept.uid) {
-                self.objects.insert(kept.uid.clone(), Tracked::new(&kept.id));
-                self.report_kept(kept);
-            }
+        if node.is_deletion() {
+            self.progress.note_planned(node.to_outstanding());
         }
     }
 
     /// The only place where an object becomes gone, and where that is reported.
     fn prove_gone(&mut self, uid: &Uid, proof: Proof, now: Instant) {
-        let Some(tracked) = self.objects.get_mut(uid) else { return };
-        if matches!(tracked.state, State::Gone) {
+        if self.progress.is_gone(uid) {
             return;
         }
-        tracked.state = State::Gone;
-        let id = tracked.id.clone();
-        let quiet_period = tracked.quiet_period;
-
+        let quiet_period = self.timers.get(uid).map_or(Duration::ZERO, |timers| timers.quiet_period);
         self.extend_quiet_period(quiet_period, now);
-        self.progress.gone_uids.insert(uid.clone());
-        // A kept object that somebody deletes while we edit it is none of our doing.
-        if let Some(outstanding) = self.progress.outstanding.remove(&id) {
-            self.progress.note_gone(&outstanding.object);
-            self.deleted += 1;
-            tracing::debug!(object = %id, ?proof, "gone");
-            self.events.push_back(Event::gone(&id, uid));
+        let Some(object) = self.progress.note_gone(uid) else { return };
+
+        let returns = u32::try_from(self.progress.times_back(&object)).unwrap_or(u32::MAX).min(MOST_RETURNS_AWAITED);
+        if returns > 0 {
+            self.may_return_until = self.may_return_until.max(now + quiet_period + returns * QUIET_PERIOD);
         }
+        self.count_gone += 1;
+        tracing::debug!(object = %object.id, ?proof, "gone");
+        self.events.push_back(Event::gone(&object.id, uid));
     }
 
     fn report_kept(&mut self, kept: &KeptObject) {
-        self.progress.outstanding.remove(&kept.id);
-        self.progress.reported_kept.insert(kept.uid.clone());
         self.events.push_back(Event::kept(kept));
-        self.set_state(&kept.uid, State::Kept);
+        self.set_state(&kept.id, &kept.uid, State::Kept);
     }
 
-    fn set_state(&mut self, uid: &Uid, state: State) {
-        if let Some(tracked) = self.objects.get_mut(uid) {
-            tracked.state = state;
+    /// What the object was waiting for no longer applies.
+    fn set_state(&mut self, id: &ObjectRef, uid: &Uid, state: State) {
+        self.progress.entry(id, uid).state = state;
+        if let Some(timers) = self.timers.get_mut(uid) {
+            (timers.gate_opens_at, timers.objected) = (None, None);
         }
     }
 
     fn tracked(&mut self, node: &Node) -> &mut Tracked {
-        self.objects.entry(node.object.uid.clone()).or_insert_with(|| Tracked::new(&node.object.id))
+        self.progress.entry(&node.object.id, &node.object.uid)
+    }
+
+    fn timers(&mut self, node: &Node) -> &mut Timers {
+        self.timers.entry(node.object.uid.clone()).or_default()
     }
 
     /// Notes a change that a controller may act on for a while. Returns when all such changes will have settled.
@@ -205,14 +208,14 @@ impl Tracker {
     }
 
     /// The only place that decides that a request is met.
-    pub fn conclude(&mut self, approved: &ApprovedPlan, now: Instant, deadline: Instant) -> Conclusion {
-        if self.extra_sweeps > 0 {
-            self.extra_sweeps -= 1;
-            return Conclusion::LookAgain(now + QUIET_PERIOD);
+    pub fn conclude(&mut self, approved: &ApprovedPlan, age: Age, now: Instant, deadline: Instant) -> Conclusion {
+        if age.began < self.may_return_until {
+            return Conclusion::LookAgain(self.may_return_until);
         }
 
+        let gone = || self.progress.objects().filter(|(_, tracked)| matches!(tracked.state, State::Gone));
         let concerns_the_run = |check: &&SkippedCheck| {
-            approved.plan().empties_cluster() || self.progress.gone.iter().any(|id| check.concerns(&id.kind))
+            approved.plan().empties_cluster() || gone().any(|(_, tracked)| check.concerns(&tracked.id.kind))
         };
         if let Some(check) = approved.new_gaps().iter().find(concerns_the_run) {
             return Conclusion::Unchecked(check.clone());
@@ -232,9 +235,9 @@ impl Tracker {
 
     fn obstructed(&self) -> Vec<KeptObject> {
         let mut found = Vec::new();
-        for tracked in self.objects.values() {
-            if let State::Obstructed(kept) = &tracked.state {
-                found.push(kept.clone());
+        for (uid, tracked) in self.progress.objects() {
+            if let State::Obstructed(reason) = &tracked.state {
+                found.push(KeptObject { id: tracked.id.clone(), uid: uid.clone(), reason: reason.clone() });
             }
         }
         found.sort_by(|a, b| a.id.cmp(&b.id));
@@ -248,37 +251,27 @@ impl Tracker {
         }
     }
 
-    pub fn next_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
-    }
-
-    pub fn is_gone(&self, uid: &Uid) -> bool {
-        self.progress.gone_uids.contains(uid)
-    }
-
     /// Whether the run has had its deletion accepted.
     pub fn is_terminating(&self, uid: &Uid) -> bool {
-        self.objects.get(uid).is_some_and(|tracked| matches!(tracked.state, State::Terminating))
-    }
-
-    pub fn count_gone(&self) -> usize {
-        self.deleted
-    }
-
-    pub fn count_outstanding(&self) -> usize {
-        self.progress.outstanding.len()
+        matches!(self.progress.state(uid), Some(State::Terminating))
     }
 
     pub fn kept(&self) -> Vec<ObjectRef> {
-        let kept = self.objects.values().filter(|tracked| matches!(tracked.state, State::Kept));
-        let mut ids: Vec<ObjectRef> = kept.map(|tracked| tracked.id.clone()).collect();
+        let kept = self.progress.objects().filter(|(_, tracked)| matches!(tracked.state, State::Kept));
+        let mut ids: Vec<ObjectRef> = kept.map(|(_, tracked)| tracked.id.clone()).collect();
         ids.sort();
         ids
     }
 }
 
-/// An owner that cannot be read counts as one that is kept, which may be wrong.
-fn is_in_doubt(reason: &KeepReason, approved: &ApprovedPlan) -> bool {
-    let (KeepReason::OtherOwner(other) | KeepReason::FollowsKept(other)) = reason else { return false };
-    approved.new_gaps().iter().any(|check| check.concerns(&other.kind))
+fn may_pass(id: &ObjectRef, reason: &KeepReason, approved: &ApprovedPlan) -> bool {
+    let is_in_doubt = match reason {
+        KeepReason::InKeptNamespace => true,
+        // An owner that cannot be read counts as one that is kept, which may be wrong.
+        KeepReason::OtherOwner(other) | KeepReason::FollowsKept(other) => {
+            approved.new_gaps().iter().any(|check| check.concerns(&other.kind))
+        }
+        _ => false,
+    };
+    is_in_doubt || reason.fails_the_request(id)
 }

@@ -57,7 +57,7 @@ fn protect_kept(scope: &Scope, entry: &ScopeEntry, found: &mut Detachments) {
     if owners.is_empty() || is_anchored {
         return;
     }
-    if progress.edited.contains(&object.uid) {
+    if progress.was_edited(&object.uid) {
         // We have detached it once, and its controller has undone that.
         orphan(scope, object, &mut found.orphaning);
         return;

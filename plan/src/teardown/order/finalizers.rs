@@ -35,7 +35,7 @@ enum Starter<'a> {
 /// Only a finalizer that is already running holds Jobs and pods back. Those that were there before it are deleted at
 /// once, since the finalizer may be waiting for exactly that.
 pub(super) fn cleanup_jobs(layout: &Layout) -> Vec<Edge> {
-    let accepted = &layout.scope.context.progress.accepted;
+    let progress = layout.scope.context.progress;
     let candidates: Vec<usize> =
         layout.objects().map(|(index, _)| index).filter(|index| may_be_cleaning_up(layout, *index)).collect();
     if candidates.is_empty() {
@@ -46,7 +46,7 @@ pub(super) fn cleanup_jobs(layout: &Layout) -> Vec<Edge> {
     for index in finalized(layout) {
         let object = layout.object(index);
         // A PVC waits for the pods that mount it.
-        if object.is(PVC) || (!object.terminating && !accepted.contains(&object.id)) {
+        if object.is(PVC) || (!object.terminating && !progress.saw_deletion_of(&object.id)) {
             continue;
         }
         let mut starters = writers(layout, &object.id);

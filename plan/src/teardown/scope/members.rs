@@ -208,7 +208,7 @@ fn follow_the_inventory(scope: &mut Scope, listed: ScopeEntry) {
 pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: Failure) {
     let progress = scope.context.progress;
     let id = entry.id().clone();
-    if progress.gone.contains(&id) {
+    if progress.is_name_gone(&id) {
         return;
     }
     if failure.is_forbidden() && is_beyond_our_permissions(progress, &id) {
@@ -216,7 +216,7 @@ pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: 
         return;
     }
 
-    if let Some(earlier) = progress.outstanding.get(&id) {
+    if let Some(earlier) = progress.outstanding_as(&id) {
         entry.object = earlier.object.clone();
     }
     entry.unreadable = Some(failure);
@@ -227,7 +227,6 @@ pub(super) fn add_unreadable(scope: &mut Scope, mut entry: ScopeEntry, failure: 
 /// that somebody else removes is no excuse.
 fn is_beyond_our_permissions(progress: &Progress, id: &ObjectRef) -> bool {
     let namespace = id.related_namespace().map(|name| ObjectRef::cluster_scoped(NAMESPACE, name));
-    let is_being_deleted =
-        progress.accepted.contains(id) || namespace.is_some_and(|id| progress.accepted.contains(&id));
+    let is_being_deleted = progress.saw_deletion_of(id) || namespace.is_some_and(|id| progress.saw_deletion_of(&id));
     is_being_deleted && progress.has_deleted_own_permissions
 }

@@ -91,7 +91,7 @@ fn is_same_object(scope: &Scope, member: &Member, live: &Object) -> bool {
 fn is_back_for_same_external_resource(scope: &Scope, live: &Object) -> bool {
     let context = scope.context;
     let known = &context.progress.journal.external_resources;
-    if known.is_empty() || !context.progress.accepted.contains(&live.id) {
+    if known.is_empty() || !context.progress.saw_deletion_of(&live.id) {
         return false;
     }
     let resource = external::of(context.view, &context.options.rules, live);
@@ -101,7 +101,7 @@ fn is_back_for_same_external_resource(scope: &Scope, live: &Object) -> bool {
 /// The control plane applies an aggregated ClusterRole's rules, which creates the role again if it was just deleted.
 fn is_aggregated_role_back(scope: &Scope, live: &Object) -> bool {
     let is_from_control_plane = matches!(&live.managers[..], [only] if &**only == "clusterrole-aggregation-controller");
-    is_from_control_plane && scope.context.progress.deleted.contains(&live.id)
+    is_from_control_plane && scope.context.progress.has_deleted(&live.id)
 }
 
 /// The members that belong to an installation which the user has not asked to delete.

@@ -133,7 +133,7 @@ fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
     let is_by_name_or_place = entry.origin == Origin::Dependent
         || (entry.origin != Origin::Descendant && entry.root.role == Some(MemberRole::Pinned));
     let own_mark = entry.mark.as_deref().filter(|mark| matches!(mark, Mark::Installation(_)) && !is_by_name_or_place);
-    let Some(earlier) = scope.context.progress.outstanding.get(&live.id) else { return Vec::new() };
+    let Some(earlier) = scope.context.progress.outstanding_as(&live.id) else { return Vec::new() };
     // Whatever installation has adopted it is deleted too when the cluster is emptied.
     if (!is_by_name_or_place && own_mark.is_none())
         || scope.context.platform.is_some()
@@ -169,7 +169,7 @@ fn would_leak_its_disk(object: &Object) -> bool {
 
 fn was_switched_to_retain(scope: &Scope, live: &Object) -> bool {
     let Some(volume) = live.as_pv() else { return false };
-    let earlier = scope.context.progress.outstanding.get(&live.id).and_then(|earlier| earlier.object.as_pv());
+    let earlier = scope.context.progress.outstanding_as(&live.id).and_then(|earlier| earlier.object.as_pv());
     earlier.is_some_and(Pv::is_deleted_with_its_claim) && !volume.is_deleted_with_its_claim()
 }
 

@@ -213,7 +213,7 @@ impl<'v> Scope<'v> {
 
     /// What an earlier plan was to delete, and is not in the scope.
     pub fn unaccounted(&self) -> Vec<&'v Outstanding> {
-        let outstanding = self.context.progress.outstanding.values();
+        let outstanding = self.context.progress.outstanding();
         let mut found: Vec<&Outstanding> =
             outstanding.filter(|earlier| !self.deletes_uid(&earlier.object.uid)).collect();
         found.sort_by_key(|earlier| &earlier.object.id);
@@ -230,7 +230,7 @@ impl<'v> Scope<'v> {
     /// a moment to drop the group.
     pub fn deletes_api_service_of(&self, group: &str) -> bool {
         let planned = self.of_kind(API_SERVICE).map(ScopeEntry::id);
-        let mut api_services = planned.chain(&self.context.progress.deleted).filter(|id| id.is(API_SERVICE));
+        let mut api_services = planned.chain(self.context.progress.deleted()).filter(|id| id.is(API_SERVICE));
         api_services.any(|id| id.name.split_once('.').is_some_and(|(_version, served)| served == group))
     }
 
@@ -305,7 +305,7 @@ impl<'v> Scope<'v> {
 
     /// Whether an owner reference points to something that no longer exists.
     pub(super) fn is_owner_gone(&self, child: &Object, owner: &Owner) -> bool {
-        if self.context.progress.gone_uids.contains(&owner.uid) {
+        if self.context.progress.is_gone(&owner.uid) {
             return true;
         }
         let view = self.context.view;

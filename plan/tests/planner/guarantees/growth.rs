@@ -78,7 +78,7 @@ fn new_contents_that_cannot_be_replaced_stop_the_run(#[case] added: Value) {
 fn what_comes_back_under_a_name_that_the_run_deleted_joins() {
     let pvc = claim("shop", "data");
     let mut run = Run::begin(&shop().with(slice::from_ref(&pvc)), "namespace/shop");
-    run.progress.deleted.insert(id_of(&pvc));
+    run.progress.entry(&id_of(&pvc), &"earlier".into()).is_deleted = true;
 
     assert_joins(run, &shop().replacing(&made_again(&pvc)), &pvc);
 }
@@ -233,7 +233,9 @@ fn a_release_that_is_installed_anew_during_the_run_stops_it(#[case] is_installed
     let first = helm_revision(1, "deployed", "settings");
     let before = cluster(&[first.clone(), helm_member(settings())]);
     let mut run = Run::begin(&before, "helm:app");
-    run.progress.deleted.extend([id_of(&settings()), id_of(&first)]);
+    for id in [id_of(&settings()), id_of(&first)] {
+        run.progress.entry(&id, &format!("earlier {id}").as_str().into()).is_deleted = true;
+    }
     let later = before.replacing(&made_again(&helm_member(settings())));
     let later = if is_installed_anew {
         later.replacing(&first.with(json!({"metadata": {"uid": "another record"}})))

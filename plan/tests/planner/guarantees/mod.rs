@@ -31,7 +31,7 @@ impl Run {
         approval.grant(&plan);
 
         let mut progress = Progress::default();
-        progress.outstanding = plan.outstanding();
+        plan.outstanding().into_values().for_each(|planned| progress.note_planned(planned));
         progress.learn(plan.learned);
         Self { words, approval, progress }
     }

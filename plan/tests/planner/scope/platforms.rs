@@ -1,6 +1,5 @@
 //! What platforms and surviving owners keep in a namespace.
 
-use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::teardown::plan::{Action, Plan};
 use rstest::rstest;
@@ -98,11 +97,10 @@ fn generated(suffix: &str) -> Value {
 fn what_keeps_coming_back_is_left_to_its_namespace(#[case] series: [Value; 3], #[case] is_left: bool) {
     let mut progress = Progress::default();
     for (number, object) in series.iter().enumerate() {
-        let object = Object::from_value(object, Depth::Metadata).unwrap();
-        progress.note_new(&object);
-        if number < 2 {
-            progress.note_gone(&object);
-        }
+        let uid = if number < 2 { json!({"metadata": {"uid": number.to_string()}}) } else { json!({}) };
+        let plan = cluster(&[namespace("shop"), object.clone().with(uid)]).plan("namespace/shop");
+        progress.note_planned(plan.outstanding()[&crate::world::id_of(object)].clone());
+        progress.note_gone(&number.to_string().as_str().into());
     }
 
     let plan = cluster(&[namespace("shop"), series[2].clone()]).replan("namespace/shop", &progress).unwrap();

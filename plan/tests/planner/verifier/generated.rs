@@ -252,7 +252,7 @@ fn every_plan_passes() {
 
         // The next plan finds some of the objects gone, in no particular order.
         let mut progress = Progress::default();
-        progress.outstanding = first.outstanding();
+        first.outstanding().into_values().for_each(|planned| progress.note_planned(planned));
         for node in first.nodes.iter().filter(|node| node.is_deletion() && one_in(rng, 3)) {
             world.objects.retain(|(id, _)| *id != node.object.id);
         }
