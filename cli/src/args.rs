@@ -135,6 +135,9 @@ pub enum Command {
         #[arg(short = 'A', long)]
         all_namespaces: bool,
     },
+    /// Show who installed something, what uses it, what it needs, and what is deleted with it
+    #[command(after_help = targets_help())]
+    Explain(ExplainArgs),
     /// List the installations of every installer
     List {
         /// Look in every namespace
@@ -160,6 +163,21 @@ pub enum Command {
     /// Write the man pages into a folder, or print the reference as Markdown
     #[command(hide = true)]
     Manual { folder: Option<PathBuf> },
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// What to explain
+    pub target: String,
+    /// Also show why the teardown of this target deletes or keeps it; may be repeated
+    #[arg(long = "in", value_name = "TARGET")]
+    pub teardown: Vec<String>,
+    /// With --in, as for `delete`
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "teardown")]
+    pub include: Vec<Include>,
+    /// With --in, as for `delete`
+    #[arg(long, value_name = "KIND[/[NAMESPACE/]NAME]", value_delimiter = ',', requires = "teardown")]
+    pub keep: Vec<Pattern>,
 }
 
 #[derive(Args)]

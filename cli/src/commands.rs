@@ -71,6 +71,12 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             let namespace = if *all_namespaces { None } else { Some(cluster.namespace()) };
             output.listing(&session.read(cluster.list(namespace)).await?, namespace);
         }
+        Command::Explain(args) => {
+            let target = args.target.parse()?;
+            let teardown = requests::explained_teardown(args, &rules);
+            let cluster = session.connect().await?;
+            output.explanation(&session.read(cluster.explain(&target, teardown.as_ref(), &rules)).await?);
+        }
         Command::Status { targets } => {
             let [target] = &targets[..] else {
                 return Err(Error::Input("status accepts only one target; write an object as KIND/NAME".into()));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use kube_unwind::{Apply, Component, Delete, Manifests, Rules, SavedPlan, Selector};
 
-use crate::args::{ApplyArgs, DeleteArgs, Global, InputArgs};
+use crate::args::{ApplyArgs, DeleteArgs, ExplainArgs, Global, InputArgs};
 use crate::exit::Error;
 
 /// The value of one `--uses NAME[=PATH]`.
@@ -120,4 +120,13 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
 
     delete.validate()?;
     Ok(delete)
+}
+
+/// The teardown that `explain --in` asks about.
+pub fn explained_teardown(args: &ExplainArgs, rules: &Rules) -> Option<Delete> {
+    let mut delete = Delete::new(&args.teardown);
+    delete.include.clone_from(&args.include);
+    delete.keep.clone_from(&args.keep);
+    delete.rules = rules.clone();
+    (!args.teardown.is_empty()).then_some(delete)
 }

@@ -8,7 +8,7 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::restore::RestoreOutline as RestorePlan;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::render::{self, Outline as Plan};
-use kube_unwind_plan::teardown::stakes::Stake;
+use kube_unwind_plan::teardown::plan::Stake;
 use serde::Serialize;
 
 /// Follows a run, and decides whether it may delete.

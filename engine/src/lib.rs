@@ -35,6 +35,7 @@ pub use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
 pub use kube_unwind_plan::k8s::propagation::Propagation;
 pub use kube_unwind_plan::model::options::{Include, Pattern, Setting};
 pub use kube_unwind_plan::model::rules::Rules;
+pub use kube_unwind_plan::render::explain::{Explanation, Related};
 pub use kube_unwind_plan::render::finding::WordedFinding as Finding;
 pub use kube_unwind_plan::render::leftovers::WordedLeftover as Leftover;
 pub use kube_unwind_plan::render::refusal::WordedRefusal as Refusal;

@@ -129,8 +129,6 @@ fn no_layer_imports_from_a_later_one(#[case] src: PathBuf, #[case] layers: &[&st
     assert!(offences.is_empty(), "the order is {layers:?}, and these lines break it:\n{}", offences.join("\n"));
 }
 
-const WITHOUT_CYCLES: [&str; 6] = ["util", "model", "store", "installers", "external", "apply"];
-
 /// The text of each file, by the path of its module, as in `model::keep`.
 type Modules = BTreeMap<String, String>;
 
@@ -197,7 +195,7 @@ fn tangled(modules: &Modules) -> Vec<&str> {
 
 #[test]
 fn the_files_of_a_folder_form_no_cycle() {
-    for layer in WITHOUT_CYCLES {
+    for layer in LAYERS {
         let modules = modules_in(layer);
         assert!(tangled(&modules).is_empty(), "there is a cycle among {:?}", tangled(&modules));
     }

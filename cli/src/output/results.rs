@@ -4,8 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use kube_unwind::{
-    Condition, Difference, Effect, Finding, Installation, Leftovers, Listing, ObjectRef, Report, SavedBackup, Status,
-    show_age, show_duration,
+    Condition, Difference, Effect, Explanation, Finding, Installation, Leftovers, Listing, ObjectRef, Report,
+    SavedBackup, Status, show_age, show_duration,
 };
 use serde_json::json;
 
@@ -132,6 +132,15 @@ impl Output {
     pub fn end_search(&self) {
         if self.is_json() {
             self.print_done_event();
+        }
+    }
+
+    pub fn explanation(&self, explanation: &Explanation) {
+        if self.is_json() {
+            self.print_event("explanation", json!(explanation));
+            self.print_done_event();
+        } else {
+            self.print(&explanation.to_text_within(self.0.shows_full_plan, super::columns()));
         }
     }
 

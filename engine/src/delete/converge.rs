@@ -17,7 +17,7 @@ use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::teardown::plan::{Plan, QUIET_PERIOD, Suspension};
-use kube_unwind_plan::teardown::stakes::Stake;
+use kube_unwind_plan::teardown::plan::Stake;
 use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::{count, join_truncated};
 use tokio::time::{Instant, sleep_until};

@@ -2,6 +2,7 @@
 
 pub mod leftovers;
 
+use kube_unwind_plan::inspect::explain;
 use kube_unwind_plan::inspect::{status, why};
 use kube_unwind_plan::installers::{self, Installation};
 use kube_unwind_plan::k8s::identity::Within;
@@ -10,6 +11,7 @@ use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::render;
+use kube_unwind_plan::render::explain::Explanation;
 use kube_unwind_plan::render::finding::WordedFinding;
 use kube_unwind_plan::render::status::WordedStatus;
 use kube_unwind_plan::snapshot::view::View;
@@ -60,6 +62,27 @@ impl Cluster {
             Ok(render::status::status(status::status(view, request, progress)?, request, &self.wording))
         };
         self.operation("status", self.ask_about(std::slice::from_ref(target), rules, question))
+    }
+
+    /// How a target is related to the rest of the cluster, and what another teardown would do to it.
+    pub fn explain<'a>(
+        &'a self,
+        target: &'a Target,
+        teardown: Option<&'a Delete>,
+        rules: &'a Rules,
+    ) -> Operation<'a, Explanation> {
+        self.operation("explain", async move {
+            let teardown = teardown.map(|delete| delete.request(self.namespace())).transpose()?;
+            let question = |view: &View, request: &Request, _: &Progress| {
+                let progress =
+                    teardown.as_ref().map(|other| journal::resume(view, self.namespace(), other)).transpose()?;
+                Ok(Explanation::new(
+                    explain::explain(view, request, teardown.as_ref().zip(progress.as_ref()))?,
+                    &self.wording,
+                ))
+            };
+            self.ask_about(std::slice::from_ref(target), rules, question).await
+        })
     }
 
     /// Why the deletion of some targets is stuck, or would be.

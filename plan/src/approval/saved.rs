@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Approval, NotCovered};
+use super::approved::{Approval, NotCovered};
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::NAMESPACE;

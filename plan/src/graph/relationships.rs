@@ -63,7 +63,7 @@ impl Relationship {
         Self { crosses_namespaces: true, ..self }
     }
 
-    const fn as_its_purpose(self) -> Self {
+    const fn for_its_purpose(self) -> Self {
         Self { is_purpose: true, ..self }
     }
 }
@@ -123,19 +123,19 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     .from(|kind| is_caller(kind) || kind.parts() == CRD)
     .to(|kind| kind.parts() == SERVICE || is_workload(kind))
     .need(Need::Call)
-    .as_its_purpose(),
+    .for_its_purpose(),
     Relationship::new("policy", "An admission policy's binding needs the policy", policy)
         .from(is_policy_binding)
         .to(|kind| &*kind.group == ADMISSION)
-        .as_its_purpose(),
+        .for_its_purpose(),
     Relationship::new("parameters", "An admission policy's binding needs its parameters", parameters)
         .from(is_policy_binding)
-        .as_its_purpose(),
+        .for_its_purpose(),
     Relationship::new("route", "An Ingress or a route needs its Services", references::of)
         .from(|kind| kind.parts() == INGRESS || (is_route_api(&kind.group) && kind.kind.ends_with("Route")))
         .to(|kind| kind.parts() == SERVICE)
         .across_namespaces()
-        .as_its_purpose(),
+        .for_its_purpose(),
     Relationship::new("ingress", "An Ingress needs its class and its TLS Secrets", references::of)
         .from(|kind| kind.parts() == INGRESS)
         .to(|kind| kind.parts() == SECRET || is_class(kind)),
@@ -146,7 +146,7 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     Relationship::new("autoscaler", "An autoscaler needs its target", autoscaler)
         .from(|kind| matches!(kind.parts(), AUTOSCALER | VERTICAL_AUTOSCALER | SCALED_OBJECT))
         .to(|kind| is_workload(kind) || kind.is_custom())
-        .as_its_purpose(),
+        .for_its_purpose(),
     Relationship::new("account", "A ServiceAccount needs its Secrets", references::of)
         .from(|kind| kind.parts() == SERVICE_ACCOUNT)
         .to(|kind| kind.parts() == SECRET),

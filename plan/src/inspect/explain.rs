@@ -24,9 +24,8 @@ use crate::snapshot::best_effort::{Check, SkippedCheck};
 use crate::snapshot::view::View;
 use crate::teardown;
 use crate::teardown::context::PlanContext;
-use crate::teardown::plan::Plan;
+use crate::teardown::plan::{Plan, Stake};
 use crate::teardown::scope::{self, Effect, Harmed};
-use crate::teardown::stakes::Stake;
 
 pub struct Explanation {
     pub target: Source,

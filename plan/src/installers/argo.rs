@@ -17,9 +17,9 @@ use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::marks::{ArgoTracking, InstallationRef, Mark};
 use crate::model::policy::Policy;
-use crate::snapshot::best_effort::{BestEffort, Check};
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
-use crate::snapshot::view::View;
+use crate::snapshot::view::{BestEffort, View};
 use crate::util::decode::empty_as_none;
 
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";

@@ -10,7 +10,7 @@ use crate::inspect::explain::{self, Fate, Finalizer};
 use crate::k8s::identity::ObjectRef;
 use crate::model::origin::{Origin, Root};
 use crate::model::target::Source;
-use crate::teardown::stakes::Stake;
+use crate::teardown::plan::Stake;
 use crate::util::text::{join_truncated, printable};
 
 const MOST_SHOWN: usize = 10;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Outline;
+use super::outline::Outline;
 use super::step::{Step, Verb};
 use crate::k8s::identity::ObjectRef;
 

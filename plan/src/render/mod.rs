@@ -26,4 +26,5 @@ mod waves;
 pub mod wording;
 
 pub use self::groups::Detail;
-pub use self::outline::{Identified, Kept, Outline, PlanHeader};
+pub use self::objects::Identified;
+pub use self::outline::{Kept, Outline, PlanHeader};

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::k8s::identity::{GroupKind, ObjectRef};
+use serde::Serialize;
+
+use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
 use crate::k8s::kinds::CRD;
+use crate::teardown::plan::{Action, Node};
 use crate::util::text::{join_truncated, printable};
 
 /// A number of objects of a kind, as in "3 NetworkPolicies".
@@ -53,4 +56,25 @@ pub fn by_kind<'o>(objects: impl IntoIterator<Item = &'o ObjectRef>, most: usize
         parts.push(format!("and {more} more"));
     }
     parts.join("; ")
+}
+
+/// An object, with its UID if it has one.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Identified {
+    #[serde(flatten)]
+    pub id: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Uid>,
+}
+
+impl Identified {
+    pub(super) fn new(id: &ObjectRef, uid: &Uid) -> Self {
+        Self { id: id.clone(), uid: Some(uid.clone()) }
+    }
+
+    pub(super) fn of_node(node: &Node) -> Self {
+        let is_placeholder = matches!(node.action, Action::Hooks(_) | Action::Blocked(_));
+        Self { id: node.object.id.clone(), uid: if is_placeholder { None } else { Some(node.object.uid.clone()) } }
+    }
 }

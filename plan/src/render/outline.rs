@@ -4,24 +4,22 @@
 
 use std::collections::BTreeSet;
 
-use crate::external::OnDeletion;
 use serde::Serialize;
 
-use super::keep;
-use super::source;
+use super::objects::Identified;
 use super::stake::{self, WordedStake};
 use super::step::{Step, Verb};
 use super::warning::warning;
 use super::wording::Wording;
-use crate::k8s::identity::{ObjectRef, Uid};
+use super::{keep, skipped, source};
+use crate::external::OnDeletion;
+use crate::k8s::identity::ObjectRef;
 use crate::model::keep::{KeepReason, KeptObject};
 use crate::model::options::{Pattern, Setting};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
-use crate::render::skipped;
 use crate::snapshot::best_effort::SkippedCheck;
-use crate::teardown::plan::{Action, Node, Ordering, Plan};
-use crate::teardown::stakes::Stake;
+use crate::teardown::plan::{Node, Ordering, Plan, Stake};
 use crate::util::graph::{self, Precedence};
 use crate::util::text::printable;
 
@@ -65,27 +63,6 @@ pub struct Outline {
     pub(super) empties_cluster: bool,
     #[serde(skip)]
     pub(super) how_to_avoid_risks: Vec<String>,
-}
-
-/// An object, with its UID if it has one.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Identified {
-    #[serde(flatten)]
-    pub id: ObjectRef,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub uid: Option<Uid>,
-}
-
-impl Identified {
-    pub(super) fn new(id: &ObjectRef, uid: &Uid) -> Self {
-        Self { id: id.clone(), uid: Some(uid.clone()) }
-    }
-
-    pub(super) fn of_node(node: &Node) -> Self {
-        let is_placeholder = matches!(node.action, Action::Hooks(_) | Action::Blocked(_));
-        Self { id: node.object.id.clone(), uid: if is_placeholder { None } else { Some(node.object.uid.clone()) } }
-    }
 }
 
 impl PlanHeader {

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::outline::Identified;
+use super::objects::Identified;
 use super::wording::Wording;
 use crate::external::OnDeletion;
 use crate::model::external_kinds::Nature;
-use crate::teardown::stakes::Stake;
+use crate::teardown::plan::Stake;
 use crate::util::text::excerpt;
 
 /// A disk or an external resource, and what the deletion of its object does to it.

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::outline::Identified;
+use super::objects::Identified;
 use super::source;
 use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, NAMESPACE, WORKLOADS};
 use crate::k8s::propagation::Propagation;

@@ -1,11 +1,15 @@
 //! Turns a saved object into one that can be created.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
+use super::candidate::{Candidate, NewOwner, NewOwners};
 use super::managers::{self, Writer};
 use super::volumes::Binding;
-use super::{NewOwner, NewOwners, Step};
 use crate::installers;
+use crate::k8s::catalog::Resource;
+use crate::k8s::identity::Uid;
 use crate::k8s::kinds::{self, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
 use crate::util::json::{Lookup, merge, removal};
 
@@ -172,4 +176,26 @@ fn free_addresses(service: &mut Value, saved: &Value) {
             remove(port, "/nodePort");
         }
     }
+}
+
+pub struct Step {
+    pub candidate: Arc<Candidate>,
+    pub task: Task,
+    /// `None` for a kind that an APIService of the backup will serve.
+    pub resource: Option<Resource>,
+    pub binding: Binding,
+    /// An object of the same name that is about to be deleted, even if it is not terminating yet.
+    pub doomed: Option<Uid>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    /// Create it, once any terminating object of that name is gone.
+    Create,
+    /// An earlier restore created it, and was interrupted before it had set the owners and field managers.
+    Finish,
+    /// The teardown changed it and did not delete it.
+    Repair,
+    /// An object of this name exists, and is not changed. It is waited for like the rest.
+    Exists,
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NewOwner, NewOwners};
+use super::candidate::{NewOwner, NewOwners};
 use crate::model::release::MANAGER;
 use crate::util::json::Lookup;
 

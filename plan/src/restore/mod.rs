@@ -1,5 +1,6 @@
 //! Plans a restore: which saved objects to create, in which order, and what cannot come back.
 
+mod candidate;
 pub mod content;
 pub mod managers;
 mod order;
@@ -11,106 +12,34 @@ pub mod volumes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::candidate::{Candidate, NewOwner, NewOwners};
+pub use self::content::{Step, Task};
 pub use self::order::{Phase, Schedule, Stage};
 pub use self::selection::SkipReason;
-use self::volumes::{Binding, SavedVolumes};
+use self::volumes::SavedVolumes;
 use crate::installers;
 use crate::k8s::catalog::Resource;
-use crate::k8s::identity::{GroupKind, ObjectRef, Uid};
+use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{API_SERVICE, CRD};
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
-use crate::k8s::readiness::{self, Readiness};
-use crate::model::backup::{IndexEntry, Loss, SavedObject, Treatment};
+use crate::model::backup::{Loss, Treatment};
 use crate::model::error::Result;
-use crate::model::policy::Policy;
 use crate::model::rules::Rules;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
-use crate::util::decode::JsonError;
 use crate::util::json::Lookup;
 
 /// Owner references may form a cycle.
 const MOST_GENERATIONS: usize = 8;
-
-/// A saved object, with what planning reads of it.
-pub struct Candidate {
-    pub saved: SavedObject,
-    pub object: Object,
-    pub policy: Policy,
-    /// The version of its kind at which it was saved.
-    pub version: String,
-    /// It had a status that said so. What was not ready before is not waited for.
-    pub was_ready: bool,
-}
-
-impl Candidate {
-    pub fn new(saved: SavedObject) -> Result<Self, JsonError> {
-        let body = saved.body();
-        let kind = &saved.entry.id.kind;
-        let object = Object::from_value(&body, Depth::for_planning(kind))?;
-        Ok(Self {
-            policy: installers::policy_of(&object.labels, &object.annotations),
-            version: body.str("/apiVersion").rsplit('/').next().unwrap_or_default().to_owned(),
-            was_ready: !body["status"].is_null() && readiness::of(kind, &body) == Readiness::Ready,
-            object,
-            saved,
-        })
-    }
-
-    /// A namespace that the saved objects need, and that the backup does not have.
-    fn bare_namespace(id: &ObjectRef, content: &IndexEntry) -> Self {
-        let uid = Uid(format!("namespace {}", id.name).into());
-        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": id.name, "uid": uid}});
-        let entry = IndexEntry { id: id.clone(), uid, loss: None, ..content.clone() };
-        Self::new(SavedObject::new(entry, &body)).expect("this is a valid Namespace")
-    }
-
-    pub fn id(&self) -> &ObjectRef {
-        &self.object.id
-    }
-}
-
-pub struct Step {
-    pub candidate: Arc<Candidate>,
-    pub task: Task,
-    /// `None` for a kind that an APIService of the backup will serve.
-    pub resource: Option<Resource>,
-    pub binding: Binding,
-    /// An object of the same name that is about to be deleted, even if it is not terminating yet.
-    pub doomed: Option<Uid>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Task {
-    /// Create it, once any terminating object of that name is gone.
-    Create,
-    /// An earlier restore created it, and was interrupted before it had set the owners and field managers.
-    Finish,
-    /// The teardown changed it and did not delete it.
-    Repair,
-    /// An object of this name exists, and is not changed. It is waited for like the rest.
-    Exists,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skipped {
     pub id: ObjectRef,
     pub reason: SkipReason,
 }
-
-/// What the reference to an owner with some old UID becomes.
-#[derive(Clone, Debug, PartialEq)]
-pub enum NewOwner {
-    /// The restore has yet to create it.
-    Pending,
-    Live(Uid),
-}
-
-/// By the owner's old UID. A reference to any other owner is dropped, or the garbage collector would delete the child.
-pub type NewOwners = BTreeMap<Uid, NewOwner>;
 
 pub struct RestorePlan {
     pub schedule: Schedule,

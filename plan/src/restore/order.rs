@@ -5,7 +5,8 @@ use std::slice;
 
 use foldhash::HashMap;
 
-use super::{Candidate, Step};
+use super::candidate::Candidate;
+use super::content::Step;
 use crate::apply::{self, ApplyPhase};
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Candidate;
+use super::candidate::Candidate;
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::SECRET;
 use crate::k8s::object::Depth;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::candidate::{Candidate, NewOwners};
 use super::content::{self, RESTORING};
 use super::managers::{self, Writer};
-use super::{Candidate, NewOwners};
 use crate::installers;
 use crate::k8s::kinds::SERVICE_ACCOUNT;
 use crate::k8s::object::{Depth, Object};

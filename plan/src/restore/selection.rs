@@ -1,6 +1,7 @@
 //! The saved objects that a restore does not create.
 
-use super::{Candidate, volumes};
+use super::candidate::Candidate;
+use super::volumes;
 use crate::installers;
 use crate::k8s::kinds::{JOB, NODE, POD, PV, REPLICA_SET, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
 use crate::k8s::object::Owner;

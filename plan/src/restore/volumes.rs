@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Candidate;
+use super::candidate::Candidate;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::{Depth, Object};
 use crate::model::backup::Treatment;

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Snapshot;
+use super::read::{Query, Read};
 use crate::k8s::identity::{GroupKind, Name};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::Depth;
-use crate::snapshot::Snapshot;
-use crate::snapshot::read::{Query, Read};
-use crate::snapshot::view::WORTH_A_LIST;
 
 /// A list is not worth it if it returns this many objects for each one that is wanted.
 const MOST_UNWANTED_PER_WANTED: usize = 20;
@@ -87,3 +86,6 @@ fn without_shallow_duplicates(reads: &[Read]) -> Vec<Read> {
     };
     reads.iter().filter(|read| !is_covered(read)).cloned().collect()
 }
+
+/// From this many objects of a kind, or this many namespaces, one list is cheaper than asking for each.
+pub(crate) const WORTH_A_LIST: usize = 4;

@@ -1,7 +1,7 @@
 //! What has been read from a cluster so far, and which reads failed.
 
 pub mod best_effort;
-mod coalesce;
+pub(crate) mod coalesce;
 pub mod coverage;
 pub mod presence;
 pub mod read;

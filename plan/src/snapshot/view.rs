@@ -4,12 +4,12 @@
 //! away, so one attempt can ask for many reads at once.
 
 use std::any::{Any, TypeId};
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 
-use super::best_effort::{BestEffort, Check, SkippedCheck};
+use super::best_effort::{Check, SkippedCheck};
 use super::coalesce::coalesce;
 use super::coverage::Coverage;
 use super::read::{
@@ -22,9 +22,6 @@ use crate::k8s::kinds::CRD;
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::k8s::shapes::Shape;
 use crate::util::json::Lookup;
-
-/// From this many objects of a kind, or this many namespaces, one list is cheaper than asking for each.
-pub(crate) const WORTH_A_LIST: usize = 4;
 
 pub enum Attempt<T> {
     Needs(Vec<Read>),
@@ -44,7 +41,7 @@ type PerKind = BTreeMap<(GroupKind, TypeId), Rc<dyn Any>>;
 pub struct View<'s> {
     snapshot: &'s Snapshot,
     wanted: RefCell<BTreeSet<Read>>,
-    pub(super) skipped: RefCell<BTreeMap<Check, SkippedCheck>>,
+    skipped: RefCell<BTreeMap<Check, SkippedCheck>>,
     per_kind: RefCell<PerKind>,
 }
 
@@ -344,5 +341,90 @@ impl<'s> View<'s> {
             self.wanted.borrow_mut().insert(read);
         }
         answer
+    }
+}
+
+/// Like [`View`], except that a failed read is recorded and answered as if nothing was there.
+#[derive(Clone, Copy)]
+pub struct BestEffort<'v> {
+    view: &'v View<'v>,
+    check: Check,
+}
+
+impl BestEffort<'_> {
+    pub fn get(self, id: &ObjectRef, depth: Depth) -> Option<LiveObject> {
+        self.or_nothing(&id.kind, self.view.get(id, depth))
+    }
+
+    pub fn list(self, kind: impl Into<GroupKind>, within: Within, depth: Depth) -> Vec<LiveObject> {
+        self.select(kind, within, "", depth)
+    }
+
+    pub fn select(self, kind: impl Into<GroupKind>, within: Within, labels: &str, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        self.or_nothing(&kind, self.view.select(kind.clone(), within, labels, depth))
+    }
+
+    pub fn list_if_served(self, kind: impl Into<GroupKind>, within: Within, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        self.or_nothing(&kind, self.view.list_if_served(kind.clone(), within, depth))
+    }
+
+    /// A failed read gives `false`.
+    pub fn is_absent(self, id: &ObjectRef) -> bool {
+        self.or_nothing(&id.kind, self.view.get(id, Depth::Metadata).map(|found| found.is_none()))
+    }
+
+    /// Returns whether the kind could be listed.
+    pub(crate) fn search(self, kind: &GroupKind, within: Within) -> bool {
+        !self.view.catalog().serves(kind) || self.or_nothing(kind, self.view.search(kind, within).map(|()| true))
+    }
+
+    /// Lists a kind in the whole cluster. If that fails, it lists in those of the given namespaces that can be read.
+    pub fn list_visible(self, kind: impl Into<GroupKind>, fallback: &BTreeSet<Name>, depth: Depth) -> Vec<LiveObject> {
+        let kind = kind.into();
+        let failure = match self.view.list_if_served(kind.clone(), Within::Cluster, depth) {
+            Ok(objects) => return objects,
+            Err(failure) => failure,
+        };
+        self.note(&kind, failure);
+        fallback.iter().flat_map(|namespace| self.list(kind.clone(), Within::Namespace(namespace), depth)).collect()
+    }
+
+    /// The object with as much detail as the ordering rules read, or as it is if that cannot be read.
+    pub fn detailed(self, object: &LiveObject) -> LiveObject {
+        let depth = if object.may_convert { Depth::Full } else { Depth::for_planning(&object.id.kind) };
+        match self.get(&object.id, depth) {
+            Some(found) if found.uid == object.uid => found,
+            _ => object.clone(),
+        }
+    }
+
+    /// Records a failure of a read that was made another way.
+    pub fn note(self, kind: &GroupKind, failure: Failure) {
+        if self.check == Check::Hint {
+            return;
+        }
+        let mut skipped = self.record(failure.clone());
+        skipped.kinds.insert(kind.clone());
+        if skipped.failure.is_forbidden() && !failure.is_forbidden() {
+            skipped.failure = failure;
+        }
+    }
+
+    pub fn note_unavailable_group(self, group: &Name) {
+        self.record(Failure::of_unavailable_group(group)).groups.insert(group.clone());
+    }
+
+    fn record(&self, failure: Failure) -> RefMut<'_, SkippedCheck> {
+        let new = SkippedCheck { check: self.check, kinds: BTreeSet::new(), groups: BTreeSet::new(), failure };
+        RefMut::map(self.view.skipped.borrow_mut(), |all| all.entry(self.check).or_insert(new))
+    }
+
+    fn or_nothing<T: Default>(self, kind: &GroupKind, answer: Result<T, Failure>) -> T {
+        answer.unwrap_or_else(|failure| {
+            self.note(kind, failure);
+            T::default()
+        })
     }
 }

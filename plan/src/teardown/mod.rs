@@ -18,9 +18,8 @@ pub(crate) mod platform;
 mod releases;
 pub(crate) mod scope;
 pub mod selection;
-pub mod stakes;
+mod stakes;
 mod targets;
-mod widening;
 
 use self::context::PlanContext;
 use self::plan::Plan;

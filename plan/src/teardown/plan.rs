@@ -5,26 +5,28 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::departures::{Departure, Fate};
+use super::edit::Edit;
+use crate::external::{Footprint, OnDeletion};
 use crate::installers;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
+use crate::k8s::kinds::PVC;
 use crate::k8s::object::LiveObject;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::storage;
 use crate::model::external::ExternalKey;
+use crate::model::external_kinds::Nature;
 use crate::model::inventory::{HookRun, Inventory};
 use crate::model::keep::KeptObject;
 use crate::model::origin::{Origin, Root};
 use crate::model::progress::{Learned, Outstanding, OutstandingObjects, Shown};
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::release::ReleaseId;
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::coverage::Coverage;
 use crate::snapshot::read::Failure;
-use crate::teardown::departures::{Departure, Fate};
-use crate::teardown::edit::Edit;
-use crate::teardown::stakes::Stake;
 use crate::util::json::satisfies;
 
 /// Long enough for a reconcile that was in flight to land its writes.
@@ -329,4 +331,61 @@ pub enum SuspensionMethod {
     /// Delete the object and orphan these children. They are detached first, because the garbage collector may delete
     /// them if it has only just learned of their kind.
     DeleteAndOrphan(Vec<LiveObject>),
+}
+
+/// What the checks have found.
+#[derive(Default)]
+pub struct Objections {
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Objections {
+    pub(super) fn refuse(&mut self, cause: RefusalCause, objects: Vec<ObjectRef>, resolutions: Vec<Resolution>) {
+        self.refusals.push(Refusal { cause, objects, resolutions });
+    }
+
+    pub(super) fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning);
+    }
+}
+
+/// An external resource, and the deleted object that stands for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stake {
+    pub object: ObjectRef,
+    pub uid: Uid,
+    pub footprint: Footprint,
+    /// The PersistentVolume, if this is a disk that unwind holds.
+    pub held_volume: Option<ObjectRef>,
+}
+
+impl Stake {
+    /// Whether the plan destroys the resource, or may.
+    pub fn is_risk(&self) -> bool {
+        self.footprint.on_deletion != OnDeletion::Outlives
+    }
+
+    /// Whether nothing but a finalizer suggests that there is such a resource.
+    pub fn is_guess(&self) -> bool {
+        self.footprint.is_guess()
+    }
+
+    /// Whether the plan destroys something that applying the same manifests again would not bring back.
+    pub fn loses_data(&self) -> bool {
+        let is_made_again = matches!(self.footprint.nature, Nature::LoadBalancer | Nature::Node | Nature::DnsRecord);
+        self.is_risk() && !self.is_guess() && !is_made_again
+    }
+
+    /// A disk is named after its PVC, and after its PersistentVolume once the PVC is gone.
+    pub fn is_same_resource(&self, other: &Self) -> bool {
+        let is_same_disk = self.footprint.nature == Nature::Disk && self.footprint.id.is_some();
+        let has_same_id = self.footprint.id == other.footprint.id;
+        has_same_id && self.footprint.nature == other.footprint.nature && (is_same_disk || self.uid == other.uid)
+    }
+
+    /// Whether this is a disk that the plan destroys, and that holding volumes would keep.
+    pub fn can_be_held(&self) -> bool {
+        self.object.is(PVC) && self.footprint.on_deletion == OnDeletion::Destroyed
+    }
 }

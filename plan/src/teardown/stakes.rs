@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::plan::{Node, Note};
+use super::plan::{Node, Note, Stake};
 use super::scope::{KeptEntry, Scope};
 use crate::external::{self, Footprint, OnDeletion};
 use crate::installers;
-use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, PVC, STATEFUL_SET, VOLUME_SNAPSHOT};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage::{bound_object, claimant};
@@ -14,46 +14,6 @@ use crate::model::external_kinds::Nature;
 use crate::model::keep::KeepReason;
 use crate::snapshot::best_effort::Check;
 use crate::util::json::Lookup;
-
-/// An external resource, and the deleted object that stands for it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Stake {
-    pub object: ObjectRef,
-    pub uid: Uid,
-    pub footprint: Footprint,
-    /// The PersistentVolume, if this is a disk that unwind holds.
-    pub held_volume: Option<ObjectRef>,
-}
-
-impl Stake {
-    /// Whether the plan destroys the resource, or may.
-    pub fn is_risk(&self) -> bool {
-        self.footprint.on_deletion != OnDeletion::Outlives
-    }
-
-    /// Whether nothing but a finalizer suggests that there is such a resource.
-    pub fn is_guess(&self) -> bool {
-        self.footprint.is_guess()
-    }
-
-    /// Whether the plan destroys something that applying the same manifests again would not bring back.
-    pub fn loses_data(&self) -> bool {
-        let is_made_again = matches!(self.footprint.nature, Nature::LoadBalancer | Nature::Node | Nature::DnsRecord);
-        self.is_risk() && !self.is_guess() && !is_made_again
-    }
-
-    /// A disk is named after its PVC, and after its PersistentVolume once the PVC is gone.
-    pub fn is_same_resource(&self, other: &Self) -> bool {
-        let is_same_disk = self.footprint.nature == Nature::Disk && self.footprint.id.is_some();
-        let has_same_id = self.footprint.id == other.footprint.id;
-        has_same_id && self.footprint.nature == other.footprint.nature && (is_same_disk || self.uid == other.uid)
-    }
-
-    /// Whether this is a disk that the plan destroys, and that holding volumes would keep.
-    pub fn can_be_held(&self) -> bool {
-        self.object.is(PVC) && self.footprint.on_deletion == OnDeletion::Destroyed
-    }
-}
 
 /// The worst loss comes first.
 pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {

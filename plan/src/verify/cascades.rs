@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, Verdict, flaw, is_named};
+use super::case::{Case, Verdict, flaw, is_named};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{
     ENDPOINTS, NAMESPACE, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT,

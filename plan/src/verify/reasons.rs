@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, Verdict, flaw, is_named};
+use super::case::{Case, Verdict, flaw, is_named};
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     CONFIG_MAP, CONTROLLER_REVISION, DAEMON_SET, DATA, DEPLOYMENT, NAMESPACE, PVC, REPLICA_SET, SECRET, STATEFUL_SET,

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::cascades::reclaimed_with;
-use super::{Case, Verdict, flaw};
+use super::case::{Case, Verdict, flaw};
 use crate::external::OnDeletion;
 use crate::k8s::identity::Uid;
 use crate::k8s::kinds::DATA;

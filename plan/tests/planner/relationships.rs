@@ -404,6 +404,7 @@ fn an_explanation() {
         volume("disk", &pvc, "Delete"),
         user,
         storage("StorageClass"),
+        bucket("team", "logs"),
     ]);
 
     let text = |target, teardown| explained(&world, target, teardown).to_text_within(false, 100);

@@ -23,7 +23,7 @@ use crate::model::policy::LINGER;
 use crate::snapshot::read::{Access, Verb};
 use crate::teardown::blind_spots;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
-use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::teardown::scope::{self, Scope, ScopeEntry};
 use crate::util::duration;
 
 /// A workload's controller with nothing left to make only has to notice the deletion.
@@ -97,6 +97,18 @@ fn action(scope: &Scope, entry: &ScopeEntry, own_permissions: &BTreeSet<ObjectRe
         return Action::Blocked(failure.clone());
     }
     if entry.origin == Origin::Housekeeping || (own_permissions.contains(id) && scope.deletes_namespace_of(id)) {
+        return Action::WithNamespace;
+    }
+    // Admission may let an inherited object be deleted only with its namespace. What a person wrote may be protected on purpose.
+    let is_inherited = entry.origin == Origin::Contents
+        && !id.kind.is_custom()
+        && entry.object.workload().is_none()
+        && notes(&entry.object).is_empty();
+    if is_inherited
+        && scope.context.progress.was_denied(&entry.object)
+        && scope.deletes_namespace_of(id)
+        && !scope::was_made_by_somebody(scope, &entry.object)
+    {
         return Action::WithNamespace;
     }
     if let Some(reclaim) = await_reclaim(entry) {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Objections;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{PV, PVC, SERVICE};
 use crate::k8s::object::Depth;
@@ -12,6 +11,7 @@ use crate::model::request::Request;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::teardown::context::PlanContext;
+use crate::teardown::plan::Objections;
 use crate::teardown::scope::{self, Effect, Harmed, Scope};
 
 const MOST_KEEPS_SUGGESTED: usize = 6;

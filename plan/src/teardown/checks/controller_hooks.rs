@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use super::Objections;
 use crate::installers::{self, Finalization};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{DATA, NAMESPACE};
@@ -15,6 +14,7 @@ use crate::model::marks::Mark;
 use crate::model::refusal::{CascadeHazard, RefusalCause, Resolution};
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
+use crate::teardown::plan::Objections;
 use crate::teardown::scope::{Scope, ScopeEntry};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {

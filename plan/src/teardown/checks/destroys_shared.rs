@@ -6,7 +6,7 @@ use crate::external::{self, HolderDeletion};
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::warning::Warning;
-use crate::teardown::checks::Objections;
+use crate::teardown::plan::Objections;
 use crate::teardown::scope::Scope;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::Objections;
 use crate::graph::rbac::caller_may;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE};
@@ -10,7 +9,7 @@ use crate::k8s::object::Object;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::snapshot::read::{Access, Failure, Verb};
 use crate::teardown::actions::Actions;
-use crate::teardown::plan::{Action, SuspensionMethod};
+use crate::teardown::plan::{Action, Objections, SuspensionMethod};
 use crate::teardown::scope::Scope;
 
 /// The plan would delete part of the control plane's own set-up.

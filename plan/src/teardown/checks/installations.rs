@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Objections;
 use super::kept::way_to_delete;
 use crate::graph::rbac::caller_may;
 use crate::installers;
@@ -22,6 +21,7 @@ use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Access, Verb};
 use crate::store::record;
+use crate::teardown::plan::Objections;
 use crate::teardown::releases;
 use crate::teardown::scope::Scope;
 

@@ -1,6 +1,5 @@
 //! What is kept stands in the way of the request, or the request to keep something has no effect.
 
-use super::Objections;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;
 use crate::model::inventory::MemberRole;
@@ -11,6 +10,7 @@ use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::teardown::matcher::ResolvedPattern;
+use crate::teardown::plan::Objections;
 use crate::teardown::scope::{self, KeptEntry, Scope, ScopeEntry};
 use crate::teardown::stakes;
 

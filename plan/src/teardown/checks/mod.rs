@@ -11,11 +11,8 @@ mod promises;
 mod would_be_restored;
 
 use super::actions::Actions;
+use super::plan::{Objections, Stake};
 use super::scope::Scope;
-use super::stakes::Stake;
-use crate::k8s::identity::ObjectRef;
-use crate::model::refusal::{Refusal, RefusalCause, Resolution};
-use crate::model::warning::Warning;
 
 pub(super) use self::promises::data_loss;
 
@@ -36,22 +33,6 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     would_be_restored::check,
     installer_warnings,
 ];
-
-#[derive(Default)]
-pub struct Objections {
-    pub refusals: Vec<Refusal>,
-    pub warnings: Vec<Warning>,
-}
-
-impl Objections {
-    fn refuse(&mut self, cause: RefusalCause, objects: Vec<ObjectRef>, resolutions: Vec<Resolution>) {
-        self.refusals.push(Refusal { cause, objects, resolutions });
-    }
-
-    fn warn(&mut self, warning: Warning) {
-        self.warnings.push(warning);
-    }
-}
 
 pub fn check_scope(scope: &Scope) -> Objections {
     let mut objections = Objections::default();

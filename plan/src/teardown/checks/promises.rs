@@ -1,6 +1,5 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
-use super::Objections;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, WORKLOADS,
@@ -13,8 +12,8 @@ use crate::model::refusal::{Promise, Refusal, RefusalCause, Resolution};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
 use crate::teardown::blind_spots::{self, BlindSpot};
+use crate::teardown::plan::{Objections, Stake};
 use crate::teardown::scope::{Scope, ScopeEntry};
-use crate::teardown::stakes::Stake;
 
 pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections) {
     let options = scope.context.options;

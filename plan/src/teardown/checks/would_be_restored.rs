@@ -6,7 +6,7 @@ use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
-use crate::teardown::checks::Objections;
+use crate::teardown::plan::Objections;
 use crate::teardown::scope::{Scope, ScopeEntry};
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::Layout;
-use super::{Edge, before, finalizers};
+use super::finalizers;
+use super::layout::{Edge, Layout, before};
 use crate::graph::rbac::READ;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{CRD, NAMESPACE, NODE, PV};

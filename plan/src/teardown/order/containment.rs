@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::layout::Layout;
-use super::{Edge, before};
+use super::layout::{Edge, Layout, before};
 use crate::graph::edge::Need;
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, DATA, NAMESPACE, POD, STATEFUL_SET};

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
+use super::layout::{Edge, Layout, before};
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::policy::{GroupRule, Position};
 use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::Source;
-use crate::teardown::order::layout::Layout;
-use crate::teardown::order::{Edge, before};
 use crate::teardown::plan::Node;
 
 /// An order between installers' objects holds for all that they installed too.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::Layout;
-use super::{Edge, before, is_configuration};
+use super::layout::{Edge, Layout, before, is_configuration};
 use crate::external;
 use crate::graph::controllers::Permission;
 use crate::graph::edge::Need;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::layout::Layout;
-use super::{Edge, before, is_configuration};
+use super::layout::{Edge, Layout, before, is_configuration};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{JOB, POD, PVC};
 use crate::model::inventory::MemberRole;

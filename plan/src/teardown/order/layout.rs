@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Edge, before};
 use crate::graph::edge::Need;
 use crate::installers;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{KnownKind, NAMESPACE};
+use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::kinds::{
+    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, KnownKind, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT,
+};
 use crate::k8s::object::Object;
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::target::Source;
 use crate::teardown::actions::Actions;
-use crate::teardown::plan::{Action, Node};
+use crate::teardown::plan::{Action, Node, Until};
 use crate::teardown::scope::Scope;
 
 pub(super) struct Layout<'a, 'v> {
@@ -223,4 +224,25 @@ impl<'a, 'v> Layout<'a, 'v> {
         let installer_objects = nodes.iter().filter(|index| self.is_installer_object(**index));
         installer_objects.map(|index| Source::InstallerObject(self.object(*index).id.clone())).collect()
     }
+}
+
+/// What a rule proposes: every node of `first` comes before every node of `then`.
+pub(super) struct Edge {
+    pub first: Vec<usize>,
+    pub then: Vec<usize>,
+    /// Replaces the rule's own milestone for this edge.
+    pub until: Option<Until>,
+    pub detail: Option<Name>,
+}
+
+pub(super) fn before(first: impl IntoIterator<Item = usize>, then: impl IntoIterator<Item = usize>) -> Edge {
+    Edge { first: first.into_iter().collect(), then: then.into_iter().collect(), until: None, detail: None }
+}
+
+/// Whether an object does nothing itself, and only gives settings, credentials or permissions to others.
+pub(super) fn is_configuration(object: &Object) -> bool {
+    matches!(
+        object.id.kind.parts(),
+        SECRET | CONFIG_MAP | SERVICE_ACCOUNT | ROLE | ROLE_BINDING | CLUSTER_ROLE | CLUSTER_ROLE_BINDING
+    )
 }

@@ -3,56 +3,31 @@
 mod acyclic;
 mod background;
 mod containment;
-mod controller_hooks;
 mod declared;
 mod dependence;
 mod finalizers;
 mod installations;
 mod layout;
-mod overridden;
 mod rules;
 
-use self::acyclic::Acyclic;
-use self::layout::Layout;
-use self::rules::Gate;
+use std::collections::BTreeMap;
+
+use self::acyclic::{Acyclic, Skipped};
+use self::layout::{Edge, Layout};
+use self::rules::{Gate, IfOverridden};
 pub use self::rules::{RULES, Rule};
 use super::actions::Actions;
-use super::plan::{Node, Ordering, QUIET_PERIOD, Until};
+use super::plan::{Node, Ordering, QUIET_PERIOD};
 use super::scope::Scope;
-use crate::k8s::identity::Name;
-use crate::k8s::kinds::{
-    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT,
-};
-use crate::k8s::object::Object;
+use crate::k8s::kinds::{CRD, NAMESPACE};
 use crate::model::origin::Origin;
-use crate::model::warning::Warning;
+use crate::model::warning::{OrderedPair, Warning};
 
 pub(super) struct Order {
     pub orderings: Vec<Ordering>,
     /// For each node, whether it waits for a quiet period and a fresh look.
     pub gated: Vec<bool>,
     pub warnings: Vec<Warning>,
-}
-
-/// What a rule proposes: every node of `first` comes before every node of `then`.
-struct Edge {
-    first: Vec<usize>,
-    then: Vec<usize>,
-    /// Replaces the rule's own milestone for this edge.
-    until: Option<Until>,
-    detail: Option<Name>,
-}
-
-fn before(first: impl IntoIterator<Item = usize>, then: impl IntoIterator<Item = usize>) -> Edge {
-    Edge { first: first.into_iter().collect(), then: then.into_iter().collect(), until: None, detail: None }
-}
-
-/// Whether an object does nothing itself, and only gives settings, credentials or permissions to others.
-fn is_configuration(object: &Object) -> bool {
-    matches!(
-        object.id.kind.parts(),
-        SECRET | CONFIG_MAP | SERVICE_ACCOUNT | ROLE | ROLE_BINDING | CLUSTER_ROLE | CLUSTER_ROLE_BINDING
-    )
 }
 
 pub(super) fn infer(scope: &Scope, actions: &Actions) -> Order {
@@ -66,7 +41,7 @@ pub(super) fn infer(scope: &Scope, actions: &Actions) -> Order {
         graph.add(batch);
     }
 
-    let warnings = overridden::warnings(&layout, &graph.skipped);
+    let warnings = overridden(&layout, &graph.skipped);
     let gated = gated(&layout, &graph.orderings);
     Order { orderings: graph.orderings, gated, warnings }
 }
@@ -110,4 +85,38 @@ fn gated(layout: &Layout, orderings: &[Ordering]) -> Vec<bool> {
 fn needs_a_fresh_look(node: &Node) -> bool {
     let is_bound_pvc = node.object.as_pvc().is_some_and(|pvc| pvc.volume().is_some());
     node.object.is(NAMESPACE) || node.object.is(CRD) || is_bound_pvc || node.detaches()
+}
+
+/// Warns of the orderings that a stronger rule has overridden, where that may matter.
+fn overridden(layout: &Layout, skipped: &[Skipped]) -> Vec<Warning> {
+    let mut by_reason: BTreeMap<(u8, &'static str), Vec<OrderedPair>> = BTreeMap::new();
+    for skipped in skipped {
+        for then in worth_a_warning(layout, skipped) {
+            let pair =
+                OrderedPair { first: layout.object(skipped.first).id.clone(), then: layout.object(then).id.clone() };
+            by_reason.entry((skipped.reason.rank, skipped.reason.text)).or_default().push(pair);
+        }
+    }
+    by_reason.into_iter().map(|((_, reason), pairs)| Warning::OrderOverridden { reason, pairs }).collect()
+}
+
+fn worth_a_warning(layout: &Layout, skipped: &Skipped) -> Vec<usize> {
+    let policy = Rule::of(skipped.reason).if_overridden;
+    let is_by_design =
+        policy == IfOverridden::WarnExceptForInstallerObjects && layout.is_installer_object(skipped.first);
+    if policy == IfOverridden::Silent || is_by_design || layout.is_hook(skipped.first) {
+        return Vec::new();
+    }
+
+    let mut then = skipped.then.clone();
+    then.retain(|other| *other != skipped.first && !layout.is_hook(*other));
+
+    let first = &layout.nodes[skipped.first];
+    let risks_a_finalizer = policy == IfOverridden::WarnOfAnyFinalizer && first.object.needs_finalizing();
+    if !risks_a_finalizer {
+        // Within one tree of owners, the order follows the owner references, which surprises nobody.
+        let ancestors = layout.ancestors(skipped.first);
+        then.retain(|other| layout.nodes[*other].root.id != first.root.id && !ancestors.contains(other));
+    }
+    then
 }

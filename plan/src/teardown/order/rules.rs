@@ -1,7 +1,7 @@
 //! The table of ordering rules. A rule's rank, its text and its row in `docs/order.md` all come from here.
 
-use super::layout::Layout;
-use super::{Edge, background, containment, controller_hooks, declared, dependence, finalizers, installations};
+use super::layout::{Edge, Layout};
+use super::{background, containment, declared, dependence, finalizers, installations};
 use crate::teardown::plan::{Reason, Until};
 
 pub struct Rule {
@@ -118,7 +118,7 @@ pub static RULES: &[Rule] = &[
     Rule::new(1, "hooks", "in the order of the delete hooks", installations::hooks)
         .orders("Pre-delete hooks; the members", "the members; post-delete hooks")
         .gate(Gate::Always),
-    Rule::new(1, "controller-hooks", "after the installer has run its delete hooks", controller_hooks::edges)
+    Rule::new(1, "controller-hooks", "after the installer has run its delete hooks", installations::controller_hooks)
         .orders(
             "An Argo CD Application with delete hooks",
             "its members' namespaces; with PreDelete hooks, its members too",

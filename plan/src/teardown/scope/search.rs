@@ -9,8 +9,8 @@ use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, POD, REPLICA_SET, SECRET, SERVICE
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
 use crate::snapshot::best_effort::Check;
+use crate::snapshot::coalesce::WORTH_A_LIST;
 use crate::snapshot::read::{Access, Failure};
-use crate::snapshot::view::WORTH_A_LIST;
 use crate::teardown::context::PlanContext;
 
 /// With more pods than this for each of our workloads, most of them are somebody else's.
