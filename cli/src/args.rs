@@ -58,6 +58,9 @@ pub struct Global {
     /// The kubeconfig file to use, instead of KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+    /// Read this file from `unwind snapshot`, and no cluster. It works for questions and for `delete --dry-run`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
     /// A user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
     pub impersonate: Option<String>,
@@ -143,6 +146,9 @@ pub enum Command {
         /// Look in every namespace
         #[arg(short = 'A', long)]
         all_namespaces: bool,
+        /// List the workloads, disks and load balancers that no installation has
+        #[arg(long)]
+        unmanaged: bool,
     },
     /// Show an installation's objects, their state, and who shares them
     #[command(after_help = targets_help())]
@@ -150,6 +156,11 @@ pub enum Command {
         /// What to show
         #[arg(required = true, value_name = "TARGET")]
         targets: Vec<String>,
+    },
+    /// Save the cluster in a file for --snapshot, without the values of Secrets, ConfigMaps, variables or Helm releases
+    Snapshot {
+        /// The file to write, which is gzipped JSON
+        file: PathBuf,
     },
     /// Show what an apply would change, with Secret values masked
     Diff(DiffArgs),

@@ -24,6 +24,9 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             "-o mermaid needs `delete --dry-run`, and -o markdown needs that or `leftovers`".into(),
         ));
     }
+    if global.snapshot.is_some() {
+        check_snapshot_use(cli)?;
+    }
     let rules = session.read_input(|| Ok(read_rules(&global.rules)?)).await?;
 
     match &cli.command {
@@ -66,10 +69,21 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
                 return Ok(Exit::Stuck);
             }
         }
-        Command::List { all_namespaces } => {
+        Command::List { all_namespaces, unmanaged } => {
             let cluster = session.connect().await?;
             let namespace = if *all_namespaces { None } else { Some(cluster.namespace()) };
-            output.listing(&session.read(cluster.list(namespace)).await?, namespace);
+            if *unmanaged {
+                output.unmanaged(&session.read(cluster.unmanaged(namespace, &rules)).await?, namespace);
+            } else {
+                output.listing(&session.read(cluster.list(namespace)).await?, namespace);
+            }
+        }
+        Command::Snapshot { .. } if global.is_dry_run() => {
+            return Err(Error::Input("snapshot changes nothing in the cluster, and takes no --dry-run".into()));
+        }
+        Command::Snapshot { file } => {
+            let cluster = session.connect().await?;
+            output.saved_snapshot(&session.read(cluster.snapshot(file, &rules)).await?, file);
         }
         Command::Explain(args) => {
             let target = args.target.parse()?;
@@ -104,6 +118,25 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
         Command::Manual { folder: None } => output.print(manual::reference().trim_end()),
     }
     Ok(Exit::Done)
+}
+
+fn check_snapshot_use(Cli { command, global }: &Cli) -> Result<(), Error> {
+    if global.context.is_some() || global.impersonate.is_some() || !global.impersonate_groups.is_empty() {
+        return Err(Error::Input("a snapshot has its own context and user, so leave out --context and --as".into()));
+    }
+    let needs_cluster = match command {
+        Command::Delete(_) => !global.is_dry_run(),
+        Command::Apply(_) | Command::Diff(_) | Command::Restore(_) | Command::Guard(_) | Command::Snapshot { .. } => {
+            true
+        }
+        _ => false,
+    };
+    if needs_cluster {
+        return Err(Error::Input(
+            "this needs a cluster; --snapshot works for questions and for `delete --dry-run`".into(),
+        ));
+    }
+    Ok(())
 }
 
 fn write_plan(plan: Result<SavedPlan, Error>, path: &Path, output: &Output) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! Connects to the cluster, and applies `--timeout` and signals to every part of a command.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use kube_unwind::{Cluster, Connection, Operation, show_duration};
@@ -15,6 +16,7 @@ const SHORTEST_START: Duration = Duration::from_secs(2);
 
 pub struct Session {
     connection: Connection,
+    snapshot: Option<PathBuf>,
     timeout: Duration,
     began: Instant,
     interruption: Interruption,
@@ -22,14 +24,25 @@ pub struct Session {
 
 impl Session {
     pub fn new(global: &Global, interruption: Interruption) -> Self {
-        Self { connection: settings(global), timeout: global.timeout, began: Instant::now(), interruption }
+        Self {
+            connection: settings(global),
+            snapshot: global.snapshot.clone(),
+            timeout: global.timeout,
+            began: Instant::now(),
+            interruption,
+        }
     }
 
     pub async fn connect(&self) -> Result<Cluster, Error> {
         let late = |limit| {
             Error::Failed(format!("timed out after {limit}, waiting for the kubeconfig or its credential plugin"))
         };
-        let cluster = self.limit(SHORTEST_START, late, Cluster::connect(&self.connection)).await?;
+        let cluster = match (self.snapshot.clone(), self.connection.namespace.clone()) {
+            (Some(file), namespace) => {
+                self.read_input(move || Ok(Cluster::from_snapshot(&file, namespace.as_deref())?)).await?
+            }
+            (None, _) => self.limit(SHORTEST_START, late, Cluster::connect(&self.connection)).await?,
+        };
         self.interruption.forward_to(&cluster);
         Ok(cluster)
     }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid, Within};
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::saved_plan::ClusterIdentity;
-use kube_unwind_plan::render::commands::Commands;
-use kube_unwind_plan::render::wording::{Vocabulary, Wording};
+use kube_unwind_plan::render::wording::{Commands, Vocabulary, Wording};
 use kube_unwind_plan::snapshot::view::View;
 use tracing::{Instrument, info, info_span};
 
@@ -111,4 +110,9 @@ impl Cluster {
             result = work => result,
         }
     }
+}
+
+/// No namespace means the whole cluster, and so does an empty one.
+pub(crate) fn within(namespace: Option<&str>) -> Within<'_> {
+    namespace.filter(|name| !name.is_empty()).into()
 }

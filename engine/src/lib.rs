@@ -30,6 +30,7 @@ mod state;
 mod util;
 
 pub use kube_unwind_plan::inspect::status::Condition;
+pub use kube_unwind_plan::inspect::unmanaged::Unmanaged;
 pub use kube_unwind_plan::installers::{ChartVersion, Installation, target_forms};
 pub use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
 pub use kube_unwind_plan::k8s::propagation::Propagation;
@@ -63,7 +64,8 @@ pub use self::input::files::{Manifests, read_rules};
 pub use self::input::saved_plan::SavedPlan;
 pub use self::input::{Target, target_key};
 pub use self::inspect::leftovers::Leftovers;
-pub use self::inspect::{Listing, Warning};
+pub use self::inspect::listing::{Listing, UnmanagedObjects, Warning};
+pub use self::inspect::snapshot::SavedSnapshot;
 pub use self::restore::request::Restore;
 pub use self::state::backup::settings::{
     Backup, BackupKey, BackupPlace, SavedBackup, default_backup_folder, default_backup_key, list_backups,

@@ -12,6 +12,7 @@ pub mod inspect;
 pub mod installers;
 pub mod k8s;
 pub mod model;
+pub mod offline;
 pub mod render;
 pub mod restore;
 pub mod snapshot;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "util",
     "k8s",
     "snapshot",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 15] = [
     "store",
     "installers",
     "external",
+    "offline",
     "graph",
     "teardown",
     "verify",

@@ -5,9 +5,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use kube_unwind::{
     Condition, Difference, Effect, Explanation, Finding, Installation, Leftovers, Listing, ObjectRef, Report,
-    SavedBackup, Status, show_age, show_duration,
+    SavedBackup, SavedSnapshot, Status, Unmanaged, UnmanagedObjects, Warning, show_age, show_duration,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Output;
 use super::table::Table;
@@ -159,31 +159,50 @@ impl Output {
     }
 
     pub fn listing(&self, listing: &Listing, namespace: Option<&str>) {
+        let events = listing.installations.iter().map(|row| json!(row)).collect();
+        let table = || installation_table(&listing.installations, namespace);
+        self.rows("installation", events, &listing.warnings, table, none_in("installations", namespace));
+    }
+
+    pub fn unmanaged(&self, found: &UnmanagedObjects, namespace: Option<&str>) {
+        let events = found.objects.iter().map(|row| json!(row)).collect();
+        let table = || unmanaged_table(&found.objects);
+        self.rows(
+            "unmanaged",
+            events,
+            &found.warnings,
+            table,
+            none_in("unmanaged workloads, disks or load balancers", namespace),
+        );
+    }
+
+    fn rows(&self, event: &str, rows: Vec<Value>, warnings: &[Warning], table: impl Fn() -> Table, if_none: String) {
         if self.is_json() {
-            for installation in &listing.installations {
-                self.print_event("installation", json!(installation));
+            for row in rows {
+                self.print_event(event, row);
             }
-            for warning in &listing.warnings {
-                self.print_event("warning", json!(warning));
-            }
+            self.list_warnings(warnings);
             self.print_done_event();
             return;
         }
+        self.list_warnings(warnings);
+        if rows.is_empty() { self.print_to_stderr(&if_none) } else { self.print(&table().to_string()) }
+    }
 
-        for warning in &listing.warnings {
-            self.warn(&warning.message);
+    fn list_warnings(&self, warnings: &[Warning]) {
+        for warning in warnings {
+            if self.is_json() { self.print_event("warning", json!(warning)) } else { self.warn(&warning.message) }
         }
-        if listing.installations.is_empty() {
-            match namespace {
-                Some(name) => self.print_to_stderr(&format!(
-                    "There are no installations in namespace {name}. To look in all namespaces, add -A."
-                )),
-                None => self.print_to_stderr("There are no installations."),
-            }
-            return;
-        }
+    }
 
-        self.print(&installation_table(&listing.installations, namespace).to_string());
+    pub fn saved_snapshot(&self, snapshot: &SavedSnapshot, path: &Path) {
+        self.list_warnings(&snapshot.warnings);
+        if self.is_json() {
+            self.print_event("snapshot", json!({"path": path.to_string_lossy(), "objects": snapshot.objects}));
+            self.print_done_event();
+        } else {
+            self.print(&format!("Saved {} objects in {path:?}. Use it with `--snapshot FILE`.", snapshot.objects));
+        }
     }
 
     pub fn status(&self, status: &Status) {
@@ -248,6 +267,28 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
         table.add_column("VERSION", all.iter().map(|found| cell(found.chart.as_ref().map(|chart| &*chart.version))));
     }
     table
+}
+
+fn unmanaged_table(all: &[Unmanaged]) -> Table {
+    // The kind and the name as a command line takes them, with any control character spelled out.
+    let target = |id: &ObjectRef| id.argument().escape_debug().to_string();
+
+    let mut table = Table::default();
+    table.add_column("NAMESPACE", all.iter().map(|found| cell(Some(&found.object.ns().escape_debug().to_string()))));
+    table.add_column("TARGET", all.iter().map(|found| target(&found.object)));
+    table.add_column("WHAT", all.iter().map(|found| found.what.to_owned()));
+    table.add_column("OWNER", all.iter().map(|found| cell(found.owner.as_ref().map(target).as_deref())));
+    table.add_column("SIZE", all.iter().map(|found| cell(found.size.as_deref())));
+    table.add_column("ID", all.iter().map(|found| cell(found.id.as_deref())));
+    table.add_column("AGE", all.iter().map(|found| cell(show_age(&found.created, Timestamp::now()).as_deref())));
+    table
+}
+
+fn none_in(things: &str, namespace: Option<&str>) -> String {
+    match namespace {
+        Some(name) => format!("There are no {things} in namespace {name}. To look in all namespaces, add -A."),
+        None => format!("There are no {things}."),
+    }
 }
 
 fn backup_table(all: &[SavedBackup]) -> Table {

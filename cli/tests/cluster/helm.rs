@@ -158,3 +158,24 @@ fn a_failed_hook_is_not_deleted_before_its_failure_is_seen() {
     lab.assert_intact(&members);
     assert_eq!(lab.live(&failing)["spec"]["ttlSecondsAfterFinished"], 300);
 }
+
+#[test]
+fn a_restored_crd_keeps_the_time_that_ties_it_to_its_release() {
+    let lab = lab();
+    let definition = crd(CLOUD, "Bucket");
+    let written = || {
+        let live = lab.api.get(&definition).expect("it exists");
+        let mut entries = live["metadata"]["managedFields"].as_array().unwrap().iter();
+        entries.find(|entry| entry["manager"] == "helm").map(|entry| entry["time"].clone()).unwrap()
+    };
+    lab.tool(Tool::Kubectl, &format!("create --field-manager helm -f {}", lab.file(std::slice::from_ref(&definition))))
+        .ok();
+    let first = written();
+    // Times have whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+
+    lab.delete("crd/buckets.cloud.unwind.test").ok();
+    lab.unwind("restore --yes").ok();
+
+    assert_eq!(written(), first);
+}

@@ -20,6 +20,7 @@ mod leftovers;
 mod locks;
 mod logging;
 mod nodes;
+mod offline;
 mod order;
 mod restore;
 mod resume;

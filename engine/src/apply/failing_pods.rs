@@ -9,7 +9,7 @@ use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::WORKLOADS;
 use kube_unwind_plan::k8s::rollout::FailingObject;
 use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::render::rollout;
+use kube_unwind_plan::render::warning::failing_pod;
 use tokio::time::{sleep, timeout};
 
 use crate::run::Run;
@@ -46,7 +46,7 @@ pub async fn explain(run: &Run<'_>, object: &ObjectRef, reason: String) -> Strin
     }
 
     match look(run, object).await {
-        Some(failing) => format!("{reason}\n    {}", rollout::failing(&failing, &run.cluster.wording.commands)),
+        Some(failing) => format!("{reason}\n    {}", failing_pod(&failing, &run.cluster.wording.commands)),
         None => reason,
     }
 }

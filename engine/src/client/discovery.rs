@@ -81,6 +81,9 @@ impl ApiClient {
     }
 
     async fn discover(&self) -> Result<Catalog> {
+        if let Some(recording) = &self.recording {
+            return Ok(Catalog::clone(&recording.catalog));
+        }
         let (core, groups) = try_join(self.index("/api"), self.index("/apis")).await?;
 
         let mut catalog = Catalog::default();

@@ -15,6 +15,8 @@ pub enum ClientError {
         "no cluster is configured: there is no kubeconfig, and this is not a pod. Add --kubeconfig or set KUBECONFIG"
     )]
     NoCluster,
+    #[error("this needs a cluster, and cannot be done with a snapshot")]
+    OnlyASnapshot,
     #[error("cannot use the kubeconfig: {problem}")]
     Kubeconfig { problem: String },
     #[error("cannot set up the connection: {problem}")]
@@ -45,6 +47,7 @@ impl Cause for ClientError {
     fn code(&self) -> &'static str {
         match self {
             Self::NoCluster => "no-cluster",
+            Self::OnlyASnapshot => "only-a-snapshot",
             Self::Kubeconfig { .. } => "unusable-kubeconfig",
             Self::Setup { .. } => "connection-setup-failed",
             Self::CredentialsUnavailable { .. } => "credentials-unavailable",
@@ -63,6 +66,7 @@ impl Cause for ClientError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::NoReply { source, .. } if source.kind.is_unreachable() => ErrorKind::Unreachable,
+            Self::OnlyASnapshot => ErrorKind::Input,
             _ => ErrorKind::Failed,
         }
     }

@@ -18,6 +18,7 @@ mod kubeconfig;
 mod missing_uid;
 pub mod objects;
 pub mod observe;
+mod offline;
 mod reads;
 mod redaction;
 mod retry;
@@ -40,6 +41,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use http::Uri;
 use jiff::Timestamp;
+use kube_unwind_plan::offline::Recording;
 use kube_unwind_plan::snapshot::read::Access;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
@@ -78,6 +80,8 @@ pub struct ApiClient {
     pub context: String,
     pub interrupted: tokio::sync::watch::Sender<bool>,
     transport: Arc<dyn Transport>,
+    /// A snapshot that answers the planner's reads in place of the server.
+    recording: Option<Recording>,
     /// How often the credentials have been renewed. It is locked for writing during a renewal, so requests wait.
     credential_renewals: RwLock<u32>,
     window: window::Window,
@@ -115,6 +119,7 @@ impl ApiClient {
             context,
             interrupted: tokio::sync::watch::Sender::new(false),
             transport,
+            recording: None,
             credential_renewals: RwLock::new(0),
             window: window::Window::new(IN_FLIGHT),
             throttlings: tokio::sync::watch::Sender::new(0),
@@ -132,9 +137,9 @@ impl ApiClient {
         self.config.server.clone()
     }
 
-    /// The time of day, for timestamps in objects. It advances with Tokio's clock.
+    /// The time of day, for timestamps in objects. It advances with Tokio's clock, and stands still in a snapshot.
     pub fn timestamp(&self) -> Timestamp {
-        self.config.started_at + self.started.elapsed()
+        if self.recording.is_some() { self.config.started_at } else { self.config.started_at + self.started.elapsed() }
     }
 
     /// A number for a name that no other run will choose.

@@ -39,6 +39,9 @@ enum Fetched {
     Rejected(Reply),
 }
 
+/// Is given each object of a list with its JSON, and returns it if the answer is to have it.
+type Keep<'a> = &'a (dyn Fn(Object, &str) -> Option<Object> + Sync);
+
 /// Which part of a list to ask for.
 enum Part {
     FirstPage,
@@ -65,10 +68,13 @@ struct PageMetadata {
 
 impl ApiClient {
     pub(super) async fn read(&self, catalog: &Catalog, read: &Read) -> Result<Reading> {
+        if let Some(recording) = &self.recording {
+            return Ok(Reading::Answered(recording.answer(read)));
+        }
         match read {
             Read::List(query) => {
                 let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed) };
-                at_any_version(resource, |version| self.list(resource, version, query)).await
+                at_any_version(resource, |version| self.list(resource, version, query, &|object, _| Some(object))).await
             }
             Read::Get(id, depth) => {
                 let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
@@ -98,7 +104,25 @@ impl ApiClient {
         Ok(Fetched::Read(Reading::Answered(Answer::Objects(vec![object]))))
     }
 
-    async fn list(&self, resource: &Resource, version: &str, query: &Query) -> Result<Fetched> {
+    /// Gives each object of a list to `visit`, with its JSON, and keeps none. One may come twice.
+    pub async fn visit_list(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        visit: impl Fn(&Object, &str) + Sync,
+    ) -> Result<Result<(), Failure>> {
+        let keep = |object, json: &str| {
+            visit(&object, json);
+            None
+        };
+        Ok(match at_any_version(resource, |version| self.list(resource, version, query, &keep)).await? {
+            Reading::Answered(Answer::Failed(failure)) => Err(failure),
+            Reading::Answered(_) => Ok(()),
+            Reading::NotServed => Err(Failure::Unavailable("the server no longer serves the kind".into())),
+        })
+    }
+
+    async fn list(&self, resource: &Resource, version: &str, query: &Query, keep: Keep<'_>) -> Result<Fetched> {
         let collection = collection(resource, version, query.namespace.as_ref());
         let mut objects = Vec::new();
         let mut part = Part::FirstPage;
@@ -131,7 +155,8 @@ impl ApiClient {
                 return Ok(Fetched::Read(Reading::Answered(Answer::Failed(failure))));
             };
             for item in page.items {
-                objects.push(parse_item(query, item.get()).map_err(malformed(&query.kind))?);
+                let object = parse_item(query, item.get()).map_err(malformed(&query.kind))?;
+                objects.extend(keep(object, item.get()));
             }
 
             let Some(token) = page.metadata.r#continue.filter(|token| !token.is_empty()) else {

@@ -38,6 +38,9 @@ impl ApiClient {
     }
 
     async fn send_with_retry(&self, call: &Call) -> Result<Reply> {
+        if self.recording.is_some() {
+            return Err(ClientError::OnlyASnapshot.into());
+        }
         let policy = Policy {
             is_write: call.is_write(),
             is_custom: call.is_custom,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use kube_unwind_plan::k8s::selector::BadSelector;
 use kube_unwind_plan::model::manifest::KUSTOMIZATION;
 use kube_unwind_plan::model::options::Setting;
+use kube_unwind_plan::offline::SnapshotProblem;
 use kube_unwind_plan::render::wording::Wording;
 use kube_unwind_plan::store::saved_plan::SavedPlanProblem;
 use kube_unwind_plan::util::text::printable;
@@ -90,6 +91,8 @@ pub enum FileError {
     HelmChart { file: String },
     #[error("cannot use the saved plan {}: {problem}", printable(.file))]
     SavedPlan { file: String, problem: SavedPlanProblem },
+    #[error("cannot use the snapshot {}: {problem}", printable(.file))]
+    Snapshot { file: String, problem: SnapshotProblem },
     #[error("{}", printable(&format!("cannot write {}: {source}", .path.display())))]
     Unwritable { path: PathBuf, source: io::Error },
 }
@@ -107,6 +110,7 @@ impl Cause for FileError {
             Self::TooSlow { .. } => "file-too-slow",
             Self::TooManyObjects { .. } => "too-many-objects",
             Self::SavedPlan { .. } => "bad-saved-plan",
+            Self::Snapshot { .. } => "bad-snapshot",
             Self::Unwritable { .. } => "unwritable-file",
             Self::Malformed { .. } => "malformed-file",
             Self::Kustomization { .. } => "unrendered-kustomization",

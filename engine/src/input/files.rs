@@ -1,7 +1,7 @@
 //! Reads manifests and rules from files, folders and standard input.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use kube_unwind_plan::model::manifest::{self, MOST_INPUT_OBJECTS, Manifest, Plac
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::util::yaml::{self, Problem};
+use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::Error;
@@ -99,39 +100,58 @@ pub(crate) struct TextFile {
 impl TextFile {
     pub fn read(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
         if is_stdin(path) {
-            return Self::read_from(io::stdin(), path, "standard input", limit_mib);
+            return Self::decode("standard input", read_within(io::stdin(), path, "standard input", limit_mib)?);
         }
         Self::read_path(path, limit_mib)
     }
 
     /// Here `-` is a file's name like any other.
     pub fn read_path(path: &Path, limit_mib: u64) -> Result<Self, FileError> {
-        let name = path.display().to_string();
-        let file = open(path).map_err(|source| FileError::Unreadable { path: path.to_owned(), source })?;
-        if file.metadata().is_ok_and(|metadata| metadata.len() > limit_mib << 20) {
-            return Err(FileError::TooLarge { file: name, limit_mib });
-        }
-        Self::read_from(file, path, &name, limit_mib)
-    }
-
-    /// A pipe has no length, so the limit is checked while reading too.
-    fn read_from(reader: impl Read, path: &Path, name: &str, limit_mib: u64) -> Result<Self, FileError> {
-        let limit = limit_mib << 20;
-        let mut bytes = Vec::new();
-        if let Err(source) = reader.take(limit + 1).read_to_end(&mut bytes) {
-            return Err(FileError::Unreadable { path: path.to_owned(), source });
-        }
-
-        if bytes.len() as u64 > limit {
-            return Err(FileError::TooLarge { file: name.to_owned(), limit_mib });
-        }
-        Self::decode(name, bytes)
+        Self::decode(&path.display().to_string(), read_bytes(path, limit_mib)?)
     }
 
     fn decode(name: &str, bytes: Vec<u8>) -> Result<Self, FileError> {
         let text = yaml::decode(bytes).map_err(|problem| malformed(name, problem))?;
         Ok(Self { name: name.to_owned(), text })
     }
+}
+
+pub(crate) fn read_bytes(path: &Path, limit_mib: u64) -> Result<Vec<u8>, FileError> {
+    let name = path.display().to_string();
+    let file = open(path).map_err(|source| FileError::Unreadable { path: path.to_owned(), source })?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit_mib << 20) {
+        return Err(FileError::TooLarge { file: name, limit_mib });
+    }
+    read_within(file, path, &name, limit_mib)
+}
+
+/// A pipe has no length, so the limit is checked while reading too.
+fn read_within(reader: impl Read, path: &Path, name: &str, limit_mib: u64) -> Result<Vec<u8>, FileError> {
+    let limit = limit_mib << 20;
+    let mut bytes = Vec::new();
+    if let Err(source) = reader.take(limit + 1).read_to_end(&mut bytes) {
+        return Err(FileError::Unreadable { path: path.to_owned(), source });
+    }
+    if bytes.len() as u64 > limit {
+        return Err(FileError::TooLarge { file: name.to_owned(), limit_mib });
+    }
+    Ok(bytes)
+}
+
+/// Replaces a file whole or not at all. Only its owner can read the new one.
+pub(crate) fn replace_file(path: &Path, content: &[u8]) -> Result<(), FileError> {
+    let write = || {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let path = std::path::absolute(path)?;
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|source| FileError::Unwritable { path: path.to_owned(), source })
 }
 
 /// Opens a file that the user has named, which may be a pipe or a device.

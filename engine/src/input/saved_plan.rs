@@ -1,16 +1,14 @@
 //! A plan that is reviewed now and run later.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use kube_unwind_plan::model::saved_plan as model;
 use kube_unwind_plan::store::saved_plan as file;
-use tempfile::NamedTempFile;
 
 use crate::error::Error;
 use crate::input::error::FileError;
-use crate::input::files::TextFile;
+use crate::input::files::{TextFile, replace_file};
 
 const MAX_FILE_MIB: u64 = 128;
 
@@ -50,15 +48,6 @@ impl SavedPlan {
             let file = path.display().to_string();
             return Err(Error::with_default_wording(FileError::TooLarge { file, limit_mib: MAX_FILE_MIB }));
         }
-        replace_file(path, &json)
-            .map_err(|source| Error::with_default_wording(FileError::Unwritable { path: path.to_owned(), source }))
+        replace_file(path, json.as_bytes()).map_err(Error::with_default_wording)
     }
-}
-
-fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
 }

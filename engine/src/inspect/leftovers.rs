@@ -12,8 +12,7 @@ use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
 use kube_unwind_plan::render::leftovers::{WordedLeftover, WordedReport};
 
-use super::within;
-use crate::cluster::{Cluster, Operation};
+use crate::cluster::{Cluster, Operation, within};
 use crate::delete::{self, Deleter};
 use crate::error::Result;
 use crate::event::Observer;

@@ -1,11 +1,11 @@
 //! The questions that change nothing: what is installed, how far it has come, why it is stuck, and what is left over.
 
 pub mod leftovers;
+pub mod listing;
+pub mod snapshot;
 
 use kube_unwind_plan::inspect::explain;
 use kube_unwind_plan::inspect::{status, why};
-use kube_unwind_plan::installers::{self, Installation};
-use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::model::error::Result as Planned;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::request::Request;
@@ -16,46 +16,13 @@ use kube_unwind_plan::render::finding::WordedFinding;
 use kube_unwind_plan::render::status::WordedStatus;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
-use serde::Serialize;
 
-use crate::cluster::{Cluster, Operation};
+use crate::cluster::{Cluster, Operation, within};
 use crate::delete::request::Delete;
 use crate::error::Result;
 use crate::input::Target;
 
-/// The installations that could be found.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Listing {
-    /// They are sorted by namespace, installer and name.
-    pub installations: Vec<Installation>,
-    /// Why the list may be incomplete.
-    pub warnings: Vec<Warning>,
-}
-
-/// The same as [`Event::Warning`](crate::Event::Warning) has.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub struct Warning {
-    pub code: &'static str,
-    pub message: String,
-}
-
 impl Cluster {
-    /// The installations of every installer, in one namespace or in all.
-    pub fn list<'a>(&'a self, namespace: Option<&'a str>) -> Operation<'a, Listing> {
-        self.operation("list", async move {
-            let found = self.ask(|view| installers::list(view, within(namespace))).await?;
-            let mut warnings = Vec::new();
-            for warning in &found.warnings {
-                warnings
-                    .push(Warning { code: warning.code(), message: render::warning::warning(warning, &self.wording) });
-            }
-            Ok(Listing { installations: found.installations, warnings })
-        })
-    }
-
     /// The members, holders and progress of a target.
     pub fn status<'a>(&'a self, target: &'a Target, rules: &'a Rules) -> Operation<'a, WordedStatus> {
         let question = |view: &View, request: &Request, progress: &Progress| {
@@ -111,9 +78,4 @@ impl Cluster {
     fn worded(&self, findings: &[why::Finding]) -> Vec<WordedFinding> {
         findings.iter().map(|finding| render::finding::finding(finding, &self.wording)).collect()
     }
-}
-
-/// No namespace means the whole cluster, and so does an empty one.
-fn within(namespace: Option<&str>) -> Within<'_> {
-    namespace.filter(|name| !name.is_empty()).into()
 }

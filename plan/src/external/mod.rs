@@ -12,4 +12,4 @@ pub(crate) use self::deletion::{bypassed_leftovers, deleted_by_finalizer, needed
 pub use self::footprint::{Footprint, OnDeletion, footprint};
 pub use self::holders::{SharedSecret, Sharing, destroyers, sharing};
 pub use self::resource::{ExternalResource, of};
-pub(crate) use self::terraform::{FINALIZER as BYPASSED_FINALIZER, PROVIDER as TERRAFORM_PROVIDER};
+pub(crate) use self::terraform::{FINALIZER as BYPASSED_FINALIZER, PROVIDER as TERRAFORM_PROVIDER, backend_location};

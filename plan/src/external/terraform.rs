@@ -433,6 +433,17 @@ impl Backend {
     }
 }
 
+/// A Configuration's `spec.backend` with only the settings that say where the state is, if those are understood.
+pub(crate) fn backend_location(backend: &Value) -> Option<Value> {
+    Some(match Backend::read(backend)? {
+        Backend::Default { secret_suffix } => json!({"secretSuffix": secret_suffix}),
+        Backend::Kubernetes { secret_suffix, namespace } => {
+            json!({"backendType": "kubernetes", "kubernetes": {"secret_suffix": secret_suffix, "namespace": namespace}})
+        }
+        Backend::S3 { bucket, key } => json!({"backendType": "s3", "s3": {"bucket": bucket, "key": key}}),
+    })
+}
+
 /// Counts the brackets and operators that can make the parser go one level deeper.
 fn count_nesting_marks(text: &str) -> usize {
     text.matches(['(', '[', '{', '!', '?']).count() + text.matches("--").count() + text.matches("- ").count()

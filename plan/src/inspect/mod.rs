@@ -3,4 +3,5 @@
 pub mod explain;
 pub mod leftovers;
 pub mod status;
+pub mod unmanaged;
 pub mod why;

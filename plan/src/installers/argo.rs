@@ -277,7 +277,7 @@ pub fn instance_labels(view: &View) -> Vec<String> {
     labels
 }
 
-fn is_local_server(server: &str) -> bool {
+pub fn is_local_server(server: &str) -> bool {
     server.trim_end_matches('/') == THIS_CLUSTER
 }
 

@@ -337,11 +337,15 @@ impl Reader for Flux {
 
     fn list(&self, lister: &mut Lister) {
         for controller in lister.select(DEPLOYMENT, SELECTOR, Depth::Metadata) {
-            if controller.labels.has(INSTANCE_LABEL, controller.id.ns()) {
+            if is_component(&controller) {
                 lister.add_named(&controller, controller.id.ns(), "installed");
             }
         }
     }
+}
+
+pub fn is_component(object: &Object) -> bool {
+    object.labels.match_query(SELECTOR) && object.labels.has(INSTANCE_LABEL, object.id.ns())
 }
 
 fn components(view: &View, namespace: &str) -> Result<Vec<LiveObject>> {

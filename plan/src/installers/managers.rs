@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::installations::read;
-use super::installer::{APPLICATION, FLUX_HELM, HELM, Installer, installer_of, of_object};
-use super::marks::{is_marked, marks_on};
-use super::{argo, flux};
+use super::installations::{Existence, existence, read};
+use super::installer::{APPLICATION, ARGO, FLUX_HELM, HELM, Installer, Suspend, installer_of, of_object};
+use super::marks::{has_written, is_marked, later_marks_on, marking, marks_on};
+use super::{argo, flux, helm};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::error::Error;
+use crate::model::error::{Error, Result};
 use crate::model::inventory::Inventory;
-use crate::model::marks::InstallationRef;
+use crate::model::marks::{Holder, InstallationRef};
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
@@ -48,6 +48,47 @@ pub fn of_installation(view: &View, installation: &InstallationRef) -> Vec<Manag
     let mut found = flux::helm_releases_of(view, installation);
     found.retain(|(_, storage_namespace)| storage_namespace == installation.ns());
     found.into_iter().map(|(object, _)| Manager { object, installer: &FLUX_HELM, members: Vec::new() }).collect()
+}
+
+/// The installations with no record in this cluster whose controllers have written some of the objects, each with those
+/// objects. Such a controller may run in another cluster, and cannot be asked.
+pub fn elsewhere<'o>(
+    view: &View,
+    objects: impl Iterator<Item = &'o Object>,
+) -> BTreeMap<InstallationRef, Vec<&'o ObjectRef>> {
+    let instance_labels = argo::instance_labels(view);
+    let mut found: BTreeMap<InstallationRef, Vec<&ObjectRef>> = BTreeMap::new();
+    for object in objects {
+        let mut marks = later_marks_on(object);
+        if ARGO.has_written(object) && !marks.iter().any(|mark| ARGO.has(mark)) {
+            marks.extend(argo::hints_on(object, &instance_labels).pop());
+        }
+        for mark in marks.into_iter().filter(|mark| has_written(mark, object)) {
+            found.entry(mark).or_default().push(&object.id);
+        }
+    }
+    found.retain(|mark, _| {
+        let has_controller = installer_of(mark).is_some_and(|installer| installer.suspend != Suspend::NotNeeded);
+        has_controller && existence(view, &Holder::Installation(mark.clone())) == Ok(Existence::MayBeElsewhere)
+    });
+    found
+}
+
+/// Whether the object stands for an installation, or is in one that exists here or may exist in another cluster.
+pub fn is_installed(view: &View, object: &Object) -> Result<bool, Error> {
+    let mut holders = marking(object);
+    if ARGO.has_written(object) {
+        holders.extend(argo::hints_on(object, &argo::instance_labels(view)).into_iter().map(Holder::Installation));
+    }
+    for holder in holders {
+        if existence(view, &holder)? != Existence::Gone {
+            return Ok(true);
+        }
+    }
+    let is_unmarked = helm::is_unmarked_member(object);
+    Ok(of_object(object).is_some()
+        || flux::is_component(object)
+        || (is_unmarked && helm::may_be_installed(view, object)?))
 }
 
 /// The installers' objects that the objects point to, each with the objects that do.

@@ -21,9 +21,11 @@ mod target;
 mod timoni;
 mod vela;
 
+pub(crate) use self::argo::is_local_server;
 pub use self::finalization::{
     Finalization, abandon_operation, cascade_deletes, enable_cascade, end_operation, is_disposable, is_post_delete_hook,
 };
+pub(crate) use self::helm::outline as helm_outline;
 pub use self::helm::{
     Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
 };
@@ -42,3 +44,4 @@ pub use self::policy::{member_keep_marker, policy_of};
 pub use self::reader::{ChartVersion, Installation};
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};
 pub use self::target::{manifests_target, parse_target, target_forms, with_prefix};
+pub(crate) use self::vela::{TRACKER, unpack as unpack_tracker};

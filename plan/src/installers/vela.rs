@@ -1,6 +1,7 @@
 //! KubeVela: an Application and its ResourceTrackers.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::installer::{VELA, VELA_NAME, VELA_NAMESPACE};
@@ -16,7 +17,7 @@ use crate::util::decode;
 use crate::util::encoding::{gunzip, unbase64, unzstd};
 use crate::util::json::without_nulls;
 
-const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
+pub const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
 const ORPHAN_FINALIZER: &str = "app.oam.dev/orphan-resource";
 
 pub struct Application;
@@ -99,16 +100,17 @@ fn managed_resources(tracker: &Object) -> Result<Vec<ManagedResource>> {
     if spec.compression.r#type.is_empty() {
         return Ok(spec.managed_resources);
     }
-    unpack(&spec.compression).map_err(|problem| Error::bad_record(&tracker.id, problem))
+    unpack(&spec.compression.r#type, &spec.compression.data).map_err(|problem| Error::bad_record(&tracker.id, problem))
 }
 
-fn unpack(compression: &Compression) -> Result<Vec<ManagedResource>, RecordProblem> {
-    let json = match compression.r#type.as_str() {
-        "gzip" => gunzip(&unbase64(&compression.data)?)?,
-        "zstd" => unzstd(&unbase64(&compression.data)?)?,
+/// The list in a tracker's `spec.compression`.
+pub fn unpack<T: DeserializeOwned>(method: &str, data: &str) -> Result<Vec<T>, RecordProblem> {
+    let json = match method {
+        "gzip" => gunzip(&unbase64(data)?)?,
+        "zstd" => unzstd(&unbase64(data)?)?,
         _ => return Err(RecordProblem::UnknownCompression),
     };
-    let resources: Option<Vec<ManagedResource>> = decode::from_slice(&json)?;
+    let resources: Option<Vec<T>> = decode::from_slice(&json)?;
     Ok(resources.unwrap_or_default())
 }
 

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strsim::osa_distance;
 
@@ -11,7 +12,7 @@ use super::kinds::{CRD, EVENT, EVENT_V1, KnownKind};
 use crate::util::json::Lookup;
 use crate::util::text::{join_truncated, printable};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub kind: GroupKind,
     /// The preferred version first.

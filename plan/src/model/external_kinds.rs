@@ -73,8 +73,7 @@ impl ExternalKind {
         if self.groups.is_empty() || self.groups.iter().any(|group| group == "*") {
             return Err("an entry of externalResources needs API groups, each of which may start with \"*.\"");
         }
-        let conditions = self.when.iter().chain(&self.outlives_if).map(|condition| &condition.field);
-        if !self.id.iter().chain(&self.size).chain(conditions).all(|field| field.starts_with('/')) {
+        if !self.field_pointers().all(|field| field.starts_with('/')) {
             return Err("a field is written as a JSON pointer, such as /status/id");
         }
         Ok(())
@@ -87,6 +86,11 @@ impl ExternalKind {
             && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| matches_pattern(pattern, &kind.kind)))
             && (!self.finalized || object.needs_finalizing())
             && self.when.iter().all(|condition| condition.is_met_by(body))
+    }
+
+    pub(super) fn field_pointers(&self) -> impl Iterator<Item = &String> {
+        let conditions = self.when.iter().chain(&self.outlives_if).map(|condition| &condition.field);
+        self.id.iter().chain(&self.size).chain(conditions)
     }
 
     pub fn outlives(&self, body: &Value) -> bool {
@@ -261,7 +265,7 @@ impl Rule {
             return Err("a rule needs either identity or resolver");
         }
 
-        if !self.field_pointers().all(|field| field.starts_with('/')) {
+        if !self.field_pointers().chain(&self.inputs).chain(&self.required_field).all(|field| field.starts_with('/')) {
             return Err("a field is written as a JSON pointer, such as /spec/bucket");
         }
 
@@ -273,14 +277,13 @@ impl Rule {
         Ok(())
     }
 
-    fn field_pointers(&self) -> impl Iterator<Item = &String> {
+    /// The fields whose values a teardown reads. Only an apply reads the inputs.
+    pub(crate) fn field_pointers(&self) -> impl Iterator<Item = &String> {
         self.identity
             .iter()
             .chain(&self.qualifiers)
             .chain(&self.unique)
             .chain(&self.confirmed_by)
-            .chain(&self.inputs)
-            .chain(&self.required_field)
             .chain(&self.connection_secret)
             .chain(&self.suspended_by)
             .chain(self.per_namespace.iter().map(|condition| &condition.field))

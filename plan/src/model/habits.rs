@@ -102,6 +102,13 @@ impl Habits {
         self.external_resources.iter().find(|kind| kind.applies_to(object))
     }
 
+    /// The fields of an object that these lists read, besides those of its [`Rule`].
+    pub(crate) fn field_pointers(&self, object: &Object) -> impl Iterator<Item = &String> {
+        let state = self.readiness.iter().find(|state| state.covers(&object.id.kind)).map(|state| &state.field);
+        let external = self.external_kind(object).into_iter().flat_map(ExternalKind::field_pointers);
+        external.chain(state).chain(self.pollers.iter().flat_map(|poller| &poller.dns_names))
+    }
+
     pub(crate) fn pollers(&self) -> &[Poller] {
         &self.pollers
     }
@@ -253,6 +260,17 @@ impl Poller {
         names
     }
 
+    /// The flags and the variables that are read in a container with this image.
+    pub(crate) fn settings_in(&self, image: &str) -> Vec<String> {
+        let names = self.interval_flag.iter().chain(self.cleans_up_with.keys()).chain(&self.idle_with);
+        let names = names.filter(|_| Image::parse(image).name == self.image);
+        names.flat_map(|name| [Some(format!("--{name}")), self.variable_for(name)]).flatten().collect()
+    }
+
+    fn variable_for(&self, flag: &str) -> Option<String> {
+        Some(format!("{}{}", self.variable_prefix.as_ref()?, flag.to_uppercase().replace('-', "_")))
+    }
+
     fn cleans_up(&self, container: &Container) -> bool {
         for (flag, needed) in &self.cleans_up_with {
             if self.setting(container, flag).is_some_and(|value| value != needed) {
@@ -281,8 +299,7 @@ impl Poller {
             }
         }
 
-        let prefix = self.variable_prefix.as_ref()?;
-        match container.variable(&format!("{prefix}{}", name.to_uppercase().replace('-', "_"))) {
+        match container.variable(&self.variable_for(name)?) {
             VariableValue::Literal(value) => Some(value),
             VariableValue::NotListed | VariableValue::FromAnotherObject => None,
         }

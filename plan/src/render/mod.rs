@@ -1,6 +1,5 @@
 //! All wording: plans, refusals, warnings, errors and findings. Only this folder knows the names of flags.
 
-pub mod commands;
 pub mod error;
 pub mod explain;
 pub mod finding;
@@ -14,7 +13,6 @@ pub mod page;
 pub mod refusal;
 pub mod remedy;
 pub mod restore;
-pub mod rollout;
 pub mod skipped;
 pub mod source;
 pub mod stake;

@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use super::commands::Commands;
-use super::wording::Wording;
+use super::wording::{Commands, Wording};
 use crate::inspect::why::Remedy;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::SECRET;

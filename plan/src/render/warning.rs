@@ -2,7 +2,10 @@
 
 use super::refusal::consequence;
 use super::skipped;
-use super::wording::Wording;
+use super::wording::{Commands, Wording};
+use crate::k8s::kinds::POD;
+use crate::k8s::rollout::Evidence;
+use crate::k8s::rollout::FailingObject;
 use crate::model::options::Setting;
 use crate::model::policy::SHARED;
 use crate::model::warning::Warning;
@@ -162,7 +165,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
              To delete it now, remove it from the input."
         ),
         Warning::WorkloadFailing { workload, failing } => {
-            format!("{workload} is not ready: {}", super::rollout::failing(failing, &wording.commands))
+            format!("{workload} is not ready: {}", failing_pod(failing, &wording.commands))
         }
 
         Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
@@ -171,4 +174,24 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             format!("the guard's check failed, and will be tried again: {}", printable(cause))
         }
     }
+}
+
+/// A failing pod in words, with the command that shows more.
+pub fn failing_pod(failing: &FailingObject, commands: &Commands) -> String {
+    let FailingObject { object, failure } = failing;
+
+    let verb = if object.is(POD) { "is failing" } else { "cannot create pods" };
+    let mut cause = failure.reason.clone();
+    if !failure.message.is_empty() {
+        cause = format!("{cause}: {}", failure.message.trim_end_matches('.'));
+    }
+
+    let read_log = |flags: &[&str]| format!("To see its log, run: {}", commands.on("kubectl", "logs", object, flags));
+    let advice = match &failure.evidence {
+        Evidence::Events => format!("To see its events, run: {}", commands.on("kubectl", "describe", object, &[])),
+        Evidence::AllLogs => read_log(&["--all-containers"]),
+        Evidence::Log { container } => read_log(&["-c", container]),
+        Evidence::PreviousLog { container } => read_log(&["-c", container, "--previous"]),
+    };
+    format!("{object} {verb} ({cause}).\n    {advice}")
 }

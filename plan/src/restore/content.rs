@@ -10,7 +10,7 @@ use super::volumes::Binding;
 use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::Uid;
-use crate::k8s::kinds::{self, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
+use crate::k8s::kinds::{self, CRD, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
 use crate::util::json::{Lookup, merge, removal};
 
 /// The annotation on an object whose owners and field managers are still to be set. It holds the object's old UID, so
@@ -48,7 +48,12 @@ pub struct Creation {
 /// The closest to the saved object, in one request if that is possible.
 pub fn exact(step: &Step, owners: &NewOwners) -> Creation {
     let saved = step.candidate.saved.body();
-    let writer = if has_pending_owner(step, owners) { None } else { managers::only_writer(&saved) };
+    // A CRD gets its saved managed fields, whose times tie it to the Helm release that installed it.
+    let writer = if has_pending_owner(step, owners) || step.candidate.object.is(CRD) {
+        None
+    } else {
+        managers::only_writer(&saved)
+    };
     Creation { body: body(step, saved, owners, writer.as_ref()), writer }
 }
 

@@ -18,7 +18,7 @@ use crate::util::encoding::{base64, gunzip, gzip};
 
 pub const KIND_LABEL: &str = "unwind.dev/record";
 const SHARD_OF: &str = "unwind.dev/shard-of";
-const SECRET_TYPE: &str = "unwind.dev/record";
+pub(crate) const SECRET_TYPE: &str = "unwind.dev/record";
 const FORMAT: &str = "1";
 /// Well below the 1 MiB that a Secret may hold.
 const SHARD_BYTES: usize = 700 << 10;
@@ -144,6 +144,10 @@ fn field(secret: &Secret, key: &str) -> Result<Vec<u8>, RecordProblem> {
 }
 
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, RecordProblem> {
+    // A snapshot of a cluster has its records unpacked.
+    if packed.starts_with(b"{") {
+        return Ok(decode::from_slice(packed)?);
+    }
     Ok(decode::from_slice(&gunzip(packed)?)?)
 }
 

@@ -10,7 +10,6 @@ use flate2::write::GzEncoder;
 use ruzstd::decoding::StreamingDecoder;
 
 const MAX_UNPACKED_MIB: u64 = 64;
-const MAX_UNPACKED_BYTES: u64 = MAX_UNPACKED_MIB << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum EncodingError {
@@ -18,8 +17,8 @@ pub enum EncodingError {
     Compression,
     #[error("its base64 is damaged")]
     Base64,
-    #[error("it unpacks to more than {MAX_UNPACKED_MIB} MiB")]
-    TooLarge,
+    #[error("it unpacks to more than {0} MiB")]
+    TooLarge(u64),
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -29,22 +28,26 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {
-    read_within_limit(GzDecoder::new(bytes))
+    gunzip_within(bytes, MAX_UNPACKED_MIB)
+}
+
+pub fn gunzip_within(packed: impl Read, limit_mib: u64) -> Result<Vec<u8>, EncodingError> {
+    read_within_limit(GzDecoder::new(packed), limit_mib)
 }
 
 pub fn unzstd(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {
-    let decoder = StreamingDecoder::new_with_max_window_size(bytes, MAX_UNPACKED_BYTES)
+    let decoder = StreamingDecoder::new_with_max_window_size(bytes, MAX_UNPACKED_MIB << 20)
         .map_err(|_| EncodingError::Compression)?;
-    read_within_limit(decoder)
+    read_within_limit(decoder, MAX_UNPACKED_MIB)
 }
 
-fn read_within_limit(decoder: impl Read) -> Result<Vec<u8>, EncodingError> {
+fn read_within_limit(decoder: impl Read, limit_mib: u64) -> Result<Vec<u8>, EncodingError> {
     // One extra byte is enough to show that the data is over the limit.
     let mut bytes = Vec::new();
-    decoder.take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut bytes).map_err(|_| EncodingError::Compression)?;
+    decoder.take((limit_mib << 20) + 1).read_to_end(&mut bytes).map_err(|_| EncodingError::Compression)?;
 
-    if bytes.len() as u64 > MAX_UNPACKED_BYTES {
-        return Err(EncodingError::TooLarge);
+    if bytes.len() as u64 > limit_mib << 20 {
+        return Err(EncodingError::TooLarge(limit_mib));
     }
     Ok(bytes)
 }

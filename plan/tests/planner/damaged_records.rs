@@ -45,7 +45,7 @@ fn a_helm_record_that_is_cut_off() {
 fn a_helm_record_that_unpacks_to_too_much() {
     let record = helm_record(1, "deployed", &gzip(&vec![b' '; 65 << 20]));
 
-    assert_eq!(problem_of(&[record], "helm:app"), RecordProblem::Encoding(EncodingError::TooLarge));
+    assert_eq!(problem_of(&[record], "helm:app"), RecordProblem::Encoding(EncodingError::TooLarge(64)));
 }
 
 #[test]

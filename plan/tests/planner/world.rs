@@ -14,8 +14,10 @@ use kube_unwind_plan::model::policy::Policy;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::{RELEASE_MARK, ReleaseId};
 use kube_unwind_plan::model::request::{Among, Prune, RecordEntry, Request, Selection};
+use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::offline::{Place, Recorder};
 use kube_unwind_plan::snapshot::Snapshot;
-use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, DryRunOutcome, Failure, Read, Verb};
+use kube_unwind_plan::snapshot::read::{Access, Answer, Caller, DryRunOutcome, Failure, Query, Read, Verb};
 use kube_unwind_plan::snapshot::view::{Attempt, View, attempt};
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 use kube_unwind_plan::teardown::plan::Plan;
@@ -243,18 +245,30 @@ impl World {
     }
 
     pub fn ask<T>(&self, question: impl Fn(&View) -> Result<T, Error>) -> Result<T, Error> {
-        let mut snapshot = Snapshot::new(Arc::new(self.catalog()));
-        for _ in 0..MOST_ATTEMPTS {
-            let reads = match attempt(&snapshot, &question) {
-                Attempt::Done(result) => return result,
-                Attempt::Needs(reads) => reads,
-            };
-            for read in reads {
-                let answer = self.answer(&read);
-                snapshot.absorb(read, answer);
+        ask(Arc::new(self.catalog()), |read| self.answer(read), question)
+    }
+
+    /// The file that `unwind snapshot` would write.
+    pub fn snapshot(&self) -> Vec<u8> {
+        let time = "2026-01-01T00:00:00Z".into();
+        let place =
+            Place { server: "https://127.0.0.1:6443".into(), context: "lab".into(), namespace: NS.into(), time };
+        let mut recorder = self.ask(|view| Ok(Recorder::new(view, &Rules::default(), place.clone()))).unwrap();
+        let texts: BTreeMap<_, _> = self.objects.iter().map(|(id, json)| (id, json)).collect();
+        for resource in recorder.kinds() {
+            for namespace in [None, Some(&place.namespace)] {
+                let query = Query::unfiltered(&resource.kind, namespace, Depth::Full);
+                let listed = match self.answer(&Read::List(query.clone())) {
+                    Answer::Objects(objects) => {
+                        Ok(objects.iter().map(|object| recorder.redact(object, texts[&object.id])).collect())
+                    }
+                    Answer::Failed(failure) => Err(failure),
+                    _ => unreachable!(),
+                };
+                recorder.add(&query, listed);
             }
         }
-        panic!("the planner keeps asking");
+        recorder.finish().unwrap()
     }
 
     /// `words` are targets, and flags in the form `--flag=value`.
@@ -273,6 +287,22 @@ impl World {
     pub fn propose(&self, request: &Request, progress: &Progress) -> Result<Verified, Error> {
         self.ask(|view| propose(view, request, progress))
     }
+}
+
+/// Answers the planner's reads until it has a result.
+pub fn ask<T>(catalog: Arc<Catalog>, answer: impl Fn(&Read) -> Answer, question: impl Fn(&View) -> T) -> T {
+    let mut snapshot = Snapshot::new(catalog);
+    for _ in 0..MOST_ATTEMPTS {
+        let reads = match attempt(&snapshot, &question) {
+            Attempt::Done(result) => return result,
+            Attempt::Needs(reads) => reads,
+        };
+        for read in reads {
+            let answer = answer(&read);
+            snapshot.absorb(read, answer);
+        }
+    }
+    panic!("the planner keeps asking");
 }
 
 /// What an apply of `app` asks for, if its input lacks `pruned`. `flags` may be empty.

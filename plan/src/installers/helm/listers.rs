@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::revision::{Revision, SELECTOR, current_revisions, members, revision_number};
-use super::subcharts::{Install, is_from_crds_folder, may_ship_same_crds};
+use super::subcharts::{Evidence, Install, is_from_crds_folder, may_ship_same_crds};
 use crate::installers::installer::HELM;
 use crate::installers::marks::marks_on;
 use crate::k8s::identity::{Name, ObjectRef, Within};
@@ -41,7 +41,8 @@ impl Installed {
         let Some(install) = self.first_install() else { return false };
         let Some(evidence) = install.evidence_for(crd) else { return false };
         let Some(rival) = rival.and_then(Self::first_install) else { return true };
-        install.recorded < rival.recorded || Some(evidence) >= rival.evidence_for(crd)
+        evidence > Evidence::Doubtful
+            && (install.recorded < rival.recorded || Some(evidence) >= rival.evidence_for(crd))
     }
 }
 

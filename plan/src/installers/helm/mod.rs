@@ -7,7 +7,7 @@ mod subcharts;
 use std::collections::BTreeMap;
 
 use self::revision::{Revision, SELECTOR, chart_of, current_revisions, hook_runs, members, revision_number};
-use self::subcharts::{Install, Provenance, provenance};
+use self::subcharts::{Evidence, Install, Provenance};
 use crate::installers::installer::HELM;
 use crate::installers::reader::{Lister, Reader};
 use crate::k8s::identity::Within;
@@ -25,6 +25,7 @@ use crate::util::text::join_truncated;
 pub use self::listers::{
     Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
 };
+pub use self::revision::outline;
 
 pub struct Helm;
 
@@ -46,9 +47,11 @@ impl Reader for Helm {
             let text = format!("{release} has an install or upgrade pending, so Helm may still be running");
             inventory.warnings.push(Warning::FromInstaller { code: "helm-pending", text });
         }
-        leave_out_older_crds(view, latest, &records, &mut inventory);
         if let Some(install) = Install::of(latest, &records) {
-            add_subchart_crds(view, release, &install, &mut inventory);
+            leave_out_older_crds(view, latest, &install, &mut inventory);
+            if latest.has_subcharts {
+                add_subchart_crds(view, release, &install, &mut inventory);
+            }
         }
         Ok(Some(inventory))
     }
@@ -104,12 +107,12 @@ fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>> {
 }
 
 /// Helm skips a CRD that exists, so the record also lists those that somebody else has installed.
-fn leave_out_older_crds(view: &View, latest: &Revision, records: &[LiveObject], inventory: &mut Inventory) {
+fn leave_out_older_crds(view: &View, latest: &Revision, install: &Install, inventory: &mut Inventory) {
     let mut older = Vec::new();
     let is_in_chart = |member: &&mut Member| member.role == MemberRole::LeftCrd && latest.crds.contains(&member.id);
     for member in inventory.members.iter_mut().filter(is_in_chart) {
         let Ok(Some(crd)) = view.get(&member.id, Depth::Metadata) else { continue };
-        match provenance(&crd, latest, records) {
+        match install.provenance(&crd) {
             Provenance::Installed => {}
             // As an inferred CRD, it is deleted only if nothing else uses it.
             Provenance::Unsure => *member = Member::live(&crd, MemberRole::LeftCrd),
@@ -132,10 +135,27 @@ fn add_subchart_crds(view: &View, release: &InstallationRef, install: &Install, 
         return;
     };
 
-    for crd in crds.iter().filter(|crd| install.evidence_for(crd).is_some()) {
-        if inventory.members.iter().all(|member| member.id != crd.id) {
-            inventory.members.push(Member::live(crd, MemberRole::LeftCrd));
+    let records = || view.best_effort(Check::Hint).select(SECRET, Within::Cluster, SELECTOR, Depth::Metadata);
+    let mut doubtful = Vec::new();
+    for crd in &crds {
+        match install.evidence_for(crd) {
+            None => {}
+            Some(_) if inventory.members.iter().any(|member| member.id == crd.id) => {}
+            // The install that came next after a CRD is the likely one to have made it.
+            Some(Evidence::Doubtful) if install.follows_another(crd, &records()) => {}
+            Some(Evidence::Doubtful) => doubtful.push(&crd.id),
+            Some(Evidence::Time | Evidence::TimeAndName) => {
+                inventory.members.push(Member::live(crd, MemberRole::LeftCrd))
+            }
         }
+    }
+    if !doubtful.is_empty() {
+        let text = format!(
+            "a subchart of {release} may have installed {}, but nothing shows that for sure. Such a CRD is kept unless \
+             you add it as a target",
+            join_truncated(doubtful, 10)
+        );
+        inventory.warnings.push(Warning::FromInstaller { code: "helm-doubtful-crds", text });
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::installers::policy::member_of;
 use crate::installers::reader::ChartVersion;
@@ -21,7 +22,7 @@ use crate::snapshot::read::Incomplete;
 use crate::snapshot::view::View;
 use crate::util::decode::{self, empty_as_none, null_as_default};
 use crate::util::digest::digest;
-use crate::util::encoding::{gunzip, unbase64};
+use crate::util::encoding::{base64, gunzip, unbase64};
 use crate::util::text::excerpt;
 use crate::util::yaml;
 
@@ -149,10 +150,8 @@ impl Revision {
 
         let mut hooks = Vec::new();
         for (position, hook) in release.hooks.iter().enumerate() {
-            // A name that follows from the record lets a later run find the hook's object again.
-            let suffix = digest(format!("{} {position}", record.uid).as_bytes());
-            let manifests = parse_as("hook", &hook.manifest, Strictness::RecordedHook(&suffix[..5]))?;
-            for manifest in manifests {
+            let suffix = hook_suffix(record, position);
+            for manifest in parse_as("hook", &hook.manifest, Strictness::RecordedHook(&suffix))? {
                 hooks.push(StoredHook {
                     manifest,
                     events: hook.events.clone(),
@@ -181,10 +180,66 @@ impl Revision {
         })
     }
 
-    /// Whether the manifest names a CRD's API group, as an instance, an RBAC rule or a webhook's rule does.
-    pub fn names_group_of(&self, crd: &ObjectRef) -> bool {
-        crd.name.split_once('.').is_some_and(|(_plural, group)| self.possible_groups.contains(group))
+    /// Whether the manifest names a CRD's API group, as an instance or an RBAC rule does, or the group names a subchart.
+    pub fn is_tied_to(&self, crd: &ObjectRef) -> bool {
+        let Some((_plural, group)) = crd.name.split_once('.') else { return false };
+        let is_subchart = |word: &str| self.dependencies.iter().any(|part| part.name == word);
+        self.possible_groups.contains(group) || group.split('.').any(is_subchart)
     }
+}
+
+/// A record's release with only what [`Revision::decode`] reads, and so with no value or template.
+///
+/// `redact` is given each object that the release lists, and returns what to keep of it. `is_group` tells an API group
+/// from the other words of the manifest.
+pub fn outline(
+    record: &Object,
+    redact: impl Fn(&Manifest) -> Value,
+    is_group: impl Fn(&str) -> bool,
+) -> Result<Value, RecordProblem> {
+    let release: Release = decode::from_slice(&release_json(record)?)?;
+    let documents = |text: &str, strictness: Strictness| -> Result<String, RecordProblem> {
+        Ok(parse_as("manifest", text, strictness)?.iter().map(|object| format!("---\n{}\n", redact(object))).collect())
+    };
+
+    let groups = Vec::from_iter(possible_groups(&release.manifest).into_iter().filter(|word| is_group(word)));
+    let mut manifest = format!("# API groups: {}\n", groups.join(" "));
+    if has_subchart_templates(&release.manifest) {
+        manifest.push_str("# Source: chart/charts/\n");
+    }
+    manifest.push_str(&documents(&release.manifest, Strictness::Recorded)?);
+
+    let mut hooks = Vec::new();
+    for (position, hook) in release.hooks.iter().enumerate() {
+        let suffix = hook_suffix(record, position);
+        hooks.push(json!({
+            "manifest": documents(&hook.manifest, Strictness::RecordedHook(&suffix))?,
+            "events": hook.events, "weight": hook.weight, "delete_policies": hook.delete_policies,
+            "last_run": {"phase": hook.last_run.phase},
+        }));
+    }
+
+    let stub =
+        |crd: ObjectRef| json!({"apiVersion": format!("{}/v1", CRD.0), "kind": CRD.1, "metadata": {"name": crd.name}});
+    let crds: String = release.chart.files.iter().flat_map(crds_in).map(|crd| format!("{}\n", stub(crd))).collect();
+    let ChartMetadata { name, version, dependencies } = &release.chart.metadata;
+    // A repository's address may have a password in it.
+    let repository = |part: &Dependency| if part.is_published() { "published" } else { "" };
+    let dependencies =
+        Vec::from_iter(dependencies.iter().map(|part| json!({"name": part.name, "repository": repository(part)})));
+    Ok(json!({
+        "name": release.name, "namespace": release.namespace, "manifest": manifest, "hooks": hooks,
+        "info": {"status": release.info.status, "first_deployed": release.info.first_deployed},
+        "chart": {
+            "metadata": {"name": name, "version": version, "dependencies": dependencies},
+            "files": [{"name": "crds/all.json", "data": base64(crds.as_bytes())}],
+        },
+    }))
+}
+
+/// A name that follows from the record lets a later run find the object of a hook with a `generateName` again.
+fn hook_suffix(record: &Object, position: usize) -> String {
+    digest(format!("{} {position}", record.uid).as_bytes())[..5].to_owned()
 }
 
 /// Reads only the chart's name and version. Returns `None` if the record is damaged.

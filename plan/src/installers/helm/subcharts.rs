@@ -6,62 +6,24 @@ use super::revision::{Revision, revision_number};
 use crate::installers::marks::marks_on;
 use crate::k8s::object::{LiveObject, Object};
 
+/// With nothing else that ties a CRD to a release, only a short gap is proof.
+const USUAL_INSTALL_SECONDS: i64 = 10;
 /// Helm creates the CRDs, waits up to a minute for them, renders the chart, and then writes the first record.
 const LONGEST_INSTALL_SECONDS: i64 = 120;
-/// With nothing else that ties a CRD to a release, only a short gap counts.
-const USUAL_INSTALL_SECONDS: i64 = 10;
-/// A first record that is further from the time that it states was restored from a backup, or copied.
+/// An install may have been held up, and a restore creates the CRDs long before the records.
+const DOUBTFUL_SECONDS: i64 = 900;
+/// A first record that is this much newer than the time that it states was restored from a backup, or copied.
 const CLOCK_SKEW_SECONDS: i64 = 300;
 
 /// What shows that a release's install created a CRD. A later variant is stronger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
+    /// Helm created it some minutes earlier. That is enough to name it, and not to delete it.
+    Doubtful,
     /// Helm created it just before the release's first record.
     Time,
-    /// Helm created it during the install, and the release's manifests name its API group.
-    TimeAndGroup,
-}
-
-/// The first install of a release that has subcharts.
-pub struct Install<'r> {
-    latest: &'r Revision,
-    /// When its first record was written.
-    pub recorded: Timestamp,
-}
-
-impl<'r> Install<'r> {
-    /// `None` if the release has no subcharts, or if the time of its install is not known.
-    pub fn of(latest: &'r Revision, records: &[LiveObject]) -> Option<Self> {
-        let recorded = installed_at(latest, records).filter(|_| latest.has_subcharts)?;
-        Some(Self { latest, recorded })
-    }
-
-    pub fn evidence_for(&self, crd: &Object) -> Option<Evidence> {
-        if !is_from_crds_folder(crd) {
-            return None;
-        }
-        let created: Timestamp = crd.created.parse().ok()?;
-        let gap = self.recorded.as_second() - created.as_second();
-
-        if (0..=LONGEST_INSTALL_SECONDS).contains(&gap) && self.latest.names_group_of(&crd.id) {
-            return Some(Evidence::TimeAndGroup);
-        }
-        if (0..=USUAL_INSTALL_SECONDS).contains(&gap) {
-            return Some(Evidence::Time);
-        }
-        None
-    }
-}
-
-/// When a release's first record was written, if that is known.
-fn installed_at(latest: &Revision, records: &[LiveObject]) -> Option<Timestamp> {
-    // The server's clock stamped the CRDs, so it is preferred to the clock of whoever ran Helm.
-    let stated = latest.first_deployed?;
-    let recorded: Timestamp = match records.iter().find(|record| revision_number(record) == Some(1)) {
-        Some(first) => first.created.parse().ok()?,
-        None => stated,
-    };
-    ((recorded.as_second() - stated.as_second()).abs() <= CLOCK_SKEW_SECONDS).then_some(recorded)
+    /// Helm created it during the install, and the release names its API group, or it names a subchart.
+    TimeAndName,
 }
 
 /// Whether a CRD that a release lists came with its install.
@@ -73,26 +35,86 @@ pub enum Provenance {
     Older,
 }
 
-pub fn provenance(crd: &Object, latest: &Revision, records: &[LiveObject]) -> Provenance {
-    let (Some(installed), Ok(created)) = (installed_at(latest, records), crd.created.parse::<Timestamp>()) else {
-        return Provenance::Installed;
-    };
+/// The first install of a release. Its times are in seconds.
+pub struct Install<'r> {
+    latest: &'r Revision,
+    records: &'r [LiveObject],
+    /// When its first record was written, by the server's clock, which also stamped the CRDs.
+    pub recorded: i64,
+    /// When it was by the clock of whoever ran Helm. Only this time survives a restore.
+    stated: i64,
+}
 
-    // The program that ran Helm wrote both the records and the CRDs that it installed.
-    let is_installer = |manager: &str| records.iter().any(|record| record.is_managed_by(manager)) || is_helm(manager);
-    let is_by_installer = crd.managers.is_empty() || crd.managers.iter().any(|manager| is_installer(manager));
-    let was_written_earlier = crd
-        .crd_writes
-        .iter()
-        .any(|(manager, time)| !is_installer(manager) && time.parse().is_ok_and(|time: Timestamp| time <= installed));
-    let gap = installed.as_second() - created.as_second();
-    if gap > LONGEST_INSTALL_SECONDS || was_written_earlier || (gap >= 0 && !is_by_installer) {
-        Provenance::Older
-    } else if gap > USUAL_INSTALL_SECONDS {
-        Provenance::Unsure
-    } else {
-        Provenance::Installed
+impl<'r> Install<'r> {
+    /// `None` if the time of the install is not known.
+    pub fn of(latest: &'r Revision, records: &'r [LiveObject]) -> Option<Self> {
+        let stated = latest.first_deployed?.as_second();
+        let recorded = match records.iter().find(|record| revision_number(record) == Some(1)) {
+            Some(first) => seconds(&first.created)?,
+            None => stated,
+        };
+        Some(Self { latest, records, recorded, stated })
     }
+
+    /// When it took place, by the better of the two clocks.
+    fn time(&self) -> i64 {
+        if self.recorded - self.stated > CLOCK_SKEW_SECONDS { self.stated } else { self.recorded }
+    }
+
+    /// How long before the install a CRD was created. `None` if it was created later.
+    fn gap_after(&self, crd: &Object) -> Option<i64> {
+        let created = first_created(crd).filter(|created| *created <= self.recorded)?;
+        [self.time(), self.stated].into_iter().map(|time| time - created).filter(|gap| *gap >= 0).min()
+    }
+
+    /// For a CRD that no record lists.
+    pub fn evidence_for(&self, crd: &Object) -> Option<Evidence> {
+        if !self.latest.has_subcharts || !is_from_crds_folder(crd) {
+            return None;
+        }
+        // If a restore has not kept the CRD's times, it can only be compared with the restored record.
+        let is_near = (0..=DOUBTFUL_SECONDS).contains(&(self.recorded - first_created(crd)?));
+        match self.gap_after(crd) {
+            Some(..=LONGEST_INSTALL_SECONDS) if self.latest.is_tied_to(&crd.id) => Some(Evidence::TimeAndName),
+            Some(..=USUAL_INSTALL_SECONDS) => Some(Evidence::Time),
+            Some(..=DOUBTFUL_SECONDS) => Some(Evidence::Doubtful),
+            _ => is_near.then_some(Evidence::Doubtful),
+        }
+    }
+
+    /// Whether one of these records, of any releases, was written after the CRD and before this install.
+    pub fn follows_another(&self, crd: &Object, records: &[LiveObject]) -> bool {
+        let between = first_created(crd).unwrap_or(self.recorded)..=self.recorded;
+        let mut others = records.iter().filter(|record| self.records.iter().all(|own| own.uid != record.uid));
+        others.any(|record| seconds(&record.created).is_some_and(|time| between.contains(&time)))
+    }
+
+    pub fn provenance(&self, crd: &Object) -> Provenance {
+        let Some(gap) = self.gap_after(crd) else { return Provenance::Installed };
+
+        // The program that ran Helm wrote both the records and the CRDs that it installed.
+        let is_installer =
+            |manager: &str| self.records.iter().any(|record| record.is_managed_by(manager)) || is_helm(manager);
+        let is_by_installer = crd.managers.is_empty() || crd.managers.iter().any(|manager| is_installer(manager));
+        let mut by_others = crd.crd_writes.iter().filter(|(manager, _)| !is_installer(manager));
+        let was_written_earlier = by_others.any(|(_, time)| seconds(time).is_some_and(|time| time <= self.time()));
+        if gap > LONGEST_INSTALL_SECONDS || was_written_earlier || !is_by_installer {
+            Provenance::Older
+        } else if gap > USUAL_INSTALL_SECONDS {
+            Provenance::Unsure
+        } else {
+            Provenance::Installed
+        }
+    }
+}
+
+fn seconds(time: &str) -> Option<i64> {
+    time.parse().ok().map(Timestamp::as_second)
+}
+
+/// A restored CRD is a new object, but its managed fields have the times of the first.
+fn first_created(crd: &Object) -> Option<i64> {
+    crd.crd_writes.iter().map(|(_, time)| time).chain([&crd.created]).filter_map(|time| seconds(time)).min()
 }
 
 /// Helm's field manager is the name of the program that runs it.

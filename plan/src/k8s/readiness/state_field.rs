@@ -14,7 +14,7 @@ use crate::util::text::excerpt;
 pub struct StateField {
     group: String,
     kind: String,
-    field: String,
+    pub(crate) field: String,
     /// The values that mean ready.
     ready: Vec<String>,
     /// The values after which waiting longer will not help.

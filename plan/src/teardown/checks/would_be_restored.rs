@@ -2,12 +2,14 @@
 
 use crate::installers::Suspend;
 use crate::installers::managers::{self, Manager};
+use crate::k8s::object::Object;
 use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::teardown::plan::Objections;
 use crate::teardown::scope::{Scope, ScopeEntry};
+use crate::util::text::join_truncated;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
     for manager in outside_managers(scope) {
@@ -19,16 +21,27 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
             objections.warn(Warning::IdleInstaller { installer_object: id, members: manager.members });
         }
     }
+    for (installation, members) in managers::elsewhere(scope.context.view, deleted_by_us(scope)) {
+        let text = format!(
+            "{} may come back: {installation} has no record in this cluster, and may manage that from another one. \
+             If it does, remove that there too",
+            join_truncated(members, 3)
+        );
+        objections.warn(Warning::FromInstaller { code: "managed-from-elsewhere", text });
+    }
+}
+
+fn deleted_by_us<'s>(scope: &'s Scope) -> impl Iterator<Item = &'s Object> {
+    let is_deleted_by_us = |entry: &&ScopeEntry| {
+        matches!(entry.origin, Origin::Member | Origin::Contents | Origin::Dependent)
+            && !scope.context.view.is_being_deleted(&entry.object)
+    };
+    scope.entries.iter().filter(is_deleted_by_us).map(|entry| &*entry.object)
 }
 
 fn outside_managers(scope: &Scope) -> Vec<Manager> {
     let view = scope.context.view;
-    let is_deleted_by_us = |entry: &&ScopeEntry| {
-        matches!(entry.origin, Origin::Member | Origin::Contents | Origin::Dependent)
-            && !view.is_being_deleted(&entry.object)
-    };
-    let objects = scope.entries.iter().filter(is_deleted_by_us).map(|entry| &*entry.object);
-    let mut found = managers::of(view, objects, |id| scope.deletes(id));
+    let mut found = managers::of(view, deleted_by_us(scope), |id| scope.deletes(id));
 
     // An installation with no members left would still be installed again.
     for source in scope.inventories.keys() {

@@ -1,5 +1,7 @@
 //! The CRDs of a Helm release's subcharts, which no record lists.
 
+use kube_unwind_plan::installers;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::util::encoding::base64;
 use rstest::rstest;
@@ -79,14 +81,57 @@ fn only_what_helm_made_at_the_install_is_included(
     assert_deletes(&world.plan("helm:app --include=crds"), deleted);
 }
 
+fn restored_record() -> Value {
+    created(release("app", &our_chart(), INSTALLED, &[]), LATER)
+}
+
+fn restored_crd(first_written: &str) -> Value {
+    let managers = json!([{"manager": "helm", "time": first_written}]);
+    bucket_crd("helm", "2026-02-01T11:57:00Z").with(json!({"metadata": {"managedFields": managers}}))
+}
+
 #[rstest]
-#[case::no_subcharts(release("app", &json!({"name": "shop"}), INSTALLED, &[]))]
-#[case::restored_from_a_backup(created(release("app", &our_chart(), "2025-01-01T12:00:00Z", &[]), INSTALLED))]
-fn some_releases_cannot_have_made_it(#[case] record: Value) {
-    let plan = cluster(&[record, bucket_crd("helm", JUST_BEFORE)]).plan("helm:app --include=crds");
+#[case::the_crd_was_left(bucket_crd("helm", JUST_BEFORE))]
+#[case::the_crd_was_restored_too(restored_crd(JUST_BEFORE))]
+fn it_is_still_found_after_a_restore(#[case] crd: Value) {
+    assert_deletes(&cluster(&[restored_record(), crd]).plan("helm:app --include=crds"), WITH_CRD);
+}
+
+#[test]
+fn a_slow_install_has_a_crd_that_is_named_after_its_subchart() {
+    let record = release("app", &chart("shop", "cloud", ""), INSTALLED, &[]);
+
+    assert_deletes(&cluster(&[record, bucket_crd("helm", A_MINUTE_BEFORE)]).plan("helm:app --include=crds"), WITH_CRD);
+}
+
+#[rstest]
+#[case::a_slow_install(&[release("app", &our_chart(), INSTALLED, &[]), bucket_crd("helm", A_MINUTE_BEFORE)], true)]
+#[case::restored_without_its_times(&[restored_record(), restored_crd("2026-02-01T11:57:00Z")], true)]
+#[case::restored_and_much_older(&[restored_record(), restored_crd("2025-01-01T12:00:00Z")], false)]
+#[case::no_subcharts(&[release("app", &json!({"name": "shop"}), INSTALLED, &[]), bucket_crd("helm", JUST_BEFORE)], false)]
+#[case::another_install_came_first(&[
+    release("app", &our_chart(), INSTALLED, &[]),
+    release("other", &chart("blog", "x", ""), "2026-01-01T11:59:01Z", &[]),
+    bucket_crd("helm", A_MINUTE_BEFORE),
+], false)]
+fn a_doubtful_one_is_kept_and_named(#[case] objects: &[Value], #[case] is_named: bool) {
+    let plan = cluster(objects).plan("helm:app --include=crds");
 
     assert_deletes(&plan, "Secret/app");
-    assert!(plan.warnings.is_empty(), "{:?}", plan.warnings);
+    assert_eq!(
+        Vec::from_iter(plan.warnings.iter().map(|warning| warning.code())),
+        Vec::from_iter(is_named.then_some("helm-doubtful-crds"))
+    );
+}
+
+#[rstest]
+#[case::with_its_times(JUST_BEFORE, true)]
+#[case::without_its_times("2026-02-01T11:57:00Z", true)]
+#[case::much_older("2025-01-01T12:00:00Z", false)]
+fn a_restored_release_protects_it_from_leftovers(#[case] first_written: &str, #[case] is_protected: bool) {
+    let crd = Object::from_value(&restored_crd(first_written), Depth::Metadata).unwrap();
+
+    assert_eq!(cluster(&[restored_record()]).ask(|view| installers::may_be_installed(view, &crd)), Ok(is_protected));
 }
 
 #[test]
