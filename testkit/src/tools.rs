@@ -1,14 +1,9 @@
-//! Finds the programs that tests run: on PATH, else from conda-forge, else as official releases with checked digests.
-
-mod conda;
-mod download;
+//! Finds the programs that tests run: on PATH, or else from conda-forge.
 
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-use self::download::Download;
 
 /// Names a minor version of Kubernetes, such as 1.29, to install and use instead of what is on PATH.
 const VERSION_VARIABLE: &str = "UNWIND_TEST_KUBERNETES";
@@ -90,18 +85,28 @@ impl Tool {
         }
 
         eprintln!("installing {package} into {}", prefix.display());
-        let installed = conda::install(&package, &prefix).or_else(|_| Download::of(self)?.save_as(&program));
-        if let Err(error) = installed {
-            panic!("cannot install {}: {error}", self.program());
-        }
+        install_from_conda_forge(&package, &prefix);
         fs::write(completion_marker, "").expect("the cache folder can be written");
         program
     }
 }
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+fn install_from_conda_forge(package: &str, prefix: &Path) {
+    let Some(manager) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
+        panic!("the tests need {package}: put its programs on PATH, or install micromamba, mamba or conda");
+    };
+    // An earlier attempt may have left half an environment.
+    let _ = fs::remove_dir_all(prefix);
 
-pub fn on_path(program: &str) -> Option<PathBuf> {
+    let status = Command::new(&manager)
+        .args(["create", "-q", "-y", "--override-channels", "-c", "conda-forge", package, "-p"])
+        .arg(prefix)
+        .stdout(std::io::stderr())
+        .status();
+    assert!(status.is_ok_and(|status| status.success()), "{} cannot install {package}", manager.display());
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
     let folders = env::var_os("PATH")?;
     env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
