@@ -66,10 +66,14 @@ fn what_is_kept_survives_owners_that_adopt_it_again() {
     let kept = [marked.clone(), claim(NS, "data-db-0"), pod(NS, "db-0")];
     lab.await_all(&kept);
 
-    // The StatefulSet's controller adds its owner reference to the others. This controller overwrites them all.
+    // The StatefulSet's controller adds its owner reference to the others. This controller overwrites the others. It
+    // leaves an object with no owners alone, since Kubernetes may miss a child that is adopted as its owner is deleted.
     lab.every(move |api| {
-        if api.get(&config_map(NS, "owner")).is_some_and(|owner| !is_terminating(&owner)) {
-            api.patch(&marked, marked.clone());
+        let Some(live) = api.get(&marked) else { return };
+        let has_owners = live["metadata"]["ownerReferences"].as_array().is_some_and(|owners| !owners.is_empty());
+        if has_owners && api.get(&config_map(NS, "owner")).is_some_and(|owner| !is_terminating(&owner)) {
+            let version = &live["metadata"]["resourceVersion"];
+            api.patch(&marked, marked.clone().with(json!({"metadata": {"resourceVersion": version}})));
         }
     });
     lab.delete("app --keep=pvc --keep=pod").ok().says("the children of ConfigMap default/owner are orphaned");
