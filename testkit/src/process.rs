@@ -18,6 +18,8 @@ const LONGEST_RUN: Duration = Duration::from_secs(300);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// Starts its arguments in the background, and kills them when its own standard input closes.
 const WATCHDOG_SCRIPT: &str = r#""$@" </dev/null & read -r _; kill -9 $!; wait"#;
+/// Removes a folder when its own standard input closes. A server that is being killed may still add a file at first.
+const JANITOR_SCRIPT: &str = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
 /// A server. Its watchdog kills it when our end of a pipe closes, which happens even if the test is killed.
 pub struct Daemon {
@@ -31,6 +33,8 @@ impl Daemon {
             .args(["-c", WATCHDOG_SCRIPT, "watchdog"])
             .arg(program)
             .args(arguments)
+            // The servers are written in Go, and this trades some memory for less time in its garbage collector.
+            .env("GOGC", "200")
             // In a group of its own, Ctrl-C does not end the watchdog before it has killed the server.
             .process_group(0)
             .stdin(Stdio::piped())
@@ -46,6 +50,38 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.watchdog.wait();
+    }
+}
+
+/// A folder that is removed even if it is never dropped, as a value in a `static` is not.
+pub(crate) struct TemporaryFolder {
+    path: PathBuf,
+    janitor: Child,
+}
+
+impl TemporaryFolder {
+    pub fn new(prefix: &str) -> Self {
+        let path = tempfile::Builder::new().prefix(prefix).tempdir().expect("a temporary folder can be made").keep();
+        let janitor = Command::new("sh")
+            .args(["-c", JANITOR_SCRIPT, "janitor"])
+            .arg(&path)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("sh starts");
+        Self { path, janitor }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        let _ = self.janitor.wait();
     }
 }
 

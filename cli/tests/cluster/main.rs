@@ -1,4 +1,4 @@
-//! The built program on a real control plane. Each test starts its own.
+//! The built program on a real control plane. Each test has one to itself.
 
 mod apply;
 mod apply_failures;

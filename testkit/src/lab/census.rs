@@ -78,15 +78,21 @@ pub(super) fn group_paths(api: &Api) -> Vec<String> {
     paths
 }
 
+/// What discovery says about one version of a group, or null if it has nothing.
+pub(super) fn discover(api: &Api, group_path: &str) -> Value {
+    let reply = api.get_path(group_path);
+    match reply.status {
+        200 => reply.body,
+        // An APIService with no server behind it has no objects. The APIService itself is in the census.
+        503 => Value::Null,
+        _ => read(api, group_path),
+    }
+}
+
 /// The resources of a group that hold objects, unlike subresources and reviews.
 fn stored_resources(api: &Api, group_path: &str) -> Vec<String> {
-    // An APIService with no server behind it answers 503. The APIService itself is in the census.
-    if api.get_path(group_path).status == 503 {
-        return Vec::new();
-    }
-
     let mut names = Vec::new();
-    for resource in items(&read(api, group_path), "resources") {
+    for resource in items(&discover(api, group_path), "resources") {
         let name = text(resource, "/name");
         if name == "namespaces" || items(resource, "verbs").contains(&"deletecollection".into()) {
             names.push(name.to_owned());

@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use self::census::Census;
 pub(crate) use self::witness::Witness;
 use crate::api::Api;
-use crate::plane::Plane;
+use crate::plane::{AuditLog, Plane};
 
 /// The resources that stand-in operators have made outside the cluster, each as `Kind/name`.
 pub type Cloud = Arc<Mutex<BTreeSet<String>>>;
@@ -28,14 +28,15 @@ pub struct Lab {
     pub api: Api,
     pub cloud: Cloud,
     unwind: PathBuf,
+    audit_log: AuditLog,
     /// The UID that each object is expected to keep, by the object's API path.
     known_uids: Mutex<HashMap<String, String>>,
     nodes: kubelet::Nodes,
     is_stopped: Arc<AtomicBool>,
     stand_ins: Mutex<Vec<JoinHandle<()>>>,
     files_written: AtomicUsize,
-    // The control plane is dropped before the folder that holds its data.
-    plane: Plane,
+    /// It is taken when the lab is dropped.
+    plane: Option<Plane>,
     folder: tempfile::TempDir,
 }
 
@@ -43,17 +44,19 @@ impl Lab {
     /// `unwind` is the path of the program under test.
     pub fn start(unwind: impl Into<PathBuf>) -> Self {
         let folder = tempfile::Builder::new().prefix("unwind-lab-").tempdir().expect("a temporary folder can be made");
-        let plane = Plane::start(folder.path());
+        let plane = Plane::acquire();
+        plane.copy_credentials(folder.path());
         let lab = Self {
             api: plane.api.clone(),
             cloud: Cloud::default(),
             unwind: unwind.into(),
+            audit_log: plane.audit_log(),
             known_uids: Mutex::default(),
             nodes: kubelet::Nodes::default(),
             is_stopped: Arc::default(),
             stand_ins: Mutex::default(),
             files_written: AtomicUsize::new(0),
-            plane,
+            plane: Some(plane),
             folder,
         };
 
@@ -62,23 +65,27 @@ impl Lab {
         lab
     }
 
+    fn plane(&self) -> &Plane {
+        self.plane.as_ref().expect("the lab has not been dropped")
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
 
     /// The API server's certificate, in PEM.
     pub fn authority(&self) -> &str {
-        &self.plane.authority
+        &self.plane().authority
     }
 
     pub fn restart_server(&self) {
-        self.plane.restart_server();
+        self.plane().restart_server();
     }
 
     /// The audit log's entries for what unwind wrote or tried to write. Dry runs and its questions about its own
     /// permissions are left out.
     pub fn writes(&self) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.folder().join("audit.log")).expect("there is an audit log");
+        let log = self.audit_log.read();
         let mut entries = Vec::new();
         for line in log.lines() {
             let is_from_unwind = line.contains("\"userAgent\":\"unwind/");
@@ -105,9 +112,14 @@ impl Drop for Lab {
                 failures += 1;
             }
         }
-        // A second panic would abort the process and hide the first.
-        if !std::thread::panicking() {
-            assert_eq!(failures, 0, "a stand-in failed");
+        // A second panic would abort the process and hide the first. And what a failed test has started may still run,
+        // so its control plane is not handed on.
+        if std::thread::panicking() {
+            return;
+        }
+        assert_eq!(failures, 0, "a stand-in failed");
+        if let Some(plane) = self.plane.take() {
+            plane.release();
         }
     }
 }

@@ -12,15 +12,25 @@ use crate::objects::CLEAN_UP;
 use crate::wait::wait_until;
 
 const RECONCILE_INTERVAL: Duration = Duration::from_millis(100);
+/// While nothing is written, a stand-in only has to notice that time has passed.
+const IDLE_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Lab {
-    /// Calls a function ten times a second, as the administrator, until the lab ends.
+    /// Calls a function as the administrator until the lab ends: soon after each write, and at least twice a second.
     pub fn every(&self, mut reconcile: impl FnMut(&Api) + Send + 'static) {
         let api = self.api.clone();
+        let audit_log = self.audit_log.clone();
         let is_stopped = self.is_stopped.clone();
         let stand_in = std::thread::spawn(move || {
+            let mut seen = None;
+            let mut last_call = Instant::now();
             while !is_stopped.load(Ordering::Relaxed) {
-                reconcile(&api);
+                let written = Some(audit_log.end());
+                if written != seen || last_call.elapsed() >= IDLE_INTERVAL {
+                    seen = written;
+                    last_call = Instant::now();
+                    reconcile(&api);
+                }
                 std::thread::sleep(RECONCILE_INTERVAL);
             }
         });

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Lab;
-use super::census::{group_paths, read};
+use super::census::{discover, group_paths, read};
 use crate::api::{Api, items, text, uid_of};
 use crate::outcome::Outcome;
 
@@ -130,12 +130,7 @@ impl GoneReport {
 fn resources_by_kind(api: &Api) -> BTreeMap<String, Vec<Resource>> {
     let mut by_kind: BTreeMap<String, Vec<Resource>> = BTreeMap::new();
     for group_path in group_paths(api) {
-        // An APIService with no server behind it answers 503, and has no objects.
-        if api.get_path(&group_path).status == 503 {
-            continue;
-        }
-
-        let list = read(api, &group_path);
+        let list = discover(api, &group_path);
         let group = text(&list, "/groupVersion").split_once('/').map_or("", |(group, _)| group);
         for resource in items(&list, "resources") {
             let plural = text(resource, "/name");

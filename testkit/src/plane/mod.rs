@@ -1,57 +1,128 @@
 //! etcd, kube-apiserver and kube-controller-manager on loopback.
+//!
+//! Starting an API server costs more than most tests do, so a test hands its control plane on to the next one. That one
+//! finds etcd as it was at the start, and a new controller manager, which has no caches or queues from before.
+
+mod audit_log;
+mod etcd;
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::api::Api;
+pub use self::audit_log::AuditLog;
+use self::etcd::{Contents, Etcd};
+use crate::api::{Api, items, text};
 use crate::client_certificate;
 use crate::objects::object;
-use crate::process::Daemon;
+use crate::process::{Daemon, TemporaryFolder};
 use crate::tools::{Tool, kubernetes_version};
 
 const STARTUP_PATIENCE: Duration = Duration::from_secs(120);
+const RESET_PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SERVER_LOG: &str = "server.log";
 const CONTROLLERS_LOG: &str = "controllers.log";
+const AUDIT_LOG: &str = "audit.log";
+
+/// The control planes that no test is using. Their controllers are stopped.
+static IDLE: Mutex<Vec<Plane>> = Mutex::new(Vec::new());
 
 pub struct Plane {
     pub api: Api,
     /// The API server's certificate, in PEM.
     pub authority: String,
-    // These three are dropped in this order, so that none logs the loss of the one below it.
+    server_flags: Vec<String>,
+    first_contents: Contents,
+    first_groups: Vec<String>,
+    // These are dropped in this order, so that none logs the loss of the one below it.
     controllers: Option<Daemon>,
     server: Mutex<Option<Daemon>>,
-    _etcd: Daemon,
-    server_flags: Vec<String>,
-    folder: PathBuf,
+    etcd: Etcd,
+    folder: TemporaryFolder,
 }
 
 impl Plane {
-    pub fn start(folder: &Path) -> Self {
-        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+    /// A control plane that has only Kubernetes' own objects, and that nobody else is using.
+    pub fn acquire() -> Self {
+        let used = IDLE.lock().unwrap().pop();
+        used.and_then(Self::reset).unwrap_or_else(Self::start)
+    }
+
+    /// Hands the control plane on. Nothing may send it requests any more.
+    pub fn release(mut self) {
+        self.controllers = None;
+        IDLE.lock().unwrap().push(self);
+    }
+
+    fn start() -> Self {
+        let folder = TemporaryFolder::new("unwind-plane-");
+        let etcd = Etcd::start(folder.path());
         let port = free_port();
-        let authority = write_keys(folder);
+        let authority = write_keys(folder.path());
         let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority, &random_token());
-        write_configuration(folder, &api);
+        write_configuration(folder.path(), &api);
 
         let mut plane = Self {
             api,
             authority,
+            server_flags: server_flags(folder.path(), &etcd.url, port),
+            first_contents: Contents::new(),
+            first_groups: Vec::new(),
             controllers: None,
             server: Mutex::new(None),
-            _etcd: start_etcd(folder, &etcd_url),
-            server_flags: server_flags(folder, &etcd_url, port),
-            folder: folder.into(),
+            etcd,
+            folder,
         };
         plane.restart_server();
-        plane.controllers = Some(start_controllers(folder));
-        plane.await_default_objects();
+        plane.start_controllers();
+
+        plane.first_groups = plane.served_groups();
+        plane.first_contents = plane.etcd.contents().expect("etcd can be read");
+        // The next controller manager makes these again, which shows that it has started.
+        plane.first_contents.retain(|key, _| !is_default_object(key));
         plane
+    }
+
+    /// Returns `None` if something of the last test might remain.
+    fn reset(mut self) -> Option<Self> {
+        // The server drops a deleted webhook or policy some time later, and nothing shows when it has.
+        if self.etcd.contents()?.keys().any(|key| is_admission_control(key)) {
+            return None;
+        }
+
+        // The server reacts to the changes, so it takes another look to know that they have lasted.
+        let began = Instant::now();
+        while self.etcd.restore(&self.first_contents)? > 0 || self.served_groups() != self.first_groups {
+            if began.elapsed() > RESET_PATIENCE {
+                return None;
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+
+        self.start_controllers();
+        Some(self)
+    }
+
+    fn served_groups(&self) -> Vec<String> {
+        let discovery = self.api.get_path("/apis").body;
+        items(&discovery, "groups").iter().map(|group| text(group, "/name").to_owned()).collect()
+    }
+
+    /// Copies the administrator's kubeconfig, the server's certificate, and a client certificate with its key.
+    pub fn copy_credentials(&self, folder: &Path) {
+        for name in ["kubeconfig", "serving.crt", "client.crt", "client.key"] {
+            fs::copy(self.folder.path().join(name), folder.join(name)).expect("the folder can be written");
+        }
+    }
+
+    /// The writes from now on.
+    pub fn audit_log(&self) -> AuditLog {
+        AuditLog::from_now_on(self.folder.path().join(AUDIT_LOG))
     }
 
     /// Kills the API server, if it runs, and starts it again.
@@ -59,12 +130,17 @@ impl Plane {
         let mut server = self.server.lock().unwrap();
         // The old server must free its port first.
         *server = None;
-        *server = Some(Daemon::start(&Tool::ApiServer.path(), &self.server_flags, &self.folder.join(SERVER_LOG)));
+        let log = self.folder.path().join(SERVER_LOG);
+        *server = Some(Daemon::start(&Tool::ApiServer.path(), &self.server_flags, &log));
         self.await_startup(SERVER_LOG, || self.api.get_path("/readyz").is_success());
     }
 
     /// The controllers' first objects must exist before a test takes a census.
-    fn await_default_objects(&self) {
+    fn start_controllers(&mut self) {
+        let flags = controller_flags(self.folder.path());
+        let log = self.folder.path().join(CONTROLLERS_LOG);
+        self.controllers = Some(Daemon::start(&Tool::ControllerManager.path(), &flags, &log));
+
         for namespace in ["default", "kube-system", "kube-public", "kube-node-lease"] {
             let service_account = object("v1", "ServiceAccount", namespace, "default");
             self.await_startup(CONTROLLERS_LOG, || self.api.get(&service_account).is_some());
@@ -80,13 +156,24 @@ impl Plane {
         let began = Instant::now();
         while !is_up() {
             if began.elapsed() > STARTUP_PATIENCE {
-                let log = fs::read_to_string(self.folder.join(log)).unwrap_or_default();
+                let log = fs::read_to_string(self.folder.path().join(log)).unwrap_or_default();
                 let newest_first: Vec<_> = log.lines().rev().take(15).collect();
                 panic!("the control plane does not start:\n{}", newest_first.join("\n"));
             }
             std::thread::sleep(POLL_INTERVAL);
         }
     }
+}
+
+/// What the controllers put into every namespace. The only Secrets are the tokens that they made before 1.24.
+fn is_default_object(key: &str) -> bool {
+    key.starts_with("/registry/serviceaccounts/")
+        || key.starts_with("/registry/secrets/")
+        || key.ends_with("/kube-root-ca.crt")
+}
+
+fn is_admission_control(key: &str) -> bool {
+    key.starts_with("/registry/validating") || key.starts_with("/registry/mutating")
 }
 
 /// Before 1.22 the servers open ports without authentication, and namespaces may get no root certificate.
@@ -153,17 +240,6 @@ fn write_configuration(folder: &Path, api: &Api) {
     write(folder, "audit.json", &audit_policy.to_string());
 }
 
-fn start_etcd(folder: &Path, client_url: &str) -> Daemon {
-    let flags = [
-        format!("--data-dir={}/etcd", folder.display()),
-        "--unsafe-no-fsync".into(),
-        format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()),
-        format!("--listen-client-urls={client_url}"),
-        format!("--advertise-client-urls={client_url}"),
-    ];
-    Daemon::start(&Tool::Etcd.path(), &flags, &folder.join("etcd.log"))
-}
-
 fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
     let folder = folder.display();
     let mut flags = vec![
@@ -183,7 +259,7 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
         format!("--service-account-signing-key-file={folder}/accounts.key"),
         "--service-cluster-ip-range=127.96.0.0/16".into(),
         format!("--audit-policy-file={folder}/audit.json"),
-        format!("--audit-log-path={folder}/audit.log"),
+        format!("--audit-log-path={folder}/{AUDIT_LOG}"),
         "--audit-log-maxsize=4096".into(),
         "--allow-privileged".into(),
     ];
@@ -193,8 +269,7 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
     flags
 }
 
-fn start_controllers(folder: &Path) -> Daemon {
-    let log = folder.join(CONTROLLERS_LOG);
+fn controller_flags(folder: &Path) -> Vec<String> {
     let folder = folder.display();
     let mut flags = vec![
         format!("--kubeconfig={folder}/kubeconfig"),
@@ -206,7 +281,7 @@ fn start_controllers(folder: &Path) -> Daemon {
     if is_before_1_22() {
         flags.push("--port=0".into());
     }
-    Daemon::start(&Tool::ControllerManager.path(), &flags, &log)
+    flags
 }
 
 pub fn kubeconfig(server: &str, authority: &Path, user: Value) -> String {
