@@ -117,7 +117,7 @@ impl ApiClient {
         };
         Ok(match at_any_version(resource, |version| self.list(resource, version, query, &keep)).await? {
             Reading::Answered(Answer::Failed(failure)) => Err(failure),
-            Reading::Answered(_) => Ok(()),
+            Reading::Answered(_) | Reading::Listed(..) => Ok(()),
             Reading::NotServed => Err(Failure::Unavailable("the server no longer serves the kind".into())),
         })
     }

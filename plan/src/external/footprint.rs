@@ -42,7 +42,7 @@ impl Footprint {
 
 /// `None` means that the object stands for nothing outside the cluster. It has to have been read whole.
 pub fn footprint(view: &View, rules: &Rules, object: &Object) -> Option<Footprint> {
-    let described = rules.habits().external_kind(object).map(|kind| as_described(kind, object.body_or_null()));
+    let described = rules.products().external_kind(object).map(|kind| as_described(kind, object.body_or_null()));
     if described.as_ref().is_some_and(|described| described.nature == Nature::Nothing) {
         return None;
     }

@@ -9,7 +9,7 @@ use crate::installers;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::{CSI_DRIVER, NODE, SERVICE};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::habits::Habits;
+use crate::model::product_rules::ProductRules;
 use crate::snapshot::best_effort::Check;
 use crate::util::json::Lookup;
 
@@ -32,7 +32,7 @@ impl Graph<'_> {
     /// The workloads that remove one finalizer of an object. `None` means that nothing fits, and nobody is blamed.
     pub fn finalizer_of(&self, object: &LiveObject, finalizer: &str) -> Option<Attribution> {
         let controllers = &self.controllers;
-        let habits = self.rules.habits();
+        let products = self.rules.products();
         let view = controllers.view;
         let mut writers = controllers.of(&object.id).to_vec();
         writers.retain(Controller::writes);
@@ -46,7 +46,7 @@ impl Graph<'_> {
 
         if let Some(manager) = object.manager_of_finalizer(finalizer)
             && !is_generic(manager)
-            && let Some(found) = among(&|writer| has_set_it_for_itself(writer, manager, habits), Evidence::Strong)
+            && let Some(found) = among(&|writer| has_set_it_for_itself(writer, manager, products), Evidence::Strong)
         {
             return Some(found);
         }
@@ -97,8 +97,8 @@ fn is_finalized_by_its_writers(kind: &GroupKind) -> bool {
 }
 
 /// An installer may write every kind, and also sets the finalizers that are in its manifests.
-fn has_set_it_for_itself(writer: &Controller, manager: &str, habits: &Habits) -> bool {
-    let only_installs = writer.permission == Permission::WritesByWildcard && habits.is_author(manager);
+fn has_set_it_for_itself(writer: &Controller, manager: &str, products: &ProductRules) -> bool {
+    let only_installs = writer.permission == Permission::WritesByWildcard && products.is_author(manager);
     writer.workload.runs_program(manager) && !only_installs
 }
 

@@ -133,12 +133,12 @@ fn owner_of(view: &View, object: &Object) -> Result<Option<LiveObject>> {
 
 /// A Node owns the mirrors of its static pods.
 fn is_platforms(view: &View, rules: &Rules, object: &Object) -> bool {
-    let habits = rules.habits();
-    let is_marked = |object: &Object| habits.is_managed_by_platform(object) || habits.may_be_platforms(object);
+    let products = rules.products();
+    let is_marked = |object: &Object| products.is_managed_by_platform(object) || products.may_be_platforms(object);
     let namespace = object.id.containing_namespace().filter(|id| &*id.name != "default");
     let is_in_its_namespace = namespace.is_some_and(|id| {
         let live = || view.best_effort(Check::Hint).get(&id, Depth::Metadata);
-        SYSTEM_NAMESPACES.contains(&&*id.name) || live().is_some_and(|live| habits.is_managed_by_platform(&live))
+        SYSTEM_NAMESPACES.contains(&&*id.name) || live().is_some_and(|live| products.is_managed_by_platform(&live))
     });
-    is_in_its_namespace || object.is(NODE) || is_marked(object) || habits.is_network_or_dns(object)
+    is_in_its_namespace || object.is(NODE) || is_marked(object) || products.is_network_or_dns(object)
 }

@@ -8,7 +8,7 @@ use serde_path_to_error::Segment;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
-use crate::model::habits::Habits;
+use crate::model::product_rules::ProductRules;
 use crate::util::text::excerpt;
 use crate::util::yaml::{self, Document, Problem};
 
@@ -17,43 +17,43 @@ pub use crate::model::external_kinds::{Resolver, Rule};
 
 #[derive(Clone, Debug)]
 pub struct Rules {
-    habits: Arc<Habits>,
+    products: Arc<ProductRules>,
     /// The text of each file that was added.
     files: Vec<Arc<str>>,
 }
 
 impl Default for Rules {
     fn default() -> Self {
-        static BUILT_IN: LazyLock<Arc<Habits>> = LazyLock::new(|| {
+        static BUILT_IN: LazyLock<Arc<ProductRules>> = LazyLock::new(|| {
             Arc::new(read_file(include_str!("built_in_rules.yaml")).expect("a test reads the built-in rules"))
         });
-        Self { habits: BUILT_IN.clone(), files: Vec::new() }
+        Self { products: BUILT_IN.clone(), files: Vec::new() }
     }
 }
 
 impl Rules {
     /// Adds the rules of a file. They win over the existing rules.
     pub fn extended(&self, text: &str) -> Result<Self, Problem> {
-        let mut habits = read_file(text)?;
-        habits.extend(&self.habits);
+        let mut products = read_file(text)?;
+        products.extend(&self.products);
         let mut files = self.files.clone();
         files.push(text.into());
-        Ok(Self { habits: Arc::new(habits), files })
+        Ok(Self { products: Arc::new(products), files })
     }
 
     #[doc(hidden)]
     pub fn all(&self) -> &[Rule] {
-        &self.habits.rules
+        &self.products.rules
     }
 
     /// The field in which objects of a kind report their readiness, if they do not use conditions.
     #[doc(hidden)]
     pub fn state_field(&self, kind: &GroupKind) -> Option<&StateField> {
-        self.habits.readiness.iter().find(|field| kind.is_custom() && field.covers(kind))
+        self.products.readiness.iter().find(|field| kind.is_custom() && field.covers(kind))
     }
 
-    pub(crate) fn habits(&self) -> &Habits {
-        &self.habits
+    pub(crate) fn products(&self) -> &ProductRules {
+        &self.products
     }
 
     pub fn files(&self) -> &[Arc<str>] {
@@ -62,24 +62,24 @@ impl Rules {
 
     /// The rule for an object. Rules apply only to custom resources.
     pub(crate) fn find(&self, object: &Object) -> Option<&Rule> {
-        let rule = self.habits.rules.iter().find(|rule| rule.applies_to(object))?;
+        let rule = self.products.rules.iter().find(|rule| rule.applies_to(object))?;
         if object.id.kind.is_custom() { Some(rule) } else { None }
     }
 }
 
-fn read_file(text: &str) -> Result<Habits, Problem> {
-    let mut habits = Habits::default();
+fn read_file(text: &str) -> Result<ProductRules, Problem> {
+    let mut products = ProductRules::default();
     yaml::each_document(text, |document| {
-        habits.extend(&read_document(&document)?);
+        products.extend(&read_document(&document)?);
         Ok(())
     })?;
-    if habits.validated().iter().all(|(_, entries)| entries.is_empty()) {
+    if products.validated().iter().all(|(_, entries)| entries.is_empty()) {
         return Err(Problem::new(1, "the file has no rules"));
     }
-    Ok(habits)
+    Ok(products)
 }
 
-fn read_document(document: &Document) -> Result<Habits, Problem> {
+fn read_document(document: &Document) -> Result<ProductRules, Problem> {
     if !document.value.as_object().is_some_and(|fields| fields.values().all(Value::is_array)) {
         return Err(Problem::new(document.line, "a rules file has keys such as rules, each with a list"));
     }
@@ -87,7 +87,7 @@ fn read_document(document: &Document) -> Result<Habits, Problem> {
         *document.item_lines.get(list).and_then(|lines| lines.get(index)).unwrap_or(&document.line)
     };
 
-    let habits: Habits = serde_path_to_error::deserialize(&document.value).map_err(|error| {
+    let products: ProductRules = serde_path_to_error::deserialize(&document.value).map_err(|error| {
         let path: Vec<&Segment> = error.path().iter().collect();
         let mut line = document.line;
         if let [Segment::Map { key }, Segment::Seq { index }, ..] = path[..] {
@@ -99,10 +99,10 @@ fn read_document(document: &Document) -> Result<Habits, Problem> {
         Problem::new(line, excerpt(&error.inner().to_string()))
     })?;
 
-    for (list, entries) in habits.validated() {
+    for (list, entries) in products.validated() {
         for (index, entry) in entries.into_iter().enumerate() {
             entry.map_err(|message| Problem::new(line_of_entry(list, index), message))?;
         }
     }
-    Ok(habits)
+    Ok(products)
 }

@@ -220,7 +220,7 @@ impl Redactor {
         let rule = self.rules.find(object);
         let of_group = FIELDS.iter().filter(|(group, _)| matches_pattern(group, &object.id.kind.group));
         let of_rules =
-            self.rules.habits().field_pointers(object).chain(rule.into_iter().flat_map(Rule::field_pointers));
+            self.rules.products().field_pointers(object).chain(rule.into_iter().flat_map(Rule::field_pointers));
 
         let mut kept = rule.map_or(json!({}), Rule::shape);
         for pointer in of_group.flat_map(|(_, pointers)| pointers.iter().copied()).chain(of_rules.map(String::as_str)) {
@@ -279,7 +279,7 @@ impl Redactor {
         let image = container.get("image").and_then(Value::as_str).unwrap_or("");
         let built_in = SETTINGS.iter().filter(|(pattern, _)| matches_pattern(pattern, Image::parse(image).name));
         let mut read: Vec<String> = built_in.map(|(_, name)| name.to_string()).collect();
-        read.extend(self.rules.habits().pollers().iter().flat_map(|poller| poller.settings_in(image)));
+        read.extend(self.rules.products().pollers().iter().flat_map(|poller| poller.settings_in(image)));
 
         let mut taken: Map<String, Value> =
             ["args", "command", "env"].iter().filter_map(|key| container.remove_entry(*key)).collect();

@@ -72,7 +72,7 @@ fn reason_not_to_run(rules: &Rules, candidate: &Candidate) -> Option<SkipReason>
         return Some(SkipReason::Finished);
     }
 
-    let has_author = object.managers.iter().any(|manager| rules.habits().is_author(manager));
+    let has_author = object.managers.iter().any(|manager| rules.products().is_author(manager));
     let is_declared = candidate.saved.entry.is_member || has_author;
     if !is_declared || !object.owners.is_empty() || installers::is_hook(object) {
         return Some(SkipReason::StartedByController);

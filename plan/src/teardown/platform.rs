@@ -99,15 +99,15 @@ impl<'v> Search<'v> {
 
     /// What has a platform's mark, and the network agent and DNS whoever installed them.
     fn protect_managed_objects(&mut self) {
-        let habits = self.options.rules.habits();
+        let products = self.options.rules.products();
         let marked: Vec<&LiveObject> =
-            self.view.seen().filter(|object| habits.is_managed_by_platform(object)).collect();
+            self.view.seen().filter(|object| products.is_managed_by_platform(object)).collect();
         self.namespaces
             .extend(marked.iter().filter(|object| object.is(NAMESPACE)).map(|object| object.id.name.clone()));
         self.namespaces.remove("default");
 
         let mut roots: Vec<LiveObject> =
-            self.workloads().filter(|workload| habits.is_network_or_dns(workload)).cloned().collect();
+            self.workloads().filter(|workload| products.is_network_or_dns(workload)).cloned().collect();
         for agent in roots.clone() {
             roots.extend(self.operators_of(&agent));
         }
@@ -271,7 +271,7 @@ impl<'v> Search<'v> {
 
     /// Whether an object that no installation has marked counts as the platform's.
     fn is_platforms(&self, object: &LiveObject) -> bool {
-        if self.options.rules.habits().may_be_platforms(object) {
+        if self.options.rules.products().may_be_platforms(object) {
             return true;
         }
         if installers::of_object(object).is_some() || !object.owners.is_empty() {

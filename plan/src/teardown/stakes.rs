@@ -105,7 +105,7 @@ fn add_dns_records(scope: &Scope, nodes: &[Node], stakes: &mut Vec<Stake>) {
         [DEPLOYMENT, STATEFUL_SET, CRON_JOB].into_iter().flat_map(|kind| context.view.seen_of(&kind.into()));
     for workload in workloads {
         let containers = workload.workload().map_or(&[][..], |pods| &pods.containers);
-        let mut pollers = context.options.rules.habits().pollers().iter();
+        let mut pollers = context.options.rules.products().pollers().iter();
         let Some(poller) = pollers.find(|poller| containers.iter().any(|each| poller.leaves_dns_records(each))) else {
             continue;
         };

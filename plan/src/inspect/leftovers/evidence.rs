@@ -75,7 +75,7 @@ fn is_handled_by_others(search: &Search, object: &Object) -> bool {
         || installers::recorded_in(object).is_some()
         || installers::of_object(object).is_some()
         || (object.is(ENDPOINTS) && !search.is_absent(&object.id.with_kind(SERVICE)))
-        || search.rules.habits().is_in_every_namespace(object, search.view.catalog())
+        || search.rules.products().is_in_every_namespace(object, search.view.catalog())
 }
 
 fn target_gone(search: &Search, object: &LiveObject) -> Option<Cause> {
@@ -115,7 +115,7 @@ fn pvc_gone(search: &Search, object: &Object) -> Option<Cause> {
 /// The control plane creates a PVC without an owner only for a StatefulSet.
 fn stateful_set_gone(search: &Search, pvc: &Object) -> Option<Cause> {
     storage::series_of(&pvc.id)?;
-    if !search.rules.habits().is_control_plane(pvc.pvc_creator.as_ref()?) {
+    if !search.rules.products().is_control_plane(pvc.pvc_creator.as_ref()?) {
         return None;
     }
     // A workload that cannot be read may mount it.

@@ -94,15 +94,15 @@ impl<'v> Search<'v> {
 
     /// Kubernetes, a teardown and the controller of a finalizer write to objects that they do not manage.
     pub fn is_managed_by_others(&self, object: &Object) -> bool {
-        let habits = self.rules.habits();
+        let products = self.rules.products();
         let is_bystander = |manager: &str| {
             let finalizes = object.finalizers.iter().any(|name| object.manager_of_finalizer(name) == Some(manager));
-            habits.is_control_plane(manager)
+            products.is_control_plane(manager)
                 || matches!(
                     manager,
                     MANAGER | "kube-apiserver" | "kube-scheduler" | "clusterrole-aggregation-controller"
                 )
-                || (finalizes && !habits.is_author(manager))
+                || (finalizes && !products.is_author(manager))
         };
         object.managers.iter().any(|manager| !is_bystander(manager) && !installers::is_written_as(object, manager))
     }
@@ -121,10 +121,10 @@ impl<'v> Search<'v> {
     }
 
     pub fn is_platforms(&self, object: &Object) -> bool {
-        let habits = self.rules.habits();
-        habits.is_managed_by_platform(object)
-            || habits.is_network_or_dns(object)
-            || (habits.may_be_platforms(object) && !installers::is_unmarked_member(object))
+        let products = self.rules.products();
+        products.is_managed_by_platform(object)
+            || products.is_network_or_dns(object)
+            || (products.may_be_platforms(object) && !installers::is_unmarked_member(object))
     }
 
     /// Whether it is certain that neither the platform nor an installation that exists has the object.

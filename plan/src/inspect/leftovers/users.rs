@@ -126,7 +126,7 @@ fn serves_others(search: &Search, object: &Object, suspects: &Suspects) -> bool 
 fn is_sign_of_use(search: &Search, object: &Object) -> bool {
     !matches!(object.id.kind.parts(), LEASE | ENDPOINTS)
         && !object.is_in_every_namespace()
-        && !search.rules.habits().is_in_every_namespace(object, search.view.catalog())
+        && !search.rules.products().is_in_every_namespace(object, search.view.catalog())
 }
 
 /// The graph knows a reference by its field's name. Here any string of a custom resource counts as well, since a

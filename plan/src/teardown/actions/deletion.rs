@@ -15,11 +15,11 @@ use crate::k8s::kinds::{DATA, NAMESPACE, POD, REPLICA_SET, ROLE_BINDING, SERVICE
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::PvPhase;
-use crate::model::habits::Habits;
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::policy::LINGER;
+use crate::model::product_rules::ProductRules;
 use crate::snapshot::read::{Access, Verb};
 use crate::teardown::blind_spots;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
@@ -45,7 +45,7 @@ pub(super) fn node(
     node.timeout = entry.policy.timeout;
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
-    node.linger = linger(object, context.options.rules.habits());
+    node.linger = linger(object, context.options.rules.products());
     node.notes = notes(object);
     let unseen = blind_spots::around(scope, object).into_iter().filter(|spot| spot.is_likely);
     node.unseen = unseen.map(|spot| spot.kind.clone()).collect();
@@ -213,7 +213,7 @@ fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<No
 }
 
 /// A controller with no finalizer notices a deletion only at its next poll. This is how long a workload has to keep running after what it watches is gone. For most, that is zero.
-fn linger(object: &Object, habits: &Habits) -> Duration {
+fn linger(object: &Object, products: &ProductRules) -> Duration {
     let Some(pods) = object.workload() else { return Duration::ZERO };
     let copies_its_owner = matches!(object.id.kind.parts(), POD | REPLICA_SET) && !object.owners.is_empty();
     if copies_its_owner || object.terminating || pods.finished || pods.replicas == Some(0) {
@@ -227,7 +227,7 @@ fn linger(object: &Object, habits: &Habits) -> Duration {
 
     let mut interval = Duration::ZERO;
     for container in &pods.containers {
-        for poller in habits.pollers() {
+        for poller in products.pollers() {
             interval = interval.max(poller.interval_in(container).unwrap_or_default());
         }
     }

@@ -12,11 +12,11 @@ use crate::k8s::workload::Provides;
 use crate::model::external_kinds::Nature;
 
 pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
-    let habits = layout.scope.context.options.rules.habits();
+    let products = layout.scope.context.options.rules.products();
     let mut layers: BTreeMap<Provides, Vec<usize>> = BTreeMap::new();
     for (index, node) in layout.objects() {
         if let Some(pods) = node.object.workload() {
-            layers.entry(habits.provided_by(pods)).or_default().push(index);
+            layers.entry(products.provided_by(pods)).or_default().push(index);
         }
     }
 
@@ -32,10 +32,10 @@ pub(super) fn node_agents(layout: &Layout) -> Vec<Edge> {
 
 /// A controller that is kept, such as DNS or a managed storage driver, may run on them too.
 pub(super) fn autoscaled_nodes(layout: &Layout) -> Vec<Edge> {
-    let habits = layout.scope.context.options.rules.habits();
+    let products = layout.scope.context.options.rules.products();
     let is_node = |object: &Object| {
         // A namespaced one is a node of another cluster.
-        object.id.namespace.is_none() && habits.external_kind(object).is_some_and(|kind| kind.what == Nature::Node)
+        object.id.namespace.is_none() && products.external_kind(object).is_some_and(|kind| kind.what == Nature::Node)
     };
     let nodes =
         layout.with_top_owners(layout.objects().filter(|(_, node)| is_node(&node.object)).map(|(index, _)| index));

@@ -120,7 +120,7 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
         // The name alone proves nothing, since a copy called `data-db-20261224` fits it too. Without managed fields, only
         // the PVC of a current replica counts.
         let is_its_own = match &pvc.pvc_creator {
-            Some(creator) => options.rules.habits().is_control_plane(creator),
+            Some(creator) => options.rules.products().is_control_plane(creator),
             None => pvc.id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()) < pods.replicas.or(Some(1)),
         };
         let entry = ScopeEntry::under(

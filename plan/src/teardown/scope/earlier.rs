@@ -143,7 +143,10 @@ pub(super) fn add_companions(scope: &mut Scope, _new: usize) {
                     continue;
                 };
                 for pvc in graph.pvcs_in_series(pin.id.ns(), name) {
-                    if pvc.pvc_creator.as_ref().is_some_and(|creator| options.rules.habits().is_control_plane(creator))
+                    if pvc
+                        .pvc_creator
+                        .as_ref()
+                        .is_some_and(|creator| options.rules.products().is_control_plane(creator))
                     {
                         admit(scope, ScopeEntry::under(&pin.root, pvc, Origin::TemplatePvc));
                     }

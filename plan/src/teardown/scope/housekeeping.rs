@@ -101,7 +101,7 @@ pub(super) fn is_injected(scope: &Scope, object: &Object) -> bool {
     if may_be_data(scope, object) {
         return false;
     }
-    scope.context.options.rules.habits().is_in_every_namespace(object, scope.context.view.catalog())
+    scope.context.options.rules.products().is_in_every_namespace(object, scope.context.view.catalog())
         || is_in_system_namespaces(scope, object)
         || (is_passive(object) && is_replicated_by_owner(scope, object))
 }
@@ -140,9 +140,9 @@ pub(super) fn follows_its_owner(scope: &Scope, child: &Object) -> bool {
 
 /// Whether an installer or a person, and not a controller, made the object.
 pub fn was_made_by_somebody(scope: &Scope, object: &Object) -> bool {
-    let habits = scope.context.options.rules.habits();
+    let products = scope.context.options.rules.products();
     installers::is_part_of_an_installation(object)
-        || object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX) || habits.is_author(manager))
+        || object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX) || products.is_author(manager))
 }
 
 fn may_be_data(scope: &Scope, object: &Object) -> bool {

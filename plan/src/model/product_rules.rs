@@ -54,7 +54,7 @@ impl PlatformObjects {
 /// The lists of a rules file. In each, the first entry that applies wins.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Habits {
+pub struct ProductRules {
     pub(super) rules: Vec<Rule>,
     pub(super) readiness: Vec<StateField>,
     in_every_namespace: Vec<PlatformObjects>,
@@ -69,7 +69,7 @@ pub struct Habits {
     platform: Vec<PlatformMark>,
 }
 
-impl Habits {
+impl ProductRules {
     /// The key of each list, with the result of validating each of its entries.
     pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 9] {
         let name = |name: &String| if name.is_empty() { Err("expected a name") } else { Ok(()) };
