@@ -18,6 +18,7 @@ const INGRESS: KnownKind = ("networking.k8s.io", "Ingress");
 const AUTOSCALER: KnownKind = ("autoscaling", "HorizontalPodAutoscaler");
 const VERTICAL_AUTOSCALER: KnownKind = ("autoscaling.k8s.io", "VerticalPodAutoscaler");
 const SCALED_OBJECT: KnownKind = ("keda.sh", "ScaledObject");
+const ATTRIBUTES_CLASS: KnownKind = ("storage.k8s.io", "VolumeAttributesClass");
 const SNAPSHOT_CLASS: KnownKind = ("snapshot.storage.k8s.io", "VolumeSnapshotClass");
 
 type Kinds = fn(&GroupKind) -> bool;
@@ -115,6 +116,9 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     )
     .from(is_storage)
     .to(|kind| kind.parts() == SECRET),
+    Relationship::new("attributes", "A PVC or volume needs its VolumeAttributesClass", attributes)
+        .from(|kind| matches!(kind.parts(), PVC | PV))
+        .to(|kind| kind.parts() == ATTRIBUTES_CLASS),
     Relationship::new(
         "call",
         "A webhook, APIService or converting CRD needs its Service and the workloads behind it",
@@ -282,6 +286,12 @@ fn driver_secrets(object: &Object) -> Vec<Edge<'_>> {
         edges.extend(namespace.map(|(_, namespace)| Edge::to(SECRET, namespace, name)));
     }
     edges
+}
+
+fn attributes(object: &Object) -> Vec<Edge<'_>> {
+    Vec::from_iter(
+        body(object).text("/spec/volumeAttributesClassName").map(|name| Edge::to(ATTRIBUTES_CLASS, "", name)),
+    )
 }
 
 fn call(object: &Object) -> Vec<Edge<'_>> {

@@ -1,7 +1,8 @@
 //! What objects are called. An identity has no API version.
 
 use std::fmt;
-use std::sync::Arc;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -93,13 +94,22 @@ impl<'a> From<Option<&'a str>> for Within<'a> {
 }
 
 /// One object, by kind, namespace and name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectRef {
     #[serde(flatten)]
     pub kind: GroupKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
     pub name: Name,
+}
+
+/// Planning mostly looks objects up. Few of one name have kinds of one length, so the kind's text is not read for that.
+impl Hash for ObjectRef {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_usize(self.kind.kind.len() << 8 | self.kind.group.len());
+        state.write(self.ns().as_bytes());
+        state.write(self.name.as_bytes());
+    }
 }
 
 impl ObjectRef {
@@ -134,7 +144,8 @@ impl ObjectRef {
 
     /// The Namespace object that contains this one.
     pub fn containing_namespace(&self) -> Option<ObjectRef> {
-        Some(Self::cluster_scoped(NAMESPACE, self.namespace.as_deref()?))
+        static KIND: LazyLock<GroupKind> = LazyLock::new(|| NAMESPACE.into());
+        Some(Self { kind: KIND.clone(), namespace: None, name: self.namespace.clone()? })
     }
 
     /// The namespace that the object is in, or that it is.

@@ -73,7 +73,10 @@ impl Explanation {
                 .map(|each| format!("{} {}", stake::describe(each, wording), outcome(each)))
                 .collect(),
             fates: found.fates.into_iter().map(|(object, found)| fate(object, &found)).collect(),
-            refusals: refusal::refusals(&found.refusals, wording).into_iter().map(|refusal| refusal.problem).collect(),
+            refusals: refusal::refusals(&found.refusals, wording)
+                .iter()
+                .map(|refusal| format!("{} {}", refusal.problem, join_truncated(&refusal.objects, 3)).trim_end().into())
+                .collect(),
             not_checked: found.skipped_checks.iter().map(skipped::describe).collect(),
         }
     }

@@ -118,6 +118,11 @@ fn pairs() -> Vec<(&'static str, Value, Value)> {
         ),
         ("driver", storage("StorageClass").with(json!({"provisioner": "it"})), storage("CSIDriver")),
         ("driver-secret", storage("StorageClass").with(json!({"parameters": class_secret})), secret(NS, "it")),
+        (
+            "attributes",
+            claim(NS, "user").with(json!({"spec": {"volumeAttributesClassName": "it"}})),
+            storage("VolumeAttributesClass"),
+        ),
         ("call", webhook("user", NS, "it", "CREATE"), service(NS, "it")),
         ("policy", policy_binding(Value::Null), policy()),
         ("parameters", policy_binding(json!({"name": "it", "namespace": NS})), config_map(NS, "it")),

@@ -12,7 +12,8 @@ use crate::teardown::scope::{Scope, ScopeEntry};
 use crate::util::text::join_truncated;
 
 pub(super) fn check(scope: &Scope, objections: &mut Objections) {
-    for manager in outside_managers(scope) {
+    let deleted: Vec<&Object> = deleted_by_us(scope).collect();
+    for manager in outside_managers(scope, &deleted) {
         let id = manager.object.id.clone();
         if manager.installer.restores(&manager.object) {
             let resolutions = resolutions(&manager);
@@ -21,7 +22,7 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
             objections.warn(Warning::IdleInstaller { installer_object: id, members: manager.members });
         }
     }
-    for (installation, members) in managers::elsewhere(scope.context.view, deleted_by_us(scope)) {
+    for (installation, members) in managers::elsewhere(scope.context.view, deleted.into_iter()) {
         let text = format!(
             "{} may come back: {installation} has no record in this cluster, and may manage that from another one. \
              If it does, remove that there too",
@@ -39,9 +40,9 @@ fn deleted_by_us<'s>(scope: &'s Scope) -> impl Iterator<Item = &'s Object> {
     scope.entries.iter().filter(is_deleted_by_us).map(|entry| &*entry.object)
 }
 
-fn outside_managers(scope: &Scope) -> Vec<Manager> {
+fn outside_managers(scope: &Scope, deleted: &[&Object]) -> Vec<Manager> {
     let view = scope.context.view;
-    let mut found = managers::of(view, deleted_by_us(scope), |id| scope.deletes(id));
+    let mut found = managers::of(view, deleted.iter().copied(), |id| scope.deletes(id));
 
     // An installation with no members left would still be installed again.
     for source in scope.inventories.keys() {

@@ -28,11 +28,12 @@ use unwind_testkit::objects::{CLEAN_UP, bucket, claim, deployment, namespace};
 use crate::records::kustomization;
 use crate::world::id_of;
 
-const HARMS: [Harm; 6] = [
+const HARMS: [Harm; 7] = [
     Harm::FinalizerLosesController,
     Harm::FinalizerLosesConfiguration,
     Harm::RequestsFail,
     Harm::VolumeLosesDriver,
+    Harm::StopsWorking,
     Harm::LosesController,
     Harm::LosesService,
 ];

@@ -97,8 +97,12 @@ fn generated(suffix: &str) -> Value {
 fn what_keeps_coming_back_is_left_to_its_namespace(#[case] series: [Value; 3], #[case] is_left: bool) {
     let mut progress = Progress::default();
     for (number, object) in series.iter().enumerate() {
-        let uid = if number < 2 { json!({"metadata": {"uid": number.to_string()}}) } else { json!({}) };
-        let plan = cluster(&[namespace("shop"), object.clone().with(uid)]).plan("namespace/shop");
+        let object = &if number < 2 {
+            object.clone().with(json!({"metadata": {"uid": number.to_string()}}))
+        } else {
+            live(object)
+        };
+        let plan = cluster(&[namespace("shop")]).with_live(object).plan("namespace/shop");
         progress.note_planned(plan.outstanding()[&crate::world::id_of(object)].clone());
         progress.note_gone(&number.to_string().as_str().into());
     }
@@ -106,4 +110,18 @@ fn what_keeps_coming_back_is_left_to_its_namespace(#[case] series: [Value; 3], #
     let plan = cluster(&[namespace("shop"), series[2].clone()]).replan("namespace/shop", &progress).unwrap();
 
     assert_eq!(is_left_to_namespace(&plan, "quota-c"), is_left);
+}
+
+#[rstest]
+#[case::inherited(written_by(config_map("shop", "child"), "hierarchy"), true)]
+#[case::made_by_a_person(written_by(config_map("shop", "child"), "kubectl-create"), false)]
+#[case::a_pvc(written_by(claim("shop", "child"), "hierarchy"), false)]
+fn what_admission_protects_may_be_left_to_its_namespace(#[case] child: Value, #[case] is_left: bool) {
+    let world = cluster(&[namespace("shop"), child.clone()]);
+    let mut progress = Progress::default();
+    progress.entry(&crate::world::id_of(&child), &live(&child)["metadata"]["uid"].as_str().unwrap().into()).is_denied =
+        true;
+
+    assert!(!is_left_to_namespace(&world.plan("namespace/shop"), "child"));
+    assert_eq!(is_left_to_namespace(&world.replan("namespace/shop", &progress).unwrap(), "child"), is_left);
 }
