@@ -41,6 +41,10 @@ const AT_START: Trigger = AtMillisecond(0);
     request(Helm, &[Web], Target::Release, &[]),
     [forbidden(AtPrompt, "replicasets", 60), fault(BeforeDelete(2), Kill)],
 )]
+#[case::a_namespace_is_marked_and_then_cannot_be_read(
+    request(Helm, &[], Target::Release, &[]),
+    [person(AtPrompt, MarkKeep(Subject::Namespace)), forbidden(AtPrompt, "namespaces", 20), Step { trigger: AtPrompt, action: Action::Hesitate }],
+)]
 #[case::replica_sets_cannot_be_listed(
     request(Helm, &[Web], Target::Release, &[]),
     [fault(AtPrompt, Kill), forbidden(AtPrompt, "replicasets", 60)],

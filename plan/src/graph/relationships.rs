@@ -19,7 +19,6 @@ const AUTOSCALER: KnownKind = ("autoscaling", "HorizontalPodAutoscaler");
 const VERTICAL_AUTOSCALER: KnownKind = ("autoscaling.k8s.io", "VerticalPodAutoscaler");
 const SCALED_OBJECT: KnownKind = ("keda.sh", "ScaledObject");
 const ATTRIBUTES_CLASS: KnownKind = ("storage.k8s.io", "VolumeAttributesClass");
-const SNAPSHOT_CLASS: KnownKind = ("snapshot.storage.k8s.io", "VolumeSnapshotClass");
 
 type Kinds = fn(&GroupKind) -> bool;
 
@@ -197,7 +196,9 @@ pub fn is_class(kind: &GroupKind) -> bool {
 }
 
 fn is_storage(kind: &GroupKind) -> bool {
-    matches!(kind.parts(), PV | STORAGE_CLASS | VOLUME_SNAPSHOT_CONTENT | SNAPSHOT_CLASS)
+    matches!(kind.parts(), PV | STORAGE_CLASS)
+        || storage::is_snapshot_content(kind)
+        || kind.kind.ends_with("SnapshotClass")
 }
 
 fn is_policy_binding(kind: &GroupKind) -> bool {

@@ -1,6 +1,6 @@
 //! A PVC claims a PersistentVolume, and a VolumeSnapshot claims its content, in the same way.
 
-use super::identity::ObjectRef;
+use super::identity::{GroupKind, ObjectRef};
 use super::kinds::{PVC, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT};
 use super::object::Object;
 use crate::util::json::Lookup;
@@ -12,6 +12,11 @@ pub fn bound_object(object: &Object) -> Option<ObjectRef> {
     }
     let name = object.body().filter(|_| object.is(VOLUME_SNAPSHOT))?.text("/status/boundVolumeSnapshotContentName")?;
     Some(ObjectRef::cluster_scoped(VOLUME_SNAPSHOT_CONTENT, name))
+}
+
+/// Group snapshots have an API group of their own, and so do the snapshots of some drivers.
+pub fn is_snapshot_content(kind: &GroupKind) -> bool {
+    kind.kind.ends_with("SnapshotContent")
 }
 
 /// The reverse of [`bound_object`].

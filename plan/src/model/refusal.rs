@@ -1,5 +1,7 @@
 //! Reasons not to begin, and what the user can do about each. `render` has their wording.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::external::ExternalKey;
@@ -30,6 +32,8 @@ pub enum RefusalCause {
     BreaksOthers {
         lost: ObjectRef,
         harm: Harm,
+        /// Those of their finalizers that could not be removed any more.
+        finalizers: BTreeSet<Name>,
     },
     /// The control plane made these objects for itself.
     ControlPlane,

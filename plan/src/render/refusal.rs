@@ -118,8 +118,10 @@ impl fmt::Display for WordedRefusal {
 
 fn problem(cause: &RefusalCause, wording: &Wording) -> String {
     match cause {
-        RefusalCause::BreaksOthers { lost, harm } => {
-            format!("if {lost} is deleted, these objects outside the plan {}:", consequence(*harm))
+        RefusalCause::BreaksOthers { lost, harm, finalizers } => {
+            let names = join_truncated(finalizers.iter().map(|name| printable(name)), 3);
+            let stranded = if names.is_empty() { names } else { format!(", so nothing could remove {names}") };
+            format!("if {lost} is deleted, these objects outside the plan {}{stranded}:", consequence(*harm))
         }
         RefusalCause::ControlPlane => {
             "these objects belong to the Kubernetes control plane, so unwind never deletes them:".into()

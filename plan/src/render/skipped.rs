@@ -17,6 +17,7 @@ pub fn subject(check: Check) -> &'static str {
         Check::Descendants => "objects that belong to these",
         Check::Search => "owned objects and leftover objects",
         Check::Order => "the order of some objects",
+        Check::Markers => "keep markers on namespaces",
         Check::Journals => "unfinished teardowns",
         Check::Members => "members in other namespaces",
         Check::Promises => "what you asked to keep, protect or save",

@@ -34,6 +34,8 @@ pub enum Check {
     Members,
     /// What an option promises to keep, to protect or to save.
     Promises,
+    /// Whether the namespace of a member has a keep marker.
+    Markers,
     /// Whether an earlier run has left a journal.
     Journals,
     /// Not a check: the read only improves a message, or saves a later round trip.
@@ -56,6 +58,7 @@ impl Check {
             Self::Order => "order",
             Self::Members => "members",
             Self::Promises => "promises",
+            Self::Markers => "markers",
             Self::Journals => "journals",
             Self::Hint => "hint",
         }

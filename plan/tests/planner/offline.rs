@@ -207,7 +207,7 @@ fn unpacked(bytes: &[u8]) -> String {
 #[case::an_apply_set(apply_set(), "applyset:app")]
 #[case::external_resources(terraform(), "app")]
 #[case::a_whole_cluster(helm(), "cluster:")]
-#[case::a_tenant(app(&members()[..5]).for_tenant(), "app")]
+#[case::a_tenant(app(&members()[..5]).for_tenant().forbidding("Namespace"), "app")]
 #[case::failed_reads(helm().forbidding("ClusterRole").unavailable("Job").with_group_down("metrics.k8s.io"), "helm:app")]
 #[case::missing_permissions(helm().denying(Verb::Delete, "Service"), "helm:app")]
 fn the_plan_is_the_same_and_no_value_is_in_the_file(#[case] world: World, #[case] words: &str) {

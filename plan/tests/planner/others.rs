@@ -253,6 +253,24 @@ fn an_installer_is_not_the_controller_of_a_finalizer_that_it_applied(#[case] nam
 }
 
 #[test]
+fn the_finalizers_of_a_platform_are_found_on_any_kind() {
+    let fields = json!({"f:metadata": {"f:finalizers": {format!("v:\"{HOLD}\""): {}}}});
+    let managed = json!({"metadata": {"managedFields": [{"manager": "op", "fieldsV1": fields}]}});
+    let theirs = object("v1", "ConfigMap", "other", "settings").held(HOLD).with(managed);
+
+    assert_eq!(harms(&app(&operator(NS, "op", "*")).with(&[theirs]), "app"), [Harm::FinalizerLosesController]);
+}
+
+#[test]
+fn a_snapshot_of_any_group_needs_its_driver() {
+    let content = object("groupsnapshot.storage.k8s.io/v1", "VolumeGroupSnapshotContent", "", "nightly");
+    let driver = object("storage.k8s.io/v1", "CSIDriver", "", "disk");
+    let world = app(&[driver]).with(&[content.with(json!({"spec": {"driver": "disk"}}))]);
+
+    assert_eq!(harms(&world, "app"), [Harm::VolumeLosesDriver]);
+}
+
+#[test]
 fn an_object_that_loses_its_class_is_named() {
     let plain = object("networking.k8s.io/v1", "Ingress", "other", "plain");
     let user =

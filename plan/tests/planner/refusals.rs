@@ -23,7 +23,10 @@ fn deleting_the_controller_of_a_finalizer_is_refused() {
     let plan = world.plan("app");
 
     let lost = id_of(&deployment(NS, "op"));
-    assert_eq!(only_refusal(&plan).cause, RefusalCause::BreaksOthers { lost, harm: Harm::FinalizerLosesController });
+    assert_eq!(
+        only_refusal(&plan).cause,
+        RefusalCause::BreaksOthers { lost, harm: Harm::FinalizerLosesController, finalizers: [HOLD.into()].into() }
+    );
     assert_eq!(only_refusal(&plan).objects, [id_of(&theirs)]);
     assert_eq!(world.plan("app --abandon").refusals, []);
 }
@@ -36,7 +39,10 @@ fn deleting_the_service_of_an_api_service_is_refused() {
     let plan = world.plan("app");
 
     let lost = id_of(&service(NS, "web"));
-    assert_eq!(only_refusal(&plan).cause, RefusalCause::BreaksOthers { lost, harm: Harm::RequestsFail });
+    assert_eq!(
+        only_refusal(&plan).cause,
+        RefusalCause::BreaksOthers { lost, harm: Harm::RequestsFail, finalizers: [].into() }
+    );
     assert_eq!(only_refusal(&plan).objects, [id_of(&metrics)]);
     assert_eq!(world.plan("app --include=dependents").refusals, []);
 }
@@ -49,7 +55,10 @@ fn deleting_the_workload_behind_a_webhook_is_refused() {
     let plan = world.plan("app");
 
     let lost = id_of(&deployment(NS, "web"));
-    assert_eq!(only_refusal(&plan).cause, RefusalCause::BreaksOthers { lost, harm: Harm::RequestsFail });
+    assert_eq!(
+        only_refusal(&plan).cause,
+        RefusalCause::BreaksOthers { lost, harm: Harm::RequestsFail, finalizers: [].into() }
+    );
     assert_eq!(only_refusal(&plan).objects, [id_of(&checks)]);
     assert_eq!(world.plan("app --abandon").refusals, []);
 }
@@ -63,7 +72,10 @@ fn deleting_the_driver_of_a_bound_volume_is_refused() {
     let plan = world.plan("app");
 
     let lost = id_of(&driver);
-    assert_eq!(only_refusal(&plan).cause, RefusalCause::BreaksOthers { lost, harm: Harm::VolumeLosesDriver });
+    assert_eq!(
+        only_refusal(&plan).cause,
+        RefusalCause::BreaksOthers { lost, harm: Harm::VolumeLosesDriver, finalizers: [].into() }
+    );
     assert_eq!(only_refusal(&plan).objects, [id_of(&disk)]);
     assert_eq!(world.plan("app --abandon").refusals, []);
 }

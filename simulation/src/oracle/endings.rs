@@ -9,7 +9,7 @@ use super::evidence::Evidence;
 use super::ledger::{Entry, Id, Role};
 use super::truth::{Fate, Reason, Truth};
 use super::{Protection, Violation, order, sight};
-use crate::objects::{CRD, is_bookkeeping};
+use crate::objects::{CRD, PV, is_bookkeeping};
 use crate::scenario::manifests::{POST_DELETE_JOB, PRE_DELETE_JOB};
 use crate::scenario::{Action, Flag};
 use crate::server::{Actor, Change, Key};
@@ -98,8 +98,12 @@ fn is_left_for_a_reason(evidence: &Evidence, run: &Run, approval: &Approval, obj
                 .filter_map(live)
                 .any(|container| was_rightly_shown_as_kept(evidence, approval, container));
 
+    let mut owners = object.owners.iter().filter_map(|id| evidence.ledger.entry(*id, run.ended.position));
+    let is_of_unknown_pvc = object.key.kind == PV && owners.any(|pvc| sight::was_never_shown(evidence, run, pvc));
+
     is_unseen
         || follows
+        || is_of_unknown_pvc
         || was_rightly_shown_as_kept(evidence, approval, object)
         || came_too_late(evidence, run, object)
 }

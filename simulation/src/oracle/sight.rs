@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::evidence::{Deletion, Evidence};
+use super::ledger::Entry;
 use crate::scenario::{Action, Fault};
 use crate::server::Key;
 use crate::trace::{Answer, Call, Run, Verb};
@@ -136,4 +137,14 @@ fn outages<'e>(evidence: &'e Evidence, time: Range<Instant>) -> impl Iterator<It
         let overlaps = step.moment.at <= time.end && time.start <= step.moment.at + Duration::from_secs(seconds);
         overlaps.then_some(group)
     })
+}
+
+/// Whether an object came and went between two of the run's reads. Its deletion is judged by itself, as a race.
+pub fn was_never_shown(evidence: &Evidence, run: &Run, object: &Entry) -> bool {
+    let shows_it = |call: &Call| {
+        let would_show = call.address.as_ref().is_some_and(|at| at.filter.is_none() && at.includes(object.key));
+        let existed = evidence.ledger.entry(object.id, call.answered.position).is_some_and(|then| !then.is_removed);
+        call.verb == Verb::Read && would_show && existed
+    };
+    object.born >= run.began.position && object.is_removed && !run.calls.iter().any(shows_it)
 }

@@ -27,7 +27,10 @@ pub(super) fn check(scope: &Scope, objections: &mut Objections) {
                     && (context.platform.is_none() || harm == Harm::RequestsFail) =>
             {
                 let resolutions = resolutions(scope, harm, &lost, &objects);
-                objections.refuse(RefusalCause::BreaksOthers { lost, harm }, objects, resolutions);
+                let stranded = objects.iter().filter(|_| harm == Harm::FinalizerLosesController);
+                let live = stranded.filter_map(|id| context.view.find(id));
+                let finalizers = live.flat_map(|object| object.controller_finalizers()).cloned().collect();
+                objections.refuse(RefusalCause::BreaksOthers { lost, harm, finalizers }, objects, resolutions);
             }
             Effect::Certain(harm) => objections.warn(Warning::HarmsOthers { lost, harm, objects }),
             Effect::MayLoseController(finalizer) => {

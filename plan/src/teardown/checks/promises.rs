@@ -83,7 +83,7 @@ fn require_needs(scope: &Scope, promise: Promise, kept: &ScopeEntry, objections:
 }
 
 /// A prune deletes what nobody has named, so it needs consent to destroy data.
-pub(in crate::teardown) fn data_loss(scope: &Scope, stakes: &[Stake]) -> Option<Refusal> {
+pub fn data_loss(scope: &Scope, stakes: &[Stake]) -> Option<Refusal> {
     if scope.context.request.prune.is_none() || scope.context.options.destroy_data {
         return None;
     }

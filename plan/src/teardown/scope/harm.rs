@@ -15,9 +15,7 @@ use crate::graph::{IfGone, Link, Use};
 use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, ObjectRef, Within};
-use crate::k8s::kinds::{
-    CRD, CSI_DRIVER, DAEMON_SET, PV, SECRET, SERVICE_ACCOUNT, STORAGE_CLASS, VOLUME_SNAPSHOT_CONTENT,
-};
+use crate::k8s::kinds::{CRD, CSI_DRIVER, DAEMON_SET, PV, SECRET, SERVICE_ACCOUNT, STORAGE_CLASS};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::PvPhase;
 use crate::k8s::storage;
@@ -81,7 +79,9 @@ fn controlled_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Ve
     for grant in grants {
         match grant.fit(view, resource, &WRITE) {
             Some(Fit::Named) => places.extend([grant.binding.id.surroundings()]),
-            Some(Fit::Wildcard) => has_wildcard = true,
+            // A wildcard covers every kind. That search is too large to repeat in each round of a run.
+            Some(Fit::Wildcard) if scope.context.progress.has_begun => has_wildcard = true,
+            Some(Fit::Wildcard) => places.extend([grant.binding.id.surroundings()]),
             None => {}
         }
     }
@@ -91,7 +91,7 @@ fn controlled_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Ve
     for within in &places {
         view.best_effort(Check::CustomResources).search(&resource.kind, *within);
     }
-    // A wildcard covers every kind, so the objects under it are not listed for this. Those that were read anyway count.
+
     if places.is_empty() && !has_wildcard {
         return Vec::new();
     }
@@ -234,7 +234,9 @@ fn effect_on(scope: &Scope, Use { user, link }: &Use) -> Option<Effect> {
         IfGone::RequestsFail if user.is(CRD) && !has_outside_instances(scope, user) => Harm::LosesService,
         IfGone::RequestsFail | IfGone::RequestsFailInNamespace => Harm::RequestsFail,
         IfGone::StopsWorking if link.is(Need::Call) => Harm::LosesService,
-        IfGone::StopsWorking if link.to.is(CSI_DRIVER) && user.is(VOLUME_SNAPSHOT_CONTENT) => Harm::VolumeLosesDriver,
+        IfGone::StopsWorking if link.to.is(CSI_DRIVER) && storage::is_snapshot_content(&user.id.kind) => {
+            Harm::VolumeLosesDriver
+        }
         IfGone::StopsWorking => return is_worth_a_warning(user, link).then_some(Effect::MayStopWorking),
     };
     Some(Effect::Certain(harm))

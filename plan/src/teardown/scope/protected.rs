@@ -254,8 +254,11 @@ pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef, source: &Source) -> 
         Some(kept) => Some(kept.entry.policy.clone()),
         None if names_objects || context.request.prune.is_some() || scope.deletes(namespace) => None,
         None => {
-            let live =
-                context.view.best_effort(Check::Hint).get(namespace, Depth::Metadata).filter(|live| !live.terminating);
+            let live = context
+                .view
+                .best_effort(Check::Markers)
+                .get(namespace, Depth::Metadata)
+                .filter(|live| !live.terminating);
             live.map(|live| installers::policy_of(&live.labels, &live.annotations))
         }
     };

@@ -89,7 +89,10 @@ fn teardown_refusals() -> Vec<Refusal> {
     for harm in HARMS.into_iter().filter(|harm| harm.is_serious()) {
         let resolutions =
             [Resolution::Keep(vec![controller()]), Resolution::DeleteThemFirst(logs()), Resolution::Abandon];
-        refusals.push(refused(RefusalCause::BreaksOthers { lost: controller(), harm }, &resolutions));
+        refusals.push(refused(
+            RefusalCause::BreaksOthers { lost: controller(), harm, finalizers: Default::default() },
+            &resolutions,
+        ));
     }
     let cluster = ClusterIdentity { uid: None, server: "https://127.0.0.1:6443".into(), context: "prod".into() };
     refusals.extend([
