@@ -39,6 +39,8 @@ pub struct Edge<'o> {
     /// It is empty if a cluster-scoped object names none.
     pub namespace: &'o str,
     pub name: Cow<'o, str>,
+    /// The text may be anything else, even a password. It counts only if such an object exists.
+    pub may_be_no_name: bool,
     pub if_gone: IfGone,
 }
 
@@ -67,7 +69,7 @@ pub enum Vertex<'o> {
 
 impl<'o> Edge<'o> {
     pub fn new(to: Vertex<'o>, namespace: &'o str, name: impl Into<Cow<'o, str>>) -> Self {
-        Self { to, namespace, name: name.into(), if_gone: IfGone::StopsWorking }
+        Self { to, namespace, name: name.into(), may_be_no_name: false, if_gone: IfGone::StopsWorking }
     }
 
     pub fn to(kind: KnownKind, namespace: &'o str, name: &'o str) -> Self {

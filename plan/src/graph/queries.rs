@@ -264,6 +264,7 @@ impl<'v> Graph<'v> {
             Vertex::NetworkPolicies => ends.ids = self.network_policies_of(from),
             Vertex::Parameters { policy, selector } => self.find_parameters(edge, policy, selector, &mut ends),
         }
+        ends.ids.retain(|id| !edge.may_be_no_name || self.view.find(id).is_some());
         ends
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::edge::{Edge, IfGone, Vertex};
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{CONFIG_MAP, KnownKind, SECRET, SERVICE, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{CONFIG_MAP, KnownKind, PVC, SECRET, SERVICE, SERVICE_ACCOUNT};
 use crate::k8s::object::Object;
 use crate::util::json::Lookup;
 
@@ -15,7 +15,7 @@ pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
 /// A field with one of these endings refers to an object. `KeyRef` must come before `Ref`, which it ends with.
 const REFERENCE_ENDINGS: [&str; 5] = ["KeyRef", "Ref", "Refs", "Reference", "From"];
 /// Most fields that end in `Name` do not name an object, but those whose stems end like this do.
-const NAME_STEMS: [&str; 5] = ["secret", "configmap", "serviceaccount", "service", "class"];
+const NAME_STEMS: [&str; 7] = ["secret", "configmap", "serviceaccount", "service", "class", "claim", "pvc"];
 /// A stem with one of these endings leaves no doubt about the kind.
 const KIND_ENDINGS: [(&str, KnownKind); 4] =
     [("secret", SECRET), ("configmap", CONFIG_MAP), ("serviceaccount", SERVICE_ACCOUNT), ("service", SERVICE)];
@@ -27,7 +27,10 @@ pub fn of(object: &Object) -> Vec<Edge<'_>> {
     let namespace = object.id.ns();
     let mut scan = Scan { from: &object.id, edges: Vec::new() };
     for (key, value) in fields.iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")) {
-        scan.field(key, value);
+        scan.field(key, value, body);
+    }
+    for (_, name) in object.annotations.iter().filter(|(key, _)| key.ends_with("-secret")) {
+        scan.edges.push(Edge { may_be_no_name: true, ..qualified(Vertex::Object(SECRET), namespace, name) });
     }
 
     // The scan cannot find these, because of their field names or their defaults.
@@ -48,13 +51,13 @@ struct Scan<'o> {
 }
 
 impl<'o> Scan<'o> {
-    fn field(&mut self, key: &str, value: &'o Value) {
+    fn field(&mut self, key: &str, value: &'o Value, parent: &'o Value) {
         match value {
             // The first two name the claim that uses a volume. A chart's values describe its members, which have their own edges.
             _ if matches!(key, "claimRef" | "volumeSnapshotRef" | "values" | "valuesObject") => {}
             Value::Array(items) => {
                 for item in items {
-                    self.field(key, item);
+                    self.field(key, item, parent);
                 }
             }
             Value::Object(fields) => {
@@ -63,43 +66,51 @@ impl<'o> Scan<'o> {
                 if let Some(name) = target["name"].as_str().or(target["secretName"].as_str())
                     && let Some(stem) = object_stem(key)
                 {
-                    self.add(stem, target, name);
+                    self.edges.extend(self.edge(stem, target.text("/kind"), target.text("/namespace"), name));
                 }
-                for (key, value) in fields {
-                    self.field(key, value);
+                for (key, inner) in fields {
+                    self.field(key, inner, value);
                 }
             }
             Value::String(name) => {
                 if let Some(stem) = string_stem(key) {
-                    self.add(stem, &Value::Null, name);
+                    let namespace = key.ends_with("Name").then(|| parent[format!("{key}space")].as_str()).flatten();
+                    self.edges.extend(self.edge(stem, None, namespace, name));
+                } else if let Some(stem) = object_stem(key).or((key == "existingClaim").then(|| key.to_lowercase())) {
+                    let edge = self.edge(stem, None, None, name);
+                    self.edges.extend(edge.map(|edge| Edge { may_be_no_name: true, ..edge }));
                 }
             }
             _ => {}
         }
     }
 
-    fn add(&mut self, stem: String, target: &'o Value, name: &'o str) {
-        if name.is_empty() {
-            return;
-        }
+    fn edge(&self, stem: String, kind: Option<&'o str>, namespace: Option<&'o str>, name: &'o str) -> Option<Edge<'o>> {
         let is_output = OUTPUT_STARTS.iter().any(|start| stem.starts_with(start));
-        let to = match (target.text("/kind"), self.kind_meant_by(&stem)) {
+        let to = match (kind, self.kind_meant_by(&stem)) {
             (Some(kind), _) => Vertex::OfKind(kind),
             (None, Some(kind)) => Vertex::Object(kind),
             (None, None) => Vertex::OfStem(stem),
         };
-        let edge = Edge::new(to, target.text("/namespace").unwrap_or(self.from.ns()), name);
-        self.edges.push(if is_output { Edge { if_gone: IfGone::Nothing, ..edge } } else { edge });
+        let edge = qualified(to, namespace.unwrap_or(self.from.ns()), name);
+        (!name.is_empty()).then(|| if is_output { Edge { if_gone: IfGone::Nothing, ..edge } } else { edge })
     }
 
     fn kind_meant_by(&self, stem: &str) -> Option<KnownKind> {
         match (&*self.from.kind.group, stem) {
+            (_, "claim" | "existingclaim" | "pvc") => Some(PVC),
             (GATEWAY_API, "backend") => Some(SERVICE),
             (GATEWAY_API, "certificate") => Some(SECRET),
             (GATEWAY_API, "parent") => Some((GATEWAY_API, "Gateway")),
             _ => KIND_ENDINGS.iter().find(|(ending, _)| stem.ends_with(ending)).map(|(_, kind)| *kind),
         }
     }
+}
+
+/// A name may be written as `NAMESPACE/NAME`.
+fn qualified<'o>(to: Vertex<'o>, namespace: &'o str, name: &'o str) -> Edge<'o> {
+    let (namespace, name) = name.split_once('/').unwrap_or((namespace, name));
+    Edge::new(to, namespace, name)
 }
 
 /// The stem of a field that has a `name` in it: `secret` for `secretRef`, `imagePullSecrets` or `secret`.

@@ -134,12 +134,12 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     Relationship::new("parameters", "An admission policy's binding needs its parameters", parameters)
         .from(is_policy_binding)
         .for_its_purpose(),
-    Relationship::new("route", "An Ingress or a route needs its Services", references::of)
+    Relationship::new("route", "An Ingress or a route needs its backends", references::of)
         .from(|kind| kind.parts() == INGRESS || (is_route_api(&kind.group) && kind.kind.ends_with("Route")))
-        .to(|kind| kind.parts() == SERVICE)
+        .to(|kind| kind.parts() == SERVICE || (kind.is_custom() && !is_route_api(&kind.group)))
         .across_namespaces()
         .for_its_purpose(),
-    Relationship::new("ingress", "An Ingress needs its class and its TLS Secrets", references::of)
+    Relationship::new("ingress", "An Ingress needs its class and its Secrets", references::of)
         .from(|kind| kind.parts() == INGRESS)
         .to(|kind| kind.parts() == SECRET || is_class(kind)),
     Relationship::new("alias", "An ExternalName Service needs the Service that it names", alias)

@@ -139,13 +139,21 @@ pub fn explain(view: &View, request: &Request, teardown: Option<(&Request, &Prog
         Holder::Installation(installation) => target != Source::Named(installation.clone()),
     });
 
+    // Two relationships may read one field. The general one says less.
+    let [used_by, needs] = [used_by, needs].map(|all| {
+        let mut all = Vec::from_iter(all);
+        all.sort_by_key(|relation| (relation.object.clone(), relation.code == "reference"));
+        all.dedup_by(|a, b| a.object == b.object);
+        all
+    });
+
     let plan = teardown.map(|(request, progress)| teardown::plan(view, request, progress)).transpose()?;
     Ok(Explanation {
         target,
         installed_by: installed_by.into_iter().collect(),
         owners: owners.into_iter().collect(),
-        used_by: used_by.into_iter().collect(),
-        needs: needs.into_iter().collect(),
+        used_by,
+        needs,
         finalizers: finalizers.into_iter().collect(),
         deleted_with_it: cascade.iter().map(|object| object.id.clone()).collect(),
         stands_for,

@@ -1,15 +1,18 @@
 //! The fields of a pod spec that name other objects.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::kinds::{
     CONFIG_MAP, CSI_DRIVER, KnownKind, POD_GROUP, PRIORITY_CLASS, PVC, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE,
-    RUNTIME_CLASS, SECRET,
+    RUNTIME_CLASS, SECRET, STORAGE_CLASS,
 };
 use crate::util::decode::{empty_as_none, null_as_default};
+use crate::util::json::Lookup;
 
 /// The kinds that a pod spec can name, besides its ServiceAccount and its Node.
-pub const USED_KINDS: [KnownKind; 9] = [
+pub const USED_KINDS: [KnownKind; 10] = [
+    STORAGE_CLASS,
     SECRET,
     CONFIG_MAP,
     PVC,
@@ -78,6 +81,18 @@ struct Volume {
     csi: Option<CsiVolume>,
     projected: Option<Projection>,
     host_path: Option<HostPath>,
+    ephemeral: Value,
+    /// A volume has only one source.
+    #[serde(
+        alias = "azureFile",
+        alias = "cephfs",
+        alias = "cinder",
+        alias = "flexVolume",
+        alias = "rbd",
+        alias = "scaleIO",
+        alias = "storageos"
+    )]
+    iscsi: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -194,6 +209,8 @@ impl UsedObjects {
         self.add(SECRET, volume.secret.as_ref());
         self.add(CONFIG_MAP, volume.config_map.as_ref());
         self.add(PVC, volume.persistent_volume_claim.as_ref());
+        self.add_name(SECRET, volume.iscsi.text("/secretRef/name").or(volume.iscsi.text("/secretName")));
+        self.add_name(STORAGE_CLASS, volume.ephemeral.text("/volumeClaimTemplate/spec/storageClassName"));
         if let Some(csi) = &volume.csi {
             self.add_name(CSI_DRIVER, csi.driver.as_deref());
             self.add(SECRET, csi.node_publish_secret_ref.as_ref());

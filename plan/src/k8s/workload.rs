@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::identity::{GroupKind, Name};
 use super::image::Image;
-use super::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET, SERVICE};
+use super::kinds::{CRON_JOB, DAEMON_SET, JOB, POD, PVC, REPLICA_SET, SERVICE, STORAGE_CLASS};
 use super::labels::StringMap;
 use super::pod_spec::{ContainerSpec, PodSpec, UsedObject};
 use super::readiness::{self, Readiness};
@@ -101,6 +101,8 @@ impl Workload {
         let service_account = spec.service_account_name.or(spec.service_account);
         let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
         let claim_templates = body.items("/spec/volumeClaimTemplates");
+        let classes = claim_templates.iter().filter_map(|template| template.text("/spec/storageClassName"));
+        uses.extend(classes.map(|name| UsedObject { kind: STORAGE_CLASS, name: name.into() }));
         Ok(Self {
             service_account: service_account.as_deref().unwrap_or("default").into(),
             pod_labels,

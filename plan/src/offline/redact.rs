@@ -22,7 +22,7 @@ use crate::util::json::{Lookup, combine, setting, within};
 use crate::util::text::matches_pattern;
 
 /// In any object, a name is kept under these keys. A pattern may start or end with `*`.
-const NAME_KEYS: [&str; 16] = [
+const NAME_KEYS: [&str; 15] = [
     "apiVersion",
     "kind",
     "apiGroup",
@@ -33,7 +33,6 @@ const NAME_KEYS: [&str; 16] = [
     "driver",
     "*Name",
     "*Namespace",
-    "*Ref",
     "*-name",
     "*-namespace",
     "*Time",

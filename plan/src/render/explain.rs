@@ -88,12 +88,12 @@ impl Explanation {
         let by_kind = |all: &[ObjectRef]| Vec::from_iter((!all.is_empty()).then(|| objects::by_kind(all, most)));
         let or_else = |lines: Vec<String>, none: &str| if lines.is_empty() { vec![none.to_owned()] } else { lines };
         let sections = [
-            ("Installed by:", or_else(self.installed_by.clone(), "no installation that unwind can see")),
+            ("Installed by:", or_else(self.installed_by.clone(), "no other installation that unwind can see")),
             ("Owned by:", by_kind(&self.owners)),
             ("Used by:", or_else(messages(&self.used_by), "nothing that unwind can see")),
             ("Needs:", messages(&self.needs)),
             ("Finalizers:", self.finalizers.clone()),
-            ("Deleted with it:", by_kind(&self.deleted_with_it)),
+            ("Kubernetes deletes with it:", by_kind(&self.deleted_with_it)),
             ("Stands for:", self.stands_for.clone()),
             ("In that teardown:", messages(&self.fates)),
             ("That teardown is refused:", self.refusals.clone()),
@@ -136,7 +136,7 @@ fn why_deleted(object: &ObjectRef, origin: Origin, Root { id, source, .. }: &Roo
         Origin::Member | Origin::Kept => format!("it is a member of {source}"),
         Origin::Descendant => format!("it descends from {id}, which is deleted with {source}"),
         Origin::Contents | Origin::Housekeeping => {
-            format!("its namespace, its CRD or the cluster is emptied for {source}")
+            format!("it is among the contents of {source}")
         }
         Origin::TemplatePvc => format!("a StatefulSet of {source} has made it, and volumes are included"),
         Origin::Reclaimed | Origin::Companion => format!("Kubernetes or a driver deletes it with {id}"),

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use ruzstd::decoding::StreamingDecoder;
 
@@ -32,7 +32,7 @@ pub fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {
 }
 
 pub fn gunzip_within(packed: impl Read, limit_mib: u64) -> Result<Vec<u8>, EncodingError> {
-    read_within_limit(GzDecoder::new(packed), limit_mib)
+    read_within_limit(MultiGzDecoder::new(packed), limit_mib)
 }
 
 pub fn unzstd(bytes: &[u8]) -> Result<Vec<u8>, EncodingError> {

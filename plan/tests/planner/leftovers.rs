@@ -202,6 +202,16 @@ fn what_cannot_be_known_is_named_and_not_reported(#[case] world: World) {
     assert!(worded(&world).to_text(false, 100).contains("Not checked"));
 }
 
+#[test]
+fn a_saved_plan_leaves_out_what_a_leftover_outside_it_needs() {
+    let user = object("v1", "ServiceAccount", NS, "user").with(json!({"secrets": [{"name": "keys"}]})).kept();
+    let members = [user, secret(NS, "keys"), secret(NS, "unused")];
+
+    let world = cluster(&members.map(|member| written_by(records::helm_member(member), "helm")));
+
+    assert_eq!(planned(&world), set("Secret/unused"));
+}
+
 fn planned(world: &World) -> BTreeSet<String> {
     let saved = leftovers::request_for(&report(world), request("app --include=all").options);
     let [Target::Manifests { objects, .. }] = &saved.targets[..] else { panic!("{:?}", saved.targets) };

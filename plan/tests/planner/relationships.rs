@@ -110,6 +110,43 @@ fn pairs() -> Vec<(&'static str, Value, Value)> {
         ("pod", using(json!({})), binding(NS, "it", &role, json!({"kind": "ServiceAccount", "name": "default"}))),
         ("pod", stateful_set(NS, "it"), service(NS, "it")),
         ("mount", using(json!({"volumes": [{"persistentVolumeClaim": {"claimName": "it"}}]})), claim(NS, "it")),
+        ("pod", using(json!({"volumes": [{"azureFile": {"secretName": "it"}}]})), secret(NS, "it")),
+        ("pod", using(json!({"volumes": [{"iscsi": {"secretRef": {"name": "it"}}}]})), secret(NS, "it")),
+        (
+            "pod",
+            using(json!({"volumes": [{"ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "it"}}}}]})),
+            storage("StorageClass"),
+        ),
+        (
+            "pod",
+            stateful_set(NS, "user")
+                .with(json!({"spec": {"volumeClaimTemplates": [{"spec": {"storageClassName": "it"}}]}})),
+            storage("StorageClass"),
+        ),
+        (
+            "driver-secret",
+            with_spec(
+                "v1",
+                "PersistentVolume",
+                "",
+                "user",
+                json!({"azureFile": {"secretName": "it", "secretNamespace": NS}}),
+            ),
+            secret(NS, "it"),
+        ),
+        (
+            "ingress",
+            with_spec("networking.k8s.io/v1", "Ingress", NS, "user", json!({}))
+                .noted("nginx.ingress.kubernetes.io/auth-secret", "it"),
+            secret(NS, "it"),
+        ),
+        (
+            "reference",
+            with_spec(CLOUD, "Bucket", NS, "user", json!({"persistentVolumeClaim": {"claimName": "it"}})),
+            claim(NS, "it"),
+        ),
+        ("reference", with_spec(CLOUD, "Bucket", NS, "user", json!({"existingSecret": "it"})), secret(NS, "it")),
+        ("reference", with_spec(CLOUD, "Bucket", "team", "user", json!({"secretRef": "default/it"})), secret(NS, "it")),
         ("mount", stateful_set(NS, "user"), claim(NS, "data-user-0")),
         (
             "volume",
@@ -418,4 +455,20 @@ fn an_explanation() {
         [text("persistentvolumeclaim/uploads", Some("app")), text("deployment/op", Some("app")), text("app", None)]
             .join("\n\n\n")
     );
+}
+
+#[test]
+fn a_value_that_may_be_a_password_is_not_shown_as_a_name() {
+    let world = cluster(&[with_spec(CLOUD, "Bucket", NS, "user", json!({"clientSecret": "hunter2"}))]);
+
+    assert!(explained(&world, "bucket/user", None).needs.is_empty());
+}
+
+#[test]
+fn a_route_with_one_backend_of_any_kind_is_no_leftover() {
+    let backends = json!([{"name": "gone"}, {"kind": "Bucket", "name": "site"}]);
+    let world = cluster(&[with_spec(GATEWAY, "HTTPRoute", NS, "user", json!({"rules": [{"backendRefs": backends}]}))]);
+
+    assert_eq!(left_over(&world.clone().serving(&bucket(NS, "site"))), set("HTTPRoute/user"));
+    assert_eq!(left_over(&world.with(&[bucket(NS, "site")])), set(""));
 }

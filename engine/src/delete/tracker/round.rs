@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::inspect::why::{self, StalledNode};
+use kube_unwind_plan::k8s::kinds::DATA;
 use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::model::progress::{Progress, State};
 use kube_unwind_plan::render::skipped;
@@ -76,6 +77,7 @@ pub struct Round<'r> {
     nodes: &'r [Node],
     schedule: Schedule<'r>,
     age: Age,
+    began: Instant,
     /// The earliest time for a new plan that no node is waiting for.
     poll_at: Instant,
     /// When something calls for a new plan.
@@ -101,6 +103,7 @@ impl<'r> Round<'r> {
             nodes: &approved.plan().nodes,
             schedule: Schedule::new(approved.plan()),
             age,
+            began: now,
             poll_at: now + pause.max(age.span()),
             replan_at: None,
             steps: VecDeque::new(),
@@ -176,7 +179,9 @@ impl<'r> Round<'r> {
             self.report_wait(node, format!("it is given {linger} to notice what has been deleted"));
             return self.replan_by(now + remaining.min(POLL_AT_LEAST_EVERY));
         }
-        let is_stale = self.age.is_stale(now) && !node.object.terminating;
+        // No backup brings a disk back, so that gets no allowance for a slow search.
+        let has_disk_waited = DATA.contains(&node.object.id.kind.parts()) && now > self.began + FRESH_FOR;
+        let is_stale = (self.age.is_stale(now) || has_disk_waited) && !node.object.terminating;
         if let Some(when) = self.closed_gate(node).or(is_stale.then_some(now)) {
             self.awaits_new_plan = true;
             return self.replan_by(when);

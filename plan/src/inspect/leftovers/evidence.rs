@@ -1,8 +1,8 @@
 //! The evidence against one object. Whether something still uses it is asked afterwards.
 
+use super::crds;
 use super::finding::{Cause, Suspect, Suspects};
 use super::search::Search;
-use super::{crds, users};
 use crate::external;
 use crate::graph::edge::{IfGone, Need};
 use crate::graph::finalizers;
@@ -16,6 +16,7 @@ use crate::k8s::shapes::Shape;
 use crate::k8s::storage;
 use crate::snapshot::best_effort::Check;
 use crate::store::secrets::KIND_LABEL;
+use crate::util::json::Lookup;
 
 pub(super) fn suspect(search: &Search, object: &LiveObject) -> Option<Suspect> {
     let cause = finalizer_without_controller(search, object).or_else(|| why_left_over(search, object))?;
@@ -97,10 +98,9 @@ fn answers_by_itself(object: &Object) -> bool {
     }
     let is_action =
         |key: &str| ["redirect", "snippet", "/actions.", "middlewares"].iter().any(|word| key.contains(word));
-    let words = users::words_in(object);
+    let mut filters = object.body_or_null().items("/spec/rules").iter().flat_map(|rule| rule.items("/filters"));
     object.annotations.iter().any(|(key, _)| is_action(key))
-        || words.contains("RequestRedirect")
-        || words.contains("ServiceImport")
+        || filters.any(|filter| filter["requestRedirect"].is_object())
 }
 
 /// A reference without a UID reserves the volume for a PVC that is yet to come.

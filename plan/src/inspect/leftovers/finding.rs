@@ -126,6 +126,8 @@ pub struct Suspect {
     pub fails_requests: bool,
     /// The garbage collector would delete a PVC or a snapshot with it.
     pub owns_data: bool,
+    /// The other leftovers that need it.
+    pub users: Vec<ObjectRef>,
     /// A read has failed that could have shown it to be in use, so deleting it is never proposed.
     pub has_unchecked_users: bool,
 }
@@ -140,6 +142,7 @@ impl Suspect {
             instances: 0,
             fails_requests: false,
             owns_data: false,
+            users: Vec::new(),
             has_unchecked_users: false,
         }
     }
@@ -226,8 +229,15 @@ impl Suspect {
 
 /// Data, CRDs and kept objects are in the request only if `options` include them.
 pub fn request_for(report: &Report, mut options: Options) -> Request {
-    let (mut chosen, left_out): (Vec<&Suspect>, Vec<&Suspect>) =
+    let (mut chosen, mut left_out): (Vec<&Suspect>, Vec<&Suspect>) =
         report.suspects.iter().partition(|suspect| suspect.can_be_planned() && suspect.is_included(&options));
+
+    // What is left out keeps what it needs.
+    let mut next = 0;
+    while let Some(user) = left_out.get(next).map(|suspect| &suspect.object.id) {
+        left_out.extend(chosen.extract_if(.., |suspect| suspect.users.contains(user)));
+        next += 1;
+    }
 
     // A namespace or a CRD would take with it what was left out.
     let namespaces: BTreeSet<&str> = left_out.iter().map(|suspect| suspect.object.id.ns()).collect();

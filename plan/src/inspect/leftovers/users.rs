@@ -45,6 +45,8 @@ pub(super) fn clear_what_is_in_use(search: &Search, suspects: &mut Suspects) {
         if let Some(suspect) = suspects.get_mut(&object.id) {
             suspect.instances = instances;
             suspect.owns_data = owns_data(&search.graph, &object);
+            let users = search.graph.users(&object, |_| true).found;
+            suspect.users = users.into_iter().map(|found| found.user.id.clone()).collect();
         }
     }
 }
@@ -154,7 +156,7 @@ fn mentioned_by_others(search: &Search, suspects: &Suspects) -> BTreeSet<ObjectR
 }
 
 /// Each string in its fields, and both halves of one that is written as `NAMESPACE/NAME`.
-pub(super) fn words_in(object: &Object) -> BTreeSet<&str> {
+fn words_in(object: &Object) -> BTreeSet<&str> {
     let mut words = BTreeSet::new();
     let Some(Value::Object(fields)) = object.body() else { return words };
     let fields = fields.iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
