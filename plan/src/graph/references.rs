@@ -93,7 +93,8 @@ impl<'o> Scan<'o> {
             (None, None) => Vertex::OfStem(stem),
         };
         let edge = qualified(to, namespace.unwrap_or(self.from.ns()), name);
-        (!name.is_empty()).then(|| if is_output { Edge { if_gone: IfGone::Nothing, ..edge } } else { edge })
+        let if_gone = if is_output { IfGone::Nothing } else { edge.if_gone };
+        (!name.is_empty()).then_some(Edge { if_gone, ..edge })
     }
 
     fn kind_meant_by(&self, stem: &str) -> Option<KnownKind> {
