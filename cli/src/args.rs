@@ -121,8 +121,15 @@ pub enum Command {
     Delete(DeleteArgs),
     /// Create again what a teardown deleted, from its backup. Nothing is overwritten
     Restore(RestoreArgs),
-    /// List the backups that were saved on this machine
+    /// Bring back what another tool deleted in the last few minutes. It needs no backup, and nothing installed
+    Undelete(UndeleteArgs),
+    /// List the backups that were saved on this machine, or in a store
     Backups {
+        /// A folder, or a store such as s3://bucket/path, in place of the default folder
+        #[arg(long = "backup", value_name = "PLACE")]
+        place: Option<PathBuf>,
+        #[arg(hide = true, conflicts_with = "place", value_name = "PLACE")]
+        positional_place: Option<PathBuf>,
         /// The age key that opens them, in place of the default one
         #[arg(long = "backup-key", value_name = "FILE")]
         key: Option<PathBuf>,
@@ -289,7 +296,7 @@ pub struct ScopeArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Backup options")]
 pub struct BackupArgs {
-    /// Save the backup in this file, and not in the default folder
+    /// Save the backup in this file, or in a store such as s3://bucket/path, gs://bucket/path or az://container/path
     #[arg(long = "backup", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Encrypt the backup for this age public key, in place of the default key; may be repeated
@@ -305,8 +312,14 @@ pub struct BackupArgs {
 
 #[derive(Args)]
 pub struct RestoreArgs {
-    /// A file, or a name that `unwind backups` lists. The default is the latest backup of this cluster
+    /// A file, a name that `unwind backups` lists, a folder or a store. The default is this cluster's last teardown, or with -n that namespace's
     pub backup: Option<PathBuf>,
+    /// The same as BACKUP
+    #[arg(long = "backup", value_name = "BACKUP", conflicts_with = "backup")]
+    pub backup_flag: Option<PathBuf>,
+    /// Restore only the objects that match KIND, KIND/NAME or KIND/NAMESPACE/NAME; may be repeated
+    #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
+    pub only: Vec<Pattern>,
     /// The age key that opens the backup, in place of the default one
     #[arg(long = "backup-key", value_name = "FILE")]
     pub key: Option<PathBuf>,
@@ -316,6 +329,17 @@ pub struct RestoreArgs {
     /// Do not wait until objects are ready. unwind still waits for CRDs, terminating objects and held volumes
     #[arg(long)]
     pub no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct UndeleteArgs {
+    /// What was deleted: namespace/NAME, crd/NAME, any other KIND/NAME, or an installation such as helm:NAME
+    pub target: String,
+    /// Do not wait until objects are ready
+    #[arg(long)]
+    pub no_wait: bool,
+    #[command(flatten)]
+    pub backup: BackupArgs,
 }
 
 #[derive(Args)]

@@ -26,6 +26,7 @@ pub fn settings(args: &BackupArgs) -> Result<Option<Backup>, Error> {
     }
     let mut backup = Backup::new(args.file.clone().map_or(BackupPlace::DefaultFolder, BackupPlace::File));
     backup.recipients.clone_from(&args.recipients);
+    backup.noted_in = default_backup_folder().ok();
     backup.key = args.key.clone().map(BackupKey::Existing);
     backup.validate()?;
     Ok(Some(backup))

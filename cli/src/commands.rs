@@ -5,8 +5,8 @@ use std::path::Path;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use kube_unwind::{
-    ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, default_backup_folder,
-    list_backups, read_rules,
+    ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, Undelete, default_backup_folder,
+    is_backup_folder, list_backups, read_rules,
 };
 
 use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
@@ -52,9 +52,22 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             }
         }
         Command::Restore(args) => restore(args, global, rules, session, output).await?,
-        Command::Backups { key } => {
-            let folder = default_backup_folder()?;
-            let list = || Ok(list_backups(default_backup_folder()?, backups::key(key.as_deref())?)?);
+        Command::Undelete(args) => {
+            let mut undelete = Undelete::new(args.target.parse()?);
+            let needs_backup =
+                || Error::Input("undelete restores from the backup that it saves, so it takes no --no-backup".into());
+            undelete.backup = backups::settings(&args.backup)?.ok_or_else(needs_backup)?;
+            undelete.no_wait = args.no_wait;
+            undelete.dry_run = global.is_dry_run();
+            undelete.rules = rules;
+            let cluster = session.connect().await?;
+            undelete.timeout = session.time_left();
+            output.restored(&cluster.undelete(&undelete, output).await?);
+        }
+        Command::Backups { place, positional_place, key } => {
+            let folder = place.clone().or(positional_place.clone()).map_or_else(default_backup_folder, Ok)?;
+            let listed = folder.clone();
+            let list = move || Ok(list_backups(listed, backups::key(key.as_deref())?)?);
             output.backups(&session.read_input(list).await?, &folder);
         }
         Command::Leftovers(args) => return leftovers(args, global, &rules, session, output).await,
@@ -126,9 +139,12 @@ fn check_snapshot_use(Cli { command, global }: &Cli) -> Result<(), Error> {
     }
     let needs_cluster = match command {
         Command::Delete(_) => !global.is_dry_run(),
-        Command::Apply(_) | Command::Diff(_) | Command::Restore(_) | Command::Guard(_) | Command::Snapshot { .. } => {
-            true
-        }
+        Command::Apply(_)
+        | Command::Diff(_)
+        | Command::Restore(_)
+        | Command::Undelete(_)
+        | Command::Guard(_)
+        | Command::Snapshot { .. } => true,
         _ => false,
     };
     if needs_cluster {
@@ -180,12 +196,16 @@ async fn restore(
 ) -> Result<(), Error> {
     let key = backups::key(args.key.as_deref())?;
     let cluster = session.connect().await?;
-    let backup = match &args.backup {
+    let mut backup = match args.backup.as_ref().or(args.backup_flag.as_ref()) {
         Some(name) => backups::locate(name),
-        None => session.read(cluster.latest_backup(&default_backup_folder()?, &key)).await?,
+        None => default_backup_folder()?,
     };
+    if (args.backup.is_none() && args.backup_flag.is_none()) || is_backup_folder(&backup) {
+        backup = session.read(cluster.latest_backup(&backup, &key, global.namespace.as_deref())).await?;
+    }
 
     let mut restore = Restore::new(backup, key);
+    restore.only.clone_from(&args.only);
     restore.other_cluster = args.other_cluster;
     restore.no_wait = args.no_wait;
     restore.dry_run = global.is_dry_run();

@@ -67,6 +67,6 @@ pub use self::inspect::leftovers::Leftovers;
 pub use self::inspect::listing::{Listing, UnmanagedObjects, Warning};
 pub use self::inspect::snapshot::SavedSnapshot;
 pub use self::restore::request::Restore;
-pub use self::state::backup::settings::{
-    Backup, BackupKey, BackupPlace, SavedBackup, default_backup_folder, default_backup_key, list_backups,
-};
+pub use self::restore::undelete::Undelete;
+pub use self::state::backup::listing::{SavedBackup, is_backup_folder, list_backups};
+pub use self::state::backup::settings::{Backup, BackupKey, BackupPlace, default_backup_folder, default_backup_key};

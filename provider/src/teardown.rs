@@ -237,6 +237,7 @@ fn backup_of(state: &Attributes) -> Result<Option<Backup>, String> {
     let mut backup =
         Backup::new(file.clone().map_or(BackupPlace::DefaultFolder, |file| BackupPlace::File(file.into())));
     backup.recipients = state.texts("backup_recipients");
+    backup.noted_in = kube_unwind::default_backup_folder().ok();
     backup.key = state.text("backup_key").map(|path| BackupKey::Existing(path.into()));
 
     if state.get("no_backup").as_bool() == Some(true) {

@@ -17,6 +17,8 @@ pub enum ClientError {
     NoCluster,
     #[error("this needs a cluster, and cannot be done with a snapshot")]
     OnlyASnapshot,
+    #[error("the server no longer has the cluster as it was at that time")]
+    HistoryExpired,
     #[error("cannot use the kubeconfig: {problem}")]
     Kubeconfig { problem: String },
     #[error("cannot set up the connection: {problem}")]
@@ -54,6 +56,7 @@ impl Cause for ClientError {
             Self::CredentialsRejected { .. } => "credentials-rejected",
             Self::NoReply { source, .. } if source.kind.is_unreachable() => "unreachable",
             Self::NoReply { .. } => "connection-failed",
+            Self::HistoryExpired => "too-late",
             Self::ReplyTooLarge => "reply-too-large",
             Self::NotKubernetes { .. } => "not-kubernetes",
             Self::DiscoveryRefused { .. } => "discovery-refused",

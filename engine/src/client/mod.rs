@@ -19,6 +19,7 @@ mod missing_uid;
 pub mod objects;
 pub mod observe;
 mod offline;
+mod past;
 mod reads;
 mod redaction;
 mod retry;

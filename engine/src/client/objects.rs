@@ -105,6 +105,11 @@ impl ApiClient {
         self.send_about(address, call).await
     }
 
+    pub async fn merge_status(&self, address: &Address, patch: &Value) -> Result<Reply> {
+        let path = format!("{}/status?fieldManager={MANAGER}", address.path());
+        self.send_about(address, Call { content_type: MERGE_PATCH, ..Call::write(Method::PATCH, path, patch) }).await
+    }
+
     /// Sends a merge patch, on condition that the object still has this UID and version.
     pub async fn patch(&self, address: &Address, uid: &Uid, version: &str, patch: &Value) -> Result<Patched> {
         let as_read = json!({"metadata": {"uid": uid, "resourceVersion": version}});

@@ -40,11 +40,13 @@ enum Discovery {
 pub struct Reads {
     pub snapshot: Snapshot,
     pub(super) lists: BTreeMap<Query, Position>,
+    /// With this, it is the cluster as it was at an earlier `resourceVersion`.
+    pub(super) at: Option<u64>,
 }
 
 impl Reads {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot, lists: BTreeMap::new() }
+        Self { snapshot, lists: BTreeMap::new(), at: None }
     }
 
     pub fn count_lists(&self) -> usize {
@@ -95,7 +97,7 @@ impl ApiClient {
                     self.extend_catalog(&known.snapshot.catalog, resources)
                 }
             };
-            *known = Reads::new(known.snapshot.without_reads(catalog));
+            *known = Reads { at: known.at, ..Reads::new(known.snapshot.without_reads(catalog)) };
         }
     }
 
@@ -105,11 +107,11 @@ impl ApiClient {
         reads: Vec<Read>,
         not_served: &mut NotServedCounts,
     ) -> Result<Discovery> {
-        let catalog = known.snapshot.catalog.clone();
+        let (catalog, at) = (known.snapshot.catalog.clone(), known.at);
         let mut requests = Vec::new();
         for read in reads {
             let catalog = &catalog;
-            requests.push(async move { (self.read(catalog, &read).await, read) });
+            requests.push(async move { (self.read(catalog, &read, at).await, read) });
         }
 
         let mut highest_count = 0;
@@ -133,7 +135,7 @@ impl ApiClient {
                     Answer::Failed(Failure::Unavailable("the server advertises the kind but does not serve it".into()))
                 }
             };
-            if let Answer::Objects(objects) = &answer {
+            if let (Answer::Objects(objects), None) = (&answer, at) {
                 undiscovered.extend(objects.iter().filter_map(|object| undiscovered_kind(&catalog, object)));
             }
             log_failure(&read, &answer);

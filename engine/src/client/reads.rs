@@ -34,13 +34,20 @@ pub enum Reading {
 }
 
 /// What a read at one version of a kind gave.
-enum Fetched {
+pub(super) enum Fetched {
     Read(Reading),
     Rejected(Reply),
 }
 
 /// Is given each object of a list with its JSON, and returns it if the answer is to have it.
 type Keep<'a> = &'a (dyn Fn(Object, &str) -> Option<Object> + Sync);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Narrowing<'a> {
+    /// An earlier `resourceVersion` of the cluster.
+    pub at: Option<u64>,
+    pub name: Option<&'a str>,
+}
 
 /// Which part of a list to ask for.
 enum Part {
@@ -67,14 +74,28 @@ struct PageMetadata {
 }
 
 impl ApiClient {
-    pub(super) async fn read(&self, catalog: &Catalog, read: &Read) -> Result<Reading> {
+    pub(super) async fn read(&self, catalog: &Catalog, read: &Read, at: Option<u64>) -> Result<Reading> {
         if let Some(recording) = &self.recording {
             return Ok(Reading::Answered(recording.answer(read)));
         }
         match read {
             Read::List(query) => {
                 let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed) };
-                at_any_version(resource, |version| self.list(resource, version, query, &|object, _| Some(object))).await
+                let narrowing = Narrowing { at, name: None };
+                at_any_version(resource, |version| {
+                    self.list(resource, version, query, narrowing, &|object, _| Some(object))
+                })
+                .await
+            }
+            // Only a list can ask for the past.
+            Read::Get(id, depth) if at.is_some() => {
+                let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
+                let query = &Query::unfiltered(&id.kind, id.namespace.as_ref(), *depth);
+                let narrowing = Narrowing { at, name: Some(&id.name) };
+                at_any_version(resource, |version| {
+                    self.list(resource, version, query, narrowing, &|object, _| Some(object))
+                })
+                .await
             }
             Read::Get(id, depth) => {
                 let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
@@ -115,14 +136,25 @@ impl ApiClient {
             visit(&object, json);
             None
         };
-        Ok(match at_any_version(resource, |version| self.list(resource, version, query, &keep)).await? {
-            Reading::Answered(Answer::Failed(failure)) => Err(failure),
-            Reading::Answered(_) | Reading::Listed(..) => Ok(()),
-            Reading::NotServed => Err(Failure::Unavailable("the server no longer serves the kind".into())),
-        })
+        Ok(
+            match at_any_version(resource, |version| self.list(resource, version, query, Narrowing::default(), &keep))
+                .await?
+            {
+                Reading::Answered(Answer::Failed(failure)) => Err(failure),
+                Reading::Answered(_) | Reading::Listed(..) => Ok(()),
+                Reading::NotServed => Err(Failure::Unavailable("the server no longer serves the kind".into())),
+            },
+        )
     }
 
-    async fn list(&self, resource: &Resource, version: &str, query: &Query, keep: Keep<'_>) -> Result<Fetched> {
+    pub(super) async fn list(
+        &self,
+        resource: &Resource,
+        version: &str,
+        query: &Query,
+        narrowing: Narrowing<'_>,
+        keep: Keep<'_>,
+    ) -> Result<Fetched> {
         let collection = collection(resource, version, query.namespace.as_ref());
         let mut objects = Vec::new();
         let mut part = Part::FirstPage;
@@ -130,7 +162,7 @@ impl ApiClient {
         let usual_size = if query.depth == Depth::Full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
         let mut page_size = usual_size;
         loop {
-            let reply = match self.send(&list_call(&collection, query, &part, page_size)).await {
+            let reply = match self.send(&list_call(&collection, query, narrowing, &part, page_size)).await {
                 Err(error) if matches!(error.cause(), Some(ClientError::ReplyTooLarge)) => {
                     page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
                     continue;
@@ -139,6 +171,9 @@ impl ApiClient {
             };
             if reply.body.len() < LARGEST_PAGE_BYTES / 4 {
                 page_size = usual_size.min(page_size * 2);
+            }
+            if reply.status == Status::Expired && narrowing.at.is_some() {
+                return Err(ClientError::HistoryExpired.into());
             }
             if reply.status == Status::Expired && matches!(part, Part::PageAt { .. }) {
                 // Going on after an expired token could skip objects, and new pages could expire in the same way.
@@ -170,7 +205,7 @@ impl ApiClient {
 
 /// Reads at the preferred version. When a conversion webhook is down, objects can still be read at the version in
 /// which they are stored, so then the other versions are tried.
-async fn at_any_version<'r, F>(resource: &'r Resource, fetch: impl Fn(&'r str) -> F) -> Result<Reading>
+pub(super) async fn at_any_version<'r, F>(resource: &'r Resource, fetch: impl Fn(&'r str) -> F) -> Result<Reading>
 where
     F: Future<Output = Result<Fetched>>,
 {
@@ -200,7 +235,7 @@ pub(super) fn parse_item(query: &Query, json: &str) -> Result<Object, JsonError>
     Ok(object)
 }
 
-fn list_call(collection: &str, query: &Query, part: &Part, page_size: u32) -> Call {
+fn list_call(collection: &str, query: &Query, narrowing: Narrowing, part: &Part, page_size: u32) -> Call {
     let is_full = query.depth == Depth::Full;
 
     let mut parameters = Vec::new();
@@ -213,7 +248,11 @@ fn list_call(collection: &str, query: &Query, part: &Part, page_size: u32) -> Ca
     }
     if let Part::PageAt { token } = part {
         parameters.push(format!("continue={}", escape(token)));
+    } else if let Some(version) = narrowing.at {
+        // A token has the version in it, and the server rejects both together.
+        parameters.push(format!("resourceVersion={version}&resourceVersionMatch=Exact"));
     }
+    parameters.extend(narrowing.name.map(name_selector));
 
     Call {
         accept: if is_full { JSON } else { METADATA_LIST },
@@ -221,6 +260,11 @@ fn list_call(collection: &str, query: &Query, part: &Part, page_size: u32) -> Ca
         reply_limit: (is_paged && page_size > 1).then_some(ReplyLimit(LARGEST_PAGE_BYTES)),
         ..Call::get(format!("{collection}?{}", parameters.join("&")))
     }
+}
+
+pub(super) fn name_selector(name: &str) -> String {
+    let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    format!("fieldSelector={}", escape(&format!("metadata.name={name}")))
 }
 
 fn failed(reply: &Reply) -> Reading {

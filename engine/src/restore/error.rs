@@ -1,20 +1,29 @@
 //! Why a restore did not bring everything back.
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::util::text::{join_truncated, printable};
 
 use crate::error::Cause;
 
 const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}\nRemove the cause, and run the same command again to continue", lines(.0))]
+#[error("{}\nNothing was overwritten. Remove the cause, and run the same command again to continue", lines(.0))]
 pub struct RestoreError(pub Vec<NotRestored>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NotRestored {
     pub object: ObjectRef,
     /// Safe to print.
     pub cause: String,
+}
+
+impl NotRestored {
+    /// `paths` are those of the fields. Their values may be secret.
+    pub fn differing(object: &ObjectRef, cause: &str, paths: &[String]) -> Self {
+        let paths = join_truncated(paths.iter().map(|path| printable(path.trim_start_matches('.'))), 3);
+        Self { object: object.clone(), cause: format!("{cause} {paths}") }
+    }
 }
 
 impl RestoreError {

@@ -5,23 +5,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube_unwind_plan::model::backup::BackupHeader;
+use kube_unwind_plan::model::options::Pattern;
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::restore::Candidate;
 use kube_unwind_plan::util::budget::Budget;
 
 use crate::cluster::{Cluster, Operation};
+use crate::error::Result;
 use crate::event::{Observer, Report};
 use crate::run::{DEFAULT_TIMEOUT, Run};
-use crate::state::backup::{BackupError, keys, read};
+use crate::state::backup::read::Contents;
+use crate::state::backup::{BackupError, keys, read, store};
 
 /// What to restore, and how. The fields mean what the flags of `unwind restore` do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Restore {
+    /// A file, or its address in a store.
     pub backup: PathBuf,
     /// A file with an age identity that opens the backup.
     pub key: PathBuf,
+    pub only: Vec<Pattern>,
     pub other_cluster: bool,
     pub no_wait: bool,
     pub dry_run: bool,
@@ -36,6 +41,7 @@ impl Restore {
         Self {
             backup: backup.into(),
             key: key.into(),
+            only: Vec::new(),
             other_cluster: false,
             no_wait: false,
             dry_run: false,
@@ -45,22 +51,34 @@ impl Restore {
     }
 }
 
-struct Opened {
-    header: BackupHeader,
-    candidates: Vec<Arc<Candidate>>,
+pub(super) struct Opened {
+    pub header: BackupHeader,
+    pub candidates: Vec<Arc<Candidate>>,
 }
 
-fn open(path: &Path, key: &Path) -> Result<Opened, BackupError> {
-    // A backup that is missing is the better message, if the key is missing too.
-    let file = read::open(path).map_err(BackupError::unusable(path))?;
-    let contents = read::contents(&file, &keys::identities(key)?).map_err(BackupError::unusable(path))?;
-
-    let mut budget = Budget::for_objects();
-    let mut candidates = Vec::new();
-    for saved in contents.objects.into_values() {
-        candidates.push(Arc::new(read::candidate(saved, &mut budget).map_err(BackupError::unusable(path))?));
+impl Opened {
+    pub fn of(contents: Contents, path: &Path) -> Result<Self, BackupError> {
+        let mut budget = Budget::for_objects();
+        let mut candidates = Vec::new();
+        for saved in contents.objects.into_values() {
+            candidates.push(Arc::new(read::candidate(saved, &mut budget).map_err(BackupError::unusable(path))?));
+        }
+        Ok(Self { header: contents.header, candidates })
     }
-    Ok(Opened { header: contents.header, candidates })
+}
+
+fn open(run: &Run, request: &Restore) -> Result<Opened> {
+    let (path, key) = (request.backup.clone(), request.key.clone());
+    if store::is_address(&path) && store::parse(&path).is_none() {
+        return Err(BackupError::BadAddress.into());
+    }
+    let read = move || {
+        // A backup that is missing is the better message, if the key is missing too.
+        let file = read::open(&path).map_err(BackupError::unusable(&path))?;
+        let contents = read::contents(&file, &keys::identities(&key)?).map_err(BackupError::unusable(&path))?;
+        Opened::of(contents, &path)
+    };
+    Ok(run.read_files("the backup and its key", read)??)
 }
 
 impl Cluster {
@@ -69,10 +87,11 @@ impl Cluster {
     pub fn restore<'a>(&'a self, request: &'a Restore, observer: &'a dyn Observer) -> Operation<'a, Report> {
         let work = async move {
             let run = Run::new(self, observer, request.timeout).dry_if(request.dry_run);
-            let (path, key) = (request.backup.clone(), request.key.clone());
-            let Opened { header, candidates } =
-                run.read_files("the backup and its key", move || open(&path, &key))??;
-            run.bounded(Box::pin(super::run(&run, request, &header, &candidates))).await
+            let opened = open(&run, request)?;
+            // A pipe can be read only once.
+            let can_reopen = (request.backup.is_file() || store::is_address(&request.backup)) && request.key.is_file();
+            let reopen = || can_reopen.then(|| open(&run, request)).transpose();
+            super::run(&run, request, opened, &reopen).await
         };
         self.operation("restore", work)
     }

@@ -1,14 +1,15 @@
 //! The requests that bring one object back. None of them can overwrite an object.
 
 use kube_unwind_plan::k8s::catalog::Resource;
-use kube_unwind_plan::k8s::identity::Uid;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::restore::content::Creation;
 use kube_unwind_plan::restore::{Candidate, Step};
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use super::RestoreError;
+use super::error::RestoreError;
 use crate::apply::patience::Patience;
 use crate::apply::put::ONLY_IF_ABSENT;
 use crate::client::objects::{Address, Applying, Found, Patched, is_terminating, uid_of, version_of};
@@ -18,6 +19,7 @@ use crate::run::Run;
 
 /// A restore needs at most three patches for an object. The rest is for conflicts with its controller.
 const MOST_PATCHES: usize = 20;
+const LONGEST_BACKOFF_STEP: u32 = 3;
 
 /// Waits until the kind is served, if an APIService of the backup serves it.
 pub async fn resource_of(run: &Run<'_>, step: &Step) -> Result<Resource> {
@@ -29,7 +31,7 @@ pub async fn resource_of(run: &Run<'_>, step: &Step) -> Result<Resource> {
         if let Some(resource) = run.api.catalog().await?.get(&id.kind) {
             return Ok(resource.clone());
         }
-        if tokio::time::Instant::now() >= run.deadline() {
+        if Instant::now() >= run.deadline() {
             break;
         }
         run.waiting(id, "its APIService does not serve its kind yet");
@@ -100,6 +102,21 @@ pub async fn read_same(run: &Run<'_>, address: &Address, uid: &Uid) -> Result<Va
         Some(live) if uid_of(&live) == *uid && !is_terminating(&live) => Ok(live),
         _ => Err(RestoreError::of(&address.id, "somebody else deleted it during this run").into()),
     }
+}
+
+/// A workload that does not exist, or cannot be read, is not waited for.
+pub async fn is_ready_by(run: &Run<'_>, workload: &ObjectRef, limit: Instant) -> Result<bool> {
+    let Some(address) = run.api.address(workload).await? else { return Ok(true) };
+    for attempt in 0.. {
+        let Found::Present(live) = run.api.get(&address, Depth::Full).await? else { break };
+        let Readiness::Waiting(reason) = readiness::of(&workload.kind, &live) else { break };
+        if Instant::now() >= limit {
+            return Ok(false);
+        }
+        run.waiting(workload, reason);
+        sleep(run.api.backoff(u32::min(attempt, LONGEST_BACKOFF_STEP))).await;
+    }
+    Ok(true)
 }
 
 pub fn address_of(resource: &Resource, candidate: &Candidate) -> Address {

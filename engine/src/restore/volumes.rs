@@ -9,14 +9,31 @@ use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{RestoreError, requests};
+use super::error::RestoreError;
+use super::requests;
 use crate::client::objects::{Address, uid_of};
 use crate::error::Result;
 use crate::run::Run;
 
+/// Saves a disk whose old PVC is still being deleted. Once that is gone, the driver may be destroying the disk already.
+pub async fn hold(run: &Run<'_>, step: &Step) -> Result<()> {
+    let Binding::Retained { volume, uid, needs_hold: true } = &step.binding else { return Ok(()) };
+    let address = Address::built_in(volume);
+    let old_pvc = &step.candidate.object.uid;
+
+    let live = requests::read_same(run, &address, uid).await?;
+    let holding = |live: &Value| hold::holding(live).filter(|_| volumes::is_bound_to(live, old_pvc));
+    if hold::holding(&requests::patch(run, &address, live, holding).await?).is_some() {
+        return Err(
+            RestoreError::of(step.candidate.id(), format!("{volume} was released before it could be held")).into()
+        );
+    }
+    Ok(())
+}
+
 /// Call this only while the PVC does not exist.
 pub async fn reserve(run: &Run<'_>, step: &Step) -> Result<()> {
-    let Binding::Retained { volume, uid } = &step.binding else { return Ok(()) };
+    let Binding::Retained { volume, uid, .. } = &step.binding else { return Ok(()) };
     let pvc = step.candidate.id();
     let address = Address::built_in(volume);
 
@@ -30,7 +47,7 @@ pub async fn reserve(run: &Run<'_>, step: &Step) -> Result<()> {
 
 /// The policy `Delete` destroys the disk of a volume that is not bound, so this waits even if the user asked not to.
 pub async fn end_hold(run: &Run<'_>, step: &Step, pvc: &Value) -> Result<()> {
-    let Binding::Retained { volume, uid } = &step.binding else { return Ok(()) };
+    let Binding::Retained { volume, uid, .. } = &step.binding else { return Ok(()) };
     let id: &ObjectRef = step.candidate.id();
     let address = Address::built_in(volume);
     let pvc_uid = uid_of(pvc);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::controllers::{self, Controllers};
@@ -18,7 +18,7 @@ use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid, Within};
 use crate::k8s::kinds::{
-    CONFIG_MAP, CRD, ENDPOINTS, NETWORK_POLICY, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, VOLUME_SNAPSHOT,
+    CONFIG_MAP, CRD, ENDPOINTS, NAMESPACE, NETWORK_POLICY, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, VOLUME_SNAPSHOT,
 };
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::Shape;
@@ -166,6 +166,32 @@ impl<'v> Graph<'v> {
             companions.extend(self.view.best_effort(Check::Descendants).get(&found.id, depth).filter(is_companion));
         }
         companions
+    }
+
+    /// All that Kubernetes or a driver deletes with these objects, among the kinds that have been searched.
+    pub fn cascade_from(&self, subjects: &[LiveObject]) -> Vec<LiveObject> {
+        let mut deleted: HashSet<Uid> = subjects.iter().map(|object| object.uid.clone()).collect();
+        let mut all = subjects.to_vec();
+        let mut next = 0;
+        while let Some(object) = all.get(next).cloned() {
+            let mut taken = self.companions(&object);
+            let has_no_other_owner = |child: &&LiveObject| {
+                child
+                    .owners
+                    .iter()
+                    .all(|owner| deleted.contains(&owner.uid) || matches!(self.view.owner(child, owner), Ok(None)))
+            };
+            taken.extend(self.children(&object.uid).into_iter().filter(has_no_other_owner).cloned());
+            match object.id.kind.parts() {
+                NAMESPACE => taken.extend(self.contents(&object.id.name).into_iter().cloned()),
+                CRD => taken.extend(self.instances(&object).unwrap_or_default()),
+                _ => {}
+            }
+            taken.retain(|found| deleted.insert(found.uid.clone()));
+            all.extend(taken.iter().map(|found| self.view.best_effort(Check::Descendants).detailed(found)));
+            next += 1;
+        }
+        all.split_off(subjects.len())
     }
 
     /// The PersistentVolume that is bound to a PVC, or the content of a snapshot.

@@ -8,8 +8,7 @@ use foldhash::{HashMap, HashSet};
 use crate::graph::edge::Need;
 use crate::graph::finalizers::Evidence;
 use crate::graph::{Effort, Graph, controllers};
-use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::k8s::kinds::{CRD, NAMESPACE};
+use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::object::LiveObject;
 use crate::k8s::storage;
 use crate::model::error::Result;
@@ -20,7 +19,7 @@ use crate::model::progress::Progress;
 use crate::model::refusal::{Harm, Refusal};
 use crate::model::request::Request;
 use crate::model::target::Source;
-use crate::snapshot::best_effort::{Check, SkippedCheck};
+use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::view::View;
 use crate::teardown;
 use crate::teardown::context::PlanContext;
@@ -76,7 +75,7 @@ pub fn explain(view: &View, request: &Request, teardown: Option<(&Request, &Prog
         scope.kept.values().filter(|kept| !matches!(kept.reason, KeepReason::NotOurs(_))).map(|kept| &kept.entry);
     let members = scope.entries.iter().chain(kept).filter(|entry| entry.origin == Origin::Member);
     let subjects: Vec<LiveObject> = members.map(|entry| entry.object.clone()).collect();
-    let cascade = cascade_from(&graph, &subjects);
+    let cascade = graph.cascade_from(&subjects);
     let inside: HashSet<&ObjectRef> = subjects.iter().chain(&cascade).map(|object| &object.id).collect();
 
     let mut installed_by = BTreeSet::new();
@@ -175,31 +174,6 @@ fn with_ancestors(view: &View, object: &LiveObject) -> Vec<LiveObject> {
         next += 1;
     }
     all
-}
-
-fn cascade_from(graph: &Graph, subjects: &[LiveObject]) -> Vec<LiveObject> {
-    let mut deleted: HashSet<Uid> = subjects.iter().map(|object| object.uid.clone()).collect();
-    let mut all = subjects.to_vec();
-    let mut next = 0;
-    while let Some(object) = all.get(next).cloned() {
-        let mut taken = graph.companions(&object);
-        let has_no_other_owner = |child: &&LiveObject| {
-            child
-                .owners
-                .iter()
-                .all(|owner| deleted.contains(&owner.uid) || matches!(graph.view.owner(child, owner), Ok(None)))
-        };
-        taken.extend(graph.children(&object.uid).into_iter().filter(has_no_other_owner).cloned());
-        match object.id.kind.parts() {
-            NAMESPACE => taken.extend(graph.contents(&object.id.name).into_iter().cloned()),
-            CRD => taken.extend(graph.instances(&object).unwrap_or_default()),
-            _ => {}
-        }
-        taken.retain(|found| deleted.insert(found.uid.clone()));
-        all.extend(taken.iter().map(|found| graph.view.best_effort(Check::Descendants).detailed(found)));
-        next += 1;
-    }
-    all.split_off(subjects.len())
 }
 
 fn fates_in(plan: &Plan, subjects: &[LiveObject]) -> Vec<(ObjectRef, Fate)> {

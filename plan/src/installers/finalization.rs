@@ -85,6 +85,12 @@ pub fn is_post_delete_hook(object: &Object) -> bool {
     lists(object, "argocd.argoproj.io/hook", "PostDelete") || lists(object, "helm.sh/hook", "post-delete")
 }
 
+/// Whether the object is a hook that exists only while its installation is deleted.
+pub fn is_only_delete_hook(object: &Object) -> bool {
+    let phases = object.annotations.get("argocd.argoproj.io/hook").or(object.annotations.get("helm.sh/hook"));
+    phases.is_some_and(|phases| phases.split(',').all(|phase| phase.trim().to_lowercase().ends_with("delete")))
+}
+
 fn lists(object: &Object, annotation: &str, word: &str) -> bool {
     object.annotations.get(annotation).is_some_and(|words| words.split(',').any(|listed| listed.trim() == word))
 }

@@ -19,7 +19,7 @@ use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
-use crate::store::record::Head;
+use crate::store::record::{Head, ReleaseState};
 
 static READERS: [(&Installer, &dyn Reader); ALL.len()] = [
     (&HELM, &helm::Helm),
@@ -72,6 +72,15 @@ pub fn recorded_in(object: &Object) -> Option<Holder> {
         CONFIG_MAP => helm::recorded_in(object),
         _ => None,
     }
+}
+
+/// Whether a record shows that the deletion of its installation has begun.
+pub fn is_being_uninstalled(record: &Object) -> bool {
+    let is_uninstalled_by_helm = helm::recorded_in(record).is_some()
+        && matches!(record.labels.get("status"), Some("uninstalling" | "uninstalled"));
+    record.terminating
+        || is_uninstalled_by_helm
+        || Head::of(record).is_some_and(|head| head.state == ReleaseState::Deleting)
 }
 
 /// Whether an object is a member or a record of some installation, going by its marks.

@@ -23,15 +23,16 @@ mod vela;
 
 pub(crate) use self::argo::is_local_server;
 pub use self::finalization::{
-    Finalization, abandon_operation, cascade_deletes, enable_cascade, end_operation, is_disposable, is_post_delete_hook,
+    Finalization, abandon_operation, cascade_deletes, enable_cascade, end_operation, is_disposable,
+    is_only_delete_hook, is_post_delete_hook,
 };
 pub(crate) use self::helm::outline as helm_outline;
 pub use self::helm::{
     Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
 };
 pub use self::installations::{
-    Existence, Listing, existence, is_part_of_an_installation, is_uninstalled, is_written_as, list, list_names, read,
-    recorded_in, require_all,
+    Existence, Listing, existence, is_being_uninstalled, is_part_of_an_installation, is_uninstalled, is_written_as,
+    list, list_names, read, recorded_in, require_all,
 };
 pub use self::installer::{Installer, Suspend, SuspendPatch, is_object_kind, noun_for, object_kinds, of_object};
 pub use self::managers::Manager;

@@ -1,8 +1,9 @@
 //! What a backup holds.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::model::external_kinds::Nature;
@@ -18,6 +19,15 @@ pub struct BackupHeader {
     pub time: String,
     /// A digest of the cluster and the targets. A resumed teardown has the same one.
     pub teardown: String,
+}
+
+/// Stands in the default folder for a backup that was saved elsewhere, so that no older one is taken for the last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackupNote {
+    pub backup: BackupHeader,
+    /// Its absolute path, or its address in a store.
+    pub place: String,
+    pub namespaces: BTreeSet<Name>,
 }
 
 /// What a restore has to know about an object, and cannot read from the object itself.

@@ -88,6 +88,20 @@ readiness:
     failed: [ConfigurationSpecNotValid]
     message: /status/apply/message
 
+# How custom resources come back. Any other gets its saved status right after it is created.
+restoring:
+  - {groups: [velero.io], kinds: [Backup, Restore, "*Request", "PodVolume*", "Data*"], runsOnce: true}
+  - {groups: [postgresql.cnpg.io], kinds: [Backup], runsOnce: true}
+  - {groups: [cert-manager.io, acme.cert-manager.io], kinds: [CertificateRequest, Order, Challenge], runsOnce: true}
+  - {groups: [postgresql.cnpg.io], kinds: [Cluster], pausedBy: {cnpg.io/reconciliationLoop: disabled}}
+  - groups: [kafka.strimzi.io]
+    kinds: [Kafka, KafkaConnect, KafkaConnector, KafkaMirrorMaker2, KafkaTopic]
+    pausedBy: {strimzi.io/pause-reconciliation: "true"}
+  - {groups: ["*cluster.x-k8s.io"], pausedBy: {cluster.x-k8s.io/paused: "true"}}
+  # Crossplane finds a resource by its external name, which is an annotation.
+  - groups: ["*.crossplane.io", "*.upbound.io", "*.toolkit.fluxcd.io", cert-manager.io, gateway.networking.k8s.io]
+    rebuildsStatus: true
+
 # What platforms put into namespaces. These objects do not keep a namespace, and are deleted with it.
 inEveryNamespace:
   # Istio
@@ -192,6 +206,15 @@ externalResources:
     kinds: ["*SnapshotContent"]
     id: [/status/snapshotHandle, /status/volumeGroupSnapshotHandle, /spec/source/snapshotHandle]
     outlivesIf: [{field: /spec/deletionPolicy, holds: [Retain]}]
+  - what: database
+    groups: [k8s.mariadb.com]
+    kinds: [Database]
+    id: [/spec/name, /metadata/name]
+    outlivesIf: [{field: /spec/cleanupPolicy, holds: [Skip]}]
+  - what: resource
+    groups: [k8s.mariadb.com]
+    kinds: [User, Grant]
+    outlivesIf: [{field: /spec/cleanupPolicy, holds: [Skip]}]
   - what: load-balancer
     groups: [""]
     kinds: [Service]

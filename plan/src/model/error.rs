@@ -1,12 +1,12 @@
 //! Why no plan could be made.
 
+use super::flaw::Flaw;
+use super::manifest::Place;
+use super::options::{Pattern, Setting};
+use super::release::{BadReleaseName, ReleaseId};
+use super::target::Source;
 use crate::k8s::catalog::KindError;
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::flaw::Flaw;
-use crate::model::manifest::Place;
-use crate::model::options::Setting;
-use crate::model::release::{BadReleaseName, ReleaseId};
-use crate::model::target::Source;
 use crate::snapshot::read::{Incomplete, Unreadable};
 use crate::util::decode::JsonError;
 use crate::util::encoding::EncodingError;
@@ -65,6 +65,8 @@ pub enum InputError {
     TargetKind(KindError),
     #[error("{source}")]
     KindInSetting { setting: Box<Setting>, source: KindError },
+    #[error("the backup has no object that matches {0}")]
+    NotInBackup(Pattern),
     #[error("the API group {} is unavailable, so its objects cannot be found", printable(.0))]
     GroupUnavailable(Name),
     /// kubectl's `KIND NAME` would read as two releases.
@@ -82,6 +84,7 @@ impl InputError {
             Self::TargetSyntax { .. } | Self::UnknownPrefix { .. } | Self::KindThenName { .. } => "bad-target",
             Self::ReleaseName(_) => "bad-release-name",
             Self::TargetKind(_) | Self::KindInSetting { .. } => "bad-kind",
+            Self::NotInBackup(_) => "not-in-backup",
             Self::GroupUnavailable(_) => "group-unavailable",
             Self::MissingNamespace(_) => "missing-namespace",
             Self::Manifest(_) => "bad-manifest",

@@ -161,6 +161,7 @@ pub enum Setting {
     DestroyData,
     HoldVolumes,
     OtherCluster,
+    Only,
     NoBackup,
     BackupRecipient,
     Max(usize),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::k8s::catalog::Catalog;
+use crate::k8s::identity::GroupKind;
 use crate::k8s::image::Image;
 use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
@@ -67,11 +68,12 @@ pub struct ProductRules {
     cluster_services: Vec<String>,
     external_resources: Vec<ExternalKind>,
     platform: Vec<PlatformMark>,
+    restoring: Vec<Restoring>,
 }
 
 impl ProductRules {
     /// The key of each list, with the result of validating each of its entries.
-    pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 9] {
+    pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 10] {
         let name = |name: &String| if name.is_empty() { Err("expected a name") } else { Ok(()) };
         [
             ("rules", self.rules.iter().map(Rule::validate).collect()),
@@ -83,6 +85,7 @@ impl ProductRules {
             ("clusterServices", self.cluster_services.iter().map(name).collect()),
             ("externalResources", self.external_resources.iter().map(ExternalKind::validate).collect()),
             ("platform", self.platform.iter().map(PlatformMark::validate).collect()),
+            ("restoring", self.restoring.iter().map(Restoring::validate).collect()),
         ]
     }
 
@@ -94,6 +97,7 @@ impl ProductRules {
         self.control_plane_managers.extend_from_slice(&more.control_plane_managers);
         self.external_resources.extend_from_slice(&more.external_resources);
         self.platform.extend_from_slice(&more.platform);
+        self.restoring.extend_from_slice(&more.restoring);
         self.pollers.extend_from_slice(&more.pollers);
         self.cluster_services.extend_from_slice(&more.cluster_services);
     }
@@ -107,6 +111,10 @@ impl ProductRules {
         let state = self.readiness.iter().find(|state| state.covers(&object.id.kind)).map(|state| &state.field);
         let external = self.external_kind(object).into_iter().flat_map(ExternalKind::field_pointers);
         external.chain(state).chain(self.pollers.iter().flat_map(|poller| &poller.dns_names))
+    }
+
+    pub(crate) fn restoring(&self, kind: &GroupKind) -> Option<&Restoring> {
+        self.restoring.iter().find(|entry| entry.covers(kind))
     }
 
     pub(crate) fn pollers(&self) -> &[Poller] {
@@ -303,5 +311,37 @@ impl Poller {
             VariableValue::Literal(value) => Some(value),
             VariableValue::NotListed | VariableValue::FromAnotherObject => None,
         }
+    }
+}
+
+/// What a restore has to know about some custom kinds.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Restoring {
+    groups: Vec<String>,
+    #[serde(default)]
+    kinds: Vec<String>,
+    /// The annotations that keep their controller away from an object.
+    #[serde(default)]
+    pub paused_by: BTreeMap<String, String>,
+    /// Creating an object makes their controller do something once, such as a backup.
+    #[serde(default)]
+    pub runs_once: bool,
+    /// Their controller writes the whole status again.
+    #[serde(default)]
+    pub rebuilds_status: bool,
+}
+
+impl Restoring {
+    fn validate(&self) -> Result<(), &'static str> {
+        if self.groups.is_empty() || (self.paused_by.is_empty() && !self.runs_once && !self.rebuilds_status) {
+            return Err("an entry of restoring needs groups, and pausedBy, runsOnce or rebuildsStatus");
+        }
+        Ok(())
+    }
+
+    fn covers(&self, kind: &GroupKind) -> bool {
+        self.groups.iter().any(|pattern| matches_pattern(pattern, &kind.group))
+            && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| matches_pattern(pattern, &kind.kind)))
     }
 }

@@ -95,6 +95,12 @@ pub enum RefusalCause {
     },
     /// The backup was saved on this other cluster.
     BackupOfOtherCluster(ClusterIdentity),
+    /// The installation of a backup has been installed anew, and these are its new records.
+    InstalledAnew(Holder),
+    /// These PVCs are new, and have the names of those whose disks still exist.
+    PvcReplaced,
+    /// The user asked to hold volumes, and the finalizers of these objects may delete what is on them.
+    FinalizersReachHeldDisk,
     /// A namespace that the user named contains objects that must be kept.
     NamespaceContainsKept {
         namespace: ObjectRef,
@@ -231,6 +237,9 @@ impl RefusalCause {
             Self::TooManyTargets { .. } => "too-many-targets",
             Self::CannotHold => "cannot-hold",
             Self::BackupOfOtherCluster(_) => "backup-of-other-cluster",
+            Self::InstalledAnew(_) => "installed-anew",
+            Self::PvcReplaced => "pvc-replaced",
+            Self::FinalizersReachHeldDisk => "finalizer-reaches-held-disk",
             Self::ClusterChanged => "cluster-changed",
             Self::NamespaceContainsKept { .. } => "namespace-contains-kept",
             Self::ComponentInUse { .. } => "component-in-use",
@@ -272,6 +281,11 @@ pub enum Resolution {
     KeepOnlyNamespace(ObjectRef),
     MarkSeparate,
     RestoreHereAnyway,
+    /// Delete what has taken the place of the saved objects, and keep its disks.
+    DeleteReplacement,
+    RestorePart,
+    /// Tell their controller to keep what they stand for.
+    RetainFirst,
     NarrowSelector,
     RaiseMax(usize),
     Include(Include),

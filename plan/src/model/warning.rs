@@ -132,6 +132,15 @@ pub enum Warning {
         volume: ObjectRef,
         pvc: ObjectRef,
     },
+    /// These volumes are destroyed as soon as their PVCs, which are being deleted, are gone.
+    DisksStillThere(Vec<ObjectRef>),
+    /// The text is safe to print.
+    StatusNotRestored {
+        object: ObjectRef,
+        cause: String,
+    },
+    /// The deleted objects of these CRDs can be read only once those are back.
+    CrdsComeFirst(Vec<ObjectRef>),
     NoLock {
         server_message: String,
     },
@@ -196,6 +205,9 @@ impl Warning {
             Self::BackupInTemporaryHome { .. } => "backup-in-temporary-home",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",
+            Self::DisksStillThere(_) => "disks-still-there",
+            Self::StatusNotRestored { .. } => "status-not-restored",
+            Self::CrdsComeFirst(_) => "crds-come-first",
             Self::NoLock { .. } => "no-lock",
             Self::NoJournal { .. } => "no-journal",
             Self::ConnectionSecretReserved { .. } => "connection-secret-reserved",

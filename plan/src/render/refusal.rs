@@ -186,7 +186,16 @@ RefusalCause::DestroysData => {
         RefusalCause::CannotHold => {
             "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed:".into()
         }
-        RefusalCause::KeepsExternalResources => {
+        RefusalCause::InstalledAnew(holder) => {
+    format!("{holder} has been installed anew, and a restore would mix the old one into it. Its records are:")
+}
+RefusalCause::PvcReplaced => {
+    "the old disks of these PVCs still exist, but new PVCs with other disks have taken their names:".into()
+}
+RefusalCause::FinalizersReachHeldDisk => {
+    "the disks would be held, but the finalizers of these objects may first delete what is on them, such as tables or topics:".into()
+}
+RefusalCause::KeepsExternalResources => {
             "these objects would be kept, so their disks or external resources would outlive the cluster:".into()
         }
         RefusalCause::ClusterUnreadable(check) => {
@@ -337,7 +346,10 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
                 format!("To delete what is kept too, add {setting}")
             }
         }
-        Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => {
+        Resolution::Abandon if *cause == RefusalCause::FinalizersReachHeldDisk => {
+    format!("To let the finalizers run, add {}", wording.spell(&Setting::Abandon)?)
+}
+Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => {
             format!("To leave them behind, add {}", wording.spell(&Setting::Abandon)?)
         }
         Resolution::Abandon => {
@@ -368,7 +380,16 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::RestoreHereAnyway => {
             format!("To restore it into this cluster, add {}", wording.spell(&Setting::OtherCluster)?)
         }
-        Resolution::StopUsingComponent(component) => {
+        Resolution::DeleteReplacement => format!(
+    "Delete the new one with {}, which keeps its disks too, and restore again",
+    wording.spell(&Setting::HoldVolumes)?
+),
+Resolution::RestorePart => format!("To restore single objects, use {}", wording.spell(&Setting::Only)?),
+Resolution::RetainFirst => {
+    "Set their own policy to keep the data, such as cleanupPolicy or deletionPolicy, and run this again. If unwind \
+     does not know that field, describe it in a rules file".into()
+}
+Resolution::StopUsingComponent(component) => {
             format!(
                 "Apply the releases that use it again, without {}",
                 wording.spell(&Setting::Uses(component.name.to_string()))?

@@ -72,14 +72,16 @@ impl RestoreOutline {
             losses: plan.losses.iter().map(|(object, loss)| Lost::new(object, loss)).collect(),
         };
 
-        for step in plan.schedule.steps() {
+        for (phase, step) in
+            plan.schedule.batches().flat_map(|batch| batch.steps.iter().map(|step| (batch.phase, step)))
+        {
             let object = step.candidate.id().clone();
             if step.task == Task::Create && matches!(step.binding, Binding::Retained { .. }) {
                 outline.rebinds.push(object.clone());
             }
             match step.task {
                 Task::Create | Task::Finish => {
-                    outline.creates.push(Created { object, phase: Phase::of(&step.candidate) });
+                    outline.creates.push(Created { object, phase });
                 }
                 Task::Repair => outline.repairs.push(object),
                 Task::Exists => outline.skips.push(Skipped::new(&object, SkipReason::AlreadyExists)),
@@ -146,10 +148,13 @@ fn heading(phase: Phase) -> &'static str {
         Phase::Foundations => "Namespaces and CRDs",
         Phase::State => "Secrets, settings and storage, before a controller makes new ones",
         Phase::Configuration => "Permissions, Services and other configuration",
+        Phase::AheadOfOperator => "Custom resources with their status, before their operator runs",
+        Phase::AheadOfInjectors => "The workloads that injectors need",
+        Phase::Injectors => "The webhooks that inject pods, before those pods start",
         Phase::Workloads => "Workloads",
         Phase::ApiServices => "APIServices",
         Phase::CustomResources => "Custom resources",
-        Phase::Webhooks => "Admission webhooks",
+        Phase::Webhooks => "Admission webhooks and policies",
         Phase::Installers => "The installers, once all that they installed is back",
     }
 }

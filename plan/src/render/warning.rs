@@ -138,6 +138,17 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             "{volume} is still held and still costs money, because {pvc} is not restored or exists with another volume. To destroy it, run `{}`",
             wording.commands.on("unwind", "delete", volume, &[])
         ),
+        Warning::DisksStillThere(volumes) => format!(
+            "the disks of {} are still there, but only until their PVCs are gone. They are held as soon as you confirm",
+            join_truncated(volumes, 10)
+        ),
+        Warning::StatusNotRestored { object, cause } => {
+            format!("the controller of {object} may have acted without its saved status: {cause}")
+        }
+        Warning::CrdsComeFirst(crds) => format!(
+            "the objects of {} can be read only while their CRD exists, so it has to come back first",
+            join_truncated(crds, 3)
+        ),
         Warning::NoLock { server_message } => {
             format!(
                 "unwind continues without a lock, so do not start a second run at the same time: {}",

@@ -27,6 +27,7 @@ impl Vocabulary for Flags {
             Setting::DestroyData => "--destroy-data".into(),
             Setting::HoldVolumes => "--hold-volumes".into(),
             Setting::OtherCluster => "--other-cluster".into(),
+            Setting::Only => "--only".into(),
             Setting::NoBackup => "--no-backup".into(),
             Setting::BackupRecipient => "--backup-recipient".into(),
             Setting::Max(number) => format!("--max {number}"),

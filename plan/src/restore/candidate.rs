@@ -1,12 +1,13 @@
 //! A saved object, and the owners that it gets once those exist again.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::json;
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::object::{Depth, Object};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::readiness::{self, Readiness};
 use crate::model::backup::{IndexEntry, SavedObject};
 use crate::model::error::Result;
@@ -17,7 +18,7 @@ use crate::util::json::Lookup;
 /// A saved object, with what planning reads of it.
 pub struct Candidate {
     pub saved: SavedObject,
-    pub object: Object,
+    pub object: LiveObject,
     pub policy: Policy,
     /// The version of its kind at which it was saved.
     pub version: String,
@@ -34,7 +35,7 @@ impl Candidate {
             policy: installers::policy_of(&object.labels, &object.annotations),
             version: body.str("/apiVersion").rsplit('/').next().unwrap_or_default().to_owned(),
             was_ready: !body["status"].is_null() && readiness::of(kind, &body) == Readiness::Ready,
-            object,
+            object: Arc::new(object),
             saved,
         })
     }

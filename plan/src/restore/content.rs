@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::candidate::{Candidate, NewOwner, NewOwners};
 use super::managers::{self, Writer};
+use super::status::SavedStatus;
 use super::volumes::Binding;
 use crate::installers;
 use crate::k8s::catalog::Resource;
@@ -16,6 +17,8 @@ use crate::util::json::{Lookup, merge, removal};
 /// The annotation on an object whose owners and field managers are still to be set. It holds the object's old UID, so
 /// that a restore which is run again can tell the object from somebody else's.
 pub const RESTORING: &str = "unwind.dev/restoring";
+/// The annotation on a restored record. It holds the old UID, and tells that record from one of a new installation.
+pub const RESTORED: &str = "unwind.dev/restored";
 
 const SET_BY_THE_SERVER: [&str; 9] = [
     "uid",
@@ -49,7 +52,7 @@ pub struct Creation {
 pub fn exact(step: &Step, owners: &NewOwners) -> Creation {
     let saved = step.candidate.saved.body();
     // A CRD gets its saved managed fields, whose times tie it to the Helm release that installed it.
-    let writer = if has_pending_owner(step, owners) || step.candidate.object.is(CRD) {
+    let writer = if has_pending_owner(step, owners) || step.status.is_some() || step.candidate.object.is(CRD) {
         None
     } else {
         managers::only_writer(&saved)
@@ -65,6 +68,38 @@ pub fn lenient(step: &Step, owners: &NewOwners) -> Creation {
         free_addresses(&mut body, &saved);
     }
     Creation { body, writer: None }
+}
+
+/// The paths of the saved fields that a live object lacks, or has with another value. It may have more.
+pub fn differences(step: &Step, live: &Value) -> Vec<String> {
+    let mut wanted = lenient(step, &NewOwners::new()).body;
+    wanted["metadata"] = json!({"labels": wanted["metadata"]["labels"]});
+    remove(&mut wanted, "/status");
+    if !wanted["aggregationRule"].is_null() {
+        remove(&mut wanted, "/rules");
+    }
+    let mut paths = Vec::new();
+    add_differences("", &wanted, live, &mut paths);
+    paths
+}
+
+fn add_differences(path: &str, wanted: &Value, live: &Value, paths: &mut Vec<String>) {
+    match (wanted, live) {
+        (Value::Null, _) => {}
+        (Value::Object(fields), _) => {
+            // A certificate's injector writes its own.
+            for (key, value) in fields.iter().filter(|(key, _)| *key != "caBundle") {
+                add_differences(&format!("{path}.{key}"), value, &live[key], paths);
+            }
+        }
+        (Value::Array(items), _) if items.len() == live.as_array().map_or(0, Vec::len) => {
+            for (index, item) in items.iter().enumerate() {
+                add_differences(&format!("{path}[{index}]"), item, &live[index], paths);
+            }
+        }
+        _ if wanted == live => {}
+        _ => paths.push(path.to_owned()),
+    }
 }
 
 pub fn has_pending_owner(step: &Step, owners: &NewOwners) -> bool {
@@ -96,6 +131,13 @@ fn body(step: &Step, mut body: Value, owners: &NewOwners, writer: Option<&Writer
     unbind(step, &mut body);
 
     remove(&mut body, "/status");
+    if let Some(status) = &step.status {
+        // The server takes it with the object if the kind has no status subresource.
+        merge(&mut body, &json!({"status": status.fields, "metadata": {"annotations": status.pause}}));
+    }
+    if installers::recorded_in(object).is_some() {
+        merge(&mut body, &json!({"metadata": {"annotations": {RESTORED: object.uid}}}));
+    }
     for field in SET_BY_THE_SERVER {
         remove(&mut body, &format!("/metadata/{field}"));
     }
@@ -138,7 +180,10 @@ fn unbind(step: &Step, body: &mut Value) {
         PVC => {
             let was_bound_by_controller = !body["metadata"]["annotations"][BINDING_ANNOTATIONS[1]].is_null();
             if step.binding == Binding::Destroyed || (step.binding == Binding::Unknown && was_bound_by_controller) {
-                remove(body, "/spec/volumeName");
+                // A source that is gone would keep it pending, and one that exists would fill it with older data.
+                for field in ["/spec/volumeName", "/spec/dataSource", "/spec/dataSourceRef"] {
+                    remove(body, field);
+                }
             }
             for key in BINDING_ANNOTATIONS {
                 remove_annotation(body, key);
@@ -160,6 +205,8 @@ fn unbind(step: &Step, body: &mut Value) {
             remove(body, "/data/token");
             remove_annotation(body, "kubernetes.io/service-account.uid");
         }
+        // Whoever sends this default becomes its manager, and undoing that would take a second request.
+        SECRET if body["type"] == "Opaque" && !managers::has_set(body, "/f:type") => remove(body, "/type"),
         _ => {}
     }
 }
@@ -189,8 +236,11 @@ pub struct Step {
     /// `None` for a kind that an APIService of the backup will serve.
     pub resource: Option<Resource>,
     pub binding: Binding,
+    pub status: Option<SavedStatus>,
     /// An object of the same name that is about to be deleted, even if it is not terminating yet.
     pub doomed: Option<Uid>,
+    /// A controller or an installer may have made its own in this one's place, and nothing is lost if that differs.
+    pub may_differ: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -24,7 +24,7 @@ impl Writer {
     }
 }
 
-fn is_about_status(entry: &Value) -> bool {
+pub(super) fn is_about_status(entry: &Value) -> bool {
     entry["subresource"] == "status"
 }
 
@@ -55,7 +55,7 @@ pub(super) fn restored(saved: &Value, live: &Value, owners: &NewOwners) -> Optio
     let current = live.items("/metadata/managedFields");
     for entry in current {
         let writer = Writer::of(entry);
-        if is_about_status(entry) || !(writer.is_ours() || writers.contains(&writer)) {
+        if !writer.is_ours() && (is_about_status(entry) || !writers.contains(&writer)) {
             entries.push(entry.clone());
         }
     }

@@ -1,39 +1,39 @@
 //! Plans a restore: which saved objects to create, in which order, and what cannot come back.
 
 mod candidate;
+pub mod checks;
 pub mod content;
 pub mod managers;
 mod order;
 pub mod records;
 pub mod repair;
 mod selection;
+pub mod status;
+pub mod undelete;
 pub mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub use self::candidate::{Candidate, NewOwner, NewOwners};
 pub use self::content::{Step, Task};
-pub use self::order::{Phase, Schedule, Stage};
+pub use self::order::{Batch, Phase, Schedule, Stage};
 pub use self::selection::SkipReason;
-use self::volumes::SavedVolumes;
+use self::volumes::{Binding, SavedVolumes};
 use crate::installers;
-use crate::k8s::catalog::Resource;
-use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::{API_SERVICE, CRD};
-use crate::k8s::object::{Depth, LiveObject, Object, Owner};
+use crate::k8s::catalog::{Catalog, Resource};
+use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::kinds::{API_SERVICE, CONFIG_MAP, CRD, SECRET};
+use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::backup::{Loss, Treatment};
 use crate::model::error::Result;
+use crate::model::options::Pattern;
+use crate::model::refusal::Refusal;
 use crate::model::rules::Rules;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::json::Lookup;
-
-/// Owner references may form a cycle.
-const MOST_GENERATIONS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skipped {
@@ -41,6 +41,7 @@ pub struct Skipped {
     pub reason: SkipReason,
 }
 
+#[derive(Default)]
 pub struct RestorePlan {
     pub schedule: Schedule,
     /// The saved objects that have no step.
@@ -48,65 +49,114 @@ pub struct RestorePlan {
     pub losses: Vec<(ObjectRef, Loss)>,
     pub owners: NewOwners,
     pub warnings: Vec<Warning>,
+    pub refusals: Vec<Refusal>,
+    /// Those of the releases and teardowns that the saved objects are part of.
+    pub locks: BTreeSet<ObjectRef>,
 }
 
-pub fn plan(view: &View, rules: &Rules, candidates: &[Arc<Candidate>]) -> Result<RestorePlan> {
-    let mut candidates = candidates.to_vec();
+/// With patterns in `only`, it plans for the objects that match one.
+pub fn plan(view: &View, rules: &Rules, saved: &[Arc<Candidate>], only: &[Pattern]) -> Result<RestorePlan> {
+    let catalog = coming_catalog(view, saved);
+    let mut candidates = if only.is_empty() { saved.to_vec() } else { selection::only(view, &catalog, saved, only)? };
     candidates.extend(missing_namespaces(view, &candidates));
-    let kinds = ComingKinds::of(&candidates);
-    let saved_volumes = SavedVolumes::among(&candidates);
+
+    let mut plan = RestorePlan { locks: records::locks(view, saved), ..RestorePlan::default() };
+    let mut steps = steps(view, rules, &catalog, &candidates, &mut plan)?;
+    plan.refusals = checks::refusals(view, &candidates, &steps);
+    plan.owners = new_owners(view, &steps);
+    view.settle()?;
+
+    // The volume of a PVC that is not gone yet is saved as one whose disk is destroyed.
+    let mut endangered = Vec::new();
+    for step in &steps {
+        if let Binding::Retained { volume, needs_hold: true, .. } = &step.binding {
+            endangered.push(volume.clone());
+        }
+    }
+    plan.skipped.retain(|skipped| !endangered.contains(&skipped.id));
+    plan.losses.retain(|(id, _)| !endangered.contains(id));
+    if !endangered.is_empty() {
+        plan.warnings.push(Warning::DisksStillThere(endangered));
+    }
+
+    start_afresh_without_disks(&mut steps, &mut plan);
+    plan.losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));
+    plan.schedule = order::schedule(catalog, rules, steps);
+    Ok(plan)
+}
+
+/// Adds to the plan what has no step, and what is lost.
+fn steps(
+    view: &View,
+    rules: &Rules,
+    catalog: &Catalog,
+    candidates: &[Arc<Candidate>],
+    plan: &mut RestorePlan,
+) -> Result<Vec<Step>> {
+    let saved_volumes = SavedVolumes::among(candidates);
+    let objects = candidates.iter().map(|candidate| &*candidate.object);
+    let workloads: Vec<&Object> = objects.clone().filter(|object| object.workload().is_some()).collect();
+    let api_services = objects.filter(|object| object.is(API_SERVICE));
+    let aggregated: BTreeSet<&str> = api_services.map(|object| object.body_or_null().str("/spec/group")).collect();
 
     let mut steps = Vec::new();
-    let mut skipped = Vec::new();
-    let mut losses = Vec::new();
-    let mut warnings = Vec::new();
     for candidate in candidates {
         let id = candidate.id().clone();
         // Creating fails if the name is taken, so a read that fails can overwrite nothing.
         let mut live = view.best_effort(Check::Hint).get(&id, Depth::Metadata);
-        let doomed = live.take_if(|live| is_doomed(view, live, 0)).map(|live| live.uid.clone());
-        let binding = volumes::binding(view, &candidate, &saved_volumes);
-        let resource = view.catalog().get(&id.kind).or(kinds.defined.get(&id.kind)).cloned();
+        let doomed = live.take_if(|live| checks::is_doomed(view, live)).map(|live| live.uid.clone());
+        let binding =
+            volumes::binding(view, candidate, doomed.as_ref() == Some(&candidate.object.uid), &saved_volumes)?;
+        let resource = catalog.get(&id.kind).cloned();
 
-        if let Some(loss) = &candidate.saved.entry.loss
-            && live.is_none()
-            && !binding.has_its_disk()
-        {
-            losses.push((id.clone(), loss.clone()));
+        let entry = &candidate.saved.entry;
+        if entry.treatment == Treatment::Deleted && live.is_none() && !binding.has_its_disk() {
+            let loss = entry.loss.clone().or_else(|| volumes::disk_of(candidate));
+            plan.losses.extend(loss.map(|loss| (id.clone(), loss)));
         }
 
-        let is_served = resource.is_some() || kinds.aggregated.contains(&*id.kind.group);
-        match selection::reason_to_skip(rules, &candidate) {
-            Some(reason) => {
-                warnings.extend(binding.warning_if_held(view, &id));
-                skipped.push(Skipped { id, reason });
-            }
-            None if !is_served => skipped.push(Skipped { id, reason: SkipReason::KindNotServed }),
-            None => {
-                if let Some(task) = task(view, &candidate, live.as_ref()) {
-                    steps.push(Step { candidate, task, resource, binding, doomed });
-                }
-            }
+        if let Some(reason) = selection::reason_to_skip(rules, candidate, &workloads) {
+            plan.warnings.extend(binding.warning_if_held(view, &id));
+            plan.skipped.push(Skipped { id, reason });
+        } else if resource.is_none() && !aggregated.contains(&*id.kind.group) {
+            plan.skipped.push(Skipped { id, reason: SkipReason::KindNotServed });
+        } else if let Some(task) = task(view, candidate, live.as_ref()) {
+            let (status, may_differ) = (status::to_restore(rules, candidate), may_differ(view, rules, candidate));
+            steps.push(Step { candidate: candidate.clone(), task, resource, binding, status, doomed, may_differ });
         }
     }
-
-    let owners = new_owners(view, &steps);
-    view.settle()?;
-    losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));
-    Ok(RestorePlan { schedule: order::schedule(steps), skipped, losses, owners, warnings })
+    Ok(steps)
 }
 
-/// Whether the control plane is going to delete the object: with its namespace, or once its owners are gone.
-fn is_doomed(view: &View, object: &Object, depth: usize) -> bool {
-    if view.is_being_deleted(object) {
-        return true;
+fn may_differ(view: &View, rules: &Rules, candidate: &Candidate) -> bool {
+    let object = &candidate.object;
+    // A new Secret has a new password. A new child of another kind follows from its owner.
+    let follows_its_owner = !object.owners.is_empty() && !matches!(object.id.kind.parts(), SECRET | CONFIG_MAP);
+    follows_its_owner
+        || candidate.saved.entry.treatment != Treatment::Deleted
+        || installers::recorded_in(object).is_some()
+        || object.is_in_every_namespace()
+        || rules.products().is_in_every_namespace(object, view.catalog())
+}
+
+/// An operator takes its PVCs and its status for proof that there is data. With an empty disk, it must have neither.
+fn start_afresh_without_disks(steps: &mut Vec<Step>, plan: &mut RestorePlan) {
+    let mut operated: BTreeMap<Uid, bool> = BTreeMap::new();
+    for step in steps.iter().filter(|step| step.task == Task::Create && step.candidate.id().kind.is_custom()) {
+        operated.insert(step.candidate.object.uid.clone(), false);
     }
-    let takes_it_along = |owner: &Owner| match view.owner(object, owner) {
-        Ok(Some(owner)) => !owner.has_finalizer("orphan") && is_doomed(view, &owner, depth + 1),
-        Ok(None) => true,
-        Err(_) => false,
-    };
-    depth < MOST_GENERATIONS && !object.owners.is_empty() && object.owners.iter().all(takes_it_along)
+    steps.retain(|step| {
+        let is_empty = step.task == Task::Create && matches!(step.binding, Binding::Destroyed | Binding::Unknown);
+        let mut owners = step.candidate.object.owners.iter().filter(|owner| is_empty && owner.controller == Some(true));
+        let Some(has_lost_disk) = owners.next().and_then(|owner| operated.get_mut(&owner.uid)) else { return true };
+        *has_lost_disk = true;
+        plan.owners.remove(&step.candidate.object.uid);
+        plan.skipped.push(Skipped { id: step.candidate.id().clone(), reason: SkipReason::MadeAgain });
+        false
+    });
+    for step in steps.iter_mut().filter(|step| operated.get(&step.candidate.object.uid) == Some(&true)) {
+        step.status = None;
+    }
 }
 
 /// `None` means that the teardown kept the object, and that somebody else has deleted or replaced it since.
@@ -141,29 +191,15 @@ fn missing_namespaces(view: &View, candidates: &[Arc<Candidate>]) -> Vec<Arc<Can
     missing
 }
 
-/// The kinds that the server will serve once the backup's CRDs and APIServices are back.
-#[derive(Default)]
-struct ComingKinds {
-    defined: BTreeMap<GroupKind, Resource>,
-    aggregated: BTreeSet<String>,
-}
-
-impl ComingKinds {
-    fn of(candidates: &[Arc<Candidate>]) -> Self {
-        let mut kinds = Self::default();
-        for candidate in candidates {
-            if candidate.object.is(CRD)
-                && let Some(resource) = Resource::defined_by(&candidate.saved.body())
-            {
-                kinds.defined.insert(resource.kind.clone(), resource);
-            }
-            if candidate.object.is(API_SERVICE) {
-                let body: Value = candidate.saved.body();
-                kinds.aggregated.insert(body.str("/spec/group").to_owned());
-            }
+/// The kinds that the server will serve once the backup's CRDs are back.
+fn coming_catalog(view: &View, candidates: &[Arc<Candidate>]) -> Catalog {
+    let mut catalog = view.catalog().clone();
+    for crd in candidates.iter().filter(|candidate| candidate.object.is(CRD)) {
+        if let Some(resource) = Resource::defined_by(&crd.saved.body()) {
+            catalog.add(resource);
         }
-        kinds
     }
+    catalog
 }
 
 fn new_owners(view: &View, steps: &[Step]) -> NewOwners {

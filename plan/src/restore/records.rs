@@ -17,7 +17,7 @@ use crate::model::request::RecordEntry;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::store::journal;
-use crate::store::record::{Record, ReleaseState};
+use crate::store::record::{self, Record, ReleaseState};
 use crate::store::secrets::RecordKind;
 
 pub struct Outdated {
@@ -27,8 +27,19 @@ pub struct Outdated {
     pub journals: Vec<ObjectRef>,
 }
 
-pub fn outdated(view: &View, candidates: &[Arc<Candidate>]) -> Result<Outdated> {
-    Ok(Outdated { journals: journals(view, candidates), records: records(view, candidates)? })
+/// A restore of a part does not undo the teardown, so that keeps its journal and its state.
+pub fn outdated(view: &View, candidates: &[Arc<Candidate>], is_whole: bool) -> Result<Outdated> {
+    let journals = if is_whole { journals(view, candidates) } else { Vec::new() };
+    Ok(Outdated { journals, records: records(view, candidates, is_whole)? })
+}
+
+/// A teardown that is still running holds one of these, and so does an apply.
+pub(super) fn locks(view: &View, candidates: &[Arc<Candidate>]) -> BTreeSet<ObjectRef> {
+    let releases: BTreeSet<ReleaseId> = candidates.iter().flat_map(|candidate| marked_by(&candidate.object)).collect();
+    let mut locks: BTreeSet<ObjectRef> = releases.iter().map(record::lock_of).collect();
+    locks.extend(journals(view, candidates).iter().map(journal::lock_of));
+    locks.retain(|lock| lock.containing_namespace().is_some_and(|namespace| !view.is_absent(&namespace)));
+    locks
 }
 
 fn journals(view: &View, candidates: &[Arc<Candidate>]) -> Vec<ObjectRef> {
@@ -48,7 +59,7 @@ fn journals(view: &View, candidates: &[Arc<Candidate>]) -> Vec<ObjectRef> {
     heads.iter().filter(|head| journal::decode(view, head).is_ok_and(has_one)).map(|head| head.id.clone()).collect()
 }
 
-fn records(view: &View, candidates: &[Arc<Candidate>]) -> Result<Vec<Record>> {
+fn records(view: &View, candidates: &[Arc<Candidate>], is_whole: bool) -> Result<Vec<Record>> {
     let mut members: BTreeMap<ReleaseId, Vec<&Candidate>> = BTreeMap::new();
     for candidate in candidates {
         for release in marked_by(&candidate.object).filter(|release| release.has_applied(&candidate.object)) {
@@ -59,7 +70,10 @@ fn records(view: &View, candidates: &[Arc<Candidate>]) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     for (release, members) in members {
         let Some(stored) = Record::read(view, &release)? else { continue };
-        let record = updated(view, &stored, &members)?;
+        let mut record = updated(view, &stored, &members)?;
+        if is_whole && record.head.state == ReleaseState::Deleting {
+            record.head.state = ReleaseState::Applied;
+        }
         if record != *stored {
             records.push(record);
         }
@@ -69,9 +83,6 @@ fn records(view: &View, candidates: &[Arc<Candidate>]) -> Result<Vec<Record>> {
 
 fn updated(view: &View, stored: &Record, members: &[&Candidate]) -> Result<Record> {
     let mut record = stored.clone();
-    if record.head.state == ReleaseState::Deleting {
-        record.head.state = ReleaseState::Applied;
-    }
 
     let listed: HashMap<&ObjectRef, usize> = stored.entries.iter().map(|entry| &entry.id).zip(0..).collect();
     for member in members {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::candidate::{Candidate, NewOwners};
-use super::content::{self, RESTORING};
+use super::content::{self, RESTORING, Step};
 use super::managers::{self, Writer};
 use crate::installers;
 use crate::k8s::kinds::SERVICE_ACCOUNT;
@@ -15,8 +15,8 @@ use crate::util::json::{Lookup, inverse, satisfies, within};
 /// For an object that a restore has created.
 ///
 /// The owners come first. Whoever changes a field becomes its manager, so they cannot be set together.
-pub fn finishing(candidate: &Candidate, live: &Value, owners: &NewOwners) -> Option<Value> {
-    let saved = candidate.saved.body();
+pub fn finishing(step: &Step, live: &Value, owners: &NewOwners) -> Option<Value> {
+    let saved = step.candidate.saved.body();
     if let Some(patch) = adding_owners(&saved, live, owners) {
         return Some(patch);
     }
@@ -27,6 +27,9 @@ pub fn finishing(candidate: &Candidate, live: &Value, owners: &NewOwners) -> Opt
     }
     if !live["metadata"]["annotations"][RESTORING].is_null() {
         metadata["annotations"] = json!({RESTORING: null});
+        for key in step.status.iter().flat_map(|status| status.pause.keys()) {
+            metadata["annotations"][key] = saved["metadata"]["annotations"][key].clone();
+        }
     }
     if metadata == json!({}) { None } else { Some(json!({"metadata": metadata})) }
 }

@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use super::candidate::Candidate;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::{Depth, Object};
-use crate::model::backup::Treatment;
+use crate::k8s::shapes::{Pv, PvPhase};
+use crate::k8s::storage;
+use crate::model::backup::{Loss, Treatment};
+use crate::model::external_kinds::Nature;
+use crate::model::error::Result;
 use crate::model::hold;
 use crate::model::warning::Warning;
 use crate::snapshot::view::View;
@@ -21,11 +25,11 @@ pub enum Binding {
     None,
     /// The volume is in the backup, and its disk was not destroyed.
     Restored,
-    /// The volume has outlived the teardown.
-    Retained { volume: ObjectRef, uid: Uid },
+    /// The volume has outlived the teardown, or does so far because its old PVC is not gone yet. Then it `needs_hold`.
+    Retained { volume: ObjectRef, uid: Uid, needs_hold: bool },
     /// The teardown destroyed its disk, so it gets a new, empty one.
     Destroyed,
-    /// Its volume is gone, or cannot be read. It gets a new one, unless its author named the volume.
+    /// Its volume is gone. It gets a new one, unless its author named the volume.
     Unknown,
 }
 
@@ -72,16 +76,33 @@ impl SavedVolumes {
     }
 }
 
-pub(super) fn binding(view: &View, candidate: &Candidate, saved: &SavedVolumes) -> Binding {
-    let Some(id) = candidate.object.as_pvc().and_then(|pvc| pvc.volume()) else { return Binding::None };
-    match view.get(&id, Depth::Full) {
-        Ok(Some(live)) if can_be_bound_again(&live, candidate.id()) => {
-            Binding::Retained { volume: id, uid: live.uid.clone() }
+/// `is_doomed` means that the saved PVC itself is still there, and is being deleted.
+pub(super) fn binding(view: &View, candidate: &Candidate, is_doomed: bool, saved: &SavedVolumes) -> Result<Binding> {
+    let Some(id) = candidate.object.as_pvc().and_then(|pvc| pvc.volume()) else { return Ok(Binding::None) };
+    let is_still_bound = |live: &Object| {
+        let is_bound =
+            |volume: &Pv| volume.status.phase == PvPhase::Bound && volume.is_reserved_for(&candidate.object.uid);
+        is_doomed && !live.terminating && live.as_pv().is_some_and(is_bound)
+    };
+    Ok(match view.require(&id, Depth::Full) {
+        Ok(Some(live)) if can_be_bound_again(&live, candidate.id()) || is_still_bound(&live) => {
+            let needs_hold = storage::is_deleted_with_its_claim(&live);
+            Binding::Retained { volume: id, uid: live.uid.clone(), needs_hold }
         }
         _ if saved.restored.contains(&id) => Binding::Restored,
         _ if saved.destroyed.contains(&id) => Binding::Destroyed,
+        // The teardown did not destroy this disk, so an empty one must not take its place on a guess.
+        Err(unreadable) if candidate.saved.entry.loss.is_none() && !unreadable.failure.is_forbidden() => {
+            return Err(unreadable.into());
+        }
         _ => Binding::Unknown,
-    }
+    })
+}
+
+/// The disk that a PVC had, for a plan that has to say that it is lost.
+pub(super) fn disk_of(candidate: &Candidate) -> Option<Loss> {
+    let volume = candidate.object.as_pvc()?.volume()?;
+    Some(Loss { nature: Nature::Disk, id: Some(volume.name.to_string()), size: None })
 }
 
 fn can_be_bound_again(live: &Object, pvc: &ObjectRef) -> bool {

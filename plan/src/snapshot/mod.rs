@@ -62,6 +62,17 @@ impl Snapshot {
         Self { catalog, ..Self::default() }
     }
 
+    /// A cluster that has exactly these objects.
+    pub(crate) fn of(catalog: Catalog, objects: impl Iterator<Item = LiveObject>) -> Self {
+        let mut snapshot = Self::new(Arc::new(catalog));
+        for resource in snapshot.catalog.all() {
+            let list = Read::List(Query::unfiltered(&resource.kind, None, Depth::Full));
+            snapshot.answers.insert(list, Answer::Objects(Vec::new()));
+        }
+        objects.for_each(|object| snapshot.insert(object));
+        snapshot
+    }
+
     /// A new start for another catalog. What was assumed or skipped still is.
     pub fn without_reads(&self, catalog: Arc<Catalog>) -> Self {
         let mut next = Self {

@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 
 use super::format1::backup as format1;
 use crate::k8s::identity::{GroupKind, ObjectRef, is_addressable, is_dns_label};
-use crate::model::backup::{BackupHeader, IndexEntry};
+use crate::model::backup::{BackupHeader, BackupNote, IndexEntry};
 use crate::util::decode::{self, JsonError};
 use crate::util::json::Lookup;
 
 const KIND: &str = "unwind.dev/Backup";
 const FORMAT: u64 = 1;
+const NOTE_KIND: &str = "unwind.dev/BackupNote";
+const NOTE_FORMAT: u64 = 1;
 
 /// No message quotes an object's content, which may be secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -37,6 +39,21 @@ pub fn decode_header(document: &Value) -> Result<BackupHeader, BackupProblem> {
     }
     match document["format"].as_u64() {
         Some(FORMAT) => Ok(decode::from_value(document)?),
+        Some(other) => Err(BackupProblem::OtherFormat(other)),
+        None => Err(BackupProblem::OtherFile),
+    }
+}
+
+pub fn encode_note(note: &BackupNote) -> Value {
+    let mut document = json!(note);
+    document["kind"] = NOTE_KIND.into();
+    document["format"] = NOTE_FORMAT.into();
+    document
+}
+
+pub fn decode_note(document: &Value) -> Result<BackupNote, BackupProblem> {
+    match document["format"].as_u64().filter(|_| document["kind"] == NOTE_KIND) {
+        Some(NOTE_FORMAT) => Ok(decode::from_value(document)?),
         Some(other) => Err(BackupProblem::OtherFormat(other)),
         None => Err(BackupProblem::OtherFile),
     }

@@ -1,14 +1,14 @@
 //! Which objects of a plan a backup saves.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::edit::{self, Edit, PatchDecision};
 use super::plan::{Action, Node, Plan};
-use crate::external::OnDeletion;
+use crate::external::{Footprint, OnDeletion};
 use crate::installers;
 use crate::k8s::identity::{Name, Uid};
-use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, LEASE, SECRET};
+use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, JOB, LEASE, POD, SECRET};
 use crate::k8s::object::Object;
 use crate::model::backup::{IndexEntry, Loss, Treatment};
 use crate::model::origin::Origin;
@@ -29,6 +29,10 @@ pub struct Wanted<'p> {
 }
 
 impl Wanted<'_> {
+    pub fn deleted(entry: IndexEntry) -> Self {
+        Self { entry, edits: &[] }
+    }
+
     pub fn completed(&self, live: &Value) -> IndexEntry {
         let mut entry = self.entry.clone();
         if let Treatment::Kept { unmarking } = &mut entry.treatment
@@ -45,7 +49,7 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
     let mut names: HashMap<&Source, Name> = HashMap::default();
 
     let mut wanted = Vec::new();
-    for node in plan.nodes.iter().filter(|node| is_worth_saving(node)) {
+    for node in plan.nodes.iter().filter(|node| is_worth_saving(node, progress)) {
         let object = &node.object;
         let installation = names.entry(node.source()).or_insert_with(|| node.source().to_string().into());
         let mut entry = entry_for(object, installation.clone());
@@ -61,12 +65,12 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
 
     // A record is a node only if its namespace is deleted.
     for record in plan.releases.records.iter().filter(|record| !plan.deletes(&record.id)) {
-        wanted.push(Wanted { entry: entry_for(record, "".into()), edits: &[] });
+        wanted.push(Wanted::deleted(entry_for(record, "".into())));
     }
     wanted
 }
 
-fn entry_for(object: &Object, installation: Name) -> IndexEntry {
+pub(crate) fn entry_for(object: &Object, installation: Name) -> IndexEntry {
     // A generation ignores the status, which changes all the time during a teardown.
     let version = match object.generation {
         Some(generation) => {
@@ -93,31 +97,50 @@ fn entry_for(object: &Object, installation: Name) -> IndexEntry {
 fn losses(plan: &Plan) -> HashMap<&Uid, Loss> {
     let mut losses = HashMap::default();
     for stake in &plan.stakes {
-        let footprint = &stake.footprint;
-        if footprint.on_deletion != OnDeletion::Outlives {
-            let loss = Loss { nature: footprint.nature, id: footprint.id.clone(), size: footprint.size.clone() };
-            losses.insert(&stake.uid, loss);
-        }
+        losses.extend(loss_of(&stake.footprint).map(|loss| (&stake.uid, loss)));
     }
     losses
 }
 
-fn is_worth_saving(node: &Node) -> bool {
+pub(crate) fn loss_of(footprint: &Footprint) -> Option<Loss> {
+    let loss = Loss { nature: footprint.nature, id: footprint.id.clone(), size: footprint.size.clone() };
+    (footprint.on_deletion != OnDeletion::Outlives).then_some(loss)
+}
+
+/// The UIDs by which a run knows the backup of a teardown that it continues, widens or unblocks.
+pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resumed: bool) -> HashSet<&'p Uid> {
+    let mut uids: HashSet<&Uid> = progress.journal.lineage.keys().collect();
+    // A restore can undo a teardown and leave some of its objects as they were, so an object alone is no sign.
+    for object in plan.nodes.iter().map(|node| &node.object).filter(|object| is_resumed || object.terminating) {
+        uids.insert(&object.uid);
+        uids.extend(object.owners.iter().map(|owner| &owner.uid));
+    }
+    uids.extend(plan.releases.records.iter().filter(|_| is_resumed).map(|record| &record.uid));
+    uids
+}
+
+fn is_worth_saving(node: &Node, progress: &Progress) -> bool {
     match &node.action {
         Action::Hooks(_) | Action::Blocked(_) => false,
         // A held volume carries a mark that says all there is to know.
         Action::Edit(edits) => !edits.iter().all(|edit| *edit == Edit::HoldVolume),
         Action::Delete | Action::Await(_) | Action::WithNamespace => {
             let is_delete_hook = node.is_late && installers::is_hook(&node.object);
-            node.origin != Origin::AlreadyTerminating && !is_delete_hook && !is_made_again(node)
+            // A finalizer may have started it in order to destroy something. One that is older is in the backup already.
+            let is_late_run = progress.is_under_way()
+                && node.origin != Origin::Member
+                && matches!(node.object.id.kind.parts(), JOB | POD);
+            node.origin != Origin::AlreadyTerminating
+                && !is_delete_hook
+                && !is_late_run
+                && !is_made_again(&node.object, node.origin)
         }
     }
 }
 
 /// Whether the control plane or a running program makes the object again, with nothing lost.
-fn is_made_again(node: &Node) -> bool {
-    let object = &node.object;
-    if node.origin == Origin::Member {
+pub(crate) fn is_made_again(object: &Object, origin: Origin) -> bool {
+    if origin == Origin::Member {
         return false;
     }
     match object.id.kind.parts() {
@@ -129,7 +152,7 @@ fn is_made_again(node: &Node) -> bool {
             object.is_managed_by("kube-controller-manager") || object.labels.get(ENDPOINTS_CONTROLLER).is_some()
         }
         kind if CONTROL_PLANE_CHILDREN.contains(&kind) => {
-            !object.owners.is_empty() || matches!(node.origin, Origin::Companion | Origin::Housekeeping)
+            !object.owners.is_empty() || matches!(origin, Origin::Companion | Origin::Housekeeping)
         }
         _ => false,
     }

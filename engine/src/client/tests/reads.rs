@@ -25,7 +25,7 @@ async fn list(script: fn(&str) -> Scripted) -> Reading {
         script(request.uri().to_string().strip_prefix("/apis/example.com/").unwrap())
     });
     let read = Read::List(Query { kind, namespace: None, labels: None, depth: Depth::Full });
-    transport.client(1).read(&catalog, &read).await.unwrap()
+    transport.client(1).read(&catalog, &read, None).await.unwrap()
 }
 
 fn page(names: &[&str], token: &str) -> Scripted {

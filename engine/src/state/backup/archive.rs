@@ -10,6 +10,7 @@ use age::{DecryptError, Decryptor, Encryptor};
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry};
 use kube_unwind_plan::store::backup as format;
+use kube_unwind_plan::util::digest::digest;
 use kube_unwind_plan::util::nesting;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -32,6 +33,8 @@ const MAX_PADDING_BYTES: u64 = 1 << 20;
 /// An object that is deeper than this may have folded parts, and is saved as JSON, which is YAML too.
 const DEEPEST_YAML: usize = nesting::FOLD_LEVEL / 2;
 
+const LONGEST_NAME: usize = 250;
+
 /// It comes first, so that listing backups reads little.
 pub const HEADER: &str = "backup.yaml";
 /// It comes last, when it is known which objects could be read.
@@ -43,7 +46,13 @@ pub const OBJECTS: &str = "objects/";
 pub fn name_of(id: &ObjectRef) -> String {
     let namespace = id.namespace.as_deref().map_or("_cluster".into(), escape);
     let kind = format!("{}.{}", id.kind.kind, id.kind.group);
-    format!("{OBJECTS}{namespace}/{}/{}.yaml", escape(kind.trim_end_matches('.')), escape(&id.name))
+    format!("{OBJECTS}{namespace}/{}/{}.yaml", file_name(kind.trim_end_matches('.')), file_name(&id.name))
+}
+
+/// A name may have 253 characters, and a file's only 255 bytes with its extension.
+fn file_name(name: &str) -> String {
+    let name = escape(name);
+    if name.len() <= LONGEST_NAME { name } else { format!("{}-{}", &name[..LONGEST_NAME / 2], digest(name.as_bytes())) }
 }
 
 /// Writes a new file, which gets its name only once it is complete. Nothing reaches the disk unencrypted.

@@ -22,6 +22,13 @@ pub enum BackupError {
     ObjectUnreadable { object: ObjectRef, rejection: Rejection },
     #[error("{} exists and is not a backup, so it is not overwritten; choose another name", shown(.path))]
     PathInUse { path: PathBuf },
+    /// The text is not quoted, because it may have a password in it.
+    #[error("a store's address is s3://, gs:// or az://, a bucket and a path, with no user, password or query")]
+    BadAddress,
+    #[error("a backup is read back and added to, so it cannot go to standard output; name a file")]
+    StandardOutput,
+    #[error("the backup of the last teardown ({}) was saved in {}, but {problem}. Name the backup, and its key if it has another", printable(.title), shown(.path))]
+    Elsewhere { title: String, path: PathBuf, problem: ArchiveProblem },
     #[error("cannot use the backup key {}: {}", shown(.path), printable(.problem))]
     Key { path: PathBuf, problem: String },
     /// The text is not quoted, because it may be a private key that was given by mistake.
@@ -38,8 +45,8 @@ pub enum BackupError {
     NotSaved(Box<BackupError>),
     #[error("cannot use the backup {}: {problem}", shown(.path))]
     Unusable { path: PathBuf, problem: ArchiveProblem },
-    #[error("there is no backup of this cluster in {} that the key opens", shown(.folder))]
-    NoneFound { folder: PathBuf },
+    #[error("there is no backup of {} in {} that the key opens", printable(.of), shown(.folder))]
+    NoneFound { of: String, folder: PathBuf },
 }
 
 /// No message quotes the archive, whose content is secret and untrusted.
@@ -53,6 +60,8 @@ pub enum ArchiveProblem {
     WrongKey,
     #[error("an earlier run of its teardown used another key; put both keys in one file, and use that")]
     WrongKeyForEarlier,
+    #[error("another teardown's backup is there now")]
+    Replaced,
     #[error("it was cut short or changed after it was saved")]
     Damaged,
     #[error(
@@ -94,7 +103,8 @@ impl Cause for BackupError {
             Self::Key { .. } | Self::Recipient | Self::TemporaryKey => "bad-backup-key",
             Self::NoHome => "no-home",
             Self::NotSaved(cause) => cause.code(),
-            Self::Unusable { .. } => "bad-backup",
+            Self::Unusable { .. } | Self::Elsewhere { .. } => "bad-backup",
+            Self::BadAddress | Self::StandardOutput => "bad-backup-place",
             Self::NoneFound { .. } => "no-backup",
         }
     }

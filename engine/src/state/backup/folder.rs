@@ -8,10 +8,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.3fZ";
 const PREFIX: &str = "unwind-";
 const SUFFIX: &str = ".age";
+/// The extension of a note, which stands for a backup that is elsewhere.
+pub const NOTE: &str = "json";
 const DIGEST_LENGTH: usize = 8;
 /// A backup has a name that starts like this until it is complete.
 pub const TEMPORARY_PREFIX: &str = ".unwind-partial-backup-";
@@ -22,7 +24,8 @@ pub fn new_path(folder: &Path, time: Timestamp, teardown: &str) -> PathBuf {
 
 /// The start of the teardown's digest, if [`new_path`] made this name.
 fn teardown_in(path: &Path) -> Option<&str> {
-    let stem = path.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?;
+    let name = path.file_name()?.to_str()?.strip_prefix(PREFIX)?;
+    let stem = name.strip_suffix(SUFFIX).or_else(|| name.strip_suffix(NOTE)?.strip_suffix('.'))?;
     let (time, digest) = stem.split_once('-')?;
     let is_digest = digest.len() == DIGEST_LENGTH && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
     if is_digest && DateTime::strptime(TIME_FORMAT, time).is_ok() { Some(digest) } else { None }
@@ -45,20 +48,30 @@ pub fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Also those that the user has renamed in order to keep them.
+/// Also the notes, and the backups that the user has renamed in order to keep them.
 pub fn backups(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = files(folder)?;
-    paths.retain(|path| path.to_string_lossy().ends_with(SUFFIX));
+    paths.retain(|path| path.to_string_lossy().ends_with(SUFFIX) || is_note(path));
     Ok(paths)
 }
 
-pub fn latest_of(folder: &Path, teardown: &str) -> io::Result<Option<PathBuf>> {
-    Ok(files(folder)?.into_iter().rfind(|path| teardown_in(path).is_some_and(|digest| teardown.starts_with(digest))))
+pub fn is_note(path: &Path) -> bool {
+    teardown_in(path).is_some() && path.extension().is_some_and(|extension| extension == NOTE)
+}
+
+/// Whether [`new_path`] made this name.
+pub fn is_named_backup(path: &Path) -> bool {
+    teardown_in(path).is_some() && !is_note(path)
+}
+
+pub fn is_named_after(path: &Path, teardown: &str) -> bool {
+    teardown_in(path).is_some_and(|digest| teardown.starts_with(digest))
 }
 
 /// Whether we named the file, and at a later time than the other, if there is one.
 pub fn is_named_later(path: &Path, other: Option<&Path>) -> bool {
-    teardown_in(path).is_some() && other.is_none_or(|other| teardown_in(other).is_some() && path > other)
+    teardown_in(path).is_some()
+        && other.is_none_or(|other| teardown_in(other).is_some() && path.file_name() > other.file_name())
 }
 
 /// Deletes the old files that still have the names that we gave them.

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::{BackupError, defaults, folder};
 use crate::input::files::TextFile;
-use crate::state::backup::settings::{Backup, BackupKey, BackupPlace};
+use crate::state::backup::settings::{Backup, BackupKey};
 
 const MAX_KEY_MIB: u64 = 1;
 /// The last line of a key that was made in a CI job or a pod.
@@ -31,7 +31,7 @@ pub fn validate(backup: &Backup) -> Result<(), BackupError> {
     for recipient in &backup.recipients {
         parse_recipient(recipient)?;
     }
-    if matches!(backup.place, BackupPlace::File(_)) && backup.uses_default_key() && defaults::is_home_temporary() {
+    if backup.is_in_named_place() && backup.uses_default_key() && defaults::is_home_temporary() {
         // A key that an earlier command of this job has made lasts no longer than a new one.
         let path = defaults::key()?;
         if !path.exists() || TextFile::read(&path, MAX_KEY_MIB).is_ok_and(|file| file.text.contains(TEMPORARY_MARK)) {

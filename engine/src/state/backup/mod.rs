@@ -8,10 +8,12 @@ pub mod defaults;
 mod error;
 pub mod folder;
 pub mod keys;
+pub mod listing;
 mod place;
 mod publish;
 pub mod read;
 pub mod settings;
+pub mod store;
 #[cfg(test)]
 mod tests;
 
@@ -21,18 +23,20 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
-use kube_unwind_plan::model::backup::BackupHeader;
+use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::store::backup::encode_note;
 use kube_unwind_plan::teardown::backup::{self, Wanted};
 use kube_unwind_plan::teardown::plan::{Node, Plan};
 use kube_unwind_plan::util::digest::digest;
+use tempfile::TempDir;
 
 use self::archive::{ArchiveReader, ArchiveWriter, EARLIER, OBJECTS, Reading};
 pub use self::error::{ArchiveProblem, BackupError};
 use self::keys::Keys;
 use self::place::{Existing, Place, Teardown};
-use self::read::Index;
+use self::read::{Contents, Index};
 use crate::client::objects::{Found, uid_of};
 use crate::error::{Result, RunError};
 use crate::event::Event;
@@ -51,6 +55,14 @@ struct OpenBackup {
     chosen_path: PathBuf,
     /// Where the file was last written. Another run may have taken the chosen path.
     path: PathBuf,
+    /// For a store, its address and the temporary folder in which the file is written.
+    store: Option<(PathBuf, TempDir)>,
+    /// The file that says where the backup is, if that is not in the user's folder.
+    note: Option<PathBuf>,
+    /// The folder whose old files are deleted.
+    expiring: Option<PathBuf>,
+    /// The backup is of the cluster as it was at this revision.
+    revision: Option<u64>,
     keys: Keys,
     header: BackupHeader,
     existing: Existing,
@@ -68,8 +80,8 @@ impl Saver {
         if is_checked || !plan.refusals.is_empty() || !needs_backup(plan, &backup::wanted(plan, progress)) {
             return Ok(());
         }
-        Place::of(&self.settings.place)
-            .and_then(|place| place::probe(&place))
+        let place = Place::of(&self.settings.place).map_err(|error| not_saved(error.into()))?;
+        run.read_files("the place of the backup", move || place::probe(&place))?
             .map_err(|error| not_saved(error.into()))?;
         self.keys = Some(self.take_keys(run).map_err(not_saved)?);
         Ok(())
@@ -87,8 +99,43 @@ impl Saver {
         self.file.is_some()
     }
 
-    pub fn path(&self) -> Option<&Path> {
-        self.file.as_ref().filter(|file| file.is_announced).map(|file| &*file.path)
+    pub fn path(&self) -> Option<PathBuf> {
+        self.file.as_ref().filter(|file| file.is_announced).map(OpenBackup::place)
+    }
+
+    /// Saves objects that another tool has deleted, as they were at a revision, and reads the whole backup.
+    pub async fn save_past(
+        &mut self,
+        run: &Run<'_>,
+        title: &str,
+        revision: u64,
+        entries: Vec<IndexEntry>,
+    ) -> Result<Contents> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => {
+                let cluster = run.cluster.read_identity().await?;
+                let teardown = digest(format!("{title} {revision}").as_bytes());
+                let known = Teardown {
+                    digest: &teardown,
+                    is_resumed: false,
+                    is_prune: false,
+                    has: &|_| false,
+                    may_continue: false,
+                };
+                let header =
+                    BackupHeader { cluster, title: title.into(), time: String::new(), teardown: teardown.clone() };
+                OpenBackup { revision: Some(revision), ..self.open(run, &known, header)? }
+            }
+        };
+        let file = self.file.insert(file);
+        file.add(run, entries.into_iter().map(Wanted::deleted).collect()).await?;
+
+        let Existing::Readable(saved, _) = &file.existing else {
+            return Ok(Contents { header: file.header.clone(), objects: Default::default() });
+        };
+        let contents = read::from_start(saved).and_then(|_| read::contents(saved, &file.keys.identities));
+        Ok(contents.map_err(BackupError::unusable(&file.place()))?)
     }
 
     /// Saves those objects of the plan that the backup lacks, or that have changed.
@@ -116,26 +163,63 @@ impl Saver {
         if wanted.is_empty() && !progress.is_under_way() {
             return Ok(());
         }
-        let place = Place::of(&self.settings.place)?;
         let file = match self.file.take() {
             Some(file) => file,
-            None => OpenBackup::new(run, &place, self.take_keys(run)?, subject, plan, progress, &wanted)?,
+            None => self.open_for(run, subject, plan, progress)?,
         };
-        let file = self.file.insert(file);
+        self.file.insert(file).add(run, wanted).await
+    }
 
-        file.add(run, wanted).await?;
-        if !file.is_announced
-            && let Existing::Readable(_, index) = &file.existing
-        {
-            file.is_announced = true;
-            run.emit(Event::BackedUp { path: file.path.display().to_string(), objects: index.len() });
-            if let Place::Folder(folder) = &place
-                && let Err(error) = folder::expire(folder)
-            {
-                tracing::info!(%error, "old backups were not deleted");
-            }
+    fn open_for(&mut self, run: &Run, subject: &Subject, plan: &Plan, progress: &Progress) -> Result<OpenBackup> {
+        let cluster = run.cluster.identity_with(plan.cluster.clone());
+        let mut lines: Vec<String> = subject.request.keys().into_iter().map(|key| key.0).collect();
+        lines.sort();
+        lines.push(cluster.uid.as_ref().map_or_else(|| cluster.server.clone(), Uid::to_string));
+        let teardown = digest(lines.join("\n").as_bytes());
+
+        let is_resumed = !progress.stored_in.is_empty() || plan.releases.is_resumed;
+        let is_prune = subject.request.prune.is_some();
+        let signs = backup::signs_of_earlier_run(plan, progress, is_resumed || is_prune);
+        let may_continue = is_resumed || !signs.is_empty();
+        let known = Teardown { digest: &teardown, is_resumed, is_prune, has: &|uid| signs.contains(uid), may_continue };
+        let header =
+            BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown: teardown.clone() };
+        self.open(run, &known, header)
+    }
+
+    fn open(&mut self, run: &Run, teardown: &Teardown, mut header: BackupHeader) -> Result<OpenBackup> {
+        let keys = self.take_keys(run)?;
+        let mut place = Place::of(&self.settings.place)?;
+        let mut store = None;
+        if let Place::Store(address) = &mut place {
+            let (remote, count) = (address.clone(), if teardown.may_continue { place::MOST_EXAMINED } else { 0 });
+            let copies = run.read_files("the store of backups", move || store::fetch_latest(&remote, count))?;
+            let copies = copies.map_err(BackupError::unwritable(address))?;
+            store = Some((std::mem::replace(address, copies.path().to_owned()), copies));
         }
-        Ok(())
+
+        let now = run.api.timestamp();
+        let noted_in = self.settings.noted_in.as_deref();
+        let chosen = place::choose(&place, noted_in, teardown, &keys.identities, now)?;
+        if let Some(earlier) = chosen.header {
+            let is_new = earlier.teardown != header.teardown && !earlier.title.contains(&header.title);
+            let title = if is_new { format!("{}, and then: {}", earlier.title, header.title) } else { earlier.title };
+            header = BackupHeader { title, teardown: earlier.teardown, ..header };
+        }
+        let note = noted_in.filter(|folder| *folder != folder::parent_of(&chosen.path));
+
+        Ok(OpenBackup {
+            note: note.map(|folder| folder::new_path(folder, now, teardown.digest).with_extension(folder::NOTE)),
+            expiring: if let Place::Folder(folder) = place { Some(folder) } else { noted_in.map(Path::to_owned) },
+            chosen_path: chosen.path.clone(),
+            path: chosen.path,
+            existing: chosen.existing,
+            store,
+            revision: None,
+            header,
+            keys,
+            is_announced: false,
+        })
     }
 }
 
@@ -166,38 +250,9 @@ pub fn warning_about(settings: &Backup) -> Option<Warning> {
 }
 
 impl OpenBackup {
-    fn new(
-        run: &Run,
-        place: &Place,
-        keys: Keys,
-        subject: &Subject,
-        plan: &Plan,
-        progress: &Progress,
-        wanted: &[Wanted],
-    ) -> Result<Self> {
-        let cluster = run.cluster.identity_with(plan.cluster.clone());
-        let mut lines: Vec<String> = subject.request.keys().into_iter().map(|key| key.0).collect();
-        lines.sort();
-        lines.push(cluster.uid.as_ref().map_or_else(|| cluster.server.clone(), Uid::to_string));
-        let teardown = digest(lines.join("\n").as_bytes());
-
-        let uids: HashSet<&Uid> = wanted.iter().map(|wanted| &wanted.entry.uid).collect();
-        let known = Teardown {
-            digest: &teardown,
-            is_resumed: !progress.stored_in.is_empty() || plan.releases.is_resumed,
-            is_prune: subject.request.prune.is_some(),
-            has: &|uid| uids.contains(uid) || progress.journal.lineage.contains_key(uid),
-        };
-        let chosen = place::choose(place, &known, &keys.identities, run.api.timestamp())?;
-
-        Ok(Self {
-            chosen_path: chosen.path.clone(),
-            path: chosen.path,
-            existing: chosen.existing,
-            header: BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown },
-            keys,
-            is_announced: false,
-        })
+    /// Its file, or its address in a store.
+    fn place(&self) -> PathBuf {
+        self.store.as_ref().map_or(self.path.clone(), |(address, _)| store::join(address, &self.path))
     }
 
     fn lacks(&self, wanted: &Wanted) -> bool {
@@ -208,15 +263,17 @@ impl OpenBackup {
 
     async fn add(&mut self, run: &Run<'_>, mut wanted: Vec<Wanted<'_>>) -> Result<()> {
         wanted.retain(|wanted| self.lacks(wanted));
-        if wanted.is_empty() {
+        // A backup that is continued is written once more even if it lacks nothing, so that it is the latest.
+        let is_taken_up = !self.is_announced && matches!(self.existing, Existing::Readable(..));
+        if wanted.is_empty() && !is_taken_up {
             return Ok(());
         }
         let by_id: HashMap<&ObjectRef, &Wanted> = wanted.iter().map(|wanted| (&wanted.entry.id, wanted)).collect();
 
         self.header.time = format!("{:.3}", run.api.timestamp());
-        let path = self.path.clone();
-        let unwritable = BackupError::unwritable(&path);
-        let mut writer = ArchiveWriter::begin(&path, &self.keys, &self.header).map_err(&unwritable)?;
+        let place = self.place();
+        let unwritable = BackupError::unwritable(&place);
+        let mut writer = ArchiveWriter::begin(&self.path, &self.keys, &self.header).map_err(&unwritable)?;
 
         let mut added = Index::new();
         let mut save = |id: &ObjectRef, found: Found| {
@@ -236,12 +293,58 @@ impl OpenBackup {
             }
             Ok(())
         };
-        run.api.read_whole(wanted.iter().map(|wanted| &wanted.entry.id).collect(), &mut save).await?;
-
-        if !added.is_empty() {
-            self.replace_file(run, writer, added).map_err(unwritable)?;
+        let ids = wanted.iter().map(|wanted| &wanted.entry.id).collect();
+        match self.revision {
+            Some(revision) => run.api.read_whole_at(revision, ids, &mut save).await?,
+            None => run.api.read_whole(ids, &mut save).await?,
         }
+        if added.is_empty() && !is_taken_up {
+            return Ok(());
+        }
+
+        self.replace_file(run, writer, added).map_err(&unwritable)?;
+        if self.store.is_some() {
+            let (address, file) = (self.place(), self.path.clone());
+            run.read_files("the store of backups", move || store::upload(&address, &file))?.map_err(unwritable)?;
+        }
+        self.announce(run);
         Ok(())
+    }
+
+    /// Whatever fails here, the backup is saved.
+    fn announce(&mut self, run: &Run) {
+        let Existing::Readable(_, index) = &self.existing else { return };
+        if let Some(path) = &self.note
+            && let Err(error) = self.write_note(path, index)
+        {
+            tracing::info!(%error, "no note of the backup was written");
+        }
+        if std::mem::replace(&mut self.is_announced, true) {
+            return;
+        }
+
+        run.emit(Event::BackedUp { path: self.place().display().to_string(), objects: index.len() });
+        let (folder, address) = (self.expiring.clone(), self.store.as_ref().map(|(address, _)| address.clone()));
+        let expire = move || {
+            folder.map_or(Ok(()), |folder| folder::expire(&folder))?;
+            address.map_or(Ok(()), |address| store::expire(&address))
+        };
+        if let Ok(Err(error)) = run.read_files("the old backups", expire) {
+            tracing::info!(%error, "old backups were not deleted");
+        }
+    }
+
+    fn write_note(&self, path: &Path, index: &Index) -> io::Result<()> {
+        let place = if self.store.is_some() { self.place() } else { std::path::absolute(&self.path)? };
+        let note = BackupNote {
+            backup: self.header.clone(),
+            place: place.display().to_string(),
+            namespaces: read::namespaces(index),
+        };
+        folder::create_private(folder::parent_of(path))?;
+        let file = archive::temporary_file_for(path)?;
+        serde_json::to_writer(&file, &encode_note(&note))?;
+        Ok(file.persist(path).map(drop)?)
     }
 
     /// Completes a new file that has the added objects with what the old one has.

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use kube_unwind_plan::k8s::identity::Uid;
-use kube_unwind_plan::model::backup::Treatment;
+use kube_unwind_plan::model::backup::{BackupHeader, Treatment};
 
 use super::error::ArchiveProblem;
 use super::keys::Identities;
-use super::read::{self, Index};
-use super::{BackupError, archive, defaults, folder};
+use super::read::{self, Index, Summary};
+use super::{BackupError, archive, defaults, folder, store};
 use crate::state::backup::settings::BackupPlace;
+
+/// So many of the latest backups may be that of an unfinished teardown.
+pub const MOST_EXAMINED: usize = 20;
 
 /// What is known of the teardown that the backup is for.
 pub struct Teardown<'t> {
@@ -20,20 +23,28 @@ pub struct Teardown<'t> {
     pub is_resumed: bool,
     /// A prune may be resumed with no such sign.
     pub is_prune: bool,
-    /// Whether an object is, or was, part of it.
+    /// Whether an earlier run has begun to delete an object.
     pub has: &'t dyn Fn(&Uid) -> bool,
+    /// Whether `has` is true for any.
+    pub may_continue: bool,
 }
 
 pub enum Place {
     Folder(PathBuf),
     File(PathBuf),
+    Store(PathBuf),
 }
 
 impl Place {
     pub fn of(place: &BackupPlace) -> Result<Self, BackupError> {
         Ok(match place {
             BackupPlace::DefaultFolder => Self::Folder(defaults::folder()?),
+            BackupPlace::Folder(address) | BackupPlace::File(address) if store::is_address(address) => {
+                store::parse(address).ok_or(BackupError::BadAddress)?;
+                Self::Store(address.clone())
+            }
             BackupPlace::Folder(folder) => Self::Folder(folder.clone()),
+            BackupPlace::File(path) if path == Path::new("-") => return Err(BackupError::StandardOutput),
             BackupPlace::File(path) => Self::File(path.clone()),
         })
     }
@@ -42,9 +53,11 @@ impl Place {
 pub struct Chosen {
     pub path: PathBuf,
     pub existing: Existing,
+    /// That of the backup so far.
+    pub header: Option<BackupHeader>,
 }
 
-/// What the chosen path has of this teardown. The files are open, because another run may rename them.
+/// What earlier runs have saved of this teardown. The files are open, because another run may rename them.
 pub enum Existing {
     /// It may have another teardown's backup.
     Nothing,
@@ -54,34 +67,69 @@ pub enum Existing {
     Sealed(File),
 }
 
+/// A store is given as the folder that has copies of its latest backups. `noted_in` is where else to look.
 pub fn choose(
     place: &Place,
+    noted_in: Option<&Path>,
     teardown: &Teardown,
     identities: &Identities,
     now: Timestamp,
 ) -> Result<Chosen, BackupError> {
-    match place {
+    let path = match place {
         Place::File(path) => {
-            let existing = if has_content(path)? { examine(path, teardown, identities)? } else { Existing::Nothing };
             // The new file replaces a link's target, and not the link.
-            Ok(Chosen { path: fs::canonicalize(path).unwrap_or_else(|_| path.clone()), existing })
-        }
-        Place::Folder(folder) => {
-            folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
-            if let Some(path) = folder::latest_of(folder, teardown.digest).map_err(BackupError::unwritable(folder))?
-                && let Ok(existing @ (Existing::Readable(..) | Existing::Sealed(_))) =
-                    examine(&path, teardown, identities)
+            let path = fs::canonicalize(path).unwrap_or_else(|_| path.clone());
+            if has_content(&path)?
+                && let Some(chosen) = examine(&path, teardown, teardown.is_resumed, identities)?
             {
-                return Ok(Chosen { path, existing });
+                return Ok(chosen);
             }
-            Ok(Chosen { path: folder::new_path(folder, now, teardown.digest), existing: Existing::Nothing })
+            path
+        }
+        Place::Folder(folder) | Place::Store(folder) => {
+            folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
+            let mut may_be_sealed = teardown.is_resumed;
+            for path in latest_in(folder, teardown).iter().filter(|path| folder::is_named_backup(path)) {
+                let is_namesake = folder::is_named_after(path, teardown.digest);
+                if let Ok(Some(chosen)) = examine(path, teardown, may_be_sealed && is_namesake, identities) {
+                    return Ok(chosen);
+                }
+                may_be_sealed &= !is_namesake;
+            }
+            folder::new_path(folder, now, teardown.digest)
+        }
+    };
+
+    // An earlier run may have been given another place. Its file is copied, and stays as it is.
+    for other in noted_in.map(|folder| latest_in(folder, teardown)).unwrap_or_default() {
+        let other =
+            if folder::is_note(&other) { read::note(&other).map_or(other, |note| note.place.into()) } else { other };
+        if other.is_file()
+            && let Ok(Some(chosen)) = examine(&other, teardown, false, identities)
+        {
+            return Ok(Chosen { path, ..chosen });
         }
     }
+    Ok(Chosen { path, existing: Existing::Nothing, header: None })
+}
+
+/// The files that a teardown may continue, the latest first.
+fn latest_in(folder: &Path, teardown: &Teardown) -> Vec<PathBuf> {
+    let mut paths = if teardown.may_continue { folder::backups(folder).unwrap_or_default() } else { Vec::new() };
+    paths.retain(|path| folder::is_note(path) || folder::is_named_backup(path));
+    let latest = paths.into_iter().rev().enumerate();
+    let is_worth_a_look = |(age, path): &(usize, PathBuf)| {
+        folder::is_named_after(path, teardown.digest) || (*age < MOST_EXAMINED && !teardown.is_prune)
+    };
+    latest.filter(is_worth_a_look).map(|(_, path)| path).take(2 * MOST_EXAMINED).collect()
 }
 
 /// Finds out early what would keep the backup from being written.
 pub fn probe(place: &Place) -> Result<(), BackupError> {
     let path = match place {
+        Place::Store(address) => {
+            return store::fetch_latest(address, 0).map(drop).map_err(BackupError::unwritable(address));
+        }
         Place::File(path) => path.clone(),
         Place::Folder(folder) => {
             folder::create_private(folder).map_err(BackupError::unwritable(folder))?;
@@ -103,21 +151,28 @@ fn has_content(path: &Path) -> Result<bool, BackupError> {
     }
 }
 
-fn examine(path: &Path, teardown: &Teardown, identities: &Identities) -> Result<Existing, BackupError> {
-    let Ok(file) = read::open(path) else { return Ok(Existing::Nothing) };
-    match read::summary(&file, identities) {
-        Ok(summary) => {
+/// `may_be_sealed` means that a file which the keys do not open is likely to be this teardown's.
+fn examine(
+    path: &Path,
+    teardown: &Teardown,
+    may_be_sealed: bool,
+    identities: &Identities,
+) -> Result<Option<Chosen>, BackupError> {
+    let Ok(file) = read::open(path) else { return Ok(None) };
+    let (existing, header) = match read::summary(&file, identities) {
+        Ok(Summary { header, index }) => {
             // The same targets may have been deleted before, and installed again. Those objects had other UIDs.
-            let mut deleted = summary.index.values().filter(|entry| entry.treatment == Treatment::Deleted);
-            let is_same = summary.header.teardown == teardown.digest && deleted.any(|entry| (teardown.has)(&entry.uid));
-            Ok(if is_same && (teardown.is_resumed || teardown.is_prune) {
-                Existing::Readable(file, summary.index)
-            } else {
-                Existing::Nothing
-            })
+            let mut deleted = index.values().filter(|entry| entry.treatment == Treatment::Deleted);
+            if !deleted.any(|entry| (teardown.has)(&entry.uid))
+                || (teardown.is_prune && header.teardown != teardown.digest)
+            {
+                return Ok(None);
+            }
+            (Existing::Readable(file, index), Some(header))
         }
-        Err(ArchiveProblem::WrongKey) if teardown.is_resumed => Ok(Existing::Sealed(file)),
-        Err(ArchiveProblem::NotEncrypted) => Err(BackupError::PathInUse { path: path.to_owned() }),
-        Err(_) => Ok(Existing::Nothing),
-    }
+        Err(ArchiveProblem::WrongKey) if may_be_sealed => (Existing::Sealed(file), None),
+        Err(ArchiveProblem::NotEncrypted) => return Err(BackupError::PathInUse { path: path.to_owned() }),
+        Err(_) => return Ok(None),
+    };
+    Ok(Some(Chosen { path: path.to_owned(), existing, header }))
 }

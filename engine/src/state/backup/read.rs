@@ -1,12 +1,12 @@
 //! Reads what a backup holds. A file that is damaged anywhere gives nothing at all.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
-use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry, SavedObject};
+use kube_unwind_plan::k8s::identity::{Name, ObjectRef};
+use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry, SavedObject};
 use kube_unwind_plan::restore::Candidate;
 use kube_unwind_plan::store::backup as format;
 use kube_unwind_plan::store::backup::BackupProblem;
@@ -19,9 +19,11 @@ use super::archive::{
 };
 use super::error::ArchiveProblem;
 use super::keys::Identities;
-use crate::input::files;
+use super::store;
+use crate::input::files::{self, TextFile};
 
 const MOST_NESTED: usize = 64;
+const MAX_NOTE_MIB: u64 = 8;
 /// Version 0.1 saved as YAML all that serde_json could parse.
 const DEEPEST_YAML_READ: usize = 127;
 
@@ -40,6 +42,9 @@ pub struct Summary {
 }
 
 pub fn open(path: &Path) -> Read<File> {
+    if store::is_address(path) {
+        return store::download(path).map_err(ArchiveProblem::Unreadable);
+    }
     let file = files::open(path).map_err(ArchiveProblem::Unreadable)?;
     let metadata = file.metadata().map_err(ArchiveProblem::Unreadable)?;
     if metadata.is_dir() {
@@ -67,6 +72,16 @@ pub fn header(path: &Path, identities: &Identities) -> Read<BackupHeader> {
         Ok(Reading::Stop)
     })?;
     header.ok_or(BackupProblem::OtherFile.into())
+}
+
+pub fn note(path: &Path) -> Read<BackupNote> {
+    let file = TextFile::read(path, MAX_NOTE_MIB).map_err(|_| ArchiveProblem::Damaged)?;
+    Ok(format::decode_note(&serde_json::from_str(&file.text).map_err(|_| ArchiveProblem::Damaged)?)?)
+}
+
+/// The namespaces that a backup has objects of.
+pub fn namespaces(index: &Index) -> BTreeSet<Name> {
+    index.keys().filter_map(ObjectRef::related_namespace).cloned().collect()
 }
 
 pub fn summary(file: &File, identities: &Identities) -> Read<Summary> {
@@ -120,12 +135,17 @@ fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize, bu
             let body = only_document(entry)?;
             let json = body.to_string();
             budget.admit_object(&json)?;
-            bodies.insert(format::identify(&body)?, json.into());
+            // A newer copy is written first.
+            bodies.entry(format::identify(&body)?).or_insert(json.into());
         }
         Ok(())
     })?;
 
-    let same_teardown = earlier.filter(|earlier| earlier.header.teardown == header.teardown);
+    let shares_an_object = |earlier: &Contents| {
+        index.values().any(|entry| earlier.objects.get(&entry.id).is_some_and(|older| older.entry.uid == entry.uid))
+    };
+    let same_teardown =
+        earlier.filter(|earlier| earlier.header.teardown == header.teardown || shares_an_object(earlier));
     let mut objects = same_teardown.map(|earlier| earlier.objects).unwrap_or_default();
     for (id, entry) in index {
         let json = bodies.remove(&id).ok_or(ArchiveProblem::Damaged)?;

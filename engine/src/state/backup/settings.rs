@@ -1,15 +1,10 @@
-//! Where a teardown saves its backup, and the backups that a folder has.
+//! Where a teardown saves its backup.
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind_plan::model::backup::BackupHeader;
-use kube_unwind_plan::util::text::{excerpt, printable};
-use serde::Serialize;
-
-use crate::cluster::{Cluster, Operation};
-use crate::error::{Error, Result};
-use crate::state::backup::{ArchiveProblem, BackupError, defaults, folder, keys, read};
-use crate::util::blocking;
+use super::place::Place;
+use super::{defaults, keys, store};
+use crate::error::Error;
 
 /// The backup of what a run deletes. Nothing is deleted unless it has been saved, and has been read back.
 ///
@@ -24,6 +19,9 @@ pub struct Backup {
     pub key: Option<BackupKey>,
     /// It is also encrypted for these age public keys.
     pub recipients: Vec<String>,
+    /// A folder of backups that gets a note of this one if it is saved elsewhere, so that a restore from that folder
+    /// does not take an older one for the last. The command line sets [`default_backup_folder`].
+    pub noted_in: Option<PathBuf>,
 }
 
 /// Where a backup is saved.
@@ -32,9 +30,9 @@ pub struct Backup {
 pub enum BackupPlace {
     /// As with `Folder`, in [`default_backup_folder`].
     DefaultFolder,
-    /// In a new file of this folder. The folder's backups are deleted after 30 days.
+    /// In a new file of this folder, which may be a store's address such as `s3://bucket/path`. Its backups are deleted after 30 days.
     Folder(PathBuf),
-    /// In this file. If that is another teardown's backup, it is renamed first.
+    /// In this file. If that is another teardown's backup, it is renamed first. A store's address counts as a folder.
     File(PathBuf),
 }
 
@@ -66,17 +64,28 @@ impl Default for Backup {
 impl Backup {
     /// A backup that is encrypted for the default key.
     pub fn new(place: BackupPlace) -> Self {
-        Self { place, key: None, recipients: Vec::new() }
+        Self { place, key: None, recipients: Vec::new(), noted_in: None }
     }
 
     /// Checks the recipients, and that a file will not outlast its only key. It writes nothing.
     pub fn validate(&self) -> Result<(), Error> {
+        if self.is_in_named_place() {
+            Place::of(&self.place).map_err(Error::with_default_wording)?;
+        }
         keys::validate(self).map_err(Error::with_default_wording)
     }
 
     /// Whether the user has chosen a file or a key, and so relies on this backup.
     pub(crate) fn is_asked_for(&self) -> bool {
-        matches!(self.place, BackupPlace::File(_)) || !self.uses_default_key()
+        self.is_in_named_place() || !self.uses_default_key()
+    }
+
+    pub(crate) fn is_in_named_place(&self) -> bool {
+        match &self.place {
+            BackupPlace::DefaultFolder => false,
+            BackupPlace::Folder(folder) => store::is_address(folder),
+            BackupPlace::File(_) => true,
+        }
     }
 
     pub(crate) fn uses_default_key(&self) -> bool {
@@ -92,92 +101,4 @@ pub fn default_backup_folder() -> Result<PathBuf, Error> {
 /// `$XDG_CONFIG_HOME/unwind/backup-key.txt`, or the same under `~/.config`. The first backup that needs it makes it.
 pub fn default_backup_key() -> Result<PathBuf, Error> {
     defaults::key().map_err(Error::with_default_wording)
-}
-
-/// One backup in a folder. All text is safe to print.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SavedBackup {
-    /// The name of its file.
-    pub name: String,
-    /// Its file.
-    #[serde(skip)]
-    pub path: PathBuf,
-    /// When it was last written, in RFC 3339. This and the next three are empty if it cannot be opened.
-    pub saved: String,
-    /// The kubeconfig context of the teardown.
-    pub context: String,
-    /// The server's URL.
-    pub server: String,
-    /// The title of the teardown's plan.
-    pub title: String,
-    /// Why it cannot be opened.
-    pub problem: Option<String>,
-}
-
-/// A file in a folder of backups.
-struct Listed {
-    path: PathBuf,
-    header: Result<BackupHeader, ArchiveProblem>,
-}
-
-/// The backups in a folder, the oldest first.
-pub fn list_backups(folder: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Vec<SavedBackup>, Error> {
-    let listed = list(folder.as_ref(), key.as_ref()).map_err(Error::with_default_wording)?;
-    Ok(listed.into_iter().map(Into::into).collect())
-}
-
-fn list(folder: &Path, key: &Path) -> Result<Vec<Listed>> {
-    let paths = folder::backups(folder).map_err(ArchiveProblem::Unreadable).map_err(BackupError::unusable(folder))?;
-    if paths.is_empty() {
-        return Ok(Vec::new());
-    }
-
-    let identities = keys::identities(key)?;
-    let mut listed = Vec::new();
-    for path in paths {
-        listed.push(Listed { header: read::header(&path, &identities), path });
-    }
-    listed.sort_by_key(|listed| listed.header.as_ref().ok().map(|header| header.time.clone()));
-    Ok(listed)
-}
-
-impl From<Listed> for SavedBackup {
-    fn from(Listed { path, header }: Listed) -> Self {
-        let field = |pick: fn(&BackupHeader) -> &str| header.as_ref().map(pick).map(excerpt).unwrap_or_default();
-        Self {
-            name: printable(&path.file_name().unwrap_or_default().to_string_lossy()).into_owned(),
-            saved: field(|header| &header.time),
-            context: field(|header| &header.cluster.context),
-            server: field(|header| &header.cluster.server),
-            title: field(|header| &header.title),
-            problem: header.as_ref().err().map(ToString::to_string),
-            path,
-        }
-    }
-}
-
-impl Cluster {
-    /// The file of this cluster's latest backup in a folder.
-    pub fn latest_backup<'a>(&'a self, folder: &'a Path, key: &'a Path) -> Operation<'a, PathBuf> {
-        let work = async move {
-            let (owned_folder, key) = (folder.to_owned(), key.to_owned());
-            let mut listed = self.until_interrupted(blocking::off_runtime(move || list(&owned_folder, &key))).await?;
-            let ours = self.read_identity().await?;
-            let is_ours = |each: &Listed| each.header.as_ref().is_ok_and(|header| ours.is_same_as(&header.cluster));
-            let latest = listed.iter().rposition(is_ours).map(|index| listed.remove(index).path);
-
-            // A file that cannot be opened may be the backup that the user means. An older one must not take its place.
-            for Listed { path, header } in listed {
-                if let Err(problem) = header
-                    && folder::is_named_later(&path, latest.as_deref())
-                {
-                    return Err(BackupError::Unusable { path, problem }.into());
-                }
-            }
-            Ok(latest.ok_or(BackupError::NoneFound { folder: folder.to_owned() })?)
-        };
-        self.operation("restore", work)
-    }
 }

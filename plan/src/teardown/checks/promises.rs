@@ -1,11 +1,14 @@
 //! The user asked to keep something, to protect data, to hold volumes or for a backup. None of these is best-effort.
 
+use std::collections::BTreeSet;
+
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     CONFIG_MAP, CONTROL_PLANE_CHILDREN, LEASE, NAMESPACE, POD, PVC, SECRET, SERVICE, SERVICE_ACCOUNT, WORKLOADS,
 };
-use crate::k8s::object::Depth;
+use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage;
+use crate::k8s::workload::Workload;
 use crate::model::external_kinds::Nature;
 use crate::model::origin::Origin;
 use crate::model::refusal::{Promise, Refusal, RefusalCause, Resolution};
@@ -37,6 +40,11 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
                 vec![Resolution::KeepThem, Resolution::RunAsAnotherUser],
             );
         }
+        let objects = finalizers_that_reach_a_disk(scope, stakes);
+        if !objects.is_empty() && !options.abandon {
+            let resolutions = vec![Resolution::RetainFirst, Resolution::KeepThem, Resolution::Abandon];
+            objections.refuse(RefusalCause::FinalizersReachHeldDisk, objects, resolutions);
+        }
     }
 
     if options.needs_whole_backup {
@@ -63,6 +71,41 @@ pub(super) fn check(scope: &Scope, stakes: &[Stake], objections: &mut Objections
             }
         }
     }
+}
+
+/// The objects with a finalizer that name a server which has a disk, as a Database does. That finalizer drops its tables.
+fn finalizers_that_reach_a_disk(scope: &Scope, stakes: &[Stake]) -> Vec<ObjectRef> {
+    let has_disk = |entry: &&ScopeEntry| {
+        let mounts = |pods: &Workload| pods.mounted_pvcs().next().is_some() || !pods.claim_templates.is_empty();
+        entry.object.is(PVC) || entry.object.workload().is_some_and(mounts)
+    };
+    let mut unvisited: Vec<&ScopeEntry> = scope.entries.iter().filter(has_disk).collect();
+    let mut servers = BTreeSet::new();
+    while let Some(entry) = unvisited.pop() {
+        if servers.insert(entry.id()) {
+            unvisited.extend(scope.owners_of(&entry.object));
+        }
+    }
+    // A snapshot names a PVC, and does not write to it.
+    servers.retain(|id| !id.is(PVC));
+
+    let names_a_server = |object: &Object| {
+        // Some name it only in a label, as a KafkaTopic does.
+        let is_in_label = |server: &&ObjectRef| {
+            server.kind.group == object.id.kind.group
+                && server.namespace == object.id.namespace
+                && object.labels.iter().any(|(_, value)| *value == *server.name)
+        };
+        scope.context.graph.needs(object).iter().any(|link| servers.contains(&link.to))
+            || servers.iter().any(is_in_label)
+    };
+    let at_stake = stakes.iter().filter(|stake| stake.is_risk() && stake.object.kind.is_custom());
+    let mut found: Vec<&ScopeEntry> = at_stake.filter_map(|stake| scope.entry(&stake.object)).collect();
+    found.retain(|entry| {
+        let object = &entry.object;
+        object.needs_finalizing() && !object.terminating && !servers.contains(&object.id) && names_a_server(object)
+    });
+    found.into_iter().map(|entry| entry.id().clone()).collect()
 }
 
 /// A kept workload keeps what it mounts, which only its spec can tell.
