@@ -19,6 +19,7 @@ pub enum Tool {
     Helm4,
     Tofu,
     Age,
+    Rclone,
 }
 
 pub(crate) fn kubernetes_version() -> String {
@@ -43,6 +44,7 @@ impl Tool {
             Self::Helm3 | Self::Helm4 => "helm",
             Self::Tofu => "tofu",
             Self::Age => "age",
+            Self::Rclone => "rclone",
         }
     }
 
@@ -55,6 +57,7 @@ impl Tool {
             Self::Helm4 => "kubernetes-helm=4".into(),
             Self::Tofu => "opentofu".into(),
             Self::Age => "age".into(),
+            Self::Rclone => "rclone".into(),
         }
     }
 
@@ -63,7 +66,7 @@ impl Tool {
             Self::Helm3 => helm_version(found).starts_with("v3"),
             Self::Helm4 => helm_version(found).starts_with("v4"),
             Self::ApiServer | Self::ControllerManager => env::var_os(VERSION_VARIABLE).is_none(),
-            Self::Etcd | Self::Kubectl | Self::Tofu | Self::Age => true,
+            Self::Etcd | Self::Kubectl | Self::Tofu | Self::Age | Self::Rclone => true,
         }
     }
 

@@ -31,6 +31,7 @@ mod sharing;
 mod stored;
 mod streams;
 mod stuck;
+mod undelete;
 
 use std::time::Duration;
 

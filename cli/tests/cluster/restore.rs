@@ -9,7 +9,7 @@ use unwind_testkit::objects::{
     Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, job, namespace, object, secret, service, volume,
 };
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Lab, flux, uid_of, until};
+use unwind_testkit::{Lab, S3, flux, uid_of, until};
 
 use crate::order::start_storage_driver;
 use crate::{NS, assert_no_writes, bucket_operator, joined, lab};
@@ -189,7 +189,7 @@ fn nothing_is_overwritten_and_a_taken_port_is_replaced() {
     let lab = lab();
     let edge = service("shop", "edge").with(json!({"spec": {"type": "NodePort"}}));
     let account = object("v1", "ServiceAccount", "shop", "default").with(json!({"imagePullSecrets": [{"name": "p"}]}));
-    let settings = config_map("shop", "settings");
+    let settings = config_map("shop", "settings").with(json!({"data": {"owner": "us"}}));
     let port =
         lab.create(&[namespace("shop"), account.clone(), settings.clone(), edge.clone()])["spec"]["ports"].clone();
     lab.delete("namespace/shop").ok();
@@ -197,7 +197,9 @@ fn nothing_is_overwritten_and_a_taken_port_is_replaced() {
     lab.create(&[service(NS, "other").with(json!({"spec": {"type": "NodePort", "ports": port}}))]);
     lab.live(&account);
 
-    lab.unwind("restore --yes").ok().says("ConfigMap shop/settings skipped");
+    lab.unwind("restore --yes")
+        .exits(1)
+        .says("ConfigMap shop/settings: another object has its name, and differs in data.owner");
 
     assert_eq!(lab.live(&settings), theirs);
     assert_ne!(lab.live(&edge)["spec"]["ports"], port);
@@ -317,4 +319,92 @@ fn the_endpoints_of_a_service_without_a_selector_come_back() {
     lab.unwind("restore --yes").ok();
 
     assert_eq!(lab.live(&endpoints)["subsets"], subsets);
+}
+
+#[test]
+fn the_last_teardown_is_restored_whole_wherever_its_backup_is() {
+    let lab = lab();
+    let (early, slow) = (config_map("shop", "early").step(1), config_map("shop", "slow").held(HOLD));
+    let other = config_map(NS, "other");
+    lab.create(&[namespace("shop"), early.clone(), slow.clone(), other.clone()]);
+
+    lab.delete("namespace/shop --timeout=2s --backup first.age").exits(4);
+    lab.delete(&format!("configmap/shop/slow --remove-finalizer {HOLD}")).ok();
+    lab.delete("configmap/other --backup other.age").ok();
+
+    lab.unwind("restore --yes -n billing").exits(1).says("no backup of the namespace billing");
+    lab.unwind("restore --yes -n shop").ok();
+    lab.await_all(&[early, slow]);
+    lab.assert_gone(from_ref(&other));
+
+    fs::rename(lab.folder().join("other.age"), lab.folder().join("moved.age")).unwrap();
+    lab.unwind("restore --yes").exits(2).says("other.age");
+    lab.delete("configmap/shop/early --backup -").exits(2).says("standard output");
+}
+
+#[test]
+fn a_status_comes_back_and_a_denial_is_tried_again() {
+    let lab = lab();
+    let mut definition = crd(CLOUD, "Bucket");
+    definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    let logs = bucket(NS, "logs");
+    lab.create(&[definition, logs.clone()]);
+    lab.api.set_status(&logs, json!({"id": "b-17", "observedGeneration": 1})).unwrap();
+    let child = lab.create(&[secret(NS, "child").owned_by(&lab.live(&logs))]);
+    lab.delete("bucket/logs").ok();
+
+    let version = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"], "resourceNames": ["child"]});
+    let validation = json!({"expression": "has(object.metadata.ownerReferences)"});
+    lab.create(&[
+        object(version, "ValidatingAdmissionPolicy", "", "owned")
+            .with(json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}})),
+        object(version, "ValidatingAdmissionPolicyBinding", "", "owned")
+            .with(json!({"spec": {"policyName": "owned", "validationActions": ["Deny"]}})),
+    ]);
+    until("the policy is in force", || {
+        (lab.tool(Tool::Kubectl, "create secret generic child --dry-run=server").stdout.is_empty()).then_some(())
+    });
+
+    lab.unwind("restore --yes").ok();
+
+    assert_eq!(lab.live(&logs)["status"], json!({"id": "b-17"}));
+    assert_eq!(lab.live(&child)["metadata"]["ownerReferences"][0]["uid"], uid_of(&lab.live(&logs)));
+}
+
+#[test]
+fn a_team_shares_a_store_and_a_failed_upload_deletes_nothing() {
+    let lab = lab();
+    let s3 = S3::start(lab.folder());
+    let unwind =
+        |words: &str| lab.spawn(lab.unwind_command(words).envs(s3.variables())).finish().never_says("s3-password");
+    let folder = s3.bucket.join("backups");
+    fs::create_dir(&folder).unwrap();
+    let [expired, renamed] =
+        ["unwind-20200101T000000.000Z-01234567.age", "keep-this.age"].map(|name| folder.join(name));
+    for path in [&expired, &renamed] {
+        fs::write(path, "old").unwrap();
+        fs::File::options()
+            .write(true)
+            .open(path)
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30))
+            .unwrap();
+    }
+    lab.create(&[password()]);
+
+    // The server lists this prefix as empty, and cannot store anything under a file.
+    fs::write(s3.bucket.join("file"), "").unwrap();
+    unwind("delete secret/password --yes --backup s3://team/file/below --timeout=8s").says("--no-backup");
+    unwind("delete secret/password --yes --backup s3://absent/backups").exits(1).says("cannot write the backup");
+    unwind("delete secret/password --yes --backup s3://tester:s3-password@team/x").exits(2);
+    lab.assert_intact(&[password()]);
+
+    unwind("delete secret/password --yes --backup s3://team/backups").ok().says("s3://team/backups/unwind-");
+    assert!(!expired.exists() && renamed.exists());
+
+    fs::remove_dir_all(lab.folder().join(".local/state")).unwrap();
+    unwind("backups --backup s3://team/backups").ok().says("Delete Secret default/password");
+    unwind("restore s3://team/backups --yes").ok();
+    assert_eq!(lab.live(&password())["data"]["key"], "Y29ycmVjdC1ob3JzZQ==");
 }

@@ -11,7 +11,8 @@ use super::volumes::Binding;
 use crate::installers;
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::Uid;
-use crate::k8s::kinds::{self, CRD, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
+use crate::k8s::kinds::{self, CONFIG_MAP, CRD, JOB, NAMESPACE, POD, PV, PVC, SECRET, SERVICE};
+use crate::k8s::object::{Depth, Object};
 use crate::util::json::{Lookup, merge, removal};
 
 /// The annotation on an object whose owners and field managers are still to be set. It holds the object's old UID, so
@@ -19,6 +20,8 @@ use crate::util::json::{Lookup, merge, removal};
 pub const RESTORING: &str = "unwind.dev/restoring";
 /// The annotation on a restored record. It holds the old UID, and tells that record from one of a new installation.
 pub const RESTORED: &str = "unwind.dev/restored";
+
+const TOKEN: &str = "kubernetes.io/service-account-token";
 
 const SET_BY_THE_SERVER: [&str; 9] = [
     "uid",
@@ -70,7 +73,8 @@ pub fn lenient(step: &Step, owners: &NewOwners) -> Creation {
     Creation { body, writer: None }
 }
 
-/// The paths of the saved fields that a live object lacks, or has with another value. It may have more.
+/// The paths of the saved fields that a live object lacks, or has with another value. It may have more fields, as a
+/// newer server adds defaults, but no more data and no other installation.
 pub fn differences(step: &Step, live: &Value) -> Vec<String> {
     let mut wanted = lenient(step, &NewOwners::new()).body;
     wanted["metadata"] = json!({"labels": wanted["metadata"]["labels"]});
@@ -80,6 +84,16 @@ pub fn differences(step: &Step, live: &Value) -> Vec<String> {
     }
     let mut paths = Vec::new();
     add_differences("", &wanted, live, &mut paths);
+
+    let saved = &step.candidate.object;
+    if matches!(saved.id.kind.parts(), SECRET | CONFIG_MAP) && live["type"] != TOKEN {
+        let added = live.pairs("/data").filter(|(key, _)| wanted["data"][key].is_null());
+        paths.extend(added.map(|(key, _)| format!(".data.{key}")));
+    }
+    let holders = Object::from_value(live, Depth::Metadata).map(|live| installers::marking(&live)).unwrap_or_default();
+    if installers::marking(saved).iter().any(|holder| !holders.contains(holder)) {
+        paths.push("the marks of its installation".into());
+    }
     paths
 }
 
@@ -201,7 +215,7 @@ fn unbind(step: &Step, body: &mut Value) {
             remove(body, "/spec/ephemeralContainers");
         }
         // A token holds its ServiceAccount's UID. The control plane fills in a new one.
-        SECRET if body["type"] == "kubernetes.io/service-account-token" => {
+        SECRET if body["type"] == TOKEN => {
             remove(body, "/data/token");
             remove_annotation(body, "kubernetes.io/service-account.uid");
         }

@@ -16,7 +16,8 @@ use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
 use unwind_testkit::objects::{
-    Build, CLOUD, bucket, config_map, crd, deployment, job, namespace, pod, secret, service, webhook,
+    Build, CLEAN_UP, CLOUD, CLOUD_GROUP, bucket, config_map, crd, deployment, job, namespace, object, operator, pod,
+    secret, service, webhook,
 };
 
 use crate::plans::{assert_deletes, label_of, only_refusal, reasons, why_kept};
@@ -25,9 +26,12 @@ use crate::world::{NS, World, app, cluster, live};
 
 /// What a teardown of `words` would save.
 fn saved(world: &World, words: &str) -> Vec<Arc<Candidate>> {
-    let plan = world.plan(words);
+    saved_for(world, &world.plan(words))
+}
+
+pub fn saved_for(world: &World, plan: &kube_unwind_plan::teardown::plan::Plan) -> Vec<Arc<Candidate>> {
     let mut candidates = Vec::new();
-    for wanted in backup::wanted(&plan, &Progress::default()) {
+    for wanted in backup::wanted(plan, &Progress::default()) {
         let (_, json) = world.objects.iter().find(|(id, _)| *id == wanted.entry.id).unwrap();
         let body: Value = serde_json::from_str(json).unwrap();
         candidates.push(Arc::new(Candidate::new(SavedObject::new(wanted.completed(&body), &body)).unwrap()));
@@ -36,7 +40,7 @@ fn saved(world: &World, words: &str) -> Vec<Arc<Candidate>> {
 }
 
 /// A cluster that serves the same kinds, and has only the default namespace and `objects`.
-fn emptied(world: &World, objects: &[Value]) -> World {
+pub fn emptied(world: &World, objects: &[Value]) -> World {
     let mut emptied = world.clone();
     for (id, _) in &mut emptied.objects {
         id.name = "another".into();
@@ -49,7 +53,7 @@ fn emptied(world: &World, objects: &[Value]) -> World {
 
 fn restoring(world: &World, words: &str, survivors: &[Value]) -> RestorePlan {
     let candidates = saved(world, words);
-    emptied(world, survivors).ask(|view| restore::plan(view, &Rules::default(), &candidates)).unwrap()
+    emptied(world, survivors).ask(|view| restore::plan(view, &Rules::default(), &candidates, &[])).unwrap()
 }
 
 fn step<'p>(plan: &'p RestorePlan, label: &str) -> &'p Step {
@@ -57,7 +61,8 @@ fn step<'p>(plan: &'p RestorePlan, label: &str) -> &'p Step {
 }
 
 fn batches(stage: &Stage) -> Vec<String> {
-    let labels = |batch: &Vec<Step>| batch.iter().map(|step| label_of(step.candidate.id())).collect::<Vec<_>>();
+    let labels =
+        |batch: &restore::Batch| batch.steps.iter().map(|step| label_of(step.candidate.id())).collect::<Vec<_>>();
     stage.iter().map(|batch| labels(batch).join(" ")).collect()
 }
 
@@ -83,9 +88,9 @@ fn state_comes_before_its_controller_and_installers_come_last() {
     let schedule = &plan.schedule;
     let crd = "CustomResourceDefinition/buckets.cloud.unwind.test";
     assert_eq!(batches(&schedule.first), [crd, "Secret/password Secret/unwind.release.app"]);
-    let rest = ["Service/op", "Deployment/op", "Bucket/logs", "ValidatingWebhookConfiguration/check"];
+    let rest = ["Service/op", "Deployment/op", "Bucket/logs"];
     assert_eq!(batches(&schedule.lanes[0][0]), rest);
-    assert_eq!(batches(&schedule.last), ["Kustomization/apps"]);
+    assert_eq!(batches(&schedule.last), ["ValidatingWebhookConfiguration/check", "Kustomization/apps"]);
 }
 
 #[test]
@@ -100,10 +105,20 @@ fn an_installation_with_steps_does_not_hold_up_another() {
 
 #[rstest]
 #[case::finished(job("shop", "x").with(json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}})), Some(SkipReason::Finished))]
-#[case::started_by_a_controller(job("shop", "x"), Some(SkipReason::StartedByController))]
+#[case::started_by_an_operator(written_by(job("shop", "x"), "op"), Some(SkipReason::StartedByController))]
+#[case::started_by_an_unknown_program(written_by(job("shop", "x"), "ci"), None)]
+#[case::a_delete_hook(secret("shop", "x").noted("helm.sh/hook", "pre-delete"), Some(SkipReason::StartedByController))]
+#[case::an_install_hook(secret("shop", "x").noted("helm.sh/hook", "pre-install,pre-delete"), None)]
+#[case::a_finished_run(with_status(bucket("shop", "x"), json!({"completionTime": "2026"})), Some(SkipReason::Finished))]
+#[case::a_failed_server(with_status(bucket("shop", "x"), json!({"phase": "Failed"})), None)]
+#[case::an_order(with_status(object("acme.cert-manager.io/v1", "Order", "shop", "x"), json!({"state": "valid"})), Some(SkipReason::Finished))]
+#[case::a_secret_of_a_pod(secret("shop", "x").owned_by(&live(&pod("shop", "gone"))), None)]
 #[case::started_by_a_person(job("shop", "x").with(json!({"metadata": {"managedFields": [{"manager": "kubectl"}]}})), None)]
-fn a_job_runs_again_only_if_a_person_started_it(#[case] job: Value, #[case] expected: Option<SkipReason>) {
-    let plan = restoring(&cluster(&[namespace("shop"), job]), "namespace/shop", &[]);
+fn nothing_runs_again_that_had_finished_or_was_started_to_destroy(
+    #[case] job: Value,
+    #[case] expected: Option<SkipReason>,
+) {
+    let plan = restoring(&cluster(&[namespace("shop"), deployment("shop", "op"), job]), "namespace/shop", &[]);
 
     assert_eq!(plan.skipped.first().map(|skipped| skipped.reason), expected);
 }
@@ -222,4 +237,176 @@ fn deleting_a_held_volume_destroys_its_disk(#[case] volume: Value, #[case] risks
 
     assert_eq!(world.plan("persistentvolume/pv").risks().count(), risks);
     assert_eq!(restoring(&world, "persistentvolume/pv", &[]).skipped.len(), risks);
+}
+
+fn written_by(object: Value, manager: &str) -> Value {
+    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
+}
+
+fn with_status(object: Value, status: Value) -> Value {
+    object.with(json!({"status": status}))
+}
+
+fn order(plan: &RestorePlan) -> String {
+    plan.schedule
+        .steps()
+        .map(|step| label_of(step.candidate.id()))
+        .filter(|label| !label.contains("unwind."))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn assert_in_order(plan: &RestorePlan, labels: &str) {
+    let order = order(plan);
+    let found: Vec<&str> = order.split(' ').filter(|label| labels.split(' ').any(|wanted| wanted == *label)).collect();
+    assert_eq!(found.join(" "), labels, "{order}");
+}
+
+#[test]
+fn what_is_named_comes_before_what_names_it() {
+    let user = bucket(NS, "a").with(json!({"spec": {"serverRef": {"name": "z"}}}));
+
+    let plan = restoring(&app(&[user, object(CLOUD, "Server", NS, "z")]), "app", &[]);
+
+    assert_eq!(order(&plan), "Server/z Bucket/a");
+}
+
+#[rstest]
+#[case::an_identity(json!({"id": "x", "observedGeneration": 1, "conditions": [{"type": "Ready"}]}), json!({"id": "x", "conditions": []}), "Bucket/logs Deployment/op")]
+#[case::only_conditions(json!({"conditions": [{"type": "Ready"}]}), Value::Null, "Deployment/op Bucket/logs")]
+fn a_status_is_back_before_its_operator(#[case] status: Value, #[case] restored: Value, #[case] expected: &str) {
+    let members = [&operator(NS, "op", CLOUD_GROUP)[..], &[with_status(bucket(NS, "logs"), status)]].concat();
+
+    let plan = restoring(&app(&members), "app", &[]);
+
+    assert_eq!(content::exact(step(&plan, "Bucket/logs"), &plan.owners).body["status"], restored);
+    assert_in_order(&plan, expected);
+}
+
+#[rstest]
+#[case::held(vec![held_disk()], true)]
+#[case::destroyed(vec![], false)]
+fn an_operator_gets_its_pvc_and_its_status_only_with_the_disk(#[case] survivors: Vec<Value>, #[case] is_back: bool) {
+    let server = with_status(object("postgresql.cnpg.io/v1", "Cluster", NS, "db"), json!({"currentPrimary": "db-1"}));
+    let mut pvc = bound_pvc().owned_by(&live(&server));
+    pvc["metadata"]["ownerReferences"][0]["controller"] = true.into();
+
+    let plan = restoring(&app(&[server]).with(&[pvc, disk("Delete")]), "app --hold-volumes", &survivors);
+
+    let body = content::exact(step(&plan, "Cluster/db"), &plan.owners).body;
+    assert_eq!(body["metadata"]["annotations"]["cnpg.io/reconciliationLoop"] == "disabled", is_back);
+    assert_eq!(order(&plan).contains("PersistentVolumeClaim/data"), is_back);
+    assert_eq!(plan.losses.iter().any(|(id, _)| &*id.name == "data"), !is_back);
+}
+
+#[rstest]
+#[case::of_pods("pods", "Deployment/mesh MutatingWebhookConfiguration/mesh Deployment/web")]
+#[case::of_deployments("deployments", "Deployment/mesh Deployment/web MutatingWebhookConfiguration/mesh")]
+fn only_an_injector_comes_before_other_workloads(#[case] resource: &str, #[case] expected: &str) {
+    let mut injector = webhook("mesh", "mesh", "mesh", "CREATE").with(json!({"kind": "MutatingWebhookConfiguration"}));
+    injector["webhooks"][0]["rules"] = json!([{"resources": [resource], "operations": ["CREATE"]}]);
+    let mesh = with_status(deployment("mesh", "mesh").with(json!({"spec": {"replicas": 0}})), json!({"replicas": 0}));
+
+    let plan = restoring(&app(&[injector, mesh, deployment("shop", "web")]), "app", &[]);
+
+    assert_in_order(&plan, expected);
+}
+
+#[test]
+fn a_new_pvc_in_the_place_of_a_held_one_is_refused() {
+    let candidates = saved(&app(&[bound_pvc()]).with(&[disk("Delete")]), "app --hold-volumes");
+    let new = bound_pvc().with(json!({"metadata": {"uid": "new"}, "spec": {"volumeName": "other"}}));
+
+    let plan =
+        cluster(&[held_disk()]).with_live(&new).ask(|view| restore::plan(view, &Rules::default(), &candidates, &[]));
+
+    assert_eq!(plan.unwrap().refusals[0].cause, RefusalCause::PvcReplaced);
+}
+
+#[rstest]
+#[case::installed_anew(json!({}), true)]
+#[case::restored_earlier(json!({content::RESTORED: "uid of Secret default/sh.helm.release.v1.app.v1"}), false)]
+fn an_old_release_is_not_mixed_into_a_new_one(#[case] annotations: Value, #[case] is_refused: bool) {
+    let labels = json!({"metadata": {"labels": {"owner": "helm", "name": "app"}}});
+    let [first, second] =
+        [1, 2].map(|number| secret(NS, &format!("sh.helm.release.v1.app.v{number}")).with(labels.clone()));
+    let candidates =
+        saved(&cluster(&[first.clone(), second]), "secret/sh.helm.release.v1.app.v1 secret/sh.helm.release.v1.app.v2");
+    let world = cluster(&[]).with_live(&first.with(json!({"metadata": {"uid": "new", "annotations": annotations}})));
+
+    let plan = world.ask(|view| restore::plan(view, &Rules::default(), &candidates, &[])).unwrap();
+
+    assert_eq!(plan.refusals.iter().any(|refusal| refusal.cause.code() == "installed-anew"), is_refused);
+}
+
+#[rstest]
+#[case("secret", Some("Secret/keys"))]
+#[case("configmap/shop/a", Some("Namespace/shop ConfigMap/a"))]
+#[case("secret/typo", None)]
+fn a_part_comes_back_with_its_namespace(#[case] pattern: &str, #[case] expected: Option<&str>) {
+    let world = app(&[namespace("shop"), config_map("shop", "a"), secret(NS, "keys"), deployment(NS, "web")]);
+    let (candidates, only) = (saved(&world, "app"), [pattern.parse().unwrap()]);
+
+    let plan = emptied(&world, &[]).ask(|view| restore::plan(view, &Rules::default(), &candidates, &only));
+
+    let labels =
+        plan.map(|plan| plan.schedule.steps().map(|step| label_of(step.candidate.id())).collect::<Vec<_>>().join(" "));
+    assert_eq!(labels.ok().as_deref(), expected);
+}
+
+#[rstest]
+#[case::a_new_default(json!({"immutable": false}), "")]
+#[case::more_data(json!({"data": {"b": "2"}}), ".data.b")]
+#[case::another_value(json!({"data": {"a": "2"}}), ".data.a")]
+#[case::nothing(json!({"data": null}), ".data.a")]
+fn a_live_object_differs_where_it_lacks_what_was_saved(#[case] fields: Value, #[case] expected: &str) {
+    let settings = object("v1", "ConfigMap", NS, "a").with(json!({"data": {"a": "1"}}));
+    let plan = restoring(&cluster(std::slice::from_ref(&settings)), "configmap/a", &[]);
+
+    assert_eq!(content::differences(step(&plan, "ConfigMap/a"), &settings.with(fields)).join(" "), expected);
+}
+
+#[rstest]
+#[case::a_database("sql", "--hold-volumes", true)]
+#[case::abandoned("sql", "--hold-volumes --abandon", false)]
+#[case::nothing_is_held("sql", "", false)]
+#[case::of_another_server("cloud", "--hold-volumes", false)]
+fn a_finalizer_must_not_empty_a_held_disk(#[case] server_name: &str, #[case] flags: &str, #[case] is_refused: bool) {
+    let server = object(CLOUD, "Server", NS, "sql").held(CLEAN_UP);
+    let tables = object(CLOUD, "Database", NS, "shop")
+        .held(CLEAN_UP)
+        .with(json!({"spec": {"serverRef": {"name": server_name}}}));
+    let world = app(&[server.clone(), tables]).with(&[bound_pvc().owned_by(&live(&server)), disk("Delete")]);
+
+    let refused: Vec<String> = world
+        .plan(&format!("app {flags}"))
+        .refusals
+        .iter()
+        .flat_map(|refusal| &refusal.objects)
+        .map(label_of)
+        .collect();
+
+    assert_eq!(refused.join(" "), if is_refused { "Database/shop" } else { "" });
+}
+
+#[test]
+fn a_disk_whose_pvc_is_still_being_deleted_is_held() {
+    let bound = disk("Delete").with(
+        json!({"spec": {"claimRef": {"uid": live(&bound_pvc())["metadata"]["uid"]}}, "status": {"phase": "Bound"}}),
+    );
+    let world = app(&[bound_pvc()]).with(std::slice::from_ref(&bound));
+
+    let plan = restoring(&world, "app", &[crate::world::terminating(bound_pvc()), bound]);
+
+    assert_eq!(plan.warnings.iter().map(|warning| warning.code()).collect::<Vec<_>>(), ["disks-still-there"]);
+    assert_eq!((plan.losses, plan.skipped), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn a_note_of_format_1_opens() {
+    let document = serde_json::from_str(include_str!("../fixtures/backup-note-format-1.json")).unwrap();
+
+    let note = kube_unwind_plan::store::backup::decode_note(&document).unwrap();
+
+    assert_eq!((&*note.place, &*note.backup.title), ("/backups/shop.age", "Delete Namespace shop"));
 }

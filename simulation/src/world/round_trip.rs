@@ -1,4 +1,5 @@
-//! Deletes with a backup and then restores, and kills both at random. Everything has to come back as it was.
+//! Deletes with a backup and then restores, and kills both at random. Somebody may act in between. Everything has to
+//! come back as it was, or else the restore fails and names each difference, or is refused and changes nothing.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,10 +12,11 @@ use kube_unwind::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::helm::HelmRelease;
 use super::stage::Stage;
 use super::{SETTLING_TIME, TIMEOUT, installation, network, paused_runtime, request};
-use crate::scenario::{Action, Calls, Fault, Scenario, Step, Trigger};
-use crate::server::{Key, Server};
+use crate::scenario::{Action, Calls, Fault, Installer, Scenario, Step, Subject, Trigger, manifests};
+use crate::server::{Actor, Key, Server};
 
 const MOST_RUNS: usize = 12;
 /// Their controllers make them again under other names.
@@ -59,18 +61,50 @@ async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Option<Vec<St
     }
     sleep(SETTLING_TIME).await;
 
+    let has_met_somebody = somebody_acts(scenario, &server);
+    let in_between = essences(&server);
+
     let mut restore = Restore::new(&file, key);
     restore.timeout = TIMEOUT;
-    if file.exists()
-        && let Err(error) = until_not_killed(&stage, async |cluster| cluster.restore(&restore, &Willing).await).await
-    {
-        return Some(vec![format!("the restore failed: {error}")]);
+    let mut named = String::new();
+    if file.exists() {
+        match until_not_killed(&stage, async |cluster| cluster.restore(&restore, &Willing).await).await {
+            Ok(_) => {}
+            Err(error) if has_met_somebody && error.kind() == ErrorKind::Refused => {
+                return Some(differences(&in_between, &essences(&server), ""));
+            }
+            Err(error) if has_met_somebody && error.code() == "not-restored" => named = error.to_string(),
+            Err(error) => return Some(vec![format!("the restore failed: {error}")]),
+        }
     }
     sleep(SETTLING_TIME).await;
+    Some(differences(&before, &essences(&server), &named))
+}
 
-    let after = essences(&server);
-    let changed = before.iter().filter(|(key, essence)| after.get(key) != Some(essence));
-    Some(changed.map(|(key, essence)| format!("{key} was {essence}, and is {}", json!(after.get(key)))).collect())
+/// In some seeds, takes the name of an object that the teardown has deleted, or installs the Helm release anew.
+fn somebody_acts(scenario: &Scenario, server: &Server) -> bool {
+    let anchor = Subject::Anchor.key();
+    if server.get(&anchor).is_some() {
+        return false;
+    }
+    match scenario.seed % 3 {
+        0 => {
+            let mut theirs = manifests::config_map(&anchor.namespace, &anchor.name);
+            theirs["data"] = json!({"theirs": "yes"});
+            server.create(Actor::Person, theirs).is_ok()
+        }
+        1 if scenario.installer == Installer::Helm => {
+            HelmRelease::app(scenario).reinstall(server).is_ok() && server.get(&anchor).is_some()
+        }
+        _ => false,
+    }
+}
+
+/// Those that the message does not name.
+fn differences(before: &BTreeMap<Key, Value>, after: &BTreeMap<Key, Value>, message: &str) -> Vec<String> {
+    let changed =
+        before.iter().filter(|(key, essence)| after.get(key) != Some(essence) && !message.contains(&key.to_string()));
+    changed.map(|(key, essence)| format!("{key} was {essence}, and is {}", json!(after.get(key)))).collect()
 }
 
 async fn until_not_killed(
@@ -112,10 +146,12 @@ fn essence(object: &Value, all: &[Arc<Value>]) -> Value {
         owners.push(owner.map(|owner| Key::of(owner).to_string()));
     }
 
+    let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.remove("unwind.dev/restored");
+
     let mut essence = object.clone();
     essence["status"] = Value::Null;
-    essence["metadata"] =
-        json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "owners": owners});
+    essence["metadata"] = json!({"labels": metadata["labels"], "annotations": annotations, "owners": owners});
     match object["kind"].as_str() {
         // It has a new disk, and a record has the new UIDs.
         Some("PersistentVolumeClaim") => essence["spec"]["volumeName"] = Value::Null,

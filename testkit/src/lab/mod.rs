@@ -82,6 +82,11 @@ impl Lab {
         self.plane().restart_server();
     }
 
+    /// Ends the history that lists can read, as the API server does every five minutes.
+    pub fn compact(&self) {
+        self.plane().compact();
+    }
+
     /// The audit log's entries for what unwind wrote or tried to write. Dry runs and its questions about its own
     /// permissions are left out.
     pub fn writes(&self) -> Vec<Value> {

@@ -72,6 +72,11 @@ impl Etcd {
         Some(changes)
     }
 
+    pub fn compact(&self) -> Option<Value> {
+        let now = self.call("range", json!({"key": STANDARD.encode("/")}))?;
+        self.call("compaction", json!({"revision": now["header"]["revision"], "physical": true}))
+    }
+
     fn call(&self, method: &str, request: Value) -> Option<Value> {
         let mut response = self.agent.post(format!("{}/v3/kv/{method}", self.url)).send(request.to_string()).ok()?;
         let bytes = response.body_mut().with_config().limit(MAX_BODY_BYTES).read_to_vec().ok()?;

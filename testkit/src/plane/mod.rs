@@ -126,6 +126,10 @@ impl Plane {
     }
 
     /// Kills the API server, if it runs, and starts it again.
+    pub fn compact(&self) {
+        self.etcd.compact().expect("etcd can be compacted");
+    }
+
     pub fn restart_server(&self) {
         let mut server = self.server.lock().unwrap();
         // The old server must free its port first.
@@ -182,7 +186,7 @@ fn is_before_1_22() -> bool {
 }
 
 /// The port is below the range that the kernel hands out, so no connection takes it before its server does.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     static GIVEN_OUT: Mutex<Vec<u16>> = Mutex::new(Vec::new());
 
     let mut given_out = GIVEN_OUT.lock().unwrap();
@@ -244,6 +248,8 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
     let folder = folder.display();
     let mut flags = vec![
         format!("--etcd-servers={etcd_url}"),
+        // History ends only when a test says so.
+        "--etcd-compaction-interval=0".into(),
         "--bind-address=127.0.0.1".into(),
         "--advertise-address=127.0.0.1".into(),
         format!("--secure-port={port}"),

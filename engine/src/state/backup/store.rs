@@ -82,19 +82,20 @@ async fn copy(store: &dyn ObjectStore, key: &Key, range: Option<GetRange>, mut f
 
 /// A temporary folder with the latest backups.
 pub fn fetch_latest(address: &Path, count: usize) -> io::Result<TempDir> {
-    fetch(address, count, None)
+    fetch(address, count, u64::MAX)
 }
 
 /// A temporary folder with as much of each backup as listing it takes.
 pub fn fetch_heads(address: &Path) -> io::Result<TempDir> {
-    fetch(address, usize::MAX, Some(GetRange::Bounded(0..HEAD_BYTES)))
+    fetch(address, usize::MAX, HEAD_BYTES)
 }
 
-fn fetch(address: &Path, count: usize, range: Option<GetRange>) -> io::Result<TempDir> {
+fn fetch(address: &Path, count: usize, most_bytes: u64) -> io::Result<TempDir> {
     with_store(address, async |store, prefix| {
         let copies = TempDir::new()?;
         for object in ours(&*store, &prefix).await?.iter().filter(|object| object.size > 0).take(count) {
-            copy(&*store, &object.location, range.clone(), &File::create(copies.path().join(name_of(object)))?).await?;
+            let range = (object.size > most_bytes).then_some(GetRange::Bounded(0..most_bytes));
+            copy(&*store, &object.location, range, &File::create(copies.path().join(name_of(object)))?).await?;
         }
         Ok(copies)
     })

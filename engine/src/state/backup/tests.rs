@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{BackupHeader, IndexEntry};
 use kube_unwind_plan::store::backup as format;
 use kube_unwind_plan::util::nesting;
@@ -121,6 +122,7 @@ fn every_string_and_number_comes_back_as_it_was() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut spec = json!({"numbers": [0, -1, i64::MAX, 0.5, 1.5e300, 1e-7], "empty": [{}, [], null, [[]]]});
     spec["k".repeat(2000)] = "word ".repeat(100).into();
+    spec["fractions"] = (0..500).map(|_| random.f64() * 1e3).collect();
     for length in (0..3000).map(|case| 1 + case % 3) {
         let text: String = (0..length).map(|_| AWKWARD[random.usize(..AWKWARD.len())]).collect();
         spec[&text] = json!([text, {&text: text}]);
@@ -329,4 +331,12 @@ fn only_our_own_old_backups_expire() {
 
     assert!(!old.exists());
     assert!(recent.exists() && others.iter().all(|path| path.exists()));
+}
+
+#[test]
+fn the_longest_name_fits_a_file_system() {
+    let named = |last: char| name_of(&ObjectRef::new(("", "Thing"), "a", &format!("{}{last}", "x".repeat(252))));
+
+    assert!(named('a').split('/').all(|part| part.len() <= 255));
+    assert_ne!(named('a'), named('b'));
 }

@@ -2,6 +2,8 @@
 //!
 //! `UNWIND_PLAN_SEEDS` sets how many are tried.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use kube_unwind_plan::installers::manifests_target;
 use kube_unwind_plan::model::error::Error;
@@ -9,7 +11,8 @@ use kube_unwind_plan::model::manifest::{self, Strictness};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
-use kube_unwind_plan::teardown::plan::Plan;
+use kube_unwind_plan::restore;
+use kube_unwind_plan::teardown::plan::{Action, Plan};
 
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
@@ -18,6 +21,7 @@ use unwind_testkit::objects::{
 };
 
 use crate::records::{flux_member, helm_member, helm_with_hooks, kustomization};
+use crate::restore::{emptied, saved_for};
 use crate::world::{NS, World, id_of, live, prune, request, terminating};
 
 const NAMESPACES: [&str; 3] = [NS, "shop", "vault"];
@@ -261,4 +265,44 @@ fn every_plan_passes() {
     }
 
     assert!(carried_out > seeds / 3, "only {carried_out} plans were neither empty nor refused");
+}
+
+/// Whatever a teardown deletes, a restore creates it, or says why not. Only what the control plane makes is not saved.
+#[test]
+fn every_teardown_can_be_undone() {
+    let seeds = std::env::var("UNWIND_PLAN_SEEDS").map_or(300, |text| text.parse().unwrap());
+    let mut round_trips = 0;
+    for seed in 0..seeds {
+        let rng = &mut Rng::with_seed(seed);
+        let generated = Generated::new(rng);
+        let world = generated.world(rng);
+        let request = generated.request(rng);
+        let Some(teardown) = plan(seed, &world, &request, &Progress::default()) else { continue };
+        let saved = saved_for(&world, &teardown);
+        let after = emptied(&World::default().with(&generated.all), &[])
+            .serving(&secret(NS, "any"))
+            .serving(&config_map(NS, "any"));
+        let restore = after.ask(|view| restore::plan(view, &request.options.rules, &saved, &[])).unwrap();
+
+        let batches = restore.schedule.batches().enumerate();
+        let created: BTreeMap<_, _> =
+            batches.flat_map(|(turn, batch)| batch.steps.iter().map(move |step| (step.candidate.id(), turn))).collect();
+        for node in teardown.nodes.iter().filter(|node| node.is_deletion() && !node.object.terminating) {
+            let id = &node.object.id;
+            let is_made_again = matches!(&*id.kind.kind, "Pod" | "ReplicaSet" | "Endpoints")
+                || node.is_late
+                || matches!(node.action, Action::Blocked(_));
+            let is_named = restore.skipped.iter().any(|skipped| skipped.id == *id);
+            assert!(created.contains_key(id) || is_named || is_made_again, "seed {seed}: nothing is said of {id}");
+        }
+        for (id, turn) in &created {
+            let home = id.containing_namespace();
+            assert!(
+                home.and_then(|home| created.get(&home)).is_none_or(|earlier| earlier < turn),
+                "seed {seed}: {id} precedes its namespace"
+            );
+        }
+        round_trips += u64::from(!created.is_empty());
+    }
+    assert!(round_trips > seeds / 4, "only {round_trips} teardowns were neither empty nor refused");
 }
