@@ -1,9 +1,9 @@
 //! Times unwind beside the same requests sent raw and beside Helm, and measures memory, requests and round trips.
 //!
-//! Name some of `planning small wide deep huge crowded kinds bulky previews far`, or none for all.
+//! Name some of `planning small wide deep huge crowded kinds bulky previews undelete far`, or none for all.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -13,7 +13,8 @@ use unwind_testkit::proxy::{Proxy, Schedule};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, is_terminating, wait_until};
 
-const PARTS: [&str; 10] = ["planning", "small", "wide", "deep", "huge", "crowded", "kinds", "bulky", "previews", "far"];
+const PARTS: [&str; 11] =
+    ["planning", "small", "wide", "deep", "huge", "crowded", "kinds", "bulky", "previews", "undelete", "far"];
 const NS: &str = "default";
 const RAW_CONNECTIONS: usize = 16;
 const ROUNDS: usize = 3;
@@ -53,6 +54,7 @@ fn run_part(part: &str, unwind: &Path) {
         "kinds" => count_requests_with_many_kinds(&lab),
         "bulky" => measure_beside_large_annotations(&lab),
         "previews" => measure_previews(&lab),
+        "undelete" => measure_undelete(&lab),
         "far" => {
             start_finalizer_controller(&lab);
             measure_with_latency(&lab);
@@ -253,6 +255,38 @@ fn measure_previews(lab: &Lab) {
         let usage = measure(lab, "delete namespace -l env=preview --include all,releases --yes");
         println!("previews {count:2}  {:.2} s", usage.seconds);
     }
+}
+
+/// A dry run ends when the backup is saved. Other objects are written all the time, at 500 a second if the server can.
+fn measure_undelete(lab: &Lab) {
+    let objects: Vec<Value> = plain_objects(2000, "item")
+        .into_iter()
+        .map(|object| object.with(json!({"metadata": {"namespace": "prod"}})))
+        .collect();
+    let noise: Vec<Value> = (0..4).map(|number| config_map(NS, &format!("noise-{number}"))).collect();
+    lab.create(&[&[namespace("prod")], &noise[..]].concat());
+    apply_raw(lab, &objects);
+    lab.api.delete(&namespace("prod"));
+    lab.await_gone(&namespace("prod"));
+    let usage = measure(lab, "undelete namespace/prod --dry-run");
+    println!("undelete saved when quiet  {:.2} s  peak {:.0} MiB", usage.seconds, usage.peak_mib);
+
+    let (began, writes, is_over) = (Instant::now(), AtomicUsize::new(0), AtomicBool::new(false));
+    let keep_writing = |object: &Value| {
+        while !is_over.load(Ordering::Relaxed) {
+            let number = writes.fetch_add(1, Ordering::Relaxed);
+            lab.api.patch(object, json!({"data": {"count": number.to_string()}}));
+            std::thread::sleep((Duration::from_millis(2) * number as u32).saturating_sub(began.elapsed()));
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| in_parallel(&noise, keep_writing));
+        std::thread::sleep(Duration::from_secs(30));
+        let seconds = measure(lab, "undelete namespace/prod --dry-run").seconds;
+        let rate = writes.load(Ordering::Relaxed) as f64 / began.elapsed().as_secs_f64();
+        println!("undelete saved beside {rate:.0} writes a second  {seconds:.2} s");
+        is_over.store(true, Ordering::Relaxed);
+    });
 }
 
 fn await_no_pods(lab: &Lab) {

@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 
 use serde_json::json;
-use unwind_testkit::objects::{Build, CLOUD, HOLD, bucket, claim, config_map, crd, namespace, secret, volume};
+use unwind_testkit::objects::{Build, CLOUD, HOLD, bucket, claim, config_map, crd, namespace, pod, secret, volume};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{uid_of, wait_until};
 
@@ -52,6 +52,25 @@ fn a_helm_release_comes_back_with_the_objects_of_its_crd() {
     lab.await_all(&members);
     assert_eq!(lab.live(&logs)["spec"], logs["spec"]);
     lab.tool(Tool::Helm4, "status undone").ok().says("deployed");
+}
+
+#[test]
+fn members_that_were_deleted_before_their_record_come_back_each_in_its_last_version() {
+    let lab = lab();
+    let (early, late) = (secret("early", "keys"), config_map("early", "settings"));
+    lab.create(&[namespace("early")]);
+    lab.apply("app -n early", &[early.clone(), late.clone()]).ok();
+    lab.api.delete(&early);
+    lab.api.patch(&late, json!({"data": {"edited": "yes"}}));
+    lab.create(&[pod("early", "bare")]);
+    lab.api.delete(&namespace("early"));
+    lab.await_gone(&namespace("early"));
+
+    lab.unwind("undelete namespace/early --dry-run").ok().says("Pod early/bare").never_says("keys");
+    lab.unwind("undelete app -n early --yes").ok();
+
+    lab.await_all(&[early]);
+    assert_eq!(lab.live(&late)["data"]["edited"], "yes");
 }
 
 /// No other test compacts a control plane, so this one begins with all of its history.

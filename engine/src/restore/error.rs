@@ -1,6 +1,7 @@
 //! Why a restore did not bring everything back.
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::render::restore;
 use kube_unwind_plan::util::text::{join_truncated, printable};
 
 use crate::error::Cause;
@@ -8,8 +9,16 @@ use crate::error::Cause;
 const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}\nNothing was overwritten. Remove the cause, and run the same command again to continue", lines(.0))]
+#[error("{}", lines(.0))]
 pub struct RestoreError(pub Vec<NotRestored>);
+
+/// All that a restore has to report at its end.
+#[derive(Debug, thiserror::Error)]
+#[error("{failures}\nNothing was overwritten. Remove the cause, and continue with `{}`", restore::command(.backup))]
+pub struct Unfinished {
+    pub failures: RestoreError,
+    pub backup: String,
+}
 
 #[derive(Clone, Debug)]
 pub struct NotRestored {
@@ -46,5 +55,11 @@ fn lines(all: &[NotRestored]) -> String {
 impl Cause for RestoreError {
     fn code(&self) -> &'static str {
         "not-restored"
+    }
+}
+
+impl Cause for Unfinished {
+    fn code(&self) -> &'static str {
+        self.failures.code()
     }
 }

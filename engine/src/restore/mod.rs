@@ -48,7 +48,7 @@ async fn restore(
     loop {
         let plan =
             run.api.observe(|view| restore::plan(view, &request.rules, &opened.candidates, &request.only)).await?;
-        let shown = show(run, &plan, &opened)?;
+        let shown = show(run, request, &plan, &opened)?;
         if request.dry_run {
             return Ok(Report::default());
         }
@@ -65,9 +65,13 @@ async fn restore(
     }
 }
 
-fn show(run: &Run<'_>, plan: &RestorePlan, opened: &Opened) -> Result<Arc<RestoreOutline>> {
+fn show(run: &Run<'_>, request: &Restore, plan: &RestorePlan, opened: &Opened) -> Result<Arc<RestoreOutline>> {
     if !plan.refusals.is_empty() {
-        return Err(RunError::Refused(plan.refusals.clone()));
+        let mut refusals = plan.refusals.clone();
+        for refusal in &mut refusals {
+            refusal.resolutions.push(Resolution::DeleteReplacement { backup: request.backup.display().to_string() });
+        }
+        return Err(RunError::Refused(refusals));
     }
     let shown = Arc::new(RestoreOutline::new(plan, &opened.header, &run.plan_header()));
     run.emit(Event::RestorePlan { plan: shown.clone() });

@@ -3,9 +3,10 @@
 //! Nothing says when that was, and the target did not exist for ever before it. So the search goes back in steps that
 //! grow by a seventh, and then halves the last step. It finds whatever existed for a seventh of the time since its deletion.
 
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::restore::undelete::{self, Presence};
-use kube_unwind_plan::util::text::printable;
+use kube_unwind_plan::util::text::{join_truncated, printable};
 
 use crate::client::{ClientError, Rejection};
 use crate::error::{Cause, ErrorKind, Result};
@@ -32,8 +33,8 @@ pub enum UndeleteError {
         "what was deleted of {0} is back, but its record still says that it is uninstalled. For Helm, run `helm rollback`"
     )]
     StillUninstalled(String),
-    #[error("the rest is back, but more may be missing. These could not be checked: {0}")]
-    Incomplete(String),
+    #[error("all that could be read is back, but not all could be:\n  {}", .0.join("\n  "))]
+    Incomplete(Vec<String>),
 }
 
 impl Cause for UndeleteError {
@@ -64,40 +65,53 @@ enum Sight<P> {
     Present(P),
 }
 
-pub async fn find(run: &Run<'_>, target: &Target) -> Result<u64> {
+pub struct Moments {
+    /// The last at which the target's deletion had not begun. Then, if members were missing by that time, the last with the most.
+    pub revisions: Vec<u64>,
+    /// The members that are missing at all of them.
+    pub missing: Vec<ObjectRef>,
+}
+
+pub async fn find(run: &Run<'_>, target: &Target) -> Result<Moments> {
     let name = target.to_string();
     let now = revision(run, target).await?;
     let live = run.api.observe(|view| undelete::presence(view, target)).await?;
 
     // Somebody may have created another under its name since.
     let is_earlier = |found: &Presence| live.as_ref().is_none_or(|live| !live.is_same_as(found));
-    let (moment, last) = match last_present(now, |revision| look(run, target, revision, &is_earlier)).await? {
-        (moment, Sight::Present(last)) => (moment, last),
-        _ if live.is_some() => return Err(UndeleteError::NotDeleted(name).into()),
-        (_, Sight::Expired) => return Err(UndeleteError::TooLate(name).into()),
-        (_, Sight::Absent) => return Err(UndeleteError::NeverExisted(name).into()),
-    };
-    before_first_member(run, target, moment, last).await
+    match (last_present(now, |revision| look(run, target, revision, &is_earlier)).await?, &live) {
+        ((moment, Sight::Present(last)), _) => with_earlier_members(run, target, moment, &last).await,
+        (_, Some(live)) => match with_earlier_members(run, target, now, live).await? {
+            moments if moments.revisions.len() > 1 => Ok(moments),
+            _ if live.missing.is_empty() => Err(UndeleteError::NotDeleted(name).into()),
+            _ => Err(UndeleteError::TooLate(join_truncated(&live.missing, 3)).into()),
+        },
+        ((_, Sight::Expired), None) => Err(UndeleteError::TooLate(name).into()),
+        ((_, Sight::Absent), None) => Err(UndeleteError::NeverExisted(name).into()),
+    }
 }
 
-/// Some installers delete their record last. Then the deletion began where that record last had the most members.
-async fn before_first_member(run: &Run<'_>, target: &Target, moment: u64, last: Presence) -> Result<u64> {
-    let is_same_record = |found: &Presence| found.has_same_records(&last);
-    let (mut best, mut most) = (moment, last.members);
+/// Members may be deleted before their record is. This looks back for as long as the record was the same.
+async fn with_earlier_members(run: &Run<'_>, target: &Target, moment: u64, last: &Presence) -> Result<Moments> {
+    let is_same_record = |found: &Presence| found.has_same_records(last);
+    let (mut best_at, mut best) = (moment, last.clone());
     let mut distance = 1;
-    while last.members > 0
+    while best.may_lack_members()
         && distance < moment
         && let Sight::Present(found) = look(run, target, moment - distance, &is_same_record).await?
     {
-        if found.members > most {
-            (best, most) = (moment - distance, found.members);
+        if found.members > best.members {
+            (best_at, best) = (moment - distance, found);
         }
         distance += distance / STEP_GROWTH + 1;
     }
 
-    let is_whole = |found: &Presence| found.members >= most;
-    let (latest, _) = narrow((best, Sight::Absent), moment, |revision| look(run, target, revision, &is_whole)).await?;
-    Ok(latest)
+    let has_as_many = |found: &Presence| found.members >= best.members;
+    let (earlier, _) =
+        narrow((best_at, Sight::Absent), moment, |revision| look(run, target, revision, &has_as_many)).await?;
+    let revisions = if earlier < moment { vec![moment, earlier] } else { vec![moment] };
+    let missing = best.missing.iter().filter(|id| last.missing.contains(id)).cloned().collect();
+    Ok(Moments { revisions, missing })
 }
 
 async fn revision(run: &Run<'_>, target: &Target) -> Result<u64> {
@@ -186,7 +200,6 @@ mod tests {
     #[case::twice(OLDEST, vec![1..1_100_000, 1_280_000..1_290_000], Sight::Present(1_289_999))]
     #[case::too_long_ago(OLDEST, vec![1..OLDEST], Sight::Expired)]
     #[case::never(0, vec![], Sight::Absent)]
-    #[expect(clippy::single_range_in_vec_init, reason = "each range is one life")]
     fn the_last_moment_takes_few_requests(
         #[case] oldest: u64,
         #[case] lives: Vec<Range<u64>>,

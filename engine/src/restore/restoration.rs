@@ -14,7 +14,7 @@ use kube_unwind_plan::restore::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::error::{NotRestored, RestoreError};
+use super::error::{NotRestored, RestoreError, Unfinished};
 use super::object::{self, Present, Provenance, Rejected};
 use super::request::Restore;
 use super::{records, requests, volumes};
@@ -96,10 +96,9 @@ impl<'r> Restoration<'r> {
             Err(error) => failures.extend(error.into_cause::<RestoreError>()?.0),
         }
         if failures.is_empty() {
-            Ok(std::mem::take(&mut *locked(&self.report)))
-        } else {
-            Err(RestoreError(failures).into())
+            return Ok(std::mem::take(&mut *locked(&self.report)));
         }
+        Err(Unfinished { failures: RestoreError(failures), backup: self.request.backup.display().to_string() }.into())
     }
 
     async fn create_all(&self, plan: &'r RestorePlan, locks: &Locks, saved: &[Arc<Candidate>]) -> Result<()> {

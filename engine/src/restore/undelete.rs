@@ -1,5 +1,6 @@
 //! Undoes another tool's deletion: saves what the API server still remembers, and restores that.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
@@ -10,7 +11,7 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::skipped;
 use kube_unwind_plan::restore::undelete::{self, Deleted};
 
-use super::moment::{self, UndeleteError};
+use super::moment::{self, Moments, UndeleteError};
 use super::request::{Opened, Restore};
 use crate::client::ClientError;
 use crate::cluster::{Cluster, Operation};
@@ -68,52 +69,30 @@ impl Cluster {
 }
 
 async fn undelete(run: &Run<'_>, request: &Undelete, target: &target::Target) -> Result<Report> {
-    let moment = run.bounded(Box::pin(moment::find(run, target))).await?;
+    let moments = run.bounded(Box::pin(moment::find(run, target))).await?;
     let mut saver = Saver::new(request.backup.clone());
-    let mut restore = Restore {
-        no_wait: request.no_wait,
-        dry_run: request.dry_run,
-        rules: request.rules.clone(),
-        ..Restore::new("", "")
-    };
+    let (mut deleted, mut opened) = run.bounded(Box::pin(save(run, request, target, &moments, &mut saver))).await?;
+    let file = Restore::new(saver.path().unwrap_or_default(), "");
+    let restore = Restore { no_wait: request.no_wait, dry_run: request.dry_run, rules: request.rules.clone(), ..file };
 
-    let (mut deleted, mut opened) = run.bounded(Box::pin(save(run, request, target, moment, &mut saver))).await?;
     let mut restored_crds = 0;
-    let crds: Vec<ObjectRef> =
-        deleted.unserved_crds.extract_if(.., |crd| deleted.entries.iter().any(|entry| entry.id == *crd)).collect();
+    let is_saved = |crd: &mut ObjectRef| deleted.entries.iter().any(|entry| entry.id == *crd);
+    let crds: Vec<ObjectRef> = deleted.unserved_crds.extract_if(.., is_saved).collect();
     if !crds.is_empty() {
-        restore.only = crds.iter().map(Pattern::naming).collect();
+        let only_crds = Restore { only: crds.iter().map(Pattern::naming).collect(), ..restore.clone() };
         run.warn(Warning::CrdsComeFirst(crds));
         if !request.dry_run {
-            restored_crds = super::run(run, &restore, opened, &|| Ok(None)).await?.applied;
+            restored_crds = super::run(run, &only_crds, opened, &|| Ok(None)).await?.applied;
             run.api.expire_catalog();
-            (deleted, opened) = run.bounded(Box::pin(save(run, request, target, moment, &mut saver))).await?;
+            (deleted, opened) = run.bounded(Box::pin(save(run, request, target, &moments, &mut saver))).await?;
         }
-        restore.only.clear();
-    }
-    // These were deleted apart from the target, and may have had objects in it.
-    if !deleted.unserved_crds.is_empty() {
-        run.warn(Warning::CrdsComeFirst(deleted.unserved_crds));
-    }
-    for gap in &deleted.gaps {
-        run.warn(Warning::NotChecked(gap.clone()));
     }
 
     let mut report = super::run(run, &restore, opened, &|| Ok(None)).await?;
     report.applied += restored_crds;
-    report.backup = saver.path().map(|path| path.display().to_string());
-    if request.dry_run {
-        return Ok(report);
-    }
-    if !deleted.gaps.is_empty() {
-        return Err(UndeleteError::Incomplete(
-            deleted.gaps.iter().map(skipped::describe).collect::<Vec<_>>().join("; "),
-        )
-        .into());
-    }
-    let is_installation = !matches!(target, target::Target::Object { .. });
-    if is_installation && run.bounded(run.api.observe(|view| undelete::presence(view, target))).await?.is_none() {
-        return Err(UndeleteError::StillUninstalled(target.to_string()).into());
+    report.backup = Some(restore.backup.display().to_string());
+    if !request.dry_run {
+        run.bounded(Box::pin(check(run, target, &moments, &deleted))).await?;
     }
     Ok(report)
 }
@@ -122,16 +101,47 @@ async fn save(
     run: &Run<'_>,
     request: &Undelete,
     target: &target::Target,
-    moment: u64,
+    moments: &Moments,
     saver: &mut Saver,
 ) -> Result<(Deleted, Opened)> {
-    let mut past = run.api.no_reads_at(moment).await?;
-    let parts = run.api.answer(&mut past, |view| undelete::parts(view, target, &request.rules)).await?;
-    let gone = run.api.observe(|view| Ok(undelete::deleted(view, &parts))).await?;
-    let deleted = run.api.answer(&mut past, |view| undelete::with_cascade(view, &request.rules, &gone)).await?;
-    drop(past);
-
     let title = format!("somebody deleted {target}");
-    let contents = saver.save_past(run, &title, moment, deleted.entries.clone()).await?;
-    Ok((deleted, Opened::of(contents, &saver.path().unwrap_or_default())?))
+    let mut all = Deleted::default();
+    for &revision in &moments.revisions {
+        let mut past = run.api.no_reads_at(revision).await?;
+        let parts = run.api.answer(&mut past, |view| undelete::parts(view, target, &request.rules)).await?;
+        let gone = run.api.observe(|view| Ok(undelete::deleted(view, &parts))).await?;
+        let mut deleted = run.api.answer(&mut past, |view| undelete::with_cascade(view, &request.rules, &gone)).await?;
+        drop(past);
+
+        // The later version of an object is the one to restore.
+        let known: HashSet<&ObjectRef> = all.entries.iter().map(|entry| &entry.id).collect();
+        deleted.entries.retain(|entry| !known.contains(&entry.id));
+        saver.save_past(run, &title, revision, deleted.entries.clone()).await?;
+
+        all.entries.extend(deleted.entries);
+        all.unserved_crds.extend(
+            deleted.unserved_crds.into_iter().filter(|crd| !all.unserved_crds.contains(crd)).collect::<Vec<_>>(),
+        );
+        all.gaps = deleted.gaps;
+    }
+    let contents = saver.contents()?.ok_or_else(|| UndeleteError::NotDeleted(target.to_string()))?;
+    Ok((all, Opened::of(contents, &saver.path().unwrap_or_default())?))
+}
+
+/// Names what the history did not give.
+async fn check(run: &Run<'_>, target: &target::Target, moments: &Moments, deleted: &Deleted) -> Result<()> {
+    let Some(now) = run.api.observe(|view| undelete::presence(view, target)).await? else {
+        return Err(UndeleteError::StillUninstalled(target.to_string()).into());
+    };
+    let mut lines: Vec<String> =
+        deleted.gaps.iter().map(|gap| format!("not checked: {}", skipped::describe(gap))).collect();
+    for member in moments.missing.iter().filter(|member| now.missing.contains(member)) {
+        lines.push(format!("{member} is a member, and is not in the history"));
+    }
+    for crd in &deleted.unserved_crds {
+        lines.push(format!(
+            "{crd} is gone too, and hides any objects that it had here. Undelete it, and then this again"
+        ));
+    }
+    if lines.is_empty() { Ok(()) } else { Err(UndeleteError::Incomplete(lines).into()) }
 }

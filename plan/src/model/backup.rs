@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::kinds::DATA;
 use crate::model::external_kinds::Nature;
 use crate::model::policy::Position;
 use crate::model::saved_plan::ClusterIdentity;
@@ -97,8 +98,9 @@ impl IndexEntry {
     /// Whether this is the better copy to restore, given one that the same teardown saved earlier.
     pub fn supersedes(&self, earlier: &Self) -> bool {
         if self.uid != earlier.uid {
-            // A controller that makes a Secret again puts a new password in it. An installer writes what the user wants.
-            return self.is_member && !self.is_touched;
+            // A controller that makes a Secret again puts a new password in it. An installer writes what the user
+            // wants, but a new PVC has an empty disk.
+            return self.is_member && !self.is_touched && !DATA.contains(&self.id.kind.parts());
         }
         match (&earlier.treatment, &self.treatment) {
             (Treatment::Kept { .. }, Treatment::Kept { .. }) => false,

@@ -281,8 +281,10 @@ pub enum Resolution {
     KeepOnlyNamespace(ObjectRef),
     MarkSeparate,
     RestoreHereAnyway,
-    /// Delete what has taken the place of the saved objects, and keep its disks.
-    DeleteReplacement,
+    /// Delete what has taken the place of the saved objects, and restore this backup. That deletion saves a later one.
+    DeleteReplacement {
+        backup: String,
+    },
     RestorePart,
     /// Tell their controller to keep what they stand for.
     RetainFirst,

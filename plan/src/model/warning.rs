@@ -134,6 +134,11 @@ pub enum Warning {
     },
     /// These volumes are destroyed as soon as their PVCs, which are being deleted, are gone.
     DisksStillThere(Vec<ObjectRef>),
+    /// The caller may not read the volume that a PVC had, so that gets a new one.
+    DiskNotChecked {
+        volume: ObjectRef,
+        pvc: ObjectRef,
+    },
     /// The text is safe to print.
     StatusNotRestored {
         object: ObjectRef,
@@ -205,6 +210,7 @@ impl Warning {
             Self::BackupInTemporaryHome { .. } => "backup-in-temporary-home",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",
+            Self::DiskNotChecked { .. } => "disk-not-checked",
             Self::DisksStillThere(_) => "disks-still-there",
             Self::StatusNotRestored { .. } => "status-not-restored",
             Self::CrdsComeFirst(_) => "crds-come-first",

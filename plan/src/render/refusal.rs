@@ -380,9 +380,10 @@ Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => 
         Resolution::RestoreHereAnyway => {
             format!("To restore it into this cluster, add {}", wording.spell(&Setting::OtherCluster)?)
         }
-        Resolution::DeleteReplacement => format!(
-    "Delete the new one with {}, which keeps its disks too, and restore again",
-    wording.spell(&Setting::HoldVolumes)?
+        Resolution::DeleteReplacement { backup } => format!(
+    "Delete the new one with {}, which keeps its disks too. Then name this backup: `{}`",
+    wording.spell(&Setting::HoldVolumes)?,
+    super::restore::command(backup)
 ),
 Resolution::RestorePart => format!("To restore single objects, use {}", wording.spell(&Setting::Only)?),
 Resolution::RetainFirst => {

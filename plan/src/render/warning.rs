@@ -142,6 +142,10 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             "the disks of {} are still there, but only until their PVCs are gone. They are held as soon as you confirm",
             join_truncated(volumes, 10)
         ),
+        Warning::DiskNotChecked { volume, pvc } => format!(
+            "{pvc} gets an empty disk, because you may not read {volume}. If that has the policy Retain, it still has the data: \
+     stop here, and ask somebody who may change volumes to restore this backup"
+        ),
         Warning::StatusNotRestored { object, cause } => {
             format!("the controller of {object} may have acted without its saved status: {cause}")
         }

@@ -7,13 +7,16 @@ use super::candidate::Candidate;
 use super::content::{RESTORED, Step, Task};
 use super::volumes::Binding;
 use crate::installers;
-use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{JOB, POD, PVC};
+use crate::k8s::identity::{ObjectRef, Uid, Within};
+use crate::k8s::kinds::{JOB, POD, PV, PVC};
 use crate::k8s::object::{Depth, Object, Owner};
+use crate::k8s::storage;
 use crate::model::backup::Treatment;
 use crate::model::error::Result;
+use crate::model::hold;
 use crate::model::marks::Holder;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
+use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::json::Lookup;
@@ -39,7 +42,7 @@ fn is_doomed_within(view: &View, object: &Object, generations: usize) -> bool {
 }
 
 pub(super) fn refusals(view: &View, candidates: &[Arc<Candidate>], steps: &[Step]) -> Vec<Refusal> {
-    let resolutions = vec![Resolution::DeleteReplacement, Resolution::RestorePart];
+    let resolutions = vec![Resolution::RestorePart];
     let mut refusals = Vec::new();
     for (holder, objects) in new_records(view, candidates) {
         let is_its = |step: &Step| {
@@ -66,6 +69,37 @@ pub(super) fn refusals(view: &View, candidates: &[Arc<Candidate>], steps: &[Step
         refusals.push(Refusal { cause: RefusalCause::PvcReplaced, objects, resolutions });
     }
     refusals
+}
+
+/// The disks that may have data, and that need the user's attention.
+pub(super) fn warnings_about_disks(view: &View, steps: &[Step]) -> Vec<Warning> {
+    let pvcs: BTreeMap<&ObjectRef, &Step> =
+        steps.iter().map(|step| (step.candidate.id(), step)).filter(|(id, _)| id.is(PVC)).collect();
+    let mut warnings = Vec::new();
+    let mut endangered = Vec::new();
+    for (pvc, step) in &pvcs {
+        let Some(volume) = storage::bound_object(&step.candidate.object) else { continue };
+        if matches!(step.binding, Binding::Retained { needs_hold: true, .. }) {
+            endangered.push(volume);
+        } else if step.task == Task::Create && view.get(&volume, Depth::Full).is_err() {
+            warnings.push(Warning::DiskNotChecked { volume, pvc: ObjectRef::clone(pvc) });
+        }
+    }
+    if !endangered.is_empty() {
+        warnings.push(Warning::DisksStillThere(endangered));
+    }
+
+    // Another teardown may have held a disk for a PVC of the same name.
+    let volumes =
+        if pvcs.is_empty() { Vec::new() } else { view.best_effort(Check::Hint).list(PV, Within::Cluster, Depth::Full) };
+    for volume in volumes.iter().filter(|volume| hold::is_held(volume)) {
+        if let Some(pvc) = storage::claimant(volume)
+            && pvcs.get(&pvc).is_some_and(|step| step.binding.retained_volume() != Some(&volume.id))
+        {
+            warnings.push(Warning::StillHeld { volume: volume.id.clone(), pvc });
+        }
+    }
+    warnings
 }
 
 /// For each installation of the backup, its live records that are neither the saved ones nor restored copies of them.

@@ -64,20 +64,13 @@ pub fn plan(view: &View, rules: &Rules, saved: &[Arc<Candidate>], only: &[Patter
     let mut steps = steps(view, rules, &catalog, &candidates, &mut plan)?;
     plan.refusals = checks::refusals(view, &candidates, &steps);
     plan.owners = new_owners(view, &steps);
+    plan.warnings.extend(checks::warnings_about_disks(view, &steps));
     view.settle()?;
 
-    // The volume of a PVC that is not gone yet is saved as one whose disk is destroyed.
-    let mut endangered = Vec::new();
-    for step in &steps {
-        if let Binding::Retained { volume, needs_hold: true, .. } = &step.binding {
-            endangered.push(volume.clone());
-        }
-    }
-    plan.skipped.retain(|skipped| !endangered.contains(&skipped.id));
-    plan.losses.retain(|(id, _)| !endangered.contains(id));
-    if !endangered.is_empty() {
-        plan.warnings.push(Warning::DisksStillThere(endangered));
-    }
+    // A volume that has been held since was saved as one whose disk is destroyed.
+    let retained: BTreeSet<&ObjectRef> = steps.iter().filter_map(|step| step.binding.retained_volume()).collect();
+    plan.skipped.retain(|skipped| !retained.contains(&skipped.id));
+    plan.losses.retain(|(id, _)| !retained.contains(id));
 
     start_afresh_without_disks(&mut steps, &mut plan);
     plan.losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));

@@ -7,11 +7,11 @@ use super::checks;
 use crate::graph::{Effort, Graph};
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
-use crate::k8s::kinds::{CRD, NAMESPACE, PV, PVC, SECRET};
+use crate::k8s::kinds::{CRD, JOB, NAMESPACE, POD, PV, PVC, SECRET};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::backup::IndexEntry;
 use crate::model::error::{InputError, Result};
-use crate::model::inventory::MemberRole;
+use crate::model::inventory::{Member, MemberRole};
 use crate::model::keep::KeepReason;
 use crate::model::options::{Include, Options};
 use crate::model::origin::{Origin, Root};
@@ -29,14 +29,22 @@ use crate::teardown::{self, backup};
 pub struct Presence {
     /// The object itself, or the installation's records. Each has its `resourceVersion`.
     records: BTreeSet<(Uid, Name)>,
-    /// How many members there are, where the installer deletes those before its record shows anything. Otherwise 0.
+    /// How many members exist.
     pub members: usize,
+    /// The members that the record lists, and that are deleted or terminating.
+    pub missing: Vec<ObjectRef>,
+    /// Members are found by their labels, so nothing shows whether one is missing.
+    is_unlisted: bool,
 }
 
 impl Presence {
     /// Whether both are one object or one install, and not two of one name.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.records.iter().any(|(uid, _)| other.records.iter().any(|(other, _)| uid == other))
+    }
+
+    pub fn may_lack_members(&self) -> bool {
+        self.is_unlisted || !self.missing.is_empty()
     }
 
     pub fn has_same_records(&self, other: &Self) -> bool {
@@ -62,31 +70,40 @@ pub fn witness(view: &View, target: &Target) -> Result<ObjectRef> {
 }
 
 pub fn presence(view: &View, target: &Target) -> Result<Option<Presence>> {
-    let read = |ids: &mut dyn Iterator<Item = &ObjectRef>| -> Result<Vec<LiveObject>> {
-        let found: Vec<_> = ids.map(|id| view.require(&view.catalog().normalize(id, ""), Depth::Metadata)).collect();
-        Ok(found.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    let source = match target {
+        Target::Named(installation) => Some(Source::Named(installation.clone())),
+        Target::Release(release) => Some(Source::Release(release.clone())),
+        _ => None,
     };
-    let (records, members) = match target {
-        Target::Named(installation) => {
-            let Some(inventory) = installers::read(view, &Source::Named(installation.clone()))? else {
-                return Ok(None);
-            };
-            let has_records = inventory.members.iter().any(|member| member.role == MemberRole::Record);
-            let records = inventory.members.iter().filter(|member| member.role == MemberRole::Record || !has_records);
-            let records = read(&mut records.map(|member| &member.id))?;
-            let is_announced = records.iter().any(|record| installers::recorded_in(record).is_some());
-            let members = read(&mut inventory.members.iter().filter(|_| !is_announced).map(|member| &member.id))?;
-            (records, members.iter().filter(|member| !member.terminating).count())
-        }
-        _ => (read(&mut [witness(view, target)?].iter())?, 0),
-    };
+    let inventory = source.map(|source| installers::read(view, &source)).transpose()?.flatten();
+    let members = inventory.iter().flat_map(|inventory| &inventory.members);
+    let id_of = |member: &Member| view.catalog().normalize(&member.id, "");
+
+    let mut records: Vec<ObjectRef> =
+        members.clone().filter(|member| member.role == MemberRole::Record).map(id_of).collect();
+    match target {
+        Target::Named(_) if records.is_empty() => records.extend(members.clone().map(id_of)),
+        Target::Named(_) => {}
+        _ => records = vec![witness(view, target)?],
+    }
+    let records: Vec<_> = records.iter().map(|id| view.require(id, Depth::Metadata)).collect();
+    let records: Vec<LiveObject> = records.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     // Helm's latest record is the last.
     if records.last().is_none_or(|record| installers::is_being_uninstalled(record)) {
         return Ok(None);
     }
+
+    // What runs may have been cleared away when it had finished.
+    let lasting =
+        members.filter(|member| member.role == MemberRole::Member && !matches!(member.id.kind.parts(), JOB | POD));
+    let is_missing =
+        |id: &ObjectRef| view.get(id, Depth::Metadata).is_ok_and(|live| live.is_none_or(|live| live.terminating));
+    let missing: Vec<ObjectRef> = lasting.map(id_of).filter(is_missing).collect();
     Ok(Some(Presence {
+        members: inventory.as_ref().map_or(0, |inventory| inventory.members.len()) - missing.len(),
+        is_unlisted: inventory.is_some() && installers::recorded_in(&records[0]).is_none(),
         records: records.iter().map(|record| (record.uid.clone(), record.version.clone())).collect(),
-        members,
+        missing,
     }))
 }
 
@@ -123,9 +140,10 @@ pub fn deleted<'p>(view: &View, parts: &'p [Part]) -> Vec<&'p Part> {
     parts.iter().filter(|part| !is_intact(part)).collect()
 }
 
+#[derive(Default)]
 pub struct Deleted {
     pub entries: Vec<IndexEntry>,
-    /// The CRDs that existed then, and whose kinds are not served now.
+    /// The CRDs that are gone, and that may have had objects among the deleted ones.
     pub unserved_crds: Vec<ObjectRef>,
     /// The lists that failed, and that may hide more.
     pub gaps: Vec<SkippedCheck>,
@@ -145,7 +163,7 @@ pub fn with_cascade(view: &View, rules: &Rules, parts: &[&Part]) -> Result<Delet
     let cascade = graph.cascade_from(&objects);
     let members = parts.iter().map(|part| (&part.object, part.root.as_ref()));
     for (object, root) in members.chain(cascade.iter().map(|object| (object, None))) {
-        if root.is_none() && backup::is_made_again(object, Origin::Companion) {
+        if root.is_none() && backup::is_made_again(object, Origin::Contents) {
             continue;
         }
         let mut entry = backup::entry_for(object, root.map_or(String::new(), |root| root.source.to_string()).into());
@@ -160,7 +178,9 @@ pub fn with_cascade(view: &View, rules: &Rules, parts: &[&Part]) -> Result<Delet
     }
 
     let crds = view.best_effort(Check::Hint).list_if_served(CRD, Within::Cluster, Depth::Metadata);
-    let unserved = crds.iter().filter(|crd| view.catalog().by_plural(&crd.id.name).is_none());
+    let has_namespace = objects.iter().any(|object| object.is(NAMESPACE));
+    let matters = |crd: &&LiveObject| has_namespace || objects.iter().any(|object| object.id == crd.id);
+    let unserved = crds.iter().filter(|crd| view.catalog().by_plural(&crd.id.name).is_none()).filter(matters);
     let mut gaps = view.skipped_checks();
     gaps.retain(|gap| gap.check == Check::Search);
     Ok(Deleted { entries, unserved_crds: unserved.map(|crd| crd.id.clone()).collect(), gaps })

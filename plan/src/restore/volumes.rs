@@ -38,6 +38,10 @@ impl Binding {
         matches!(self, Self::Restored | Self::Retained { .. })
     }
 
+    pub fn retained_volume(&self) -> Option<&ObjectRef> {
+        if let Self::Retained { volume, .. } = self { Some(volume) } else { None }
+    }
+
     /// For a PVC that is not restored.
     pub(super) fn warning_if_held(&self, view: &View, pvc: &ObjectRef) -> Option<Warning> {
         let Self::Retained { volume, .. } = self else { return None };

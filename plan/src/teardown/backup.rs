@@ -14,6 +14,7 @@ use crate::model::backup::{IndexEntry, Loss, Treatment};
 use crate::model::origin::Origin;
 use crate::model::policy::Position;
 use crate::model::progress::Progress;
+use crate::model::rules::Rules;
 use crate::model::target::Source;
 use crate::store::record::{Head, ReleaseState};
 use crate::store::secrets::RecordKind;
@@ -44,7 +45,7 @@ impl Wanted<'_> {
     }
 }
 
-pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
+pub fn wanted<'p>(plan: &'p Plan, progress: &Progress, rules: &Rules) -> Vec<Wanted<'p>> {
     let mut losses = losses(plan);
     let mut names: HashMap<&Source, Name> = HashMap::default();
 
@@ -54,7 +55,11 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress) -> Vec<Wanted<'p>> {
         let installation = names.entry(node.source()).or_insert_with(|| node.source().to_string().into());
         let mut entry = entry_for(object, installation.clone());
         entry.position = node.root.policy.position();
-        entry.is_member = node.origin == Origin::Member;
+        // A controller may have made it again, under a name that the user has given.
+        let has_author =
+            |manager: &str| rules.products().is_author(manager) || installers::is_written_as(object, manager);
+        let is_authored = !progress.is_under_way() || object.managers.iter().any(|manager| has_author(manager));
+        entry.is_member = node.origin == Origin::Member && is_authored;
         entry.is_touched |= progress.has_deleted(&object.id);
         entry.loss = losses.remove(&object.uid);
         if !node.is_deletion() {

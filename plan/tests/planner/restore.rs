@@ -31,7 +31,7 @@ fn saved(world: &World, words: &str) -> Vec<Arc<Candidate>> {
 
 pub fn saved_for(world: &World, plan: &kube_unwind_plan::teardown::plan::Plan) -> Vec<Arc<Candidate>> {
     let mut candidates = Vec::new();
-    for wanted in backup::wanted(plan, &Progress::default()) {
+    for wanted in backup::wanted(plan, &Progress::default(), &Rules::default()) {
         let (_, json) = world.objects.iter().find(|(id, _)| *id == wanted.entry.id).unwrap();
         let body: Value = serde_json::from_str(json).unwrap();
         candidates.push(Arc::new(Candidate::new(SavedObject::new(wanted.completed(&body), &body)).unwrap()));
@@ -409,4 +409,31 @@ fn a_note_of_format_1_opens() {
     let note = kube_unwind_plan::store::backup::decode_note(&document).unwrap();
 
     assert_eq!((&*note.place, &*note.backup.title), ("/backups/shop.age", "Delete Namespace shop"));
+}
+
+#[rstest]
+#[case::a_secret_by_a_person(written_by(secret(NS, "data"), "kubectl-create"), true)]
+#[case::a_secret_by_an_operator(written_by(secret(NS, "data"), "manager"), false)]
+#[case::a_pvc(written_by(bound_pvc(), "kubectl-create"), false)]
+fn what_is_made_again_during_a_teardown_is_saved_only_from_its_author(#[case] object: Value, #[case] wins: bool) {
+    let (world, target) = (cluster(std::slice::from_ref(&object)), crate::world::id_of(&object).argument());
+    let first = IndexEntry { uid: "first".into(), ..saved(&world, &target)[0].saved.entry.clone() };
+    let mut progress = Progress::default();
+    progress.has_begun = true;
+
+    let plan = world.plan(&target);
+
+    assert_eq!(backup::wanted(&plan, &progress, &Rules::default())[0].entry.supersedes(&first), wins);
+}
+
+#[rstest]
+#[case::unreadable(cluster(&[disk("Retain")]).forbidding("PersistentVolume"), "disk-not-checked")]
+#[case::held_by_another_teardown(cluster(&[held_disk().with(json!({"metadata": {"name": "older"}}))]), "still-held")]
+fn a_disk_that_may_have_the_data_is_named(#[case] world: World, #[case] code: &str) {
+    let candidates = saved(&app(&[bound_pvc()]).with(&[disk("Delete")]), "app");
+
+    let plan =
+        world.serving(&bound_pvc()).ask(|view| restore::plan(view, &Rules::default(), &candidates, &[])).unwrap();
+
+    assert_eq!(plan.warnings.iter().map(|warning| warning.code()).collect::<Vec<_>>(), [code]);
 }

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry};
 use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::store::backup::encode_note;
 use kube_unwind_plan::teardown::backup::{self, Wanted};
@@ -61,7 +62,7 @@ struct OpenBackup {
     note: Option<PathBuf>,
     /// The folder whose old files are deleted.
     expiring: Option<PathBuf>,
-    /// The backup is of the cluster as it was at this revision.
+    /// Objects are read as they were at this revision.
     revision: Option<u64>,
     keys: Keys,
     header: BackupHeader,
@@ -77,7 +78,10 @@ impl Saver {
     /// Fails if the plan needs a backup, and that plainly cannot be written.
     pub fn check(&mut self, run: &Run<'_>, plan: &Plan, progress: &Progress) -> Result<()> {
         let is_checked = self.keys.is_some() || self.has_begun();
-        if is_checked || !plan.refusals.is_empty() || !needs_backup(plan, &backup::wanted(plan, progress)) {
+        if is_checked
+            || !plan.refusals.is_empty()
+            || !needs_backup(plan, &backup::wanted(plan, progress, &Rules::default()))
+        {
             return Ok(());
         }
         let place = Place::of(&self.settings.place).map_err(|error| not_saved(error.into()))?;
@@ -103,14 +107,14 @@ impl Saver {
         self.file.as_ref().filter(|file| file.is_announced).map(OpenBackup::place)
     }
 
-    /// Saves objects that another tool has deleted, as they were at a revision, and reads the whole backup.
+    /// Saves objects that another tool has deleted, as they were at a revision.
     pub async fn save_past(
         &mut self,
         run: &Run<'_>,
         title: &str,
         revision: u64,
         entries: Vec<IndexEntry>,
-    ) -> Result<Contents> {
+    ) -> Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => {
@@ -125,22 +129,26 @@ impl Saver {
                 };
                 let header =
                     BackupHeader { cluster, title: title.into(), time: String::new(), teardown: teardown.clone() };
-                OpenBackup { revision: Some(revision), ..self.open(run, &known, header)? }
+                self.open(run, &known, header)?
             }
         };
         let file = self.file.insert(file);
-        file.add(run, entries.into_iter().map(Wanted::deleted).collect()).await?;
+        file.revision = Some(revision);
+        file.add(run, entries.into_iter().map(Wanted::deleted).collect()).await
+    }
 
-        let Existing::Readable(saved, _) = &file.existing else {
-            return Ok(Contents { header: file.header.clone(), objects: Default::default() });
+    /// All that has been saved, if anything has.
+    pub fn contents(&self) -> Result<Option<Contents>> {
+        let Some(file @ OpenBackup { existing: Existing::Readable(saved, _), .. }) = &self.file else {
+            return Ok(None);
         };
         let contents = read::from_start(saved).and_then(|_| read::contents(saved, &file.keys.identities));
-        Ok(contents.map_err(BackupError::unusable(&file.place()))?)
+        Ok(Some(contents.map_err(BackupError::unusable(&file.place()))?))
     }
 
     /// Saves those objects of the plan that the backup lacks, or that have changed.
     pub async fn save(&mut self, run: &Run<'_>, subject: &Subject<'_>, plan: &Plan, progress: &Progress) -> Result<()> {
-        let wanted = backup::wanted(plan, progress);
+        let wanted = backup::wanted(plan, progress, &subject.request.options.rules);
         let is_needed = needs_backup(plan, &wanted);
         match self.try_to_save(run, subject, plan, progress, wanted).await {
             Err(error) if !is_needed => {

@@ -60,7 +60,7 @@ fn with_store<T>(address: &Path, work: impl AsyncFnOnce(Arc<dyn ObjectStore>, Ke
 async fn ours(store: &dyn ObjectStore, prefix: &Key) -> io::Result<Vec<ObjectMeta>> {
     let mut objects = store.list_with_delimiter(Some(prefix)).await?.objects;
     objects.retain(|object| folder::is_named_backup(name_of(object)));
-    objects.sort_by(|a, b| b.last_modified.cmp(&a.last_modified));
+    objects.sort_by_key(|object| std::cmp::Reverse(object.last_modified));
     Ok(objects)
 }
 

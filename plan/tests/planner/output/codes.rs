@@ -100,10 +100,13 @@ fn teardown_refusals() -> Vec<Refusal> {
             RefusalCause::DestroysData,
             &[Resolution::KeepThem, Resolution::HoldVolumes, Resolution::AllowDataLoss],
         ),
-        refused(RefusalCause::PvcReplaced, &[Resolution::DeleteReplacement, Resolution::RestorePart]),
+        refused(
+            RefusalCause::PvcReplaced,
+            &[Resolution::DeleteReplacement { backup: "my shop.age".into() }, Resolution::RestorePart],
+        ),
         refused(
             RefusalCause::InstalledAnew(kube_unwind_plan::model::marks::Holder::Release(ReleaseId::new("shop", "app"))),
-            &[Resolution::DeleteReplacement],
+            &[Resolution::DeleteReplacement { backup: "my shop.age".into() }],
         ),
         refused(RefusalCause::FinalizersReachHeldDisk, &[Resolution::RetainFirst, Resolution::Abandon]),
         refused(RefusalCause::CannotHold, &[Resolution::KeepThem]),
@@ -256,6 +259,7 @@ fn all_warnings() -> Vec<Warning> {
         Warning::StillHeld { volume: ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk"), pvc: logs() },
         Warning::DisksStillThere(vec![ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk")]),
         Warning::StatusNotRestored { object: logs(), cause: "forbidden".into() },
+        Warning::DiskNotChecked { volume: ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk"), pvc: logs() },
         Warning::CrdsComeFirst(vec![logs()]),
         Warning::NoLock { server_message: "forbidden".into() },
         Warning::NoJournal { cause: "forbidden".into() },
