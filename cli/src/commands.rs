@@ -78,7 +78,7 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             let asking = if targets.is_empty() { cluster.stuck(namespace) } else { cluster.why(&targets, &rules) };
             let findings = session.read(asking).await?;
             output.findings(&findings);
-            if !findings.is_empty() {
+            if findings.iter().any(|finding| finding.stuck) {
                 return Ok(Exit::Stuck);
             }
         }

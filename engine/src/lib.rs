@@ -19,6 +19,7 @@ mod cluster;
 mod delete;
 mod error;
 mod event;
+mod failing_pods;
 mod guard;
 mod input;
 mod inspect;

@@ -26,7 +26,7 @@ const LAYERS: [&str; 16] = [
     "render",
 ];
 
-const ENGINE_LAYERS: [&str; 14] = [
+const ENGINE_LAYERS: [&str; 15] = [
     "util",
     "error",
     "event",
@@ -34,6 +34,7 @@ const ENGINE_LAYERS: [&str; 14] = [
     "client",
     "cluster",
     "run",
+    "failing_pods",
     "state",
     "delete",
     "apply",

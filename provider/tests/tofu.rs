@@ -319,7 +319,9 @@ fn a_destroy_deletes_nothing_that_is_not_in_a_backup() {
     lab.assert_gone(&target);
     let home = lab.folder();
     let saved = list_backups(home.join(".local/state/unwind/backups"), home.join(".config/unwind/backup-key.txt"));
-    assert!(matches!(&saved.unwrap()[..], [only] if only.title.contains("default/settings")));
+    assert!(
+        matches!(&saved.unwrap()[..], [noted, last] if noted.name.ends_with("saved.age") && last.title.contains("default/settings"))
+    );
 }
 
 #[test]

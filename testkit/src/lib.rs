@@ -1,4 +1,4 @@
-//! A real Kubernetes control plane on loopback, with stand-ins for what would run on its nodes.
+//! A real Kubernetes control plane on loopback, with stand-ins for what would run on its nodes, and one real node.
 //!
 //! Everything here panics on failure, so a missing cluster fails a test and never skips it.
 
@@ -6,6 +6,7 @@ mod api;
 mod client_certificate;
 pub mod flux;
 mod lab;
+pub mod node;
 pub mod objects;
 mod outcome;
 mod plane;

@@ -20,6 +20,14 @@ pub enum Tool {
     Tofu,
     Age,
     Rclone,
+    Scheduler,
+    Kubelet,
+    KubeProxy,
+    Kubeadm,
+    CoreDns,
+    Runc,
+    /// One of the CNI plugins. The others are in its folder.
+    CniPlugin,
 }
 
 pub(crate) fn kubernetes_version() -> String {
@@ -45,19 +53,34 @@ impl Tool {
             Self::Tofu => "tofu",
             Self::Age => "age",
             Self::Rclone => "rclone",
+            Self::Scheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
+            Self::KubeProxy => "kube-proxy",
+            Self::Kubeadm => "kubeadm",
+            Self::CoreDns => "coredns",
+            Self::Runc => "runc",
+            Self::CniPlugin => "host-local",
         }
     }
 
     fn conda_package(self) -> String {
         match self {
             Self::Etcd => "etcd".into(),
-            Self::ApiServer | Self::ControllerManager => format!("kubernetes-server={}", kubernetes_version()),
+            Self::ApiServer
+            | Self::ControllerManager
+            | Self::Scheduler
+            | Self::Kubelet
+            | Self::KubeProxy
+            | Self::Kubeadm => format!("kubernetes-server={}", kubernetes_version()),
             Self::Kubectl => format!("kubernetes-client={DEFAULT_KUBERNETES}"),
             Self::Helm3 => "kubernetes-helm=3".into(),
             Self::Helm4 => "kubernetes-helm=4".into(),
             Self::Tofu => "opentofu".into(),
             Self::Age => "age".into(),
             Self::Rclone => "rclone".into(),
+            Self::CoreDns => "coredns".into(),
+            Self::Runc => "runc".into(),
+            Self::CniPlugin => "cni-plugins".into(),
         }
     }
 
@@ -66,21 +89,19 @@ impl Tool {
             Self::Helm3 => helm_version(found).starts_with("v3"),
             Self::Helm4 => helm_version(found).starts_with("v4"),
             Self::ApiServer | Self::ControllerManager => env::var_os(VERSION_VARIABLE).is_none(),
-            Self::Etcd | Self::Kubectl | Self::Tofu | Self::Age | Self::Rclone => true,
+            _ => true,
         }
     }
 
-    fn install(self) -> PathBuf {
+    /// The path of conda-forge's build, whatever is on PATH. That may be a wrapper, which would not run in an image.
+    pub fn install(self) -> PathBuf {
         let cache = cache_folder();
-        fs::create_dir_all(&cache).expect("the cache folder can be made");
-
-        // Tests in several threads and processes ask at once.
-        let lock = File::create(cache.join("lock")).expect("the lock file can be made");
-        lock.lock().expect("the lock can be taken");
+        let _lock = lock_cache("lock");
 
         let package = self.conda_package();
         let prefix = cache.join(package.replace('=', "-"));
-        let program = prefix.join("bin").join(self.program());
+        let folder = if self == Self::CniPlugin { "lib/cni" } else { "bin" };
+        let program = prefix.join(folder).join(self.program());
         // It is written last, so that an installation that was cut off is not used.
         let completion_marker = prefix.join("complete");
         if program.exists() && completion_marker.exists() {
@@ -92,6 +113,15 @@ impl Tool {
         fs::write(completion_marker, "").expect("the cache folder can be written");
         program
     }
+}
+
+/// Tests in several threads and processes install at once. The lock is held until the file is dropped.
+pub(crate) fn lock_cache(name: &str) -> File {
+    let cache = cache_folder();
+    fs::create_dir_all(&cache).expect("the cache folder can be made");
+    let lock = File::create(cache.join(name)).expect("the lock file can be made");
+    lock.lock().expect("the lock can be taken");
+    lock
 }
 
 fn install_from_conda_forge(package: &str, prefix: &Path) {
@@ -122,7 +152,7 @@ fn helm_version(helm: &Path) -> String {
     }
 }
 
-fn cache_folder() -> PathBuf {
+pub(crate) fn cache_folder() -> PathBuf {
     let base = if let Some(cache) = env::var_os("XDG_CACHE_HOME") {
         PathBuf::from(cache)
     } else if let Some(home) = env::home_dir() {

@@ -3,11 +3,11 @@
 use std::slice::from_ref;
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, HOLD, RBAC, config_map, crd, deployment, object, service};
+use unwind_testkit::objects::{Build, HOLD, RBAC, bucket, config_map, crd, deployment, object, secret, service};
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Api, Lab, flux, is_terminating, name_of};
+use unwind_testkit::{Api, Lab, flux, is_terminating, name_of, uid_of};
 
-use crate::{NS, deletions, lab};
+use crate::{NS, bucket_operator, deletions, joined, lab};
 
 const ARGO: &str = "argoproj.io/v1alpha1";
 const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
@@ -126,12 +126,15 @@ fn owned_by_vela(object: Value, application: &str) -> Value {
 /// Installs an Application that has a ConfigMap of its own, and shares another object.
 fn install_vela_application(lab: &Lab, name: &str, shared: &Value) {
     let members = [owned_by_vela(config_map(NS, name), name), shared.clone()];
+    let application = lab.create(&[object(VELA, "Application", NS, name).held(HOLD)]);
     let tracker = owned_by_vela(object(VELA, "ResourceTracker", "", name), name)
+        .labelled("app.oam.dev/uid", uid_of(&application))
         .with(json!({"spec": {"managedResources": references(&members)}}));
     lab.create(&members);
+    lab.create(&[tracker]);
 
     let controller = Controller {
-        application: lab.create(&[tracker, object(VELA, "Application", NS, name).held(HOLD)]),
+        application,
         members: vec![shared.clone()],
         can_run: |_, application| application["metadata"]["labels"]["controller.core.oam.dev/pause"] != "true",
         is_marked: |member, name| member["metadata"]["labels"]["app.oam.dev/name"] == name,
@@ -154,6 +157,13 @@ fn a_kubevela_resource_is_deleted_with_its_last_sharer() {
 
     lab.delete("application/b").ok();
     lab.assert_as_before(&before);
+
+    // The real controller rejects a tracker that has the UID of another Application.
+    lab.unwind("restore --yes").ok();
+    assert_eq!(
+        lab.live(&object(VELA, "ResourceTracker", "", "b"))["metadata"]["labels"]["app.oam.dev/uid"],
+        Value::Null
+    );
 }
 
 /// Installs an instance with one ConfigMap, which has the instance's name.
@@ -202,4 +212,38 @@ fn an_applyset_of_the_real_kubectl_is_deleted_with_its_parent() {
     lab.delete("applyset:app").ok();
 
     lab.assert_as_before(&before);
+}
+
+#[test]
+fn a_terraform_state_is_read_once_from_a_pipe_and_its_secrets_stay_there() {
+    let lab = lab();
+    let own = lab.create(&[secret(NS, "own")]);
+    let attributes = json!({"metadata": [own["metadata"]], "data": {"password": "opensesame"}});
+    let resource = json!({"mode": "managed", "type": "kubernetes_secret_v1", "name": "own", "instances": [{"attributes": attributes}]});
+    let file = lab.write("state.json", json!({"version": 4, "lineage": "one", "resources": [resource]}).to_string());
+
+    let input = std::fs::File::open(lab.folder().join(&file)).unwrap();
+    lab.spawn(lab.unwind_command("delete terraform:- --yes").stdin(input)).finish().ok().never_says("opensesame");
+    lab.assert_gone(&[own]);
+
+    lab.create(&[secret(NS, "own")]);
+    lab.delete(&format!("terraform:{file}")).exits(2).says("another cluster");
+}
+
+#[test]
+fn what_an_operator_leaves_is_named_after_a_while() {
+    let lab = lab();
+    let members = joined(&bucket_operator(&lab, NS), &[bucket(NS, "logs")]);
+    let writer = json!({"rules": [{"apiGroups": ["cloud.unwind.test", ""], "resources": ["*"], "verbs": ["*"]}]});
+    let members: Vec<Value> = members
+        .into_iter()
+        .map(|member| if member["kind"] == "ClusterRole" { member.with(writer.clone()) } else { member })
+        .collect();
+    lab.apply("app", &members).ok();
+    let made = lab.file(&[config_map(NS, "made").labelled("bucket", "logs")]);
+    lab.tool(Tool::Kubectl, &format!("create -f {made} --field-manager=buckets")).ok();
+
+    lab.delete("app").ok().says("ConfigMap default/made was not deleted, because it was made for Bucket default/logs");
+
+    assert!(lab.api.get(&config_map(NS, "made")).is_some());
 }

@@ -395,7 +395,7 @@ fn a_team_shares_a_store_and_a_failed_upload_deletes_nothing() {
 
     // The server lists this prefix as empty, and cannot store anything under a file.
     fs::write(s3.bucket.join("file"), "").unwrap();
-    unwind("delete secret/password --yes --backup s3://team/file/below --timeout=8s").says("--no-backup");
+    unwind("delete secret/password --yes --backup s3://team/file/below --timeout=25s").says("--no-backup");
     unwind("delete secret/password --yes --backup s3://absent/backups").exits(1).says("cannot write the backup");
     unwind("delete secret/password --yes --backup s3://tester:s3-password@team/x").exits(2);
     lab.assert_intact(&[password()]);

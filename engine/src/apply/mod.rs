@@ -2,7 +2,7 @@
 
 pub mod diff;
 mod error;
-mod failing_pods;
+
 pub mod patience;
 mod precheck;
 pub mod put;

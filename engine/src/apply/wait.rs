@@ -7,6 +7,7 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::inspect::why;
 use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, JOB};
+use kube_unwind_plan::k8s::kinds::{DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET};
 use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::readiness::{Readiness, StateField};
 use kube_unwind_plan::model::rules::Rules;
@@ -16,12 +17,13 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::{ApplyError, failing_pods};
+use super::ApplyError;
 use crate::client::objects::{Address, Found, uid_of};
 use crate::client::watch::{Sighting, Since};
 use crate::delete::external::share_secret;
 use crate::error::{Result, RunError};
 use crate::event::Event;
+use crate::failing_pods;
 use crate::run::Run;
 
 const SHOWN_OBJECTS: usize = 20;
@@ -106,7 +108,7 @@ pub async fn until_ready(run: &Run<'_>, rules: &Rules, objects: Vec<Stored>) -> 
             stored.readiness = field.refine(stored.readiness, &stored.status);
         }
 
-        if stored.readiness != Readiness::Ready {
+        if stored.readiness != Readiness::Ready || runs_for_good(stored.id()) {
             let pending = Pending { stored, state_field, has_news: Notify::new() };
             waits.push(until_one_is_ready(run, rules, pending));
         }
@@ -132,16 +134,24 @@ pub async fn until_ready(run: &Run<'_>, rules: &Rules, objects: Vec<Stored>) -> 
 
 async fn until_one_is_ready(run: &Run<'_>, rules: &Rules, pending: Pending<'_>) -> Result<Awaited> {
     let id = pending.stored.id();
+    let limit = run.limit(Instant::now(), pending.stored.timeout);
     let readiness = tokio::select! {
         biased;
-        readiness = watch_readiness(run, &pending) => readiness?,
+        readiness = watch_readiness(run, &pending, limit) => readiness?,
         Err(error) = share_connection_secret(run, rules, &pending) => return Err(error),
         never = failing_pods::keep_reporting(run, id) => match never {},
     };
 
     match readiness {
         Readiness::Ready => {
-            run.emit(Event::Ready { object: id.clone(), uid: pending.stored.uid.to_string() });
+            if runs_for_good(id)
+                && let Some(reason) = failing_pods::until_stable(run, id, limit).await
+            {
+                return Ok(Awaited::TimedOut(format!("{id}: {reason}")));
+            }
+            if pending.stored.readiness != Readiness::Ready {
+                run.emit(Event::Ready { object: id.clone(), uid: pending.stored.uid.to_string() });
+            }
             Ok(Awaited::Ready)
         }
         Readiness::Waiting(reason) => {
@@ -156,6 +166,10 @@ async fn until_one_is_ready(run: &Run<'_>, rules: &Rules, pending: Pending<'_>) 
             Err(ApplyError::NeverReady { object: id.clone(), reason }.into())
         }
     }
+}
+
+fn runs_for_good(id: &ObjectRef) -> bool {
+    matches!(id.kind.parts(), DEPLOYMENT | STATEFUL_SET | DAEMON_SET | REPLICA_SET | POD)
 }
 
 /// Whether the object is a failed Job that an apply with `replace` would run again.
@@ -183,7 +197,7 @@ async fn share_connection_secret(run: &Run<'_>, rules: &Rules, pending: &Pending
 }
 
 /// Returns the readiness once it is final, or the last one that was seen when the time runs out.
-async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readiness> {
+async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>, limit: Instant) -> Result<Readiness> {
     let stored = &pending.stored;
     let Readiness::Waiting(mut last_reason) = stored.readiness.clone() else {
         return Ok(stored.readiness.clone());
@@ -204,7 +218,6 @@ async fn watch_readiness(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readine
             settled => Some(settled),
         });
 
-    let limit = run.limit(Instant::now(), stored.timeout);
     let Ok(watched) = timeout_at(limit, watch).await else {
         return Ok(Readiness::Waiting(last_reason));
     };

@@ -2,6 +2,7 @@
 
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::EVENT;
+use kube_unwind_plan::snapshot::read::Event;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::excerpt;
 use serde_json::{Value, json};
@@ -45,7 +46,7 @@ impl ApiClient {
 
     /// The most telling Events about an object: warnings first, and the newest first. There are none if they cannot
     /// be read.
-    pub(super) async fn quote_events(&self, object: &ObjectRef, uid: &Uid) -> Result<Vec<String>> {
+    pub(super) async fn quote_events(&self, object: &ObjectRef, uid: &Uid) -> Result<Vec<Event>> {
         let selector = escape(&format!("involvedObject.uid={}", uid.0));
         let path = format!("/api/v1/namespaces/{}/events?fieldSelector={selector}", escape(events_namespace(object)));
         let list = self.send(&Call::get(path)).await?.json();
@@ -65,6 +66,6 @@ fn last_seen(event: &Value) -> Option<&str> {
     event.text("/lastTimestamp").or(event.text("/eventTime"))
 }
 
-fn quote(event: &Value) -> String {
-    excerpt(&format!("Event {}: {}", event.str("/reason"), event.str("/message")))
+fn quote(event: &Value) -> Event {
+    Event { reason: excerpt(event.str("/reason")), message: excerpt(event.str("/message")) }
 }

@@ -1,5 +1,6 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
+use jiff::Timestamp;
 use std::collections::HashSet;
 
 use futures::FutureExt;
@@ -7,6 +8,7 @@ use futures::future::{try_join, try_join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
 use kube_unwind_plan::approval::{ApprovedPlan, propose};
 use kube_unwind_plan::inspect::why::{self, StalledNode};
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::NAMESPACE;
 use kube_unwind_plan::k8s::object::Object;
 use kube_unwind_plan::model::progress::{Progress, State};
@@ -121,6 +123,7 @@ impl Teardown<'_> {
                 Ending::Settled => match self.tracker.conclude(&approved, age, now, self.run.deadline()) {
                     Conclusion::LookAgain(when) => when,
                     Conclusion::Unchecked(check) => self.wait_for_last_look(check)?,
+                    Conclusion::Unnoticed(workload, when) => self.wait_for_poll(&workload, when)?,
                     Conclusion::Met => return Ok(approved),
                     Conclusion::NotMet(kept) => return Err(DeleteError::NotMet(kept).into()),
                 },
@@ -135,6 +138,16 @@ impl Teardown<'_> {
             sleep_until(next_look).await;
             current = self.observe(&approved, age).await?;
         }
+    }
+
+    fn wait_for_poll(&self, workload: &ObjectRef, when: Instant) -> Result<Instant> {
+        if Instant::now() >= self.run.deadline() {
+            return Err(self
+                .run
+                .stuck(format!("everything is deleted, but {workload} may not have removed its DNS records yet")));
+        }
+        self.run.waiting(workload, "it removes the DNS records at its next poll");
+        Ok(when.min(self.run.deadline()))
     }
 
     /// Returns when to try again. Without a last look at its own kinds, a run cannot tell that nothing has come back.
@@ -352,7 +365,8 @@ impl Teardown<'_> {
     async fn stuck(&self, approved: &ApprovedPlan, stalled: &[StalledNode]) -> RunError {
         let plan = approved.plan();
         let diagnosis = self.run.api.observe(|view| why::stalled(view, plan, &self.tracker.progress, stalled));
-        let findings = diagnosis.await.unwrap_or_default();
+        let findings: Vec<_> =
+            diagnosis.await.unwrap_or_default().into_iter().map(|finding| finding.at(Timestamp::now())).collect();
         let nodes = stalled.iter().map(|stalled| &plan.nodes[stalled.index]);
         let hold = nodes.clone().find_map(|node| approved.hold_on(node));
 

@@ -21,6 +21,7 @@ use crate::client::watch::{Sighting, Since};
 use crate::client::{Status, redacted};
 use crate::error::{Result, RunError};
 use crate::event::Event;
+use crate::failing_pods;
 use crate::run::Run;
 
 const HELM_MANAGER: &str = "helm";
@@ -232,7 +233,9 @@ async fn finish(run: &Run<'_>, hook: &Started) -> Result<(), HookError> {
     }
     run.waiting(id, "the hook has not completed yet");
     let ending = run.watches.until(&hook.address, Depth::Full, hook.since, |seen| ending(hook, seen));
-    match ending.await? {
+    let ended = tokio::select! { biased; ended = ending => ended?, never = failing_pods::keep_reporting(run, id) => match never {}, };
+    match ended {
+        Ok(Err(HookError::Failed(reason))) => Err(HookError::Failed(failing_pods::explain(run, id, reason).await)),
         Ok(result) => result,
         Err(reply) => Err(HookError::Failed(reply.message())),
     }

@@ -17,7 +17,7 @@ use crate::cluster::{Cluster, Operation};
 use crate::error::{Error, Result, RunError};
 use crate::event::{Observer, Report};
 use crate::input::error::InputError;
-use crate::input::files::Manifests;
+use crate::input::files::{Manifests, read_states};
 use crate::input::parse_target;
 use crate::input::saved_plan::SavedPlan;
 use crate::run::{DEFAULT_TIMEOUT, Run};
@@ -109,11 +109,19 @@ impl Delete {
 
     /// Checks what can be checked without a cluster.
     pub fn validate(&self) -> Result<(), Error> {
-        self.request("default").map_err(Error::with_default_wording)?;
+        self.unread_request("default").map_err(Error::with_default_wording)?;
         Ok(())
     }
 
     pub(crate) fn request(&self, namespace: &str) -> Result<Request> {
+        let mut request = self.unread_request(namespace)?;
+        if self.plan.is_none() {
+            read_states(&mut request.targets)?;
+        }
+        Ok(request)
+    }
+
+    fn unread_request(&self, namespace: &str) -> Result<Request> {
         if let Some(plan) = &self.plan {
             return self.request_of_saved(plan);
         }

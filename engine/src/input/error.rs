@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use kube_unwind_plan::installers::state::StateProblem;
 use kube_unwind_plan::k8s::selector::BadSelector;
 use kube_unwind_plan::model::manifest::KUSTOMIZATION;
 use kube_unwind_plan::model::options::Setting;
@@ -91,6 +92,8 @@ pub enum FileError {
     HelmChart { file: String },
     #[error("cannot use the saved plan {}: {problem}", printable(.file))]
     SavedPlan { file: String, problem: SavedPlanProblem },
+    #[error("cannot use {file}: {problem}")]
+    State { file: String, problem: StateProblem },
     #[error("cannot use the snapshot {}: {problem}", printable(.file))]
     Snapshot { file: String, problem: SnapshotProblem },
     #[error("{}", printable(&format!("cannot write {}: {source}", .path.display())))]
@@ -111,6 +114,7 @@ impl Cause for FileError {
             Self::TooManyObjects { .. } => "too-many-objects",
             Self::SavedPlan { .. } => "bad-saved-plan",
             Self::Snapshot { .. } => "bad-snapshot",
+            Self::State { .. } => "bad-state",
             Self::Unwritable { .. } => "unwritable-file",
             Self::Malformed { .. } => "malformed-file",
             Self::Kustomization { .. } => "unrendered-kustomization",

@@ -3,11 +3,15 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use kube_unwind_plan::installers::state;
 use kube_unwind_plan::model::manifest::{self, MOST_INPUT_OBJECTS, Manifest, Place, Strictness};
 use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::model::target::Target;
 use kube_unwind_plan::model::warning::Warning;
+use kube_unwind_plan::util::encoding::{EncodingError, gunzip, unzstd};
 use kube_unwind_plan::util::yaml::{self, Problem};
 use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
@@ -89,6 +93,27 @@ pub fn read_rules(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<R
 fn extend_rules(rules: &Rules, path: &Path) -> Result<Rules, FileError> {
     let file = TextFile::read(path, MAX_RULES_MIB)?;
     rules.extended(&file.text).map_err(|error| malformed(&file.name, error))
+}
+
+/// Fills in the targets that name a Pulumi stack or a Terraform state. A pipe can be read only once.
+pub(crate) fn read_states(targets: &mut [Target]) -> Result<(), FileError> {
+    for target in targets {
+        let Target::State { file, state } = target else { continue };
+        let path = Path::new(&*file.name);
+        let unusable = |problem| FileError::State { file: file.to_string(), problem };
+
+        let unpack = |unpack: fn(&[u8]) -> Result<Vec<u8>, EncodingError>| {
+            let bytes = unpack(&read_bytes(path, MAX_FILE_MIB)?).map_err(|problem| unusable(problem.into()))?;
+            TextFile::decode(&file.name, bytes)
+        };
+        let read = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("gz") => unpack(gunzip)?,
+            Some("zst") => unpack(unzstd)?,
+            _ => TextFile::read(path, MAX_FILE_MIB)?,
+        };
+        *state = Arc::new(state::parse(file, &read.text).map_err(unusable)?);
+    }
+    Ok(())
 }
 
 pub(crate) struct TextFile {

@@ -46,5 +46,6 @@ pub fn target_key(text: &str, namespace: &str) -> Result<String, Error> {
         }
         kind.clear();
     }
-    Ok(target.key().0)
+    // A state is known by its contents, which are not read here.
+    Ok(if let target::Target::State { file, .. } = &target { file.key() } else { target.key().0 })
 }

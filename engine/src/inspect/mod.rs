@@ -4,6 +4,7 @@ pub mod leftovers;
 pub mod listing;
 pub mod snapshot;
 
+use jiff::Timestamp;
 use kube_unwind_plan::inspect::explain;
 use kube_unwind_plan::inspect::{status, why};
 use kube_unwind_plan::model::error::Result as Planned;
@@ -76,6 +77,9 @@ impl Cluster {
     }
 
     fn worded(&self, findings: &[why::Finding]) -> Vec<WordedFinding> {
-        findings.iter().map(|finding| render::finding::finding(finding, &self.wording)).collect()
+        findings
+            .iter()
+            .map(|finding| render::finding::finding(&finding.clone().at(Timestamp::now()), &self.wording))
+            .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Why a restore did not bring everything back.
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::render::restore;
+use kube_unwind_plan::render::wording;
 use kube_unwind_plan::util::text::{join_truncated, printable};
 
 use crate::error::Cause;
@@ -14,7 +14,7 @@ pub struct RestoreError(pub Vec<NotRestored>);
 
 /// All that a restore has to report at its end.
 #[derive(Debug, thiserror::Error)]
-#[error("{failures}\nNothing was overwritten. Remove the cause, and continue with `{}`", restore::command(.backup))]
+#[error("{failures}\nNothing was overwritten. Remove the cause, and continue with `{}`", wording::restore_command(.backup))]
 pub struct Unfinished {
     pub failures: RestoreError,
     pub backup: String,

@@ -13,6 +13,8 @@ use crate::error::{Cause, ErrorKind, Result};
 use crate::run::Run;
 
 const STEP_GROWTH: u64 = 7;
+/// Each costs a read of the whole target. Past this many, members are being deleted in bulk.
+const MOST_MOMENTS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndeleteError {
@@ -66,7 +68,7 @@ enum Sight<P> {
 }
 
 pub struct Moments {
-    /// The last at which the target's deletion had not begun. Then, if members were missing by that time, the last with the most.
+    /// The last at which the target's deletion had not begun. Then, for members that were missing by that time, the last that had them.
     pub revisions: Vec<u64>,
     /// The members that are missing at all of them.
     pub missing: Vec<ObjectRef>,
@@ -106,10 +108,19 @@ async fn with_earlier_members(run: &Run<'_>, target: &Target, moment: u64, last:
         distance += distance / STEP_GROWTH + 1;
     }
 
-    let has_as_many = |found: &Presence| found.members >= best.members;
-    let (earlier, _) =
-        narrow((best_at, Sight::Absent), moment, |revision| look(run, target, revision, &has_as_many)).await?;
-    let revisions = if earlier < moment { vec![moment, earlier] } else { vec![moment] };
+    // A member may have been edited after another was deleted, so each is taken from just before its own deletion.
+    let mut revisions = vec![moment];
+    let (mut from, mut members) = (best_at, best.members);
+    while from < moment && revisions.len() <= MOST_MOMENTS {
+        let has_as_many = |found: &Presence| found.members >= members;
+        let (earlier, _) =
+            narrow((from, Sight::Absent), moment, |revision| look(run, target, revision, &has_as_many)).await?;
+        revisions.insert(1, earlier);
+        match look(run, target, earlier + 1, &is_same_record).await? {
+            Sight::Present(found) if found.members > last.members => (from, members) = (earlier + 1, found.members),
+            _ => break,
+        }
+    }
     let missing = best.missing.iter().filter(|id| last.missing.contains(id)).cloned().collect();
     Ok(Moments { revisions, missing })
 }

@@ -8,7 +8,7 @@ mod repeats;
 mod write;
 
 pub use self::components::{Component, ResolvedComponents, Use, resolve_components};
-pub use self::failing_pods::find_failing;
+pub use self::failing_pods::{find_crashing, find_failing};
 pub use self::input::{ApplyPhase, Item, Stage, StepManifest, digest_of, prepare};
 pub use self::plan::{ApplyPlan, plan, skipped_hook};
 pub use self::repeats::merge_repeats;

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::{CRD, LEASE, NAMESPACE, SECRET};
+use crate::k8s::kinds::{CRD, LEASE, NAMESPACE, SECRET, VOLUME_ATTACHMENT};
 use crate::model::error::Result as Planned;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
@@ -302,14 +302,15 @@ fn judge(approval: &Approval, installations: &BTreeSet<Source>, node: &Node, pro
 
     let is_harmless = match node.origin {
         // These follow another object, which is checked itself.
-        Origin::Companion | Origin::Reclaimed | Origin::Housekeeping => true,
+        Origin::Companion | Origin::MadeFor | Origin::Reclaimed | Origin::Housekeeping => true,
         Origin::Descendant => is_replaceable(node),
         Origin::Member => is_replaceable(node) && installations.contains(node.source()),
         Origin::Contents => {
             let is_container = object.is(NAMESPACE) || object.is(CRD);
             node.is_doomed || (is_replaceable(node) && !is_container && !installers::is_part_of_an_installation(object))
         }
-        Origin::TemplatePvc | Origin::Dependent | Origin::AlreadyTerminating | Origin::Kept => false,
+        Origin::AlreadyTerminating => object.is(VOLUME_ATTACHMENT),
+        Origin::TemplatePvc | Origin::Dependent | Origin::Kept => false,
     };
     if is_harmless { Verdict::Harmless } else { Verdict::Newcomer }
 }

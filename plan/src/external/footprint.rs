@@ -66,7 +66,13 @@ fn as_described(kind: &ExternalKind, body: &Value) -> Footprint {
         nature: kind.what,
         id: kind.id.iter().find_map(|field| body.text(field)).map(str::to_owned),
         size: kind.size.as_ref().and_then(|field| body.text(field)).map(str::to_owned),
-        on_deletion: if kind.outlives(body) { OnDeletion::Outlives } else { OnDeletion::Destroyed },
+        on_deletion: if kind.decided_elsewhere {
+            OnDeletion::MayBeDestroyed
+        } else if kind.outlives(body) {
+            OnDeletion::Outlives
+        } else {
+            OnDeletion::Destroyed
+        },
     }
 }
 

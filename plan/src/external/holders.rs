@@ -29,7 +29,7 @@ pub(super) fn holders(view: &View, rule: &Rule, kind: &GroupKind) -> Rc<Result<H
 fn group_by_resource(view: &View, rule: &Rule, objects: Vec<LiveObject>) -> Holders {
     let mut holders = Holders::new();
     for object in objects {
-        if object.terminating {
+        if object.terminating || rule.only_observes(object.body_or_null()) {
             continue;
         }
         if let Some(resource) = resolve(view, rule, &object) {
@@ -106,7 +106,8 @@ pub fn sharing<'r>(view: &View, rules: &'r Rules, object: &Object) -> Option<Sha
     others.extend(with_same_cloud_id(view, resource.rule, object));
     others.sort_by(|a, b| a.id.cmp(&b.id));
     others.dedup_by(|a, b| a.id == b.id);
-    others.retain(|other| other.id != object.id && is_same(resource.rule, object, other) != Some(false));
+    let holds = !resource.rule.only_observes(object.body_or_null());
+    others.retain(|other| holds && other.id != object.id && is_same(resource.rule, object, other) != Some(false));
 
     Some(Sharing { resource, others })
 }

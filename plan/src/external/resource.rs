@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::terraform::{self, StateLocation};
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::object::Object;
+use crate::k8s::object::{Depth, Object};
 use crate::model::external::ExternalKey;
 use crate::model::rules::{Resolver, Rule, Rules};
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::json::{Lookup, combine, differences, inverse, satisfies, within};
 use crate::util::text::printable;
@@ -22,6 +23,8 @@ pub struct ExternalResource<'r> {
     pub doubt: Option<String>,
     /// Why the rule's patch must not be used.
     pub hazard: Option<String>,
+    /// The object only observes the resource, or its namespace has a policy that keeps it.
+    is_left_alone: bool,
 }
 
 /// Returns `None` if no rule applies to the object, or if only its metadata was read.
@@ -40,8 +43,15 @@ pub(super) fn resolve<'r>(view: &View, rule: &'r Rule, object: &Object) -> Optio
         Some(Resolver::TofuController) => terraform::tofu(view, object, body),
         None => locate_by_fields(rule, &object.id, body),
     };
+    let is_kept_by_namespace = rule.namespace_keeps.as_ref().is_some_and(|policy| {
+        // If it cannot be read, the resource counts as destroyed.
+        let namespace =
+            object.id.containing_namespace().and_then(|id| view.best_effort(Check::Hint).get(&id, Depth::Metadata));
+        namespace.is_some_and(|namespace| policy.keeps(object, &namespace))
+    });
     Some(ExternalResource {
         rule,
+        is_left_alone: is_kept_by_namespace || rule.only_observes(body),
         key: ExternalKey { kind: object.id.kind.clone(), name: location.name.into() },
         state: location.secret,
         doubt: location.doubt,
@@ -131,7 +141,7 @@ impl ExternalResource<'_> {
     /// Whether the object already has the values that make its controller keep the resource.
     pub(super) fn is_kept_on_deletion(&self, object: &Object) -> bool {
         let body = object.body_or_null();
-        satisfies(body, self.rule.leave(body))
+        self.is_left_alone || satisfies(body, self.rule.leave(body))
     }
 
     /// Whether the resource is destroyed if the object is its last holder. Our own patch is undone first.

@@ -19,6 +19,8 @@ pub enum Need {
     /// What the API server calls.
     Call,
     Reference,
+    /// What has made a kind, and serves its objects only while it exists.
+    Definition,
 }
 
 /// What happens once the object at the end of an edge is gone.
@@ -60,6 +62,8 @@ pub enum Vertex<'o> {
     Permissions,
     /// The NetworkPolicies that select a workload's pods.
     NetworkPolicies,
+    /// The custom resource that has made the CRD of the object's kind.
+    Definition,
     /// Objects of the kind that an admission policy takes as parameters. Without a name, the selector finds them.
     Parameters {
         policy: ObjectRef,

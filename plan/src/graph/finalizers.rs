@@ -7,7 +7,7 @@ use super::controllers::{Controller, Controllers, Permission};
 use super::relationships::is_class;
 use crate::installers;
 use crate::k8s::identity::GroupKind;
-use crate::k8s::kinds::{CSI_DRIVER, NODE, SERVICE};
+use crate::k8s::kinds::{CSI_DRIVER, NODE, SERVICE, VOLUME_ATTACHMENT};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::product_rules::ProductRules;
 use crate::snapshot::best_effort::Check;
@@ -93,7 +93,7 @@ pub fn may_be_the_clouds(object: &Object, finalizer: &str) -> bool {
 
 /// Few programs may write these kinds. Nearly every operator may write Secrets, ConfigMaps and pods.
 fn is_finalized_by_its_writers(kind: &GroupKind) -> bool {
-    &*kind.group == "networking.k8s.io" || matches!(kind.parts(), SERVICE | NODE)
+    &*kind.group == "networking.k8s.io" || matches!(kind.parts(), SERVICE | NODE | VOLUME_ATTACHMENT)
 }
 
 /// An installer may write every kind, and also sets the finalizers that are in its manifests.
@@ -103,7 +103,7 @@ fn has_set_it_for_itself(writer: &Controller, manager: &str, products: &ProductR
 }
 
 /// Many unrelated operators are built with these names, so such a field manager points to none of them.
-fn is_generic(manager: &str) -> bool {
+pub(super) fn is_generic(manager: &str) -> bool {
     matches!(manager, "manager" | "controller" | "operator" | "main")
 }
 
@@ -115,7 +115,9 @@ fn classes_with_domain(graph: &Graph, object: &LiveObject, domain: &str) -> Vec<
     let mut found: Vec<LiveObject> = classes.filter_map(|link| reads.get(&link.to, Depth::Full)).collect();
     found.retain(|class| {
         let stated = CONTROLLER_FIELDS.iter().find_map(|field| class.body()?.text(field));
-        stated.or(class.is(CSI_DRIVER).then_some(&class.id.name)).map(registered_domain) == Some(domain)
+        // Every driver uses the same sidecars, whose finalizers have no domain of its own.
+        let is_sidecars = class.is(CSI_DRIVER) && object.is(VOLUME_ATTACHMENT);
+        is_sidecars || stated.or(class.is(CSI_DRIVER).then_some(&class.id.name)).map(registered_domain) == Some(domain)
     });
     found
 }

@@ -1,7 +1,7 @@
 //! Leads from a vertex back to the objects whose edges point at it. The snapshot keeps it current.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
@@ -65,8 +65,8 @@ fn for_each_place(object: &LiveObject, mut visit: impl FnMut((u64, usize))) {
     for (_, edge) in relationships::edges_of(object) {
         match edge.to {
             Vertex::Backends => file(Key::CallsInto(edge.namespace)),
-            // RBAC and the namespace lead back to the workload.
-            Vertex::Permissions | Vertex::NetworkPolicies => {}
+            // RBAC, the namespace and the CRD lead back to the object.
+            Vertex::Permissions | Vertex::NetworkPolicies | Vertex::Definition => {}
             Vertex::Object(SECRET | CONFIG_MAP | SERVICE | SERVICE_ACCOUNT | PVC) | Vertex::Series => {
                 file(Key::Names(edge.namespace, &edge.name));
             }

@@ -2,9 +2,9 @@
 //!
 //! | Edge | Meaning | Queries |
 //! |---|---|---|
-//! | Cascades | Deleting A deletes B. | `children`, `contents`, `instances`, `companions`, `deleted_with` |
+//! | Cascades | Deleting A deletes B. | `children`, `contents`, `instances`, `companions`, `deleted_with`, `made_for` |
 //! | Lists | An installation has B. | `installations` |
-//! | Needs | A stops working without B. | `needs`, `users` |
+//! | Needs | A stops working without B. | `needs`, `users`, `served_only_by` |
 //! | Finalizes | Workload A removes B's finalizer. | `finalizer_of` |
 //! | StandsFor | A has an external resource. | `stands_for` |
 
@@ -12,6 +12,8 @@ pub mod controllers;
 pub mod edge;
 pub mod finalizers;
 mod index;
+mod made_for;
+pub mod nodes;
 mod queries;
 pub mod rbac;
 mod references;

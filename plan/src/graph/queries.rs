@@ -1,7 +1,7 @@
 //! The graph's queries. Each asks for the reads that it depends on.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::controllers::{self, Controllers};
 use super::edge::{Edge, IfGone, Need, Vertex};
 use super::index::{Incoming, Key};
+use super::made_for::ByLabel;
 use super::rbac::{self, ServiceAccounts};
 use super::relationships::{self, RELATIONSHIPS, Relationship};
 use crate::external::{self, Footprint};
@@ -32,6 +33,8 @@ use crate::util::json::Lookup;
 
 /// A teardown reads all objects of a custom kind whole only if there are no more than this.
 const MOST_READ_WHOLE: usize = 500;
+/// It deletes the claim's composite resource, and by default does not wait for that.
+const CLAIM_FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
 
 /// How much is read in order to find an object's users.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,6 +93,9 @@ pub struct Graph<'v> {
     /// Only for objects that were found as users, by their address in the snapshot.
     links: Memo<*const Object, Rc<[Link]>>,
     network_policies: Memo<Name, Vec<LiveObject>>,
+    /// The object that has made each CRD, among those that have been read.
+    definitions: OnceCell<BTreeMap<ObjectRef, ObjectRef>>,
+    pub(super) unowned: Memo<Name, Rc<ByLabel>>,
 }
 
 impl<'v> Graph<'v> {
@@ -110,6 +116,8 @@ impl<'v> Graph<'v> {
             far_searches: Memo::default(),
             links: Memo::default(),
             network_policies: Memo::default(),
+            definitions: OnceCell::new(),
+            unowned: Memo::default(),
         }
     }
 
@@ -150,6 +158,9 @@ impl<'v> Graph<'v> {
 
     /// The reverse of [`Self::deleted_with`].
     pub fn companions(&self, object: &Object) -> Vec<LiveObject> {
+        if object.has_finalizer(CLAIM_FINALIZER) {
+            return Vec::from_iter(self.composite_of(object));
+        }
         if !matches!(object.id.kind.parts(), SERVICE | SERVICE_ACCOUNT | PVC | VOLUME_SNAPSHOT) {
             return Vec::new();
         }
@@ -166,6 +177,39 @@ impl<'v> Graph<'v> {
             companions.extend(self.view.best_effort(Check::Descendants).get(&found.id, depth).filter(is_companion));
         }
         companions
+    }
+
+    fn composite_of(&self, claim: &Object) -> Option<LiveObject> {
+        let reference = claim.body()?.at("/spec/resourceRef");
+        let kind = GroupKind::from_api_version(reference.text("/apiVersion")?, reference.text("/kind")?);
+        let id = ObjectRef::cluster_scoped(kind, reference.text("/name")?);
+        let composite = self.view.best_effort(Check::Descendants).get(&id, Depth::Full)?;
+        (self.deleted_with(&composite).as_ref() == Some(&claim.id)).then_some(composite)
+    }
+
+    /// The custom resources that have the same namespace and name.
+    pub fn namesakes_of(&self, id: &ObjectRef) -> Vec<&'v LiveObject> {
+        let is_namesake =
+            |other: &LiveObject| other.id != *id && other.id.name == id.name && other.id.namespace == id.namespace;
+        self.filed_under(&[Key::Is(id.ns(), &id.name)], is_namesake)
+    }
+
+    /// A CRD shows what has made it by an owner reference, or by a label with that object's UID.
+    fn definitions(&self) -> &BTreeMap<ObjectRef, ObjectRef> {
+        self.definitions.get_or_init(|| {
+            let kinds = self.view.catalog().all().filter(|resource| resource.kind.is_custom() && !resource.namespaced);
+            let objects = kinds.flat_map(|resource| self.view.seen_of(&resource.kind));
+            let by_uid: HashMap<&str, &ObjectRef> = objects.map(|object| (&*object.uid.0, &object.id)).collect();
+
+            let mut found = BTreeMap::new();
+            for crd in self.view.seen_of(&CRD.into()) {
+                let owners =
+                    crd.owners.iter().filter(|owner| owner.controller == Some(true)).map(|owner| &*owner.uid.0);
+                let mut uids = owners.chain(crd.labels.iter().map(|(_, value)| value));
+                found.extend(uids.find_map(|uid| by_uid.get(uid)).map(|&id| (crd.id.clone(), id.clone())));
+            }
+            found
+        })
     }
 
     /// All that Kubernetes or a driver deletes with these objects, among the kinds that have been searched.
@@ -288,6 +332,11 @@ impl<'v> Graph<'v> {
                 ends.ids = grants.flat_map(|grant| grant.objects(self.view)).cloned().collect();
             }
             Vertex::NetworkPolicies => ends.ids = self.network_policies_of(from),
+            Vertex::Definition if self.definitions().is_empty() => {}
+            Vertex::Definition => {
+                let crd = self.view.catalog().crd_of(&from.id.kind);
+                ends.ids.extend(crd.and_then(|crd| self.definitions().get(&crd)).cloned());
+            }
             Vertex::Parameters { policy, selector } => self.find_parameters(edge, policy, selector, &mut ends),
         }
         ends.ids.retain(|id| !edge.may_be_no_name || self.view.find(id).is_some());
@@ -402,6 +451,13 @@ impl<'v> Graph<'v> {
         keys.extend(storage::series_of(id).map(|series| Key::Names(namespace, series)));
         keys.extend(object.workload().map(|_| Key::CallsInto(namespace)));
         let mut found: Vec<LiveObject> = self.filed_under(&keys, &counts).into_iter().cloned().collect();
+
+        if id.kind.is_custom() && id.namespace.is_none() {
+            let crds = self.definitions().iter().filter(|(_, definition)| *definition == id);
+            for resource in crds.filter_map(|(crd, _)| self.view.catalog().by_plural(&crd.name)) {
+                found.extend(self.view.seen_of(&resource.kind).filter(|instance| counts(instance)).cloned());
+            }
+        }
 
         let mut accounts = Vec::new();
         if rbac::is_rbac(&id.kind) {

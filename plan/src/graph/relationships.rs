@@ -8,7 +8,7 @@ use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     ADMISSION, API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, CSI_DRIVER, ENDPOINTS, KnownKind, NETWORK_POLICY,
     NODE, POD, PV, PVC, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT,
-    STORAGE_CLASS, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, WEBHOOKS, WORKLOADS,
+    STORAGE_CLASS, VOLUME_ATTACHMENT, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, WEBHOOKS, WORKLOADS,
 };
 use crate::k8s::object::Object;
 use crate::k8s::{pod_spec, storage};
@@ -75,6 +75,10 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     Relationship::new("endpoints", "Endpoints, with their Service", endpoints)
         .from(|kind| kind.parts() == ENDPOINTS)
         .cascade(),
+    Relationship::new("composite", "A composite resource, with the Crossplane claim that it is bound to", composite)
+        .from(GroupKind::is_custom)
+        .to(GroupKind::is_custom)
+        .cascade(),
     Relationship::new("token", "A token, with its ServiceAccount", token).from(|kind| kind.parts() == SECRET).cascade(),
     Relationship::new(
         "pod",
@@ -102,10 +106,10 @@ pub static RELATIONSHIPS: &[Relationship] = &[
         .need(Need::Storage),
     Relationship::new(
         "driver",
-        "A PVC, volume, snapshot content or class needs its StorageClass and CSI driver",
+        "A PVC, volume, attachment, snapshot content or class needs its StorageClass and CSI driver",
         driver,
     )
-    .from(|kind| kind.parts() == PVC || is_storage(kind))
+    .from(|kind| matches!(kind.parts(), PVC | VOLUME_ATTACHMENT) || is_storage(kind))
     .to(|kind| matches!(kind.parts(), STORAGE_CLASS | CSI_DRIVER))
     .need(Need::Storage),
     Relationship::new(
@@ -173,6 +177,14 @@ pub static RELATIONSHIPS: &[Relationship] = &[
     )
     .from(GroupKind::is_custom)
     .across_namespaces(),
+    Relationship::new(
+        "definition",
+        "A custom resource needs the object that has made its CRD, such as a kro or Crossplane definition",
+        definition,
+    )
+    .from(GroupKind::is_custom)
+    .to(GroupKind::is_custom)
+    .need(Need::Definition),
 ];
 
 /// All edges that start at an object.
@@ -233,6 +245,16 @@ fn token(object: &Object) -> Vec<Edge<'_>> {
     Vec::from_iter(name.map(|name| Edge::to(SERVICE_ACCOUNT, object.id.ns(), name)))
 }
 
+fn composite(object: &Object) -> Vec<Edge<'_>> {
+    let claim = body(object).at("/spec/claimRef");
+    let kind = Vertex::OfKind(claim.str("/kind"));
+    Vec::from_iter(claim.text("/name").map(|name| Edge::new(kind, claim.str("/namespace"), name)))
+}
+
+fn definition(_: &Object) -> Vec<Edge<'_>> {
+    vec![Edge::new(Vertex::Definition, "", "")]
+}
+
 fn pod(object: &Object) -> Vec<Edge<'_>> {
     let Some(pods) = object.workload() else { return Vec::new() };
     let namespace = object.id.ns();
@@ -269,8 +291,9 @@ fn volume(claim: &Object) -> Vec<Edge<'_>> {
 
 fn driver(object: &Object) -> Vec<Edge<'_>> {
     let body = body(object);
-    let stated =
-        ["/spec/csi/driver", "/provisioner", "/spec/driver", "/driver"].iter().find_map(|field| body.text(field));
+    let stated = ["/spec/csi/driver", "/provisioner", "/spec/driver", "/driver", "/spec/attacher"]
+        .iter()
+        .find_map(|field| body.text(field));
     let noted = ["volume.kubernetes.io/storage-provisioner", "pv.kubernetes.io/provisioned-by"];
     let name = stated.or_else(|| noted.iter().find_map(|key| object.annotations.get(key)));
     let mut edges = Vec::from_iter(name.map(|name| Edge::to(CSI_DRIVER, "", name)));

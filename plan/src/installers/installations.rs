@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::installer::{
-    ALL, APPLY_SET, ARGO, ARGO_SET, FLUX, FLUX_HELM, FLUX_INSTANCE, HELM, Installer, KAPP, KPT, KUSTOMIZATION,
-    RESOURCE_SET, Suspend, TIMONI, TIMONI_BUNDLE, UNWIND, VELA, installer_of, of_object,
+    ALL, APPLY_SET, ARGO, ARGO_SET, FLUX, FLUX_HELM, FLUX_INSTANCE, HELM, Installer, K0S_CHART, K3S_CHART, KAPP, KPT,
+    KUSTOMIZATION, OLM, RESOURCE_SET, Suspend, TIMONI, TIMONI_BUNDLE, UNWIND, VELA, installer_of, of_object,
 };
 use super::marks::{is_target, marking};
 use super::reader::{Installation, Lister, Reader};
-use super::{applyset, argo, flux, helm, kapp, kpt, release, timoni, vela};
+use super::{applyset, argo, charts, flux, helm, kapp, kpt, olm, release, timoni, vela};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SECRET};
 use crate::k8s::object::{Depth, Object};
@@ -36,6 +36,9 @@ static READERS: [(&Installer, &dyn Reader); ALL.len()] = [
     (&KPT, &kpt::Kpt),
     (&VELA, &vela::Application),
     (&FLUX, &flux::Flux),
+    (&K3S_CHART, &charts::Chart),
+    (&K0S_CHART, &charts::Chart),
+    (&OLM, &olm::Subscription),
 ];
 
 fn reader_of(installer: &Installer) -> &'static dyn Reader {

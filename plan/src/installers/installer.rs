@@ -252,10 +252,21 @@ pub(super) const VELA: Installer = Installer {
     }),
     ..Installer::new("kubevela", "kubevela", Form::Object(VELA_APPLICATION))
 };
+pub(super) const K3S_CHART: Installer =
+    Installer::new("helmchart", "k3s", Form::Object(("helm.cattle.io", "HelmChart")));
+
+pub(super) const K0S_CHART: Installer =
+    Installer::new("k0s-chart", "k0s", Form::Object(("helm.k0sproject.io", "Chart")));
+
+pub(super) const OLM: Installer = Installer {
+    suspend: Suspend::DeleteAndOrphan,
+    ..Installer::new("subscription", "olm", Form::Object(("operators.coreos.com", "Subscription")))
+};
+
 /// Its releases have types of their own, so it is not among the others.
 pub(super) const UNWIND: Installer = Installer::new("unwind", "unwind", Form::Name);
 
-pub(super) const ALL: [&Installer; 14] = [
+pub(super) const ALL: [&Installer; 17] = [
     &HELM,
     &ARGO,
     &ARGO_SET,
@@ -270,6 +281,9 @@ pub(super) const ALL: [&Installer; 14] = [
     &KPT,
     &VELA,
     &FLUX,
+    &K3S_CHART,
+    &K0S_CHART,
+    &OLM,
 ];
 
 pub(super) fn installer_of(installation: &InstallationRef) -> Option<&'static Installer> {

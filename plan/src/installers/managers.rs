@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::installations::{Existence, existence, read};
 use super::installer::{APPLICATION, ARGO, FLUX_HELM, HELM, Installer, Suspend, installer_of, of_object};
 use super::marks::{has_written, is_marked, later_marks_on, marking, marks_on};
-use super::{argo, flux, helm};
+use super::{argo, charts, flux, helm};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, Result};
@@ -47,7 +47,8 @@ pub fn of_installation(view: &View, installation: &InstallationRef) -> Vec<Manag
     }
     let mut found = flux::helm_releases_of(view, installation);
     found.retain(|(_, storage_namespace)| storage_namespace == installation.ns());
-    found.into_iter().map(|(object, _)| Manager { object, installer: &FLUX_HELM, members: Vec::new() }).collect()
+    let all = found.into_iter().map(|(object, _)| (object, &FLUX_HELM)).chain(charts::installing(view, installation));
+    all.map(|(object, installer)| Manager { object, installer, members: Vec::new() }).collect()
 }
 
 /// The installations with no record in this cluster whose controllers have written some of the objects, each with those

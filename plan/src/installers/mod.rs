@@ -4,6 +4,7 @@
 
 mod applyset;
 mod argo;
+mod charts;
 mod finalization;
 mod flux;
 mod helm;
@@ -13,15 +14,18 @@ mod kapp;
 mod kpt;
 pub mod managers;
 mod marks;
+mod olm;
 mod policy;
 mod reader;
 pub mod release;
 mod resume;
+pub mod state;
 mod target;
 mod timoni;
 mod vela;
 
 pub(crate) use self::argo::is_local_server;
+pub use self::charts::helm_release_of;
 pub use self::finalization::{
     Finalization, abandon_operation, cascade_deletes, enable_cascade, end_operation, is_disposable,
     is_only_delete_hook, is_post_delete_hook,
@@ -45,4 +49,4 @@ pub use self::policy::{member_keep_marker, policy_of};
 pub use self::reader::{ChartVersion, Installation};
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};
 pub use self::target::{manifests_target, parse_target, target_forms, with_prefix};
-pub(crate) use self::vela::{TRACKER, unpack as unpack_tracker};
+pub(crate) use self::vela::{TRACKER, forget_old_application, unpack as unpack_tracker};

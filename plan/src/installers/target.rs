@@ -1,12 +1,15 @@
 //! Reads a target as a command line gives it.
 
+use std::sync::Arc;
+
 use super::installer::{ALL, Form, Installer, UNWIND};
 use super::policy::member_of;
+use super::state;
 use crate::k8s::identity::{is_addressable, is_dns_label};
 use crate::k8s::labels::is_label_text;
 use crate::model::error::{InputError, Result};
 use crate::model::manifest::Manifest;
-use crate::model::marks::InstallerId;
+use crate::model::marks::{InstallationRef, InstallerId};
 use crate::model::release::ReleaseId;
 use crate::model::target::Target;
 
@@ -22,7 +25,7 @@ fn usage(installer: &Installer) -> String {
 
 /// The forms of the targets that have a prefix, such as `helm:[NAMESPACE/]NAME`.
 pub fn target_forms() -> Vec<String> {
-    prefixed().map(usage).collect()
+    prefixed().map(usage).chain(state::WORDS.map(|word| format!("{word}:FILE"))).collect()
 }
 
 /// The installer whose installations have this prefix, which is given without its colon.
@@ -59,8 +62,18 @@ fn parse_prefixed(text: &str, word: &str, rest: &str, request_namespace: &str) -
     if word == "cluster" {
         return Ok(Target::Cluster { context: Some(rest.to_owned()).filter(|name| !name.is_empty()) });
     }
+    if let Some(word) = state::WORDS.into_iter().find(|known| *known == word) {
+        if rest.is_empty() {
+            return Err(InputError::TargetSyntax { text: text.into(), expected: format!("{word}:FILE") });
+        }
+        return Ok(Target::State {
+            file: InstallationRef::unqualified(InstallerId::new(word), rest),
+            state: Arc::default(),
+        });
+    }
+
     let Some(installer) = prefixed().chain([&UNWIND]).find(|installer| installer.word == word) else {
-        let known = prefixed().map(|installer| installer.word.to_owned()).collect();
+        let known = prefixed().map(|installer| installer.word).chain(state::WORDS).map(str::to_owned).collect();
         return Err(InputError::UnknownPrefix { text: text.into(), known });
     };
 

@@ -53,7 +53,8 @@ impl Reader for Instance {
     fn list(&self, lister: &mut Lister) {
         for secret in lister.select(SECRET, SELECTOR, Depth::Metadata) {
             if let Some(name) = instance_name(&secret) {
-                lister.add_named(&secret, name, "applied");
+                let is_deleting = secret.annotations.get("status.timoni.sh/deleting").is_some();
+                lister.add_named(&secret, name, if is_deleting { "deleting" } else { "applied" });
             }
         }
     }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::json;
 
 use super::installer::{VELA, VELA_NAME, VELA_NAMESPACE};
 use super::reader::{ObjectEntry, Reader, decode_body};
@@ -19,6 +20,7 @@ use crate::util::json::without_nulls;
 
 pub const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
 const ORPHAN_FINALIZER: &str = "app.oam.dev/orphan-resource";
+const APPLICATION_UID: &str = "app.oam.dev/uid";
 
 pub struct Application;
 
@@ -46,11 +48,16 @@ impl Reader for Application {
     }
 }
 
+/// The merge patch for a tracker that is restored. KubeVela stops at one with another UID, and accepts one with none.
+pub fn forget_old_application(object: &Object) -> Option<Value> {
+    object.is(TRACKER).then(|| json!({"metadata": {"labels": {APPLICATION_UID: null}}}))
+}
+
 fn trackers(view: &View, application: &Object) -> Result<Vec<LiveObject>> {
     let selector = format!("{VELA_NAME}={},{VELA_NAMESPACE}={}", application.id.name, application.id.ns());
     let mut trackers = view.require_selected(TRACKER, Within::Cluster, &selector, Depth::Full)?;
     // An earlier Application with the same name may have left trackers behind.
-    trackers.retain(|tracker| tracker.labels.get("app.oam.dev/uid").is_none_or(|uid| *uid == *application.uid.0));
+    trackers.retain(|tracker| tracker.labels.get(APPLICATION_UID).is_none_or(|uid| *uid == *application.uid.0));
     Ok(trackers)
 }
 

@@ -15,6 +15,7 @@ pub const CONTROLLER_REVISION: KnownKind = ("apps", "ControllerRevision");
 pub const CRD: KnownKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const CRON_JOB: KnownKind = ("batch", "CronJob");
 pub const CSI_DRIVER: KnownKind = ("storage.k8s.io", "CSIDriver");
+pub const CSI_NODE: KnownKind = ("storage.k8s.io", "CSINode");
 pub const DAEMON_SET: KnownKind = ("apps", "DaemonSet");
 pub const DEPLOYMENT: KnownKind = ("apps", "Deployment");
 pub const ENDPOINTS: KnownKind = ("", "Endpoints");
@@ -45,6 +46,8 @@ pub const SERVICE_ACCOUNT: KnownKind = ("", "ServiceAccount");
 pub const STATEFUL_SET: KnownKind = ("apps", "StatefulSet");
 pub const STORAGE_CLASS: KnownKind = ("storage.k8s.io", "StorageClass");
 pub const VALIDATING_WEBHOOK: KnownKind = (ADMISSION, "ValidatingWebhookConfiguration");
+
+pub const VOLUME_ATTACHMENT: KnownKind = ("storage.k8s.io", "VolumeAttachment");
 
 /// The kinds that configure admission webhooks.
 pub const WEBHOOKS: [KnownKind; 2] = [MUTATING_WEBHOOK, VALIDATING_WEBHOOK];

@@ -1,6 +1,7 @@
 //! A live object, cut down to what planning reads, so that a large cluster fits in little memory.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,8 +10,8 @@ use serde_json::value::RawValue;
 
 use super::identity::{GroupKind, Name, ObjectRef, Uid};
 use super::kinds::{
-    self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, PVC, SECRET,
-    SERVICE_ACCOUNT, WORKLOADS,
+    self, CONFIG_MAP, CONTROLLER_REVISION, CRD, ENDPOINT_SLICE, ENDPOINTS, KnownKind, LEASE, NAMESPACE, POD, PVC,
+    SECRET, SERVICE_ACCOUNT, WORKLOADS,
 };
 use super::labels::StringMap;
 use super::shapes::{self, Shape};
@@ -314,6 +315,11 @@ impl Object {
             (self.id.kind.parts(), &*self.id.name),
             (SERVICE_ACCOUNT, "default") | (CONFIG_MAP, "kube-root-ca.crt")
         )
+    }
+
+    /// Whether it only pictures a pod that a kubelet runs from a file.
+    pub fn is_static_pod(&self) -> bool {
+        self.is(POD) && self.annotations.get("kubernetes.io/config.mirror").is_some()
     }
 
     pub fn is_owned_by(&self, owner: &Uid) -> bool {

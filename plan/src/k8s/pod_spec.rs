@@ -138,6 +138,7 @@ pub struct ContainerSpec {
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "null_as_default")]
     pub env_from: Vec<DataSource>,
+    pub lifecycle: Value,
 }
 
 #[derive(Default, Deserialize)]

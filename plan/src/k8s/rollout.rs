@@ -1,13 +1,18 @@
 //! What the status of a workload or a pod says about a rollout that is failing.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::k8s::identity::ObjectRef;
+use super::identity::ObjectRef;
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
 
 /// A container waits for these reasons during every normal start.
 const NORMAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// A container that has run for longer than this is in no crash loop.
+const LONGEST_LOOP: SignedDuration = SignedDuration::from_secs(60);
+/// Times have whole seconds, and the kubelet reports an exit a moment later.
+const REPORT_DELAY: SignedDuration = SignedDuration::from_secs(6);
 
 #[derive(Debug)]
 pub struct Rollout {
@@ -16,6 +21,7 @@ pub struct Rollout {
     /// The revision that a StatefulSet's new pods get.
     pub update_revision: Option<Box<str>>,
     pub failure: Option<Box<Failure>>,
+    pub restart: Option<Box<Restart>>,
 }
 
 /// Why a pod does not run, or why a controller cannot create one. The texts are safe to print.
@@ -25,6 +31,14 @@ pub struct Failure {
     pub reason: String,
     pub message: String,
     pub evidence: Evidence,
+}
+
+/// A container that runs again after it has crashed soon after its start. It is ready in every moment for which it runs.
+#[derive(Clone, Debug)]
+pub struct Restart {
+    pub failure: Failure,
+    /// If it still runs then, it has lasted clearly longer than before.
+    pub has_recovered_at: Timestamp,
 }
 
 /// Where the user can learn more.
@@ -56,6 +70,7 @@ impl Rollout {
             is_observed: body.number("/status/observedGeneration") >= body.number("/metadata/generation"),
             update_revision: body.text("/status/updateRevision").map(Into::into),
             failure: failure_of(body).map(Box::new),
+            restart: body.items("/status/containerStatuses").iter().find_map(restart_of).map(Box::new),
         }
     }
 }
@@ -120,6 +135,21 @@ fn container_failure(status: &Value) -> Option<Failure> {
         }),
         _ => Some(Failure::without_log(waiting)),
     }
+}
+
+fn restart_of(status: &Value) -> Option<Restart> {
+    let time = |pointer| status.text(pointer)?.parse::<Timestamp>().ok();
+    let container = status.str("/name").to_owned();
+    let message = describe_exit(&container, status.at("/lastState/terminated"))?;
+    let lasted = time("/lastState/terminated/finishedAt")?.duration_since(time("/lastState/terminated/startedAt")?);
+    if lasted > LONGEST_LOOP {
+        return None;
+    }
+
+    let has_recovered_at =
+        time("/state/running/startedAt")?.checked_add(lasted.max(SignedDuration::ZERO) * 2 + REPORT_DELAY).ok()?;
+    let failure = Failure { reason: "Restarted".into(), message, evidence: Evidence::PreviousLog { container } };
+    Some(Restart { failure, has_recovered_at })
 }
 
 /// Returns `None` unless the container has exited with an error. Its own message is left out, as it may hold a secret.

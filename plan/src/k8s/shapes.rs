@@ -213,6 +213,8 @@ pub struct PolicyRule {
     pub resources: Vec<String>,
     #[serde(deserialize_with = "null_as_default")]
     pub verbs: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub resource_names: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

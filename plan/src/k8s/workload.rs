@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::identity::{GroupKind, Name};
@@ -34,6 +35,14 @@ pub struct Workload {
     pub rollout: Rollout,
     /// What its pod spec shows. A rules file knows of more.
     pub provides: Provides,
+    pub is_on_host_network: bool,
+    /// It mounts its node's network configuration.
+    pub sets_up_network: bool,
+    /// It registers a CSI driver with the kubelet.
+    pub is_node_plugin: bool,
+    pub has_pre_stop_hook: bool,
+    /// When the kubelet kills a terminating pod.
+    pub grace_ends: Option<Timestamp>,
 }
 
 /// What a workload gives to pods that do not name it. Each variant needs the later ones.
@@ -98,6 +107,9 @@ impl Workload {
         uses.extend(body.text("/spec/serviceName").map(|name| UsedObject { kind: SERVICE, name: name.into() }));
         let pod_labels: StringMap = template.pairs("/metadata/labels").collect();
         let provides = provides(kind, &spec);
+        let (sets_up_network, is_node_plugin) =
+            (spec.mounts_from_host("cni"), spec.mounts_from_host("plugins_registry"));
+        let has_pre_stop_hook = spec.containers.iter().any(|container| container.lifecycle["preStop"].is_object());
         let service_account = spec.service_account_name.or(spec.service_account);
         let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
         let claim_templates = body.items("/spec/volumeClaimTemplates");
@@ -107,6 +119,11 @@ impl Workload {
             service_account: service_account.as_deref().unwrap_or("default").into(),
             pod_labels,
             provides,
+            is_on_host_network: spec.host_network == Some(true),
+            sets_up_network,
+            is_node_plugin,
+            has_pre_stop_hook,
+            grace_ends: body.text("/metadata/deletionTimestamp").and_then(|time| time.parse().ok()),
             uses,
             node: spec.node_name.map(Into::into),
             containers: containers.collect(),
@@ -150,6 +167,12 @@ impl Container {
     pub fn runs(&self, program: &str) -> bool {
         let command = self.arguments.first().and_then(|path| path.rsplit('/').next());
         Image::parse(&self.image).name == program || command == Some(program)
+    }
+
+    /// Whether an argument or the value of a variable has this name as a word, or as a part of a path.
+    pub fn mentions(&self, name: &str) -> bool {
+        let values = self.environment.iter().filter_map(|variable| variable.literal.as_ref());
+        self.arguments.iter().chain(values).any(|value| value.split(['=', '/', ' ']).any(|word| word == name))
     }
 
     pub fn variable(&self, name: &str) -> VariableValue<'_> {

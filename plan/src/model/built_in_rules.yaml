@@ -55,6 +55,23 @@ rules:
   - groups: ["*.services.k8s.aws"]
     identity: [/status/ackResourceMetadata/arn]
     leave: {metadata: {annotations: {services.k8s.aws/deletion-policy: retain}}}
+    observesIf: [{field: /metadata/annotations/services.k8s.aws~1read-only, holds: ["true"]}]
+    namespaceKeeps:
+      annotation: "{group}/deletion-policy"
+      holds: [retain]
+      unless: /metadata/annotations/services.k8s.aws~1deletion-policy
+    inputs: [/spec]
+
+  # Azure Service Operator
+  - groups: ["*.azure.com"]
+    requires: /status/id
+    identity: [/status/id]
+    leave: {metadata: {annotations: {serviceoperator.azure.com/reconcile-policy: detach-on-delete}}}
+    observesIf: [{field: /metadata/annotations/serviceoperator.azure.com~1reconcile-policy, holds: [skip]}]
+    namespaceKeeps:
+      annotation: serviceoperator.azure.com/reconcile-policy
+      holds: [skip, detach-on-delete]
+      unless: /metadata/annotations/serviceoperator.azure.com~1reconcile-policy
     inputs: [/spec]
 
   # Google Config Connector
@@ -73,10 +90,22 @@ rules:
       - /spec/zone
     # The name of an object of these kinds is not the name of anything in the cloud.
     perNamespace:
-      - {field: /kind, holds: [IAMPolicyMember, IAMPolicy, IAMPartialPolicy, IAMAuditConfig, ConfigConnectorContext]}
+      - {field: /kind, holds: [IAMPolicyMember, IAMPolicy, IAMPartialPolicy, IAMAuditConfig]}
     unique: [/status/externalRef, /status/selfLink]
     leave: {metadata: {annotations: {cnrm.cloud.google.com/deletion-policy: abandon}}}
     inputs: [/spec]
+
+# While one of these holds, the controller does not finalize the object.
+paused:
+  - {groups: ["*"], field: /metadata/annotations/crossplane.io~1paused, holds: ["true"]}
+  - {groups: ["*.crossplane.io", "*.upbound.io"], field: /spec/managementPolicies, holds: [[]]}
+  - {groups: [cluster.x-k8s.io], field: /spec/paused, holds: [true]}
+  - {groups: ["*cluster.x-k8s.io"], field: /metadata/annotations/cluster.x-k8s.io~1paused, holds: ["", "true"]}
+
+# What a controller needs in order to finalize objects that do not name it.
+settings:
+  - {group: services.k8s.aws, kinds: [IAMRoleSelector], of: ["*.services.k8s.aws"]}
+  - {group: core.cnrm.cloud.google.com, kinds: [ConfigConnector, ConfigConnectorContext], of: ["*.cnrm.cloud.google.com"]}
 
 # Kinds that report their readiness as a word in the status, and not as conditions.
 readiness:
@@ -139,12 +168,13 @@ pollers:
     variablePrefix: EXTERNAL_DNS_
     dnsNames:
       - /metadata/annotations/external-dns.alpha.kubernetes.io~1hostname
+      - /metadata/annotations/external-dns.kubernetes.io~1hostname
       - /spec/rules/*/host
       - /spec/hostnames/*
       - /spec/endpoints/*/dnsName
 
 # The labels of pods that every other pod needs without naming them. Node agents are recognised by their pod spec.
-clusterServices: [k8s-app=kube-dns, k8s-app=coredns]
+clusterServices: [k8s-app=kube-dns, k8s-app=coredns, k8s-app=kube-proxy]
 
 # What a platform manages. Emptying a cluster keeps these objects, and what they need.
 platform:
@@ -167,7 +197,10 @@ platform:
   - {managers: [kubeadm]}
   - {groups: [rbac.authorization.k8s.io], names: ["kubeadm:*"], unlessInstalled: true}
   # EKS
-  - {managers: [eks, eks-internal]}
+  - {managers: [eks, eks-internal, eks-auto-mode]}
+  - {label: app.kubernetes.io/managed-by=eks}
+  # It maps IAM roles to the users and the nodes.
+  - {kinds: [ConfigMap], namespaces: [kube-system], names: [aws-auth]}
   - {label: eks.amazonaws.com/component}
   - kinds: [ClusterRole, ClusterRoleBinding, CustomResourceDefinition, FlowSchema, PriorityLevelConfiguration, StorageClass]
     names: ["eks:*", "eks-*", gp2, "*.vpcresources.k8s.aws", "*.networking.k8s.aws", "*.k8s.amazonaws.com", "*.eks.amazonaws.com"]
@@ -179,6 +212,7 @@ platform:
   # AKS
   - {label: kubernetes.azure.com/managedby=aks}
   - {kinds: [Namespace], names: [aks-command, aks-istio-system, app-routing-system]}
+  - {kinds: [Secret], namespaces: [kube-system], names: ["sh.helm.release.v1.aks-managed-*"]}
   # OpenShift
   - {kinds: [Namespace], names: [openshift, "openshift-*"]}
   - {annotation: "include.release.openshift.io/*"}
@@ -186,10 +220,45 @@ platform:
   - {groups: ["*.openshift.io"], namespaces: [""], unlessInstalled: true}
   - {kinds: [CustomResourceDefinition, APIService], names: ["*.openshift.io"], unlessInstalled: true}
   - {kinds: [Service], namespaces: [default], names: [openshift], unlessInstalled: true}
+  - {kinds: [Service], label: ingresscontroller.operator.openshift.io/owning-ingresscontroller=default}
+  # k3s and RKE2. Their servers apply their manifests again at every start.
+  - {managers: ["deploy@*"], namespaces: ["", kube-system]}
+  - {groups: [helm.cattle.io], namespaces: [kube-system], names: ["rke2-*"]}
+  - {groups: [k3s.cattle.io]}
+  # k0s
+  - {label: k0s.k0sproject.io/stack}
+  - {kinds: [Namespace], names: [k0s-autopilot]}
+  - {groups: [autopilot.k0sproject.io, etcd.k0sproject.io, k0s.k0sproject.io]}
+  - {kinds: [CustomResourceDefinition], names: ["*.k0sproject.io"], unlessInstalled: true}
+  # Talos
+  - {managers: [talos]}
+  # Rancher. Its users reach the cluster through a tunnel that the agent opens.
+  - kinds: [Deployment, DaemonSet, StatefulSet]
+    namespaces: ["cattle-*"]
+    names: [cattle-cluster-agent, cattle-node-agent, kube-api-auth, rancher-webhook, fleet-agent, system-upgrade-controller]
+  - {kinds: [Namespace], names: [cattle-system, cattle-impersonation-system, cattle-fleet-system]}
+  - {label: authz.cluster.cattle.io/impersonator}
+  - {label: cattle.io/creator=norman, namespaces: [""], unlessInstalled: true}
+  - {groups: ["*.cattle.io"], namespaces: [""], unlessInstalled: true}
+  - {kinds: [CustomResourceDefinition], names: ["*.cattle.io"], unlessInstalled: true}
+  # Gardener
+  - {label: resources.gardener.cloud/managed-by}
+  - {label: shoot.gardener.cloud/no-cleanup=true}
+  # DigitalOcean
+  - {label: doks.digitalocean.com/managed=true}
+  - {label: c3.doks.digitalocean.com/component}
 
 # What objects stand for outside the cluster. The first entry that applies wins. An object that has one of the `rules`
 # above needs no entry. Any other custom resource with a controller's finalizer may stand for something.
 externalResources:
+  # vcluster shows this in the place of the host's volume.
+  - what: disk
+    groups: [""]
+    kinds: [PersistentVolume]
+    when: [{field: /metadata/labels/vcluster.loft.sh~1fake-pv, holds: ["true"]}]
+    id: [/metadata/name]
+    size: /spec/capacity/storage
+    decidedElsewhere: true
   - what: disk
     groups: [""]
     kinds: [PersistentVolume]
@@ -228,6 +297,7 @@ externalResources:
     id: [/status/loadBalancer/ingress/0/hostname, /status/loadBalancer/ingress/0/ip, /status/addresses/0/value]
   # Karpenter and Cluster API
   - {what: node, groups: [karpenter.sh], kinds: [NodeClaim], id: [/status/providerID]}
+  - {what: node, groups: [""], kinds: [Node], finalizer: karpenter.sh/termination, id: [/spec/providerID]}
   - {what: node, groups: [cluster.x-k8s.io], kinds: [Machine], id: [/spec/providerID]}
   - what: cluster
     groups: [cluster.x-k8s.io, hypershift.openshift.io]
@@ -259,8 +329,16 @@ externalResources:
       - rds.services.k8s.aws
       - sql.cnrm.cloud.google.com
     kinds: ["*Instance", "*Cluster", "*Database", "*Server"]
+  # Argo Workflows deletes the artifacts from their bucket.
+  - {what: resource, groups: [argoproj.io], kinds: [Workflow], finalizer: workflows.argoproj.io/artifact-gc}
   - what: nothing
-    groups: ["*.toolkit.fluxcd.io", fluxcd.controlplane.io, argoproj.io, pkg.crossplane.io]
+    groups:
+      - "*.toolkit.fluxcd.io"
+      - fluxcd.controlplane.io
+      - argoproj.io
+      - pkg.crossplane.io
+      - operators.coreos.com
+      - core.cnrm.cloud.google.com
   # Their finalizers only wait until nothing uses them.
   - what: nothing
     groups: ["*.crossplane.io", "*.upbound.io", gateway.networking.k8s.io]

@@ -2,6 +2,7 @@
 
 use super::flaw::Flaw;
 use super::manifest::Place;
+use super::marks::InstallationRef;
 use super::options::{Pattern, Setting};
 use super::release::{BadReleaseName, ReleaseId};
 use super::target::Source;
@@ -69,6 +70,8 @@ pub enum InputError {
     NotInBackup(Pattern),
     #[error("the API group {} is unavailable, so its objects cannot be found", printable(.0))]
     GroupUnavailable(Name),
+    #[error("{0} is about another cluster, or is out of date: what has its names here has other UIDs or revisions")]
+    StateOfOtherCluster(InstallationRef),
     /// kubectl's `KIND NAME` would read as two releases.
     #[error("\"{kind}\" is a kind and not a release; write {kind}/{name}")]
     KindThenName { kind: Name, name: Name },
@@ -85,6 +88,7 @@ impl InputError {
             Self::ReleaseName(_) => "bad-release-name",
             Self::TargetKind(_) | Self::KindInSetting { .. } => "bad-kind",
             Self::NotInBackup(_) => "not-in-backup",
+            Self::StateOfOtherCluster(_) => "state-of-other-cluster",
             Self::GroupUnavailable(_) => "group-unavailable",
             Self::MissingNamespace(_) => "missing-namespace",
             Self::Manifest(_) => "bad-manifest",

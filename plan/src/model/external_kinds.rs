@@ -59,6 +59,8 @@ pub struct ExternalKind {
     /// The entry applies only to an object with a controller's finalizer.
     #[serde(default)]
     finalized: bool,
+    /// The entry applies only to an object with this finalizer.
+    finalizer: Option<String>,
     /// The first of these fields that is set has the resource's ID in the cloud.
     #[serde(default)]
     pub id: Vec<String>,
@@ -66,6 +68,9 @@ pub struct ExternalKind {
     /// If one of these holds, the resource is not destroyed with the object.
     #[serde(default)]
     outlives_if: Vec<Condition>,
+    /// The object only pictures one in another cluster, whose policy decides.
+    #[serde(default)]
+    pub decided_elsewhere: bool,
 }
 
 impl ExternalKind {
@@ -85,6 +90,7 @@ impl ExternalKind {
         self.groups.iter().any(|pattern| matches_pattern(pattern, &kind.group))
             && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| matches_pattern(pattern, &kind.kind)))
             && (!self.finalized || object.needs_finalizing())
+            && self.finalizer.as_ref().is_none_or(|name| object.has_finalizer(name))
             && self.when.iter().all(|condition| condition.is_met_by(body))
     }
 
@@ -132,6 +138,24 @@ impl Condition {
     }
 }
 
+/// An annotation with which a namespace keeps the external resources of its objects.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NamespacePolicy {
+    /// `{group}` stands for the object's API group.
+    annotation: String,
+    holds: Vec<String>,
+    /// The field with the object's own policy, which wins.
+    unless: String,
+}
+
+impl NamespacePolicy {
+    pub fn keeps(&self, object: &Object, namespace: &Object) -> bool {
+        let value = namespace.annotations.get(&self.annotation.replace("{group}", &object.id.kind.group));
+        object.body_or_null().at(&self.unless).is_null() && self.holds.iter().any(|held| Some(&**held) == value)
+    }
+}
+
 /// The keys of the labels with which a controller reserves a connection Secret for one object.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -140,7 +164,7 @@ pub(crate) struct OwnerLabels {
     pub namespace: String,
 }
 
-fn field_holds(body: &Value, field: &str, values: &[Value]) -> bool {
+pub(super) fn field_holds(body: &Value, field: &str, values: &[Value]) -> bool {
     let actual = body.at(field);
     let items = body.items(field);
     values.iter().any(|value| actual == value || items.contains(value))
@@ -184,6 +208,10 @@ pub struct Rule {
     /// The first exception that applies replaces `keep_patch`.
     #[serde(default, rename = "except")]
     exceptions: Vec<Exception>,
+    /// If one of these is met, the object only reads its external resource. It neither holds nor destroys that.
+    #[serde(default)]
+    observes_if: Vec<Condition>,
+    pub(crate) namespace_keeps: Option<NamespacePolicy>,
     /// Fields that should be equal in all objects that share an external resource.
     #[serde(default)]
     pub(crate) inputs: Vec<String>,
@@ -208,6 +236,10 @@ impl Rule {
     /// Whether the same name means another external resource in each namespace.
     pub(crate) fn is_per_namespace(&self, body: &Value) -> bool {
         self.per_namespace.iter().any(|condition| condition.is_met_by(body))
+    }
+
+    pub(crate) fn only_observes(&self, body: &Value) -> bool {
+        self.observes_if.iter().any(|condition| condition.is_met_by(body))
     }
 
     /// Whether a [`Resolver`] identifies the external resource.
@@ -286,7 +318,7 @@ impl Rule {
             .chain(&self.confirmed_by)
             .chain(&self.connection_secret)
             .chain(&self.suspended_by)
-            .chain(self.per_namespace.iter().map(|condition| &condition.field))
+            .chain(self.per_namespace.iter().chain(&self.observes_if).map(|condition| &condition.field))
             .chain(self.exceptions.iter().map(|exception| &exception.field))
     }
 }

@@ -2,12 +2,11 @@
 
 use foldhash::HashSet;
 
+use super::marks::Mark;
+use super::target::Source;
+use super::warning::Warning;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::Object;
-use crate::model::marks::Mark;
-use crate::model::target::Source;
-use crate::model::warning::Warning;
-
 pub use crate::model::member::{Hook, HookPhase, HookRun, HookRunId, Member, MemberRole, OtherCluster};
 
 #[derive(Clone, Debug)]
@@ -23,10 +22,19 @@ pub struct Inventory {
     pub includes: Vec<Source>,
     /// Installations that must outlive this one.
     pub depends_on: Vec<Source>,
+    /// The order among its members and the installations that it includes. A journal does not store it.
+    pub dependencies: Vec<Dependency>,
     pub other_cluster: Option<OtherCluster>,
     /// These are never copied into a journal, because hook manifests may hold secrets.
     pub hooks: Vec<HookRun>,
     pub warnings: Vec<Warning>,
+}
+
+/// Each part is an object or an installation.
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    pub part: Source,
+    pub needs: Vec<Source>,
 }
 
 impl Inventory {
@@ -39,6 +47,7 @@ impl Inventory {
             installer_object: None,
             includes: Vec::new(),
             depends_on: Vec::new(),
+            dependencies: Vec::new(),
             other_cluster: None,
             hooks: Vec::new(),
             warnings: Vec::new(),

@@ -42,6 +42,8 @@ pub enum KeepReason {
     TemplatePvc(ObjectRef),
     /// A PVC that is named like those of this StatefulSet, but that something else made.
     LookalikePvc(ObjectRef),
+    /// An operator has made it for this object, or for itself, and does not delete it.
+    LeftByOperator(ObjectRef),
     /// A PVC or other stored data that a hook made.
     HookData,
     /// A PVC, PersistentVolume or inferred CRD that this object outside the plan uses.
@@ -76,6 +78,8 @@ pub enum KeepReason {
 pub enum NotOurs {
     Replaced,
     Unmarked,
+    /// A state file has its name, and neither its UID nor its field manager.
+    Unproven,
     BelongsTo(Vec<Holder>),
 }
 
@@ -152,6 +156,7 @@ impl KeepReason {
                 row("by-design", Provisional, Spared, Lasts::Yes, Some(Include::Volumes))
             }
             Self::OutsideTargetNamespace => row("by-design", Firm, Spared, Lasts::Yes, Some(Include::Releases)),
+            Self::LeftByOperator(_) => row("left-by-operator", Provisional, Spared, Lasts::No, None),
             Self::RetainedVolume => row("by-design", Provisional, Spared, Lasts::IfApproved, None),
             Self::HeldVolume => row("held", Firm, Spared, Lasts::No, None),
             Self::UnreclaimedVolume => row("unreclaimed", Firm, Unmet, Lasts::No, Some(Include::Kept)),

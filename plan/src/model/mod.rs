@@ -21,5 +21,6 @@ pub mod release;
 pub mod request;
 pub mod rules;
 pub mod saved_plan;
+pub mod state;
 pub mod target;
 pub mod warning;

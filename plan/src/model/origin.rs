@@ -1,9 +1,9 @@
 //! How an object came into a teardown.
 
+use super::inventory::MemberRole;
+use super::policy::Policy;
+use super::target::Source;
 use crate::k8s::identity::ObjectRef;
-use crate::model::inventory::MemberRole;
-use crate::model::policy::Policy;
-use crate::model::target::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -25,6 +25,8 @@ pub enum Origin {
     AlreadyTerminating,
     /// It was made for its root without an owner reference, as Endpoints are for a Service.
     Companion,
+    /// The operator of its root has made it, and may delete it. The run only waits for that, and only for a while.
+    MadeFor,
     /// It is kept, and only edited.
     Kept,
 }

@@ -6,15 +6,17 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::external_kinds::field_holds;
+use super::external_kinds::{ExternalKind, Rule};
 use crate::k8s::catalog::Catalog;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::image::Image;
+use crate::k8s::kinds::SERVICE;
 use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
 use crate::k8s::workload::{Container, Provides, VariableValue, Workload};
-use crate::model::external_kinds::{ExternalKind, Rule};
 use crate::util::duration;
-use crate::util::json::Lookup;
+use crate::util::json::{Lookup, removal};
 use crate::util::text::matches_pattern;
 
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
@@ -69,11 +71,13 @@ pub struct ProductRules {
     external_resources: Vec<ExternalKind>,
     platform: Vec<PlatformMark>,
     restoring: Vec<Restoring>,
+    paused: Vec<Pause>,
+    settings: Vec<Settings>,
 }
 
 impl ProductRules {
     /// The key of each list, with the result of validating each of its entries.
-    pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 10] {
+    pub(super) fn validated(&self) -> [(&'static str, Vec<Result<(), &'static str>>); 12] {
         let name = |name: &String| if name.is_empty() { Err("expected a name") } else { Ok(()) };
         [
             ("rules", self.rules.iter().map(Rule::validate).collect()),
@@ -86,6 +90,8 @@ impl ProductRules {
             ("externalResources", self.external_resources.iter().map(ExternalKind::validate).collect()),
             ("platform", self.platform.iter().map(PlatformMark::validate).collect()),
             ("restoring", self.restoring.iter().map(Restoring::validate).collect()),
+            ("paused", self.paused.iter().map(Pause::validate).collect()),
+            ("settings", self.settings.iter().map(Settings::validate).collect()),
         ]
     }
 
@@ -98,6 +104,8 @@ impl ProductRules {
         self.external_resources.extend_from_slice(&more.external_resources);
         self.platform.extend_from_slice(&more.platform);
         self.restoring.extend_from_slice(&more.restoring);
+        self.paused.extend_from_slice(&more.paused);
+        self.settings.extend_from_slice(&more.settings);
         self.pollers.extend_from_slice(&more.pollers);
         self.cluster_services.extend_from_slice(&more.cluster_services);
     }
@@ -110,11 +118,30 @@ impl ProductRules {
     pub(crate) fn field_pointers(&self, object: &Object) -> impl Iterator<Item = &String> {
         let state = self.readiness.iter().find(|state| state.covers(&object.id.kind)).map(|state| &state.field);
         let external = self.external_kind(object).into_iter().flat_map(ExternalKind::field_pointers);
-        external.chain(state).chain(self.pollers.iter().flat_map(|poller| &poller.dns_names))
+        let pauses = self.paused.iter().map(|pause| &pause.field);
+        external.chain(state).chain(pauses).chain(self.pollers.iter().flat_map(|poller| &poller.dns_names))
     }
 
     pub(crate) fn restoring(&self, kind: &GroupKind) -> Option<&Restoring> {
         self.restoring.iter().find(|entry| entry.covers(kind))
+    }
+
+    /// The merge patch that lets the controller finalize the object. `None` means that it is not paused.
+    pub(crate) fn resuming(&self, object: &Object) -> Option<Value> {
+        let applies = |pause: &&Pause| {
+            pause.groups.iter().any(|pattern| matches_pattern(pattern, &object.id.kind.group))
+                && field_holds(object.body_or_null(), &pause.field, &pause.holds)
+        };
+        self.paused.iter().find(applies).map(|pause| removal(&pause.field))
+    }
+
+    pub(crate) fn settings(&self) -> &[Settings] {
+        &self.settings
+    }
+
+    /// Whether the object only pictures one in another cluster.
+    pub(crate) fn is_decided_elsewhere(&self, object: &Object) -> bool {
+        self.external_kind(object).is_some_and(|kind| kind.decided_elsewhere)
     }
 
     pub(crate) fn pollers(&self) -> &[Poller] {
@@ -129,11 +156,17 @@ impl ProductRules {
         pods.provides
     }
 
-    pub(crate) fn is_network_or_dns(&self, object: &Object) -> bool {
+    pub(crate) fn is_cluster_service(&self, object: &Object) -> bool {
         let Some(pods) = object.workload() else { return false };
         let is_selected =
             |selector: &String| pods.pod_labels.match_query(selector) || object.labels.match_query(selector);
-        pods.provides == Provides::Network || self.cluster_services.iter().any(is_selected)
+        // A virtual cluster runs its own DNS in a pod of the host, which a Service owns.
+        self.cluster_services.iter().any(is_selected)
+            && !object.owners.iter().any(|owner| owner.kind().parts() == SERVICE)
+    }
+
+    pub(crate) fn is_network_or_dns(&self, object: &Object) -> bool {
+        self.is_cluster_service(object) || object.workload().is_some_and(|pods| pods.provides == Provides::Network)
     }
 
     pub(crate) fn is_managed_by_platform(&self, object: &Object) -> bool {
@@ -251,10 +284,10 @@ impl Poller {
         chosen.and_then(|text| duration::parse(text).ok()).or_else(|| duration::parse(&self.interval).ok())
     }
 
-    /// Whether the container runs this program, and has it make DNS records that it never deletes.
-    pub fn leaves_dns_records(&self, container: &Container) -> bool {
+    /// Whether the container runs this program, and has it make DNS records.
+    pub fn makes_dns_records(&self, container: &Container) -> bool {
         let is_it = Image::parse(&container.image).name == self.image;
-        is_it && !self.dns_names.is_empty() && !self.is_idle(container) && !self.cleans_up(container)
+        is_it && !self.dns_names.is_empty() && !self.is_idle(container)
     }
 
     pub fn dns_names_in<'b>(&self, body: &'b Value) -> Vec<&'b str> {
@@ -343,5 +376,50 @@ impl Restoring {
     fn covers(&self, kind: &GroupKind) -> bool {
         self.groups.iter().any(|pattern| matches_pattern(pattern, &kind.group))
             && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| matches_pattern(pattern, &kind.kind)))
+    }
+}
+
+/// A value with which a controller does not finalize an object.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pause {
+    groups: Vec<String>,
+    field: String,
+    holds: Vec<Value>,
+}
+
+impl Pause {
+    fn validate(&self) -> Result<(), &'static str> {
+        if self.groups.is_empty() || self.holds.is_empty() || !self.field.starts_with('/') {
+            return Err("an entry of paused needs groups, a field such as /spec/paused, and holds");
+        }
+        Ok(())
+    }
+}
+
+/// Kinds that a controller needs in order to finalize objects which do not name them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    group: String,
+    kinds: Vec<String>,
+    /// The API groups of the objects that need them.
+    of: Vec<String>,
+}
+
+impl Settings {
+    fn validate(&self) -> Result<(), &'static str> {
+        if self.kinds.is_empty() || self.of.is_empty() {
+            return Err("an entry of settings needs kinds, and the API groups that they are of");
+        }
+        Ok(())
+    }
+
+    pub fn covers(&self, kind: &GroupKind) -> bool {
+        self.group == *kind.group && self.kinds.iter().any(|name| **name == *kind.kind)
+    }
+
+    pub fn is_needed_by(&self, kind: &GroupKind) -> bool {
+        self.group != *kind.group && self.of.iter().any(|pattern| matches_pattern(pattern, &kind.group))
     }
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::external::ExternalKey;
+use super::inventory::{HookRunId, Inventory};
+use super::keep::KeepReason;
+use super::origin::{Origin, Root};
+use super::policy::Policy;
+use super::release::MANAGER;
+use super::target::{Source, TargetKey};
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT};
 use crate::k8s::object::{LiveObject, Object, Owner};
-use crate::model::external::ExternalKey;
-use crate::model::inventory::{HookRunId, Inventory};
-use crate::model::keep::KeepReason;
-use crate::model::origin::{Origin, Root};
-use crate::model::policy::Policy;
-use crate::model::release::MANAGER;
-use crate::model::target::{Source, TargetKey};
 
 /// An object in the scope that nothing would lead to once the rest is gone.
 #[derive(Clone, Debug)]
@@ -209,6 +209,8 @@ pub struct Tracked {
     pub is_denied: bool,
     /// It is kept, and the run has edited it.
     pub is_edited: bool,
+    /// Its operator has had time to delete it, and has not.
+    pub is_left: bool,
 }
 
 impl Tracked {
@@ -279,6 +281,7 @@ impl Progress {
                 is_deleted: false,
                 is_denied: false,
                 is_edited: false,
+                is_left: false,
             }
         })
     }
@@ -362,6 +365,10 @@ impl Progress {
     /// Whether admission control has denied this run's DELETE of the object.
     pub fn was_denied(&self, object: &Object) -> bool {
         self.objects.get(&object.uid).is_some_and(|known| known.is_denied)
+    }
+
+    pub fn was_left(&self, object: &Object) -> bool {
+        self.objects.get(&object.uid).is_some_and(|known| known.is_left)
     }
 
     /// How often an object of its series was created in the place of one that is gone.

@@ -37,6 +37,10 @@ pub enum RefusalCause {
     },
     /// The control plane made these objects for itself.
     ControlPlane,
+    /// A kubelet runs these pods from files, whatever happens to their objects.
+    StaticPods,
+    /// The controllers of these objects would never finalize them.
+    Paused,
     /// An object that the user named would be kept.
     TargetIsKept(KeptObject),
     /// Every object that some manifests name would be kept.
@@ -176,6 +180,10 @@ pub enum Harm {
     /// A webhook that fails closed or an APIService loses its Service, or an admission policy its parameters.
     RequestsFail,
     VolumeLosesDriver,
+    /// A running workload loses DNS, the network or the node plugin of its volumes.
+    LosesNodeAgent,
+    /// A custom resource loses the object that has made its CRD.
+    LosesDefinition,
     /// Somebody's custom resource with no finalizer loses its operator.
     StopsWorking,
     /// A custom resource with no finalizer loses the last workload that may write it.
@@ -196,6 +204,8 @@ impl Harm {
             Self::FinalizerLosesConfiguration => "finalizer-loses-configuration",
             Self::RequestsFail => "requests-would-fail",
             Self::VolumeLosesDriver => "volume-loses-driver",
+            Self::LosesNodeAgent => "loses-node-agent",
+            Self::LosesDefinition => "loses-definition",
             Self::StopsWorking => "loses-operator",
             Self::LosesController => "loses-controller",
             Self::LosesService => "loses-service",
@@ -217,6 +227,8 @@ impl RefusalCause {
         match self {
             Self::BreaksOthers { harm, .. } => harm.code(),
             Self::ControlPlane => "control-plane",
+            Self::StaticPods => "static-pod",
+            Self::Paused => "paused",
             Self::TargetIsKept(_) => "target-is-kept",
             Self::ManifestsAreKept(_) => "manifests-are-kept",
             Self::KeepNamesNothing(_) => "keep-names-nothing",
@@ -310,6 +322,11 @@ pub enum Resolution {
         finalizer: &'static str,
     },
     RemoveFromSource(ObjectRef),
+    RemoveFromNode,
+    Resume {
+        object: ObjectRef,
+        patch: Value,
+    },
     Suspend {
         installer_object: ObjectRef,
         patch: Value,

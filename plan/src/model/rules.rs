@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::external_kinds::Nature;
+use super::product_rules::ProductRules;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::object::Object;
 use crate::k8s::readiness::StateField;
-use crate::model::product_rules::ProductRules;
 use crate::util::text::excerpt;
 use crate::util::yaml::{self, Document, Problem};
 
@@ -63,7 +64,8 @@ impl Rules {
     /// The rule for an object. Rules apply only to custom resources.
     pub(crate) fn find(&self, object: &Object) -> Option<&Rule> {
         let rule = self.products.rules.iter().find(|rule| rule.applies_to(object))?;
-        if object.id.kind.is_custom() { Some(rule) } else { None }
+        let is_nothing = self.products.external_kind(object).is_some_and(|kind| kind.what == Nature::Nothing);
+        if object.id.kind.is_custom() && !is_nothing { Some(rule) } else { None }
     }
 }
 

@@ -1,11 +1,14 @@
 //! What a user can ask to delete.
 
 use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
 
+use super::marks::InstallationRef;
+use super::member::Member;
+use super::release::ReleaseId;
+use super::state::State;
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::marks::InstallationRef;
-use crate::model::member::Member;
-use crate::model::release::ReleaseId;
 use crate::util::digest::digest;
 use crate::util::text::printable;
 
@@ -82,6 +85,11 @@ pub enum Target {
         objects: Vec<Member>,
         namespace: Name,
     },
+    /// `pulumi:FILE` or `terraform:FILE`. The state is empty until the file has been read.
+    State {
+        file: InstallationRef,
+        state: Arc<State>,
+    },
     /// The name is that of the kubeconfig context which the user believes to be in use.
     Cluster {
         context: Option<String>,
@@ -108,7 +116,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Release(release) => write!(f, "unwind:{release}"),
-            Self::Named(installation) => installation.fmt(f),
+            Self::Named(installation) | Self::State { file: installation, .. } => installation.fmt(f),
             Self::Object { kind, namespace, name, is_qualified: true } => {
                 f.write_str(&printable(&format!("{kind}/{namespace}/{name}")))
             }
@@ -135,7 +143,7 @@ impl Target {
             Self::Release(release) => Some(&release.namespace),
             Self::Named(installation) => installation.namespace.as_deref(),
             Self::Object { namespace, .. } | Self::Manifests { namespace, .. } => Some(namespace),
-            Self::Cluster { .. } => None,
+            Self::State { .. } | Self::Cluster { .. } => None,
         }
     }
 
@@ -144,6 +152,7 @@ impl Target {
             Self::Release(release) => format!("release {}", release.mark()),
             Self::Named(installation) => installation.key(),
             Self::Cluster { .. } => "cluster".into(),
+            Self::State { file, state } => format!("{} {}", file.installer.word(), printable(&state.id)),
             Self::Object { kind, namespace, name, .. } => format!("{kind}/{name} -n {namespace}"),
             Self::Manifests { objects, namespace } => {
                 let mut lines: Vec<String> = objects.iter().map(|object| key_line(&object.id)).collect();

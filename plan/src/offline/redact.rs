@@ -68,7 +68,9 @@ const BUILT_IN_KEYS: [&str; 22] = [
 const PAYLOAD_KEYS: [&str; 9] =
     ["values", "valuesObject", "helm", "variable", "vars", "properties", "raw", "data", "stringData"];
 /// The annotations that are marks or policies. Others may hold a copy of a manifest.
-const ANNOTATIONS: [&str; 26] = [
+const ANNOTATIONS: [&str; 28] = [
+    "*.services.k8s.aws/deletion-policy",
+    "serviceoperator.azure.com/reconcile-policy",
     "unwind.dev/*",
     "holders.unwind.dev/*",
     "helm.sh/*",
@@ -97,7 +99,7 @@ const ANNOTATIONS: [&str; 26] = [
     "deployment.kubernetes.io/*",
 ];
 /// Fields that are kept whole, by API group. A pointer passes through lists.
-const FIELDS: [(&str, &[&str]); 9] = [
+const FIELDS: [(&str, &[&str]); 10] = [
     (
         "*",
         &[
@@ -145,6 +147,7 @@ const FIELDS: [(&str, &[&str]); 9] = [
     ),
     ("infra.contrib.fluxcd.io", &["/spec/workspace", "/spec/backendConfig/secretSuffix"]),
     ("snapshot.storage.k8s.io", &["/status/restoreSize"]),
+    ("storage.k8s.io", &["/spec/attacher"]),
 ];
 /// The flags and variables that say where an installer or Terraform acts, in containers with these images.
 const SETTINGS: [(&str, &str); 4] = [

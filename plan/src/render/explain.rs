@@ -141,6 +141,7 @@ fn why_deleted(object: &ObjectRef, origin: Origin, Root { id, source, .. }: &Roo
         Origin::TemplatePvc => format!("a StatefulSet of {source} has made it, and volumes are included"),
         Origin::Reclaimed | Origin::Companion => format!("Kubernetes or a driver deletes it with {id}"),
         Origin::Dependent => format!("it cannot work without {source}, and dependents are included"),
+        Origin::MadeFor => format!("the operator of {id} has made it, and may delete it"),
         Origin::AlreadyTerminating => format!("it is terminating already, and needs {source} in order to finish"),
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::remedy::{WordedRemedy, remedy};
+use super::warning::failing_pod;
 use super::wording::Wording;
 use crate::inspect::why::{Cause, FinalizerTrouble, Finding, Operation, ServiceTrouble, WorkloadTrouble};
 use crate::k8s::identity::{Name, ObjectRef};
@@ -17,6 +18,8 @@ use crate::util::text::{count, join_truncated, printable};
 pub struct WordedFinding {
     /// A stable name for the kind of cause, such as `controller-missing`.
     pub code: &'static str,
+    /// It is `false` if the deletion only needs time, as a pod in its grace period does.
+    pub stuck: bool,
     /// From what the user waits for down to the object with the cause. Each waits for the next.
     pub chain: Vec<ObjectRef>,
     /// The cause in words, which may change between releases.
@@ -32,6 +35,7 @@ pub struct WordedFinding {
 pub fn finding(finding: &Finding, wording: &Wording) -> WordedFinding {
     WordedFinding {
         code: finding.cause.code(),
+        stuck: !matches!(finding.cause, Cause::InGracePeriod { .. }),
         chain: finding.chain.clone(),
         cause: cause(&finding.cause, wording),
         evidence: finding.evidence.clone(),
@@ -147,7 +151,18 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             let state = ready_condition.as_deref().unwrap_or("it has never reported");
             format!("its {node} is not ready ({state}), so no kubelet confirms that it stopped")
         }
-        Cause::PodStopping { node } => format!("the kubelet on {node} is probably still stopping it"),
+        Cause::PodStopping { node, grace } => format!(
+            "its grace period ended at {}, and the kubelet on {node} has not confirmed that it stopped",
+            grace.ends
+        ),
+        Cause::InGracePeriod { grace } => {
+            let hook = if grace.has_pre_stop_hook { " and its preStop hook" } else { "" };
+            format!("it is stopping, and is not stuck. The grace period for it{hook} ends at {}", grace.ends)
+        }
+        Cause::NodePluginMissing { node, driver } => format!(
+            "the CSI driver {} does not run on {node}, so the kubelet cannot unmount its volume",
+            printable(driver)
+        ),
 
         Cause::RecreatedByInstaller { installer } => format!("{installer} creates it again whenever it is deleted"),
         Cause::Recreated { times, field_managers } => format!(
@@ -156,8 +171,12 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
             join_truncated(field_managers.iter().map(|manager| printable(manager)), 3)
         ),
 
-        Cause::HooksUnfinished { source, phase, message } => {
-            let state = printable(message.as_deref().unwrap_or("they are running"));
+        Cause::HooksUnfinished { source, phase, message, failing } => {
+            let state = match (message, failing) {
+                (Some(message), _) => printable(message).into_owned(),
+                (None, Some(failing)) => failing_pod(failing, &wording.commands),
+                (None, None) => "they are running".into(),
+            };
             let mut text = format!("the {} hooks of {source} have not finished: {state}", phase.word());
             if let Some(setting) = wording.spell(&Setting::NoHooks) {
                 text += &format!(". To skip them, add {setting}");

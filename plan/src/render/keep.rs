@@ -33,6 +33,7 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::LookalikePvc(stateful_set) => {
             format!("it is named like a PVC of {stateful_set}, which did not create it")
         }
+        KeepReason::LeftByOperator(object) => format!("it was made for {object}, and nothing deletes it with that"),
         KeepReason::HookData => "it holds data, and a hook created it".into(),
         KeepReason::InUse(user) => format!("it is in use by {user}, which this plan does not delete"),
         KeepReason::RetainedVolume => "its reclaim policy is Retain, so the disk and its data are kept".into(),
@@ -47,6 +48,9 @@ pub fn reason(reason: &KeepReason) -> String {
         KeepReason::NoLongerPart(source) => format!("it is no longer deleted with {source}"),
         KeepReason::RecordLost(source) => format!("the record of {source}, which listed it, no longer exists"),
         KeepReason::NotOurs(NotOurs::Replaced) => "somebody else has created a new object with this name".into(),
+        KeepReason::NotOurs(NotOurs::Unproven) => {
+            "it has the name of a resource in the file, but is not shown to be the same object".into()
+        }
         KeepReason::NotOurs(NotOurs::Unmarked) => "it does not have this installation's label or annotation".into(),
         KeepReason::NotOurs(NotOurs::BelongsTo(holders)) | KeepReason::Adopted(holders) => {
             format!("it now belongs to {}", join_truncated(holders, 3))

@@ -131,6 +131,7 @@ Cause::NoController { finalizer } => format!(
             format!("No installation has it, and no workload has permissions for it in {}.", printable(group))
         }
         Cause::SubjectsGone => "Every ServiceAccount that it names is gone.".into(),
+Cause::LeaderGone => "It has expired, and the program that held it no longer runs in this cluster.".into(),
     }];
 
     if leftover.has_unchecked_users {

@@ -126,8 +126,9 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
         RefusalCause::ControlPlane => {
             "these objects belong to the Kubernetes control plane, so unwind never deletes them:".into()
         }
-        RefusalCause::TargetIsKept(kept) => {
-            format!("{} cannot be deleted, because {}", kept.id, keep::reason(&kept.reason))
+        RefusalCause::StaticPods => "these are static pods, which their kubelet would continue to run:".into(),
+RefusalCause::Paused => "these objects are paused, so their controllers would never finish deleting them:".into(),
+RefusalCause::TargetIsKept(kept) => { format!("{} cannot be deleted, because {}", kept.id, keep::reason(&kept.reason))
         }
         RefusalCause::ManifestsAreKept(kept) => {
             format!("every object in the manifests is kept: {}", join_truncated(kept.iter().map(with_reason), 3))
@@ -184,7 +185,7 @@ RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
         }
         RefusalCause::CannotHold => {
-            "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed:".into()
+            "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed, or only picture those of a host cluster:".into()
         }
         RefusalCause::InstalledAnew(holder) => {
     format!("{holder} has been installed anew, and a restore would mix the old one into it. Its records are:")
@@ -294,6 +295,8 @@ pub(super) fn consequence(harm: Harm) -> &'static str {
         Harm::FinalizerLosesConfiguration => "have finalizers that need it, so their deletion may never finish",
         Harm::RequestsFail => "would fail every request that they check or serve",
         Harm::VolumeLosesDriver => "are volumes or snapshots that would lose their storage driver",
+        Harm::LosesNodeAgent => "would lose the DNS, network or storage plugin that their pods run with",
+        Harm::LosesDefinition => "would lose the definition of their kind, and nothing would serve or finalize them",
         Harm::StopsWorking => "would lose their only operator, and stop working",
         Harm::LosesController => "will have no controller",
         Harm::LosesService => "will call a Service that does not answer",
@@ -349,7 +352,8 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
         Resolution::Abandon if *cause == RefusalCause::FinalizersReachHeldDisk => {
     format!("To let the finalizers run, add {}", wording.spell(&Setting::Abandon)?)
 }
-Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => {
+Resolution::Abandon if *cause == RefusalCause::Paused => { format!("To delete them while they are paused, add {}", wording.spell(&Setting::Abandon)?) }
+Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_) | RefusalCause::StaticPods) => {
             format!("To leave them behind, add {}", wording.spell(&Setting::Abandon)?)
         }
         Resolution::Abandon => {
@@ -383,7 +387,7 @@ Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_)) => 
         Resolution::DeleteReplacement { backup } => format!(
     "Delete the new one with {}, which keeps its disks too. Then name this backup: `{}`",
     wording.spell(&Setting::HoldVolumes)?,
-    super::restore::command(backup)
+    super::wording::restore_command(backup)
 ),
 Resolution::RestorePart => format!("To restore single objects, use {}", wording.spell(&Setting::Only)?),
 Resolution::RetainFirst => {
@@ -418,7 +422,9 @@ Resolution::StopUsingComponent(component) => {
             let setting = wording.spell(&Setting::RemoveFinalizer((*finalizer).into()))?;
             format!("Back up the Terraform state. Then, to delete the object without its controller, add {setting}")
         }
-        Resolution::RemoveFromSource(installer_object) => format!("Remove them from the source of {installer_object}"),
+        Resolution::RemoveFromNode => "Remove their manifests from the kubelet's folder on their nodes".into(),
+Resolution::Resume { object, patch } => format!("Resume them first, for example with `{}`", commands.merge_patch(object, &patch.to_string())),
+Resolution::RemoveFromSource(installer_object) => format!("Remove them from the source of {installer_object}"),
         Resolution::Suspend { installer_object, patch } => {
             format!("Suspend it first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
         }

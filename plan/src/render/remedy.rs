@@ -52,6 +52,9 @@ fn purpose(remedy: &Remedy) -> &'static str {
         Remedy::ReinstallController => {
             "Install its controller again, so that it can finish the deletion. To see what is installed"
         }
+        Remedy::ReinstallDriver => {
+            "Install the driver again, so that it can unmount the volume. To see what is installed"
+        }
         Remedy::DeleteInstaller { .. } => "To delete the installer and everything that it installed",
         Remedy::DeleteApiService { .. } => "If its Service cannot be restored, delete the APIService",
         Remedy::DeleteWebhookConfiguration { .. } => {
@@ -97,7 +100,7 @@ fn command(remedy: &Remedy, commands: &Commands) -> String {
             let user = format!("--as=system:serviceaccount:{}:{}", service_account.ns(), service_account.name);
             commands.line("kubectl", &["auth", "can-i", "update", resource, &user], namespace.as_deref().unwrap_or(""))
         }
-        Remedy::ReinstallController => commands.line("unwind", &["list", "-A"], ""),
+        Remedy::ReinstallController | Remedy::ReinstallDriver => commands.line("unwind", &["list", "-A"], ""),
 
         Remedy::DeleteInstaller { installer: object }
         | Remedy::DeleteApiService { api_service: object }

@@ -189,8 +189,3 @@ impl Lost {
         Self { object: object.clone(), code: loss.nature.code(), id: loss.id.clone(), message }
     }
 }
-
-/// With no argument, a restore might take a later backup.
-pub fn command(backup: &str) -> String {
-    format!("unwind restore {}", printable(&shlex::try_quote(backup).unwrap_or_default()))
-}

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::objects::Identified;
 use super::source;
-use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, NAMESPACE, WORKLOADS};
+use crate::k8s::kinds::{CONTROL_PLANE_CHILDREN, ENDPOINTS, NAMESPACE, WORKLOADS};
 use crate::k8s::propagation::Propagation;
 use crate::model::origin::Origin;
 use crate::teardown::plan::{Action, Node, Note};
@@ -60,7 +60,7 @@ impl Step {
 
     /// Whether it is an ordinary child that the control plane made, such as a pod. A summary only counts these.
     pub fn is_routine(&self) -> bool {
-        matches!(self.origin, Origin::Descendant | Origin::Companion)
+        matches!(self.origin, Origin::Descendant | Origin::Companion | Origin::MadeFor)
             && CONTROL_PLANE_CHILDREN.contains(&self.object.id.kind.parts())
             && self.notes.is_empty()
     }
@@ -94,6 +94,7 @@ fn serialize_origin<S: Serializer>(origin: &Origin, serializer: S) -> Result<S::
         Origin::Dependent => "dependent",
         Origin::AlreadyTerminating => "doomed",
         Origin::Companion => "companion",
+        Origin::MadeFor => "made-for",
         Origin::Kept => "staying",
     })
 }
@@ -125,6 +126,9 @@ fn notes(node: &Node, is_wanted: fn(&Note) -> bool) -> Vec<String> {
 
     if !node.unseen.is_empty() {
         notes.push(format!("it may take objects with it that cannot be listed: {}", join_truncated(&node.unseen, 3)));
+    }
+    if node.origin == Origin::MadeFor && node.object.owners.is_empty() && !node.object.is(ENDPOINTS) {
+        notes.push(format!("it was made for {}, and is kept unless its operator deletes it", node.root.id));
     }
     if node.origin == Origin::Dependent {
         notes.push("it belongs to somebody else".into());

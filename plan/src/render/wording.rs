@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::k8s::identity::ObjectRef;
 use crate::model::options::Setting;
-use crate::util::text::quote;
+use crate::util::text::{printable, quote};
 
 /// How one front end spells its options.
 pub trait Vocabulary: Send + Sync {
@@ -126,4 +126,9 @@ mod tests {
         assert_eq!(shlex::split(&command).unwrap(), ["unwind", "delete", r"clusterrole/a'; $(touch x)\n\u{1b}[2J"]);
         assert!(!role.to_string().contains(char::is_control));
     }
+}
+
+/// With no argument, a restore might take a later backup.
+pub fn restore_command(backup: &str) -> String {
+    format!("unwind restore {}", printable(&shlex::try_quote(backup).unwrap_or_default()))
 }

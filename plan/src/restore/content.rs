@@ -142,6 +142,9 @@ fn body(step: &Step, mut body: Value, owners: &NewOwners, writer: Option<&Writer
     if let Some(patch) = installers::abandon_operation(&object.id, &body) {
         merge(&mut body, &patch);
     }
+    if let Some(patch) = installers::forget_old_application(object) {
+        merge(&mut body, &patch);
+    }
     unbind(step, &mut body);
 
     remove(&mut body, "/status");

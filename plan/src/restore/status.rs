@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::candidate::Candidate;
 use super::managers::is_about_status;
 use crate::installers;
+use crate::installers::Suspend;
 use crate::model::external_kinds::Nature;
 use crate::model::release::MANAGER;
 use crate::model::rules::Rules;
@@ -37,7 +38,7 @@ pub(super) fn to_restore(rules: &Rules, candidate: &Candidate) -> Option<SavedSt
     let object = &candidate.object;
     let rule = rules.products().restoring(&object.id.kind);
     let is_rebuilt = !object.id.kind.is_custom()
-        || installers::of_object(object).is_some()
+        || installers::of_object(object).is_some_and(|installer| matches!(installer.suspend, Suspend::Patch(_)))
         || rule.is_some_and(|rule| rule.rebuilds_status);
     // Such a status describes a resource that no longer exists.
     let loss = candidate.saved.entry.loss.as_ref();

@@ -62,7 +62,7 @@ pub fn witness(view: &View, target: &Target) -> Result<ObjectRef> {
         Target::Named(installation) => {
             Ok(ObjectRef::new(SECRET, installation.namespace.as_deref().unwrap_or("default"), &installation.name))
         }
-        Target::Manifests { .. } | Target::Cluster { .. } => {
+        Target::Manifests { .. } | Target::State { .. } | Target::Cluster { .. } => {
             let expected = "an object or an installation".into();
             Err(InputError::TargetSyntax { text: target.to_string(), expected }.into())
         }

@@ -1,6 +1,7 @@
 //! What the planner can ask the API server, and what it gets back.
 
 use std::fmt;
+use std::hash::Hash;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Uid};
 use crate::k8s::object::{Depth, Object};
@@ -96,7 +97,7 @@ pub enum Answer {
     Objects(Vec<Object>),
     Allowed(bool),
     Caller(Caller),
-    Events(Vec<String>),
+    Events(Vec<Event>),
     DryRun(DryRunOutcome),
     Failed(Failure),
 }
@@ -161,3 +162,10 @@ impl Unreadable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the snapshot is incomplete")]
 pub struct Incomplete;
+
+/// What an Event says about an object. Both texts are safe to print.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub reason: String,
+    pub message: String,
+}

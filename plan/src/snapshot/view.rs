@@ -13,7 +13,7 @@ use super::best_effort::{Check, SkippedCheck};
 use super::coalesce::coalesce;
 use super::coverage::Coverage;
 use super::read::{
-    Access, Answer, Caller, DryRunOutcome, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
+    Access, Answer, Caller, DryRunOutcome, Event, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
 };
 use super::{DecodedKey, Index, Snapshot};
 use crate::k8s::catalog::Catalog;
@@ -253,7 +253,7 @@ impl<'s> View<'s> {
         }
     }
 
-    pub fn events(&self, object: &Object) -> &'s [String] {
+    pub fn events(&self, object: &Object) -> &'s [Event] {
         match self.ask(Read::Events(object.id.clone(), object.uid.clone())) {
             Some(Answer::Events(events)) => events,
             _ => &[],

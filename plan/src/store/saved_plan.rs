@@ -6,17 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::format1::saved_plan as format1;
 use crate::k8s::identity::Name;
 use crate::k8s::selector::BadSelector;
 use crate::model::marks::InstallerId;
 use crate::model::request::{Among, Selection};
 use crate::model::saved_plan::SavedPlan;
-use crate::store::format1::saved_plan as format1;
 use crate::util::decode::{self, JsonError};
 use crate::util::digest::sha256_hex;
 
 const KIND: &str = "unwind.dev/SavedPlan";
-const FORMAT: u64 = 2;
+/// Format 3 adds the targets that are a Pulumi stack or a Terraform state.
+const FORMAT: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SavedPlanProblem {

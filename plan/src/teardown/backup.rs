@@ -157,7 +157,7 @@ pub(crate) fn is_made_again(object: &Object, origin: Origin) -> bool {
             object.is_managed_by("kube-controller-manager") || object.labels.get(ENDPOINTS_CONTROLLER).is_some()
         }
         kind if CONTROL_PLANE_CHILDREN.contains(&kind) => {
-            !object.owners.is_empty() || matches!(origin, Origin::Companion | Origin::Housekeeping)
+            !object.owners.is_empty() || matches!(origin, Origin::Companion | Origin::MadeFor | Origin::Housekeeping)
         }
         _ => false,
     }

@@ -15,6 +15,7 @@ mod not_found;
 pub mod order;
 pub mod plan;
 pub(crate) mod platform;
+mod pollers;
 mod releases;
 pub(crate) mod scope;
 pub mod selection;

@@ -2,8 +2,7 @@
 
 use crate::installers;
 use crate::k8s::catalog::KindError;
-use crate::k8s::identity::GroupKind;
-use crate::k8s::identity::Within;
+use crate::k8s::identity::{GroupKind, Within};
 use crate::k8s::object::Depth;
 use crate::model::error::{InputError, NotFound, SimilarTarget};
 use crate::model::target::{Source, Target};
@@ -62,6 +61,7 @@ pub fn describe(view: &View, target: &Target) -> NotFound {
     match target {
         Target::Cluster { .. } => not_found(Source::Cluster, Vec::new()),
         Target::Manifests { .. } => not_found(Source::Manifests(target.key().digest().into()), Vec::new()),
+        Target::State { file, .. } => not_found(Source::Named(file.clone()), Vec::new()),
         Target::Release(release) => {
             not_found(Source::Release(release.clone()), installations_like(view, &release.name, None))
         }

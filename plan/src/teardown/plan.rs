@@ -159,6 +159,8 @@ pub struct Node {
     pub quiet_period: Duration,
     /// How long it has to keep running once its turn has come, so that it polls once more.
     pub linger: Duration,
+    /// The run does not end until a workload that it keeps has noticed that this is gone.
+    pub noticed_by: Option<Poll>,
     /// It appeared after the run began.
     pub is_late: bool,
     /// The control plane deletes it whatever the run does, since its namespace is terminating.
@@ -191,6 +193,7 @@ impl Node {
             timeout: None,
             quiet_period: Duration::ZERO,
             linger: Duration::ZERO,
+            noticed_by: None,
             is_late: false,
             is_doomed: false,
             ends_own_permissions: false,
@@ -265,6 +268,12 @@ impl Node {
         let patch = installers::removing_finalizers(self.resume.clone()?, &self.skipped_finalizers, live);
         if satisfies(live, &patch) { None } else { Some(patch) }
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Poll {
+    pub workload: ObjectRef,
+    pub takes: Duration,
 }
 
 /// What the reader of a plan should check about one object.

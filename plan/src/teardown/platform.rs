@@ -10,6 +10,7 @@ use crate::graph::relationships::{is_caller, is_workload};
 use crate::graph::{Effort, Graph};
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
+use crate::k8s::kinds::VOLUME_ATTACHMENT;
 use crate::k8s::kinds::{
     CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, DATA, NAMESPACE, NODE, PV, PVC, SERVICE, SERVICE_ACCOUNT,
     SYSTEM_NAMESPACES, WORKLOADS,
@@ -17,11 +18,16 @@ use crate::k8s::kinds::{
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::{ServiceCall, Shape};
 use crate::model::error::Result;
+use crate::model::inventory::MemberRole;
 use crate::model::marks::Holder;
 use crate::model::options::{Include, Options};
+use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
+
+/// The field managers that change an object and never create one.
+const EDITORS: [&str; 5] = ["kubectl-edit", "kubectl-patch", "kubectl-label", "kubectl-annotate", "k9s"];
 
 #[derive(Default)]
 pub struct Platform {
@@ -67,6 +73,7 @@ impl Platform {
             options,
             graph: Graph::new(view, &options.rules, BTreeSet::new(), Effort::BeforeTeardown),
             namespaces: SYSTEM_NAMESPACES.into_iter().filter(|name| *name != "default").map(Name::from).collect(),
+            network_crds: BTreeSet::new(),
             platform: Self::default(),
         };
         search.protect_managed_objects();
@@ -84,6 +91,8 @@ struct Search<'v> {
     graph: Graph<'v>,
     /// The namespaces in which whatever no installation has marked is the platform's.
     namespaces: BTreeSet<Name>,
+    /// Even what people have made of these kinds configures the network.
+    network_crds: BTreeSet<ObjectRef>,
     platform: Platform,
 }
 
@@ -126,12 +135,16 @@ impl<'v> Search<'v> {
             }
         }
 
-        let workloads: Vec<LiveObject> = roots.iter().filter(|root| root.workload().is_some()).cloned().collect();
-        roots.extend(self.installed_with(&workloads));
+        // Nothing stops a static pod, and the caller may be connected through a proxy.
+        roots.extend(self.workloads().filter(|workload| workload.is_static_pod()).cloned());
+        roots.extend(self.access_proxies());
+        roots.extend(self.installed_with(&roots));
         for agent in &agents {
             let crds = self.crds_of(agent);
+            self.network_crds.extend(crds.iter().map(|crd| crd.id.clone()));
             roots.extend(crds.into_iter().filter(|crd| !installers::is_part_of_an_installation(crd)));
         }
+
         roots.extend(self.view.seen_of(&NODE.into()).filter(|node| node.owners.is_empty()).cloned());
         for name in SYSTEM_NAMESPACES {
             roots.extend(self.get(&ObjectRef::cluster_scoped(NAMESPACE, name)));
@@ -139,15 +152,40 @@ impl<'v> Search<'v> {
         self.protect(roots);
     }
 
+    /// The workloads that pass on people's requests under those people's names.
+    fn access_proxies(&self) -> Vec<LiveObject> {
+        let has = |list: &[String], word: &str| list.iter().any(|listed| listed == word);
+        let mut proxies = Vec::new();
+        for grant in self.graph.controllers.rbac().granted_in(None) {
+            let mut rules =
+                grant.live_role(self.view).and_then(|role| role.as_role()).into_iter().flat_map(|role| &role.rules);
+            if rules.any(|rule| has(&rule.verbs, "impersonate") && has(&rule.resources, "users")) {
+                proxies.extend(
+                    grant.service_accounts.iter().flat_map(|accounts| self.graph.controllers.running_as(accounts)),
+                );
+            }
+        }
+        proxies
+    }
+
     /// A chart is one product, and is kept whole. Any other installation may have apps too, in other namespaces.
-    fn installed_with(&mut self, workloads: &[LiveObject]) -> Vec<LiveObject> {
+    fn installed_with(&mut self, roots: &[LiveObject]) -> Vec<LiveObject> {
         let mut places: BTreeSet<(Holder, Option<Name>)> = BTreeSet::new();
-        for workload in workloads {
-            let holders = installers::marking(workload);
-            let charts = holders.iter().filter(|holder| installers::is_chart(holder));
-            self.platform.installations.extend(charts.cloned());
+        let mut sources = BTreeSet::new();
+        for root in roots {
+            let mut holders = if root.workload().is_some() { installers::marking(root) } else { Vec::new() };
+            holders.extend(installers::recorded_in(root));
+            holders.extend(installers::helm_release_of(self.view, root).map(Holder::Installation));
+            for holder in &holders {
+                if let Holder::Installation(chart) = holder
+                    && installers::is_chart(holder)
+                {
+                    self.platform.installations.insert(holder.clone());
+                    sources.insert(Source::Named(chart.clone()));
+                }
+            }
             if !holders.iter().any(installers::is_chart) {
-                places.extend(holders.into_iter().map(|holder| (holder, workload.id.namespace.clone())));
+                places.extend(holders.into_iter().map(|holder| (holder, root.id.namespace.clone())));
             }
         }
         if places.is_empty() && self.platform.installations.is_empty() {
@@ -164,6 +202,12 @@ impl<'v> Search<'v> {
             if is_record || installers::marking(object).into_iter().any(is_kept) {
                 found.push(object.clone());
             }
+        }
+
+        // A chart's CRDs have no marks.
+        for inventory in sources.iter().filter_map(|source| installers::read(self.view, source).ok()?) {
+            let crds = inventory.members.iter().filter(|member| member.role == MemberRole::LeftCrd);
+            found.extend(crds.filter_map(|member| self.get(&member.id)));
         }
         found
     }
@@ -254,7 +298,8 @@ impl<'v> Search<'v> {
                 continue;
             }
             let mut related = self.needs_of(&object);
-            related.retain(|needed| !installers::is_part_of_an_installation(needed));
+            // An attachment ends with its pod, so it keeps no driver.
+            related.retain(|needed| !installers::is_part_of_an_installation(needed) && !object.is(VOLUME_ATTACHMENT));
             unvisited.extend(related);
             unvisited.extend(self.graph.children(&object.uid).into_iter().cloned());
         }
@@ -278,16 +323,31 @@ impl<'v> Search<'v> {
             return false;
         }
 
-        let crd = if object.id.kind.is_custom() { self.view.catalog().crd_of(&object.id.kind) } else { None };
-        let has_platforms_crd = crd.and_then(|id| self.get(&id)).is_some_and(|crd| self.platform.protects(&crd));
+        let crd_id = if object.id.kind.is_custom() { self.view.catalog().crd_of(&object.id.kind) } else { None };
+        let has_platforms_crd =
+            crd_id.as_ref().and_then(|id| self.get(id)).is_some_and(|crd| self.platform.protects(&crd));
+        let is_of_network = crd_id.is_some_and(|id| self.network_crds.contains(&id));
+        let is_a_persons = self.was_created_by_a_person(object) && !is_of_network;
         match &object.id.namespace {
-            Some(name) => {
-                let has_somebodys_controller =
-                    object.id.kind.is_custom() && object.needs_finalizing() && !has_platforms_crd;
-                self.namespaces.contains(name) && !has_somebodys_controller
+            Some(name) if object.id.kind.is_custom() && object.needs_finalizing() => {
+                // A distribution that we do not know runs its controllers inside its own server.
+                let has_platforms_controller =
+                    has_platforms_crd || self.graph.controllers.of(&object.id).iter().all(|found| !found.writes());
+                self.namespaces.contains(name) && has_platforms_controller && !is_a_persons
             }
-            None => has_platforms_crd || self.grants_access_from_outside(object),
+            Some(name) => self.namespaces.contains(name),
+            None => (has_platforms_crd && !is_a_persons) || self.grants_access_from_outside(object),
         }
+    }
+
+    /// Whether a person's tool has written all of it but its finalizers. People also edit what a platform has made.
+    fn was_created_by_a_person(&self, object: &Object) -> bool {
+        let creates = |manager: &str| self.options.rules.products().is_author(manager) && !EDITORS.contains(&manager);
+        let finalizes =
+            |manager: &str| object.finalizers.iter().any(|name| object.manager_of_finalizer(name) == Some(manager));
+        let mut managers = object.managers.iter().map(|manager| &**manager);
+        managers.clone().any(creates)
+            && managers.all(|manager| creates(manager) || finalizes(manager) || EDITORS.contains(&manager))
     }
 
     /// A cloud's own controllers have no pods, and people need their access until the cluster is destroyed.
@@ -302,7 +362,7 @@ impl<'v> Search<'v> {
         })
     }
 
-    /// A load balancer or a disk is deleted wherever it is.
+    /// A load balancer or a disk is deleted wherever it is, unless the platform would create it again.
     fn give_up_external_resources(&mut self) {
         let platform_objects = self.view.seen().filter(|object| self.platform.has(object));
         let mut unvisited: Vec<LiveObject> =
@@ -333,7 +393,9 @@ impl<'v> Search<'v> {
         if DATA.contains(&kind.parts()) {
             return true;
         }
-        if !kind.is_custom() && !object.is(SERVICE) && !object.needs_finalizing() {
+        if (!kind.is_custom() && !object.is(SERVICE) && !object.needs_finalizing())
+            || self.options.rules.products().is_managed_by_platform(object)
+        {
             return false;
         }
         // The platform's own kinds have finalizers too, so only what a rule describes counts.

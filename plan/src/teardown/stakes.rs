@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use super::context::PlanContext;
 use super::plan::{Node, Note, Stake};
+use super::pollers;
 use super::scope::{KeptEntry, Scope};
 use crate::external::{self, Footprint, OnDeletion};
-use crate::installers;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{CRON_JOB, DEPLOYMENT, PV, PVC, STATEFUL_SET, VOLUME_SNAPSHOT};
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::{PV, PVC, SERVICE, VOLUME_SNAPSHOT};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage::{bound_object, claimant};
 use crate::model::external_kinds::Nature;
 use crate::model::keep::KeepReason;
+use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
 use crate::util::json::Lookup;
 
@@ -32,18 +34,37 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
                 footprint.on_deletion = OnDeletion::Destroyed;
             } else if object.is(PV) && !object.has_disk_to_reclaim() {
                 footprint.on_deletion = OnDeletion::Outlives;
+            } else if node.origin == Origin::MadeFor {
+                footprint.on_deletion = footprint.on_deletion.max(OnDeletion::MayBeDestroyed);
             }
-            stakes.push(Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume });
+            if !is_anothers(scope, object, &footprint) {
+                stakes.push(Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume });
+            }
         }
     }
     add_kept_volumes(scope, &mut stakes);
     if scope.context.platform.is_some() {
         add_kept_on_request(scope, &mut stakes);
-        add_kept_with_a_chart(scope, &mut stakes);
-        add_dns_records(scope, nodes, &mut stakes);
+        add_kept_with_the_platform(scope, &mut stakes);
     }
+    add_dns_records(scope, nodes, &mut stakes);
     stakes.sort_by_key(|stake| (stake.footprint.on_deletion, stake.footprint.nature, stake.object.clone()));
     stakes
+}
+
+/// A Node's machine is listed under its owner, and Ingresses may share a load balancer that only the last one destroys.
+fn is_anothers(scope: &Scope, object: &Object, own: &Footprint) -> bool {
+    let is_same =
+        |other: &Object| own.id.is_some() && footprint(scope, other).is_some_and(|theirs| theirs.id == own.id);
+    match own.nature {
+        Nature::Node => scope.owners_of(object).any(|owner| is_same(&owner.object)),
+        Nature::LoadBalancer if !object.is(SERVICE) => {
+            let all =
+                scope.context.view.best_effort(Check::Hint).list(object.id.kind.clone(), Within::Cluster, Depth::Full);
+            all.iter().any(|other| !other.terminating && !scope.deletes(&other.id) && is_same(other))
+        }
+        _ => false,
+    }
 }
 
 fn is_held(scope: &Scope, volume: &ObjectRef) -> bool {
@@ -98,30 +119,29 @@ fn add_kept_on_request(scope: &Scope, stakes: &mut Vec<Stake>) {
     }
 }
 
-/// The records of a DNS controller that never deletes any.
+/// What becomes of DNS records depends on the policy of the program that makes them.
 fn add_dns_records(scope: &Scope, nodes: &[Node], stakes: &mut Vec<Stake>) {
-    let context = scope.context;
-    let workloads =
-        [DEPLOYMENT, STATEFUL_SET, CRON_JOB].into_iter().flat_map(|kind| context.view.seen_of(&kind.into()));
-    for workload in workloads {
-        let containers = workload.workload().map_or(&[][..], |pods| &pods.containers);
-        let mut pollers = context.options.rules.products().pollers().iter();
-        let Some(poller) = pollers.find(|poller| containers.iter().any(|each| poller.leaves_dns_records(each))) else {
-            continue;
-        };
+    let Some(dns) = pollers::dns_writer(scope) else { return };
+    stakes.retain(|stake| stake.footprint.nature != Nature::DnsRecord);
 
-        stakes.retain(|stake| stake.footprint.nature != Nature::DnsRecord);
-        let records =
-            |id: Option<&str>| Footprint { id: id.map(str::to_owned), ..Footprint::uncertain(Nature::DnsRecord) };
-        let before = stakes.len();
-        for node in nodes.iter().filter(|node| node.is_deletion()) {
-            for name in node.object.body().map(|body| poller.dns_names_in(body)).unwrap_or_default() {
-                stakes.push(outliving(&node.object, records(Some(name))));
-            }
-        }
-        if stakes.len() == before && scope.deletes(&workload.id) && !context.progress.has_begun {
-            stakes.push(outliving(workload, records(None)));
-        }
+    // It may be responsible for other domains only.
+    let on_deletion = if dns.interval.is_some() { OnDeletion::MayBeDestroyed } else { OnDeletion::Outlives };
+    let records = |object: &Object, id: Option<&str>| {
+        let footprint = Footprint { id: id.map(str::to_owned), on_deletion, ..Footprint::uncertain(Nature::DnsRecord) };
+        Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume: None }
+    };
+
+    let before = stakes.len();
+    for node in nodes.iter().filter(|node| node.is_deletion()) {
+        let names = dns.poller.dns_names_in(node.object.body_or_null());
+        stakes.extend(names.into_iter().map(|name| records(&node.object, Some(name))));
+    }
+    if stakes.len() == before
+        && dns.interval.is_none()
+        && scope.deletes(&dns.workload.id)
+        && !scope.context.progress.has_begun
+    {
+        stakes.push(records(dns.workload, None));
     }
 }
 
@@ -131,16 +151,26 @@ fn decides_about_its_resource(node: &Node) -> bool {
     node.is_deletion() && !node.keeps_external_resource() && !is_under_way
 }
 
-/// A chart of the platform is kept whole, with whatever its custom resources stand for.
-fn add_kept_with_a_chart(scope: &Scope, stakes: &mut Vec<Stake>) {
-    let Some(platform) = &scope.context.platform else { return };
-    let view = scope.context.view;
-    for object in view.seen().filter(|object| object.id.kind.is_custom() && object.needs_finalizing()) {
-        if platform.has(object)
-            && installers::is_part_of_an_installation(object)
+/// The platform's own kinds have finalizers too. So a guess counts only for what has no mark of a known platform.
+fn add_kept_with_the_platform(scope: &Scope, stakes: &mut Vec<Stake>) {
+    let PlanContext { view, options, platform: Some(platform), .. } = scope.context else { return };
+    let products = options.rules.products();
+
+    for object in
+        view.seen().filter(|object| object.is(SERVICE) || (object.id.kind.is_custom() && object.needs_finalizing()))
+    {
+        let is_kept =
+            platform.has(object) || scope.kept.get(&object.id).is_some_and(|kept| kept.reason == KeepReason::Platform);
+        if is_kept
+            && !scope.deletes(&object.id)
             && let Some(footprint) = footprint(scope, &view.best_effort(Check::ExternalResources).detailed(object))
         {
-            stakes.push(outliving(object, footprint));
+            let is_known = !object.owners.is_empty()
+                || products.is_managed_by_platform(object)
+                || products.may_be_platforms(object);
+            if !footprint.is_guess() || !is_known {
+                stakes.push(outliving(object, footprint));
+            }
         }
     }
 }

@@ -103,7 +103,15 @@ pub(super) fn resolve_one(view: &View, target: &Target, progress: &Progress) -> 
         Target::Named(installation) => read_installation(view, &Source::Named(installation.clone()), progress),
 
         // A name means the object that was there when the user confirmed, and never a later one.
-        Target::Object { .. } | Target::Manifests { .. } if progress.has_begun => Ok(last_reading()),
+        Target::Object { .. } | Target::Manifests { .. } | Target::State { .. } if progress.has_begun => {
+            Ok(last_reading())
+        }
+        Target::State { file, state } => {
+            // A later run may name the same state by another file.
+            let file = if let Some(Source::Named(earlier)) = earlier { earlier } else { file };
+            let fresh = installers::state::read(view, file, state, earlier.is_some())?;
+            Ok(progress.journal.complete(&Source::Named(file.clone()), fresh))
+        }
 
         Target::Object { kind, namespace, name, .. } => match view.catalog().resolve(kind) {
             Ok(resource) => {

@@ -6,7 +6,7 @@ use super::case::{Case, Verdict, flaw, is_named};
 use crate::k8s::identity::{GroupKind, ObjectRef};
 use crate::k8s::kinds::{
     CONFIG_MAP, CONTROLLER_REVISION, DAEMON_SET, DATA, DEPLOYMENT, NAMESPACE, PVC, REPLICA_SET, SECRET, STATEFUL_SET,
-    SYSTEM_NAMESPACES, WORKLOADS,
+    SYSTEM_NAMESPACES, VOLUME_ATTACHMENT, WORKLOADS,
 };
 use crate::k8s::object::{Depth, Object, Owner};
 use crate::k8s::shapes::Pv;
@@ -18,7 +18,7 @@ use crate::model::options::{Include, Pattern};
 use crate::model::origin::Origin;
 use crate::model::release::{ReleaseId, marked_by};
 use crate::model::target::{Source, Target};
-use crate::teardown::plan::Node;
+use crate::teardown::plan::{Action, Node};
 
 /// An annotation that asks to keep an object, and what its value contains.
 const KEEP_MARKERS: [(&str, &str); 5] = [
@@ -163,6 +163,7 @@ impl<'a> Reasons<'a> {
         let case = self.case;
         let object = &node.object;
         let namespace = object.id.containing_namespace();
+        let is_only_awaited = matches!(node.action, Action::Await(None));
         match node.origin {
             Origin::Member => self.is_member(object),
             Origin::Descendant => self.is_garbage(object),
@@ -172,7 +173,9 @@ impl<'a> Reasons<'a> {
             Origin::Reclaimed => self.is_released(object, &node.root.id),
             Origin::Companion => case.is_leaving(&node.root.id),
             Origin::Dependent => self.is_wanted_dependent(object),
-            Origin::AlreadyTerminating | Origin::Kept => false,
+            Origin::MadeFor => is_only_awaited && case.is_leaving(&node.root.id),
+            Origin::AlreadyTerminating => is_only_awaited && object.is(VOLUME_ATTACHMENT),
+            Origin::Kept => false,
         }
     }
 
@@ -305,6 +308,7 @@ fn is_named_by(target: &Target, source: &Source) -> bool {
     match (target, source) {
         (Target::Release(named), Source::Release(release)) => named == release,
         (Target::Named(named), Source::Named(installation)) => named == installation,
+        (Target::State { file, .. }, Source::Named(installation)) => file.installer == installation.installer,
         (Target::Object { namespace, name, .. }, Source::Object(id)) => {
             *name == id.name && id.namespace.as_ref().is_none_or(|own| own == namespace)
         }

@@ -81,7 +81,7 @@ fn only_failing_pods_of_the_current_revision_count(#[case] revision: &str, #[cas
         .owned_by(&live(&owner));
 
     let id = ObjectRef::new(STATEFUL_SET, NS, "db");
-    let failing = cluster(&[namespace(NS), owner, child]).ask(|view| Ok(find_failing(view, &id))).unwrap();
+    let failing = cluster(&[namespace(NS), owner, child]).ask(|view| Ok(find_failing(view, &id, false))).unwrap();
 
     assert_eq!(failing.is_some_and(|failing| failing.failure.reason == reason), counts);
 }

@@ -1,6 +1,7 @@
 //! `cluster:` deletes everything but the platform.
 
 use kube_unwind_plan::model::keep::KeepReason;
+use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::refusal::RefusalCause;
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -8,22 +9,21 @@ use unwind_testkit::objects::{
     Build, HOLD, RBAC, binding, bucket, config_map, deployment, namespace, network_agent, object, secret, service,
     workload,
 };
+use unwind_testkit::objects::{CLOUD, CLOUD_GROUP, crd, operator, pod};
 
 use crate::order::assert_rule;
 use crate::plans::{assert_deletes, full_text, only_refusal, why_kept};
 use crate::records::helm_member;
+use crate::records::{helm_record, helm_release};
 use crate::risks::{bound_pvc, disk};
 use crate::world::{NS, World, app, cluster, live};
+use crate::world::{id_of, written_by};
 
 const SYSTEM: &str = "kube-system";
 const APP: &str = "Namespace/shop Deployment/web";
 
 fn with_an_app(objects: &[Value]) -> World {
     cluster(&[namespace(NS), namespace(SYSTEM), namespace("shop"), deployment("shop", "web")]).with(objects)
-}
-
-fn managed_by(object: Value, manager: &str) -> Value {
-    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
 }
 
 fn cluster_role(name: &str) -> Value {
@@ -33,7 +33,7 @@ fn cluster_role(name: &str) -> Value {
 fn eks() -> Vec<Value> {
     vec![
         namespace("amazon-cloudwatch"),
-        managed_by(workload("DaemonSet", "amazon-cloudwatch", "fluent-bit"), "eks"),
+        written_by(workload("DaemonSet", "amazon-cloudwatch", "fluent-bit"), "eks"),
         deployment(SYSTEM, "coredns").labelled("eks.amazonaws.com/component", "coredns"),
         config_map(SYSTEM, "aws-auth"),
         cluster_role("eks:node-manager"),
@@ -75,13 +75,102 @@ fn kubeadm() -> Vec<Value> {
         network_agent("kube-flannel", "flannel"),
         config_map("kube-flannel", "settings"),
         namespace("kube-public"),
-        managed_by(config_map("kube-public", "cluster-info"), "kubeadm"),
+        written_by(config_map("kube-public", "cluster-info"), "kubeadm"),
         cluster_role("kubeadm:get-nodes"),
         object("v1", "Node", "", "worker"),
     ]
 }
 
+/// The release `app` in `default`, with one member.
+fn release_of(member: &Value) -> [Value; 2] {
+    [
+        helm_record(1, "deployed", helm_release("deployed", &member.to_string()).to_string().as_bytes()),
+        helm_member(member.clone()),
+    ]
+}
+
+fn helm_chart() -> Value {
+    object("helm.cattle.io/v1", "HelmChart", SYSTEM, "app")
+        .held("wrangler.cattle.io/on-helm-chart-remove")
+        .with(json!({"spec": {"targetNamespace": NS}}))
+}
+
+fn k3s() -> Vec<Value> {
+    let own = [
+        written_by(helm_chart(), "deploy@server"),
+        written_by(cluster_role("local-path-provisioner-role"), "deploy@server"),
+        object("k3s.cattle.io/v1", "Addon", SYSTEM, "traefik"),
+        crd("k3s.cattle.io/v1", "ETCDSnapshotFile"),
+    ];
+    [&own[..], &release_of(&deployment(NS, "traefik"))].concat()
+}
+
+fn rke2() -> Vec<Value> {
+    [&[written_by(helm_chart(), "kubectl-create")][..], &release_of(&network_agent(NS, "canal"))].concat()
+}
+
+fn k0s() -> Vec<Value> {
+    let chart = object("helm.k0sproject.io/v1beta1", "Chart", SYSTEM, "k0s-addon-chart-app").held(HOLD);
+    let own = [
+        chart
+            .labelled("k0s.k0sproject.io/stack", "helm")
+            .with(json!({"spec": {"releaseName": "app", "namespace": NS}})),
+        namespace("k0s-autopilot"),
+        object("etcd.k0sproject.io/v1beta1", "EtcdMember", "", "one"),
+        crd("autopilot.k0sproject.io/v1", "Plan"),
+    ];
+    [&own[..], &release_of(&deployment(NS, "extension"))].concat()
+}
+
+fn talos() -> Vec<Value> {
+    let noted = |object: Value| {
+        written_by(object, "talos").noted("config.k8s.io/owning-inventory", "talos-bootstrap-manifests-inventory")
+    };
+    vec![noted(cluster_role("system-bootstrap")), noted(secret(SYSTEM, "bootstrap-token-abcdef"))]
+}
+
+fn rancher() -> Vec<Value> {
+    vec![
+        namespace("cattle-system"),
+        deployment("cattle-system", "cattle-cluster-agent"),
+        secret("cattle-system", "cattle-credentials"),
+        namespace("cattle-impersonation-system"),
+        cluster_role("cattle-admin").labelled("cattle.io/creator", "norman"),
+    ]
+}
+
+fn gardener() -> Vec<Value> {
+    vec![
+        object("storage.k8s.io/v1", "StorageClass", "", "default")
+            .labelled("resources.gardener.cloud/managed-by", "gardener"),
+    ]
+}
+
+fn digital_ocean() -> Vec<Value> {
+    vec![
+        object("storage.k8s.io/v1", "StorageClass", "", "do-block-storage")
+            .labelled("doks.digitalocean.com/managed", "true"),
+    ]
+}
+
+fn access_proxy() -> Vec<Value> {
+    let [account, role, binding, workload] = operator("tunnel", "proxy", "");
+    let role =
+        role.with(json!({"rules": [{"apiGroups": [""], "resources": ["users", "groups"], "verbs": ["impersonate"]}]}));
+    vec![namespace("tunnel"), account, role, binding, workload]
+}
+
 #[rstest]
+#[case::k3s(k3s())]
+#[case::rke2(rke2())]
+#[case::k0s(k0s())]
+#[case::talos(talos())]
+#[case::rancher(rancher())]
+#[case::gardener(gardener())]
+#[case::digital_ocean(digital_ocean())]
+#[case::an_access_proxy(access_proxy())]
+#[case::a_static_pod(vec![namespace("edge"), pod("edge", "agent").noted("kubernetes.io/config.mirror", "1")])]
+#[case::eks_auto_mode(vec![written_by(object("karpenter.sh/v1", "NodePool", "", "system"), "eks-auto-mode")])]
 #[case::eks(eks())]
 #[case::gke(gke())]
 #[case::aks(aks())]
@@ -195,4 +284,81 @@ fn the_load_balancer_of_a_kept_owner_needs_a_decision() {
     let plan = world.plan("cluster: --keep=gateway/edge");
     assert_deletes(&plan, APP);
     assert!(full_text(&plan).contains("outlive the cluster"), "{}", full_text(&plan));
+}
+
+#[test]
+fn the_mapping_of_users_and_nodes_is_kept_whoever_installed_it() {
+    let world = app(&[config_map(SYSTEM, "aws-auth"), config_map(NS, "a")]).with(&[namespace(NS), namespace(SYSTEM)]);
+
+    assert_deletes(&world.plan("cluster:"), "ConfigMap/a");
+}
+
+#[test]
+fn the_dns_of_a_virtual_cluster_is_not_the_hosts() {
+    let server = service("shop", "virtual");
+    let dns = pod("shop", "coredns-x").labelled("k8s-app", "kube-dns").owned_by(&live(&server));
+
+    assert_deletes(&with_an_app(&[server, dns]).plan("cluster:"), &format!("{APP} Service/virtual Pod/coredns-x"));
+}
+
+#[rstest]
+#[case::applied(&["kubectl-client-side-apply"], "Bucket/logs")]
+#[case::the_platforms(&["provisioner"], "")]
+#[case::only_edited(&["provisioner", "kubectl-edit"], "")]
+fn a_persons_object_is_not_the_platforms_because_its_crd_is(#[case] managers: &[&str], #[case] deleted: &str) {
+    let managers: Vec<Value> = managers.iter().map(|manager| json!({"manager": manager})).collect();
+    let logs = bucket("", "logs").held(HOLD).with(json!({"metadata": {"managedFields": managers}}));
+    let plan = with_an_app(&[crd(CLOUD, "Bucket").labelled("addonmanager.kubernetes.io/mode", "Reconcile"), logs])
+        .plan("cluster:");
+
+    assert_deletes(&plan, &format!("{APP} {deleted}"));
+    assert_eq!(plan.outliving().count(), usize::from(deleted.is_empty()));
+}
+
+#[rstest]
+#[case::a_controller_that_nobody_sees(false)]
+#[case::a_controller_in_the_plan(true)]
+fn on_an_unknown_platform_what_is_kept_is_named(#[case] has_operator: bool) {
+    let operator = if has_operator { operator("shop", "op", CLOUD_GROUP).to_vec() } else { Vec::new() };
+    let plan =
+        with_an_app(&[written_by(bucket(SYSTEM, "add-on").held(HOLD), "server")]).with(&operator).plan("cluster:");
+
+    assert_eq!(plan.deletes(&id_of(&bucket(SYSTEM, "add-on"))), has_operator);
+    assert_eq!(plan.outliving().count(), usize::from(!has_operator));
+}
+
+fn router() -> Value {
+    service(SYSTEM, "router").with(json!({"spec": {"type": "LoadBalancer"}}))
+}
+
+#[test]
+fn a_load_balancer_that_the_platform_would_create_again_is_kept_and_named() {
+    let marked = router().labelled("ingresscontroller.operator.openshift.io/owning-ingresscontroller", "default");
+    let plan = with_an_app(&[marked]).plan("cluster:");
+
+    assert_deletes(&plan, APP);
+    assert_eq!(plan.outliving().count(), 1);
+}
+
+#[test]
+fn so_is_one_that_keeps_coming_back() {
+    let mut progress = Progress::default();
+    for uid in ["first", "second", "third"] {
+        let plan = with_an_app(&[]).with_live(&router().with(json!({"metadata": {"uid": uid}}))).plan("cluster:");
+        progress.note_planned(plan.outstanding()[&id_of(&router())].clone());
+        progress.note_gone(&uid.into());
+    }
+    let plan = with_an_app(&[router()]).replan("cluster:", &progress).unwrap();
+
+    assert_deletes(&plan, APP);
+    assert_eq!(plan.outliving().count(), 1);
+}
+
+#[rstest]
+#[case::with_all_that_it_installed("helmchart/kube-system/app", "HelmChart/app Secret/v1 Deployment/traefik")]
+#[case::not_while_its_record_is_kept("app --keep=secret/v1", "")]
+fn a_helm_chart_object_is_an_installer(#[case] words: &str, #[case] deleted: &str) {
+    let world = app(&[helm_chart()]).with(&release_of(&deployment(NS, "traefik")));
+
+    assert_deletes(&world.plan(words), deleted);
 }

@@ -329,3 +329,14 @@ fn as_text_and_as_markdown() {
 
     insta::assert_snapshot!(format!("{}\n\n{}", worded.to_text(false, 100), worded.to_markdown(false)));
 }
+
+#[rstest]
+#[case::its_program_is_gone("2026-02-28T23:00:00Z", "other", true)]
+#[case::it_is_renewed("2026-02-28T23:59:58Z", "other", false)]
+#[case::its_workload_exists("2026-02-28T23:00:00Z", "issuer", false)]
+fn the_lease_of_a_leader(#[case] time: &str, #[case] workload: &str, #[case] is_found: bool) {
+    let spec = json!({"holderIdentity": "issuer-5d8-x7k", "renewTime": time, "leaseDurationSeconds": 60});
+    let leader = written_by(lease("kube-system", "leader").with(json!({"spec": spec})), "controller");
+
+    assert_eq!(codes(&cluster(&[leader, deployment(NS, workload)])), Vec::from_iter(is_found.then_some("leader-gone")));
+}

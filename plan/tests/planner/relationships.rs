@@ -24,6 +24,7 @@ use crate::plans::{
     assert_deletes, assert_documented, deleted, full_text, label_of, only_refusal, set, waiting_for, why_kept,
 };
 use crate::records::{self, kustomization};
+use crate::world::written_by;
 use crate::world::{NS, World, app, app_with_operator, cluster, id_of, live, request, terminating};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -31,10 +32,6 @@ const GATEWAY: &str = "gateway.networking.k8s.io/v1";
 
 fn with_spec(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
     object(api_version, kind, namespace, name).with(json!({"spec": spec}))
-}
-
-fn written_by(object: Value, manager: &str) -> Value {
-    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
 }
 
 fn ingress(backends: &[&str]) -> Value {
@@ -239,8 +236,8 @@ fn every_way_of_needing_has_a_pair() {
     let tested: BTreeSet<&str> = pairs().into_iter().map(|(code, ..)| code).collect();
     let needs = RELATIONSHIPS.iter().filter(|row| row.need.is_some()).map(|row| row.code);
 
-    // A pod does not keep its Node.
-    assert_eq!(needs.filter(|code| !tested.contains(code)).collect::<Vec<_>>(), ["node"]);
+    // A pod does not keep its Node, and a definition has a test of its own.
+    assert_eq!(needs.filter(|code| !tested.contains(code)).collect::<Vec<_>>(), ["node", "definition"]);
 }
 
 #[test]

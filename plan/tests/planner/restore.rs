@@ -22,6 +22,7 @@ use unwind_testkit::objects::{
 
 use crate::plans::{assert_deletes, label_of, only_refusal, reasons, why_kept};
 use crate::risks::{bound_pvc, disk};
+use crate::world::written_by;
 use crate::world::{NS, World, app, cluster, live};
 
 /// What a teardown of `words` would save.
@@ -237,10 +238,6 @@ fn deleting_a_held_volume_destroys_its_disk(#[case] volume: Value, #[case] risks
 
     assert_eq!(world.plan("persistentvolume/pv").risks().count(), risks);
     assert_eq!(restoring(&world, "persistentvolume/pv", &[]).skipped.len(), risks);
-}
-
-fn written_by(object: Value, manager: &str) -> Value {
-    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
 }
 
 fn with_status(object: Value, status: Value) -> Value {

@@ -67,7 +67,7 @@ fn a_reformatted_file_is_the_same_plan() {
 
 #[rstest]
 #[case::edited(FORMAT_1.replace("secret/old", "secret/new"), SavedPlanProblem::WrongChecksum)]
-#[case::newer(FORMAT_1.replace("\"format\": 1", "\"format\": 3"), SavedPlanProblem::OtherFormat(3))]
+#[case::newer(FORMAT_1.replace("\"format\": 1", "\"format\": 4"), SavedPlanProblem::OtherFormat(4))]
 #[case::a_manifest(config_map(NS, "a").to_string(), SavedPlanProblem::OtherFile)]
 fn a_bad_file_is_named_for_what_it_is(#[case] text: String, #[case] expected: SavedPlanProblem) {
     assert_eq!(saved_plan::decode(&text).unwrap_err(), expected);

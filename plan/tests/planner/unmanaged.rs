@@ -12,6 +12,7 @@ use unwind_testkit::objects::{
 
 use crate::plans::{label_of, set};
 use crate::records::{argo_application, flux_member, helm_member, helm_revision, kustomization, listed};
+use crate::world::written_by;
 use crate::world::{NS, World, app, cluster, live};
 
 fn find(world: &World, within: Within) -> Found {
@@ -22,10 +23,6 @@ fn child(object: Value, owner: &Value) -> Value {
     let metadata = &live(owner)["metadata"];
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"]});
     object.with(json!({"metadata": {"ownerReferences": [reference]}}))
-}
-
-fn written_by(object: Value, manager: &str) -> Value {
-    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
 }
 
 fn web() -> Value {

@@ -58,6 +58,10 @@ pub fn live(object: &Value) -> Value {
     object.clone().with(json!({"metadata": {"uid": format!("uid of {}", id_of(object))}}))
 }
 
+pub fn written_by(object: Value, manager: &str) -> Value {
+    object.with(json!({"metadata": {"managedFields": [{"manager": manager}]}}))
+}
+
 pub fn terminating(object: Value) -> Value {
     object.with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}))
 }

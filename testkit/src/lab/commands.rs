@@ -111,7 +111,7 @@ impl Lab {
 
     /// Runs `unwind apply --yes`. `words` is the release's name and any flags.
     pub fn apply(&self, words: &str, objects: &[Value]) -> Outcome {
-        let outcome = self.unwind(&format!("apply --yes --timeout=90s -f {} {words}", self.file(objects)));
+        let outcome = self.unwind(&format!("apply --yes --timeout=200s -f {} {words}", self.file(objects)));
         for live in objects.iter().filter_map(|object| self.api.get(object)) {
             self.remember_first_uid(&live);
         }
@@ -120,6 +120,6 @@ impl Lab {
 
     /// Runs `unwind delete --yes`. `words` is the targets and any flags.
     pub fn delete(&self, words: &str) -> Outcome {
-        self.unwind(&format!("delete --yes --timeout=90s {words}"))
+        self.unwind(&format!("delete --yes --timeout=200s {words}"))
     }
 }

@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use self::census::Census;
 pub(crate) use self::witness::Witness;
 use crate::api::Api;
-use crate::plane::{AuditLog, Plane};
+use crate::plane::{AUDIT_LOG, AuditLog, Plane};
 
 /// The resources that stand-in operators have made outside the cluster, each as `Kind/name`.
 pub type Cloud = Arc<Mutex<BTreeSet<String>>>;
@@ -35,7 +35,7 @@ pub struct Lab {
     is_stopped: Arc<AtomicBool>,
     stand_ins: Mutex<Vec<JoinHandle<()>>>,
     files_written: AtomicUsize,
-    /// It is taken when the lab is dropped.
+    /// It is taken when the lab is dropped. A lab on the real node has none.
     plane: Option<Plane>,
     folder: tempfile::TempDir,
 }
@@ -43,30 +43,39 @@ pub struct Lab {
 impl Lab {
     /// `unwind` is the path of the program under test.
     pub fn start(unwind: impl Into<PathBuf>) -> Self {
-        let folder = tempfile::Builder::new().prefix("unwind-lab-").tempdir().expect("a temporary folder can be made");
         let plane = Plane::acquire();
-        plane.copy_credentials(folder.path());
-        let lab = Self {
-            api: plane.api.clone(),
-            cloud: Cloud::default(),
-            unwind: unwind.into(),
-            audit_log: plane.audit_log(),
-            known_uids: Mutex::default(),
-            nodes: kubelet::Nodes::default(),
-            is_stopped: Arc::default(),
-            stand_ins: Mutex::default(),
-            files_written: AtomicUsize::new(0),
-            plane: Some(plane),
-            folder,
-        };
+        let mut lab = Self::attach(unwind.into(), &plane.api, plane.folder());
+        lab.plane = Some(plane);
 
         let nodes = lab.nodes.clone();
         lab.every(move |api| kubelet::start_pending_pods(api, &nodes));
         lab
     }
 
+    /// A lab with no stand-ins, for a control plane that runs already and has its files in `plane_folder`.
+    pub(crate) fn attach(unwind: PathBuf, api: &Api, plane_folder: &Path) -> Self {
+        let folder = tempfile::Builder::new().prefix("unwind-lab-").tempdir().expect("a temporary folder can be made");
+        for name in ["kubeconfig", "serving.crt", "client.crt", "client.key"] {
+            std::fs::copy(plane_folder.join(name), folder.path().join(name)).expect("the folder can be written");
+        }
+
+        Self {
+            api: api.clone(),
+            cloud: Cloud::default(),
+            unwind,
+            audit_log: AuditLog::from_now_on(plane_folder.join(AUDIT_LOG)),
+            known_uids: Mutex::default(),
+            nodes: kubelet::Nodes::default(),
+            is_stopped: Arc::default(),
+            stand_ins: Mutex::default(),
+            files_written: AtomicUsize::new(0),
+            plane: None,
+            folder,
+        }
+    }
+
     fn plane(&self) -> &Plane {
-        self.plane.as_ref().expect("the lab has not been dropped")
+        self.plane.as_ref().expect("the lab has a control plane of its own")
     }
 
     pub fn folder(&self) -> &Path {

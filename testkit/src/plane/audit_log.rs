@@ -12,7 +12,7 @@ pub struct AuditLog {
 }
 
 impl AuditLog {
-    pub(super) fn from_now_on(path: PathBuf) -> Self {
+    pub fn from_now_on(path: PathBuf) -> Self {
         let whole = Self { path, start: 0 };
         Self { start: whole.end(), ..whole }
     }

@@ -27,7 +27,7 @@ const RESET_PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SERVER_LOG: &str = "server.log";
 const CONTROLLERS_LOG: &str = "controllers.log";
-const AUDIT_LOG: &str = "audit.log";
+pub(crate) const AUDIT_LOG: &str = "audit.log";
 
 /// The control planes that no test is using. Their controllers are stopped.
 static IDLE: Mutex<Vec<Plane>> = Mutex::new(Vec::new());
@@ -63,14 +63,14 @@ impl Plane {
         let folder = TemporaryFolder::new("unwind-plane-");
         let etcd = Etcd::start(folder.path());
         let port = free_port();
-        let authority = write_keys(folder.path());
+        let authority = write_keys(folder.path(), &["127.0.0.1"]);
         let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority, &random_token());
         write_configuration(folder.path(), &api);
 
         let mut plane = Self {
             api,
             authority,
-            server_flags: server_flags(folder.path(), &etcd.url, port),
+            server_flags: [server_flags(folder.path(), &etcd.url, port), loopback_flags()].concat(),
             first_contents: Contents::new(),
             first_groups: Vec::new(),
             controllers: None,
@@ -113,16 +113,9 @@ impl Plane {
         items(&discovery, "groups").iter().map(|group| text(group, "/name").to_owned()).collect()
     }
 
-    /// Copies the administrator's kubeconfig, the server's certificate, and a client certificate with its key.
-    pub fn copy_credentials(&self, folder: &Path) {
-        for name in ["kubeconfig", "serving.crt", "client.crt", "client.key"] {
-            fs::copy(self.folder.path().join(name), folder.join(name)).expect("the folder can be written");
-        }
-    }
-
-    /// The writes from now on.
-    pub fn audit_log(&self) -> AuditLog {
-        AuditLog::from_now_on(self.folder.path().join(AUDIT_LOG))
+    /// The folder with its credentials and logs.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     /// Kills the API server, if it runs, and starts it again.
@@ -200,7 +193,7 @@ pub(crate) fn free_port() -> u16 {
 }
 
 /// Other users of the machine can reach the port, so the token comes from a secure source: a new key.
-fn random_token() -> String {
+pub(crate) fn random_token() -> String {
     let key = rcgen::KeyPair::generate().expect("a key can be made");
     key.public_key_raw()[1..17].iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -209,9 +202,10 @@ fn write(folder: &Path, name: &str, contents: &str) {
     fs::write(folder.join(name), contents).expect("the folder can be written");
 }
 
-/// Returns the API server's certificate.
-fn write_keys(folder: &Path) -> String {
-    let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate can be made");
+/// Returns the API server's certificate, which is valid for the hosts.
+pub(crate) fn write_keys(folder: &Path, hosts: &[&str]) -> String {
+    let hosts: Vec<String> = hosts.iter().map(ToString::to_string).collect();
+    let serving = rcgen::generate_simple_self_signed(hosts).expect("a certificate can be made");
     write(folder, "serving.crt", &serving.cert.pem());
     write(folder, "serving.key", &serving.signing_key.serialize_pem());
 
@@ -226,7 +220,7 @@ fn write_keys(folder: &Path) -> String {
     serving.cert.pem()
 }
 
-fn write_configuration(folder: &Path, api: &Api) {
+pub(crate) fn write_configuration(folder: &Path, api: &Api) {
     let token = &api.token;
     write(folder, "tokens.csv", &format!("{token},admin,admin,system:masters\n"));
     write(folder, "kubeconfig", &kubeconfig(&api.server, &folder.join("serving.crt"), json!({"token": token})));
@@ -244,14 +238,22 @@ fn write_configuration(folder: &Path, api: &Api) {
     write(folder, "audit.json", &audit_policy.to_string());
 }
 
-fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
+/// With these, Services and the API server have addresses on loopback only.
+fn loopback_flags() -> Vec<String> {
+    vec![
+        "--bind-address=127.0.0.1".into(),
+        "--advertise-address=127.0.0.1".into(),
+        "--endpoint-reconciler-type=none".into(),
+        "--service-cluster-ip-range=127.96.0.0/16".into(),
+    ]
+}
+
+pub(crate) fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
     let folder = folder.display();
     let mut flags = vec![
         format!("--etcd-servers={etcd_url}"),
         // History ends only when a test says so.
         "--etcd-compaction-interval=0".into(),
-        "--bind-address=127.0.0.1".into(),
-        "--advertise-address=127.0.0.1".into(),
         format!("--secure-port={port}"),
         format!("--tls-cert-file={folder}/serving.crt"),
         format!("--tls-private-key-file={folder}/serving.key"),
@@ -259,11 +261,9 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
         format!("--token-auth-file={folder}/tokens.csv"),
         format!("--client-ca-file={folder}/client.crt"),
         "--authorization-mode=RBAC".into(),
-        "--endpoint-reconciler-type=none".into(),
         "--service-account-issuer=https://unwind.test".into(),
         format!("--service-account-key-file={folder}/accounts.pub"),
         format!("--service-account-signing-key-file={folder}/accounts.key"),
-        "--service-cluster-ip-range=127.96.0.0/16".into(),
         format!("--audit-policy-file={folder}/audit.json"),
         format!("--audit-log-path={folder}/{AUDIT_LOG}"),
         "--audit-log-maxsize=4096".into(),
@@ -275,7 +275,7 @@ fn server_flags(folder: &Path, etcd_url: &str, port: u16) -> Vec<String> {
     flags
 }
 
-fn controller_flags(folder: &Path) -> Vec<String> {
+pub(crate) fn controller_flags(folder: &Path) -> Vec<String> {
     let folder = folder.display();
     let mut flags = vec![
         format!("--kubeconfig={folder}/kubeconfig"),

@@ -13,10 +13,12 @@ use std::time::Duration;
 use kube_unwind_plan::approval::ApprovedPlan;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::keep::{KeepReason, KeptObject};
+use kube_unwind_plan::model::origin::Origin;
 use kube_unwind_plan::model::progress::{Progress, State, Tracked};
 use kube_unwind_plan::snapshot::best_effort::SkippedCheck;
 use kube_unwind_plan::snapshot::presence::Proof;
 use kube_unwind_plan::teardown::departures::{Departure, Fate};
+use kube_unwind_plan::teardown::plan::Poll;
 use kube_unwind_plan::teardown::plan::{Action, Node, Plan, QUIET_PERIOD};
 use tokio::time::Instant;
 
@@ -29,6 +31,9 @@ use crate::event::Event;
 const MOST_RETURNS_AWAITED: u32 = 3;
 /// How long a run that has nothing else to do waits for a failed read, or for what is in a namespace's way, to pass.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long an operator may do nothing before what it has made counts as left behind.
+const OPERATORS_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Tracker {
     /// Where each object stands. The planner reads it too.
@@ -44,6 +49,10 @@ pub struct Tracker {
     may_return_until: Instant,
     /// Since when there has been nothing to do but to hope for something to pass.
     hoping_since: Option<Instant>,
+    /// When an object was last proven gone, or an operator was last seen to be deleting one.
+    last_progress: Instant,
+    /// A workload that is kept, and when it will have noticed all that is gone.
+    last_poll: Option<(ObjectRef, Instant)>,
 }
 
 /// What decides when the requests for one object may be sent.
@@ -58,6 +67,7 @@ struct Timers {
     /// How long it waits once its turn has come, for its own sake or for that of a workload that it owns.
     linger: Duration,
     lingering_since: Option<Instant>,
+    noticed_by: Option<Poll>,
     /// When its turn first came.
     began: Option<Instant>,
     objected: Option<Objected>,
@@ -75,6 +85,8 @@ pub enum Conclusion {
     LookAgain(Instant),
     /// This check concerns a kind that the run has deleted, and cannot be made any more.
     Unchecked(SkippedCheck),
+    /// This workload will have polled by then.
+    Unnoticed(ObjectRef, Instant),
     Met,
     /// These approved objects still exist, and are still the request's to delete.
     NotMet(Vec<KeptObject>),
@@ -91,6 +103,8 @@ impl Tracker {
             quiet_until,
             may_return_until: quiet_until,
             hoping_since: None,
+            last_progress: started,
+            last_poll: None,
         }
     }
 
@@ -103,6 +117,9 @@ impl Tracker {
         for (node, is_gated) in plan.nodes.iter().zip(&plan.gated) {
             self.track(node);
             self.timers(node).is_gated |= is_gated;
+            if node.origin == Origin::MadeFor && node.object.terminating {
+                self.last_progress = now;
+            }
         }
         self.assign_lingering(plan);
 
@@ -144,6 +161,7 @@ impl Tracker {
         let (id, uid) = (&node.object.id, &node.object.uid);
         let timers = self.timers(node);
         timers.quiet_period = timers.quiet_period.max(node.quiet_period);
+        timers.noticed_by.clone_from(&node.noticed_by);
         if matches!(node.action, Action::WithNamespace) {
             timers.objected = None;
         }
@@ -167,6 +185,10 @@ impl Tracker {
         }
         let quiet_period = self.timers.get(uid).map_or(Duration::ZERO, |timers| timers.quiet_period);
         self.extend_quiet_period(quiet_period, now);
+        self.last_progress = now;
+        if let Some(poll) = self.timers.get(uid).and_then(|timers| timers.noticed_by.as_ref()) {
+            self.last_poll = Some((poll.workload.clone(), now + poll.takes));
+        }
         let Some(object) = self.progress.note_gone(uid) else { return };
 
         let returns = u32::try_from(self.progress.times_back(&object)).unwrap_or(u32::MAX).min(MOST_RETURNS_AWAITED);
@@ -211,6 +233,10 @@ impl Tracker {
     pub fn conclude(&mut self, approved: &ApprovedPlan, age: Age, now: Instant, deadline: Instant) -> Conclusion {
         if age.began < self.may_return_until {
             return Conclusion::LookAgain(self.may_return_until);
+        }
+
+        if let Some((workload, when)) = self.last_poll.clone().filter(|(_, when)| now < *when) {
+            return Conclusion::Unnoticed(workload, when);
         }
 
         let gone = || self.progress.objects().filter(|(_, tracked)| matches!(tracked.state, State::Gone));

@@ -15,6 +15,7 @@ use kube_unwind_plan::teardown::plan::{Action, Node, Plan, Until};
 use kube_unwind_plan::util::duration;
 use tokio::time::Instant;
 
+use super::OPERATORS_PAUSE;
 use super::{Age, FRESH_FOR, Objected, Tracker};
 use crate::client::IN_FLIGHT;
 use crate::client::watch::Since;
@@ -121,7 +122,7 @@ impl<'r> Round<'r> {
         let free: Vec<usize> = (0..self.nodes.len()).filter(|index| self.schedule.is_free(*index)).collect();
         for (index, node) in self.nodes.iter().enumerate() {
             let is_removed_by_others =
-                matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::Reclaimed);
+                matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::MadeFor | Origin::Reclaimed);
             if matches!(node.action, Action::WithNamespace) {
                 self.reach(index, Until::Gone, now);
             } else if !node.wait && is_removed_by_others && node.is_deletion() {
@@ -227,6 +228,14 @@ impl<'r> Round<'r> {
     fn start(&mut self, index: usize, now: Instant) {
         let node = &self.nodes[index];
         let waited = now - self.tracker.timers(node).began.unwrap_or(now);
+        if node.origin == Origin::MadeFor && !node.object.terminating {
+            if self.age.began >= self.tracker.last_progress + OPERATORS_PAUSE {
+                self.tracker.tracked(node).is_left = true;
+                return self.replan_by(now + REPLAN_AFTER);
+            }
+            self.replan_by(self.tracker.last_progress + OPERATORS_PAUSE);
+        }
+
         let needs_request = match &node.action {
             Action::Blocked(failure) => return self.report_wait(node, format!("it cannot be read: {failure}")),
             Action::Await(patience) => patience.is_some_and(|patience| waited >= patience),

@@ -9,7 +9,8 @@ use crate::graph::finalizers;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{
-    CLUSTER_ROLE_BINDING, CRD, ENDPOINTS, PV, PVC, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET,
+    CLUSTER_ROLE_BINDING, CRD, ENDPOINTS, LEASE, PV, PVC, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET,
+    WORKLOADS,
 };
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::Shape;
@@ -62,6 +63,7 @@ fn why_left_over(search: &Search, object: &LiveObject) -> Option<Cause> {
 
     match object.id.kind.parts() {
         PVC => stateful_set_gone(search, object),
+        LEASE => leader_gone(search, object),
         ROLE_BINDING | CLUSTER_ROLE_BINDING => subjects_gone(search, object),
         CRD => Some(Cause::CrdWithoutController { group: object.id.name.split_once('.')?.1.into() }),
         _ => None,
@@ -122,6 +124,30 @@ fn stateful_set_gone(search: &Search, pvc: &Object) -> Option<Cause> {
     let users = search.graph.users_by(pvc, |need| need == Need::Mount, |user| user.is(STATEFUL_SET));
     (users.found.is_empty() && !users.has_gap)
         .then_some(Cause::StatefulSetGone { namespace: pvc.id.namespace.clone()? })
+}
+
+/// A leader's identity begins with the name of its pod, and so with that of its workload. It is empty once it has resigned.
+fn leader_gone(search: &Search, lease: &Object) -> Option<Cause> {
+    let is_by_others = |manager: &str| search.rules.products().is_author(manager) || manager.starts_with("kube");
+    if lease.managers.is_empty()
+        || lease.managers.iter().any(|manager| is_by_others(manager))
+        || lease.id.ns() == "kube-node-lease"
+    {
+        return None;
+    }
+
+    let lease = search.view.best_effort(Check::Search).get(&lease.id, Depth::Full)?;
+    let holder = lease.body()?.str("/spec/holderIdentity");
+    let may_lead = |workload: &LiveObject| {
+        let name = &*workload.id.name;
+        holder.starts_with(name)
+            || lease.id.name.starts_with(name)
+            || lease.managers.iter().any(|manager| workload.runs_program(manager))
+    };
+    let workloads = |kind| search.view.best_effort(Check::Users).list_visible(kind, &search.namespaces(), Depth::Full);
+    let has_leader = WORKLOADS.into_iter().any(|kind| workloads(kind).iter().any(may_lead));
+    (!has_leader && lease.body()?.text("/spec/renewTime").is_some() && search.has_expired(&lease))
+        .then_some(Cause::LeaderGone)
 }
 
 /// The cluster cannot know whether a user or a group still exists.

@@ -82,6 +82,7 @@ pub enum Cause {
         group: Name,
     },
     SubjectsGone,
+    LeaderGone,
 }
 
 impl Cause {
@@ -101,6 +102,7 @@ impl Cause {
             Self::HookOfNoRelease => "hook-without-release",
             Self::CrdWithoutController { .. } => "crd-without-controller",
             Self::SubjectsGone => "subjects-gone",
+            Self::LeaderGone => "leader-gone",
         }
     }
 }

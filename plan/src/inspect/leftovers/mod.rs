@@ -44,8 +44,8 @@ const READ_WHOLE: [KnownKind; 11] = [
 
 pub fn find(view: &View, within: Within, rules: &Rules, now: Timestamp) -> Result<Report> {
     let objects = survey(view, within)?;
-    let search = Search::new(view, within, rules);
-    let teardowns = Teardowns::read(&search, now);
+    let search = Search::new(view, within, rules, now);
+    let teardowns = Teardowns::read(&search);
 
     let mut suspects = Suspects::new();
     let mut ours = Vec::new();

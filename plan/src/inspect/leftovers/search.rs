@@ -3,6 +3,8 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::finding::Doubt;
 use crate::graph::{Effort, Graph};
 use crate::installers::{self, Existence};
@@ -15,6 +17,7 @@ use crate::model::release::MANAGER;
 use crate::model::rules::Rules;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+use crate::util::json::Lookup;
 
 pub(super) struct Search<'v> {
     pub view: &'v View<'v>,
@@ -22,13 +25,14 @@ pub(super) struct Search<'v> {
     pub rules: &'v Rules,
     pub graph: Graph<'v>,
     pub expired_locks: RefCell<BTreeMap<ObjectRef, Name>>,
+    now: Timestamp,
     gone: RefCell<BTreeMap<Holder, bool>>,
     running: OnceCell<BTreeSet<Holder>>,
     doubts: RefCell<Vec<Doubt>>,
 }
 
 impl<'v> Search<'v> {
-    pub fn new(view: &'v View<'v>, within: Within<'v>, rules: &'v Rules) -> Self {
+    pub fn new(view: &'v View<'v>, within: Within<'v>, rules: &'v Rules, now: Timestamp) -> Self {
         let graph =
             Graph::new(view, rules, within.namespace().map(Name::from).into_iter().collect(), Effort::Everything);
         Self {
@@ -37,10 +41,23 @@ impl<'v> Search<'v> {
             rules,
             graph,
             expired_locks: RefCell::default(),
+            now,
             gone: RefCell::default(),
             running: OnceCell::new(),
             doubts: RefCell::default(),
         }
+    }
+
+    /// The Lease has to have been read whole. That it has expired is noted, since the clocks may disagree.
+    pub fn has_expired(&self, lease: &Object) -> bool {
+        let body = lease.body_or_null();
+        let Ok(renewed) = body.str("/spec/renewTime").parse::<Timestamp>() else { return true };
+        let duration = SignedDuration::from_secs(body.number("/spec/leaseDurationSeconds").unwrap_or(0));
+        let has_expired = self.now.duration_since(renewed) >= duration;
+        if has_expired {
+            self.expired_locks.borrow_mut().insert(lease.id.clone(), Name::clone(&lease.version));
+        }
+        has_expired
     }
 
     /// Where to look if the whole cluster may not be read.

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::finding::{Cause, Suspect};
 use super::search::Search;
 use crate::installers;
-use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
+use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::kinds::{LEASE, NAMESPACE, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::PvPhase;
@@ -20,17 +18,16 @@ use crate::snapshot::best_effort::Check;
 use crate::store::journal;
 use crate::store::record::{self, Head, ReleaseState};
 use crate::store::secrets::RecordKind;
-use crate::util::json::Lookup;
 
 pub(super) struct Teardowns<'s> {
     search: &'s Search<'s>,
-    now: Timestamp,
+
     running: Vec<Journal>,
     stopped: BTreeMap<ObjectRef, Journal>,
 }
 
 impl<'s> Teardowns<'s> {
-    pub fn read(search: &'s Search<'s>, now: Timestamp) -> Self {
+    pub fn read(search: &'s Search<'s>) -> Self {
         let selector = RecordKind::Teardown.selector();
         let mut heads = search.view.best_effort(Check::Journals).select(SECRET, search.within, &selector, Depth::Full);
         // The journal of a namespace's teardown is not in that namespace.
@@ -39,7 +36,7 @@ impl<'s> Teardowns<'s> {
             heads.extend(search.view.best_effort(Check::Hint).select(SECRET, default, &selector, Depth::Full));
         }
 
-        let mut found = Self { search, now, running: Vec::new(), stopped: BTreeMap::new() };
+        let mut found = Self { search, running: Vec::new(), stopped: BTreeMap::new() };
         for head in heads.iter().filter(|head| head.depth() == Depth::Full) {
             let Some(journal) = search.known(journal::decode(search.view, head)) else { continue };
             if locks_of(search, &head.id, &journal).iter().any(|lock| found.may_be_held(lock)) {
@@ -116,16 +113,7 @@ impl<'s> Teardowns<'s> {
                 return true;
             }
         };
-        let Some(lease) = lease else { return false };
-        let Some(body) = lease.body() else { return false };
-        let Ok(renewed) = body.str("/spec/renewTime").parse::<Timestamp>() else { return false };
-
-        let duration = SignedDuration::from_secs(body.number("/spec/leaseDurationSeconds").unwrap_or(0));
-        let is_held = self.now.duration_since(renewed) < duration;
-        if !is_held {
-            self.search.expired_locks.borrow_mut().insert(lock.clone(), Name::clone(&lease.version));
-        }
-        is_held
+        lease.is_some_and(|lease| !self.search.has_expired(&lease))
     }
 }
 

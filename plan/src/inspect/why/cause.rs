@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
+use crate::k8s::rollout::FailingObject;
 use crate::model::inventory::HookPhase;
 use crate::model::target::Source;
 use crate::snapshot::read::Failure;
@@ -101,6 +103,16 @@ pub enum Cause {
     },
     PodStopping {
         node: ObjectRef,
+        grace: Grace,
+    },
+    /// Nothing is wrong yet.
+    InGracePeriod {
+        grace: Grace,
+    },
+    /// The kubelet cannot unmount a volume of this CSI driver.
+    NodePluginMissing {
+        node: ObjectRef,
+        driver: Name,
     },
 
     RecreatedByInstaller {
@@ -116,7 +128,15 @@ pub enum Cause {
         source: Source,
         phase: HookPhase,
         message: Option<String>,
+        failing: Option<Box<FailingObject>>,
     },
+}
+
+/// The time that a terminating pod is given to stop by itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grace {
+    pub ends: Timestamp,
+    pub has_pre_stop_hook: bool,
 }
 
 /// Why no controller removes a finalizer.
@@ -198,6 +218,8 @@ impl Cause {
             Self::NodeMissing { .. } => "node-missing",
             Self::NodeNotReady { .. } => "node-not-ready",
             Self::PodStopping { .. } => "pod-stopping",
+            Self::InGracePeriod { .. } => "in-grace-period",
+            Self::NodePluginMissing { .. } => "node-plugin-missing",
             Self::RecreatedByInstaller { .. } => "recreated-by-installer",
             Self::Recreated { .. } => "recreated",
             Self::HooksUnfinished { .. } => "hooks-unfinished",
@@ -240,6 +262,7 @@ pub enum Remedy {
     CreateServiceAccount { service_account: ObjectRef },
     RestorePermissions { service_account: ObjectRef, resource: String, namespace: Option<Name> },
     ReinstallController,
+    ReinstallDriver,
 
     // These delete something, or skip a safeguard.
     DeleteInstaller { installer: ObjectRef },
@@ -275,6 +298,7 @@ impl Remedy {
             Self::CreateServiceAccount { .. } => "create-service-account",
             Self::RestorePermissions { .. } => "restore-permissions",
             Self::ReinstallController => "reinstall-controller",
+            Self::ReinstallDriver => "reinstall-driver",
             Self::DeleteInstaller { .. } => "delete-installer",
             Self::DeleteApiService { .. } => "delete-api-service",
             Self::DeleteWebhookConfiguration { .. } => "delete-webhook-configuration",

@@ -1,13 +1,15 @@
 //! What Kubernetes itself waits for: children, contents, kubelets, evictions, and the users of volumes and classes.
 
-use super::cause::{Cause, Remedy};
+use super::cause::{Cause, Grace, Remedy};
 use super::fields;
 use super::findings::Blocker;
+use crate::graph::Graph;
 use crate::k8s::identity::{ObjectRef, Within};
-use crate::k8s::kinds::{DAEMON_SET, KnownKind, NODE, POD};
+use crate::k8s::kinds::{CSI_NODE, DAEMON_SET, KnownKind, NODE, POD};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+use crate::util::json::Lookup;
 
 pub const FOREGROUND_DELETION: &str = "foregroundDeletion";
 pub const ORPHAN: &str = "orphan";
@@ -52,11 +54,12 @@ pub fn hidden_contents(namespace: &LiveObject) -> Option<Blocker> {
 }
 
 /// Returns `None` for a pod that is on no Node, or that waits for a controller's finalizer.
-pub fn waiting_for_kubelet(view: &View, pod: &LiveObject) -> Option<Blocker> {
+pub fn waiting_for_kubelet(graph: &Graph, pod: &LiveObject) -> Option<Blocker> {
+    let (view, spec) = (graph.view, pod.workload()?);
     if pod.needs_finalizing() {
         return None;
     }
-    let node = ObjectRef::cluster_scoped(NODE, pod.workload()?.node.as_deref()?);
+    let node = ObjectRef::cluster_scoped(NODE, spec.node.as_deref()?);
 
     let describe = Remedy::DescribeNode { node: node.clone() };
     let force = Remedy::ForceDeletePod { pod: pod.id.clone() };
@@ -66,9 +69,32 @@ pub fn waiting_for_kubelet(view: &View, pod: &LiveObject) -> Option<Blocker> {
             let ready_condition = fields::quote_ready_condition(&live);
             Blocker::new(pod, Cause::NodeNotReady { node, ready_condition }, vec![describe, force])
         }
-        Ok(Some(_)) | Err(_) => Blocker::new(pod, Cause::PodStopping { node }, vec![describe]),
+        Ok(Some(_)) | Err(_) => {
+            match graph.drivers_of(pod).into_iter().find(|driver| lacks_plugin(graph, &node, driver)) {
+                Some(driver) => Blocker::new(
+                    pod,
+                    Cause::NodePluginMissing { node, driver: driver.name },
+                    vec![Remedy::ReinstallDriver, force],
+                ),
+                None => {
+                    let grace = Grace { ends: spec.grace_ends?, has_pre_stop_hook: spec.has_pre_stop_hook };
+                    Blocker::new(pod, Cause::PodStopping { node, grace }, vec![describe])
+                }
+            }
+        }
     };
     Some(blocker)
+}
+
+/// A kubelet lists the drivers that are registered with it. A cloud may run those where we cannot see them.
+fn lacks_plugin(graph: &Graph, node: &ObjectRef, driver: &ObjectRef) -> bool {
+    match graph.view.get(&node.with_kind(CSI_NODE), Depth::Full) {
+        Ok(Some(registry)) => {
+            registry.body_or_null().items("/spec/drivers").iter().all(|listed| listed["name"] != *driver.name)
+        }
+        Ok(None) => graph.node_plugins(driver).is_empty(),
+        Err(_) => false,
+    }
 }
 
 const DISRUPTION_BUDGET: KnownKind = ("policy", "PodDisruptionBudget");

@@ -19,8 +19,6 @@ use crate::k8s::workload::Workload;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 
-const CROSSPLANE_PAUSED: &str = "crossplane.io/paused";
-
 struct Explanation {
     trouble: FinalizerTrouble,
     remedy: Remedy,
@@ -40,10 +38,8 @@ fn suspension(graph: &Graph, object: &Object) -> Option<Explanation> {
         (FinalizerTrouble::InstallerSuspended, patch)
     } else if fields::is_suspended(object) {
         (FinalizerTrouble::Suspended, json!({"spec": {"suspend": false}}))
-    } else if object.annotations.has(CROSSPLANE_PAUSED, "true") {
-        (FinalizerTrouble::Suspended, json!({"metadata": {"annotations": {CROSSPLANE_PAUSED: null}}}))
     } else {
-        return None;
+        (FinalizerTrouble::Suspended, graph.rules.products().resuming(object)?)
     };
     Some(Explanation { trouble, remedy: Remedy::Resume { object: object.id.clone(), patch } })
 }

@@ -1,13 +1,18 @@
 //! Collects blockers into findings, one for each cause.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::cause::{Cause, FinalizerTrouble, Remedy};
 use super::fields;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::object::LiveObject;
 use crate::snapshot::view::View;
+use crate::util::text::excerpt;
 
 /// Findings past this many quote no Events, because reading an object's Events costs a request.
 const MOST_FINDINGS_WITH_EVENTS: usize = 20;
+/// How long after a grace period a kubelet may need to kill a pod and to report that.
+const TIME_TO_KILL: SignedDuration = SignedDuration::from_secs(5);
 
 /// One root cause.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +26,18 @@ pub struct Finding {
     pub remedies: Vec<Remedy>,
     /// Other objects with the same cause.
     pub likewise: Vec<ObjectRef>,
+}
+
+impl Finding {
+    /// The same finding, once it is known what time it is.
+    pub fn at(self, now: Timestamp) -> Self {
+        match self.cause {
+            Cause::PodStopping { grace, .. } if now.duration_since(grace.ends) < TIME_TO_KILL => {
+                Self { cause: Cause::InGracePeriod { grace }, remedies: Vec::new(), ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 /// A cause that was found on one object.
@@ -80,7 +97,12 @@ impl<'v> Findings<'v> {
 
         let mut evidence = fields::problem_conditions(&object);
         if self.found.len() < MOST_FINDINGS_WITH_EVENTS {
-            evidence.extend_from_slice(self.view.events(&object));
+            evidence.extend(
+                self.view
+                    .events(&object)
+                    .iter()
+                    .map(|event| excerpt(&format!("Event {}: {}", event.reason, event.message))),
+            );
         }
 
         let chain = extend_chain(waiting, &object.id);

@@ -17,7 +17,7 @@ mod walk;
 
 use std::collections::HashSet;
 
-pub use self::cause::{Cause, FinalizerTrouble, Operation, Remedy, ServiceTrouble, WorkloadTrouble};
+pub use self::cause::{Cause, FinalizerTrouble, Grace, Operation, Remedy, ServiceTrouble, WorkloadTrouble};
 pub use self::findings::Finding;
 use self::findings::Findings;
 pub use self::stalled::{Objection, StalledNode, stalled};

@@ -3,6 +3,7 @@
 use super::cause::{Cause, Operation};
 use super::findings::{Blocker, Finding, Findings};
 use super::{api_server, controllers, walk};
+use crate::apply::find_failing;
 use crate::graph::Graph;
 use crate::k8s::kinds::PV;
 use crate::k8s::object::{Depth, LiveObject};
@@ -61,7 +62,8 @@ fn explain_node(graph: &Graph, findings: &mut Findings, node: &Node, objection: 
         (Action::Blocked(failure), _) => api_server::explain_unreadable(graph, findings, &node.object, failure),
         (Action::Hooks(run), _) => {
             let message = objection.map(|objection| objection.message.clone());
-            let cause = Cause::HooksUnfinished { source: node.source().clone(), phase: run.id.phase, message };
+            let failing = run.hooks.iter().find_map(|hook| find_failing(graph.view, &hook.id, true)).map(Box::new);
+            let cause = Cause::HooksUnfinished { source: node.source().clone(), phase: run.id.phase, message, failing };
             findings.add(&[], Blocker::to_describe(&node.object, cause));
         }
         (_, Some(objection)) => explain_objection(graph, findings, &node.object, objection),

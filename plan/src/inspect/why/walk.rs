@@ -114,7 +114,7 @@ impl Walk<'_, '_> {
                 }
             }
             POD => {
-                if let Some(blocker) = control_plane::waiting_for_kubelet(view, object) {
+                if let Some(blocker) = control_plane::waiting_for_kubelet(self.graph, object) {
                     self.findings.add(waiting, blocker);
                 }
             }

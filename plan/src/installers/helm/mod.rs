@@ -86,7 +86,7 @@ impl Reader for Helm {
 }
 
 /// The metadata of a release's records, oldest first.
-fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>> {
+pub fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>> {
     // The server scans the whole namespace for any selector, so all releases in it share one list.
     let [secrets, config_maps] = [SECRET, CONFIG_MAP].map(|kind| {
         let mut records = view.require_selected(kind, Within::Namespace(release.ns()), SELECTOR, Depth::Metadata)?;

@@ -305,7 +305,7 @@ impl From<origin::Origin> for Origin {
             origin::Origin::TemplatePvc => Self::Volume,
             origin::Origin::Reclaimed => Self::Reclaimed,
             origin::Origin::Dependent => Self::Dependent,
-            origin::Origin::AlreadyTerminating => Self::Doomed,
+            origin::Origin::AlreadyTerminating | origin::Origin::MadeFor => Self::Doomed,
             origin::Origin::Companion => Self::Companion,
             origin::Origin::Kept => Self::Staying,
         }
@@ -326,7 +326,10 @@ impl From<&origin::Root> for Root {
 
 impl From<Pin> for progress::Pin {
     fn from(pin: Pin) -> Self {
-        Self { id: pin.id, origin: pin.origin.into(), root: Arc::new(pin.root.into()) }
+        // Both are only waited for. What is terminating already is its own root.
+        let is_made_for_root = matches!(pin.origin, Origin::Doomed) && pin.root.id != pin.id;
+        let origin = if is_made_for_root { origin::Origin::MadeFor } else { pin.origin.into() };
+        Self { id: pin.id, origin, root: Arc::new(pin.root.into()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Format 1 of a saved plan.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,7 @@ use crate::model::release::ReleaseId;
 use crate::model::request::Request;
 use crate::model::rules::Rules;
 use crate::model::saved_plan::{ClusterIdentity, LeftoverSearch};
+use crate::model::state::State;
 use crate::model::{saved_plan as model, target};
 use crate::util::yaml::Problem;
 
@@ -39,9 +41,26 @@ pub struct SavedPlan {
 #[serde(rename_all = "camelCase")]
 enum Target {
     Release(ReleaseId),
-    Named { installer: String, namespace: Option<Name>, name: Name },
-    Object { kind: String, namespace: Name, name: Name },
-    Manifests { objects: Vec<NamedObject>, namespace: Name },
+    Named {
+        installer: String,
+        namespace: Option<Name>,
+        name: Name,
+    },
+    Object {
+        kind: String,
+        namespace: Name,
+        name: Name,
+    },
+    Manifests {
+        objects: Vec<NamedObject>,
+        namespace: Name,
+    },
+    /// Since format 3.
+    State {
+        installer: String,
+        file: Name,
+        state: Arc<State>,
+    },
     Cluster,
 }
 
@@ -139,6 +158,9 @@ impl From<&target::Target> for Target {
     fn from(target: &target::Target) -> Self {
         match target {
             target::Target::Cluster { .. } => Self::Cluster,
+            target::Target::State { file, state } => {
+                Self::State { installer: file.installer.word().into(), file: file.name.clone(), state: state.clone() }
+            }
             target::Target::Release(release) => Self::Release(release.clone()),
             target::Target::Named(installation) => Self::Named {
                 installer: installation.installer.word().into(),
@@ -161,6 +183,9 @@ impl From<Target> for target::Target {
         match target {
             // The plan is checked against the cluster itself, whatever its context is called.
             Target::Cluster => Self::Cluster { context: None },
+            Target::State { installer, file, state } => {
+                Self::State { file: InstallationRef::unqualified(InstallerId::from_stored(&installer), &file), state }
+            }
             Target::Release(release) => Self::Release(release),
             Target::Named { installer, namespace, name } => {
                 Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })

@@ -11,20 +11,17 @@ use crate::external::Sharing;
 use crate::graph::rbac::{self, caller_may};
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{DATA, NAMESPACE, POD, REPLICA_SET, ROLE_BINDING, SERVICE_ACCOUNT};
+use crate::k8s::kinds::{DATA, NAMESPACE, POD, ROLE_BINDING, SERVICE_ACCOUNT};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::shapes::PvPhase;
 use crate::model::hold;
 use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
-use crate::model::policy::LINGER;
-use crate::model::product_rules::ProductRules;
 use crate::snapshot::read::{Access, Verb};
-use crate::teardown::blind_spots;
 use crate::teardown::plan::{Action, Node, Note, QUIET_PERIOD};
 use crate::teardown::scope::{self, Scope, ScopeEntry};
-use crate::util::duration;
+use crate::teardown::{blind_spots, pollers};
 
 /// A workload's controller with nothing left to make only has to notice the deletion.
 const BRIEF_QUIET_PERIOD: Duration = Duration::from_millis(25);
@@ -45,7 +42,7 @@ pub(super) fn node(
     node.timeout = entry.policy.timeout;
     node.is_late = is_late(scope, entry);
     node.quiet_period = if node.is_late { QUIET_PERIOD } else { quiet_period(object) };
-    node.linger = linger(object, context.options.rules.products());
+    node.linger = pollers::linger(object, context.options.rules.products());
     node.notes = notes(object);
     let unseen = blind_spots::around(scope, object).into_iter().filter(|spot| spot.is_likely);
     node.unseen = unseen.map(|spot| spot.kind.clone()).collect();
@@ -114,7 +111,7 @@ fn action(scope: &Scope, entry: &ScopeEntry, own_permissions: &BTreeSet<ObjectRe
     if let Some(reclaim) = await_reclaim(entry) {
         return reclaim;
     }
-    if entry.origin == Origin::AlreadyTerminating {
+    if matches!(entry.origin, Origin::AlreadyTerminating | Origin::MadeFor) {
         return Action::Await(None);
     }
 
@@ -210,29 +207,6 @@ fn external_note(scope: &Scope, object: &Object, sharing: &Sharing) -> Option<No
         return Some(Note::DestroysExternalResource);
     }
     Some(Note::LastHolderDestroys)
-}
-
-/// A controller with no finalizer notices a deletion only at its next poll. This is how long a workload has to keep running after what it watches is gone. For most, that is zero.
-fn linger(object: &Object, products: &ProductRules) -> Duration {
-    let Some(pods) = object.workload() else { return Duration::ZERO };
-    let copies_its_owner = matches!(object.id.kind.parts(), POD | REPLICA_SET) && !object.owners.is_empty();
-    if copies_its_owner || object.terminating || pods.finished || pods.replicas == Some(0) {
-        return Duration::ZERO;
-    }
-    if let Some(declared) = object.annotations.get(LINGER)
-        && let Ok(linger) = duration::parse(declared)
-    {
-        return linger;
-    }
-
-    let mut interval = Duration::ZERO;
-    for container in &pods.containers {
-        for poller in products.pollers() {
-            interval = interval.max(poller.interval_in(container).unwrap_or_default());
-        }
-    }
-    // The poll itself takes time too.
-    interval.saturating_add(interval / 4)
 }
 
 /// The objects that give the caller its permissions. They are deleted last.

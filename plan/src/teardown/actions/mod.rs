@@ -8,9 +8,9 @@ mod suspensions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::blind_spots;
 use super::plan::{Node, Suspension};
 use super::scope::Scope;
+use super::{blind_spots, pollers};
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::propagation::Propagation;
 use crate::model::progress::{Anchor, Pin};
@@ -43,6 +43,7 @@ pub fn plan(scope: &Scope) -> Actions {
         }
         nodes.push(node);
     }
+    pollers::await_kept(scope, &mut nodes);
     nodes.extend(kept::nodes(scope, detachments.edits));
     nodes.extend(hooks.nodes);
 

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::graph::rbac::caller_may;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE};
+use crate::k8s::identity::{Name, ObjectRef};
+use crate::k8s::kinds::{API_SERVICE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, POD, SERVICE};
 use crate::k8s::object::Object;
+use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::snapshot::read::{Access, Failure, Verb};
 use crate::teardown::actions::Actions;
+use crate::teardown::context::PlanContext;
 use crate::teardown::plan::{Action, Objections, SuspensionMethod};
 use crate::teardown::scope::Scope;
 
@@ -42,6 +44,48 @@ fn is_part_of_control_plane(object: &Object) -> bool {
         API_SERVICE => object.labels.has("kube-aggregator.kubernetes.io/automanaged", "onstart"),
         SERVICE => object.id.ns() == "default" && &*object.id.name == "kubernetes",
         _ => false,
+    }
+}
+
+/// The plan has objects whose deletion would not do what it says.
+pub(super) fn futile(scope: &Scope, objections: &mut Objections) {
+    let PlanContext { view, options, .. } = scope.context;
+    if options.abandon {
+        return;
+    }
+
+    // The pods of a Node that is deleted are no longer the cluster's.
+    let pods = scope.of_kind(POD).filter(|pod| pod.object.is_static_pod() && pod.origin != Origin::Descendant);
+    let pods: Vec<ObjectRef> =
+        pods.filter(|pod| !view.is_being_deleted(&pod.object)).map(|pod| pod.id().clone()).collect();
+    if !pods.is_empty() {
+        objections.refuse(RefusalCause::StaticPods, pods, vec![Resolution::RemoveFromNode, Resolution::Abandon]);
+    }
+
+    let mut paused = Vec::new();
+    let mut resolutions = Vec::new();
+    for object in scope
+        .entries
+        .iter()
+        .map(|entry| &entry.object)
+        .filter(|object| object.id.kind.is_custom() && !object.terminating)
+    {
+        let is_removed = |finalizer: &Name| options.remove_finalizers.iter().any(|name| **name == **finalizer);
+        if !object.controller_finalizers().all(is_removed)
+            && let Some(patch) = options.rules.products().resuming(object)
+        {
+            if paused.is_empty() {
+                resolutions = vec![
+                    Resolution::Resume { object: object.id.clone(), patch },
+                    Resolution::KeepThem,
+                    Resolution::Abandon,
+                ];
+            }
+            paused.push(object.id.clone());
+        }
+    }
+    if !paused.is_empty() {
+        objections.refuse(RefusalCause::Paused, paused, resolutions);
     }
 }
 

@@ -131,7 +131,7 @@ pub(super) fn part_of_others(scope: &Scope, objections: &mut Objections) {
         others.extend(scope.remaining_releases(&entry.object).into_iter().map(Holder::Release));
 
         // Endpoints copy the labels of their Service.
-        if entry.origin != Origin::Companion {
+        if !matches!(entry.origin, Origin::Companion | Origin::MadeFor) {
             let marks = installers::marks_on(&entry.object);
             others.extend(marks.into_iter().filter(installers::is_target).map(Holder::Installation));
         }

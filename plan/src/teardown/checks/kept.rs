@@ -7,7 +7,7 @@ use crate::model::keep::{KeepReason, KeptObject};
 use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
-use crate::model::target::Source;
+use crate::model::target::{Source, Target};
 use crate::model::warning::Warning;
 use crate::teardown::matcher::ResolvedPattern;
 use crate::teardown::plan::Objections;
@@ -72,8 +72,14 @@ pub(super) fn manifests_are_kept(scope: &Scope, objections: &mut Objections) {
         return;
     }
 
-    for inventory in context.targets.iter().filter(|inventory| matches!(inventory.source, Source::Manifests(_))) {
-        if inventory.members.iter().any(|member| scope.deletes(&member.id)) {
+    let files = context
+        .request
+        .targets
+        .iter()
+        .filter(|target| matches!(target, Target::Manifests { .. } | Target::State { .. }));
+    let sources: Vec<&Source> = files.filter_map(|target| context.target_sources.get(&target.key())).collect();
+    for inventory in context.targets.iter().filter(|inventory| sources.contains(&&inventory.source)) {
+        if !inventory.includes.is_empty() || inventory.members.iter().any(|member| scope.deletes(&member.id)) {
             continue;
         }
         let entries = inventory.members.iter().filter_map(|member| scope.kept.get(&member.id));

@@ -18,6 +18,7 @@ pub(super) use self::promises::data_loss;
 
 const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     forbidden::control_plane,
+    forbidden::futile,
     breaks_others::check,
     kept::target_is_kept,
     kept::manifests_are_kept,

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use super::layout::{Edge, Layout, before};
 use crate::graph::edge::Need;
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::k8s::kinds::{API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, DATA, NAMESPACE, POD, STATEFUL_SET};
+use crate::k8s::kinds::{
+    API_SERVICE, CRD, CSI_DRIVER, DAEMON_SET, DATA, NAMESPACE, POD, STATEFUL_SET, VOLUME_ATTACHMENT,
+};
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
 use crate::k8s::storage;
@@ -47,7 +49,7 @@ pub(super) fn owners_before_descendants(layout: &Layout) -> Vec<Edge> {
             Origin::Descendant if !would_lose_its_controller(layout, index) => {
                 edges.extend(after_owners(layout, index))
             }
-            Origin::Companion => edges.push(before(layout.find(&node.root.id), [index])),
+            Origin::Companion | Origin::MadeFor => edges.push(before(layout.find(&node.root.id), [index])),
             _ => {}
         }
     }
@@ -91,14 +93,21 @@ fn would_lose_its_controller(layout: &Layout, child: usize) -> bool {
 
 pub(super) fn instances(layout: &Layout) -> Vec<Edge> {
     let mut by_kind: BTreeMap<&GroupKind, Vec<usize>> = BTreeMap::new();
-    for (index, node) in layout.objects().filter(|(_, node)| node.object.id.kind.is_custom()) {
-        by_kind.entry(&node.object.id.kind).or_default().push(index);
+    for (index, node) in layout.objects() {
+        if node.object.id.kind.is_custom() {
+            by_kind.entry(&node.object.id.kind).or_default().push(index);
+        }
+        // An operator may stop working when its kind is no longer served.
+        if node.origin == Origin::MadeFor {
+            by_kind.entry(&node.root.id.kind).or_default().push(index);
+        }
     }
 
     let definitions = [layout.of_kind(CRD), layout.of_kind(API_SERVICE)].concat();
     let mut edges = Vec::new();
     for (kind, instances) in by_kind {
         let own = definitions.iter().copied().filter(|index| defines(layout, layout.object(*index), kind));
+        edges.extend(layout.before_their_needs(instances.iter().copied(), &[Need::Definition]));
         edges.push(before(instances, layout.with_top_owners(own)));
     }
     edges
@@ -143,6 +152,11 @@ pub(super) fn mounts(layout: &Layout) -> Vec<Edge> {
     for (index, node) in layout.objects().filter(|(_, node)| node.origin == Origin::TemplatePvc) {
         let set = layout.find(&node.root.id).filter(|set| layout.object(*set).is(STATEFUL_SET));
         edges.extend(set.map(|set| before([set], [index])));
+    }
+
+    for attachment in layout.of_kind(VOLUME_ATTACHMENT) {
+        let users = layout.scope.context.graph.attached_for(&layout.nodes[attachment].object);
+        edges.push(before(users.iter().filter_map(|user| layout.find(&user.id)), [attachment]));
     }
     edges
 }

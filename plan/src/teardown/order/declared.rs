@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::layout::{Edge, Layout, before};
 use crate::k8s::identity::{Name, ObjectRef};
-use crate::model::inventory::MemberRole;
+use crate::model::inventory::{Dependency, MemberRole};
 use crate::model::origin::Origin;
 use crate::model::policy::{GroupRule, Position};
 use crate::model::release::{ReleaseId, marked_by};
@@ -66,7 +66,12 @@ pub(super) fn steps(layout: &Layout) -> Vec<Edge> {
 
 pub(super) fn bundle_instances(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
-    for inventory in layout.scope.inventories.values() {
+    for inventory in layout
+        .scope
+        .inventories
+        .values()
+        .filter(|inventory| inventory.members.is_empty() && inventory.dependencies.is_empty())
+    {
         for (newer, older) in inventory.includes.iter().zip(inventory.includes.iter().skip(1)) {
             edges.push(declared(layout, &whole_installation(layout, newer), &whole_installation(layout, older)));
         }
@@ -87,6 +92,24 @@ pub(super) fn dependencies(layout: &Layout) -> Vec<Edge> {
         edges.push(declared(layout, tree, &layout.with_top_owners(needed)));
     }
     edges
+}
+
+pub(super) fn stated_dependencies(layout: &Layout) -> Vec<Edge> {
+    let dependencies: Vec<_> =
+        layout.scope.inventories.values().flat_map(|inventory| &inventory.dependencies).collect();
+    let mut trees: BTreeMap<&ObjectRef, Vec<usize>> = BTreeMap::new();
+    for (index, node) in without_namespaces(layout).filter(|_| !dependencies.is_empty()) {
+        trees.entry(&node.root.id).or_default().push(index);
+    }
+    let nodes_of = |part: &Source| match part {
+        Source::Object(id) => trees.get(id).cloned().unwrap_or_default(),
+        _ => whole_installation(layout, part),
+    };
+
+    let edge = |dependency: &Dependency| {
+        declared(layout, &nodes_of(&dependency.part), &dependency.needs.iter().flat_map(nodes_of).collect::<Vec<_>>())
+    };
+    dependencies.into_iter().map(edge).collect()
 }
 
 pub(super) fn installation_dependencies(layout: &Layout) -> Vec<Edge> {

@@ -21,6 +21,20 @@ pub(super) fn named_controllers(layout: &Layout) -> Vec<Edge> {
     controllers(layout, &[Permission::WritesByName])
 }
 
+pub(super) fn makers(layout: &Layout) -> Vec<Edge> {
+    let mut by_resource: BTreeMap<&ObjectRef, Vec<usize>> = BTreeMap::new();
+    for (index, node) in layout.objects().filter(|(_, node)| node.origin == Origin::MadeFor) {
+        by_resource.entry(&node.root.id).or_default().push(index);
+    }
+
+    let mut edges = Vec::new();
+    for (resource, made) in by_resource {
+        let operators = layout.scope.context.graph.controllers.named(resource);
+        edges.push(before(made, operators.iter().flat_map(|operator| layout.standing_for(&operator.workload))));
+    }
+    edges
+}
+
 pub(super) fn wildcard_controllers(layout: &Layout) -> Vec<Edge> {
     controllers(layout, &[Permission::WritesByWildcard, Permission::Reads])
 }

@@ -95,6 +95,23 @@ fn may_be_cleaning_up(layout: &Layout, index: usize) -> bool {
     })
 }
 
+pub(super) fn settings(layout: &Layout) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for settings in layout.scope.context.options.rules.products().settings() {
+        let then: Vec<usize> = layout
+            .objects()
+            .filter(|(_, node)| settings.covers(&node.object.id.kind))
+            .map(|(index, _)| index)
+            .collect();
+        if !then.is_empty() {
+            let first =
+                finalized(layout).into_iter().filter(|index| settings.is_needed_by(&layout.object(*index).id.kind));
+            edges.push(before(first, layout.with_top_owners(then)));
+        }
+    }
+    edges
+}
+
 /// A finalizer on a Secret, a ServiceAccount or a role mostly protects it for a custom resource that still needs it.
 pub(super) fn protected_configuration(layout: &Layout) -> Vec<Edge> {
     let mut edges: BTreeMap<&Source, Edge> = BTreeMap::new();

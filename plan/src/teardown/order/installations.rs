@@ -224,8 +224,10 @@ pub(super) fn remainder(layout: &Layout) -> Vec<Edge> {
 /// What the API server calls must not outlive its workload, and what follows another object has its place already.
 fn can_wait(node: &Node) -> bool {
     let is_called = is_caller(&node.object.id.kind);
-    let follows_another =
-        matches!(node.origin, Origin::Descendant | Origin::Companion | Origin::TemplatePvc | Origin::Reclaimed);
+    let follows_another = matches!(
+        node.origin,
+        Origin::Descendant | Origin::Companion | Origin::MadeFor | Origin::TemplatePvc | Origin::Reclaimed
+    );
     !is_called && !follows_another
 }
 

@@ -88,7 +88,7 @@ pub static RULES: &[Rule] = &[
         .until_gone()
         .gate(Gate::Never),
     Rule::new(1, "instances", "after the custom resources are gone", containment::instances)
-        .orders("Custom resources", "their CRD or APIService")
+        .orders("Custom resources", "their CRD or APIService, and the object that has made that CRD")
         .until_gone(),
     Rule::new(1, "contents", "after the namespace is empty", containment::contents)
         .orders("A namespace's contents", "the namespace")
@@ -97,7 +97,7 @@ pub static RULES: &[Rule] = &[
         .orders("Every APIService", "every namespace")
         .until_gone(),
     Rule::new(1, "mounts", "after the pods have stopped", containment::mounts)
-        .orders("A pod or StatefulSet", "its PVCs")
+        .orders("A pod or StatefulSet", "its PVCs and their attachments")
         .until_gone(),
     Rule::new(1, "storage", "after the PVCs and volumes that use them are gone", containment::storage)
         .orders(
@@ -146,6 +146,9 @@ pub static RULES: &[Rule] = &[
     Rule::new(2, "installation-depends-on", "after what depends on them is gone", declared::installation_dependencies)
         .orders("An installation that has `dependsOn` or uses a component", "what it depends on")
         .if_overridden(IfOverridden::WarnExceptForInstallerObjects),
+    Rule::new(2, "state", "after what depends on them is gone", declared::stated_dependencies)
+        .orders("A resource of a Pulumi stack or a Terraform state", "what it depends on")
+        .if_overridden(IfOverridden::WarnExceptForInstallerObjects),
     Rule::new(2, "bundle", "after the later steps are gone", declared::bundle_instances)
         .orders("A later instance of a Timoni bundle", "the earlier one")
         .if_overridden(IfOverridden::WarnExceptForInstallerObjects),
@@ -159,6 +162,9 @@ pub static RULES: &[Rule] = &[
         .until_gone()
         .gate(Gate::Always)
         .if_overridden(IfOverridden::WarnOfAnyFinalizer),
+    Rule::new(3, "maker", "after these operators have deleted what they made", dependence::makers)
+        .orders("What an operator has made without owner references", "that operator")
+        .until_gone(),
     Rule::new(3, "pod-needs", "after the pods have stopped", dependence::needs)
         .orders(
             "A workload and its pods",
@@ -198,6 +204,9 @@ pub static RULES: &[Rule] = &[
         .gate(Gate::Always),
     Rule::new(4, "reference", "after the objects that refer to them are gone", dependence::references)
         .orders("An object that [needs](relationships.md) another in any other way", "that one"),
+    Rule::new(4, "settings", "after the finalizers that need these settings have finished", finalizers::settings)
+        .orders("An object with a controller's finalizer", "that controller's [settings](rules.md#settings)")
+        .until_gone(),
     Rule::new(4, "record", "after the rest of the release is gone", installations::records)
         .orders("An installation's members", "its records, the newest last"),
     Rule::new(4, "installed", "after everything that they installed is gone", installations::installer_objects)

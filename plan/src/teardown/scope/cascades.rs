@@ -7,9 +7,11 @@ use super::housekeeping;
 use super::protected::{self, admit};
 use super::state::{Contained, Scope, ScopeEntry};
 use crate::external;
+use crate::graph::Graph;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::{CONFIG_MAP, CRD, ENDPOINTS, NAMESPACE, PV, SECRET};
+use crate::k8s::kinds::CONTROLLER_REVISION;
+use crate::k8s::kinds::{CONFIG_MAP, CRD, DEPLOYMENT, ENDPOINTS, NAMESPACE, PV, SECRET, STATEFUL_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::storage;
 use crate::model::hold;
@@ -48,7 +50,14 @@ pub(super) fn add_child(scope: &mut Scope, child: &LiveObject, root: &Arc<Root>)
         return;
     }
 
-    let origin = if has_lasting_owner { Origin::Housekeeping } else { Origin::Descendant };
+    let origin = if has_lasting_owner {
+        Origin::Housekeeping
+    } else if !child.is(CONTROLLER_REVISION) && scope.owners_of(child).any(|owner| owner.origin == Origin::MadeFor) {
+        // An operator may orphan the pods, and delete them itself. It never deletes a revision.
+        Origin::MadeFor
+    } else {
+        Origin::Descendant
+    };
     let entry = ScopeEntry::under(root, child, origin);
     if has_anchor_of_another_teardown(scope, child) {
         scope.keep(entry, KeepReason::Anchored);
@@ -87,6 +96,7 @@ pub(super) fn add_companions(scope: &mut Scope, new: usize) {
             continue;
         }
         add_template_pvcs(scope, &entry);
+        add_made_for(scope, &entry);
         let root = || Arc::new(entry.root.moved_to(entry.id()));
         if let Some(volume) = context.graph.volume_of(&entry.object) {
             add_volume(scope, &volume, &root());
@@ -98,7 +108,11 @@ pub(super) fn add_companions(scope: &mut Scope, new: usize) {
         companions
             .extend(left.iter().filter_map(|id| context.view.best_effort(Check::Descendants).get(id, Depth::Metadata)));
         for companion in companions {
-            let companion = ScopeEntry::under(&root(), &companion, Origin::Companion);
+            let companion = if entry.origin == Origin::MadeFor {
+                ScopeEntry::under(&entry.root, &companion, Origin::MadeFor)
+            } else {
+                ScopeEntry::under(&root(), &companion, Origin::Companion)
+            };
             // What is left to its namespace has no place in the order. If its companion is kept, so is it.
             if entry.origin != Origin::Housekeeping
                 || companion.object.is(ENDPOINTS)
@@ -106,6 +120,47 @@ pub(super) fn add_companions(scope: &mut Scope, new: usize) {
             {
                 admit(scope, companion);
             }
+        }
+    }
+}
+
+fn add_made_for(scope: &mut Scope, resource: &ScopeEntry) {
+    let graph = &scope.context.graph;
+    if resource.origin == Origin::MadeFor {
+        return;
+    }
+
+    // An operator that uses owner references and no finalizer has left them out on purpose.
+    let cleans_up = resource.object.needs_finalizing() || graph.children(&resource.object.uid).is_empty();
+    for made in graph.made_for(&resource.object) {
+        let is_for_another = |other: &&LiveObject| {
+            !scope.deletes(&other.id) && graph.made_for(other).iter().any(|theirs| theirs.uid == made.uid)
+        };
+        if graph.namesakes_of(resource.id()).iter().any(is_for_another) {
+            continue;
+        }
+
+        let entry = ScopeEntry::under(&Arc::new(resource.root.moved_to(resource.id())), &made, Origin::MadeFor);
+        if cleans_up {
+            admit(scope, entry);
+        } else {
+            scope.keep(entry, KeepReason::LeftByOperator(resource.id().clone()));
+        }
+    }
+}
+
+/// Names what the deleted operators leave of their own, such as the Lease of their leader.
+pub(super) fn name_operators_own(scope: &mut Scope) {
+    let graph = &scope.context.graph;
+    let mut found = Vec::new();
+    for operator in [DEPLOYMENT, STATEFUL_SET].into_iter().flat_map(|kind| scope.of_kind(kind)) {
+        for own in graph.made_for_itself(&operator.object) {
+            found.push((ScopeEntry::under(&operator.root, &own, Origin::Companion), operator.id().clone()));
+        }
+    }
+    for (entry, operator) in found {
+        if !scope.kept.contains_key(entry.id()) {
+            scope.keep(entry, KeepReason::LeftByOperator(operator));
         }
     }
 }
@@ -132,10 +187,23 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
             scope.keep(entry, KeepReason::LookalikePvc(id.clone()));
         } else if options.includes(&Include::Volumes) {
             admit(scope, entry);
+        } else if stateful_set.origin == Origin::MadeFor
+            && may_be_deleted_by_operator(graph, &stateful_set.root.id, &pvc.id)
+        {
+            admit(scope, ScopeEntry { origin: Origin::MadeFor, ..entry });
         } else {
             scope.keep(entry, KeepReason::TemplatePvc(id.clone()));
         }
     }
+}
+
+fn may_be_deleted_by_operator(graph: &Graph, resource: &ObjectRef, id: &ObjectRef) -> bool {
+    let operators = graph.controllers.named(resource);
+    graph
+        .controllers
+        .of(id)
+        .iter()
+        .any(|writer| operators.iter().any(|operator| operator.workload.id == writer.workload.id))
 }
 
 pub(super) fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {

@@ -71,6 +71,8 @@ fn add(scope: &mut Scope, platform: &Platform, object: &LiveObject) {
         if object.owners.is_empty() && (object.workload().is_some() || object.is(NAMESPACE)) {
             scope.keep(entry(), KeepReason::Platform);
         }
+    } else if housekeeping::is_put_back_from_outside(scope, object) {
+        scope.keep(entry(), KeepReason::Platform);
     } else if let Some(reason) = why_volume_is_kept(object) {
         scope.keep(entry(), reason);
     } else if let Some(ancestor) = protected::kept_ancestor(scope, object) {

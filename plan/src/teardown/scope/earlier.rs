@@ -68,7 +68,9 @@ fn add_pin(scope: &mut Scope, uid: &Uid, pin: &Pin) {
     let is_requested = pin.origin == Origin::TemplatePvc && context.options.includes(&Include::Volumes);
     // A descendant joins through its owners, so that it keeps its place in the order.
     let is_awaited = live.terminating && (pin.origin != Origin::Descendant || pin.id.is(NAMESPACE));
-    if is_requested || is_awaited {
+    // An operator may orphan what it deletes, so nothing else leads there.
+    let is_expected = pin.origin == Origin::MadeFor && context.view.is_absent(&pin.root.id);
+    if is_requested || is_awaited || is_expected {
         admit(scope, ScopeEntry::under(&pin.root, &live, pin.origin));
     }
 }

@@ -39,6 +39,11 @@ pub(super) fn find(scope: &Scope) -> Vec<Harmed> {
     }
     for entry in &scope.entries {
         add_users(scope, entry, &mut found);
+        // A replaced agent is back a moment later.
+        if !scope.context.options.is_replacement && !entry.object.terminating {
+            let served = scope.context.graph.served_only_by(&entry.object, |id| scope.deletes(id));
+            found.extend(served.iter().map(|workload| harmed(workload, entry.id(), Harm::LosesNodeAgent)));
+        }
     }
     add_holders(scope, &mut found);
     add_volumes(scope, &grants, &mut found);
@@ -124,9 +129,14 @@ fn without_controller(scope: &Scope, object: &LiveObject) -> Option<Harmed> {
         attribution.controllers.retain(|controller| {
             scope.kept.get(&controller.workload.id).is_none_or(|kept| kept.reason != KeepReason::Requested)
         });
+        // A disk that is meant to outlive the plan needs nothing more of its driver.
+        let outlives = matches!(
+            scope.kept.get(&object.id).map(|kept| &kept.reason),
+            Some(KeepReason::HeldVolume | KeepReason::RetainedVolume)
+        );
         let effect = match attribution.evidence {
-            Evidence::Strong => Effect::Certain(Harm::FinalizerLosesController),
-            Evidence::Weak => Effect::MayLoseController(finalizer.clone()),
+            Evidence::Strong if !outlives => Effect::Certain(Harm::FinalizerLosesController),
+            Evidence::Strong | Evidence::Weak => Effect::MayLoseController(finalizer.clone()),
         };
         found.extend(loss_of_all(scope, &attribution.controllers).map(|loses| Harmed {
             object: object.clone(),
@@ -233,6 +243,7 @@ fn effect_on(scope: &Scope, Use { user, link }: &Use) -> Option<Effect> {
         IfGone::RequestsFailInNamespace if scope.deletes_namespace_of(&link.to) => return None,
         IfGone::RequestsFail if user.is(CRD) && !has_outside_instances(scope, user) => Harm::LosesService,
         IfGone::RequestsFail | IfGone::RequestsFailInNamespace => Harm::RequestsFail,
+        IfGone::StopsWorking if link.is(Need::Definition) => Harm::LosesDefinition,
         IfGone::StopsWorking if link.is(Need::Call) => Harm::LosesService,
         IfGone::StopsWorking if link.to.is(CSI_DRIVER) && storage::is_snapshot_content(&user.id.kind) => {
             Harm::VolumeLosesDriver

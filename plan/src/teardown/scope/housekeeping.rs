@@ -28,6 +28,14 @@ pub(super) fn is_housekeeping(scope: &Scope, object: &Object) -> bool {
         || keeps_coming_back
 }
 
+/// Whether something that the plan does not stop keeps creating the object, and no namespace's deletion will end that.
+pub(super) fn is_put_back_from_outside(scope: &Scope, object: &Object) -> bool {
+    scope.context.progress.times_back(object) >= RETURNS_TOLERATED
+        && !object.terminating
+        && !scope.deletes_namespace_of(&object.id)
+        && !deletes_a_writer_of(scope, object)
+}
+
 fn deletes_a_writer_of(scope: &Scope, object: &Object) -> bool {
     let controllers = scope.context.graph.controllers.of(&object.id);
     controllers.iter().any(|controller| controller.writes() && scope.deletes(&controller.workload.id))

@@ -40,6 +40,9 @@ pub(super) fn why_not_ours(scope: &Scope, mark: Option<&Mark>, member: &Member, 
         }
         (MemberRole::LeftCrd | MemberRole::HookLeftover, _) => of_unmarked_member(scope, mark, live),
         _ if is_same_object(scope, member, live) => None,
+        (MemberRole::Pinned, _) if member.uid.is_none() => {
+            held_by_release(scope, live).or(belongs_to(installers::marks_on(live))).or(Some(NotOurs::Unproven))
+        }
         _ => Some(NotOurs::Replaced),
     }
 }

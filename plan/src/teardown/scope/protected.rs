@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::state::{KeptEntry, Scope, ScopeEntry};
 use super::{housekeeping, ownership};
 use crate::graph::edge::Need;
-use crate::installers;
+use crate::installers::{self, Suspend};
 use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::kinds::{
     CONTROL_PLANE_CHILDREN, CONTROLLER_REVISION, CRD, DAEMON_SET, DATA, DEPLOYMENT, IRREPLACEABLE, JOB, NAMESPACE, PV,
@@ -59,6 +59,9 @@ pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepRe
     }
     if is_to_be_held(scope, &entry.object) {
         return Some(KeepReason::HeldVolume);
+    }
+    if entry.origin == Origin::MadeFor && !entry.object.terminating && scope.context.progress.was_left(&entry.object) {
+        return Some(KeepReason::LeftByOperator(entry.root.id.clone()));
     }
     let reason = match scope.must_keep.get(&entry.object.uid) {
         // A namespace that is kept for something in it may gain a marker, which keeps the rest of its contents too.
@@ -156,7 +159,9 @@ fn adopters(scope: &Scope, entry: &ScopeEntry) -> Vec<Holder> {
 fn is_to_be_held(scope: &Scope, object: &Object) -> bool {
     let Some(volume) = object.as_pv() else { return false };
     let would_be_destroyed = volume.is_deleted_with_its_claim() && volume.claim().is_some();
-    scope.context.options.hold_volumes && !object.terminating && (would_be_destroyed || hold::is_held(object))
+    let options = scope.context.options;
+    let can_be_held = !object.terminating && !options.rules.products().is_decided_elsewhere(object);
+    options.hold_volumes && can_be_held && (would_be_destroyed || hold::is_held(object))
 }
 
 /// Whether this is a driver's volume that is meant to be destroyed, and that no driver is going to destroy.
@@ -429,6 +434,7 @@ fn needed_by_kept(scope: &Scope, members: BTreeMap<ObjectRef, ObjectRef>) -> Vec
     let mut unvisited: VecDeque<Needed> = kept.map(|(id, _)| Needed { id: id.clone(), by: id.clone() }).collect();
     unvisited.extend(members.into_iter().map(|(id, by)| Needed { id, by }));
     unvisited.extend(needs_of_other_holders(scope));
+    unvisited.extend(would_delete_kept(scope));
 
     let mut visited = HashSet::default();
     let mut found = Vec::new();
@@ -455,6 +461,25 @@ fn needed_by_kept(scope: &Scope, members: BTreeMap<ObjectRef, ObjectRef>) -> Vec
         let children = graph.children(&object.uid).into_iter().map(|child| child.id.clone());
         next.extend(children.filter(|id| !scope.deletes(id) && !CONTROL_PLANE_CHILDREN.contains(&id.kind.parts())));
         unvisited.extend(next.into_iter().map(|id| Needed { id, by: by.clone() }));
+    }
+    found
+}
+
+/// The objects whose controllers would delete a kept one, whatever the plan says.
+fn would_delete_kept(scope: &Scope) -> Vec<Needed> {
+    let mut found = Vec::new();
+    for (id, KeptEntry { entry, reason }) in &scope.kept {
+        if entry.origin == Origin::MadeFor && reason.keeps_its_needs() {
+            found.push(Needed { id: entry.root.id.clone(), by: id.clone() });
+        }
+
+        // The finalizer of an installer that cannot be suspended uninstalls all that a remaining record lists.
+        let installer_object = entry.root.source.installer_object().and_then(|id| scope.entry(id));
+        if let Some(object) = installer_object.filter(|_| entry.root.role == Some(MemberRole::Record))
+            && installers::of_object(&object.object).is_some_and(|installer| installer.suspend == Suspend::NotNeeded)
+        {
+            found.push(Needed { id: object.id().clone(), by: id.clone() });
+        }
     }
     found
 }
@@ -500,7 +525,7 @@ pub fn outside_user(scope: &Scope, pvc: &Object) -> Option<ObjectRef> {
 }
 
 /// A pod of a rollout can be read before its ReplicaSet is, and then looks as if it were outside the scope.
-fn will_run(scope: &Scope, workload: &Object) -> bool {
+pub(super) fn will_run(scope: &Scope, workload: &Object) -> bool {
     let owners = &workload.owners;
     let has_lost_its_owners = !owners.is_empty() && owners.iter().all(|owner| scope.is_owner_gone(workload, owner));
     let is_retired = matches!(workload.id.kind.parts(), JOB | REPLICA_SET)

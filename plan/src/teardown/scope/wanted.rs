@@ -1,11 +1,12 @@
 //! Grows the scope from the targets until nothing more joins.
 
-use super::protected::admit;
+use super::protected::{self, admit};
 use super::state::{Effect, Scope, ScopeEntry};
 use super::{cascades, cluster, earlier, harm, members, search};
 use crate::graph::edge::Need;
 use crate::graph::relationships::is_caller;
 use crate::k8s::identity::ObjectRef;
+use crate::k8s::kinds::VOLUME_ATTACHMENT;
 use crate::k8s::object::{LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::origin::Origin;
@@ -44,6 +45,7 @@ pub(super) fn closure(scope: &mut Scope) -> Result<()> {
                 continue 'growing;
             }
         }
+        cascades::name_operators_own(scope);
         return Ok(scope.context.view.settle()?);
     }
 }
@@ -57,7 +59,7 @@ fn add_dependents(scope: &mut Scope, _new: usize) {
     for harmed in &scope.harmed {
         let (Effect::Certain(harm), Some(lost)) = (&harmed.effect, scope.entry(&harmed.loses)) else { continue };
         let is_finalizing = matches!(harm, Harm::FinalizerLosesController | Harm::FinalizerLosesConfiguration);
-        if harmed.object.terminating && is_finalizing && !context.options.abandon {
+        if is_on_its_way_out(scope, &harmed.object) && is_finalizing && !context.options.abandon {
             found.push(ScopeEntry::unlisted(&harmed.object, Origin::AlreadyTerminating, &lost.root.source));
         } else if can_be_included(scope, *harm, &harmed.object.id) && context.dependents.matches(&harmed.object.id) {
             found.push(ScopeEntry::unlisted(&harmed.object, Origin::Dependent, &lost.root.source));
@@ -81,11 +83,19 @@ fn add_dependents(scope: &mut Scope, _new: usize) {
     }
 }
 
+/// The control plane deletes a VolumeAttachment once no pod mounts its volume.
+fn is_on_its_way_out(scope: &Scope, object: &LiveObject) -> bool {
+    let is_leaving = |user: &LiveObject| scope.deletes(&user.id) || !protected::will_run(scope, user);
+    object.terminating
+        || (object.is(VOLUME_ATTACHMENT) && scope.context.graph.attached_for(object).iter().all(is_leaving))
+}
+
 /// Whether including the dependents deletes an object that suffers in this way.
 pub fn can_be_included(scope: &Scope, harm: Harm, id: &ObjectRef) -> bool {
     match harm {
         Harm::RequestsFail | Harm::LosesService => is_caller(&id.kind),
         Harm::FinalizerLosesController => scope.keeps_crd_of(&id.kind),
+        Harm::LosesDefinition => true,
         _ => false,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube_unwind_plan::teardown::order::RULES;
 
-const TESTS: [&str; 7] = [
+const TESTS: [&str; 9] = [
     include_str!("../relationships.rs"),
     include_str!("../emptying.rs"),
     include_str!("containment.rs"),
@@ -12,6 +12,8 @@ const TESTS: [&str; 7] = [
     include_str!("dependence.rs"),
     include_str!("installations.rs"),
     include_str!("unnamed.rs"),
+    include_str!("../operators.rs"),
+    include_str!("../states.rs"),
 ];
 use crate::plans::assert_documented;
 
