@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::Graph;
 use super::controllers::{Controller, Controllers, Permission};
+use super::queries::Graph;
 use super::relationships::is_class;
 use crate::installers;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::{CSI_DRIVER, NODE, SERVICE, VOLUME_ATTACHMENT};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::product_rules::ProductRules;
+use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
+use crate::snapshot::view::View;
 use crate::util::json::Lookup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,8 +72,7 @@ impl Graph<'_> {
 
         if let Some(crd) = view.catalog().crd_of(&object.id.kind)
             && let Some(crd) = view.best_effort(Check::Controllers).get(&crd, Depth::Metadata)
-            && let Some(found) =
-                among(&|writer| installers::are_installed_together(&crd, &writer.workload), Evidence::Strong)
+            && let Some(found) = among(&|writer| came_with(view, &crd, &writer.workload), Evidence::Strong)
         {
             return Some(found);
         }
@@ -84,6 +85,19 @@ impl Graph<'_> {
         }
         Some(found)
     }
+}
+
+/// Helm does not mark the CRDs in a chart's `crds/`, so only its record ties them to a workload.
+fn came_with(view: &View, crd: &Object, workload: &Object) -> bool {
+    let lists_it = |chart| {
+        let inventory = installers::read(view, &Source::Named(chart)).ok().flatten();
+        inventory.is_some_and(|inventory| {
+            inventory.members.iter().any(|member| member.id == crd.id && !member.is_inferred_crd())
+        })
+    };
+    let mut charts = installers::marks_on(workload).into_iter().filter(installers::is_target);
+    installers::are_installed_together(crd, workload)
+        || (!installers::is_part_of_an_installation(crd) && charts.any(lists_it))
 }
 
 /// A cloud's own controllers use Kubernetes' domains, and run where we cannot see them.

@@ -3,22 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use foldhash::HashMap;
-
-use super::Graph;
 use super::controllers::Controller;
 use super::finalizers::is_generic;
+use super::queries::ByLabel;
+use super::queries::Graph;
 use super::rbac::WRITE;
 use super::relationships::is_class;
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{LEASE, SECRET, SERVICE};
 use crate::k8s::object::{Depth, LiveObject, Object};
+use crate::model::product_rules::EDITORS;
 use crate::model::release::MANAGER_PREFIX;
 use crate::snapshot::best_effort::Check;
-
-/// The objects of one namespace that a program wrote and nothing in it owns, by the values of their labels.
-pub(super) type ByLabel = HashMap<Name, Vec<LiveObject>>;
 
 impl<'v> Graph<'v> {
     /// What the operator of a custom resource has made for it. This is a guess, so it never justifies a deletion.
@@ -86,7 +83,8 @@ impl<'v> Graph<'v> {
 
     fn is_by_a_program(&self, object: &Object) -> bool {
         let is_author = |manager: &str| manager.starts_with(MANAGER_PREFIX) || self.rules.products().is_author(manager);
-        !object.managers.is_empty() && !object.managers.iter().any(|manager| is_author(manager))
+        let mut creators = object.managers.iter().filter(|manager| !EDITORS.contains(&&***manager));
+        creators.clone().next().is_some() && !creators.any(|manager| is_author(manager))
     }
 
     /// In another namespace, a label has to name the resource's namespace too.

@@ -5,9 +5,9 @@ use std::iter::successors;
 
 use foldhash::HashMap;
 
-use super::Graph;
 use super::controllers::is_run_by_a_workload;
 use super::edge::Need;
+use super::queries::Graph;
 use super::relationships::is_workload;
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Within};

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::controllers::{self, Controllers};
 use super::edge::{Edge, IfGone, Need, Vertex};
 use super::index::{Incoming, Key};
-use super::made_for::ByLabel;
+
 use super::rbac::{self, ServiceAccounts};
 use super::relationships::{self, RELATIONSHIPS, Relationship};
 use crate::external::{self, Footprint};
@@ -76,6 +76,9 @@ pub struct Users {
     /// A read has failed that could have shown more.
     pub has_gap: bool,
 }
+
+/// The objects of one namespace that a program wrote and nothing in it owns, by the values of their labels.
+pub(super) type ByLabel = HashMap<Name, Vec<LiveObject>>;
 
 type Memo<K, V> = RefCell<HashMap<K, V>>;
 

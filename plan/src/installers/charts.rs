@@ -2,6 +2,8 @@
 //!
 //! Their finalizers run `helm uninstall`, which finds nothing to do once the release's records are gone.
 
+use serde_json::Value;
+
 use super::helm::Helm;
 use super::installer::{HELM, Installer, K0S_CHART, K3S_CHART, of_object};
 use super::reader::Reader;
@@ -42,7 +44,9 @@ fn release_of(object: &Object) -> Option<InstallationRef> {
         return Some(HELM.installation(body.text("/spec/targetNamespace").unwrap_or(object.id.ns()), &object.id.name));
     }
 
-    let field = |name: &str| body.text(&format!("/status/{name}")).or(body.text(&format!("/spec/{name}")));
+    // An install that has failed may have failed on somebody else's release of that name.
+    let spec = if body.text("/status/error").is_some() { &Value::Null } else { &body["spec"] };
+    let field = |name: &str| body["status"][name].as_str().or(spec[name].as_str()).filter(|text| !text.is_empty());
     object.is(K0S_CHART.object_kind()?).then_some(HELM.installation(field("namespace")?, field("releaseName")?))
 }
 

@@ -45,8 +45,9 @@ pub use self::marks::{
     is_chart, is_marked, is_same_installer, is_target, later_marks_on, marking, marks_in, marks_on, sharers,
     unmark_patch,
 };
+pub use self::olm::subscribers;
 pub use self::policy::{member_keep_marker, policy_of};
 pub use self::reader::{ChartVersion, Installation};
 pub use self::resume::{removing_finalizers, resume_patch, undo_our_suspension};
 pub use self::target::{manifests_target, parse_target, target_forms, with_prefix};
-pub(crate) use self::vela::{TRACKER, forget_old_application, unpack as unpack_tracker};
+pub(crate) use self::vela::{TRACKER, forget_old_application, is_of_one_generation, unpack as unpack_tracker};

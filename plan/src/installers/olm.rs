@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::installer::OLM;
 use super::reader::Reader;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::KnownKind;
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Member, MemberRole};
-use crate::model::warning::Warning;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::json::Lookup;
 
@@ -32,22 +33,23 @@ impl Reader for Subscription {
         // During an upgrade there are two.
         let names: BTreeSet<&str> =
             ["/status/installedCSV", "/status/currentCSV"].iter().filter_map(|field| body.text(field)).collect();
-        let others = view.require_selected(id.kind.clone(), id.surroundings(), "", Depth::Full)?;
-        let has_same_package = |other: &&LiveObject| {
-            other.id != *id && !other.terminating && other.body_or_null().at("/spec/name") == body.at("/spec/name")
-        };
         for name in names {
-            let Some(version) = view.require(&ObjectRef::new(SERVICE_VERSION, id.ns(), name), Depth::Metadata)? else {
-                continue;
-            };
-            match others.iter().find(has_same_package) {
-                Some(other) => {
-                    let text = format!("{} is kept, because {} subscribes to it too", version.id, other.id);
-                    inventory.warnings.push(Warning::FromInstaller { code: "another-subscription", text });
-                }
-                None => inventory.members.push(Member::live(&version, MemberRole::Pinned)),
-            }
+            let version = view.require(&ObjectRef::new(SERVICE_VERSION, id.ns(), name), Depth::Metadata)?;
+            inventory.members.extend(version.map(|version| Member::live(&version, MemberRole::Pinned)));
         }
         Ok(inventory)
     }
+}
+
+/// The Subscriptions to the package of a ClusterServiceVersion.
+pub fn subscribers(view: &View, version: &Object) -> Vec<LiveObject> {
+    let Some(kind) = OLM.object_kind().filter(|_| version.is(SERVICE_VERSION)) else { return Vec::new() };
+    let mut found = view.best_effort(Check::Users).list_if_served(kind, version.id.surroundings(), Depth::Full);
+    found.retain(|subscription| {
+        let body = subscription.body_or_null();
+        let is_of_package =
+            version.id.name.strip_prefix(body.str("/spec/name")).is_some_and(|rest| rest.starts_with('.'));
+        !subscription.terminating && (is_of_package || *body.str("/status/installedCSV") == *version.id.name)
+    });
+    found
 }

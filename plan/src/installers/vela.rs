@@ -13,9 +13,11 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, RecordProblem, Result};
 use crate::model::inventory::{Inventory, Member, MemberRole};
 use crate::model::policy::Policy;
+use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 use crate::util::decode;
 use crate::util::encoding::{gunzip, unbase64, unzstd};
+use crate::util::json::Lookup;
 use crate::util::json::without_nulls;
 
 pub const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
@@ -27,7 +29,9 @@ pub struct Application;
 impl Reader for Application {
     fn read_object(&self, view: &View, application: &Object) -> Result<Inventory> {
         let keep_rules = KeepRules::of(application)?;
-        let trackers = trackers(view, application)?;
+        let is_its_own =
+            |tracker: &LiveObject| tracker.labels.get(APPLICATION_UID).is_none_or(|uid| *uid == *application.uid.0);
+        let (trackers, earlier): (Vec<_>, Vec<_>) = trackers(view, application)?.into_iter().partition(is_its_own);
 
         let mut members = Vec::new();
         for tracker in &trackers {
@@ -36,7 +40,8 @@ impl Reader for Application {
                     return Ok(Inventory::in_other_cluster(application, "it has objects in another cluster"));
                 }
                 let id = view.catalog().normalize(&resource.object.id(&tracker.id)?, application.id.ns());
-                members.push(Member::listed(id, keep_rules.policy_for(&resource)));
+                let live = if keep_rules.orphaned.is_empty() { None } else { view.require(&id, Depth::Metadata)? };
+                members.push(Member::listed(id, keep_rules.policy_for(&resource, live.as_deref())));
             }
         }
         // Several trackers may list one object, and the first entry counts. So the entries that keep come first.
@@ -44,7 +49,15 @@ impl Reader for Application {
         members.extend(trackers.iter().map(|tracker| Member::live(tracker, MemberRole::ControllerOwnedRecord)));
 
         let mark = VELA.mark(application.id.ns(), &application.id.name);
-        Ok(Inventory::of_installer_object(application, Some(mark), members))
+        let mut inventory = Inventory::of_installer_object(application, Some(mark), members);
+        for tracker in earlier {
+            let text = format!(
+                "{} and what it lists are kept, because it is from an earlier Application of this name. KubeVela does not finalize {} while it exists",
+                tracker.id, application.id
+            );
+            inventory.warnings.push(Warning::FromInstaller { code: "earlier-tracker", text });
+        }
+        Ok(inventory)
     }
 }
 
@@ -53,12 +66,14 @@ pub fn forget_old_application(object: &Object) -> Option<Value> {
     object.is(TRACKER).then(|| json!({"metadata": {"labels": {APPLICATION_UID: null}}}))
 }
 
+/// Whether this is the tracker of one generation. A restored Application is at its first, and stops at a newer tracker.
+pub fn is_of_one_generation(object: &Object) -> bool {
+    object.is(TRACKER) && object.body_or_null().str("/spec/type") == "versioned"
+}
+
 fn trackers(view: &View, application: &Object) -> Result<Vec<LiveObject>> {
     let selector = format!("{VELA_NAME}={},{VELA_NAMESPACE}={}", application.id.name, application.id.ns());
-    let mut trackers = view.require_selected(TRACKER, Within::Cluster, &selector, Depth::Full)?;
-    // An earlier Application with the same name may have left trackers behind.
-    trackers.retain(|tracker| tracker.labels.get(APPLICATION_UID).is_none_or(|uid| *uid == *application.uid.0));
-    Ok(trackers)
+    Ok(view.require_selected(TRACKER, Within::Cluster, &selector, Depth::Full)?)
 }
 
 #[derive(Default, Deserialize)]
@@ -198,21 +213,23 @@ impl<'a> KeepRules<'a> {
         Ok(Self { application, components: spec.components, orphaned })
     }
 
-    fn policy_for(&self, resource: &ManagedResource) -> Policy {
+    fn policy_for(&self, resource: &ManagedResource, live: Option<&Object>) -> Policy {
         let id = &self.application.id;
         if self.application.has_finalizer(ORPHAN_FINALIZER) {
             return Policy::kept_by(&format!("the finalizer {ORPHAN_FINALIZER} on {id}"));
         }
-        if resource.skip_gc || self.orphaned.iter().any(|selector| self.selects(selector, resource)) {
+        if resource.skip_gc || self.orphaned.iter().any(|selector| self.selects(selector, resource, live)) {
             return Policy::kept_by(&format!("a garbage-collect policy on {id}"));
         }
         Policy::default()
     }
 
     /// Every list that a selector has must match, and it must have at least one.
-    fn selects(&self, selector: &Selector, resource: &ManagedResource) -> bool {
+    fn selects(&self, selector: &Selector, resource: &ManagedResource, live: Option<&Object>) -> bool {
         let component = self.components.iter().find(|component| component.name == resource.component);
-        let component_type = component.map_or("", |component| &component.r#type);
+        // KubeVela goes by the label, which is still there when the component has left the spec.
+        let labelled = live.and_then(|live| live.labels.get("workload.oam.dev/type"));
+        let component_type = labelled.or(component.map(|component| component.r#type.as_str())).unwrap_or("");
         let oam_type = if resource.r#trait.is_empty() { "WORKLOAD" } else { "TRAIT" };
         let conditions = [
             (&selector.component_names, resource.component.as_str()),

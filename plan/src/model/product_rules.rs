@@ -19,6 +19,9 @@ use crate::util::duration;
 use crate::util::json::{Lookup, removal};
 use crate::util::text::matches_pattern;
 
+/// The field managers that change an object and never create one.
+pub const EDITORS: [&str; 5] = ["kubectl-edit", "kubectl-patch", "kubectl-label", "kubectl-annotate", "k9s"];
+
 /// Objects that a platform puts into every namespace. An object must match every field that is set.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -9,7 +9,7 @@ use crate::k8s::identity::{Name, ObjectRef, Uid};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct State {
-    /// Tells it from another that is saved under the same file name.
+    /// A digest of the entries, so that a teardown is continued only with a file that asks for the same.
     pub id: Name,
     /// In the order of the file.
     pub entries: Vec<StateEntry>,
@@ -42,5 +42,9 @@ pub enum Stated {
         revision: Option<i64>,
         /// When that revision was deployed, in Unix seconds.
         deployed: Option<i64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        chart: Option<Name>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        chart_version: Option<Name>,
     },
 }

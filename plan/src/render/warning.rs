@@ -46,7 +46,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             join_truncated(holders, 5)
         ),
         Warning::IdleInstaller { installer_object, members } => {
-            let members = join_truncated(members, 3);
+            let members = if members.is_empty() { "what is deleted".into() } else { join_truncated(members, 3) };
             format!(
                 "{installer_object} is not reconciling now, but it lists {members}, and would create that again when it resumes"
             )

@@ -112,6 +112,11 @@ impl Commands {
     }
 }
 
+/// With no argument, a restore might take a later backup.
+pub fn restore_command(backup: &str) -> String {
+    format!("unwind restore {}", printable(&shlex::try_quote(backup).unwrap_or_default()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::Commands;
@@ -126,9 +131,4 @@ mod tests {
         assert_eq!(shlex::split(&command).unwrap(), ["unwind", "delete", r"clusterrole/a'; $(touch x)\n\u{1b}[2J"]);
         assert!(!role.to_string().contains(char::is_control));
     }
-}
-
-/// With no argument, a restore might take a later backup.
-pub fn restore_command(backup: &str) -> String {
-    format!("unwind restore {}", printable(&shlex::try_quote(backup).unwrap_or_default()))
 }

@@ -98,7 +98,7 @@ pub(super) fn reason_to_skip(rules: &Rules, candidate: &Candidate, workloads: &[
     // What a program wrote may be the only copy, whoever owns it.
     let is_written = matches!(object.id.kind.parts(), SECRET | CONFIG_MAP);
     let belongs_to_a_pod = !is_written && !object.owners.is_empty() && object.owners.iter().all(is_short_lived);
-    if is_a_node || belongs_to_a_pod {
+    if is_a_node || belongs_to_a_pod || installers::is_of_one_generation(object) {
         return Some(SkipReason::MadeAgain);
     }
 

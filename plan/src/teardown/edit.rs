@@ -9,6 +9,7 @@ use crate::k8s::labels::StringMap;
 use crate::k8s::object::{Object, Owner};
 use crate::model::hold;
 use crate::model::marks::Mark;
+use crate::model::policy::KEEP;
 use crate::model::release::{RELEASE_MARK, ReleaseId, marked_by};
 use crate::util::json::{Lookup, combine, satisfies};
 
@@ -22,6 +23,8 @@ pub enum Edit {
     Detach { owners: Vec<Uid>, anchor: Option<Owner> },
     /// Sets a PersistentVolume to `Retain`, and marks it as held.
     HoldVolume,
+    /// Gives it a keep marker of its own, since the one that keeps it is deleted with its installer's object.
+    MarkAsKept,
 }
 
 impl Edit {
@@ -30,7 +33,7 @@ impl Edit {
         match self {
             Self::RemoveRelease { other_holders, .. } => !other_holders.is_empty(),
             Self::RemoveMark { needs_other_sharer, .. } => *needs_other_sharer,
-            Self::Detach { .. } | Self::HoldVolume => false,
+            Self::Detach { .. } | Self::HoldVolume | Self::MarkAsKept => false,
         }
     }
 }
@@ -61,6 +64,7 @@ pub fn decide(edits: &[Edit], live: &Value) -> PatchDecision {
             Edit::RemoveMark { mark, .. } => installers::unmark_patch(mark, live),
             Edit::Detach { owners, anchor } => with_other_owners(live, owners, anchor.as_ref()),
             Edit::HoldVolume => hold::holding(live),
+            Edit::MarkAsKept => Some(json!({"metadata": {"annotations": {KEEP: "true"}}})),
         };
         if let Some(part) = part {
             combine(&mut patch, &part);
@@ -81,7 +85,7 @@ fn has_become_last_holder(edit: &Edit, annotations: &StringMap) -> bool {
         Edit::RemoveMark { mark: Mark::Installation(ours), needs_other_sharer: true } => {
             installers::sharers(annotations).iter().all(|sharer| sharer.installation == *ours)
         }
-        Edit::RemoveMark { .. } | Edit::Detach { .. } | Edit::HoldVolume => false,
+        Edit::RemoveMark { .. } | Edit::Detach { .. } | Edit::HoldVolume | Edit::MarkAsKept => false,
     }
 }
 

@@ -21,13 +21,11 @@ use crate::model::error::Result;
 use crate::model::inventory::MemberRole;
 use crate::model::marks::Holder;
 use crate::model::options::{Include, Options};
+use crate::model::product_rules::EDITORS;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
-
-/// The field managers that change an object and never create one.
-const EDITORS: [&str; 5] = ["kubectl-edit", "kubectl-patch", "kubectl-label", "kubectl-annotate", "k9s"];
 
 #[derive(Default)]
 pub struct Platform {

@@ -97,7 +97,10 @@ pub fn unselected(view: &View, request: &Request, now: Timestamp) -> Result<Vec<
 
     let mut found = Vec::new();
     for target in request.targets.iter().filter(|target| !selected.contains(&target.key())) {
-        found.extend(targets::resolve_one(view, target, &Progress::default())?.map(|inventory| inventory.source));
+        found.extend(
+            targets::resolve_one(view, target, &request.options, &Progress::default())?
+                .map(|inventory| inventory.source),
+        );
     }
     Ok(found)
 }

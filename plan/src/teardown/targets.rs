@@ -34,7 +34,8 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     }
 
     // Every target asks for its reads before any error counts, so that they share round trips.
-    let found: Vec<_> = request.targets.iter().map(|target| resolve_one(view, target, progress)).collect();
+    let found: Vec<_> =
+        request.targets.iter().map(|target| resolve_one(view, target, &request.options, progress)).collect();
     view.settle()?;
 
     if let [first, second, ..] = &request.targets[..]
@@ -94,7 +95,12 @@ fn was_found_before(target: &Target, progress: &Progress) -> bool {
         || progress.journal.targets.contains_key(&target.key())
 }
 
-pub(super) fn resolve_one(view: &View, target: &Target, progress: &Progress) -> Result<Option<Inventory>> {
+pub(super) fn resolve_one(
+    view: &View,
+    target: &Target,
+    options: &Options,
+    progress: &Progress,
+) -> Result<Option<Inventory>> {
     let earlier = progress.journal.targets.get(&target.key());
     let last_reading = || earlier.and_then(|source| progress.journal.complete(source, None));
     match target {
@@ -109,7 +115,7 @@ pub(super) fn resolve_one(view: &View, target: &Target, progress: &Progress) -> 
         Target::State { file, state } => {
             // A later run may name the same state by another file.
             let file = if let Some(Source::Named(earlier)) = earlier { earlier } else { file };
-            let fresh = installers::state::read(view, file, state, earlier.is_some())?;
+            let fresh = installers::state::read(view, file, state, options, earlier.is_some())?;
             Ok(progress.journal.complete(&Source::Named(file.clone()), fresh))
         }
 

@@ -33,6 +33,7 @@ fn is_awaited(plan: &Plan, object: &Value) -> bool {
 #[case::by_its_name(password("op"), true)]
 #[case::by_a_generic_name(password("manager"), true)]
 #[case::by_a_person(password("kubectl-create"), false)]
+#[case::edited_by_a_person(password("op").with(json!({"metadata": {"managedFields": [{"manager": "op"}, {"manager": "kubectl-label"}]}})), true)]
 #[case::by_another_program(password("vault"), false)]
 #[case::for_another_resource(password("op").labelled("cluster-name", "billing"), false)]
 fn what_an_operator_made_is_awaited_and_never_deleted(#[case] made: Value, #[case] is_made_for_it: bool) {
@@ -60,6 +61,16 @@ fn keeping_it_keeps_the_resource_whose_operator_would_delete_it() {
     let plan = with_operator(NS, &[bucket(NS, "orders")]).with(&[password("op")]).plan("app --keep=secret/password");
 
     assert_eq!(why_kept(&plan, "Bucket/orders"), KeepReason::NeededBy(id_of(&password("op"))));
+}
+
+#[test]
+fn a_disk_that_others_mount_keeps_the_resource_too() {
+    let data = written_by(object("v1", "PersistentVolumeClaim", NS, "data").labelled("cluster-name", "orders"), "op");
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let reader = deployment(NS, "reader").with(json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    let plan = with_operator(NS, &[bucket(NS, "orders")]).with(&[data.clone(), reader]).plan("app");
+
+    assert_eq!(why_kept(&plan, "Bucket/orders"), KeepReason::NeededBy(id_of(&data)));
 }
 
 #[rstest]
@@ -105,14 +116,19 @@ fn subscription(name: &str) -> Value {
 }
 
 #[rstest]
-#[case::alone(vec![], true)]
-#[case::beside_another(vec![subscription("renamed")], false)]
-fn a_subscription_has_the_operator_that_it_installed(#[case] others: Vec<Value>, #[case] is_deleted: bool) {
+#[case::alone(vec![], "app", true)]
+#[case::beside_another(vec![subscription("renamed")], "app", false)]
+#[case::with_the_other(vec![subscription("renamed")], "app subscription/renamed", true)]
+fn a_subscription_has_the_operator_that_it_installed(
+    #[case] others: Vec<Value>,
+    #[case] targets: &str,
+    #[case] is_deleted: bool,
+) {
     let version = object("operators.coreos.com/v1alpha1", "ClusterServiceVersion", NS, "cache.v1");
     let world =
         app(&[subscription("cache")]).with(&[deployment(NS, "cache").owned_by(&live(&version)), version]).with(&others);
 
-    assert_eq!(deleted(&world.plan("app")).contains("Deployment/cache"), is_deleted);
+    assert_eq!(deleted(&world.plan(targets)).contains("Deployment/cache"), is_deleted);
 }
 
 #[test]

@@ -132,14 +132,57 @@ fn a_field_manager_is_no_evidence_where_no_uid_is_found() {
 }
 
 #[rstest]
-#[case::the_same_revision(1, "ConfigMap/it Secret/v1")]
-#[case::another_revision(2, "")]
-fn a_helm_release_is_known_by_its_revision(#[case] revision: u32, #[case] deleted: &str) {
+#[case::the_same_revision(json!({"revision": 1}), "ConfigMap/it Secret/v1")]
+#[case::another_revision(json!({"revision": 2}), "")]
+#[case::another_chart(json!({"revision": 1, "chart": "another"}), "")]
+fn a_helm_release_is_known_by_its_revision(#[case] metadata: Value, #[case] deleted: &str) {
     let world =
         cluster(&[config_map(NS, "own"), helm_revision(1, "deployed", "it"), helm_member(config_map(NS, "it"))]);
-    let release = stored("helm_release", json!({"name": "app", "namespace": NS, "metadata": [{"revision": revision}]}));
+    let release = stored("helm_release", json!({"name": "app", "namespace": NS, "metadata": [metadata]}));
 
     assert_deletes(&plan(&world, "terraform", &terraform(release)).unwrap(), &format!("ConfigMap/own {deleted}"));
+}
+
+#[test]
+fn a_protected_release_keeps_the_namespace_of_its_stack() {
+    let namespace = unwind_testkit::objects::namespace(NS);
+    let world = cluster(&[helm_revision(1, "deployed", "it"), helm_member(config_map(NS, "it"))]);
+    let release = json!({"urn": "app", "custom": true, "type": "kubernetes:helm.sh/v3:Release", "id": format!("{NS}/app"), "protect": true});
+    let place = json!({"urn": NS, "custom": true, "type": "kubernetes:core/v1:Namespace", "id": NS, "outputs": live(&namespace)});
+    let mut request = read("pulumi", &stack(&[place, release]).to_string()).unwrap();
+    request.options = crate::world::request("app --include=dependents").options;
+
+    let plan = world.propose(&request, &Progress::default()).unwrap().into_plan();
+
+    assert_deletes(&plan, "");
+    assert_eq!(plan.refusals, []);
+}
+
+#[test]
+fn any_entry_of_an_object_may_keep_it() {
+    let file = stack(&[entry("own"), entry("it"), entry("it").with(json!({"protect": true}))]);
+
+    assert_deletes(&plan(&two(), "pulumi", &file).unwrap(), "ConfigMap/own");
+}
+
+#[test]
+fn a_file_that_asks_for_something_else_does_not_continue_a_teardown() {
+    let keys = |resources: &[Value]| read("pulumi", &stack(resources).to_string()).unwrap().keys();
+
+    assert_ne!(keys(&[entry("own"), entry("it")]), keys(&[entry("own")]));
+    assert_ne!(keys(&[entry("own")]), keys(&[entry("own").with(json!({"protect": true}))]));
+}
+
+#[test]
+fn an_object_of_an_interrupted_update_is_named() {
+    let pending =
+        json!({"type": "creating", "resource": entry("it").with(json!({"id": "", "inputs": config_map(NS, "it")}))});
+    let file = stack(&[entry("own")]).with(json!({"deployment": {"pending_operations": [pending]}}));
+
+    assert_eq!(
+        why_kept(&plan(&two(), "pulumi", &file).unwrap(), "ConfigMap/it"),
+        KeepReason::NotOurs(NotOurs::Unproven)
+    );
 }
 
 #[test]

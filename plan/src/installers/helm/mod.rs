@@ -6,7 +6,7 @@ mod subcharts;
 
 use std::collections::BTreeMap;
 
-use self::revision::{Revision, SELECTOR, chart_of, current_revisions, hook_runs, members, revision_number};
+use self::revision::{Revision, SELECTOR, current_revisions, hook_runs, members, revision_number};
 use self::subcharts::{Evidence, Install, Provenance};
 use crate::installers::installer::HELM;
 use crate::installers::reader::{Lister, Reader};
@@ -25,7 +25,7 @@ use crate::util::text::join_truncated;
 pub use self::listers::{
     Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
 };
-pub use self::revision::outline;
+pub use self::revision::{chart_of, outline};
 
 pub struct Helm;
 

@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 pub use self::resources::StateProblem;
-use super::helm;
 use super::installer::{APPLY_SET, HELM, KPT};
 use super::marks::{has_written, marks_on};
+use super::{helm, installations};
 use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::object::{Depth, LiveObject, Object};
@@ -21,6 +21,7 @@ use crate::model::error::InputError;
 use crate::model::error::Result;
 use crate::model::inventory::{Dependency, Inventory, Member, MemberRole};
 use crate::model::marks::InstallationRef;
+use crate::model::options::{Include, Options};
 use crate::model::policy::Policy;
 use crate::model::release::marked_by;
 use crate::model::state::Stated;
@@ -54,7 +55,13 @@ enum Place {
 }
 
 /// `None` means that nothing of it exists. With `was_here`, an earlier run has found it in this cluster.
-pub fn read(view: &View, file: &InstallationRef, state: &State, was_here: bool) -> Result<Option<Inventory>> {
+pub fn read(
+    view: &View,
+    file: &InstallationRef,
+    state: &State,
+    options: &Options,
+    was_here: bool,
+) -> Result<Option<Inventory>> {
     let live: Vec<_> = state.entries.iter().map(|entry| live_object(view, entry)).collect();
     view.settle()?;
 
@@ -85,7 +92,7 @@ pub fn read(view: &View, file: &InstallationRef, state: &State, was_here: bool) 
         parts.push(match (&entry.subject, live?) {
             (Stated::Object { .. }, Some(live)) => Some(add_object(&mut inventory, entry, &live, place)),
             (Stated::Object { .. }, None) => None,
-            (Stated::HelmRelease { .. }, _) => add_release(view, &mut inventory, entry, place)?,
+            (Stated::HelmRelease { .. }, _) => add_release(view, &mut inventory, entry, place, options)?,
         });
     }
 
@@ -96,19 +103,26 @@ pub fn read(view: &View, file: &InstallationRef, state: &State, was_here: bool) 
         }
     }
 
-    // A replaced resource is in the file twice, and the first entry of a name counts.
-    inventory.members.sort_by_key(|member| member.uid.is_none());
+    // A replaced resource is in the file twice. The first entry of a name counts, and any entry may keep it.
+    inventory.members.sort_by_key(|member| (member.uid.is_none(), member.policy.keep.is_none()));
     let mut listed = BTreeSet::new();
     inventory.members.retain(|member| listed.insert(member.id.clone()));
 
-    if !inventory.members.is_empty() || !inventory.includes.is_empty() {
-        return Ok(Some(inventory));
+    if inventory.members.is_empty() && inventory.includes.is_empty() {
+        let has_only_strangers = !inventory.warnings.is_empty() && !was_here;
+        return if has_only_strangers { Err(InputError::StateOfOtherCluster(file.clone()).into()) } else { Ok(None) };
     }
-
-    // All that is left to warn of is a release. If none is to be kept, that is somebody else's.
-    let has_only_strangers =
-        !inventory.warnings.is_empty() && !was_here && state.entries.iter().all(|entry| entry.keep.is_none());
-    if has_only_strangers { Err(InputError::StateOfOtherCluster(file.clone()).into()) } else { Ok(None) }
+    if overall == Place::Unknown {
+        let text = format!("{file} has no UIDs, so only names and field managers tie it to this cluster");
+        inventory.warnings.push(Warning::FromInstaller { code: "state-without-uids", text });
+    }
+    if inventory.members.iter().any(|member| member.uid.is_none()) {
+        let text = format!(
+            "{file} has objects that are kept, because they may be others of the same name. If they were restored, refresh the file and run this again"
+        );
+        inventory.warnings.push(Warning::FromInstaller { code: "state-out-of-date", text });
+    }
+    Ok(Some(inventory))
 }
 
 fn live_object(view: &View, entry: &StateEntry) -> Result<Option<LiveObject>, Unreadable> {
@@ -145,32 +159,52 @@ fn add_object(inventory: &mut Inventory, entry: &StateEntry, live: &Object, plac
     Source::Object(live.id.clone())
 }
 
-/// A release has no UID. Its revision, and the time of that, tell it from one of the same name in another cluster.
-fn add_release(view: &View, inventory: &mut Inventory, entry: &StateEntry, place: Place) -> Result<Option<Source>> {
-    let Stated::HelmRelease { namespace, name, revision, deployed } = &entry.subject else { return Ok(None) };
+/// A release has no UID. Its chart, its revision and the time of that tell it from one of the same name in another cluster.
+fn add_release(
+    view: &View,
+    inventory: &mut Inventory,
+    entry: &StateEntry,
+    place: Place,
+    options: &Options,
+) -> Result<Option<Source>> {
+    let Stated::HelmRelease { namespace, name, revision, deployed, chart, chart_version } = &entry.subject else {
+        return Ok(None);
+    };
     let release = HELM.installation(namespace, name);
     let Some(record) = helm::records(view, &release)?.pop() else { return Ok(None) };
 
     let recorded = record.created.parse::<Timestamp>().map_or(0, Timestamp::as_second);
     let is_same_revision = revision.is_none_or(|revision| record.labels.has("version", &revision.to_string()));
+    let live_chart = view.require(&record.id, Depth::Full)?.and_then(|record| helm::chart_of(&record));
+    let fits = |stated: &Option<Name>, live: &str| stated.as_deref().is_none_or(|stated| stated == live);
+    let is_same_chart = live_chart.is_none_or(|live| fits(chart, &live.name) && fits(chart_version, &live.version));
     let is_proven = is_same_revision
+        && is_same_chart
         && match deployed {
             Some(deployed) => recorded.abs_diff(*deployed) <= LONGEST_DEPLOYMENT && place != Place::Elsewhere,
             None => place == Place::Here || (place == Place::Unknown && revision.is_some()),
         };
 
-    let reason = match &entry.keep {
-        Some(option) => format!("it has {option}"),
-        None if !is_proven => {
-            "nothing shows that it is the release in the file, whose revision may be out of date".into()
+    let source = Source::Named(release);
+    if let Some(option) = entry.keep.as_deref().filter(|_| !options.includes(&Include::Kept)) {
+        // Its objects join as kept ones, so that neither its hooks run nor its namespace or CRD takes them along.
+        let listed = installations::read(view, &source)?.into_iter().flat_map(|release| release.members);
+        for member in listed.filter(|member| matches!(member.role, MemberRole::Member | MemberRole::Record)) {
+            if let Some(live) = view.require(&view.catalog().normalize(&member.id, ""), Depth::Metadata)? {
+                inventory
+                    .members
+                    .push(Member { policy: Policy::kept_by(option), ..Member::live(&live, MemberRole::Pinned) });
+            }
         }
-        None => {
-            let source = Source::Named(release);
-            inventory.includes.insert(0, source.clone());
-            return Ok(Some(source));
-        }
-    };
-    let text = format!("{release} is kept, because {reason}. To delete it, add it as a target");
-    inventory.warnings.push(Warning::FromInstaller { code: "release-kept", text });
-    Ok(None)
+        return Ok(None);
+    }
+    if !is_proven {
+        let text = format!(
+            "{source} is kept, because its chart, revision or time is not that of the release in the file. To delete it, add it as a target"
+        );
+        inventory.warnings.push(Warning::FromInstaller { code: "release-kept", text });
+        return Ok(None);
+    }
+    inventory.includes.insert(0, source.clone());
+    Ok(Some(source))
 }

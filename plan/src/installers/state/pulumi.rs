@@ -37,6 +37,14 @@ struct Checkpoint<'a> {
 struct Deployment<'a> {
     #[serde(borrow)]
     resources: Option<Vec<Stored<'a>>>,
+    #[serde(borrow)]
+    pending_operations: Option<Vec<Pending<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Pending<'a> {
+    #[serde(borrow)]
+    resource: Stored<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +70,8 @@ struct Stored<'a> {
     property_dependencies: BTreeMap<String, Option<Vec<String>>>,
     #[serde(borrow)]
     outputs: Option<&'a RawValue>,
+    #[serde(borrow)]
+    inputs: Option<&'a RawValue>,
 }
 
 pub(super) fn parse(text: &str) -> Result<State, StateProblem> {
@@ -88,9 +98,27 @@ pub(super) fn parse(text: &str) -> Result<State, StateProblem> {
         resources.push(StatedResource { address: resource.urn.clone(), depends_on, entry: entry_of(resource)? });
     }
 
-    // A URN begins with the stack and the project.
-    let stack = stored.first().map_or(Vec::new(), |resource| resource.urn.split("::").take(2).collect());
-    Ok(resources::link(stack.join("::"), &resources))
+    for Pending { resource } in deployment.pending_operations.iter().flatten() {
+        resources.push(StatedResource {
+            address: resource.urn.clone(),
+            depends_on: Vec::new(),
+            entry: pending_entry(resource)?,
+        });
+    }
+    Ok(resources::link(&resources))
+}
+
+/// Nothing shows whether an interrupted update has created the object, so it is only named.
+fn pending_entry(resource: &Stored) -> Result<Option<StateEntry>, StateProblem> {
+    let inputs = resources::values_of(resource.inputs)?;
+    let name =
+        inputs.text("/metadata/name").filter(|_| resource.r#type.starts_with("kubernetes:") && resource.id.is_empty());
+    Ok(name.map(|name| {
+        let kind = GroupKind::from_api_version(inputs.str("/apiVersion"), inputs.str("/kind"));
+        let id = ObjectRef::new(kind, inputs.str("/metadata/namespace"), name);
+        let subject = Stated::Object { id, uid: None, field_manager: None };
+        StateEntry { subject, provider: resource.provider.as_str().into(), keep: None, depends_on: BTreeSet::new() }
+    }))
 }
 
 fn entry_of(resource: &Stored) -> Result<Option<StateEntry>, StateProblem> {
@@ -118,6 +146,8 @@ fn entry_of(resource: &Stored) -> Result<Option<StateEntry>, StateProblem> {
             name: name.into(),
             revision: outputs.number("/status/revision"),
             deployed: None,
+            chart: outputs.text("/status/chart").map(Into::into),
+            chart_version: outputs.text("/status/version").map(Into::into),
         }
     } else {
         let kind = GroupKind::from_api_version(api_version.trim_start_matches("core/"), kind);

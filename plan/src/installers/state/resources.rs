@@ -1,11 +1,12 @@
 //! What the readers of both tools share: their errors, and the way from resources to entries.
 
 use foldhash::{HashMap, HashSet};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::model::state::{State, StateEntry};
 use crate::util::decode::JsonError;
+use crate::util::digest::digest;
 use crate::util::encoding::EncodingError;
 use crate::util::nesting;
 use crate::util::text::excerpt;
@@ -43,7 +44,7 @@ pub(super) fn values_of(raw: Option<&RawValue>) -> Result<Value, JsonError> {
 }
 
 /// Gives each entry the nearest entries that it depends on.
-pub(super) fn link(id: String, resources: &[StatedResource]) -> State {
+pub(super) fn link(resources: &[StatedResource]) -> State {
     let mut by_address: HashMap<&str, Vec<(&StatedResource, usize)>> = HashMap::default();
     let mut position = 0;
     for resource in resources {
@@ -68,5 +69,5 @@ pub(super) fn link(id: String, resources: &[StatedResource]) -> State {
         }
         entries.push(entry);
     }
-    State { id: id.into(), entries }
+    State { id: digest(json!(entries).to_string().as_bytes()).into(), entries }
 }

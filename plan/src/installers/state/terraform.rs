@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::resources::{self, StateProblem, StatedResource};
 use crate::k8s::identity::{GroupKind, ObjectRef};
@@ -13,7 +13,7 @@ use crate::model::state::Stated;
 use crate::model::state::{State, StateEntry};
 use crate::util::decode::JsonError;
 use crate::util::decode::null_as_default;
-use crate::util::digest::digest;
+
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
 
@@ -35,6 +35,8 @@ struct File<'a> {
     version: Option<u64>,
     lineage: String,
     encrypted_data: Option<IgnoredAny>,
+    /// Only a plan has these.
+    planned_values: Option<IgnoredAny>,
     #[serde(borrow)]
     resources: Option<Vec<Stored<'a>>>,
     format_version: Option<String>,
@@ -102,15 +104,12 @@ pub(super) fn parse(text: &str) -> Result<State, StateProblem> {
                 }
             }
         }
+        // This is all that is shown of an empty state.
+        (None, Some(_), None) if file.planned_values.is_none() => {}
         _ => return Err(StateProblem::OtherFile("terraform state pull")),
     }
 
-    let mut state = resources::link(file.lineage, &resources);
-    if state.id.is_empty() {
-        // What is shown has no lineage.
-        state.id = digest(json!(state.entries).to_string().as_bytes()).into();
-    }
-    Ok(state)
+    Ok(resources::link(&resources))
 }
 
 fn add(resources: &mut Vec<StatedResource>, module: &str, resource: &Stored) -> Result<(), StateProblem> {
@@ -162,6 +161,8 @@ fn subject_of(r#type: &str, values: &Value) -> Option<Stated> {
             name: values.text("/name")?.into(),
             revision: metadata.number("/revision"),
             deployed: metadata.number("/last_deployed"),
+            chart: metadata.text("/chart").map(Into::into),
+            chart_version: metadata.text("/version").map(Into::into),
         }),
         // Its field manager is kubectl's, which proves nothing.
         "kubectl_manifest" => object(

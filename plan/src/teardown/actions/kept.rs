@@ -61,6 +61,11 @@ fn mark_removals(scope: &Scope, kept: &KeptEntry) -> Vec<Edit> {
     let other_holders = if is_shared { scope.remaining_releases(object) } else { Vec::new() };
 
     let mut edits = Vec::new();
+    // A second run that empties the cluster would find an object like any other.
+    let has_own_marker = || installers::policy_of(&object.labels, &object.annotations).keep_marker().is_some();
+    if scope.context.platform.is_some() && matches!(kept.reason, KeepReason::Marked(_)) && !has_own_marker() {
+        edits.push(Edit::MarkAsKept);
+    }
     if entry.origin == Origin::Member {
         for release in marked_by(object).collect::<BTreeSet<_>>() {
             if scope.is_given_up_by(&release, object) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::{PV, PVC, SERVICE};
 use crate::k8s::object::Depth;
+use crate::model::keep::KeepReason;
 use crate::model::options::{Include, Pattern};
 use crate::model::refusal::{Harm, RefusalCause, Resolution};
 use crate::model::request::Request;
@@ -68,6 +69,14 @@ fn resolutions(scope: &Scope, harm: Harm, lost: &ObjectRef, objects: &[ObjectRef
     let mut resolutions = vec![Resolution::Keep(enough_to_keep(scope, lost)), Resolution::DeleteThemFirst(first)];
     if objects.iter().all(|id| scope::can_be_included(scope, harm, id)) {
         resolutions.push(Resolution::Include(Include::Dependents(None)));
+    }
+    let crd = scope.context.view.catalog().crd_of(&objects[0].kind).and_then(|crd| scope.kept.get(&crd));
+    if crd.is_some_and(|crd| matches!(crd.reason, KeepReason::Marked(_)))
+        && scope.context.options.includes(&Include::Dependents(None))
+    {
+        // A dependent does not join while its CRD is marked to be kept.
+        resolutions.retain(|resolution| !matches!(resolution, Resolution::Include(_)));
+        resolutions.push(Resolution::Include(Include::Kept));
     }
     resolutions.push(Resolution::Abandon);
     resolutions

@@ -84,7 +84,10 @@ pub(super) fn manifests_are_kept(scope: &Scope, objections: &mut Objections) {
         }
         let entries = inventory.members.iter().filter_map(|member| scope.kept.get(&member.id));
         let kept: Vec<KeptObject> = entries.map(KeptEntry::to_kept_object).collect();
-        if kept.is_empty() {
+        // A state goes on listing what it retains, and a second run has nothing more to do about that.
+        let is_retained =
+            matches!(inventory.source, Source::Named(_)) && kept.iter().all(|kept| kept.reason.keeps_its_needs());
+        if kept.is_empty() || is_retained {
             continue;
         }
 

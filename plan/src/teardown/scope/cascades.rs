@@ -11,6 +11,7 @@ use crate::graph::Graph;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::CONTROLLER_REVISION;
+use crate::k8s::kinds::PVC;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, DEPLOYMENT, ENDPOINTS, NAMESPACE, PV, SECRET, STATEFUL_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::storage;
@@ -130,7 +131,8 @@ fn add_made_for(scope: &mut Scope, resource: &ScopeEntry) {
         return;
     }
 
-    // An operator that uses owner references and no finalizer has left them out on purpose.
+    // An operator that uses owner references and no finalizer has left them out on purpose. With a disk, that is too
+    // much of a guess: some give a PVC no owner, and delete it themselves.
     let cleans_up = resource.object.needs_finalizing() || graph.children(&resource.object.uid).is_empty();
     for made in graph.made_for(&resource.object) {
         let is_for_another = |other: &&LiveObject| {
@@ -141,7 +143,7 @@ fn add_made_for(scope: &mut Scope, resource: &ScopeEntry) {
         }
 
         let entry = ScopeEntry::under(&Arc::new(resource.root.moved_to(resource.id())), &made, Origin::MadeFor);
-        if cleans_up {
+        if cleans_up || made.is(PVC) {
             admit(scope, entry);
         } else {
             scope.keep(entry, KeepReason::LeftByOperator(resource.id().clone()));

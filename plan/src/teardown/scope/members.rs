@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::ownership;
+use super::protected;
 use super::protected::admit;
 use super::state::{Scope, ScopeEntry, UnreadInventory};
 use crate::installers;
@@ -179,6 +180,11 @@ fn add_live_member(scope: &mut Scope, mut entry: ScopeEntry, member: &Member) {
     let is_selected = |found: &ScopeEntry| found.root.role == Some(MemberRole::Pinned) && !found.is_target();
     if member.role == MemberRole::Member && scope.entry(entry.id()).is_some_and(is_selected) {
         follow_the_inventory(scope, entry);
+    } else if let Some(reason) = protected::marked(scope, &entry).filter(|_| member.role == MemberRole::Pinned)
+        && scope.entry(entry.id()).is_some_and(is_selected)
+    {
+        // Two files list it, and the second keeps it.
+        scope.kept_by_inventories.push((entry.object.uid.clone(), reason));
     } else {
         admit(scope, entry);
     }

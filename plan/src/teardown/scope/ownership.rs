@@ -111,6 +111,14 @@ fn is_aggregated_role_back(scope: &Scope, live: &Object) -> bool {
 pub(super) fn of_other_installations(scope: &Scope) -> Vec<(Uid, KeepReason)> {
     let mut found = listed_by_other_releases(scope);
     found.extend(taken_over(scope));
+    for entry in
+        live_members(scope, &[MemberRole::Pinned]).filter(|entry| entry.root.source.installer_object().is_some())
+    {
+        let other = installers::subscribers(scope.context.view, &entry.object)
+            .into_iter()
+            .find(|other| !scope.deletes(&other.id));
+        found.extend(other.map(|other| (entry.object.uid.clone(), KeepReason::NeededBy(other.id.clone()))));
+    }
     found.extend(reached_through_a_namespace(scope));
     found
 }

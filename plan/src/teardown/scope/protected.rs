@@ -73,7 +73,7 @@ pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepRe
     if scope.context.view.is_being_deleted(&entry.object) { None } else { Some(reason) }
 }
 
-fn marked(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
+pub(super) fn marked(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     let marker = entry.policy.keep_marker().filter(|_| !scope.context.options.includes(&Include::Kept))?;
     Some(KeepReason::Marked(marker.clone()))
 }
@@ -469,7 +469,7 @@ fn needed_by_kept(scope: &Scope, members: BTreeMap<ObjectRef, ObjectRef>) -> Vec
 fn would_delete_kept(scope: &Scope) -> Vec<Needed> {
     let mut found = Vec::new();
     for (id, KeptEntry { entry, reason }) in &scope.kept {
-        if entry.origin == Origin::MadeFor && reason.keeps_its_needs() {
+        if entry.origin == Origin::MadeFor && (reason.keeps_its_needs() || matches!(reason, KeepReason::InUse(_))) {
             found.push(Needed { id: entry.root.id.clone(), by: id.clone() });
         }
 

@@ -1,5 +1,6 @@
 //! The text of a file, its documents, and the problems on its lines.
 
+use super::BYTE_ORDER_MARK;
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -58,12 +59,15 @@ impl<'t> Section<'t> {
 /// Decodes a file as UTF-16 or UTF-8, and makes every line end with `\n`.
 pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
     // UTF-16 starts with a byte order mark, or with an ASCII character whose other byte is zero.
-    let text = match bytes[..] {
+    let mut text = match bytes[..] {
         [0xff, 0xfe, ..] | [1..0x80, 0, ..] => decode_utf16(&bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..0x80, ..] => decode_utf16(&bytes, u16::from_be_bytes)?,
         _ => decode_utf8(bytes)?,
     };
 
+    if text.starts_with(BYTE_ORDER_MARK) {
+        text.remove(0);
+    }
     if let Some(offset) = text.find('\0') {
         return Err(Problem::new(line_at(text.as_bytes(), offset), "the file holds a NUL byte, so it is not text"));
     }
