@@ -42,7 +42,7 @@ fn a_pod_does_not_stop_without_its_agent(#[case] agent: Value, #[case] needs: Va
     let independent = pod(NS, "independent").with(json!({"spec": {"hostNetwork": true}}));
     lab.create(&[agent.clone(), dependent.clone(), independent.clone()]);
     lab.await_running_pods(NS, 3);
-    lab.delete("daemonset/agent").ok();
+    lab.delete("daemonset/agent --abandon").ok();
 
     lab.api.delete(&dependent).expect("it exists");
     lab.delete("pod/independent").ok();
