@@ -176,8 +176,9 @@ fn add_release(
     let recorded = record.created.parse::<Timestamp>().map_or(0, Timestamp::as_second);
     let is_same_revision = revision.is_none_or(|revision| record.labels.has("version", &revision.to_string()));
     let live_chart = view.require(&record.id, Depth::Full)?.and_then(|record| helm::chart_of(&record));
-    let fits = |stated: &Option<Name>, live: &str| stated.as_deref().is_none_or(|stated| stated == live);
-    let is_same_chart = live_chart.is_none_or(|live| fits(chart, &live.name) && fits(chart_version, &live.version));
+    let (live_name, live_version) = live_chart.map(|live| (live.name, live.version)).unzip();
+    let fits = |stated: &Option<Name>, live: Option<String>| stated.is_none() || stated.as_deref() == live.as_deref();
+    let is_same_chart = fits(chart, live_name) && fits(chart_version, live_version);
     let is_proven = is_same_revision
         && is_same_chart
         && match deployed {

@@ -1,6 +1,5 @@
 //! The text of a file, its documents, and the problems on its lines.
 
-use super::BYTE_ORDER_MARK;
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -55,6 +54,8 @@ impl<'t> Section<'t> {
         (self.first_line..).zip(self.text.lines())
     }
 }
+
+pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Decodes a file as UTF-16 or UTF-8, and makes every line end with `\n`.
 pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use self::builder::{Builder, MAX_NODES};
+use self::document::BYTE_ORDER_MARK;
 use self::document::Section;
 use crate::util::budget::Budget;
 use crate::util::nesting::depth;
@@ -18,8 +19,6 @@ pub use self::document::{Document, Problem, decode};
 
 const MAX_DEPTH: usize = 100;
 const MAX_DOCUMENT_MIB: usize = 32;
-
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Calls `visit` for each document that has content. Sections are parsed one at a time, to save memory.
 pub fn each_document<'t>(text: &'t str, visit: impl FnMut(Document<'t>) -> Result<(), Problem>) -> Result<(), Problem> {
