@@ -123,7 +123,7 @@ pub enum Command {
     Restore(RestoreArgs),
     /// Bring back what another tool deleted in the last few minutes. It needs no backup, and nothing installed
     Undelete(UndeleteArgs),
-    /// List the backups that were saved on this machine, or in a store
+    /// List the backups that were saved on this machine and in the guard's recycle bin, or in a store
     Backups {
         /// A folder, or a store such as s3://bucket/path, in place of the default folder
         #[arg(long = "backup", value_name = "PLACE")]
@@ -171,7 +171,7 @@ pub enum Command {
     },
     /// Show what an apply would change, with Secret values masked
     Diff(DiffArgs),
-    /// Protect shared external resources when other tools delete the objects that use them
+    /// Order the deletions of Helm, Flux, Argo CD and kubectl from inside the cluster, and keep a recycle bin
     Guard(GuardArgs),
     /// Print a script that completes unwind's commands in a shell
     Completions {
@@ -394,12 +394,33 @@ pub struct DeleteArgs {
 #[derive(Args)]
 pub struct GuardArgs {
     /// Print the manifests that install the guard, in the namespace of -n or unwind-system
-    #[arg(long)]
+    #[arg(long, group = "webhook")]
     pub manifests: bool,
     /// The image for --manifests
     #[arg(long, requires = "manifests")]
     pub image: Option<String>,
-    /// The address on which to serve /healthz, such as 0.0.0.0:8081
+    /// The address on which to serve /healthz and /metrics, such as 0.0.0.0:8081
     #[arg(long, value_name = "ADDRESS", conflicts_with = "manifests")]
     pub health_address: Option<SocketAddr>,
+    /// The address on which to serve the webhook. Without it, only shared external resources are protected
+    #[arg(long, value_name = "ADDRESS", group = "webhook")]
+    pub listen: Option<SocketAddr>,
+    /// Where the API server reaches a guard outside the cluster, such as https://10.0.0.5:8443
+    #[arg(long, requires = "listen")]
+    pub url: Option<String>,
+    /// How long a deletion waits for somebody to delete what needs its object [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "webhook")]
+    pub lapse_after: Option<Duration>,
+    /// How long it waits for a finalizer that does not finish [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "webhook")]
+    pub longest_wait: Option<Duration>,
+    /// Refuse a deletion for as long as its object is needed, and not only at the first try
+    #[arg(long, requires = "webhook")]
+    pub strict: bool,
+    /// Save namespaces, CRDs and Helm releases in a recycle bin, encrypted for this age public key
+    #[arg(long = "backup-recipient", value_name = "KEY", requires = "webhook")]
+    pub recipients: Vec<String>,
+    /// Keep the disks of what is saved in the bin for so long, such as 3d
+    #[arg(long, value_name = "DURATION", value_parser = parse_age, requires = "recipients")]
+    pub hold_volumes: Option<Duration>,
 }

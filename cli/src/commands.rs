@@ -1,19 +1,24 @@
 //! Turns each command into a call to the library, and hands the result to the output.
 
 use std::path::Path;
+use std::time::Duration;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+
 use kube_unwind::{
     ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, Undelete, default_backup_folder,
     is_backup_folder, list_backups, read_rules,
 };
+use tokio::time::timeout;
 
 use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
 use crate::connection::Session;
 use crate::exit::{Error, Exit};
 use crate::output::Output;
 use crate::{backups, manual, requests};
+
+const TIME_FOR_THE_BIN: Duration = Duration::from_secs(5);
 
 pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
@@ -65,10 +70,7 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             output.restored(&cluster.undelete(&undelete, output).await?);
         }
         Command::Backups { place, positional_place, key } => {
-            let folder = place.clone().or(positional_place.clone()).map_or_else(default_backup_folder, Ok)?;
-            let listed = folder.clone();
-            let list = move || Ok(list_backups(listed, backups::key(key.as_deref())?)?);
-            output.backups(&session.read_input(list).await?, &folder);
+            backups(place.as_deref().or(positional_place.as_deref()), key.as_deref(), session, output).await?;
         }
         Command::Leftovers(args) => return leftovers(args, global, &rules, session, output).await,
         Command::Why { targets, all_namespaces } => {
@@ -187,6 +189,28 @@ async fn leftovers(
     Ok(if args.exit_code && !leftovers.found().is_empty() { Exit::Differs } else { Exit::Done })
 }
 
+async fn backups(place: Option<&Path>, key: Option<&Path>, session: &Session, output: &Output) -> Result<(), Error> {
+    let key = backups::key(key)?;
+    let folder = place.map_or_else(default_backup_folder, |place| Ok(place.to_owned()))?;
+    let in_bin = async { session.read(session.connect().await?.binned_backups(place, &key)).await };
+    if folder.starts_with("bin:") {
+        output.backups(&in_bin.await?, &folder);
+        return Ok(());
+    }
+
+    let (listed, opener) = (folder.clone(), key.clone());
+    let mut found = session.read_input(move || Ok(list_backups(listed, opener)?)).await?;
+    // The backups of this machine are listed even if the cluster is gone.
+    if place.is_none()
+        && let Ok(Ok(binned)) = timeout(TIME_FOR_THE_BIN, in_bin).await
+    {
+        found.extend(binned);
+        found.sort_by(|a, b| a.saved.cmp(&b.saved));
+    }
+    output.backups(&found, &folder);
+    Ok(())
+}
+
 async fn restore(
     args: &RestoreArgs,
     global: &Global,
@@ -225,6 +249,9 @@ async fn run_guard(
     let mut guard = Guard::default();
     guard.rules = rules;
     guard.health_address = args.health_address;
+    guard.listen = args.listen;
+    guard.url.clone_from(&args.url);
+    guard.webhook = requests::webhook(args);
     guard.dry_run = global.is_dry_run();
 
     let cluster = session.connect().await?;
@@ -241,6 +268,7 @@ async fn guard_manifests(
 ) -> Result<String, Error> {
     let mut installation = GuardInstallation::default();
     installation.rules = rules;
+    installation.webhook = requests::webhook(args);
     if let Some(namespace) = &global.namespace {
         installation.namespace.clone_from(namespace);
     }

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use kube_unwind::Webhook;
 use kube_unwind::{Apply, Component, Delete, Manifests, Rules, SavedPlan, Selector};
 
+use crate::args::GuardArgs;
 use crate::args::{ApplyArgs, DeleteArgs, ExplainArgs, Global, InputArgs};
 use crate::exit::Error;
 
@@ -129,4 +131,14 @@ pub fn explained_teardown(args: &ExplainArgs, rules: &Rules) -> Option<Delete> {
     delete.keep.clone_from(&args.keep);
     delete.rules = rules.clone();
     (!args.teardown.is_empty()).then_some(delete)
+}
+
+pub fn webhook(args: &GuardArgs) -> Webhook {
+    let mut webhook = Webhook::default();
+    webhook.lapse_after = args.lapse_after.unwrap_or(webhook.lapse_after);
+    webhook.longest_wait = args.longest_wait.unwrap_or(webhook.longest_wait);
+    webhook.strict = args.strict;
+    webhook.recipients.clone_from(&args.recipients);
+    webhook.hold_volumes = args.hold_volumes;
+    webhook
 }

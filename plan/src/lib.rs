@@ -8,6 +8,7 @@ pub mod apply;
 pub mod approval;
 pub mod external;
 pub mod graph;
+pub mod guard;
 pub mod inspect;
 pub mod installers;
 pub mod k8s;

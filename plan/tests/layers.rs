@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "util",
     "k8s",
     "snapshot",
@@ -22,6 +22,7 @@ const LAYERS: [&str; 16] = [
     "approval",
     "apply",
     "restore",
+    "guard",
     "inspect",
     "render",
 ];

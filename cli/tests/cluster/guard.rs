@@ -4,14 +4,14 @@ use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use serde_json::json;
-use unwind_testkit::objects::{Build, config_map};
+use unwind_testkit::objects::Build;
 use unwind_testkit::process::Running;
 use unwind_testkit::{Api, Lab, until, wait_until};
 
 use crate::shared_state::{FINALIZER, await_provisioned, configuration, state, terraform_controller};
 use crate::{NS, lab};
 
-fn install(lab: &Lab) {
+pub fn install(lab: &Lab) {
     lab.write("guard.yaml", lab.unwind("guard --manifests").ok().stdout);
     lab.unwind("apply guard -n unwind-system -f guard.yaml").ok();
 }
@@ -20,14 +20,14 @@ fn as_guard(lab: &Lab) -> Api {
     lab.api.as_service_account("unwind-system", "unwind-guard").unwrap()
 }
 
-fn start_replica(lab: &Lab, flags: &str) -> Running {
+pub fn start_replica(lab: &Lab, flags: &str) -> Running {
     let kubeconfig = lab.kubeconfig(&lab.api.server, json!({"token": as_guard(lab).token}));
     lab.begin(&format!("guard --kubeconfig={kubeconfig} {flags}"))
 }
 
-fn get_health(address: SocketAddr) -> std::io::Result<String> {
+pub fn get_page(address: SocketAddr, path: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
-    stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: guard\r\n\r\n")?;
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: guard\r\n\r\n").as_bytes())?;
     std::io::read_to_string(stream)
 }
 
@@ -43,7 +43,7 @@ fn plain_deletions_are_safe_across_late_crds_and_restarts() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let first = start_replica(&lab, "");
     let mut second = start_replica(&lab, &format!("--health-address={address}"));
-    wait_until("it is healthy", || get_health(address).is_ok_and(|reply| reply.starts_with("HTTP/1.1 200")));
+    wait_until("it is healthy", || get_page(address, "/healthz").is_ok_and(|reply| reply.starts_with("HTTP/1.1 200")));
 
     terraform_controller(&lab, "v0.8.0");
     let kept_by_its_author =
@@ -84,10 +84,4 @@ fn where_it_cannot_patch_the_policy_denies() {
     lab.delete(&format!("configuration/a --remove-finalizer={FINALIZER}")).ok();
     lab.assert_intact(&[state()]);
     wait_until("the last holder may be deleted", || lab.api.delete_dry_run(&configuration("b")).is_success());
-
-    // The guard has no permission that it does not need.
-    let guard = as_guard(&lab);
-    assert_eq!(guard.get(&state()), None);
-    assert_eq!(guard.delete(&configuration("b")), None);
-    assert_eq!(guard.create(&config_map(NS, "x")), None);
 }

@@ -14,6 +14,7 @@ mod faults;
 mod flux;
 mod guarantees;
 mod guard;
+mod guard_webhook;
 mod helm;
 mod installers;
 mod leftovers;

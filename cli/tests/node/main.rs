@@ -1,5 +1,6 @@
 //! The built program on a real node, for what stand-ins cannot show. All tests share it, each in a namespace of its own.
 
+mod guard;
 mod hooks;
 mod readiness;
 mod stopping;

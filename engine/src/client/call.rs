@@ -7,7 +7,9 @@ use http::{Method, Request, header};
 use kube_unwind_plan::util::nesting;
 use serde_json::Value;
 
+use super::address::escape;
 use super::transport::{ReplyLimit, TransportError, TransportErrorKind};
+use kube_unwind_plan::model::promise::Requester;
 
 pub const JSON: &str = "application/json";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -27,6 +29,8 @@ pub struct Call {
     /// Each attempt gets at least this long, whatever the retry policy says.
     pub min_timeout: Duration,
     pub reply_limit: Option<ReplyLimit>,
+    /// The user whom it impersonates.
+    pub requester: Option<Requester>,
 }
 
 impl Call {
@@ -40,6 +44,7 @@ impl Call {
             is_custom: false,
             min_timeout: Duration::ZERO,
             reply_limit: None,
+            requester: None,
         }
     }
 
@@ -62,7 +67,11 @@ impl Call {
     }
 
     pub fn to_request(&self) -> Result<Request<Bytes>, TransportError> {
-        Request::builder()
+        let mut request = Request::builder();
+        for (name, value) in self.requester.iter().flat_map(impersonation) {
+            request = request.header(name, value.as_bytes());
+        }
+        request
             .method(&self.method)
             .uri(&self.path)
             .header(header::ACCEPT, self.accept)
@@ -72,4 +81,14 @@ impl Call {
             .body(self.body.clone())
             .map_err(|error| TransportError { kind: TransportErrorKind::Other, detail: error.to_string() })
     }
+}
+
+fn impersonation(requester: &Requester) -> Vec<(String, &String)> {
+    let mut headers = vec![("impersonate-user".to_owned(), &requester.username)];
+    headers.extend((!requester.uid.is_empty()).then(|| ("impersonate-uid".to_owned(), &requester.uid)));
+    headers.extend(requester.groups.iter().map(|group| ("impersonate-group".to_owned(), group)));
+    for (key, values) in &requester.extra {
+        headers.extend(values.iter().map(|value| (format!("impersonate-extra-{}", escape(key)), value)));
+    }
+    headers
 }

@@ -4,8 +4,10 @@ use http::Method;
 use kube_unwind_plan::approval::Permit;
 use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::LEASE;
+use kube_unwind_plan::k8s::kinds::POD;
 use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::promise::Requester;
 use kube_unwind_plan::teardown::edit::conditional;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::nesting;
@@ -129,14 +131,41 @@ impl ApiClient {
         version: Option<&str>,
         propagation: Propagation,
     ) -> Result<Reply> {
+        self.delete_as(None, address, permit, version, Some(propagation)).await
+    }
+
+    /// With a requester, the server checks that user's permissions, and admission sees that user.
+    pub async fn delete_as(
+        &self,
+        requester: Option<&Requester>,
+        address: &Address,
+        permit: &Permit,
+        version: Option<&str>,
+        propagation: Option<Propagation>,
+    ) -> Result<Reply> {
         assert_eq!(address.id, *permit.id(), "a permit is for one object");
-        let uid = permit.uid();
-        let mut options = json!({"propagationPolicy": propagation.api_value(), "preconditions": {"uid": uid}});
+        let mut options = json!({"preconditions": {"uid": permit.uid()}});
+        if let Some(propagation) = propagation {
+            options["propagationPolicy"] = propagation.api_value().into();
+        }
         if let Some(version) = version {
             options["preconditions"]["resourceVersion"] = version.into();
         }
+        // Only a pod has a grace period. For any other kind, this just tells the guard that the order is right.
+        if !address.id.is(POD) {
+            options["gracePeriodSeconds"] = 0.into();
+        }
         missing_uid::remove_from(options.get_mut("preconditions"), &address.id);
-        self.send_about(address, Call::write(Method::DELETE, address.path(), &options)).await
+        let call = Call { requester: requester.cloned(), ..Call::write(Method::DELETE, address.path(), &options) };
+        self.send_about(address, call).await
+    }
+
+    /// A dry run, which therefore needs no permit.
+    pub async fn try_deletion_as(&self, requester: &Requester, address: &Address, uid: &Uid) -> Result<Reply> {
+        // The server ignores the query of a DELETE that has a body.
+        let options = json!({"dryRun": ["All"], "preconditions": {"uid": uid}});
+        let call = Call { requester: Some(requester.clone()), ..Call::write(Method::DELETE, address.path(), &options) };
+        self.send_about(address, call).await
     }
 
     pub(super) async fn send_about(&self, address: &Address, mut call: Call) -> Result<Reply> {

@@ -9,7 +9,7 @@ pub mod external;
 mod hooks;
 mod outcome;
 pub mod request;
-mod requests;
+pub mod requests;
 mod selection;
 mod suspension;
 mod tracker;

@@ -1,19 +1,24 @@
-//! The manifests that install the guard, with no more permissions than its rules need.
+//! The manifests that install the guard.
 
 use std::collections::BTreeMap;
 
 use kube_unwind_plan::external::guard::{GUARD_REASON, GUARDED};
 use kube_unwind_plan::k8s::catalog::Catalog;
+use kube_unwind_plan::k8s::kinds::ADMISSION;
 use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::store::promise::GUARD as NAME;
+use kube_unwind_plan::util::duration;
 use serde_json::{Value, json};
 
+use super::registration;
+use super::settings::Webhook;
 use crate::cluster::{Cluster, Operation};
+use crate::error::Error;
 use crate::util::to_yaml;
 
-const NAME: &str = "unwind-guard";
+const WEBHOOK_PORT: u16 = 8443;
 const PORT: u16 = 8081;
 const RBAC: &str = "rbac.authorization.k8s.io";
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 /// The plural names of the guarded resources, by API group.
 type Guarded = BTreeMap<String, Vec<String>>;
@@ -30,6 +35,8 @@ pub struct GuardInstallation {
     pub image: String,
     /// The kinds to guard.
     pub rules: Rules,
+    /// What its webhook does.
+    pub webhook: Webhook,
 }
 
 impl Default for GuardInstallation {
@@ -38,6 +45,7 @@ impl Default for GuardInstallation {
             namespace: "unwind-system".into(),
             image: concat!("unwind:", env!("CARGO_PKG_VERSION")).into(),
             rules: Rules::default(),
+            webhook: Webhook::default(),
         }
     }
 }
@@ -46,6 +54,9 @@ impl GuardInstallation {
     /// The manifests as YAML. RBAC cannot match groups by pattern, so those are covered only as far as `cluster`
     /// serves them now.
     pub fn to_yaml<'a>(&'a self, cluster: Option<&'a Cluster>) -> Operation<'a, String> {
+        if let Err(error) = super::bin::check_recipients(&self.webhook) {
+            return Box::pin(async { Err(Error::with_default_wording(error)) });
+        }
         let Some(cluster) = cluster else { return Box::pin(async { Ok(manifests(self, None)) }) };
         cluster.operation("guard-manifests", async {
             let catalog = cluster.until_interrupted(cluster.api.catalog()).await?;
@@ -61,16 +72,21 @@ fn manifests(installation: &GuardInstallation, catalog: Option<&Catalog>) -> Str
     let files = rules_files(rules);
 
     let metadata = json!({"name": NAME, "namespace": namespace});
-    let objects = [
+    let mut objects = vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files}),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}),
         cluster_role(&guarded),
-        cluster_role_binding(namespace),
+        binding("ClusterRole", json!({"name": NAME}), namespace),
+        role(&metadata),
+        binding("Role", metadata.clone(), namespace),
+        service(&metadata),
+        registration::configuration(),
         deployment(installation, &files),
-        admission_policy(&guarded),
-        admission_policy_binding(),
     ];
+    objects.extend(sharing_policy(&guarded));
+    objects.extend(registration::protection_policy());
     objects.iter().map(|object| format!("---\n{}", to_yaml(object))).collect()
 }
 
@@ -105,29 +121,64 @@ fn rules_files(rules: &Rules) -> RulesFiles<'_> {
 
 fn cluster_role(guarded: &Guarded) -> Value {
     let mut rules = vec![
-        json!({"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list", "watch"]}),
-        json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}),
+        json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "delete"]}),
+        json!({"apiGroups": [""], "resources": ["users", "groups", "serviceaccounts"], "verbs": ["impersonate"]}),
+        json!({"apiGroups": ["authentication.k8s.io"], "resources": ["*"], "verbs": ["impersonate"]}),
         json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
+        json!({"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["patch"]}),
+        // It may not create its configuration, so it does not put that back while it is being uninstalled.
+        json!({"apiGroups": [ADMISSION], "resources": ["validatingwebhookconfigurations"], "resourceNames": [NAME], "verbs": ["patch"]}),
     ];
     for (group, resources) in guarded {
-        rules.push(json!({"apiGroups": [group], "resources": resources, "verbs": ["list", "watch", "patch"]}));
+        rules.push(json!({"apiGroups": [group], "resources": resources, "verbs": ["patch"]}));
     }
 
     json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": {"name": NAME}, "rules": rules})
 }
 
-fn cluster_role_binding(namespace: &str) -> Value {
+fn role(metadata: &Value) -> Value {
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["create", "patch"]}]);
+    json!({"apiVersion": format!("{RBAC}/v1"), "kind": "Role", "metadata": metadata, "rules": rules})
+}
+
+fn binding(role_kind: &str, metadata: Value, namespace: &str) -> Value {
     json!({
         "apiVersion": format!("{RBAC}/v1"),
-        "kind": "ClusterRoleBinding",
-        "metadata": {"name": NAME},
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
+        "kind": format!("{role_kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC, "kind": role_kind, "name": NAME},
         "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
     })
 }
 
+fn service(metadata: &Value) -> Value {
+    let ports =
+        json!([{"name": "webhook", "port": 443, "targetPort": WEBHOOK_PORT}, {"name": "metrics", "port": PORT}]);
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app.kubernetes.io/name": NAME}, "ports": ports}})
+}
+
+/// The flags for the settings that are not the default ones.
+fn webhook_flags(webhook: &Webhook) -> Vec<String> {
+    let usual = Webhook::default();
+    let times = [
+        ("lapse-after", Some(webhook.lapse_after).filter(|time| *time != usual.lapse_after)),
+        ("longest-wait", Some(webhook.longest_wait).filter(|time| *time != usual.longest_wait)),
+        ("hold-volumes", webhook.hold_volumes),
+    ];
+    let mut flags: Vec<String> =
+        times.into_iter().filter_map(|(flag, time)| Some(format!("--{flag}={}", duration::show(time?)))).collect();
+    flags.extend(webhook.strict.then(|| "--strict".into()));
+    flags.extend(webhook.recipients.iter().map(|key| format!("--backup-recipient={}", key.trim())));
+    flags
+}
+
 fn deployment(installation: &GuardInstallation, files: &RulesFiles) -> Value {
-    let mut arguments = vec!["guard".to_owned(), format!("--health-address=0.0.0.0:{PORT}")];
+    let mut arguments = vec![
+        "guard".to_owned(),
+        format!("--health-address=0.0.0.0:{PORT}"),
+        format!("--listen=0.0.0.0:{WEBHOOK_PORT}"),
+    ];
+    arguments.extend(webhook_flags(&installation.webhook));
     for file in files.keys() {
         arguments.push(format!("--rules=/rules/{file}"));
     }
@@ -136,20 +187,20 @@ fn deployment(installation: &GuardInstallation, files: &RulesFiles) -> Value {
         "name": "guard",
         "image": installation.image,
         "args": arguments,
-        "readinessProbe": {"httpGet": {"path": "/healthz", "port": PORT}},
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": PORT}, "periodSeconds": 2},
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [{"name": "rules", "mountPath": "/rules", "readOnly": true}],
+        "volumeMounts": [{"name": "rules", "mountPath": "/rules", "readOnly": true}, {"name": "tmp", "mountPath": "/tmp"}],
     });
     let pod = json!({
         "serviceAccountName": NAME,
         "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
-        "volumes": [{"name": "rules", "configMap": {"name": NAME}}],
+        "volumes": [{"name": "rules", "configMap": {"name": NAME}}, {"name": "tmp", "emptyDir": {}}],
     });
 
     let labels = json!({"app.kubernetes.io/name": NAME});
@@ -166,32 +217,11 @@ fn deployment(installation: &GuardInstallation, files: &RulesFiles) -> Value {
 }
 
 /// Denies the deletion of every object that has the guard's label.
-fn admission_policy(guarded: &Guarded) -> Value {
-    let groups: Vec<&String> = guarded.keys().collect();
-    json!({
-        "apiVersion": ADMISSION,
-        "kind": "ValidatingAdmissionPolicy",
-        "metadata": {"name": NAME},
-        "spec": {
-            "failurePolicy": "Fail",
-            "matchConstraints": {
-                "resourceRules": [{"apiGroups": groups, "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
-                "objectSelector": {"matchLabels": {GUARDED: "true"}},
-            },
-            "validations": [{
-                "expression": "false",
-                "message": "unwind guard: this object shares an external resource that its deletion would destroy",
-                "messageExpression": format!("'unwind guard: ' + oldObject.metadata.annotations['{GUARD_REASON}']"),
-            }],
-        },
-    })
-}
-
-fn admission_policy_binding() -> Value {
-    json!({
-        "apiVersion": ADMISSION,
-        "kind": "ValidatingAdmissionPolicyBinding",
-        "metadata": {"name": NAME},
-        "spec": {"policyName": NAME, "validationActions": ["Deny"]},
-    })
+fn sharing_policy(guarded: &Guarded) -> [Value; 2] {
+    let validation = json!({
+        "expression": "false",
+        "message": "unwind guard: this object shares an external resource that its deletion would destroy",
+        "messageExpression": format!("'unwind guard: ' + oldObject.metadata.annotations['{GUARD_REASON}']"),
+    });
+    registration::denying_deletion(NAME, GUARDED, json!(Vec::from_iter(guarded.keys())), validation)
 }

@@ -1,174 +1,169 @@
-//! A controller that keeps shared external resources safe from deletions that others make.
+//! A controller that makes other people's deletions safe.
 //!
-//! It keeps no state, and each of its patches holds only for the version that it read. So it may be restarted at any
-//! time, and replicas need no leader.
+//! It must never be the problem. Its webhook fails open, it sets no finalizer, and whatever goes wrong with a request,
+//! the answer is to allow. All that it has to remember is in its namespace, so it may be restarted at any time.
 
-mod health;
+mod admission;
+mod bin;
 pub mod installation;
+mod keeper;
+mod registration;
+mod senders;
+mod server;
+mod settings;
+mod shared;
+mod sharing;
 
-use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kube_unwind_plan::external::guard::{self, Amendment, Effect};
-use kube_unwind_plan::k8s::kinds::CRD;
-use kube_unwind_plan::model::rules::Rules;
-use kube_unwind_plan::model::warning::Warning;
-use kube_unwind_plan::util::json::satisfies;
-use tokio::time::{Instant, sleep, timeout};
+use kube_unwind_plan::external::guard;
+use kube_unwind_plan::guard::Needs;
+use kube_unwind_plan::k8s::identity::{ObjectRef, Within};
+use kube_unwind_plan::k8s::kinds::{CRD, PV, SECRET};
+use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::hold;
+use kube_unwind_plan::snapshot::best_effort::Check;
+use kube_unwind_plan::snapshot::view::View;
+use kube_unwind_plan::store::promise::GUARD;
+use kube_unwind_plan::store::{self, promise};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 
-use self::health::Health;
-use crate::client::objects::{Patched, collection};
+use self::admission::Admission;
+use self::registration::Registration;
+pub use self::settings::{Guard, Webhook};
+use self::shared::{Picture, Shared};
+use crate::client::watch::ListWatcher;
 use crate::cluster::{Cluster, Operation};
-use crate::error::{Error, Result, RunError};
-use crate::event::{Event, Observer};
+use crate::error::{Result, RunError};
+use crate::event::Observer;
 use crate::run::Run;
+use crate::util::locked;
 
-/// The longest time between passes. It is also how late a controller's new version, or a stalled watch, is noticed.
-const RESYNC: Duration = Duration::from_secs(10);
-const SHORTEST_REST: Duration = Duration::from_millis(100);
-
-/// How the guard runs.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Guard {
-    /// The kinds to guard.
-    pub rules: Rules,
-    /// Where to serve `/healthz`.
-    pub health_address: Option<SocketAddr>,
-    /// Reports what one pass would change, and ends.
-    pub dry_run: bool,
-}
-
-/// Whether a pass could read every guarded kind.
-enum Pass {
-    Complete,
-    Incomplete,
-}
-
-#[derive(PartialEq)]
-enum Amended {
-    Patched,
-    /// The object has changed or is gone, so the next pass decides again.
-    Outdated,
-    /// The server rejected the patch, or dropped part of it.
-    NotAccepted,
-}
+const RETRY: Duration = Duration::from_secs(20);
 
 impl Cluster {
-    /// Guards until [`Cluster::interrupt`] is called. Only a failure of the first pass is an error.
+    /// Guards until [`Cluster::interrupt`] is called. Only a failure at the start is an error. The webhook keeps its
+    /// state in [`Cluster::namespace`].
     pub fn guard<'a>(&'a self, settings: &'a Guard, observer: &'a dyn Observer) -> Operation<'a, ()> {
-        self.operation("guard", async move { run(&Run::new(self, observer, Duration::ZERO), settings).await })
+        self.operation("guard", async move {
+            match self.until_interrupted(run(&Run::new(self, observer, Duration::ZERO), settings)).await {
+                Err(RunError::Interrupted) => Ok(()),
+                result => result,
+            }
+        })
     }
 }
 
 async fn run(run: &Run<'_>, settings: &Guard) -> Result<()> {
-    let health = Health::default();
-    let _server = match settings.health_address {
-        Some(address) => Some(health::serve(address, health.clone()).await?),
-        None => None,
-    };
-
-    match run.cluster.until_interrupted(repeat_passes(run, settings, &health)).await {
-        Err(RunError::Interrupted) => Ok(()),
-        result => result,
-    }
-}
-
-async fn repeat_passes(run: &Run<'_>, settings: &Guard, health: &Health) -> Result<()> {
-    let mut is_first = true;
-    loop {
-        let began = Instant::now();
-        match pass(run, settings).await {
-            Ok(_) if settings.dry_run => return Ok(()),
-            Ok(Pass::Complete) => health.note_complete_pass(),
-            Ok(Pass::Incomplete) => {}
-            Err(error) if is_first => return Err(error),
-            Err(error) => report_failed_pass(run, error),
-        }
-        is_first = false;
-
-        // Resting for as long as the pass took keeps a busy cluster from keeping the guard busy all the time.
-        sleep(began.elapsed().clamp(SHORTEST_REST, RESYNC)).await;
-        let _changed_or_due = timeout(RESYNC, run.watches.activity.notified()).await;
-    }
-}
-
-/// Unlike other warnings, this is reported each time that it happens.
-fn report_failed_pass(run: &Run<'_>, error: RunError) {
-    let wording = &run.cluster.wording;
-    let warning = Warning::GuardPassFailed { cause: Error::worded(error, wording).to_string() };
-    run.emit(Event::warning(&warning, wording));
-}
-
-async fn pass(run: &Run<'_>, settings: &Guard) -> Result<Pass> {
-    let rules = &settings.rules;
-
-    // The watches start before the lists, so that no change falls between them.
-    start_watches(run, rules).await?;
-    let survey = run.api.observe(|view| guard::survey(view, rules)).await?;
-    for warning in survey.warnings {
-        run.warn(warning);
+    bin::check_recipients(&settings.webhook)?;
+    if settings.dry_run {
+        let survey = run.api.observe(|view| guard::survey(view, &settings.rules)).await?;
+        return sharing::carry_out(run, survey, true).await.map(drop);
     }
 
-    for amendment in &survey.amendments {
-        if settings.dry_run {
-            report(run, amendment);
-            continue;
-        }
-
-        let amended = amend(run, amendment).await?;
-        if amended == Amended::NotAccepted
-            && let Some(fallback) = &amendment.fallback
-        {
-            amend(run, fallback).await?;
-        }
-    }
-    Ok(if survey.is_complete { Pass::Complete } else { Pass::Incomplete })
-}
-
-async fn start_watches(run: &Run<'_>, rules: &Rules) -> Result<()> {
-    run.api.expire_catalog();
-    let catalog = run.api.catalog().await?;
-
-    let resources: Vec<_> = catalog.searchable().collect();
-    for resource in resources {
-        let kind = &resource.kind;
-        if kind.parts() == CRD || rules.all().iter().any(|rule| rule.covers(kind)) {
-            run.watches.follow(kind, &collection(resource, &resource.versions[0], None)).await;
-        }
-    }
-    Ok(())
-}
-
-async fn amend(run: &Run<'_>, amendment: &Amendment) -> Result<Amended> {
-    let object = &amendment.object;
-    let Some(address) = run.api.address(&object.id).await? else { return Ok(Amended::Outdated) };
-
-    let trouble = match run.api.patch(&address, &object.uid, &object.version, &amendment.patch).await? {
-        Patched::Stored(stored) if satisfies(&stored, &amendment.patch) => None,
-        Patched::Stored(_) => Some("the server dropped part of the patch".to_owned()),
-        Patched::Rejected(reply) if !reply.status.is_not_found() => Some(reply.message()),
-        Patched::Rejected(_) | Patched::Outdated => return Ok(Amended::Outdated),
-    };
-    if let Some(cause) = trouble {
-        run.warn(Warning::GuardCannotPatch { object: object.id.clone(), cause });
-        return Ok(Amended::NotAccepted);
-    }
-
-    let (severity, reason) = match amendment.effect {
-        Effect::LeftStanding => ("Normal", "BackendShared"),
-        Effect::Restored => ("Normal", "LastHolder"),
-        Effect::Marked => ("Warning", "DeletionDenied"),
-    };
-    run.api.create_event(&address, &object.uid, severity, reason, &amendment.message).await;
-    report(run, amendment);
-    Ok(Amended::Patched)
-}
-
-fn report(run: &Run<'_>, amendment: &Amendment) {
-    run.emit(Event::Guarded {
-        object: amendment.object.id.clone(),
-        uid: amendment.object.uid.to_string(),
-        message: amendment.message.clone(),
+    let (events, mut unreported) = mpsc::unbounded_channel();
+    let shared = Arc::new(Shared {
+        cluster: run.cluster.clone(),
+        settings: settings.clone(),
+        picture: watch::Sender::new(None),
+        health: Mutex::default(),
+        events,
     });
+
+    // These are tasks of their own, so that no answer waits for a survey. They end with this function.
+    let mut tasks = JoinSet::new();
+    if let Some(address) = settings.health_address {
+        tasks.spawn(server::serve_health(server::bind(address).await?, shared.clone()));
+    }
+    if let Some(address) = settings.listen {
+        let listener = server::bind(address).await?;
+        let registration = Registration::begin(&shared).await?;
+        let admission = Arc::new(Admission::new(&shared));
+        tasks.spawn(server::serve_webhook(listener, registration.identity.subscribe(), admission.clone()));
+        tasks.spawn(registration.keep_current(admission.senders.clone()));
+        tasks.spawn(keeper::run(shared.clone()));
+    }
+
+    let reporting = async {
+        while let Some(event) = unreported.recv().await {
+            run.emit(event);
+        }
+        Ok(())
+    };
+    tokio::select! {
+        result = follow(run, &shared) => result,
+        result = reporting => result,
+    }
+}
+
+/// Surveys the cluster again whenever a watch shows a change.
+async fn follow(run: &Run<'_>, shared: &Shared) -> Result<()> {
+    let question = |view: &View| {
+        notice_new_kinds(view);
+        let picture = picture(view, shared);
+        let has_gaps = !view.skipped_checks().is_empty();
+        Ok((guard::survey(view, &shared.settings.rules)?, picture?, has_gaps))
+    };
+    let mut reads = run.api.no_reads().await?;
+    let mut watcher = ListWatcher::new(run.api);
+    let mut answer = Ok(run.api.answer(&mut reads, question).await?);
+
+    loop {
+        locked(&shared.health).is_current = answer.as_ref().is_ok_and(|(survey, ..)| survey.is_complete);
+        let is_settled = match answer {
+            Ok((survey, picture, has_gaps)) => {
+                shared.picture.send_replace(Some(Arc::new(picture)));
+                sharing::carry_out(run, survey, false).await.map(|is_settled| is_settled && !has_gaps)
+            }
+            Err(error) => {
+                // A guard that is behind allows.
+                shared.picture.send_replace(None);
+                Err(error)
+            }
+        };
+        if !is_settled.map_err(|error| shared.report_error(error)).unwrap_or(false) {
+            watcher.retry_within(RETRY);
+        }
+        answer = watcher.next_answer(&mut reads, question).await;
+    }
+}
+
+/// Reading a CRD whole adds its kind to the catalog.
+fn notice_new_kinds(view: &View) {
+    let reads = view.best_effort(Check::Search);
+    for crd in reads.list(CRD, Within::Cluster, Depth::Metadata) {
+        if view.catalog().by_plural(&crd.id.name).is_none() {
+            // A guard without a webhook may list CRDs, and not get one.
+            if reads.get(&crd.id, Depth::Full).is_none() && view.settle().is_ok() {
+                reads.list(CRD, Within::Cluster, Depth::Full);
+            }
+        }
+    }
+}
+
+fn picture(view: &View, shared: &Shared) -> Planned<Picture> {
+    if shared.settings.listen.is_none() {
+        return Ok(Picture::default());
+    }
+    let namespace = shared.namespace();
+    let reads = view.best_effort(Check::Search);
+    // Only a list without a selector is watched.
+    reads.list(SECRET, Within::Namespace(namespace), Depth::Metadata);
+    let promises = promise::all(view, namespace);
+    let needs = Needs::survey(view, &shared.settings.rules)?;
+
+    let volumes = reads.list(PV, Within::Cluster, Depth::Metadata).into_iter();
+    let marked = volumes.filter(|volume| volume.annotations.get(hold::HELD).is_some());
+    Ok(Picture {
+        needs,
+        promises,
+        bin: store::bin::read(view, namespace, Depth::Metadata)?,
+        held: marked.map(|volume| reads.detailed(&volume)).filter(|volume| hold::end_of(volume).is_some()).collect(),
+        certificate: reads
+            .get(&ObjectRef::new(SECRET, namespace, GUARD), Depth::Metadata)
+            .map(|secret| secret.version.clone()),
+    })
 }

@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, Operation};
 use crate::error::Result;
 use crate::event::{Observer, Report};
 use crate::run::{DEFAULT_TIMEOUT, Run};
+use crate::state::backup::bin;
 use crate::state::backup::read::Contents;
 use crate::state::backup::{BackupError, keys, read, store};
 
@@ -22,7 +23,7 @@ use crate::state::backup::{BackupError, keys, read, store};
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Restore {
-    /// A file, or its address in a store.
+    /// A file, or its address in a store or in the guard's recycle bin.
     pub backup: PathBuf,
     /// A file with an age identity that opens the backup.
     pub key: PathBuf,
@@ -67,14 +68,15 @@ impl Opened {
     }
 }
 
-fn open(run: &Run, request: &Restore) -> Result<Opened> {
-    let (path, key) = (request.backup.clone(), request.key.clone());
-    if store::is_address(&path) && store::parse(&path).is_none() {
+/// `file` is the backup, or a copy of it.
+fn open(run: &Run, request: &Restore, file: &Path) -> Result<Opened> {
+    let (file, path, key) = (file.to_owned(), request.backup.clone(), request.key.clone());
+    if store::is_address(&file) && store::parse(&file).is_none() {
         return Err(BackupError::BadAddress.into());
     }
     let read = move || {
         // A backup that is missing is the better message, if the key is missing too.
-        let file = read::open(&path).map_err(BackupError::unusable(&path))?;
+        let file = read::open(&file).map_err(BackupError::unusable(&path))?;
         let contents = read::contents(&file, &keys::identities(&key)?).map_err(BackupError::unusable(&path))?;
         Opened::of(contents, &path)
     };
@@ -87,10 +89,16 @@ impl Cluster {
     pub fn restore<'a>(&'a self, request: &'a Restore, observer: &'a dyn Observer) -> Operation<'a, Report> {
         let work = async move {
             let run = Run::new(self, observer, request.timeout).dry_if(request.dry_run);
-            let opened = open(&run, request)?;
+            let mut file = request.backup.clone();
+            let mut copies = None;
+            if let Some(namespace) = bin::namespace_in(&request.backup) {
+                let fetched = copies.insert(run.bounded(bin::fetch(self, namespace)).await?);
+                file = fetched.folder.path().join(request.backup.file_name().unwrap_or_default());
+            }
+            let opened = open(&run, request, &file)?;
             // A pipe can be read only once.
             let can_reopen = (request.backup.is_file() || store::is_address(&request.backup)) && request.key.is_file();
-            let reopen = || can_reopen.then(|| open(&run, request)).transpose();
+            let reopen = || can_reopen.then(|| open(&run, request, &file)).transpose();
             super::run(&run, request, opened, &reopen).await
         };
         self.operation("restore", work)

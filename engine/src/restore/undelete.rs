@@ -116,7 +116,7 @@ async fn save(
         // The later version of an object is the one to restore.
         let known: HashSet<&ObjectRef> = all.entries.iter().map(|entry| &entry.id).collect();
         deleted.entries.retain(|entry| !known.contains(&entry.id));
-        saver.save_past(run, &title, revision, deleted.entries.clone()).await?;
+        saver.save_entries(run, &title, Some(revision), deleted.entries.clone()).await?;
 
         all.entries.extend(deleted.entries);
         all.unserved_crds.extend(

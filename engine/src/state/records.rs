@@ -75,7 +75,7 @@ async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
     }
 }
 
-async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {
+pub async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {
     // Anybody can put our labels on a Secret.
     let Some(permit) = Permit::for_bookkeeping(&secret.id, &secret.uid) else { return Ok(()) };
     let reply = api.delete(&Address::built_in(&secret.id), &permit, None, Propagation::Background).await?;

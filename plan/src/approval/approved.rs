@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
+use crate::k8s::kinds::CONFIG_MAP;
 use crate::k8s::kinds::{CRD, LEASE, NAMESPACE, SECRET, VOLUME_ATTACHMENT};
+use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result as Planned;
 use crate::model::inventory::MemberRole;
 use crate::model::keep::KeepReason;
@@ -18,6 +20,7 @@ use crate::model::target::Source;
 use crate::snapshot::best_effort::{Check, SkippedCheck};
 use crate::snapshot::coverage::Coverage;
 use crate::snapshot::view::View;
+use crate::store::promise::StoredPromise;
 use crate::teardown;
 use crate::teardown::plan::{Action, Node, Note, Plan};
 use crate::verify::{Verified, verify};
@@ -376,8 +379,21 @@ pub struct Permit {
 impl Permit {
     /// For unwind's own records and locks, which are in no plan. `None` for any other object.
     pub fn for_bookkeeping(id: &ObjectRef, uid: &Uid) -> Option<Self> {
-        let is_ours = matches!(id.kind.parts(), SECRET | LEASE) && id.name.starts_with("unwind.");
+        let is_ours = matches!(id.kind.parts(), SECRET | LEASE | CONFIG_MAP) && id.name.starts_with("unwind.");
         is_ours.then(|| Self { id: id.clone(), uid: uid.clone() })
+    }
+
+    /// For a deletion that the guard has put off: of the very object, or of something in the very namespace. `None`
+    /// unless the view shows that the promise is still stored as it was, and that its object still exists.
+    pub fn for_promise(view: &View, stored: &StoredPromise, object: &Object) -> Option<Self> {
+        let StoredPromise { promise, config_map } = stored;
+        let record = view.get(&config_map.id, Depth::Metadata).ok()??;
+        let promised = view.get(&promise.object, Depth::Metadata).ok()??;
+
+        let holds = record.version == config_map.version && promise.lapsed.is_none() && promised.uid == promise.uid;
+        let is_inside = promised.is(NAMESPACE) && object.id.namespace.as_ref() == Some(&promised.id.name);
+        (holds && (object.uid == promise.uid || is_inside))
+            .then(|| Self { id: object.id.clone(), uid: object.uid.clone() })
     }
 
     pub fn id(&self) -> &ObjectRef {

@@ -129,6 +129,12 @@ impl Grant {
         })
     }
 
+    /// Every chart adds to the roles for people, and their holders do not depend on that.
+    pub fn needed_objects(&self, view: &View) -> &[ObjectRef] {
+        let objects = self.objects(view);
+        if self.is_for_people() { &objects[..2] } else { objects }
+    }
+
     /// These roles gather what every operator's chart lets people do with its kinds.
     pub fn is_for_people(&self) -> bool {
         self.role.is(CLUSTER_ROLE) && matches!(&*self.role.name, "admin" | "edit" | "view")
@@ -217,8 +223,7 @@ impl Rbac {
             let mut by_object: HashMap<_, Vec<_>> = HashMap::default();
             for (index, grant) in self.grants.iter().enumerate().filter(|(_, grant)| !grant.service_accounts.is_empty())
             {
-                // Every chart adds to the roles for people, and their holders do not depend on that.
-                for id in grant.objects(view).iter().take(if grant.is_for_people() { 2 } else { usize::MAX }) {
+                for id in grant.needed_objects(view) {
                     by_object.entry(id.clone()).or_default().push(index);
                 }
             }

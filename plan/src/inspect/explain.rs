@@ -16,11 +16,13 @@ use crate::model::keep::KeepReason;
 use crate::model::marks::Holder;
 use crate::model::origin::{Origin, Root};
 use crate::model::progress::Progress;
+use crate::model::promise::Promise;
 use crate::model::refusal::{Harm, Refusal};
 use crate::model::request::Request;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::snapshot::view::View;
+use crate::store::promise;
 use crate::teardown;
 use crate::teardown::context::PlanContext;
 use crate::teardown::plan::{Plan, Stake};
@@ -36,6 +38,7 @@ pub struct Explanation {
     /// Kubernetes or a driver deletes these with it.
     pub deleted_with_it: Vec<ObjectRef>,
     pub stands_for: Vec<Stake>,
+    pub promises: Vec<Promise>,
     /// What another teardown does to it, and why that one is refused if it is.
     pub fates: Vec<(ObjectRef, Fate)>,
     pub refusals: Vec<Refusal>,
@@ -156,6 +159,10 @@ pub fn explain(view: &View, request: &Request, teardown: Option<(&Request, &Prog
         finalizers: finalizers.into_iter().collect(),
         deleted_with_it: cascade.iter().map(|object| object.id.clone()).collect(),
         stands_for,
+        promises: promise::open(view)
+            .into_iter()
+            .filter(|promise| inside.contains(&promise.object) || inside.contains(&promise.blocker))
+            .collect(),
         fates: plan.as_ref().map(|plan| fates_in(plan, &subjects)).unwrap_or_default(),
         refusals: plan.map(|plan| plan.refusals).unwrap_or_default(),
         skipped_checks: view.skipped_checks(),

@@ -32,7 +32,8 @@ pub use self::finalization::{
 };
 pub(crate) use self::helm::outline as helm_outline;
 pub use self::helm::{
-    Listers, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label, releases_that_may_have,
+    HelmIntent, Listers, helm_intent, is_hook, is_unmarked_member, may_be_installed, may_have_created, named_by_label,
+    releases_that_may_have,
 };
 pub use self::installations::{
     Existence, Listing, existence, is_being_uninstalled, is_part_of_an_installation, is_uninstalled, is_written_as,

@@ -9,6 +9,7 @@ use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Member;
 use crate::model::manifest::Manifest;
 use crate::model::marks::Mark;
+use crate::model::policy::PROTECTED;
 use crate::model::policy::{GroupRule, KEEP, Keep, Policy};
 use crate::util::text::printable;
 
@@ -39,6 +40,7 @@ pub fn policy_of(labels: &StringMap, annotations: &StringMap) -> Policy {
         }
     }
     markers.extend(labels.iter().chain(annotations.iter()).find_map(|(key, value)| keep_marker(key, value)));
+    markers.extend(labels.has(PROTECTED, "true").then(|| PROTECTED.into()));
     // It is meant as an annotation, but whoever makes it a label hardly means "delete".
     markers.extend(labels.get(KEEP).filter(|value| *value != "false").map(|_| KEEP.into()));
 

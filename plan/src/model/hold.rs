@@ -1,5 +1,6 @@
 //! A held volume: a PersistentVolume whose reclaim policy unwind has changed from `Delete` to `Retain`.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::k8s::object::Object;
@@ -8,13 +9,29 @@ use crate::util::json::{Lookup, combine};
 /// The annotation on a held volume. It is stored on objects, so its spelling never changes.
 pub const HELD: &str = "unwind.dev/held";
 
+/// The guard's holds have this, and a time, as the annotation's value.
+const UNTIL: &str = "until ";
+
+/// When the guard ends its hold on a volume.
+pub fn end_of(object: &Object) -> Option<Timestamp> {
+    object.annotations.get(HELD).filter(|_| is_held(object))?.strip_prefix(UNTIL)?.parse().ok()
+}
+
+/// Like [`holding`], for a hold that the guard ends. It never shortens a hold that has no end.
+pub fn holding_until(live: &Value, end: Timestamp) -> Option<Value> {
+    let mut patch = holding(live)?;
+    patch["metadata"]["annotations"][HELD] = format!("{UNTIL}{end:.0}").into();
+    Some(patch)
+}
+
 pub fn is_held(object: &Object) -> bool {
     object.annotations.get(HELD).is_some() && object.as_pv().is_some_and(|volume| !volume.is_deleted_with_its_claim())
 }
 
 /// The merge patch that holds a volume. `None` means that its disk is safe as it is.
 pub fn holding(live: &Value) -> Option<Value> {
-    if live.str("/spec/persistentVolumeReclaimPolicy") != "Delete" {
+    let is_temporary = live["metadata"]["annotations"][HELD].as_str().is_some_and(|value| value.starts_with(UNTIL));
+    if live.str("/spec/persistentVolumeReclaimPolicy") != "Delete" && !is_temporary {
         return None;
     }
     Some(json!({"metadata": {"annotations": {HELD: "true"}}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}))

@@ -16,6 +16,7 @@ pub mod origin;
 pub mod policy;
 pub mod product_rules;
 pub mod progress;
+pub mod promise;
 pub mod refusal;
 pub mod release;
 pub mod request;

@@ -12,6 +12,8 @@ use crate::util::duration;
 use crate::util::text::printable;
 
 pub const KEEP: &str = "unwind.dev/keep";
+/// The label with which the guard's admission policy refuses a deletion to everybody.
+pub const PROTECTED: &str = "unwind.dev/protected";
 pub const SHARED: &str = "unwind.dev/shared";
 /// It is read from the live workload, and never recorded.
 pub const LINGER: &str = "unwind.dev/linger";

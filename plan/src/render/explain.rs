@@ -28,6 +28,9 @@ pub struct Explanation {
     pub finalizers: Vec<String>,
     pub deleted_with_it: Vec<ObjectRef>,
     pub stands_for: Vec<String>,
+    /// The deletions that the guard has put off: its own, or those that wait for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub put_off: Vec<Related>,
     /// What the teardown that was asked about does to it.
     pub fates: Vec<Related>,
     /// Why that teardown is refused.
@@ -72,6 +75,15 @@ impl Explanation {
                 .iter()
                 .map(|each| format!("{} {}", stake::describe(each, wording), outcome(each)))
                 .collect(),
+            put_off: found
+                .promises
+                .iter()
+                .map(|promise| Related {
+                    object: promise.object.clone(),
+                    code: "put-off",
+                    message: format!("{}: {}", promise.object, super::guard::waiting(promise)),
+                })
+                .collect(),
             fates: found.fates.into_iter().map(|(object, found)| fate(object, &found)).collect(),
             refusals: refusal::refusals(&found.refusals, wording)
                 .iter()
@@ -95,6 +107,7 @@ impl Explanation {
             ("Finalizers:", self.finalizers.clone()),
             ("Kubernetes deletes with it:", by_kind(&self.deleted_with_it)),
             ("Stands for:", self.stands_for.clone()),
+            ("Waiting:", messages(&self.put_off)),
             ("In that teardown:", messages(&self.fates)),
             ("That teardown is refused:", self.refusals.clone()),
             ("Not checked:", self.not_checked.clone()),

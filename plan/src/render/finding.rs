@@ -140,6 +140,7 @@ fn cause(cause: &Cause, wording: &Wording) -> String {
         }
         Cause::GarbageCollectionPending => "the control plane has not deleted it yet".into(),
 
+        Cause::PutOff(promise) => super::guard::waiting(promise),
         Cause::PvcInUse { pod } => format!("it is in use by {pod}"),
         Cause::VolumeBound { pvc } => format!("it is still bound to {pvc}"),
         Cause::VolumeNotReclaimed => "its storage driver has not reclaimed it".into(),

@@ -4,6 +4,7 @@ pub mod error;
 pub mod explain;
 pub mod finding;
 mod groups;
+pub mod guard;
 pub mod keep;
 pub mod leftovers;
 mod mermaid;

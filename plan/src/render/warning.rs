@@ -186,7 +186,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::Unguarded { kind, cause } => format!("{kind} is not guarded: {}", printable(cause)),
         Warning::GuardCannotPatch { object, cause } => format!("the guard cannot patch {object}: {}", printable(cause)),
         Warning::GuardPassFailed { cause } => {
-            format!("the guard's check failed, and will be tried again: {}", printable(cause))
+            format!("the guard has met an error, and goes on: {}", printable(cause))
         }
     }
 }

@@ -136,6 +136,11 @@ impl Snapshot {
         }
     }
 
+    /// Has the reads that failed made again.
+    pub fn forget_failures(&mut self) {
+        self.answers.retain(|_, answer| !matches!(answer, Answer::Failed(_)));
+    }
+
     /// Has these kinds read again when they are next asked about.
     pub fn forget(&mut self, kinds: &BTreeSet<GroupKind>) {
         for kind in kinds {

@@ -21,7 +21,7 @@ const SHARD_OF: &str = "unwind.dev/shard-of";
 pub(crate) const SECRET_TYPE: &str = "unwind.dev/record";
 const FORMAT: &str = "1";
 /// Well below the 1 MiB that a Secret may hold.
-const SHARD_BYTES: usize = 700 << 10;
+pub(super) const SHARD_BYTES: usize = 700 << 10;
 const MOST_SHARDS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,6 +11,7 @@ mod emptying;
 mod external;
 mod fuzz;
 mod guarantees;
+mod guarding;
 mod inventories;
 mod leftovers;
 mod manifests;

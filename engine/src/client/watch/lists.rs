@@ -27,7 +27,9 @@ use crate::util::locked;
 /// Each watch is a connection, which is not worth opening for a shorter wait. A list without one is read this often.
 const LONG_WAIT: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(500);
-const MOST_WATCHES: usize = 400;
+const MOST_WATCHES: usize = 1000;
+/// A watch that has lasted this long is resumed. A server that ends each at once gets lists at a fixed pace.
+const SOUND_WATCH: Duration = Duration::from_secs(30);
 const OPENED_AT_ONCE: usize = 8;
 
 pub struct ListWatcher {
@@ -42,6 +44,7 @@ pub struct ListWatcher {
     next_look: Instant,
     /// When the lists without a watch were last read.
     polled_at: Instant,
+    retry_at: Option<Instant>,
 }
 
 #[derive(PartialEq)]
@@ -67,6 +70,7 @@ impl ListWatcher {
             has_changed: false,
             next_look: Instant::now(),
             polled_at: Instant::now(),
+            retry_at: None,
         }
     }
 
@@ -74,6 +78,11 @@ impl ListWatcher {
     pub fn postpone(&mut self) {
         self.polled_at = Instant::now();
         self.next_look = self.polled_at + LONG_WAIT;
+    }
+
+    /// Has the failed reads made again by then, and the question asked even if nothing has changed.
+    pub fn retry_within(&mut self, time: Duration) {
+        self.retry_at.get_or_insert(Instant::now() + time);
     }
 
     /// Waits until the snapshot has changed, and asks the question again. Dropping the future loses nothing.
@@ -102,6 +111,10 @@ impl ListWatcher {
     fn catch_up(&mut self, reads: &mut Reads) {
         for change in std::mem::take(&mut *locked(&self.changes)).into_values() {
             reads.snapshot.update(change.object, change.is_deleted);
+            self.has_changed = true;
+        }
+        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+            reads.snapshot.forget_failures();
             self.has_changed = true;
         }
         while let Some(Ok((query, end))) = self.tasks.try_join_next() {
@@ -133,7 +146,7 @@ impl ListWatcher {
     }
 
     /// A watch outlasts its list. It also has every change since a later list of the same query.
-    fn open(&mut self, query: Query, from: Position) {
+    fn open(&mut self, query: Query, mut from: Position) {
         self.watches.insert(query.clone(), Watch::Open);
         let (api, turns, changes) = (self.api.clone(), self.turns.clone(), self.changes.clone());
         let task = async move {
@@ -146,7 +159,14 @@ impl ListWatcher {
                     changes.insert(key, Changed { version, is_deleted, object });
                 }
             };
-            let end = api.watch(&from, query.depth, turns.acquire_owned().await.ok(), &mut note).await;
+            let end = loop {
+                let began = Instant::now();
+                match api.watch(&from, query.depth, turns.clone().acquire_owned().await.ok(), &mut note).await {
+                    WatchEnd::At(version) if began.elapsed() >= SOUND_WATCH => from.version = Some(version),
+                    WatchEnd::Refused => break WatchEnd::Refused,
+                    WatchEnd::At(_) | WatchEnd::Ended => break WatchEnd::Ended,
+                }
+            };
             (query, end)
         };
         self.tasks.spawn(task.in_current_span());

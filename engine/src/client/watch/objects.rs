@@ -30,8 +30,6 @@ pub struct Watches {
     /// By the path of the collection.
     streams: Mutex<HashMap<(String, Depth), Arc<Stream>>>,
     tasks: Mutex<JoinSet<()>>,
-    /// Signalled on any event, and when a watch ends.
-    pub activity: Arc<Notify>,
 }
 
 /// How listening to one watch ended.
@@ -43,14 +41,7 @@ enum Listened<T> {
 
 impl Watches {
     pub fn new(api: &Arc<ApiClient>) -> Self {
-        Self { api: api.clone(), streams: Mutex::default(), tasks: Mutex::default(), activity: Arc::default() }
-    }
-
-    /// Makes sure that a collection is being watched.
-    pub async fn follow(&self, kind: &GroupKind, collection: &str) {
-        let stream = self.stream(kind, collection, Depth::Metadata, None).await;
-        // Nobody waits for single names here, and their updates would pile up.
-        stream.forget_updates();
+        Self { api: api.clone(), streams: Mutex::default(), tasks: Mutex::default() }
     }
 
     /// Waits until one particular object is gone.
@@ -179,8 +170,7 @@ impl Watches {
 
     fn spawn(&self, stream: Arc<Stream>, version: u64) {
         let api = self.api.clone();
-        let activity = self.activity.clone();
-        let task = async move { stream.run(&api, version, &activity).await };
+        let task = async move { stream.run(&api, version).await };
 
         let mut tasks = locked(&self.tasks);
         // The set keeps each finished task until it is joined.
@@ -294,10 +284,6 @@ impl Stream {
         locked(&self.latest).entry(name.clone()).or_default().subscribe()
     }
 
-    fn forget_updates(&self) {
-        locked(&self.latest).clear();
-    }
-
     fn has_ended(&self) -> bool {
         self.has_ended.load(Ordering::SeqCst)
     }
@@ -314,18 +300,16 @@ impl Stream {
         }
     }
 
-    /// Watches from `version` until the watch ends. `activity` is signalled for each event, and at the end.
-    async fn run(&self, api: &ApiClient, version: u64, activity: &Notify) {
+    /// Watches from `version` until the watch ends.
+    async fn run(&self, api: &ApiClient, version: u64) {
         let from = Position { collection: self.collection.clone(), version: Some(version) };
         let mut publish = |Change { version, is_deleted, object }| {
             let name = object.str("/metadata/name").into();
             let object = (!is_deleted).then(|| Sighting::of(&self.kind, &object, self.depth));
             let update = Update { version, received: Instant::now(), object };
             locked(&self.latest).entry(name).or_default().send_replace(Some(update));
-            activity.notify_one();
         };
         api.watch(&from, self.depth, None, &mut publish).await;
         self.end();
-        activity.notify_one();
     }
 }

@@ -39,6 +39,8 @@ pub struct Change {
 
 #[derive(PartialEq)]
 pub enum WatchEnd {
+    /// The server has ended it in good order, with every change up to this version sent.
+    At(u64),
     /// Another try would end in the same way.
     Refused,
     Ended,
@@ -95,24 +97,27 @@ impl ApiClient {
         let watching = async {
             let body = self.open_watch(collection, *version, depth).await?;
             drop(turn);
-            relay(collection, body, on_change).await
+            relay(collection, *version, body, on_change).await
         };
 
         let result =
             timeout(CLIENT_TIMEOUT, watching).await.unwrap_or(Err(WatchError::Transport(TransportErrorKind::Timeout)));
         match &result {
-            Ok(()) => debug!(collection, "watch ended"),
+            Ok(_) => debug!(collection, "watch ended"),
             Err(reason) => debug!(collection, %reason, "watch failed"),
         }
         match result {
             Err(WatchError::Rejected(Status::Forbidden | Status::MethodNotAllowed)) => WatchEnd::Refused,
-            _ => WatchEnd::Ended,
+            Err(_) => WatchEnd::Ended,
+            Ok(version) => WatchEnd::At(version),
         }
     }
 
     async fn open_watch(&self, collection: &str, version: u64, depth: Depth) -> Result<BodyStream, WatchError> {
         let seconds = SERVER_TIMEOUT.as_secs();
-        let path = format!("{collection}?watch=true&resourceVersion={version}&timeoutSeconds={seconds}");
+        let path = format!(
+            "{collection}?watch=true&resourceVersion={version}&timeoutSeconds={seconds}&allowWatchBookmarks=true"
+        );
         let request = Call { accept: accept(depth), ..Call::get(path) }.to_request()?;
 
         let opening = timeout(OPEN_TIMEOUT, self.transport.open(request));
@@ -123,7 +128,12 @@ impl ApiClient {
     }
 }
 
-async fn relay(collection: &str, mut body: BodyStream, on_change: OnChange<'_>) -> Result<(), WatchError> {
+async fn relay(
+    collection: &str,
+    mut reached: u64,
+    mut body: BodyStream,
+    on_change: OnChange<'_>,
+) -> Result<u64, WatchError> {
     let mut buffer = Vec::new();
     while let Some(piece) = body.next().await {
         buffer.extend_from_slice(&piece?);
@@ -132,18 +142,20 @@ async fn relay(collection: &str, mut body: BodyStream, on_change: OnChange<'_>) 
 
         for line in buffer[..end].split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty()) {
             let WatchEvent { r#type, object } = nesting::parse(line).map_err(|_| WatchError::MalformedEvent)?;
-            match r#type {
-                EventType::Bookmark => continue,
-                EventType::Error => return Err(WatchError::ErrorEvent),
-                EventType::Added | EventType::Modified | EventType::Deleted => {}
+            if r#type == EventType::Error {
+                return Err(WatchError::ErrorEvent);
             }
             let version = version_of(&object).ok_or(WatchError::MalformedEvent)?;
+            reached = version;
+            if r#type == EventType::Bookmark {
+                continue;
+            }
             trace!(collection, name = object.str("/metadata/name"), version, event = ?r#type, "watch event");
             on_change(Change { version, is_deleted: r#type == EventType::Deleted, object });
         }
         buffer.drain(..=end);
     }
-    Ok(())
+    Ok(reached)
 }
 
 /// Returns `None` if the resourceVersion is not a number, which an aggregated API server is free to do.

@@ -81,7 +81,7 @@ pub enum ArchiveProblem {
 }
 
 impl BackupError {
-    pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Unwritable { path: path.to_owned(), source }
     }
 

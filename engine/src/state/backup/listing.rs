@@ -8,6 +8,8 @@ use kube_unwind_plan::model::saved_plan::ClusterIdentity;
 use kube_unwind_plan::util::text::{excerpt, printable};
 use serde::Serialize;
 
+use super::bin::{self, Copies};
+use super::defaults;
 use super::keys::{self, Identities};
 use super::{ArchiveProblem, BackupError, folder, read, store};
 use crate::cluster::{Cluster, Operation};
@@ -78,6 +80,20 @@ fn list(place: &Path, key: &Path) -> Result<Vec<Listed>, BackupError> {
     Ok(listed)
 }
 
+fn list_bin(bin: &Copies, key: &Path) -> Result<Vec<Listed>, BackupError> {
+    let identities = keys::identities(key).unwrap_or_default();
+    let paths = folder::backups(bin.folder.path()).map_err(BackupError::unwritable(&bin.address))?;
+    Ok(paths.into_iter().map(|path| Listed { header: read::header(&path, &identities), path, noted: None }).collect())
+}
+
+/// What the user knows a file by.
+fn address_of(path: PathBuf, bin: Option<&Copies>) -> PathBuf {
+    match bin {
+        Some(bin) if path.starts_with(bin.folder.path()) => store::join(&bin.address, &path),
+        _ => path,
+    }
+}
+
 impl From<Listed> for SavedBackup {
     fn from(Listed { path, header, noted }: Listed) -> Self {
         let field = |pick: fn(&BackupHeader) -> &str| header.as_ref().map(pick).map(excerpt).unwrap_or_default();
@@ -96,11 +112,18 @@ impl From<Listed> for SavedBackup {
 
 fn latest(
     place: &Path,
+    bin: Option<&Copies>,
     key: &Path,
     cluster: &ClusterIdentity,
     namespace: Option<&str>,
 ) -> Result<PathBuf, BackupError> {
-    let mut listed = list(place, key)?;
+    let mut listed = if bin::namespace_in(place).is_some() { Vec::new() } else { list(place, key)? };
+    if let Some(bin) = bin {
+        // The bin has everybody's deletions. Those that the key does not open are not the ones that a user with backups means.
+        let has_own = !listed.is_empty();
+        listed.extend(list_bin(bin, key)?.into_iter().filter(|each| each.header.is_ok() || !has_own));
+        listed.sort_by_key(|listed| listed.header.as_ref().ok().map(|header| header.time.clone()));
+    }
     let identities = keys::identities(key).unwrap_or_default();
     let mut latest = None;
     while let Some(each) = listed.pop_if(|each| each.header.is_ok()) {
@@ -116,7 +139,7 @@ fn latest(
         if let Err(problem) = header
             && folder::is_named_later(&path, latest.as_ref().map(|latest| &*latest.path))
         {
-            return Err(BackupError::Unusable { path, problem });
+            return Err(BackupError::Unusable { path: address_of(path, bin), problem });
         }
     }
     match latest {
@@ -128,7 +151,7 @@ fn latest(
             };
             Err(BackupError::Elsewhere { title: noted.title, path, problem })
         }
-        Some(latest) => Ok(latest.path),
+        Some(latest) => Ok(address_of(latest.path, bin)),
         None => {
             let of = namespace.map_or("this cluster".into(), |name| format!("the namespace {name} of this cluster"));
             Err(BackupError::NoneFound { of, folder: place.to_owned() })
@@ -151,7 +174,23 @@ pub fn is_backup_folder(path: &Path) -> bool {
 }
 
 impl Cluster {
+    /// The backups in the guard's recycle bin, the oldest first. `place` is `bin://NAMESPACE`. Without one, there are none
+    /// unless the cluster has a guard whose bin the caller may read.
+    pub fn binned_backups<'a>(&'a self, place: Option<&'a Path>, key: &'a Path) -> Operation<'a, Vec<SavedBackup>> {
+        self.operation("backups", async move {
+            let bin = match place.and_then(bin::namespace_in) {
+                Some(namespace) => Some(bin::fetch(self, namespace).await?),
+                None => bin::fetch_if_readable(self).await,
+            };
+            let Some(bin) = bin else { return Ok(Vec::new()) };
+            let addressed =
+                |each: Listed| Listed { noted: Some((address_of(each.path.clone(), Some(&bin)), Vec::new())), ..each };
+            Ok(list_bin(&bin, key)?.into_iter().map(addressed).map(Into::into).collect())
+        })
+    }
+
     /// This cluster's latest backup in a folder or a store. With a namespace, it is the latest that has objects of that.
+    /// The guard's recycle bin counts as a part of the default folder.
     pub fn latest_backup<'a>(
         &'a self,
         folder: &'a Path,
@@ -161,7 +200,12 @@ impl Cluster {
         let work = async move {
             let cluster = self.read_identity().await?;
             let (folder, key, namespace) = (folder.to_owned(), key.to_owned(), namespace.map(str::to_owned));
-            let search = move || Ok(latest(&folder, &key, &cluster, namespace.as_deref())?);
+            let bin = match bin::namespace_in(&folder) {
+                Some(namespace) => Some(bin::fetch(self, namespace).await?),
+                None if defaults::folder().is_ok_and(|default| default == folder) => bin::fetch_if_readable(self).await,
+                None => None,
+            };
+            let search = move || Ok(latest(&folder, bin.as_ref(), &key, &cluster, namespace.as_deref())?);
             self.until_interrupted(blocking::off_runtime(search)).await
         };
         self.operation("restore", work)

@@ -4,6 +4,7 @@
 //! back and then renamed, so that a kill at any point leaves a whole backup.
 
 mod archive;
+pub mod bin;
 pub mod defaults;
 mod error;
 pub mod folder;
@@ -107,19 +108,19 @@ impl Saver {
         self.file.as_ref().filter(|file| file.is_announced).map(OpenBackup::place)
     }
 
-    /// Saves objects that another tool has deleted, as they were at a revision.
-    pub async fn save_past(
+    /// Saves what another tool deletes: as it was at a revision, or else as it is.
+    pub async fn save_entries(
         &mut self,
         run: &Run<'_>,
         title: &str,
-        revision: u64,
+        revision: Option<u64>,
         entries: Vec<IndexEntry>,
     ) -> Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => {
                 let cluster = run.cluster.read_identity().await?;
-                let teardown = digest(format!("{title} {revision}").as_bytes());
+                let teardown = digest(format!("{title} {revision:?}").as_bytes());
                 let known = Teardown {
                     digest: &teardown,
                     is_resumed: false,
@@ -133,7 +134,7 @@ impl Saver {
             }
         };
         let file = self.file.insert(file);
-        file.revision = Some(revision);
+        file.revision = revision;
         file.add(run, entries.into_iter().map(Wanted::deleted).collect()).await
     }
 

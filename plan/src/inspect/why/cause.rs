@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::rollout::FailingObject;
 use crate::model::inventory::HookPhase;
+use crate::model::promise::Promise;
 use crate::model::target::Source;
 use crate::snapshot::read::Failure;
 
@@ -84,6 +85,7 @@ pub enum Cause {
     ForegroundDeletionPending,
     OrphaningPending,
     GarbageCollectionPending,
+    PutOff(Box<Promise>),
 
     PvcInUse {
         pod: ObjectRef,
@@ -218,6 +220,7 @@ impl Cause {
             Self::NodeMissing { .. } => "node-missing",
             Self::NodeNotReady { .. } => "node-not-ready",
             Self::PodStopping { .. } => "pod-stopping",
+            Self::PutOff(_) => "put-off",
             Self::InGracePeriod { .. } => "in-grace-period",
             Self::NodePluginMissing { .. } => "node-plugin-missing",
             Self::RecreatedByInstaller { .. } => "recreated-by-installer",

@@ -19,7 +19,7 @@ use std::collections::HashSet;
 
 pub use self::cause::{Cause, FinalizerTrouble, Grace, Operation, Remedy, ServiceTrouble, WorkloadTrouble};
 pub use self::findings::Finding;
-use self::findings::Findings;
+use self::findings::{Blocker, Findings};
 pub use self::stalled::{Objection, StalledNode, stalled};
 use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::POD;
@@ -32,6 +32,7 @@ use crate::model::rules::Rules;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
+use crate::store::promise;
 use crate::teardown::context::PlanContext;
 use crate::teardown::scope;
 
@@ -43,7 +44,8 @@ pub fn everything(view: &View, within: Within) -> Result<Vec<Finding>> {
     view.settle()?;
 
     let stuck: Vec<_> = view.seen().filter(|object| object.terminating && is_in(object, within)).cloned().collect();
-    let findings = walk::explain_with_dry_runs(&walk::graph_around(view, &Rules::default(), &stuck), &stuck)?;
+    let mut findings = walk::explain_with_dry_runs(&walk::graph_around(view, &Rules::default(), &stuck), &stuck)?;
+    add_promises(view, &mut findings, |object| is_in(object, within));
     if findings.is_empty() {
         view.require_selected(POD, within, "", Depth::Metadata)?;
     }
@@ -60,6 +62,16 @@ fn unless_blind(view: &View, findings: Findings) -> Result<Vec<Finding>> {
         }
     }
     Ok(findings.into_vec())
+}
+
+fn add_promises(view: &View, findings: &mut Findings, counts: impl Fn(&Object) -> bool) {
+    for promise in promise::open(view) {
+        let live = view.best_effort(Check::Hint).get(&promise.object, Depth::Metadata);
+        if let Some(object) = live.filter(|live| live.uid == promise.uid && counts(live)) {
+            let remedies = vec![Remedy::Describe { object: promise.blocker.clone() }];
+            findings.add(&[], Blocker::new(&object, Cause::PutOff(Box::new(promise)), remedies));
+        }
+    }
 }
 
 /// A Namespace counts as being in itself.
@@ -98,5 +110,6 @@ pub fn why(view: &View, request: &Request, progress: &Progress) -> Result<Vec<Fi
 
     let ids: HashSet<_> = all.iter().map(|object| &object.id).collect();
     findings.add_all(&[], controllers::recreated_by_installers(view, &undeleted_members, |id| ids.contains(id)));
+    add_promises(view, &mut findings, |object| ids.contains(&object.id));
     unless_blind(view, findings)
 }

@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use self::revision::{Revision, SELECTOR, current_revisions, hook_runs, members, revision_number};
 use self::subcharts::{Evidence, Install, Provenance};
 use crate::installers::installer::HELM;
+use crate::installers::marks::marks_on;
 use crate::installers::reader::{Lister, Reader};
+use crate::k8s::identity::Uid;
 use crate::k8s::identity::Within;
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
@@ -104,6 +106,35 @@ pub fn records(view: &View, release: &InstallationRef) -> Result<Vec<LiveObject>
     }
     records.sort_by_key(|record| revision_number(record));
     Ok(records)
+}
+
+/// What the Helm release that has marked an object means to do with it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HelmIntent {
+    Unknown,
+    /// It is being uninstalled, or upgraded to a revision without the object.
+    Drops,
+    /// Its latest record, which has this UID, lists the object.
+    Wants(Uid),
+}
+
+pub fn helm_intent(view: &View, object: &Object) -> Result<HelmIntent> {
+    let Some(release) = marks_on(object).into_iter().find(|mark| HELM.has(mark)) else {
+        return Ok(HelmIntent::Unknown);
+    };
+    let Some(latest) = records(view, &release)?.pop() else { return Ok(HelmIntent::Unknown) };
+    let status = latest.labels.get("status").unwrap_or_default();
+    match status {
+        "uninstalling" => return Ok(HelmIntent::Drops),
+        "uninstalled" => return Ok(HelmIntent::Unknown),
+        _ => {}
+    }
+
+    let revision = current_revisions(view, &release, std::slice::from_ref(&latest))?;
+    if members(view, &revision, release.ns()).iter().any(|member| member.id == object.id) {
+        return Ok(HelmIntent::Wants(latest.uid.clone()));
+    }
+    Ok(if status.starts_with("pending") { HelmIntent::Drops } else { HelmIntent::Unknown })
 }
 
 /// Helm skips a CRD that exists, so the record also lists those that somebody else has installed.

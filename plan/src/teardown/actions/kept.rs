@@ -22,7 +22,10 @@ pub(super) fn nodes(scope: &Scope, detachments: Vec<Detachment>) -> Vec<Node> {
     let mut edited: BTreeMap<ObjectRef, Edited> = BTreeMap::new();
     for (id, kept) in &scope.kept {
         let mut edits = mark_removals(scope, kept);
-        if kept.reason == KeepReason::HeldVolume && !hold::is_held(&kept.entry.object) {
+        if kept.reason == KeepReason::HeldVolume
+            && (!hold::is_held(&kept.entry.object)
+                || (scope.context.options.hold_volumes && hold::end_of(&kept.entry.object).is_some()))
+        {
             edits.push(Edit::HoldVolume);
         }
         if !edits.is_empty() {
