@@ -1,20 +1,22 @@
 //! Times unwind beside the same requests sent raw and beside Helm, and measures memory, requests and round trips.
 //!
-//! Name some of `planning small wide deep huge crowded kinds bulky previews undelete far`, or none for all.
+//! Name some of `planning small wide deep huge crowded kinds bulky previews undelete guard far`, or none for all.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, HOLD, config_map, crd, deployment, namespace, secret, service};
+use unwind_testkit::objects::{
+    Build, CLOUD, CLOUD_GROUP, HOLD, bucket, config_map, crd, deployment, namespace, object, operator, secret, service,
+};
 use unwind_testkit::process::{build_unwind, cargo};
 use unwind_testkit::proxy::{Proxy, Schedule};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, is_terminating, wait_until};
 
-const PARTS: [&str; 11] =
-    ["planning", "small", "wide", "deep", "huge", "crowded", "kinds", "bulky", "previews", "undelete", "far"];
+const PARTS: [&str; 12] =
+    ["planning", "small", "wide", "deep", "huge", "crowded", "kinds", "bulky", "previews", "undelete", "guard", "far"];
 const NS: &str = "default";
 const RAW_CONNECTIONS: usize = 16;
 const ROUNDS: usize = 3;
@@ -55,6 +57,7 @@ fn run_part(part: &str, unwind: &Path) {
         "bulky" => measure_beside_large_annotations(&lab),
         "previews" => measure_previews(&lab),
         "undelete" => measure_undelete(&lab),
+        "guard" => measure_guard(&lab),
         "far" => {
             start_finalizer_controller(&lab);
             measure_with_latency(&lab);
@@ -287,6 +290,49 @@ fn measure_undelete(lab: &Lab) {
         println!("undelete saved beside {rate:.0} writes a second  {seconds:.2} s");
         is_over.store(true, Ordering::Relaxed);
     });
+}
+
+/// The time of an answer is the API server's own measure of its webhook.
+fn measure_guard(lab: &Lab) {
+    let crowd: usize = std::env::var("UNWIND_BENCH_OBJECTS").map_or(100_000, |count| count.parse().unwrap());
+    lab.create(&many_crds());
+    lab.create(&[namespace("guard"), crd(CLOUD, "Bucket")]);
+    lab.create(&operator(NS, "buckets", CLOUD_GROUP));
+    let blockers: Vec<Value> = (0..crowd / 10).map(|number| bucket(NS, &format!("b-{number}")).held(HOLD)).collect();
+    apply_raw(lab, &[blockers, plain_objects(crowd * 9 / 10, "other")].concat());
+
+    let unrelated = plain_objects(2000, "item");
+    let delete_unrelated = || {
+        apply_raw(lab, &unrelated);
+        seconds_for(|| delete_raw(lab, &unrelated))
+    };
+    let without = median(&[(); ROUNDS].map(|()| delete_unrelated()));
+
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let proxy = Proxy::start(lab);
+    let guard = lab.begin(&format!("guard -n guard --listen={address} --url=https://{address} {}", proxy.flag));
+    let configuration = object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", "unwind-guard");
+    wait_until("it has read the cluster", || lab.api.get(&configuration).is_some());
+    std::thread::sleep(Duration::from_secs(15));
+    let with = median(&[(); ROUNDS].map(|()| delete_unrelated()));
+
+    for _ in 0..500 {
+        assert!(lab.api.delete_dry_run(&deployment(NS, "buckets")).is_success());
+    }
+    let metrics = lab.tool(Tool::Kubectl, "get --raw /metrics").ok().stdout;
+    let is_wanted = |line: &&str| {
+        line.contains("admission_duration_seconds_bucket{name=\"order.guard") && line.contains("le=\"0.005\"")
+    };
+    let quick = metrics.lines().find(is_wanted).and_then(|line| line.rsplit(' ').next()).unwrap();
+
+    proxy.set(Schedule::default());
+    std::thread::sleep(Duration::from_secs(30));
+    println!("guard   2,000 deletions {with:.2} s, and {without:.2} s without it  {quick} of 500 answers in 5 ms");
+    println!(
+        "guard   peak {:.0} MiB  {} requests in 30 idle seconds",
+        peak_resident_mib(guard.id()).unwrap_or(f64::NAN),
+        proxy.requests()
+    );
 }
 
 fn await_no_pods(lab: &Lab) {

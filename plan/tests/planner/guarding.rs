@@ -298,7 +298,11 @@ fn format_1_of_the_bin_opens_if_it_is_whole() {
 fn the_bin_drops_its_oldest_backups() {
     let created = Timestamp::from_second(NOW).unwrap();
     let sized = |file: &str, mib: usize| {
-        bin::encode("unwind-system", file, b"x").remove(0).body.noted("unwind.dev/bytes", &(mib << 20).to_string())
+        bin::encode("unwind-system", file, b"x")
+            .remove(0)
+            .body
+            .noted("unwind.dev/bytes", &(mib << 20).to_string())
+            .with(json!({"metadata": {"creationTimestamp": created.to_string()}}))
     };
     let all = binned(&[sized("1", 1), sized("2", 30), sized("3", 30)]);
 
