@@ -15,12 +15,25 @@ rules:
   - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}
   # List here every kind that your previews contain.
   - apiGroups: [""]
-    resources: [namespaces, configmaps, endpoints, persistentvolumeclaims, pods, secrets, serviceaccounts, services]
+    resources:
+      - namespaces
+      - configmaps
+      - endpoints
+      - limitranges
+      - persistentvolumeclaims
+      - pods
+      - resourcequotas
+      - secrets
+      - serviceaccounts
+      - services
     verbs: [delete]
-  - {apiGroups: [apps], resources: [controllerrevisions, deployments, replicasets, statefulsets], verbs: [delete]}
+  - {apiGroups: [apps], resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets], verbs: [delete]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [delete]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [delete]}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [delete]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, roles], verbs: [delete]}
   # The locks.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update, patch, delete]}
   # The state of releases that unwind applied, and the journal.
