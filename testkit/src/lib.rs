@@ -5,6 +5,7 @@
 mod api;
 mod client_certificate;
 pub mod flux;
+pub mod fuzz;
 mod lab;
 pub mod node;
 pub mod objects;

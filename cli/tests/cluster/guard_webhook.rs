@@ -112,6 +112,21 @@ fn a_promise_is_explained_and_outlasts_the_guard() {
 }
 
 #[test]
+fn a_deletion_is_taken_back_by_applying_the_object_unchanged() {
+    let lab = lab();
+    let _guard = start(&lab, "--lapse-after=10m");
+    shop(&lab, Tool::Helm3);
+    let file = lab.write("keys.json", secret(SHOP, "keys").to_string());
+
+    lab.tool(Tool::Kubectl, &format!("delete -f {file}")).exits(1);
+    wait_until("the promise is cancelled", || {
+        lab.tool(Tool::Kubectl, &format!("apply --server-side --dry-run=server -f {file}")).ok();
+        !events(&lab, "DeletionCancelled").is_empty()
+    });
+    lab.unwind(&format!("why secret/keys -n {SHOP}")).ok();
+}
+
+#[test]
 fn after_a_lapse_a_second_request_passes_but_not_for_a_crd() {
     let lab = lab();
     let _guard = start(&lab, "--lapse-after=2s");
@@ -178,7 +193,7 @@ fn a_request_that_is_made_up_deletes_nothing() {
 }
 
 #[test]
-fn the_protected_label_holds_while_the_guard_is_down_and_covers_a_crd() {
+fn the_protected_label_holds_while_the_guard_is_down_and_covers_a_crd_and_a_namespace() {
     let lab = lab();
     let (guard, _) = start(&lab, "");
     let crd = lab.create_one(&bucket_operator(&lab, SHOP)[0]);
@@ -186,6 +201,8 @@ fn the_protected_label_holds_while_the_guard_is_down_and_covers_a_crd() {
         [config_map(crate::NS, "x"), bucket(crate::NS, "x")].map(|each| each.labelled("unwind.dev/protected", "true"));
     lab.create(&precious);
     wait_until("the CRD is refused", || lab.api.delete_dry_run(&crd).status == 403);
+    lab.create(&[namespace(SHOP), secret(SHOP, "keys").labelled("unwind.dev/protected", "true")]);
+    lab.tool(Tool::Kubectl, &format!("delete namespace {SHOP} --wait=false")).exits(1).says("Secret shop/keys");
 
     drop(guard);
 

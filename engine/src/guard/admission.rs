@@ -28,6 +28,7 @@ use crate::error::Result;
 
 /// The API server waits for 3 s, and for 10 s where the bin may need time.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(2500);
+const TIME_TO_SEARCH: Duration = Duration::from_secs(2);
 /// A deletion mostly follows that of its blockers at once, sooner than a watch shows that. So a few are read again.
 const MOST_READ_AGAIN: usize = 16;
 
@@ -53,12 +54,18 @@ struct Request<'a> {
     dry_run: bool,
 }
 
+impl Request<'_> {
+    fn object(&self) -> Option<Object> {
+        Object::parse(&self.kind, self.old_object?.get(), Depth::Metadata).ok()
+    }
+}
+
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "UPPERCASE")]
 enum Operation {
     /// Of a probe.
     Create,
-    /// Of a Helm record, to the status `uninstalling`.
+    /// Of an object whose deletion is promised, or of a Helm record to the status `uninstalling`.
     Update,
     Delete,
 }
@@ -109,7 +116,7 @@ impl Admission {
             self.senders.receive_probe(&request.name, sender).await;
             Some(Denial { code: 400, reason: REACHED, message: "this is only a probe".into(), retry_after: None })
         } else {
-            let object = Object::parse(&request.kind, request.old_object?.get(), Depth::Metadata).ok()?;
+            let object = request.object()?;
             let denial = self
                 .decide(request, object, sender)
                 .await
@@ -141,20 +148,38 @@ impl Admission {
         };
         let object = &attempt.object;
         let picture = self.shared.picture().unwrap_or_default();
-        if let Some(protected) = picture.needs.protected_object_of(&object.id) {
-            let message = format!("that would delete {protected}, which has the label {PROTECTED}");
-            return Ok(Some(Denial { code: 403, reason: "Forbidden", message, retry_after: None }));
+        let is_container =
+            request.operation == Operation::Delete && (object.is(NAMESPACE) || object.is(CRD)) && !object.terminating;
+        let is_update = request.operation == Operation::Update;
+        if is_container {
+            let search = self.shared.ask(|view| Ok(picture.needs.protected_in(view, &object.id)));
+            if let Ok(Ok(Some(protected))) = timeout(TIME_TO_SEARCH, search).await {
+                let message = format!("that would delete {protected}, which has the label {PROTECTED}");
+                return Ok(Some(Denial { code: 403, reason: "Forbidden", message, retry_after: None }));
+            }
+        } else if !is_update {
+            return self.in_time(&attempt, self.put_off(&attempt, &picture, sender)).await;
+        }
+
+        let stored = self
+            .in_time(&attempt, self.shared.ask(|view| promise::of(view, self.shared.namespace(), &object.uid)))
+            .await?;
+        let open = stored.filter(|stored| stored.promise.lapsed.is_none());
+        if let Some(open) = &open
+            && is_update
+            && guard::is_taken_back(&open.promise, &attempt.requester, attempt.is_dry_run)
+        {
+            self.in_time(&attempt, self.check(&attempt, sender, false)).await?;
+            keeper::cancel(&self.shared, open).await?;
         }
 
         // Only unwind forces with a precondition. It has a backup of its own, or has made this one already.
         let is_unwinds = attempt.is_forced && options.preconditions.is_some();
-        let is_uninstall = request.operation == Operation::Update && !installers::is_being_uninstalled(object);
-        let is_container = (object.is(NAMESPACE) || object.is(CRD)) && !object.terminating && !is_unwinds;
-        let is_binned = self.shared.settings.webhook.has_bin() && (is_uninstall || is_container) && !attempt.is_dry_run;
+        let is_uninstall =
+            is_update && installers::recorded_in(object).is_some() && !installers::is_being_uninstalled(object);
+        let is_binned = self.shared.settings.webhook.has_bin() && (is_uninstall || (is_container && !is_unwinds));
         // A namespace that is being emptied must not replace its whole copy.
-        let is_promised =
-            picture.promises.iter().any(|stored| stored.promise.uid == object.uid && stored.promise.lapsed.is_none());
-        if is_binned && !is_promised {
+        if is_binned && !attempt.is_dry_run && open.is_none() {
             self.in_time(&attempt, self.check(&attempt, sender, is_container)).await?;
             if !self.bin.has_saved(object, &attempt.requester).await {
                 return Ok(Some(Denial::new(
@@ -164,7 +189,7 @@ impl Admission {
             }
         }
 
-        if request.operation != Operation::Delete {
+        if is_update {
             return Ok(None);
         }
         self.in_time(&attempt, self.put_off(&attempt, &picture, sender)).await
@@ -207,13 +232,13 @@ impl Admission {
         }
 
         self.check(attempt, sender, true).await?;
-        let place = promise::place(shared.namespace(), &object.uid);
+
         let (blockers, helm, earlier) = shared
             .ask(|view| {
                 let blockers =
                     if watched.objects.len() > MOST_READ_AGAIN { watched.clone() } else { watched.refreshed(view) };
                 let helm = installers::helm_intent(view, object).unwrap_or(HelmIntent::Unknown);
-                Ok((blockers, helm, view.require(&place, Depth::Full)?.as_ref().and_then(promise::decode)))
+                Ok((blockers, helm, promise::of(view, shared.namespace(), &object.uid)?))
             })
             .await?;
         let others = picture.promises.iter().filter(|stored| stored.promise.uid != object.uid);
@@ -236,5 +261,31 @@ impl Admission {
             });
         }
         Ok(Some(Denial::new(delay, message)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unwind_testkit::fuzz::{damaged, each_case, mutate};
+
+    use super::*;
+
+    fn named_in(text: &str) -> Option<String> {
+        let Review { request } = serde_json::from_str(text).ok()?;
+        Some(request.object()?.id.to_string())
+    }
+
+    #[test]
+    fn a_mutated_request_is_read_or_rejected() {
+        let metadata = json!({"name": "a", "namespace": "b", "uid": "u", "finalizers": ["f"], "labels": {"k": "v"}});
+        let seed = json!({"request": {
+            "uid": "1", "kind": {"group": "", "kind": "Secret"}, "operation": "DELETE", "userInfo": {"username": "ada"},
+            "options": {"gracePeriodSeconds": 0}, "oldObject": {"metadata": metadata},
+        }});
+        assert_eq!(named_in(&seed.to_string()).unwrap(), "Secret b/a");
+        each_case(1500, |random| {
+            let texts = [damaged(random, seed.clone()).to_string(), mutate(random, &seed.to_string())];
+            texts.iter().filter_map(|text| named_in(text)).collect()
+        });
     }
 }

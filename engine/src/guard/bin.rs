@@ -21,7 +21,9 @@ use kube_unwind_plan::util::duration;
 use kube_unwind_plan::util::text::printable;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use super::settings::Webhook;
@@ -80,7 +82,7 @@ impl Bin {
         let title = format!("{} deleted {target}", printable(&requester.username));
         let (end, ended) = watch::channel(None);
 
-        tokio::spawn(async move {
+        let work = async move {
             let copying = async {
                 let _turn = turns.acquire().await;
                 save(&shared, &target, &title).await
@@ -96,7 +98,9 @@ impl Bin {
                     shared.announce(&id, &uid, "Warning", "NotBinned", &message).await;
                 }
             }
-        });
+        };
+        // Compressing takes seconds, for which it would keep a thread from answering.
+        spawn_blocking(|| Handle::current().block_on(work));
         ended
     }
 }

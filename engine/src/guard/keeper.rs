@@ -15,10 +15,11 @@ use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::promise::Promise;
 use kube_unwind_plan::store::promise::{self, StoredPromise};
 use kube_unwind_plan::util::text::printable;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::bin;
 use super::shared::{GuardError, Picture, Shared};
+use crate::util::locked;
 
 use crate::client::objects::{Address, Applying, MANAGER, Patched};
 use crate::error::Result;
@@ -35,11 +36,11 @@ pub async fn store(shared: &Shared, promise: &Promise) -> Result<()> {
         .api
         .apply(&Address::built_in(&object), &body, MANAGER, Applying { force: true, dry_run: false })
         .await?;
-    if reply.is_success() {
-        Ok(())
-    } else {
-        Err(GuardError::CannotWrite { object, rejection: reply.rejection() }.into())
+    if !reply.is_success() {
+        return Err(GuardError::CannotWrite { object, rejection: reply.rejection() }.into());
     }
+    locked(&shared.just_promised).insert(promise.object.name.clone(), Instant::now());
+    Ok(())
 }
 
 pub async fn run(shared: Arc<Shared>) {
@@ -97,16 +98,7 @@ async fn take(
     let api = &shared.cluster.api;
     let (permit, contents, address) = match (due, api.address(&promise.object).await?) {
         (Due::Done, _) | (_, None) => return remove(shared, stored).await.map(drop),
-        (Due::Cancelled, _) => {
-            return end(
-                shared,
-                stored,
-                "Normal",
-                "DeletionCancelled",
-                "it is kept, because it has been installed again",
-            )
-            .await;
-        }
+        (Due::Cancelled, _) => return cancel(shared, stored).await,
         _ if step == Step::Lapse => return lapse(shared, stored).await,
         (Due::NotYet, _) => return Ok(()),
         (Due::Delete { object, contents }, Some(address)) => (object, contents, address),
@@ -162,6 +154,10 @@ async fn lapse(shared: &Shared, StoredPromise { promise, config_map }: &StoredPr
         shared.announce(&promise.object, &promise.uid, "Warning", "DeletionLapsed", &message).await;
     }
     Ok(())
+}
+
+pub async fn cancel(shared: &Shared, stored: &StoredPromise) -> Result<()> {
+    end(shared, stored, "Normal", "DeletionCancelled", "it is kept, because somebody uses it again").await
 }
 
 async fn end(

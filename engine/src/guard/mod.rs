@@ -70,6 +70,7 @@ async fn run(run: &Run<'_>, settings: &Guard) -> Result<()> {
         settings: settings.clone(),
         picture: watch::Sender::new(None),
         health: Mutex::default(),
+        just_promised: Mutex::default(),
         events,
     });
 
@@ -108,7 +109,7 @@ async fn follow(run: &Run<'_>, shared: &Shared) -> Result<()> {
         Ok((guard::survey(view, &shared.settings.rules)?, picture?, has_gaps))
     };
     let mut reads = run.api.no_reads().await?;
-    let mut watcher = ListWatcher::new(run.api);
+    let mut watcher = ListWatcher::new(run.api).eager();
     let mut answer = Ok(run.api.answer(&mut reads, question).await?);
 
     loop {

@@ -110,7 +110,8 @@ pub struct Registration {
 /// What the configuration was last made from.
 #[derive(PartialEq)]
 struct Inputs {
-    names: BTreeSet<Name>,
+    needed: BTreeSet<Name>,
+    promised: BTreeSet<Name>,
     certificate: Option<Name>,
 }
 
@@ -166,16 +167,20 @@ impl Registration {
         loop {
             sleep(TICK).await;
             let is_due = Instant::now() >= next_probe;
-            if !is_due && !pictures.has_changed().unwrap_or(false) {
+            let is_quiet = !pictures.has_changed().unwrap_or(false) && locked(&shared.just_promised).is_empty();
+            if !is_due && is_quiet {
                 continue;
             }
             let Some(picture) = pictures.borrow_and_update().clone() else { continue };
 
-            let inputs = Inputs { names: picture.needs.names(), certificate: picture.certificate.clone() };
+            let inputs = Inputs {
+                needed: picture.needs.names(),
+                promised: shared.promised(&picture),
+                certificate: picture.certificate.clone(),
+            };
             let is_old = shared.cluster.api.timestamp().as_second() >= self.identity.borrow().credentials.renew_at;
             if written.as_ref() != Some(&inputs) || is_old {
-                written =
-                    self.write(&inputs.names).await.map(|()| inputs).map_err(|error| shared.report_error(error)).ok();
+                written = self.write(&inputs).await.map(|()| inputs).map_err(|error| shared.report_error(error)).ok();
             }
 
             if is_due && senders.probe().await {
@@ -187,12 +192,12 @@ impl Registration {
         }
     }
 
-    async fn write(&self, names: &BTreeSet<Name>) -> Result<()> {
+    async fn write(&self, inputs: &Inputs) -> Result<()> {
         let identity = identity(&self.shared, self.url.as_ref()).await?;
         let object = ObjectRef::cluster_scoped(VALIDATING_WEBHOOK, GUARD);
         let mut body = configuration();
         body["metadata"]["ownerReferences"] = self.owners.clone();
-        body["webhooks"] = json!(self.webhooks(&identity.credentials, names));
+        body["webhooks"] = json!(self.webhooks(&identity.credentials, inputs));
 
         let options = Applying { force: true, dry_run: false };
         let reply = self.shared.cluster.api.apply(&Address::built_in(&object), &body, GUARD, options).await?;
@@ -203,7 +208,7 @@ impl Registration {
         Ok(())
     }
 
-    fn webhooks(&self, credentials: &Credentials, names: &BTreeSet<Name>) -> Vec<Value> {
+    fn webhooks(&self, credentials: &Credentials, inputs: &Inputs) -> Vec<Value> {
         let namespace = self.shared.namespace();
         // With one configuration for all, the API server also uses one pool of connections.
         let mut client = json!({"caBundle": base64([&*credentials.certificate, &credentials.previous_certificate].concat().as_bytes())});
@@ -229,10 +234,11 @@ impl Registration {
             webhook
         };
 
-        // Other deletions do not notice the guard, even if it hangs.
-        let listed = format!("oldObject.metadata.name in {}", json!(names));
-        let is_needed = if listed.len() < LONGEST_CONDITION { listed } else { "true".into() };
-        let has_bin = self.shared.settings.webhook.has_bin();
+        // Other requests do not notice the guard, even if it hangs.
+        let is_among = |names: &BTreeSet<Name>| {
+            let listed = format!("oldObject.metadata.name in {}", json!(names));
+            if listed.len() < LONGEST_CONDITION { listed } else { "true".into() }
+        };
         let containers = ["namespaces", "customresourcedefinitions"];
         let is_plain =
             format!("request.resource.resource != 'pods' && !(request.resource.resource in {})", json!(containers));
@@ -242,13 +248,16 @@ impl Registration {
         probe["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: "true"}});
         let mut webhooks = vec![
             probe,
-            only_if(webhook("order", "DELETE", &["*"], &["*"], 3), format!("{is_plain} && {is_needed}")),
             only_if(
-                webhook("containers", "DELETE", &["", "apiextensions.k8s.io"], &containers, 10),
-                if has_bin { "true".into() } else { is_needed },
+                webhook("order", "DELETE", &["*"], &["*"], 3),
+                format!("{is_plain} && {}", is_among(&inputs.needed)),
             ),
+            webhook("containers", "DELETE", &["", "apiextensions.k8s.io"], &containers, 10),
         ];
-        if has_bin {
+        if !inputs.promised.is_empty() {
+            webhooks.push(only_if(webhook("promised", "UPDATE", &["*"], &["*"], 3), is_among(&inputs.promised)));
+        }
+        if self.shared.settings.webhook.has_bin() {
             // Helm says so in its record before it deletes anything.
             let mut releases = webhook("releases", "UPDATE", &[""], &["secrets", "configmaps"], 10);
             releases["objectSelector"] = json!({"matchLabels": {"owner": "helm", "status": "uninstalling"}});

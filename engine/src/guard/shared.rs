@@ -1,6 +1,6 @@
 //! What the guard's tasks share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -28,6 +28,7 @@ use crate::event::Event;
 use crate::util::locked;
 
 const HEALTHY_FOR: Duration = Duration::from_secs(30);
+const LONGEST_LAG: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum GuardError {
@@ -94,6 +95,8 @@ pub struct Shared {
     /// `None` until the cluster has been read.
     pub picture: watch::Sender<Option<Arc<Picture>>>,
     pub health: Mutex<Health>,
+    /// The names of the objects that this replica has made a promise for, and when. The picture may not have those yet.
+    pub just_promised: Mutex<BTreeMap<Name, Instant>>,
     /// A task cannot borrow the observer.
     pub events: mpsc::UnboundedSender<Event>,
 }
@@ -105,6 +108,14 @@ impl Shared {
 
     pub fn picture(&self) -> Option<Arc<Picture>> {
         self.picture.borrow().clone()
+    }
+
+    /// The names of the objects that have an open promise.
+    pub fn promised(&self, picture: &Picture) -> BTreeSet<Name> {
+        let mut recent = locked(&self.just_promised);
+        recent.retain(|_, made| made.elapsed() < LONGEST_LAG);
+        let open = picture.promises.iter().map(|stored| &stored.promise).filter(|promise| promise.lapsed.is_none());
+        open.map(|promise| &promise.object.name).chain(recent.keys()).cloned().collect()
     }
 
     /// Answers a question from new reads. The watches keep the catalog current, so it needs no discovery.

@@ -9,12 +9,14 @@ use super::needs::{Blockers, Needs};
 use crate::approval::Permit;
 use crate::graph::{Effort, Graph};
 use crate::installers::{self, HelmIntent};
-use crate::k8s::kinds::{CRD, NAMESPACE};
+use crate::k8s::identity::Within;
+use crate::k8s::kinds::{CRD, JOB, NAMESPACE, POD};
 use crate::k8s::object::{Depth, LiveObject};
 use crate::model::error::Result;
 use crate::model::policy::PROTECTED;
-use crate::model::promise::Promise;
+use crate::model::promise::{Promise, Requester};
 use crate::model::rules::Rules;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::store::promise::StoredPromise;
 
@@ -82,7 +84,8 @@ pub fn due(view: &View, stored: &StoredPromise, step: Step, needs: &Needs) -> Re
     let Some(object) = live.filter(|live| live.uid == promise.uid && !live.terminating) else { return Ok(Due::Done) };
 
     let is_listed_anew = matches!(installers::helm_intent(view, &object)?, HelmIntent::Wants(record) if promise.record.as_ref() != Some(&record));
-    if is_listed_anew || !holders_of(&object).is_subset(&promise.holders) {
+    let is_in_use_again = step == Step::Keep && object.is(NAMESPACE) && has_newcomer(view, promise);
+    if is_listed_anew || is_in_use_again || !holders_of(&object).is_subset(&promise.holders) {
         return Ok(Due::Cancelled);
     }
     if object.is(CRD) {
@@ -96,6 +99,32 @@ pub fn due(view: &View, stored: &StoredPromise, step: Step, needs: &Needs) -> Re
     let first = if step == Step::Empty { first_to_delete(view, promise, needs) } else { Vec::new() };
     let contents = first.iter().filter_map(|each| Permit::for_promise(view, stored, each)).collect();
     Ok(Permit::for_promise(view, stored, &object).map_or(Due::NotYet, |object| Due::Delete { object, contents }))
+}
+
+/// Whether a write to the object shows that somebody wants it again. Flux and Timoni send only a dry run for an object
+/// that is unchanged, so the requester's own counts too. Controllers write to what they do not want.
+pub fn is_taken_back(promise: &Promise, writer: &Requester, is_dry_run: bool) -> bool {
+    if writer.username == promise.requester.username {
+        return !writer.is_control_plane();
+    }
+    !is_dry_run && !writer.username.starts_with("system:")
+}
+
+/// Whether an installer or a person has put something into the namespace since its deletion was asked for. A clean-up
+/// may start Jobs.
+fn has_newcomer(view: &View, promise: &Promise) -> bool {
+    let asked = Timestamp::from_second(promise.made).unwrap_or_default();
+    let (reads, within) = (view.best_effort(Check::Search), Within::Namespace(&promise.object.name));
+    let mut found = false;
+    for resource in view.catalog().searchable().filter(|resource| resource.namespaced) {
+        for object in reads.list(resource.kind.clone(), within, Depth::Metadata) {
+            let is_new = object.created.parse().is_ok_and(|created: Timestamp| created > asked);
+            let is_installed =
+                !holders_of(&object).is_empty() || object.managers.iter().any(|manager| manager.starts_with("kubectl"));
+            found |= is_new && is_installed && object.owners.is_empty() && !object.is(JOB) && !object.is(POD);
+        }
+    }
+    found
 }
 
 /// The live blockers in a namespace that no other blocker needs. An owner is deleted in its child's place, because it

@@ -8,5 +8,5 @@ mod keeping;
 mod needs;
 
 pub use self::answer::{Answer, Attempt, Delay, Patience, answer, may_put_off};
-pub use self::keeping::{Due, Step, due, next_step};
+pub use self::keeping::{Due, Step, due, is_taken_back, next_step};
 pub use self::needs::{Blockers, Needs};

@@ -10,6 +10,7 @@ use crate::graph::controllers::Controller;
 use crate::graph::finalizers::Evidence;
 use crate::graph::{Effort, Graph, IfGone, Need, rbac};
 use crate::installers;
+use crate::k8s::catalog::Resource;
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
 use crate::k8s::kinds::{CLUSTER_ROLE, CONFIG_MAP, CRD, KnownKind, NAMESPACE, POD, PV, ROLE, SECRET, SERVICE};
 use crate::k8s::object::{Depth, LiveObject, Object};
@@ -29,7 +30,7 @@ pub struct Needs {
     groups: Vec<Group>,
     /// The positions of the groups that need each object.
     by_object: HashMap<ObjectRef, BTreeSet<usize>>,
-    /// The CRDs that have a protected object. Admission does not see a CRD's objects being deleted with it.
+    /// The CRDs and namespaces that have a protected custom resource.
     protected: HashMap<ObjectRef, ObjectRef>,
 }
 
@@ -111,13 +112,23 @@ impl Needs {
         found
     }
 
-    pub fn protected_object_of(&self, crd: &ObjectRef) -> Option<&ObjectRef> {
-        self.protected.get(crd)
+    /// A protected object in a CRD or a namespace. Admission does not see a CRD's objects being deleted with it, and a
+    /// namespace would lose everything else. The built-in kinds are not watched, so they are read.
+    pub fn protected_in(&self, view: &View, container: &ObjectRef) -> Option<ObjectRef> {
+        let mut found = self.protected.get(container).cloned();
+        let is_read =
+            |resource: &&Resource| container.is(NAMESPACE) && resource.namespaced && !resource.kind.is_custom();
+        for resource in view.catalog().searchable().filter(is_read) {
+            let within = Within::Namespace(&container.name);
+            let protected = view.select(resource.kind.clone(), within, &format!("{PROTECTED}=true"), Depth::Metadata);
+            found = found.or(protected.unwrap_or_default().pop().map(|object| object.id.clone()));
+        }
+        found
     }
 
-    /// The deletion of an object with any other name needs no answer.
+    /// No object with any other name is needed.
     pub fn names(&self) -> BTreeSet<Name> {
-        self.by_object.keys().chain(self.protected.keys()).map(|id| id.name.clone()).collect()
+        self.by_object.keys().map(|id| id.name.clone()).collect()
     }
 
     fn add_group(&mut self, group: Group, needed: impl IntoIterator<Item = ObjectRef>) -> usize {
@@ -148,8 +159,10 @@ impl Survey<'_> {
         let finalized: Vec<LiveObject> =
             view.seen_of(kind).filter(|object| object.needs_finalizing()).cloned().collect();
         if let Some(crd) = view.catalog().crd_of(kind).filter(|_| kind.is_custom()) {
-            let protected = view.seen_of(kind).find(|object| object.labels.has(PROTECTED, "true"));
-            self.needs.protected.extend(protected.map(|object| (crd.clone(), object.id.clone())));
+            for object in view.seen_of(kind).filter(|object| object.labels.has(PROTECTED, "true")) {
+                let containers = object.id.containing_namespace().into_iter().chain([crd.clone()]);
+                self.needs.protected.extend(containers.map(|container| (container, object.id.clone())));
+            }
             if !finalized.is_empty() {
                 self.needs.add_group(Group { blockers: finalized.clone(), controllers: Vec::new() }, [crd]);
             }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::kinds::{CONFIG_MAP, VALIDATING_WEBHOOK};
 use crate::k8s::object::{Depth, LiveObject};
+use crate::model::error::Result;
 use crate::model::promise::Promise;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
@@ -49,6 +50,10 @@ pub fn decode(config_map: &LiveObject) -> Option<StoredPromise> {
     let promise: Promise = serde_json::from_str(body.str("/data/promise")).ok()?;
     (config_map.id == place(config_map.id.ns(), &promise.uid))
         .then(|| StoredPromise { promise, config_map: config_map.clone() })
+}
+
+pub fn of(view: &View, namespace: &str, uid: &Uid) -> Result<Option<StoredPromise>> {
+    Ok(view.require(&place(namespace, uid), Depth::Full)?.as_ref().and_then(decode))
 }
 
 pub fn all(view: &View, namespace: &str) -> Vec<StoredPromise> {

@@ -200,6 +200,45 @@ fn a_promise_is_for_one_object_that_nobody_wants_again() {
     assert_eq!(permitted(cluster(&[member.clone().labelled("kapp.k14s.io/app", "1")]), &promise, Step::Keep), None);
 }
 
+#[rstest]
+#[case::by_the_requester("deployer", "deployer", false, true)]
+#[case::as_flux_finds_it_unchanged("deployer", "deployer", true, true)]
+#[case::by_another_person("deployer", "ada", false, true)]
+#[case::by_another_persons_diff("deployer", "ada", true, false)]
+#[case::by_a_controller("deployer", CONTROLLER, false, false)]
+#[case::by_the_collector(COLLECTOR, COLLECTOR, false, false)]
+fn a_write_takes_a_deletion_back(
+    #[case] requester: &str,
+    #[case] writer: &str,
+    #[case] is_dry_run: bool,
+    #[case] expected: bool,
+) {
+    let promise = promised(&attempt(&secret(NS, "keys"), requester), &HelmIntent::Unknown);
+    let writer = Requester { username: writer.into(), ..Requester::default() };
+    assert_eq!(guard::is_taken_back(&promise, &writer, is_dry_run), expected);
+}
+
+#[rstest]
+#[case::installed_since(helm_member(config_map(NS, "new")), 1, true)]
+#[case::installed_before(helm_member(config_map(NS, "old")), -1, false)]
+#[case::made_by_a_clean_up(config_map(NS, "progress"), 1, false)]
+fn a_namespace_that_is_in_use_again_is_kept(#[case] content: Value, #[case] age: i64, #[case] is_kept: bool) {
+    let created = Timestamp::from_second(NOW + age).unwrap().to_string();
+    let world = cluster(&[namespace(NS), content.with(json!({"metadata": {"creationTimestamp": created}}))]);
+    let promise = promised(&attempt(&namespace(NS), "deployer"), &HelmIntent::Unknown);
+    assert_eq!(permitted(world, &promise, Step::Keep).is_none(), is_kept);
+}
+
+#[test]
+fn the_records_of_fluxs_helm_release_are_beside_it() {
+    let member = helm_member(config_map("far", "it"))
+        .noted("meta.helm.sh/release-namespace", "far")
+        .labelled("helm.toolkit.fluxcd.io/name", "app")
+        .labelled("helm.toolkit.fluxcd.io/namespace", NS);
+    let intent = cluster(&[helm_revision(1, "uninstalling", "it")]).ask(|view| helm_intent(view, &parsed(&member)));
+    assert_eq!(intent.unwrap(), HelmIntent::Drops);
+}
+
 #[test]
 fn a_crd_is_not_deleted_on_the_word_of_a_watch() {
     let promise = promised(&attempt(&crd(CLOUD, "Bucket"), "deployer"), &HelmIntent::Unknown);

@@ -45,6 +45,8 @@ pub struct ListWatcher {
     /// When the lists without a watch were last read.
     polled_at: Instant,
     retry_at: Option<Instant>,
+    /// After an answer it rests so many times as long as that took. A busy cluster must not keep it planning all the time.
+    rest: u32,
 }
 
 #[derive(PartialEq)]
@@ -71,7 +73,13 @@ impl ListWatcher {
             next_look: Instant::now(),
             polled_at: Instant::now(),
             retry_at: None,
+            rest: 5,
         }
+    }
+
+    /// For a caller whose answers are wrong while it is behind.
+    pub fn eager(self) -> Self {
+        Self { rest: 1, ..self }
     }
 
     /// Call this whenever the run does something other than waiting.
@@ -103,8 +111,7 @@ impl ListWatcher {
         let began = Instant::now();
         let answer = self.api.answer(reads, question).await;
         self.has_changed = false;
-        // A busy cluster must not keep the run planning all the time.
-        self.next_look = Instant::now() + TICK.max(5 * began.elapsed());
+        self.next_look = Instant::now() + TICK.max(self.rest * began.elapsed());
         answer
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use self::revision::{Revision, SELECTOR, current_revisions, hook_runs, members, revision_number};
 use self::subcharts::{Evidence, Install, Provenance};
-use crate::installers::installer::HELM;
+use crate::installers::installer::{FLUX_HELM, HELM};
 use crate::installers::marks::marks_on;
 use crate::installers::reader::{Lister, Reader};
 use crate::k8s::identity::Uid;
@@ -119,10 +119,15 @@ pub enum HelmIntent {
 }
 
 pub fn helm_intent(view: &View, object: &Object) -> Result<HelmIntent> {
-    let Some(release) = marks_on(object).into_iter().find(|mark| HELM.has(mark)) else {
-        return Ok(HelmIntent::Unknown);
-    };
-    let Some(latest) = records(view, &release)?.pop() else { return Ok(HelmIntent::Unknown) };
+    let marks = marks_on(object);
+    let Some(release) = marks.iter().find(|mark| HELM.has(mark)) else { return Ok(HelmIntent::Unknown) };
+    // Flux stores the records beside its HelmRelease, unless it is told otherwise.
+    let mut found = None;
+    for mark in [release].into_iter().chain(marks.iter().filter(|mark| FLUX_HELM.has(mark))) {
+        let stored = InstallationRef { namespace: mark.namespace.clone(), ..release.clone() };
+        found = found.or(records(view, &stored)?.pop().map(|latest| (stored, latest)));
+    }
+    let Some((stored, latest)) = found else { return Ok(HelmIntent::Unknown) };
     let status = latest.labels.get("status").unwrap_or_default();
     match status {
         "uninstalling" => return Ok(HelmIntent::Drops),
@@ -130,7 +135,7 @@ pub fn helm_intent(view: &View, object: &Object) -> Result<HelmIntent> {
         _ => {}
     }
 
-    let revision = current_revisions(view, &release, std::slice::from_ref(&latest))?;
+    let revision = current_revisions(view, &stored, std::slice::from_ref(&latest))?;
     if members(view, &revision, release.ns()).iter().any(|member| member.id == object.id) {
         return Ok(HelmIntent::Wants(latest.uid.clone()));
     }
