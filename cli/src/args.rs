@@ -73,10 +73,10 @@ pub struct Global {
     /// Do not ask before deleting or restoring
     #[arg(short, long, global = true)]
     pub yes: bool,
-    /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit
-    #[arg(long, global = true, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
-    pub timeout: Duration,
-    /// The output format; markdown and mermaid are for `delete --dry-run`, and markdown also for `leftovers`
+    /// The time limit for the whole command, such as 90s or 1h30m; 0 means no limit [default: 10m]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// The output format; markdown and mermaid are for `delete --dry-run`, and markdown also for `diff` and `leftovers`
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
     /// Name every object and every ordering in a plan
@@ -88,9 +88,37 @@ pub struct Global {
     /// Log to standard error; -vv adds each request, and -vvv everything
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
+    #[command(flatten)]
+    pub credentials: Credentials,
+}
+
+// Help leaves these out, since they are kubectl's and would crowd every page.
+#[derive(Args)]
+pub struct Credentials {
+    #[arg(short, long, global = true, hide = true)]
+    pub server: Option<String>,
+    #[arg(long, global = true, hide = true)]
+    pub token: Option<String>,
+    #[arg(long, global = true, hide = true)]
+    pub certificate_authority: Option<PathBuf>,
+    #[arg(long, global = true, hide = true)]
+    pub client_certificate: Option<PathBuf>,
+    #[arg(long, global = true, hide = true)]
+    pub client_key: Option<PathBuf>,
+    #[arg(long, global = true, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub insecure_skip_tls_verify: Option<bool>,
+    #[arg(long, global = true, hide = true)]
+    pub tls_server_name: Option<String>,
+    // Each request has a limit of its own, and is tried again.
+    #[arg(long, global = true, hide = true)]
+    request_timeout: Option<String>,
 }
 
 impl Global {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(600))
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.dry_run.is_some_and(|mode| mode != DryRun::None)
     }
@@ -139,7 +167,7 @@ pub enum Command {
     /// Explain why a deletion is stuck, without changing anything
     #[command(after_help = targets_help())]
     Why {
-        /// What to explain. The default is everything in the cluster, or in the namespace of -n
+        /// What to explain. The default is everything in the cluster, or in the namespace of -n or of a tenant
         targets: Vec<String>,
         /// Look in every namespace, even with -n
         #[arg(short = 'A', long)]
@@ -169,11 +197,13 @@ pub enum Command {
         /// The file to write, which is gzipped JSON
         file: PathBuf,
     },
-    /// Show what an apply would change, with Secret values masked
+    /// Show what an apply would change, with Secret values masked, or what another installer would prune
     Diff(DiffArgs),
     /// Order the deletions of Helm, Flux, Argo CD and kubectl from inside the cluster, and keep a recycle bin
     Guard(GuardArgs),
-    /// Print a script that completes unwind's commands in a shell
+    /// Print unwind's version
+    Version,
+    /// Print a script that completes commands, namespaces, contexts and installations in a shell
     Completions {
         /// The shell
         shell: clap_complete::Shell,
@@ -216,7 +246,7 @@ pub struct LeftoversArgs {
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// The name of the release
+    /// The name of the release. For `diff`, it may be any installer's target, such as helm:shop
     pub name: String,
     /// A file, a folder (read recursively), or - for standard input; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", required_unless_present_any = ["steps", "uses"])]
@@ -245,6 +275,9 @@ pub struct DiffArgs {
     /// Exit with code 5 if the apply would change anything or would fail
     #[arg(long)]
     pub exit_code: bool,
+    /// Exit with code 3 if a disk or an external resource would be destroyed
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub protect_data: Option<bool>,
     /// Show what the apply would change if it overruled other field managers
     #[arg(long)]
     pub force_conflicts: bool,
@@ -263,6 +296,8 @@ pub struct ApplyArgs {
     /// Do not wait until objects are ready. unwind still waits for CRDs and terminating objects
     #[arg(long)]
     pub no_wait: bool,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", conflicts_with = "no_wait")]
+    pub wait: Option<bool>,
     /// Let a prune or --replace destroy a disk, a database or other data without asking. --yes alone does not
     #[arg(long, conflicts_with = "protect_data")]
     pub destroy_data: bool,
@@ -286,11 +321,11 @@ pub struct ScopeArgs {
     #[arg(long)]
     pub abandon: bool,
     /// Refuse to destroy a disk or an external resource
-    #[arg(long)]
-    pub protect_data: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub protect_data: Option<bool>,
     /// Keep each disk that would be destroyed, so that `restore` can bind it again. It continues to cost money
-    #[arg(long)]
-    pub hold_volumes: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub hold_volumes: Option<bool>,
 }
 
 #[derive(Args)]
@@ -306,8 +341,8 @@ pub struct BackupArgs {
     #[arg(long = "backup-key", value_name = "FILE")]
     pub key: Option<PathBuf>,
     /// Delete without saving a backup
-    #[arg(long, conflicts_with_all = ["file", "recipients", "key"])]
-    pub no_backup: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", conflicts_with_all = ["file", "recipients", "key"])]
+    pub no_backup: Option<bool>,
 }
 
 #[derive(Args)]
@@ -344,23 +379,26 @@ pub struct UndeleteArgs {
 
 #[derive(Args)]
 pub struct DeleteArgs {
-    /// What to delete. Several targets are deleted together, in one plan
+    /// What to delete. Several targets are deleted together, in one plan. kubectl's KIND NAME... works too
     #[arg(required_unless_present_any = ["files", "plan"])]
     pub targets: Vec<String>,
     /// Delete the objects that these manifests name; may be repeated
     #[arg(short, long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
-    /// Choose the targets by label. The one TARGET is then a KIND, or a prefix such as helm:
-    #[arg(short = 'l', long, value_name = "SELECTOR", action = ArgAction::Append)]
+    /// Choose the targets by label. The one TARGET is then KIND[,KIND], or a prefix such as helm:
+    #[arg(short = 'l', long, value_name = "SELECTOR", action = ArgAction::Append, group = "choice")]
     pub selector: Vec<String>,
+    /// Like -l, for every object of the KIND
+    #[arg(long, group = "choice")]
+    pub all: bool,
     /// With -l, choose only what was created, or last deployed by Helm, longer ago than this, such as 12h or 3d
-    #[arg(long, value_name = "DURATION", value_parser = parse_age, requires = "selector")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_age, requires = "choice")]
     pub older_than: Option<Duration>,
     /// With -l, look in every namespace
-    #[arg(short = 'A', long, requires = "selector")]
+    #[arg(short = 'A', long, requires = "choice")]
     pub all_namespaces: bool,
     /// With -l, refuse if more targets than this match
-    #[arg(long, value_name = "NUMBER", default_value_t = Selector::DEFAULT_MAX, requires = "selector")]
+    #[arg(long, value_name = "NUMBER", default_value_t = Selector::DEFAULT_MAX, requires = "choice")]
     pub max: usize,
     #[command(flatten)]
     pub scope: ScopeArgs,
@@ -370,6 +408,8 @@ pub struct DeleteArgs {
     /// Do not wait for deletions to finish. Controllers, CRDs and namespaces are still deleted in a safe order
     #[arg(long)]
     pub no_wait: bool,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", conflicts_with = "no_wait")]
+    pub wait: Option<bool>,
     /// Skip Helm's delete hooks
     #[arg(long)]
     pub no_hooks: bool,

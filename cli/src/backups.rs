@@ -21,10 +21,15 @@ pub fn locate(name: &Path) -> PathBuf {
 }
 
 pub fn settings(args: &BackupArgs) -> Result<Option<Backup>, Error> {
-    if args.no_backup {
+    if args.no_backup == Some(true) {
         return Ok(None);
     }
-    let mut backup = Backup::new(args.file.clone().map_or(BackupPlace::DefaultFolder, BackupPlace::File));
+    let place = match args.file.clone() {
+        Some(folder) if folder.is_dir() => BackupPlace::Folder(folder),
+        Some(file) => BackupPlace::File(file),
+        None => BackupPlace::DefaultFolder,
+    };
+    let mut backup = Backup::new(place);
     backup.recipients.clone_from(&args.recipients);
     backup.noted_in = default_backup_folder().ok();
     backup.key = args.key.clone().map(BackupKey::Existing);

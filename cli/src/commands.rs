@@ -4,29 +4,30 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::CommandFactory;
-use clap_complete::Shell;
 
+use kube_unwind::Effect;
 use kube_unwind::{
     ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, Undelete, default_backup_folder,
     is_backup_folder, list_backups, read_rules,
 };
 use tokio::time::timeout;
 
-use crate::args::{Cli, Command, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
+use crate::args::{Cli, Command, DiffArgs, Format, Global, GuardArgs, LeftoversArgs, RestoreArgs};
 use crate::connection::Session;
 use crate::exit::{Error, Exit};
 use crate::output::Output;
-use crate::{backups, manual, requests};
+use crate::{backups, completion, manual, requests};
 
 const TIME_FOR_THE_BIN: Duration = Duration::from_secs(5);
 
 pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
     let only_plans = matches!(cli.command, Command::Delete(_)) && global.is_dry_run();
-    let is_report = matches!(cli.command, Command::Leftovers(_)) && global.output == Format::Markdown;
+    let is_report =
+        matches!(cli.command, Command::Leftovers(_) | Command::Diff(_)) && global.output == Format::Markdown;
     if matches!(global.output, Format::Markdown | Format::Mermaid) && !only_plans && !is_report {
         return Err(Error::Input(
-            "-o mermaid needs `delete --dry-run`, and -o markdown needs that or `leftovers`".into(),
+            "-o mermaid needs `delete --dry-run`, and -o markdown needs that, `diff` or `leftovers`".into(),
         ));
     }
     if global.snapshot.is_some() {
@@ -43,7 +44,12 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             output.applied(&cluster.apply(&apply, output).await?);
         }
         Command::Delete(args) => {
-            let mut delete = session.read_input(|| requests::delete(args, global, rules)).await?;
+            let targets = if args.all || !args.selector.is_empty() {
+                args.targets.clone()
+            } else {
+                session.targets(&args.targets).await?
+            };
+            let mut delete = session.read_input(|| requests::delete(args, targets, global, rules)).await?;
             delete.backup = backups::settings(&args.backup)?;
             let cluster = session.connect().await?;
             delete.timeout = session.time_left();
@@ -72,12 +78,14 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
         Command::Backups { place, positional_place, key } => {
             backups(place.as_deref().or(positional_place.as_deref()), key.as_deref(), session, output).await?;
         }
-        Command::Leftovers(args) => return leftovers(args, global, &rules, session, output).await,
+        Command::Leftovers(args) => return leftovers(args, &rules, session, output).await,
         Command::Why { targets, all_namespaces } => {
-            let namespace = if *all_namespaces { None } else { global.namespace.as_deref() };
-            let targets = targets.iter().map(|text| text.parse()).collect::<Result<Vec<Target>, _>>()?;
+            let targets =
+                session.targets(targets).await?.iter().map(|text| text.parse()).collect::<Result<Vec<Target>, _>>()?;
             let cluster = session.connect().await?;
-            let asking = if targets.is_empty() { cluster.stuck(namespace) } else { cluster.why(&targets, &rules) };
+            let namespace = if targets.is_empty() { session.search_area(*all_namespaces).await? } else { None };
+            let asking =
+                if targets.is_empty() { cluster.stuck(namespace.as_deref()) } else { cluster.why(&targets, &rules) };
             let findings = session.read(asking).await?;
             output.findings(&findings);
             if findings.iter().any(|finding| finding.stuck) {
@@ -107,28 +115,20 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             output.explanation(&session.read(cluster.explain(&target, teardown.as_ref(), &rules)).await?);
         }
         Command::Status { targets } => {
-            let [target] = &targets[..] else {
+            let [target] = &session.targets(targets).await?[..] else {
                 return Err(Error::Input("status accepts only one target; write an object as KIND/NAME".into()));
             };
             let target = target.parse()?;
             let cluster = session.connect().await?;
             output.status(&session.read(cluster.status(&target, &rules)).await?);
         }
-        Command::Diff(args) => {
-            let mut apply = session.read_input(|| requests::input(&args.input, rules)).await?;
-            apply.force_conflicts = args.force_conflicts;
-            let cluster = session.connect().await?;
-            let differences = session.read(cluster.diff(&apply, output)).await?;
-            output.differences(&differences);
-            if args.exit_code && !differences.is_empty() {
-                return Ok(Exit::Differs);
-            }
-        }
+        Command::Diff(args) => return diff(args, global, rules, session, output).await,
+        Command::Version => output.print(Cli::command().render_version().trim_end()),
         Command::Guard(args) if args.manifests => {
             output.print(guard_manifests(args, global, rules, session, output).await?.trim_end());
         }
         Command::Guard(args) => run_guard(args, global, rules, session, output).await?,
-        Command::Completions { shell } => output.print(completions(*shell).trim_end()),
+        Command::Completions { shell } => output.print(completion::script(*shell).trim_end()),
         Command::Manual { folder: Some(folder) } => manual::write_pages(folder)?,
         Command::Manual { folder: None } => output.print(manual::reference().trim_end()),
     }
@@ -142,7 +142,6 @@ fn check_snapshot_use(Cli { command, global }: &Cli) -> Result<(), Error> {
     let needs_cluster = match command {
         Command::Delete(_) => !global.is_dry_run(),
         Command::Apply(_)
-        | Command::Diff(_)
         | Command::Restore(_)
         | Command::Undelete(_)
         | Command::Guard(_)
@@ -165,16 +164,36 @@ fn write_plan(plan: Result<SavedPlan, Error>, path: &Path, output: &Output) -> R
     written
 }
 
-async fn leftovers(
-    args: &LeftoversArgs,
-    global: &Global,
-    rules: &Rules,
+async fn diff(
+    args: &'static DiffArgs,
+    global: &'static Global,
+    rules: Rules,
     session: &Session,
     output: &Output,
 ) -> Result<Exit, Error> {
-    let namespace = if args.all_namespaces { None } else { global.namespace.as_deref() };
+    let differs = |is_different| if args.exit_code && is_different { Exit::Differs } else { Exit::Done };
+    let own_rules = rules.clone();
+    if let Some(check) = session.read_input(move || requests::merge_check(args, global, &own_rules)).await? {
+        let (merge, refusal) = session.read(session.connect().await?.check_merge(&check)).await?;
+        output.merge(&merge);
+        refusal.map_or(Ok(()), Err)?;
+        output.end_search();
+        return Ok(differs(!merge.pruned.is_empty()));
+    }
+
+    let mut apply = session.read_input(|| requests::input(&args.input, rules)).await?;
+    apply.force_conflicts = args.force_conflicts;
+    apply.protect_data = args.protect_data == Some(true);
+    let differences = session.read(session.connect().await?.diff(&apply, output)).await?;
+    output.differences(&differences);
+    let is_refused = apply.protect_data && differences.iter().any(|difference| difference.effect == Effect::Fail);
+    Ok(if is_refused { Exit::Refused } else { differs(!differences.is_empty()) })
+}
+
+async fn leftovers(args: &LeftoversArgs, rules: &Rules, session: &Session, output: &Output) -> Result<Exit, Error> {
+    let namespace = session.search_area(args.all_namespaces).await?;
     let cluster = session.connect().await?;
-    let leftovers = session.read(cluster.leftovers(namespace, rules)).await?;
+    let leftovers = session.read(cluster.leftovers(namespace.as_deref(), rules)).await?;
     output.leftovers(&leftovers);
 
     if let Some(path) = &args.save_plan {
@@ -288,10 +307,4 @@ async fn guard_manifests(
     };
     output.warn(&format!("these permissions do not cover the rules that match API groups by pattern: {reason}"));
     Ok(installation.to_yaml(None).await?)
-}
-
-fn completions(shell: Shell) -> String {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "unwind", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
 }

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use kube_unwind::read_text;
 use kube_unwind::{Cluster, Connection, Operation, show_duration};
+use tokio::sync::OnceCell;
 
 use crate::args::Global;
 use crate::exit::Error;
+use crate::output::Output;
 use crate::signals::Interruption;
 
 /// However short `--timeout` is, reads from the cluster get this long.
@@ -20,20 +23,53 @@ pub struct Session {
     timeout: Duration,
     began: Instant,
     interruption: Interruption,
+    output: Output,
+    cluster: OnceCell<Cluster>,
 }
 
 impl Session {
-    pub fn new(global: &Global, interruption: Interruption) -> Self {
-        Self {
-            connection: settings(global),
+    pub fn new(global: &Global, output: &Output, interruption: Interruption) -> Result<Self, Error> {
+        Ok(Self {
+            connection: settings(global)?,
             snapshot: global.snapshot.clone(),
-            timeout: global.timeout,
+            timeout: global.timeout(),
             began: Instant::now(),
             interruption,
-        }
+            output: output.clone(),
+            cluster: OnceCell::new(),
+        })
     }
 
+    /// A credential plugin runs only for the first call.
     pub async fn connect(&self) -> Result<Cluster, Error> {
+        self.cluster.get_or_try_init(|| self.connect_anew()).await.cloned()
+    }
+
+    /// The targets that some words mean. Only the cluster can tell kubectl's `KIND NAME` from two releases.
+    pub async fn targets(&self, words: &[String]) -> Result<Vec<String>, Error> {
+        if words.len() < 2 || words.iter().any(|word| word.contains(['/', ':'])) {
+            return Ok(words.to_vec());
+        }
+        self.read(self.connect().await?.targets_in(words)).await
+    }
+
+    /// Where a search of the cluster looks. `None` means everywhere.
+    pub async fn search_area(&self, all_namespaces: bool) -> Result<Option<String>, Error> {
+        if all_namespaces || self.connection.namespace.is_some() {
+            return Ok(self.connection.namespace.clone().filter(|_| !all_namespaces));
+        }
+        let cluster = self.connect().await?;
+        if self.read(cluster.may_look_everywhere()).await? {
+            return Ok(None);
+        }
+        self.output.note(
+            "only-one-namespace",
+            &format!("you may not look in every namespace, so this looks only in {}", cluster.namespace()),
+        );
+        Ok(Some(cluster.namespace().to_owned()))
+    }
+
+    async fn connect_anew(&self) -> Result<Cluster, Error> {
         let late = |limit| {
             Error::Failed(format!("timed out after {limit}, waiting for the kubeconfig or its credential plugin"))
         };
@@ -44,6 +80,7 @@ impl Session {
             (None, _) => self.limit(SHORTEST_START, late, Cluster::connect(&self.connection)).await?,
         };
         self.interruption.forward_to(&cluster);
+        self.output.set_context(cluster.context());
         Ok(cluster)
     }
 
@@ -86,7 +123,7 @@ impl Session {
     }
 }
 
-fn settings(global: &Global) -> Connection {
+pub fn settings(global: &Global) -> Result<Connection, Error> {
     let mut connection = Connection::default();
     if let Some(path) = &global.kubeconfig {
         connection.kubeconfig.push(path.clone());
@@ -95,5 +132,15 @@ fn settings(global: &Global) -> Connection {
     connection.namespace = global.namespace.clone().filter(|namespace| !namespace.is_empty());
     connection.impersonate.clone_from(&global.impersonate);
     connection.impersonate_groups.clone_from(&global.impersonate_groups);
-    connection
+
+    let given = &global.credentials;
+    let read = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
+    connection.server.clone_from(&given.server);
+    connection.token.clone_from(&given.token);
+    connection.cluster_ca_certificate = read(&given.certificate_authority)?;
+    connection.client_certificate = read(&given.client_certificate)?;
+    connection.client_key = read(&given.client_key)?;
+    connection.insecure = given.insecure_skip_tls_verify == Some(true);
+    connection.tls_server_name.clone_from(&given.tls_server_name);
+    Ok(connection)
 }

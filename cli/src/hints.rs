@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 fn hint_for(flag: &str) -> Option<&'static str> {
     Some(match flag {
-        "--wait" => "unwind waits by default. To not wait, add --no-wait",
+        "--wait" => "unwind waits by default",
         "--force" => {
             "there is no --force. For a stuck deletion, run `unwind why`. For an apply, see --force-conflicts and --replace"
         }

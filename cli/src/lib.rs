@@ -5,6 +5,7 @@
 mod args;
 mod backups;
 mod commands;
+mod completion;
 mod connection;
 mod exit;
 mod hints;
@@ -12,6 +13,7 @@ mod logging;
 mod manual;
 mod output;
 mod requests;
+mod settings;
 mod signals;
 
 use std::process::ExitCode;
@@ -25,16 +27,18 @@ use crate::output::Output;
 use crate::signals::Interruption;
 
 pub fn main(invoked_as: &'static str) -> ExitCode {
+    completion::answer_the_shell();
     let matches =
         Cli::command().bin_name(invoked_as).try_get_matches().unwrap_or_else(|error| hints::explain(error).exit());
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let settings = settings::fill_in(&mut cli);
     // A thread that reads input may outlive this function.
     let cli: &'static Cli = Box::leak(Box::new(cli));
 
     logging::start(cli.global.verbose);
     let output = Output::start(&cli.global);
 
-    let exit = match run(cli, &output) {
+    let exit = match settings.map(|lines| output.settings(lines)).and_then(|()| run(cli, &output)) {
         Ok(exit) => exit,
         Err(error) => {
             output.error(&error);
@@ -52,7 +56,7 @@ fn run(cli: &'static Cli, output: &Output) -> Result<Exit, Error> {
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(cannot_start)?;
 
     let result = runtime.block_on(async {
-        let session = Session::new(&cli.global, Interruption::listen(output.clone()).map_err(cannot_start)?);
+        let session = Session::new(&cli.global, output, Interruption::listen(output.clone()).map_err(cannot_start)?)?;
         commands::run(cli, &session, output).await
     });
 

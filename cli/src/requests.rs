@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use kube_unwind::MergeCheck;
 use kube_unwind::Webhook;
 use kube_unwind::{Apply, Component, Delete, Manifests, Rules, SavedPlan, Selector};
 
 use crate::args::GuardArgs;
 use crate::args::{ApplyArgs, DeleteArgs, ExplainArgs, Global, InputArgs};
+use crate::args::{DiffArgs, Format};
 use crate::exit::Error;
 
 /// The value of one `--uses NAME[=PATH]`.
@@ -61,19 +63,19 @@ pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, E
     let mut apply = input(&args.input, rules)?;
     apply.force_conflicts = args.force_conflicts;
     apply.replace = args.replace;
-    apply.no_wait = args.no_wait;
+    apply.no_wait = args.no_wait || args.wait == Some(false);
     apply.include.clone_from(&args.scope.include);
     apply.keep.clone_from(&args.scope.keep);
     apply.abandon = args.scope.abandon;
-    apply.protect_data = args.scope.protect_data;
-    apply.hold_volumes = args.scope.hold_volumes;
+    apply.protect_data = args.scope.protect_data == Some(true);
+    apply.hold_volumes = args.scope.hold_volumes == Some(true);
     apply.destroy_data = args.destroy_data;
     apply.dry_run = global.is_dry_run();
-    apply.timeout = global.timeout;
+    apply.timeout = global.timeout();
     Ok(apply)
 }
 
-pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete, Error> {
+pub fn delete(args: &DeleteArgs, targets: Vec<String>, global: &Global, rules: Rules) -> Result<Delete, Error> {
     if args.save_plan.is_some() && !global.is_dry_run() {
         return Err(Error::Input("--save-plan saves a plan for later, so it needs --dry-run".into()));
     }
@@ -93,10 +95,10 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
         return Err(Error::Input(format!("{what}, so -n cannot be used with it")));
     }
 
-    let mut delete = Delete::new(&args.targets);
-    if !args.selector.is_empty() {
-        // A second -l must narrow the first, and never replace it.
-        let mut selector = Selector::new(args.selector.join(","));
+    let mut delete = Delete::new(targets);
+    if !args.selector.is_empty() || args.all {
+        // A second -l must narrow the first, and never replace it. All means all but unwind's own records.
+        let mut selector = Selector::new(if args.all { "!unwind.dev/record".into() } else { args.selector.join(",") });
         selector.older_than = args.older_than;
         selector.all_namespaces = args.all_namespaces;
         selector.max = args.max;
@@ -108,16 +110,16 @@ pub fn delete(args: &DeleteArgs, global: &Global, rules: Rules) -> Result<Delete
     delete.include.clone_from(&args.scope.include);
     delete.keep.clone_from(&args.scope.keep);
     delete.abandon = args.scope.abandon;
-    delete.protect_data = args.scope.protect_data;
-    delete.hold_volumes = args.scope.hold_volumes;
+    delete.protect_data = args.scope.protect_data == Some(true);
+    delete.hold_volumes = args.scope.hold_volumes == Some(true);
     delete.plan = args.plan.as_ref().map(SavedPlan::read).transpose()?;
     delete.cascade = args.cascade;
-    delete.no_wait = args.no_wait;
+    delete.no_wait = args.no_wait || args.wait == Some(false);
     delete.no_hooks = args.no_hooks;
     delete.remove_finalizers.clone_from(&args.remove_finalizers);
     delete.ignore_not_found = args.ignore_not_found;
     delete.dry_run = global.is_dry_run();
-    delete.timeout = global.timeout;
+    delete.timeout = global.timeout();
     delete.rules = rules;
 
     delete.validate()?;
@@ -141,4 +143,17 @@ pub fn webhook(args: &GuardArgs) -> Webhook {
     webhook.recipients.clone_from(&args.recipients);
     webhook.hold_volumes = args.hold_volumes;
     webhook
+}
+
+/// `None` if the differences of an apply are wanted. Those need a cluster, and a release of unwind's own.
+pub fn merge_check(args: &DiffArgs, global: &Global, rules: &Rules) -> Result<Option<MergeCheck>, Error> {
+    let input = &args.input;
+    if !input.name.contains(['/', ':']) && global.snapshot.is_none() && global.output != Format::Markdown {
+        return Ok(None);
+    }
+    let mut check = MergeCheck::new(input.name.parse()?, Manifests::read(input.files.iter().chain(&input.steps))?);
+    check.allow_empty = input.allow_empty;
+    check.protect_data = args.protect_data == Some(true);
+    check.rules = rules.clone();
+    Ok(Some(check))
 }

@@ -35,7 +35,6 @@ fn the_plugin_calls_itself_kubectl_unwind() {
 #[case::unknown_prefix("delete hlem:app", "the known prefixes are")]
 #[case::too_many_parts("delete pod/shop/web/1", "KIND/NAME or KIND/NAMESPACE/NAME")]
 #[case::uninstall_is_delete("uninstall hlem:app", "the known prefixes are")]
-#[case::wait("delete app --wait=false", "add --no-wait")]
 #[case::force("delete app --force", "run `unwind why`")]
 #[case::grace_period("delete app --grace-period=0", "its own grace period")]
 #[case::kustomize("apply app -k overlay", "kubectl kustomize")]

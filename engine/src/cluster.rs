@@ -51,6 +51,11 @@ impl Cluster {
         &self.api.config.default_namespace
     }
 
+    /// The name of the kubeconfig context.
+    pub fn context(&self) -> &str {
+        &self.api.context
+    }
+
     /// The server's URL.
     pub fn server(&self) -> String {
         self.api.server()

@@ -9,7 +9,7 @@ mod wrap;
 
 use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use console::Term;
@@ -38,6 +38,9 @@ struct State {
     is_asking: AtomicBool,
     had_no_terminal: AtomicBool,
     progress: Mutex<Progress>,
+    context: OnceLock<String>,
+    /// Says which settings are not from the command line.
+    settings: OnceLock<Vec<String>>,
 }
 
 fn progress_style(global: &Global) -> Style {
@@ -61,6 +64,8 @@ impl Output {
             assumes_yes: global.yes,
             is_asking: AtomicBool::new(false),
             had_no_terminal: AtomicBool::new(false),
+            context: OnceLock::new(),
+            settings: OnceLock::new(),
             progress: Mutex::new(Progress::new(progress_style(global))),
         }));
 
@@ -91,7 +96,8 @@ impl Output {
     }
 
     fn print_to_stderr(&self, text: &str) {
-        self.progress().print_to_stderr(&wrap::for_stream(text, &Term::stderr()));
+        self.progress()
+            .print_to_stderr(&coloured(&wrap::for_stream(text, &Term::stderr()), console::Style::new().for_stderr()));
     }
 
     fn print_prose(&self, text: &str) {
@@ -102,6 +108,36 @@ impl Output {
         self.print_to_stderr(&format!("warning: {message}"));
     }
 
+    /// A warning that is an event in JSON.
+    pub fn note(&self, code: &str, message: &str) {
+        if self.is_json() {
+            self.print_event("warning", json!({"code": code, "message": message}))
+        } else {
+            self.warn(message)
+        }
+    }
+
+    pub fn set_context(&self, context: &str) {
+        self.0.context.get_or_init(|| context.to_owned());
+    }
+
+    pub fn settings(&self, lines: Vec<String>) {
+        if self.is_json() && !lines.is_empty() {
+            self.print_event("settings", json!({"message": lines.join("\n")}));
+        } else {
+            lines.iter().for_each(|line| self.print_to_stderr(line));
+        }
+        self.0.settings.get_or_init(|| lines);
+    }
+
+    /// Whoever reads it in a pull request has not seen the standard error.
+    fn print_markdown(&self, text: &str) {
+        self.print(text);
+        for line in self.0.settings.get().into_iter().flatten() {
+            self.print(&format!("\n    {line}"));
+        }
+    }
+
     fn print_event(&self, name: &str, mut fields: Value) {
         fields["event"] = name.into();
         self.print_json(fields);
@@ -109,6 +145,9 @@ impl Output {
 
     fn print_json(&self, mut event: Value) {
         event["version"] = JSON_VERSION.into();
+        if let Some(context) = self.0.context.get().filter(|_| event["context"].is_null()) {
+            event["context"] = context.as_str().into();
+        }
         event["time"] = format!("{:.3}", Timestamp::now()).into();
         // The library's reference to an object has no place for a UID.
         if let Some(uid) = event.get("uid").cloned() {
@@ -180,6 +219,25 @@ impl Output {
     }
 }
 
+/// `plain` is for the stream, and adds no colour unless that is a terminal that wants it.
+fn coloured(text: &str, plain: console::Style) -> String {
+    let (red, yellow) = (plain.clone().red().bold(), plain.yellow());
+    let styles = [
+        ("error:", &red),
+        ("refused:", &red),
+        ("warning:", &yellow),
+        (Plan::DESTROYED, &red),
+        (Plan::MAY_BE_DESTROYED, &yellow),
+    ];
+    let colour_line = |line: &str| {
+        let styled = styles
+            .iter()
+            .find_map(|(start, style)| Some(format!("{}{}", style.apply_to(start), line.strip_prefix(start)?)));
+        styled.unwrap_or_else(|| line.to_owned())
+    };
+    text.split('\n').map(colour_line).collect::<Vec<_>>().join("\n")
+}
+
 /// A plan limits its own width, so any large number serves where there is no terminal.
 fn columns() -> usize {
     terminal_size().map_or(usize::MAX, |(Width(columns), _)| columns.into())
@@ -206,10 +264,10 @@ impl Observer for Output {
         match event {
             Event::Plan { plan, .. } if self.0.format == Format::Mermaid => self.print(&plan.to_mermaid()),
             Event::Plan { plan, .. } if self.0.format == Format::Markdown => {
-                self.print(&plan.to_markdown(self.0.shows_full_plan));
+                self.print_markdown(&plan.to_markdown(self.0.shows_full_plan));
             }
             Event::Plan { plan, .. } => {
-                self.print(&self.plan_text(plan));
+                self.print(&coloured(&self.plan_text(plan), console::Style::new()));
                 self.progress().expect_deletions(plan.deletions().count());
             }
             Event::RestorePlan { plan, .. } => {
@@ -223,7 +281,9 @@ impl Observer for Output {
     }
 
     fn confirm(&self, plan: &Plan) -> bool {
-        let question = plan.emptied_context().map_or(Question::Continue, |context| Question::EmptyCluster { context });
+        let summary = plan.summary();
+        let question =
+            plan.emptied_context().map_or(Question::Continue(&summary), |context| Question::EmptyCluster { context });
         self.ask_about(question, || self.plan_text(plan))
     }
 
@@ -231,11 +291,12 @@ impl Observer for Output {
     fn confirm_data_loss(&self, plan: &Plan) -> bool {
         !self.0.assumes_yes
             && Terminal::open().is_some()
-            && self.ask_about(Question::DestroyData, || self.plan_text(plan))
+            && self.ask_about(Question::DestroyData(&plan.summary()), || self.plan_text(plan))
     }
 
     fn confirm_restore(&self, plan: &RestorePlan) -> bool {
-        self.ask_about(Question::Continue, || self.restore_text(plan))
+        let summary = format!("Restore in {}", self.0.context.get().map_or("", String::as_str).escape_debug());
+        self.ask_about(Question::Continue(&summary), || self.restore_text(plan))
     }
 
     /// `--yes` answers for the first plan only.
@@ -250,6 +311,6 @@ impl Observer for Output {
         for object in newcomers {
             preamble += &format!("\n    {object}");
         }
-        self.ask(terminal, Question::Continue, Some(preamble))
+        self.ask(terminal, Question::Continue(&plan.summary()), Some(preamble))
     }
 }

@@ -27,8 +27,10 @@ impl Terminal {
 
     pub fn confirm(&mut self, question: Question) -> bool {
         match question {
-            Question::Continue => self.is_yes("Continue? [y/N]"),
-            Question::DestroyData => self.is_yes("This destroys data, and cannot be undone. Continue? [y/N]"),
+            Question::Continue(what) => self.is_yes(&format!("{what}. Continue? [y/N]")),
+            Question::DestroyData(what) => {
+                self.is_yes(&format!("{what}.\nThis destroys data, and cannot be undone. Continue? [y/N]"))
+            }
             Question::EmptyCluster { context } => {
                 let answer =
                     self.ask(&format!("This empties the whole cluster. To continue, type its context, {context}:"));
@@ -54,9 +56,12 @@ impl Terminal {
 
 #[derive(Clone, Copy)]
 pub enum Question<'a> {
-    Continue,
-    DestroyData,
-    EmptyCluster { context: &'a str },
+    /// With the target and the cluster, which may have scrolled away.
+    Continue(&'a str),
+    DestroyData(&'a str),
+    EmptyCluster {
+        context: &'a str,
+    },
 }
 
 fn reads_manifests_from_stdin() -> bool {

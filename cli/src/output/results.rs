@@ -1,8 +1,10 @@
 //! What each command ends with, as text or as JSON events.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use jiff::Timestamp;
+use kube_unwind::Merge;
 use kube_unwind::{
     Condition, Difference, Effect, Explanation, Finding, Installation, Leftovers, Listing, ObjectRef, Report,
     SavedBackup, SavedSnapshot, Status, Unmanaged, UnmanagedObjects, Warning, show_age, show_duration,
@@ -126,6 +128,17 @@ impl Output {
             }
             Format::Markdown => self.print(&leftovers.to_markdown(self.0.shows_full_plan)),
             _ => self.print(&leftovers.to_text_within(self.0.shows_full_plan, super::columns())),
+        }
+    }
+
+    pub fn merge(&self, merge: &Merge) {
+        match self.0.format {
+            Format::Json => self.print_event("merge", json!(merge)),
+            Format::Markdown => self.print_markdown(&merge.to_markdown(self.0.shows_full_plan)),
+            _ => self.print(&super::coloured(
+                &merge.to_text_within(self.0.shows_full_plan, super::columns()),
+                console::Style::new(),
+            )),
         }
     }
 
@@ -257,9 +270,15 @@ fn installation_table(all: &[Installation], namespace: Option<&str>) -> Table {
         |found: &Installation| if namespace.is_some() { found.target.clone() } else { found.qualified_target.clone() };
 
     let mut table = Table::default();
-    table.add_column("NAMESPACE", all.iter().map(|found| cell(found.namespace.as_deref())));
+    // Each target has its namespace and its installer in it, so a narrow terminal can do without those.
+    let is_narrow = std::io::stdout().is_terminal() && super::columns() < 100;
+    if !is_narrow {
+        table.add_column("NAMESPACE", all.iter().map(|found| cell(found.namespace.as_deref())));
+    }
     table.add_column("TARGET", all.iter().map(target));
-    table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
+    if !is_narrow {
+        table.add_column("INSTALLER", all.iter().map(|found| found.installer.clone()));
+    }
     table.add_column("STATE", all.iter().map(|found| cell(Some(&found.state))));
     table.add_column("AGE", all.iter().map(|found| cell(show_age(&found.created, Timestamp::now()).as_deref())));
     if all.iter().any(|found| found.chart.is_some()) {

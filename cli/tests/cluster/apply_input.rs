@@ -46,7 +46,11 @@ fn bad_input_names_its_place_and_changes_nothing() {
     let bad_annotation = config_map(NS, "b").noted("unwind.dev/propagation", "sideways");
     let bad_version = deployment(NS, "x").with(json!({"apiVersion": "apps/v9"}));
 
-    assert_rejected(&lab, &[good.clone(), config_map("", "a")], "a duplicate of the object at");
+    assert_rejected(
+        &lab,
+        &[good.clone(), config_map("", "a").labelled("other", "labels")],
+        "a duplicate of the object at",
+    );
     assert_rejected(&lab, &[good.clone(), bucket(NS, "x")], "unknown kind");
     assert_rejected(&lab, &[good.clone(), config_map("nowhere", "x")], "namespace nowhere does not exist");
     assert_rejected(&lab, &[good.clone(), bad_annotation], "expected background");
@@ -59,7 +63,6 @@ fn bad_input_names_its_place_and_changes_nothing() {
     lab.unwind("apply app -f comments.yaml").exits(2).says("--allow-empty");
     lab.unwind("apply app -f overlay").exits(2).says("kubectl kustomize");
     lab.unwind("apply app -f missing.yaml").exits(2).says("cannot read missing.yaml");
-    lab.unwind("delete deployment web").exits(2).says("deployment/web");
 
     lab.apply("app --dry-run", &[good]).ok().says("ConfigMap default/a created (dry run)");
     assert_no_writes(&lab);

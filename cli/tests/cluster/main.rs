@@ -6,6 +6,7 @@ mod apply_input;
 mod argo_hooks;
 mod connection;
 mod credentials;
+mod daily;
 mod defaults;
 mod docs;
 mod emptying;

@@ -8,7 +8,7 @@ use kube_unwind_plan::external::OnDeletion;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::model::release::ReleaseId;
+
 use kube_unwind_plan::render::refusal::{self, WordedRefusal};
 use kube_unwind_plan::render::stake;
 use kube_unwind_plan::teardown::plan::Plan;
@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
+use super::precheck::is_malformed;
 use super::precheck::{field_conflict, is_failed_job, plan_prune};
 use super::put::{address_of, must_force};
 use super::release::prune_request;
@@ -135,7 +136,7 @@ pub(super) async fn of_writes(cluster: &Cluster, request: &Apply, plan: &ApplyPl
     for write in &plan.writes {
         if !matches!(write.ownership, Ownership::Borrowed) {
             // The box keeps the futures that wait for their turn small.
-            pending.push(async move { Box::pin(compare(cluster, request, &plan.release, write)).await });
+            pending.push(async move { Box::pin(compare(cluster, request, plan, write)).await });
         }
     }
 
@@ -144,15 +145,15 @@ pub(super) async fn of_writes(cluster: &Cluster, request: &Apply, plan: &ApplyPl
 }
 
 /// Returns `None` if the write would change nothing.
-async fn compare(cluster: &Cluster, request: &Apply, release: &ReleaseId, write: &Write) -> Result<Option<Difference>> {
-    let api = &cluster.api;
+async fn compare(cluster: &Cluster, request: &Apply, plan: &ApplyPlan, write: &Write) -> Result<Option<Difference>> {
+    let (api, release) = (&cluster.api, &plan.release);
     let address = address_of(write);
     let body = write.body(release);
 
     let found = if write.live().is_some() { api.get(&address, Depth::Full).await? } else { Found::Absent };
     let live = match found {
         Found::Present(live) => live,
-        Found::Absent => return Ok(difference(write, Effect::Create, Value::Null, body)),
+        Found::Absent => Value::Null,
         Found::Unknown(reply) => {
             return Err(ApplyError::Unreadable { object: write.id().clone(), rejection: reply.rejection() }.into());
         }
@@ -160,6 +161,9 @@ async fn compare(cluster: &Cluster, request: &Apply, release: &ReleaseId, write:
 
     let options = Applying { force: must_force(request, write), dry_run: true };
     let reply = api.apply(&address, &body, &release.manager(), options).await?;
+    if live.is_null() && (!is_malformed(plan, write, &reply) || matches!(write.ownership, Ownership::Terminating(_))) {
+        return Ok(difference(write, Effect::Create, live, body));
+    }
     if is_failed_job(write, &reply) {
         let error = ApplyError::JobFailed { object: write.id().clone(), reason: "it has not been replaced".into() };
         let text = error.message(&cluster.wording);

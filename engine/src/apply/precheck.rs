@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
+use kube_unwind_plan::apply::ApplyPlan;
 use kube_unwind_plan::apply::{Ownership, Write};
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::JOB;
+use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
@@ -25,6 +27,8 @@ use crate::delete::{Deleter, InitialPlan};
 use crate::error::{Result, RunError};
 use crate::event::{Change, Event};
 use crate::run::{Run, Subject};
+
+const MOST_TRIED: usize = 200;
 
 /// What a server-side dry run showed about one object.
 struct Trial {
@@ -92,21 +96,32 @@ async fn confirm(deleter: &Deleter<'_>, request: &Apply, subject: &Subject<'_>, 
     if refusals.is_empty() { Ok(()) } else { Err(RunError::Refused(refusals)) }
 }
 
-/// Each trial costs a request, so only the writes that may fail get one, unless the whole apply is a dry run.
-fn needs_trial(request: &Apply, release: &ReleaseId, write: &Write) -> bool {
-    let may_conflict = write.may_conflict(release) && !request.force_conflicts;
+/// Each trial costs a request. In a large apply, objects of the two kinds that can hardly be invalid get none.
+fn needs_trial(request: &Apply, plan: &ApplyPlan, write: &Write) -> bool {
+    let is_bulk =
+        plan.writes.len() > MOST_TRIED && matches!(write.id().kind.parts(), CONFIG_MAP | SECRET) && !request.dry_run;
+    let may_conflict = write.may_conflict(&plan.release) && !request.force_conflicts;
     let may_need_replacing = request.replace && write.live().is_some();
     let can_be_tried = !matches!(write.ownership, Ownership::Borrowed | Ownership::Terminating(_));
-    may_conflict || may_need_replacing || (request.dry_run && can_be_tried)
+    may_conflict || may_need_replacing || (can_be_tried && !is_bulk)
+}
+
+/// Whether a dry run has failed in a way that will not pass once the earlier steps have created a namespace, a CRD, or
+/// what a webhook or a policy needs.
+pub(super) fn is_malformed(plan: &ApplyPlan, write: &Write, reply: &Reply) -> bool {
+    let is_defined_here = plan.prune.input.contains(&ObjectRef::cluster_scoped(CRD, &write.item.resource.crd_name()));
+    let is_rejected =
+        reply.status.is_invalid() || matches!(reply.status, Status::BadRequest | Status::PatchViolatesSchema);
+    is_rejected && !is_defined_here && !reply.is_admission_denial()
 }
 
 async fn try_writes(run: &Run<'_>, request: &Apply, apply: &ReleaseApply) -> Result<Vec<Trial>> {
-    let release = &apply.plan.release;
+    let plan = &apply.plan;
     let mut pending = Vec::new();
     for write in &apply.plan.writes {
-        if needs_trial(request, release, write) {
+        if needs_trial(request, plan, write) {
             pending.push(async move {
-                let outcome = Box::pin(try_write(run, request, release, write)).await?;
+                let outcome = Box::pin(try_write(run, request, plan, write)).await?;
                 Ok::<_, RunError>(Trial { object: write.id().clone(), outcome })
             });
         }
@@ -117,7 +132,8 @@ async fn try_writes(run: &Run<'_>, request: &Apply, apply: &ReleaseApply) -> Res
     Ok(trials)
 }
 
-async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &Write) -> Result<Outcome> {
+async fn try_write(run: &Run<'_>, request: &Apply, plan: &ApplyPlan, write: &Write) -> Result<Outcome> {
+    let release = &plan.release;
     let address = address_of(write);
     let body = write.body(release);
     let options = Applying { force: must_force(request, write), dry_run: true };
@@ -141,10 +157,9 @@ async fn try_write(run: &Run<'_>, request: &Apply, release: &ReleaseId, write: &
         }
     }
 
-    // Other failures may pass once the earlier steps have created a namespace, a CRD or a webhook's Service.
-    let is_malformed =
-        reply.status.is_invalid() || matches!(reply.status, Status::BadRequest | Status::PatchViolatesSchema);
-    if request.dry_run && is_malformed {
+    if is_malformed(plan, write, &reply)
+        || (request.dry_run && reply.status.is_invalid() && reply.is_admission_denial())
+    {
         return Err(ApplyError::rejected(write, &reply, &body).into());
     }
     Ok(Outcome::Passes)

@@ -1,5 +1,6 @@
 //! Applies one object, and makes sure that the result is not an object that is about to be deleted.
 
+use kube_unwind_plan::apply::taking_over_fields;
 use kube_unwind_plan::apply::{Latecomer, Ownership, Write};
 use kube_unwind_plan::external;
 use kube_unwind_plan::k8s::identity::Uid;
@@ -17,6 +18,7 @@ use super::patience::Patience;
 use super::wait::{self, Stored};
 use crate::apply::request::Apply;
 use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
+use crate::client::objects::{Patched, version_of};
 use crate::client::watch::Since;
 use crate::client::{Reply, Status, redacted};
 use crate::delete::amend;
@@ -183,6 +185,16 @@ impl<'a, 'w: 'a> Put<'a, 'w> {
 
         let uid = uid_of(&live);
         self.remove_earlier_marks(&uid).await?;
+        // Also after a run that was killed between its apply and this.
+        if self.request.adopt
+            && let Some(patch) = taking_over_fields(&live, self.release)
+        {
+            let patched = self.run.api.patch(&self.address, &uid, version_of(&live), &patch).await?;
+            if !matches!(patched, Patched::Rejected(_)) {
+                self.drop_precondition();
+                return Ok(None);
+            }
+        }
         Ok(Some(Written {
             write: self.write,
             uid,

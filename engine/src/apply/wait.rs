@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
+use kube_unwind_plan::graph::controllers::{Controller, Controllers};
 use kube_unwind_plan::inspect::why;
 use kube_unwind_plan::k8s::identity::{GroupKind, ObjectRef, Uid};
 use kube_unwind_plan::k8s::kinds::{CRD, JOB};
 use kube_unwind_plan::k8s::kinds::{DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET};
 use kube_unwind_plan::k8s::object::{Depth, Object};
+use kube_unwind_plan::k8s::readiness;
 use kube_unwind_plan::k8s::readiness::{Readiness, StateField};
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::util::json::Lookup;
@@ -27,6 +29,7 @@ use crate::failing_pods;
 use crate::run::Run;
 
 const SHOWN_OBJECTS: usize = 20;
+const FIRST_REPORT: Duration = Duration::from_secs(30);
 
 /// An object as a write has left it.
 pub struct Stored {
@@ -104,13 +107,19 @@ pub async fn until_ready(run: &Run<'_>, rules: &Rules, objects: Vec<Stored>) -> 
     let mut waits = FuturesUnordered::new();
     for mut stored in objects {
         let state_field = state_fields.of(run, &stored).await?;
+        let is_unreported = state_field.is_none() && state_fields.awaits_report(run, &stored).await?;
         if let Some(field) = state_field {
             stored.readiness = field.refine(stored.readiness, &stored.status);
         }
 
-        if stored.readiness != Readiness::Ready || runs_for_good(stored.id()) {
-            let pending = Pending { stored, state_field, has_news: Notify::new() };
-            waits.push(until_one_is_ready(run, rules, pending));
+        if stored.readiness != Readiness::Ready || runs_for_good(stored.id()) || is_unreported {
+            waits.push(async move {
+                let mut pending = Pending { stored, state_field, has_news: Notify::new() };
+                if is_unreported {
+                    pending.stored.readiness = first_report(run, &pending).await?;
+                }
+                until_one_is_ready(run, rules, pending).await
+            });
         }
     }
 
@@ -166,6 +175,24 @@ async fn until_one_is_ready(run: &Run<'_>, rules: &Rules, pending: Pending<'_>) 
             Err(ApplyError::NeverReady { object: id.clone(), reason }.into())
         }
     }
+}
+
+/// Some controllers never write the conditions that their CRD declares, so this wait has an end of its own.
+async fn first_report(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readiness> {
+    let stored = &pending.stored;
+    let unreported = "its controller has not reported on it yet";
+    run.waiting(stored.id(), unreported);
+    let limit = run.limit(Instant::now(), stored.timeout);
+    let reported = run.watches.until(&stored.address, Depth::Full, stored.since, |seen| {
+        seen.is_none_or(|seen| !seen.status["status"].is_null()).then(|| readiness_of(pending, seen))
+    });
+    let readiness = match timeout_at(limit.min(Instant::now() + FIRST_REPORT), reported).await {
+        Ok(watched) => watched?.unwrap_or(Readiness::Ready),
+        Err(_) if Instant::now() >= limit => Readiness::Waiting(unreported.into()),
+        Err(_) => Readiness::Ready,
+    };
+    run.emit(Event::Proceeding { object: stored.id().clone() });
+    Ok(readiness)
 }
 
 fn runs_for_good(id: &ObjectRef) -> bool {
@@ -244,11 +271,31 @@ struct StateFields<'r> {
     rules: &'r Rules,
     /// Whether each kind's CRD declares its field.
     declared: HashMap<GroupKind, bool>,
+    /// Whether each kind has conditions, and a controller that may write them.
+    reported: HashMap<GroupKind, bool>,
 }
 
 impl<'r> StateFields<'r> {
     fn new(rules: &'r Rules) -> Self {
-        Self { rules, declared: HashMap::new() }
+        Self { rules, declared: HashMap::new(), reported: HashMap::new() }
+    }
+
+    async fn awaits_report(&mut self, run: &Run<'_>, stored: &Stored) -> Result<bool> {
+        let id = stored.id();
+        if !id.kind.is_custom() || !stored.status["status"].is_null() {
+            return Ok(false);
+        }
+        if !self.reported.contains_key(&id.kind) {
+            let is_reported = run.api.observe(|view| {
+                let controllers = Controllers::new(view, id.namespace.iter().cloned().collect());
+                Ok(controllers.named(id).iter().any(Controller::is_running))
+            });
+            let has_conditions = crd_of(run, stored)
+                .await?
+                .is_some_and(|crd| readiness::declares(&crd, &stored.address.version, "/status/conditions"));
+            self.reported.insert(id.kind.clone(), has_conditions && is_reported.await?);
+        }
+        Ok(self.reported[&id.kind])
     }
 
     /// Returns `None` if the rules name no field, or if there is no sign that this cluster's controller writes it.
@@ -260,19 +307,16 @@ impl<'r> StateFields<'r> {
         }
 
         if !self.declared.contains_key(kind) {
-            self.declared.insert(kind.clone(), is_declared(run, field, stored).await?);
+            // A caller who may not read the CRD relies on the rules.
+            let is_declared =
+                crd_of(run, stored).await?.is_none_or(|crd| field.is_declared_by(&crd, &stored.address.version));
+            self.declared.insert(kind.clone(), is_declared);
         }
         Ok(if self.declared[kind] { Some(field) } else { None })
     }
 }
 
-/// A caller who may not read the CRD relies on the rules.
-async fn is_declared(run: &Run<'_>, field: &StateField, stored: &Stored) -> Result<bool> {
-    let id = ObjectRef::new(CRD, "", &stored.crd_name);
-    let Some(address) = run.api.address(&id).await? else { return Ok(true) };
-
-    Ok(match run.api.get(&address, Depth::Full).await? {
-        Found::Present(crd) => field.is_declared_by(&crd, &stored.address.version),
-        Found::Absent | Found::Unknown(_) => true,
-    })
+async fn crd_of(run: &Run<'_>, stored: &Stored) -> Result<Option<Value>> {
+    let Some(address) = run.api.address(&ObjectRef::new(CRD, "", &stored.crd_name)).await? else { return Ok(None) };
+    Ok(if let Found::Present(crd) = run.api.get(&address, Depth::Full).await? { Some(crd) } else { None })
 }

@@ -7,6 +7,7 @@ use kube::Config;
 use kube_unwind_plan::k8s::identity::is_dns_label;
 
 use super::{ClientError, kubeconfig};
+use crate::error::Error;
 use crate::error::Result;
 use crate::input::error::InputError;
 use crate::util::blocking;
@@ -31,6 +32,8 @@ pub struct Connection {
     pub impersonate_groups: Vec<String>,
     /// The server's URL.
     pub host: Option<String>,
+    /// Like `host`, but the rest still comes from the usual kubeconfig, as with kubectl's `--server`.
+    pub server: Option<String>,
     /// A bearer token.
     pub token: Option<String>,
     /// In PEM.
@@ -61,6 +64,15 @@ pub struct Exec {
 }
 
 impl Connection {
+    /// The names of the kubeconfig's contexts, and the one that is in use. It blocks while it reads the files.
+    pub fn contexts(&self) -> Result<(Vec<String>, Option<String>), Error> {
+        let files = kubeconfig::read(self).map_err(Error::with_default_wording)?.unwrap_or_default();
+        Ok((
+            files.contexts.into_iter().map(|named| named.name).collect(),
+            self.context.clone().or(files.current_context),
+        ))
+    }
+
     /// The client's settings, and the name of the context.
     pub(crate) async fn resolve(&self) -> Result<(Config, String)> {
         self.validate()?;
@@ -72,7 +84,7 @@ impl Connection {
 
     async fn read_files(&self) -> Result<(Config, String)> {
         let files = kubeconfig::read(self)?;
-        if files.is_none() && self.host.is_none() && self.context.is_none() {
+        if files.is_none() && self.host.is_none() && self.server.is_none() && self.context.is_none() {
             let config = Config::incluster().map_err(|_| ClientError::NoCluster)?;
             return Ok((self.adjust(config), "in-cluster".to_owned()));
         }
@@ -129,6 +141,7 @@ impl Connection {
         if let Some(context) = &self.context {
             flags.push(format!("--context={context}"));
         }
+        flags.extend(self.server.as_ref().filter(|url| !url.contains('@')).map(|url| format!("--server={url}")));
         flags
     }
 }

@@ -14,6 +14,7 @@ use kube_unwind_plan::util::text::excerpt;
 
 use super::ClientError;
 use super::connection::{Connection, Exec};
+use super::kuberc;
 use crate::input::files::TextFile;
 
 const MAX_FILE_MIB: u64 = 64;
@@ -65,7 +66,7 @@ fn paths(connection: &Connection) -> Vec<PathBuf> {
 pub async fn load(connection: &Connection, files: &Kubeconfig, context: Option<&str>) -> Result<Config, ClientError> {
     let context = match context {
         Some(name) => find_context(files, name)?,
-        None if connection.host.is_some() => Context::default(),
+        None if connection.host.is_some() || connection.server.is_some() => Context::default(),
         None => return Err(unusable(KubeconfigError::CurrentContextNotSet)),
     };
 
@@ -74,6 +75,11 @@ pub async fn load(connection: &Connection, files: &Kubeconfig, context: Option<&
 
     let mut user = find_user(files, &context).unwrap_or_default();
     override_user(connection, &mut user);
+    if let Some(command) =
+        user.exec.as_ref().and_then(|plugin| plugin.command.as_deref()).filter(|_| connection.exec.is_none())
+    {
+        kuberc::check_plugin(command)?;
+    }
 
     let kubeconfig = single_context(cluster, user, context.namespace);
     Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(unusable)
@@ -96,7 +102,7 @@ fn find_user(files: &Kubeconfig, context: &Context) -> Option<AuthInfo> {
 }
 
 fn override_cluster(connection: &Connection, cluster: &mut Cluster) {
-    if let Some(host) = &connection.host {
+    if let Some(host) = connection.host.as_ref().or(connection.server.as_ref()) {
         let url = if host.contains("://") { host.clone() } else { format!("https://{host}") };
         cluster.server = Some(url);
     }

@@ -15,6 +15,7 @@ mod events;
 mod http_client;
 mod kube_transport;
 mod kubeconfig;
+mod kuberc;
 mod missing_uid;
 pub mod objects;
 pub mod observe;

@@ -40,16 +40,16 @@ use crate::run::Subject;
 use crate::state::journal::JournalStore;
 
 /// Shows the plan, and changes nothing.
-pub(crate) async fn preview(deleter: &Deleter<'_>, request: &Request) -> Result<Plan> {
+pub(crate) async fn preview(deleter: &Deleter<'_>, request: &Request, title: Option<String>) -> Result<Plan> {
     let run = deleter.run;
     let shown = shown_earlier(deleter);
     let planning = run.api.observe(|view| InitialPlan::new(view, deleter.namespace(), request, shown.as_ref()));
     let InitialPlan { plan, progress, .. } = run.bounded(planning).await?;
     if deleter.saved_plan.is_some() {
-        return Ok(deleter.approve(&Subject { request, title: None }, plan, &progress)?.into_plan());
+        return Ok(deleter.approve(&Subject { request, title }, plan, &progress)?.into_plan());
     }
 
-    deleter.show(&plan, None);
+    deleter.show(&plan, title);
     if plan.refusals.is_empty() { Ok(plan.into_plan()) } else { Err(RunError::Refused(plan.refusals.clone())) }
 }
 
@@ -156,7 +156,7 @@ async fn lock(
 
 async fn carry_out(deleter: &Deleter<'_>, request: &Request, is_dry_run: bool) -> Result<Report> {
     if is_dry_run {
-        return preview(deleter, request).await.map(|_| Report::default());
+        return preview(deleter, request, None).await.map(|_| Report::default());
     }
     let subject = Subject { request, title: None };
     deleter.with_locks(Box::pin(tear_down(deleter, &subject, shown_earlier(deleter)))).await

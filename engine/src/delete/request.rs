@@ -234,7 +234,7 @@ impl Cluster {
         self.operation("save-plan", async move {
             let run = Run::new(self, observer, delete.timeout).dry_if(true);
             let (deleter, request) = begin(&run, delete).await?;
-            let plan = super::preview(&deleter, &request).await?;
+            let plan = super::preview(&deleter, &request, None).await?;
             let cluster = self.identity_with(plan.cluster.clone());
             Ok(SavedPlan(Arc::new(approval::save(&plan, &request, cluster))))
         })

@@ -3,6 +3,7 @@
 use kube_unwind_plan::inspect::leftovers;
 use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::model::error::Error as PlanError;
+use kube_unwind_plan::model::options::Include;
 use kube_unwind_plan::model::refusal::{RefusalCause, Resolution};
 use kube_unwind_plan::model::request::{Request, Selection};
 use kube_unwind_plan::model::saved_plan::LeftoverSearch;
@@ -20,6 +21,22 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
     let now = run.api.timestamp();
     request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
     request.selection = Some(selection.clone());
+
+    if !request.options.include.contains(&Include::Kept) {
+        let markers = run.api.observe(|view| {
+            Ok(request.targets.iter().map(|target| selection::keep_marker_of(view, target)).collect::<Vec<_>>())
+        });
+        let markers = run.bounded(markers).await?;
+        for (target, marker) in std::mem::take(&mut request.targets).into_iter().zip(markers) {
+            match marker {
+                Some(marker) => run.warn(Warning::FromInstaller {
+                    code: "selected-but-kept",
+                    text: format!("{target} is skipped, because it has the keep marker {marker}"),
+                }),
+                None => request.targets.push(target),
+            }
+        }
+    }
 
     let earlier = run.api.observe(|view| selection::unmatched(view, run.cluster.namespace(), request));
     let Unmatched { spared, unfinished } = run.bounded(earlier).await?;

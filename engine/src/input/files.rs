@@ -116,6 +116,11 @@ pub(crate) fn read_states(targets: &mut [Target]) -> Result<(), FileError> {
     Ok(())
 }
 
+/// Reads a small file of settings as unwind reads any text: in UTF-8 or UTF-16, and with any line ends.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    Ok(TextFile::read_path(path, 1).map_err(Error::with_default_wording)?.text)
+}
+
 pub(crate) struct TextFile {
     /// What messages call the file.
     pub name: String,

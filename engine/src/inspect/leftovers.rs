@@ -77,7 +77,8 @@ impl Cluster {
         let request = leftovers::request_for(&found.report, options);
         self.operation("save-plan", async move {
             let run = Run::new(self, observer, DEFAULT_TIMEOUT);
-            let plan = delete::preview(&Deleter::new(&run, None), &request).await?;
+            let plan =
+                delete::preview(&Deleter::new(&run, None), &request, Some("Delete the leftovers".into())).await?;
             let mut saved = approval::save(&plan, &request, self.identity_with(plan.cluster.clone()));
             saved.leftovers = Some(found.search.clone());
             Ok(SavedPlan(Arc::new(saved)))

@@ -2,21 +2,31 @@
 
 pub mod leftovers;
 pub mod listing;
+pub mod merge;
 pub mod snapshot;
 
 use jiff::Timestamp;
 use kube_unwind_plan::inspect::explain;
 use kube_unwind_plan::inspect::{status, why};
+use kube_unwind_plan::k8s::catalog::KindError;
+use kube_unwind_plan::k8s::identity::Within;
+use kube_unwind_plan::k8s::kinds::{NAMESPACE, POD};
+use kube_unwind_plan::k8s::object::Depth;
 use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::progress::Progress;
+use kube_unwind_plan::model::release::ReleaseId;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::model::target;
 use kube_unwind_plan::render;
 use kube_unwind_plan::render::explain::Explanation;
 use kube_unwind_plan::render::finding::WordedFinding;
 use kube_unwind_plan::render::status::WordedStatus;
+use kube_unwind_plan::snapshot::best_effort::Check;
 use kube_unwind_plan::snapshot::view::View;
 use kube_unwind_plan::store::journal;
+use kube_unwind_plan::store::record;
 
 use crate::cluster::{Cluster, Operation, within};
 use crate::delete::request::Delete;
@@ -62,6 +72,52 @@ impl Cluster {
     pub fn stuck<'a>(&'a self, namespace: Option<&'a str>) -> Operation<'a, Vec<WordedFinding>> {
         let question = move |view: &View| Ok(self.worded(&why::everything(view, within(namespace))?));
         self.operation("stuck", self.ask(question))
+    }
+
+    /// Whether the caller may list in every namespace. A tenant may not.
+    pub fn may_look_everywhere(&self) -> Operation<'_, bool> {
+        // No pod has the label, so the reply is short.
+        let question = |view: &View| {
+            Ok(!view
+                .select(POD, Within::Cluster, "unwind.dev/probe", Depth::Metadata)
+                .is_err_and(|failure| failure.is_forbidden()))
+        };
+        self.operation("access", self.ask(question))
+    }
+
+    /// The names of the namespaces.
+    pub fn namespaces(&self) -> Operation<'_, Vec<String>> {
+        let question = |view: &View| {
+            Ok(view
+                .require_selected(NAMESPACE, Within::Cluster, "", Depth::Metadata)?
+                .iter()
+                .map(|each| each.id.name.to_string())
+                .collect())
+        };
+        self.operation("namespaces", self.ask(question))
+    }
+
+    /// Reads kubectl's `KIND[,KIND] NAME...` as targets. If any of the words is a release, they are returned as they are.
+    pub fn targets_in<'a>(&'a self, words: &'a [String]) -> Operation<'a, Vec<String>> {
+        let question = move |view: &View| {
+            let [kinds, names @ ..] = words else { return Ok(Vec::new()) };
+            let releases: Vec<ReleaseId> =
+                words.iter().filter_map(|word| ReleaseId::checked(self.namespace(), word).ok()).collect();
+            // The record of a release is deleted before the journal of its teardown.
+            let earlier =
+                Request::new(releases.iter().cloned().map(target::Target::Release).collect(), Options::default());
+            let has_release = releases
+                .iter()
+                .any(|release| view.best_effort(Check::Hint).get(&record::head_of(release), Depth::Metadata).is_some())
+                || !journal::resume(view, self.namespace(), &earlier)?.stored_in.is_empty();
+            if has_release
+                || kinds.split(',').any(|kind| matches!(view.catalog().resolve(kind), Err(KindError::Unknown { .. })))
+            {
+                return Ok(words.to_vec());
+            }
+            Ok(kinds.split(',').flat_map(|kind| names.iter().map(move |name| format!("{kind}/{name}"))).collect())
+        };
+        self.operation("targets", self.ask(question))
     }
 
     /// Answers a question about the teardown of some targets, which an earlier run may have begun.

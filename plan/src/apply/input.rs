@@ -116,10 +116,15 @@ pub fn prepare(view: &View, release: &ReleaseId, manifests: &[StepManifest], ear
     for input in manifests {
         let item = Item::new(release, input, resources.find(view, &input.manifest)?);
         item.check()?;
-        if let Some(first) = index_of.insert(item.id.clone(), items.len()) {
-            return Err(item.error(ManifestProblem::Duplicate(items[first].manifest.place.clone())));
+        match index_of.get(&item.id).map(|first: &usize| &items[*first]) {
+            // Two bases of an overlay often have the same namespace or CRD.
+            Some(first) if first.policy == item.policy && first.body() == item.body() => {}
+            Some(first) => return Err(item.error(ManifestProblem::Duplicate(first.manifest.place.clone()))),
+            None => {
+                index_of.insert(item.id.clone(), items.len());
+                items.push(item);
+            }
         }
-        items.push(item);
     }
 
     check_namespaces(view, release, &items, &index_of, earlier)?;

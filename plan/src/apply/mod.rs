@@ -12,4 +12,4 @@ pub use self::failing_pods::{find_crashing, find_failing};
 pub use self::input::{ApplyPhase, Item, Stage, StepManifest, digest_of, prepare};
 pub use self::plan::{ApplyPlan, plan, skipped_hook};
 pub use self::repeats::merge_repeats;
-pub use self::write::{Choices, Latecomer, Ownership, Write};
+pub use self::write::{Choices, Latecomer, Ownership, Write, taking_over_fields};

@@ -7,6 +7,7 @@ use super::input::Item;
 use super::write::{Choices, Write, decide, is_shared};
 use crate::external::{self, ExternalResource, OnDeletion, Sharing};
 use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, REPLICA_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::external::ExternalKey;
@@ -26,7 +27,7 @@ pub struct ApplyPlan {
     pub release: ReleaseId,
     pub writes: Vec<Write>,
     pub prune: Prune,
-    /// Members that are neither written nor pruned, because the input has them as hooks that are skipped.
+    /// Members that are neither written nor pruned: hooks that are skipped, and what a rollback needs.
     pub skipped_members: Vec<RecordEntry>,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<Warning>,
@@ -64,11 +65,34 @@ pub fn plan(
         refusals: decided.refusals,
         warnings: Vec::new(),
     };
+    keep_for_rollbacks(view, &mut plan);
     check_sharing(view, &choices.rules, &mut plan);
     if choices.protect_data || choices.hold_volumes {
         plan.refusals.extend(destructive_updates(view, choices, &plan)?);
     }
     Ok(plan)
+}
+
+/// An overlay gives a ConfigMap a new name at each change. `kubectl rollout undo` needs the old one for as long as the
+/// Deployment keeps the ReplicaSet that names it, so it remains a member until then.
+fn keep_for_rollbacks(view: &View, plan: &mut ApplyPlan) {
+    let input = &plan.prune.input;
+    let is_for_rollback = |member: &mut RecordEntry| {
+        let is_applied = |id: ObjectRef| id.is(DEPLOYMENT) && input.contains(&id);
+        let names_it = |set: &LiveObject| {
+            let is_named = set.workload().is_some_and(|pods| {
+                pods.uses.iter().any(|used| used.kind == CONFIG_MAP && *used.name == *member.id.name)
+            });
+            is_named && set.owners.iter().any(|owner| is_applied(view.owner_id(set, owner)))
+        };
+        member.id.is(CONFIG_MAP)
+            && view
+                .best_effort(Check::Hint)
+                .list(REPLICA_SET, member.id.surroundings(), Depth::Full)
+                .iter()
+                .any(names_it)
+    };
+    plan.skipped_members.extend(plan.prune.members.extract_if(.., is_for_rollback));
 }
 
 /// An object can stop standing for its external resource, as a Service does when it is no longer a load balancer.

@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod leftovers;
+pub mod merge;
 pub mod status;
 pub mod unmanaged;
 pub mod why;

@@ -16,6 +16,7 @@ pub mod managers;
 mod marks;
 mod olm;
 mod policy;
+pub mod pruning;
 mod reader;
 pub mod release;
 mod resume;

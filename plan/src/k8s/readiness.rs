@@ -263,8 +263,7 @@ impl StateField {
 
     /// Whether the schema of one version of a CRD has the field. If not, its controller may never report it.
     pub fn is_declared_by(&self, crd: &Value, version: &str) -> bool {
-        let in_schema = format!("/schema/openAPIV3Schema{}", self.field.replace('/', "/properties/"));
-        crd.items("/spec/versions").iter().any(|each| each["name"] == version && !each.at(&in_schema).is_null())
+        declares(crd, version, &self.field)
     }
 
     /// `standard` is the readiness by the usual conventions. It comes first, since it notices an outdated status.
@@ -285,6 +284,12 @@ impl StateField {
         };
         if self.failed.iter().any(|value| value == state) { Failed(reason) } else { Waiting(reason) }
     }
+}
+
+/// Whether the schema of one version of a CRD has the field at a JSON pointer.
+pub fn declares(crd: &Value, version: &str, field: &str) -> bool {
+    let in_schema = format!("/schema/openAPIV3Schema{}", field.replace('/', "/properties/"));
+    crd.items("/spec/versions").iter().any(|each| each["name"] == version && !each.at(&in_schema).is_null())
 }
 
 fn is_in_status(pointer: &str) -> bool {

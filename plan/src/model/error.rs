@@ -160,7 +160,7 @@ fn describe_repeats(conflicting: &[String], mergeable: &[String]) -> String {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotFound {
-    #[error("{target} does not exist")]
+    #[error("{target} {} not exist", if matches!(**target, Source::Manifests(_)) { "do" } else { "does" })]
     Target { target: Box<Source>, similar: Vec<SimilarTarget> },
     #[error("{}/{} does not exist; the server has no kind \"{0}\"", printable(.kind), printable(.name))]
     Kind { kind: String, name: Name },

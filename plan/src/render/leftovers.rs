@@ -151,7 +151,7 @@ Cause::LeaderGone => "It has expired, and the program that held it no longer run
     let resources: Vec<String> =
         footprints.map(|found| stake::resource(found.nature, found.id.as_deref(), found.size.as_deref())).collect();
     if !resources.is_empty() {
-        sentences.push(format!("It stands for {}.", join_truncated(resources, 5)));
+        sentences.push(format!("It stands for the {}.", join_truncated(resources, 5)));
     }
     if leftover.cause != Cause::HeldVolume && suspects.iter().any(is_retained_volume) {
         sentences.push("The command does not destroy a retained disk. Delete that in your cloud.".into());

@@ -7,6 +7,7 @@ mod groups;
 pub mod guard;
 pub mod keep;
 pub mod leftovers;
+pub mod merge;
 mod mermaid;
 pub mod objects;
 mod outline;

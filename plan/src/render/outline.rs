@@ -103,6 +103,11 @@ pub struct Kept {
 }
 
 impl Outline {
+    /// The heading of what a plan destroys.
+    pub const DESTROYED: &str = "Cannot be undone: these are destroyed";
+    /// The heading of what it may destroy.
+    pub const MAY_BE_DESTROYED: &str = "May also be destroyed";
+
     #[doc(hidden)]
     pub fn new(plan: &Plan, header: PlanHeader, wording: &Wording) -> Self {
         let to_suspend = plan.suspensions.iter().filter(|suspension| !suspension.is_done);
@@ -126,6 +131,11 @@ impl Outline {
             empties_cluster: plan.empties_cluster(),
             how_to_avoid_risks: how_to_avoid_risks(plan, wording),
         }
+    }
+
+    /// What is deleted, and in which context.
+    pub fn summary(&self) -> String {
+        format!("{} in {}", self.title, self.context)
     }
 
     /// The kubeconfig context, if the plan empties its cluster. Ask the user with more care then.

@@ -68,12 +68,12 @@ impl Outline {
 
         let (certain, possible): (Vec<&WordedStake>, Vec<&WordedStake>) =
             self.risks.iter().partition(|risk| risk.certain);
-        page.add_section("May also be destroyed", possible_risk_lines(&possible, detail));
+        page.add_section(Outline::MAY_BE_DESTROYED, possible_risk_lines(&possible, detail));
         let mut lines = stake_lines(&certain, detail);
         if !lines.is_empty() {
             lines.extend(self.how_to_avoid_risks.clone());
         }
-        page.add_section("Cannot be undone: these are destroyed", lines);
+        page.add_section(Outline::DESTROYED, lines);
         page
     }
 

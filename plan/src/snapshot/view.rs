@@ -160,7 +160,8 @@ impl<'s> View<'s> {
 
     /// Has a kind's metadata listed, so that its objects are among those that [`Self::seen`] returns.
     pub(crate) fn search(&self, kind: &GroupKind, within: Within) -> Result<(), Failure> {
-        let namespace = within.namespace().map(Name::from);
+        let is_namespaced = self.catalog().get(kind).is_none_or(|resource| resource.namespaced);
+        let namespace = within.namespace().filter(|_| is_namespaced).map(Name::from);
         let cannot_exist = namespace.as_deref().is_some_and(|namespace| !is_dns_label(namespace));
         let is_done = self.snapshot.was_listed(kind, namespace.as_ref(), Depth::Metadata)
             || self.snapshot.was_searched_earlier(kind, namespace.as_ref());

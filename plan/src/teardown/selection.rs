@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::targets;
 use crate::installers;
+use crate::k8s::identity::Name;
 use crate::k8s::identity::Within;
 use crate::k8s::object::Depth;
 
@@ -21,11 +22,11 @@ use crate::store::journal;
 impl Among {
     /// Reads `KIND`, or an installer's prefix such as `helm:`.
     pub fn parse(text: &str) -> Result<Self, InputError> {
-        let expected = "one KIND, or one prefix such as helm:, because there is a selector".into();
+        let expected = "KIND[,KIND], or one prefix such as helm:, because there is a selector".into();
         let bad = InputError::TargetSyntax { text: text.into(), expected };
         match text.strip_suffix(':') {
             Some(prefix) => installers::with_prefix(prefix).map(Self::Installations).ok_or(bad),
-            None if text.is_empty() || text.contains(['/', ':', ',']) => Err(bad),
+            None if text.is_empty() || text.contains(['/', ':']) => Err(bad),
             None => Ok(Self::Objects(text.to_lowercase())),
         }
     }
@@ -36,11 +37,17 @@ impl Selection {
         let within = Within::from(self.namespace.as_deref());
         let mut targets = Vec::new();
         match &self.among {
-            Among::Objects(word) => {
-                let kind = &view.catalog().resolve(word).map_err(InputError::TargetKind)?.kind;
-                for object in view.require_selected(kind.clone(), within, "", Depth::Metadata)? {
-                    if self.selector.matches(&object.labels) && self.is_old_enough(&object.created, now) {
-                        targets.push(Target::naming(&object.id));
+            Among::Objects(words) => {
+                for word in words.split(',') {
+                    let kind = &view.catalog().resolve(word).map_err(InputError::TargetKind)?.kind;
+                    for object in view.require_selected(kind.clone(), within, "", Depth::Metadata)? {
+                        // The control plane would put back what it has put into every namespace.
+                        if self.selector.matches(&object.labels)
+                            && self.is_old_enough(&object.created, now)
+                            && !object.is_in_every_namespace()
+                        {
+                            targets.push(Target::naming(&object.id));
+                        }
                     }
                 }
             }
@@ -63,6 +70,14 @@ impl Selection {
         let Ok(created) = created.parse::<Timestamp>() else { return false };
         Duration::try_from(now.duration_since(created)).is_ok_and(|age| age > least)
     }
+}
+
+/// The keep marker of a selected object. Somebody has taken it out of the selection on purpose.
+pub fn keep_marker_of(view: &View, target: &Target) -> Option<Name> {
+    let Target::Object { kind, namespace, name, .. } = target else { return None };
+    let id = view.catalog().resolve(kind).ok()?.identify(namespace, name);
+    let live = view.get(&id, Depth::Metadata).ok()?.filter(|live| !live.terminating)?;
+    installers::policy_of(&live.labels, &live.annotations).keep_marker().cloned()
 }
 
 /// The targets that an earlier run of the same selection began to delete, and that it does not match now.

@@ -43,7 +43,8 @@ pub fn each_document_to_depth<'t>(
 
         let documents = match read_json_stream(section, max_depth) {
             Some(documents) => documents,
-            None => Builder::read(section, max_depth, &mut copied_bytes)?,
+            None => Builder::read(section, max_depth, &mut copied_bytes)
+                .map_err(|problem| name_no_break_space(section, problem))?,
         };
         for document in documents {
             if !document.value.is_null() {
@@ -52,6 +53,17 @@ pub fn each_document_to_depth<'t>(
         }
     }
     Ok(())
+}
+
+/// It looks like a space, and comes with text that is copied from a web page.
+fn name_no_break_space(section: Section, problem: Problem) -> Problem {
+    let mut near = section.numbered_lines().filter(|(number, _)| number.abs_diff(problem.line) <= 1);
+    match near.find(|(_, line)| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')) {
+        Some((number, _)) => {
+            Problem::new(number, "it has a no-break space (U+00A0), which YAML does not take for a space")
+        }
+        None => problem,
+    }
 }
 
 /// Splits at each line that starts with `---`, a `%YAML` directive or a byte order mark. A byte order mark in the
