@@ -1,8 +1,4 @@
 //! Feeds mutated input to every parser of ours. None may panic, and no message may carry a control character.
-//!
-//! `UNWIND_FUZZ_CASES` raises the number of cases for a longer run.
-
-use std::env;
 
 use fastrand::Rng;
 use kube_unwind_plan::installers::parse_target;
@@ -11,13 +7,15 @@ use kube_unwind_plan::model::manifest;
 use kube_unwind_plan::model::manifest::{Manifest, Strictness};
 use kube_unwind_plan::model::options::Include;
 use kube_unwind_plan::model::rules::Rules;
-use kube_unwind_plan::store::saved_plan;
+use kube_unwind_plan::store::saved_plan::{self, SavedPlanProblem};
+use kube_unwind_plan::util::digest::sha256_hex;
 use kube_unwind_plan::util::encoding::{base64, gzip};
 use kube_unwind_plan::util::yaml::Problem;
 use kube_unwind_plan::util::{duration, yaml};
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::flux;
+use unwind_testkit::fuzz::{damaged, each_case, message_of, mutate, mutate_value};
 use unwind_testkit::objects::{Build, config_map, object};
 
 use crate::plans::full_text;
@@ -29,93 +27,6 @@ use crate::world::{NS, app, cluster};
 const CASES: u64 = 1500;
 /// A case that makes a whole plan is slower than one that only parses.
 const CASES_PER_RECORD: u64 = 200;
-
-const PIECES: [&str; 32] = [
-    "\n",
-    "\n---\n",
-    "- ",
-    ": ",
-    "{",
-    "}",
-    "[",
-    "]",
-    "\"",
-    "'",
-    "&a ",
-    "*a",
-    "<<: ",
-    "!!binary ",
-    "|",
-    "#",
-    "_",
-    "__",
-    "/",
-    ":",
-    ",",
-    "=",
-    "\u{1b}[2J",
-    "\\u001b",
-    "é",
-    "\u{feff}",
-    "null",
-    "-1",
-    "99999999999999999999",
-    "${",
-    "..",
-    "%YAML 1.1\n",
-];
-
-fn mutate(random: &mut Rng, seed: &str) -> String {
-    let mut text = seed.to_owned();
-    for _ in 0..random.usize(1..4) {
-        let start = text.floor_char_boundary(random.usize(..=text.len()));
-        let end = text.floor_char_boundary(start + random.usize(..6) * random.usize(..3));
-        let piece = if random.bool() {
-            PIECES[random.usize(..PIECES.len())].to_owned()
-        } else {
-            text[start..end].repeat(random.usize(..40))
-        };
-        text.replace_range(start..end, &piece);
-    }
-    text
-}
-
-/// Mutates one value somewhere in a tree, so that the whole is still JSON.
-fn mutate_value(random: &mut Rng, value: &mut Value) {
-    match value {
-        Value::Object(fields) if !fields.is_empty() && random.u8(..8) > 0 => {
-            let index = random.usize(..fields.len());
-            mutate_value(random, fields.values_mut().nth(index).unwrap());
-        }
-        Value::Array(items) if !items.is_empty() && random.u8(..8) > 0 => mutate_value(random, &mut items[0]),
-        Value::String(text) if random.bool() => *text = mutate(random, text),
-        _ => {
-            let replacements = [json!(null), json!(1), json!(""), json!([]), json!([1]), json!({}), json!(true)];
-            *value = random.choice(replacements).unwrap();
-        }
-    }
-}
-
-fn damaged(random: &mut Rng, mut value: Value) -> Value {
-    mutate_value(random, &mut value);
-    value
-}
-
-/// `run` returns the text that a user would see.
-fn each_case(default_cases: u64, run: impl Fn(&mut Rng) -> String) {
-    let cases = env::var("UNWIND_FUZZ_CASES").map_or(default_cases, |cases| cases.parse().unwrap());
-    for seed in 0..cases {
-        let message = run(&mut Rng::with_seed(seed));
-        assert!(!message.contains(|c: char| c.is_control() && c != '\n'), "seed {seed}: {message:?}");
-    }
-}
-
-fn message_of<T>(result: Result<T, impl ToString>) -> String {
-    match result {
-        Ok(_) => String::new(),
-        Err(error) => error.to_string(),
-    }
-}
 
 #[test]
 fn words_of_the_command_line() {
@@ -140,8 +51,14 @@ fn selectors_and_ages() {
 fn saved_plans() {
     let seed = saved_plan::encode(&crate::saved_plans::save(&app(&[member()]), "app --include=all --keep=secret"));
     each_case(CASES, |random| {
-        let altered = damaged(random, serde_json::from_str(&seed).unwrap()).to_string();
-        message_of(saved_plan::decode(&altered)) + &message_of(saved_plan::decode(&mutate(random, &seed)))
+        let mut file = damaged(random, serde_json::from_str(&seed).unwrap());
+        // With the right checksum, the damage reaches the code behind it.
+        if let Some(plan) = file.get("plan") {
+            file["checksum"] = sha256_hex(plan.to_string().as_bytes()).into();
+        }
+        let opened = saved_plan::decode(&file.to_string());
+        assert!(!matches!(opened, Err(SavedPlanProblem::WrongChecksum)) || file.get("plan").is_none());
+        message_of(opened) + &message_of(saved_plan::decode(&mutate(random, &seed)))
     });
 }
 

@@ -11,11 +11,11 @@ use kube_unwind_plan::util::decode::JsonError;
 use kube_unwind_plan::util::encoding::{EncodingError, base64, gunzip, gzip, unbase64};
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::flux;
 use unwind_testkit::objects::{
     Build, CLEAN_UP, CLOUD, CLOUD_GROUP, bucket, claim, config_map, crd, deployment, job, network_agent, object,
     operator, secret, service, stateful_set, volume, webhook,
 };
+use unwind_testkit::{flux, fuzz};
 
 use crate::plans::{deleted, full_text, set};
 use crate::records::{
@@ -251,6 +251,24 @@ fn format_1_still_opens() {
 
     assert!(set("Deployment/web Bucket/logs Secret/v1").is_subset(&deleted(&plan)), "{:?}", deleted(&plan));
     assert!(plan.refusals.iter().any(|refusal| refusal.cause == RefusalCause::NotPermitted(Verb::Delete)));
+}
+
+#[test]
+fn a_mutated_file_is_planned_from_or_refused() {
+    fuzz::each_case(200, |random| {
+        let file = changed(|document| fuzz::mutate_value(random, document));
+        let recording = match Recording::read(&file) {
+            Ok(recording) => recording,
+            Err(problem) => return problem.to_string(),
+        };
+        let (request, progress) = (request("helm:app"), Progress::default());
+        let plan = ask(
+            recording.catalog.clone(),
+            |read| recording.answer(read),
+            |view| verified_plan(view, &request, &progress),
+        );
+        plan.map_or_else(|error| error.to_string(), |plan| full_text(&plan))
+    });
 }
 
 fn changed(change: impl FnOnce(&mut Value)) -> Vec<u8> {

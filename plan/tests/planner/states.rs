@@ -14,6 +14,7 @@ use kube_unwind_plan::store::saved_plan;
 use kube_unwind_plan::teardown::plan::Plan;
 use rstest::rstest;
 use serde_json::{Value, json};
+use unwind_testkit::fuzz;
 use unwind_testkit::objects::{Build, config_map, secret};
 
 use crate::order::assert_rule;
@@ -233,4 +234,22 @@ fn format_3_has_the_identities_of_a_stack_and_none_of_its_values() {
 
     assert_deletes(&plan, "ConfigMap/own Secret/keys");
     assert_rule("state", &plan, "Secret/keys", "ConfigMap/own");
+}
+
+#[rstest]
+#[case::pulumi("pulumi", stack(&[entry("own"), entry("it").with(json!({"dependencies": ["own"], "parent": "own"}))]))]
+#[case::typed("terraform", terraform(typed("kubernetes_config_map_v1", "it")))]
+#[case::a_manifest("terraform", terraform(manifest()))]
+#[case::kubectl("terraform", terraform(by_kubectl(false)))]
+fn a_mutated_file_is_planned_from_or_refused(#[case] tool: &str, #[case] file: Value) {
+    fuzz::each_case(200, |random| {
+        let texts = [fuzz::damaged(random, file.clone()).to_string(), fuzz::mutate(random, &file.to_string())];
+        let shown = |text: String| match read(tool, &text).map(|request| two().propose(&request, &Progress::default()))
+        {
+            Ok(Ok(plan)) => crate::plans::full_text(&plan),
+            Ok(Err(error)) => error.to_string(),
+            Err(message) => message,
+        };
+        texts.map(shown).concat()
+    });
 }
