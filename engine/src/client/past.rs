@@ -82,7 +82,11 @@ impl ApiClient {
         wanted: &[&'i ObjectRef],
     ) -> Result<Vec<(&'i ObjectRef, String, String)>> {
         let query = &Query::unfiltered(&resource.kind, wanted[0].namespace.as_ref(), Depth::Full);
-        let narrowing = Narrowing { at: Some(revision), name: (wanted.len() == 1).then(|| &*wanted[0].name) };
+        let narrowing = Narrowing {
+            at: Some(revision),
+            name: (wanted.len() == 1).then(|| &*wanted[0].name),
+            ..Narrowing::default()
+        };
         let missing: &Mutex<HashMap<&str, &ObjectRef>> =
             &Mutex::new(wanted.iter().map(|id| (&*id.name, *id)).collect());
         let found = &Mutex::new(Vec::new());

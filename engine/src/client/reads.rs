@@ -33,6 +33,18 @@ pub enum Reading {
     NotServed,
 }
 
+impl Reading {
+    fn into_objects(self) -> Result<Vec<Object>, Failure> {
+        match self {
+            Self::Listed(objects, _) => Ok(objects),
+            Self::Answered(Answer::Failed(failure)) => Err(failure),
+            Self::Answered(_) | Self::NotServed => {
+                Err(Failure::Unavailable("the server no longer serves the kind".into()))
+            }
+        }
+    }
+}
+
 /// What a read at one version of a kind gave.
 pub(super) enum Fetched {
     Read(Reading),
@@ -47,6 +59,8 @@ pub(super) struct Narrowing<'a> {
     /// An earlier `resourceVersion` of the cluster.
     pub at: Option<u64>,
     pub name: Option<&'a str>,
+    /// The server may answer from its cache, once that has reached this `resourceVersion`.
+    pub not_older_than: Option<&'a str>,
 }
 
 /// Which part of a list to ask for.
@@ -81,7 +95,7 @@ impl ApiClient {
         match read {
             Read::List(query) => {
                 let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed) };
-                let narrowing = Narrowing { at, name: None };
+                let narrowing = Narrowing { at, ..Narrowing::default() };
                 at_any_version(resource, |version| {
                     self.list(resource, version, query, narrowing, &|object, _| Some(object))
                 })
@@ -91,7 +105,7 @@ impl ApiClient {
             Read::Get(id, depth) if at.is_some() => {
                 let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
                 let query = &Query::unfiltered(&id.kind, id.namespace.as_ref(), *depth);
-                let narrowing = Narrowing { at, name: Some(&id.name) };
+                let narrowing = Narrowing { at, name: Some(&id.name), ..Narrowing::default() };
                 at_any_version(resource, |version| {
                     self.list(resource, version, query, narrowing, &|object, _| Some(object))
                 })
@@ -125,6 +139,15 @@ impl ApiClient {
         Ok(Fetched::Read(Reading::Answered(Answer::Objects(vec![object]))))
     }
 
+    /// A list that has every change up to `version`, and may lack later ones. Among many objects, it is much quicker.
+    pub async fn list_since(&self, query: &Query, version: &str) -> Result<Result<Vec<Object>, Failure>> {
+        let catalog = self.known_catalog().await?;
+        let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed.into_objects()) };
+        let narrowing = Narrowing { not_older_than: Some(version), ..Narrowing::default() };
+        let list = |version| self.list(resource, version, query, narrowing, &|object, _| Some(object));
+        Ok(at_any_version(resource, list).await?.into_objects())
+    }
+
     /// Gives each object of a list to `visit`, with its JSON, and keeps none. One may come twice.
     pub async fn visit_list(
         &self,
@@ -136,15 +159,8 @@ impl ApiClient {
             visit(&object, json);
             None
         };
-        Ok(
-            match at_any_version(resource, |version| self.list(resource, version, query, Narrowing::default(), &keep))
-                .await?
-            {
-                Reading::Answered(Answer::Failed(failure)) => Err(failure),
-                Reading::Answered(_) | Reading::Listed(..) => Ok(()),
-                Reading::NotServed => Err(Failure::Unavailable("the server no longer serves the kind".into())),
-            },
-        )
+        let list = |version| self.list(resource, version, query, Narrowing::default(), &keep);
+        Ok(at_any_version(resource, list).await?.into_objects().map(drop))
     }
 
     pub(super) async fn list(
@@ -157,7 +173,8 @@ impl ApiClient {
     ) -> Result<Fetched> {
         let collection = collection(resource, version, query.namespace.as_ref());
         let mut objects = Vec::new();
-        let mut part = Part::FirstPage;
+        // A cache answers only for a list without pages.
+        let mut part = if narrowing.not_older_than.is_some() { Part::Everything } else { Part::FirstPage };
 
         let usual_size = if query.depth == Depth::Full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
         let mut page_size = usual_size;
@@ -253,6 +270,7 @@ fn list_call(collection: &str, query: &Query, narrowing: Narrowing, part: &Part,
         parameters.push(format!("resourceVersion={version}&resourceVersionMatch=Exact"));
     }
     parameters.extend(narrowing.name.map(name_selector));
+    parameters.extend(narrowing.not_older_than.map(|version| format!("resourceVersion={}", escape(version))));
 
     Call {
         accept: if is_full { JSON } else { METADATA_LIST },

@@ -68,6 +68,7 @@ pub(crate) struct InitialPlan {
 impl InitialPlan {
     /// `shown` is what earlier plans for the same request have shown.
     pub fn new(view: &View, namespace: &str, request: &Request, shown: Option<&Shown>) -> Planned<Self> {
+        kube_unwind_plan::teardown::read_ahead(view, request);
         let mut progress = journal::resume(view, namespace, request)?;
         if let Some(shown) = shown {
             progress.recall(shown);

@@ -9,14 +9,16 @@ use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::{Depth, LiveObject};
 use kube_unwind_plan::k8s::propagation::Propagation;
+use kube_unwind_plan::model::error::Error as PlanError;
 use kube_unwind_plan::model::release::ReleaseId;
+use kube_unwind_plan::snapshot::read::{Query, Unreadable};
 use kube_unwind_plan::store::record::{self, Head, Record, ReleaseState};
 use kube_unwind_plan::store::secrets::{self, StoredSecret};
 
 use super::StateError;
 use crate::client::ApiClient;
 use crate::client::objects::{Address, Applying, MANAGER};
-use crate::error::Result;
+use crate::error::{Result, RunError};
 
 /// The Secrets of one record that are in the cluster.
 struct Stored {
@@ -61,18 +63,17 @@ pub async fn remove(api: &ApiClient, head: &ObjectRef, emptied: &[StoredSecret])
     Ok(())
 }
 
-async fn find(api: &ApiClient, head: &ObjectRef) -> Result<Stored> {
-    let read = api.observe(|view| {
-        // Both reads are asked for before either can fail, so that they share one round trip.
-        let shards =
-            view.require_selected(SECRET, head.surroundings(), &secrets::shard_selector(head), Depth::Metadata);
-        let live_head = view.require(head, Depth::Metadata);
-        Ok(Stored { head: live_head?, shards: shards? })
-    });
-    match read.await {
-        Err(error) => Err(StateError::ReadRecord { source: error.into_cause()? }.into()),
-        result => result,
-    }
+/// Shards are written before their head, so a list that is as new as the head has them.
+async fn find(api: &ApiClient, id: &ObjectRef) -> Result<Stored> {
+    let read = async {
+        let head = api.observe(|view| Ok(view.require(id, Depth::Metadata)?)).await?;
+        let all = Query::unfiltered(&id.kind, id.namespace.as_ref(), Depth::Metadata);
+        let query = Query { labels: Some(secrets::shard_selector(id).into()), ..all };
+        let listed = api.list_since(&query, head.as_ref().map_or("0", |head| &head.version)).await?;
+        let shards = listed.map_err(|failure| PlanError::from(Unreadable::kind(SECRET, failure)))?;
+        Ok::<_, RunError>(Stored { head, shards: shards.into_iter().map(LiveObject::new).collect() })
+    };
+    read.await.or_else(|error| Err(StateError::ReadRecord { source: error.into_cause()? }.into()))
 }
 
 pub async fn delete(api: &ApiClient, secret: &LiveObject) -> Result<()> {

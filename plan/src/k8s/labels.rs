@@ -24,10 +24,11 @@ impl StringMap {
 
     /// Whether these labels match a selector of the form `key=value,key`. A key alone only has to be present.
     pub fn match_query(&self, query: &str) -> bool {
-        query.split(',').all(|term| match term.split_once('=') {
-            Some((key, value)) => self.meets(key, Operator::In, [value]),
-            None => self.meets(term, Operator::Exists, []),
-        })
+        !self.0.is_empty()
+            && query.split(',').all(|term| match term.split_once('=') {
+                Some((key, value)) => self.meets(key, Operator::In, [value]),
+                None => self.meets(term, Operator::Exists, []),
+            })
     }
 
     /// Whether these labels match a `LabelSelector`. An empty selector matches everything.

@@ -36,7 +36,7 @@ pub(super) fn coalesce(snapshot: &Snapshot, wanted: BTreeSet<Read>) -> Vec<Read>
     for ((kind, depth), by_namespace) in groups {
         reads.extend(coalesce_kind(snapshot, &kind, depth, by_namespace));
     }
-    without_shallow_duplicates(&reads)
+    without_duplicates(&reads)
 }
 
 fn coalesce_kind(snapshot: &Snapshot, kind: &GroupKind, depth: Depth, by_namespace: ReadsByNamespace) -> Vec<Read> {
@@ -67,7 +67,7 @@ fn has_list(reads: &[Read]) -> bool {
 /// Whether one list is cheaper than `wanted` single reads. A list that has failed is not tried again.
 fn is_worthwhile(snapshot: &Snapshot, query: &Query, wanted: usize) -> bool {
     let is_bulky = query.depth == Depth::Full && matches!(query.kind.parts(), SECRET | CONFIG_MAP | CRD);
-    if wanted < WORTH_A_LIST || is_bulky {
+    if wanted < WORTH_A_LIST || is_bulky || snapshot.was_searched_earlier(&query.kind, query.namespace.as_ref()) {
         return false;
     }
     let mut known = snapshot.objects_of(&query.kind, query.namespace.as_ref());
@@ -75,14 +75,18 @@ fn is_worthwhile(snapshot: &Snapshot, query: &Query, wanted: usize) -> bool {
     !is_mostly_unwanted && !snapshot.answers.contains_key(&Read::List(query.clone()))
 }
 
-/// Drops each list of metadata that is also asked for whole.
-fn without_shallow_duplicates(reads: &[Read]) -> Vec<Read> {
+/// Drops each list whose objects another one returns. A selector does not spare the server from reading them all.
+fn without_duplicates(reads: &[Read]) -> Vec<Read> {
     let asked: BTreeSet<&Read> = reads.iter().collect();
-    let is_covered = |read: &Read| match read {
-        Read::List(query) if query.depth == Depth::Metadata => {
-            asked.contains(&Read::List(Query { depth: Depth::Full, ..query.clone() }))
-        }
-        _ => false,
+    let is_covered = |read: &Read| {
+        let Read::List(query) = read else { return false };
+        let is_asked = |namespace: Option<&Name>, depth: Depth| {
+            let wider = Read::List(Query::unfiltered(&query.kind, namespace, depth));
+            wider != *read && asked.contains(&wider)
+        };
+        [query.depth, Depth::Full]
+            .into_iter()
+            .any(|depth| is_asked(query.namespace.as_ref(), depth) || is_asked(None, depth))
     };
     reads.iter().filter(|read| !is_covered(read)).cloned().collect()
 }

@@ -25,14 +25,30 @@ mod targets;
 use self::context::PlanContext;
 use self::plan::Plan;
 use crate::k8s::identity::ObjectRef;
+use crate::k8s::identity::Within;
 use crate::k8s::kinds::NAMESPACE;
+use crate::k8s::kinds::{CONFIG_MAP, SECRET};
 use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
+use crate::model::target::Target;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::Access;
 use crate::snapshot::view::View;
+
+/// Starts the two longest lists of the search. They also have the records and journals, which are needed first, and for
+/// which the server would go through all Secrets once more.
+pub fn read_ahead(view: &View, request: &Request) {
+    let within = match request.targets.first() {
+        Some(Target::Cluster { .. }) => Within::Cluster,
+        Some(Target::Release(release)) => Within::Namespace(&release.namespace),
+        _ => return,
+    };
+    for kind in [SECRET, CONFIG_MAP] {
+        view.best_effort(Check::Hint).search(&kind.into(), within);
+    }
+}
 
 /// Each stage reads the results of those before it, and changes none of them.
 pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan> {

@@ -63,6 +63,8 @@ impl Platform {
                 view.best_effort(Check::Search).note(kind, failure);
             }
         }
+        // Asked now, it costs no attempt of its own.
+        view.caller();
         view.settle()?;
         required?;
 
