@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use kube_unwind::is_backup_folder;
 use kube_unwind::{Backup, BackupKey, BackupPlace, default_backup_folder, default_backup_key};
 
 use crate::args::BackupArgs;
@@ -25,7 +26,9 @@ pub fn settings(args: &BackupArgs) -> Result<Option<Backup>, Error> {
         return Ok(None);
     }
     let place = match args.file.clone() {
-        Some(folder) if folder.is_dir() => BackupPlace::Folder(folder),
+        Some(folder) if folder.is_dir() || (folder.to_string_lossy().ends_with('/') && !is_backup_folder(&folder)) => {
+            BackupPlace::Folder(folder)
+        }
         Some(file) => BackupPlace::File(file),
         None => BackupPlace::DefaultFolder,
     };

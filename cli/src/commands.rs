@@ -178,7 +178,7 @@ async fn diff(
         output.merge(&merge);
         refusal.map_or(Ok(()), Err)?;
         output.end_search();
-        return Ok(differs(!merge.pruned.is_empty()));
+        return Ok(differs(!merge.pruned.is_empty() || !merge.destructive_updates.is_empty()));
     }
 
     let mut apply = session.read_input(|| requests::input(&args.input, rules)).await?;

@@ -5,10 +5,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use kube_unwind::Cluster;
 use kube_unwind::{default_backup_key, parse_duration, read_text};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+use crate::args::Global;
 use crate::args::{BackupArgs, Cli, Command, ScopeArgs};
 use crate::connection;
 use crate::exit::Error;
@@ -119,28 +121,55 @@ impl Settings {
     }
 }
 
+fn find_file() -> Result<Option<PathBuf>, Error> {
+    let Ok(path) = default_backup_key().map(|key| key.with_file_name("config.yaml")) else { return Ok(None) };
+    let misnamed = path.with_extension("yml");
+    if misnamed.exists() {
+        return Err(Error::Input(format!("{misnamed:?} is not read; name it config.yaml")));
+    }
+    Ok(path.symlink_metadata().is_ok().then_some(path))
+}
+
+/// The contexts of the kubeconfig, and the one whose settings apply.
+fn context_of(global: &Global) -> Result<(Vec<String>, String), Error> {
+    let (known, current) = connection::settings(global)?.contexts()?;
+    if let Some(file) = &global.snapshot {
+        return Ok((known, Cluster::from_snapshot(file, None)?.context().to_owned()));
+    }
+    if global.credentials.server.is_some() && global.context.is_none() && current.is_some() {
+        return Err(Error::Input("your settings depend on the context, so --server needs --context".into()));
+    }
+    Ok((known, current.unwrap_or_else(|| "in-cluster".into())))
+}
+
 /// Fills in the command, and returns a line for each place that has given it a setting.
 pub fn fill_in(cli: &mut Cli) -> Result<Vec<String>, Error> {
     let mut layers = vec![("the environment".to_owned(), Settings::of_variables()?)];
-    if let Ok(path) = default_backup_key().map(|key| key.with_file_name("config.yaml"))
-        && path.symlink_metadata().is_ok()
-    {
+    let mut lines = Vec::new();
+    if let Some(path) = find_file()? {
         let File { defaults, contexts } =
             File::parse(&read_text(&path)?).map_err(|problem| Error::Input(format!("{path:?}: {problem}")))?;
         let folder = path.parent().unwrap_or(&path);
-
-        if let Some(mut contexts) = contexts.filter(|_| cli.global.snapshot.is_none()) {
-            let context = connection::settings(&cli.global)?.contexts()?.1.unwrap_or_else(|| "in-cluster".into());
-            let settings = contexts.remove(&context).flatten();
-            layers.extend(
-                settings
-                    .map(|settings| (format!("{path:?} for the context {context:?}"), settings.relative_to(folder))),
-            );
+        if let Some(mut contexts) = contexts {
+            let (known, context) = context_of(&cli.global)?;
+            match contexts.remove(&context) {
+                Some(settings) => {
+                    layers.extend(settings.map(|settings| {
+                        (format!("{path:?} for the context {context:?}"), settings.relative_to(folder))
+                    }))
+                }
+                // It may be this context's name, misspelt.
+                None => {
+                    let unknown = contexts.keys().find(|name| !known.contains(name));
+                    lines.extend(unknown.map(|name| {
+                        format!("{path:?} has nothing for the context {context:?}, and your kubeconfig has no {name:?}")
+                    }));
+                }
+            }
         }
         layers.extend(defaults.map(|settings| (format!("{path:?}"), settings.relative_to(folder))));
     }
 
-    let mut lines = Vec::new();
     for (place, settings) in layers {
         let used = Filler::default().fill(cli, settings);
         if !used.is_empty() {
@@ -195,7 +224,11 @@ impl Filler {
 
     /// Whoever names a place or a key wants a backup, whatever a lower layer says.
     fn backup(&mut self, args: &mut BackupArgs, settings: Settings) {
-        self.value("backup", &mut args.file, settings.backup.filter(|_| args.no_backup != Some(true)));
+        // A setting is for many runs, so it means a folder, also before that exists.
+        let place = settings
+            .backup
+            .map(|path| if path.is_file() || path.extension() == Some("age".as_ref()) { path } else { path.join("") });
+        self.value("backup", &mut args.file, place.filter(|_| args.no_backup != Some(true)));
         self.value("backup-key", &mut args.key, settings.backup_key.filter(|_| args.no_backup != Some(true)));
         if args.no_backup != Some(true) {
             self.list("backup-recipient", &mut args.recipients, settings.backup_recipient);

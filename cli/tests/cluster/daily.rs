@@ -3,6 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
+use unwind_testkit::objects::stateful_set;
 use unwind_testkit::objects::{Build, bucket, claim, config_map, deployment, namespace, secret, service, volume};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, Outcome, wait_until};
@@ -31,6 +32,9 @@ fn a_merge_is_checked_by_its_installers_rules_and_nothing_is_written() {
         .ok()
         .says("Nothing would be pruned")
         .says("ConfigMap default/notes");
+
+    let hooked = lab.file(&[claim(NS, "ledger").noted("helm.sh/hook", "pre-install")]);
+    lab.unwind(&format!("diff helm:shop -f {hooked} --protect-data")).exits(3);
 
     let renamed = lab.file(&[claim(NS, "ledger-v2")]);
     for source in ["", "--snapshot=cluster.gz"] {
@@ -74,6 +78,16 @@ fn flags_override_variables_and_those_the_file() {
         configure(&format!("defaults:\n  hold-volumes: false\n  {wrong}\n"));
         delete(&[], "").exits(2).says("config.yaml").says("line ");
     }
+    configure("contexts:\n  lba: {protect-data: true}\n");
+    delete(&[], "").ok().says("has no \"lba\"");
+    delete(&[], &format!("--server={}", lab.api.server)).exits(2).says("--context");
+    lab.unwind("snapshot cluster.gz").ok();
+    configure("contexts:\n  lab: {protect-data: true, backup: saved}\n");
+    delete(&[], "--snapshot=cluster.gz").exits(3);
+    lab.create_one(&config_map(NS, "a"));
+    with_variables(&lab, &[], "delete configmap/a --yes").ok();
+    assert!(lab.folder().join("settings/unwind/saved").is_dir());
+
     configure("# nothing yet\n");
     delete(&[], "").ok();
 }
@@ -208,4 +222,39 @@ fn what_the_server_will_reject_is_found_before_the_first_write() {
     lab.apply("site", &objects).says("numeric");
 
     assert!(lab.api.is_absent(&objects[0]));
+}
+
+#[test]
+fn a_misspelt_kind_does_not_make_a_release_of_the_name() {
+    let lab = lab();
+    lab.apply("web", &[config_map(NS, "a")]).ok();
+
+    lab.delete("deploymnt web --ignore-not-found").exits(2).says("unwind:NAME");
+    lab.assert_intact(&[config_map(NS, "a")]);
+    lab.delete("unwind:gone pr-1 web --ignore-not-found").ok();
+}
+
+#[test]
+fn an_adoption_shows_what_it_removes_and_loses_no_disk_by_omission() {
+    let lab = lab();
+    let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}});
+    let mut db = stateful_set(NS, "db").with(policy).with(json!({"spec": {"replicas": 3}}));
+    let flags = config_map(NS, "flags");
+    let theirs = [db.clone(), flags.clone().with(json!({"data": {"debug": "on"}}))];
+    lab.tool(Tool::Kubectl, &format!("apply -f {}", lab.file(&theirs))).ok();
+
+    let shown = lab.unwind(&format!("diff shop --adopt -f {}", lab.file(&[db.clone(), flags]))).ok();
+    let removed = Vec::from_iter(shown.stdout.lines().filter(|line| line.starts_with("- ")));
+    assert!(removed.len() == 1 && removed[0].contains("debug"), "{}", shown.stdout);
+
+    let replicas = db["spec"].as_object_mut().unwrap().remove("replicas").unwrap();
+    lab.apply("shop --adopt --no-wait", std::slice::from_ref(&db)).exits(3).says("replicas");
+    assert_eq!(lab.live(&db)["spec"]["replicas"], replicas);
+
+    lab.tool(Tool::Kubectl, "scale statefulset/db --replicas=2").ok();
+    lab.apply("shop --adopt --no-wait", std::slice::from_ref(&db)).ok();
+    assert_eq!(lab.live(&db)["spec"]["replicas"], 2);
+
+    let smaller = lab.file(&[db.with(json!({"spec": {"replicas": 1}}))]);
+    lab.unwind(&format!("diff shop -f {smaller} -o markdown --protect-data")).exits(3).says("StatefulSet default/db");
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
+use kube_unwind_plan::apply::after_takeover;
 use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::external::OnDeletion;
 use kube_unwind_plan::k8s::identity::ObjectRef;
@@ -170,7 +171,12 @@ async fn compare(cluster: &Cluster, request: &Apply, plan: &ApplyPlan, write: &W
         return Ok(Some(Difference { object: write.id().clone(), effect: Effect::Fail, text }));
     }
     if reply.is_success() {
-        return Ok(difference(write, Effect::Update, live, reply.json()));
+        let mut after = reply.json();
+        if let Some(stripped) = after_takeover(&after).filter(|_| request.adopt) {
+            let defaulted = api.try_update(&address, &stripped).await?;
+            after = if defaulted.is_success() { defaulted.json() } else { stripped };
+        }
+        return Ok(difference(write, Effect::Update, live, after));
     }
 
     let text = if reply.status == Status::FieldConflict {

@@ -82,6 +82,12 @@ impl ApiClient {
         self.send_about(address, Call::write(Method::POST, path, body)).await
     }
 
+    /// What the server would store for this whole object, with its defaults filled in.
+    pub async fn try_update(&self, address: &Address, body: &Value) -> Result<Reply> {
+        let path = format!("{}?fieldManager={MANAGER}{DRY_RUN}", address.path());
+        self.send_about(address, Call::write(Method::PUT, path, body)).await
+    }
+
     /// Creates an object in the name of another field manager.
     pub async fn create_as(&self, address: &Address, body: &Value, manager: &str) -> Result<Reply> {
         let path = format!("{}?fieldManager={}", address.collection, escape(manager));

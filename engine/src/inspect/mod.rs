@@ -12,7 +12,7 @@ use kube_unwind_plan::k8s::catalog::KindError;
 use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::k8s::kinds::{NAMESPACE, POD};
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::model::error::Result as Planned;
+use kube_unwind_plan::model::error::{InputError, Result as Planned};
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::release::ReleaseId;
@@ -106,13 +106,21 @@ impl Cluster {
             // The record of a release is deleted before the journal of its teardown.
             let earlier =
                 Request::new(releases.iter().cloned().map(target::Target::Release).collect(), Options::default());
-            let has_release = releases
-                .iter()
-                .any(|release| view.best_effort(Check::Hint).get(&record::head_of(release), Depth::Metadata).is_some())
-                || !journal::resume(view, self.namespace(), &earlier)?.stored_in.is_empty();
-            if has_release
-                || kinds.split(',').any(|kind| matches!(view.catalog().resolve(kind), Err(KindError::Unknown { .. })))
-            {
+            let exists = |release: &ReleaseId| {
+                view.best_effort(Check::Hint).get(&record::head_of(release), Depth::Metadata).is_some()
+            };
+            let has_release = releases.iter().any(exists);
+            let is_resumed = !journal::resume(view, self.namespace(), &earlier)?.stored_in.is_empty();
+            let is_kind =
+                !kinds.split(',').any(|kind| matches!(view.catalog().resolve(kind), Err(KindError::Unknown { .. })));
+
+            // It may be a misspelt kind, or one that is not installed. Then the other words are not meant as releases.
+            let is_unknown = !is_kind && !releases.iter().any(|release| *release.name == **kinds && exists(release));
+            if is_unknown && has_release && !is_resumed && !kinds.contains(|c: char| c == '-' || c.is_ascii_digit()) {
+                let expected = "a kind or a release that exists, or unwind:NAME for a release that may be gone".into();
+                return Err(InputError::TargetSyntax { text: kinds.clone(), expected }.into());
+            }
+            if has_release || is_resumed || !is_kind {
                 return Ok(words.to_vec());
             }
             Ok(kinds.split(',').flat_map(|kind| names.iter().map(move |name| format!("{kind}/{name}"))).collect())

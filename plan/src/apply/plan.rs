@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::adoption;
 use super::input::Item;
+use super::updates::{Loss, loss_by};
 use super::write::{Choices, Write, decide, is_shared};
-use crate::external::{self, ExternalResource, OnDeletion, Sharing};
+use crate::external::{self, ExternalResource, Sharing};
 use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::kinds::STATEFUL_SET;
 use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, REPLICA_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
@@ -20,7 +23,6 @@ use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::store::record::Record;
-use crate::util::json::Lookup;
 
 #[derive(Debug)]
 pub struct ApplyPlan {
@@ -67,9 +69,8 @@ pub fn plan(
     };
     keep_for_rollbacks(view, &mut plan);
     check_sharing(view, &choices.rules, &mut plan);
-    if choices.protect_data || choices.hold_volumes {
-        plan.refusals.extend(destructive_updates(view, choices, &plan)?);
-    }
+    plan.refusals.extend(destructive_updates(view, choices, &plan)?);
+    plan.warnings.extend(adoption::warnings(&plan.writes));
     Ok(plan)
 }
 
@@ -95,36 +96,29 @@ fn keep_for_rollbacks(view: &View, plan: &mut ApplyPlan) {
     plan.skipped_members.extend(plan.prune.members.extract_if(.., is_for_rollback));
 }
 
-/// An object can stop standing for its external resource, as a Service does when it is no longer a load balancer.
+/// A manifest that states the loss has asked for it, and is refused only if the user protects data.
 fn destructive_updates(view: &View, choices: &Choices, plan: &ApplyPlan) -> Result<Option<Refusal>> {
-    let rules = &choices.rules;
     let mut objects = Vec::new();
-    for write in plan.writes.iter().filter(|write| write.live().is_some()) {
-        let id = write.id();
-        let Some(live) = view.require(id, Depth::for_planning(&id.kind))? else { continue };
-        let is_at_stake =
-            external::footprint(view, rules, &live).is_some_and(|found| found.on_deletion == OnDeletion::Destroyed);
-        let is_given_up = || {
-            write.as_applied(&plan.release).is_some_and(|applied| external::footprint(view, rules, &applied).is_none())
-        };
-        if (choices.protect_data && is_at_stake && is_given_up()) || deletes_claims(write, &live) {
-            objects.push(id.clone());
-        }
-    }
-
     let mut resolutions = vec![Resolution::UndoChange];
     resolutions.extend(choices.protect_data.then_some(Resolution::AllowDataLoss));
-    Ok((!objects.is_empty()).then_some(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions }))
-}
+    let manager = plan.release.manager();
 
-/// Whether this scales down a StatefulSet that deletes the PVCs of the replicas that it loses.
-fn deletes_claims(write: &Write, live: &Object) -> bool {
-    let Some(pods) = live.workload().filter(|pods| !pods.claim_templates.is_empty()) else { return false };
-    let body = write.item.body();
-    let replicas = body.at("/spec/replicas").as_i64();
-    body.str("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete"
-        && replicas.is_some()
-        && replicas < pods.replicas
+    for write in plan.writes.iter().filter(|write| write.live().is_some()) {
+        let id = write.id();
+        if !choices.protect_data && !id.is(STATEFUL_SET) {
+            continue;
+        }
+        let Some(live) = view.require(id, Depth::for_planning(&id.kind))? else { continue };
+        let is_replaced = |other: &str| other == manager || (choices.adopt && adoption::is_taken_over(other));
+        match loss_by(view, &choices.rules, &live, &write.item.body(), is_replaced) {
+            Some(Loss::ClaimsByOmission) => resolutions = vec![Resolution::StateReplicas],
+            Some(Loss::Claims) if choices.protect_data || choices.hold_volumes => {}
+            Some(Loss::ExternalResource) if choices.protect_data => {}
+            _ => continue,
+        }
+        objects.push(id.clone());
+    }
+    Ok((!objects.is_empty()).then_some(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions }))
 }
 
 /// The recorded members that the input no longer has.

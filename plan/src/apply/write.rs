@@ -17,7 +17,6 @@ use crate::model::request::RecordEntry;
 use crate::model::rules::Rules;
 use crate::snapshot::view::View;
 use crate::store::record;
-use crate::util::json::Lookup;
 use crate::util::json::combine;
 
 #[derive(Clone, Debug)]
@@ -292,23 +291,4 @@ fn is_made_by_control_plane(object: &Object) -> bool {
         return object.is(SERVICE_ACCOUNT) && &*object.id.name == "default";
     }
     object.managers.iter().all(|manager| matches!(&**manager, "kube-controller-manager" | "kube-apiserver"))
-}
-
-/// These own what their manifests said. What `kubectl edit` or a controller has set is not for a manifest to remove.
-const DECLARATIVE_MANAGERS: [&str; 3] = ["kubectl-client-side-apply", "kubectl", "helm"];
-
-/// The patch that gives a release the fields of kubectl and Helm, so that its next apply can change or remove them.
-pub fn taking_over_fields(live: &Value, release: &ReleaseId) -> Option<Value> {
-    let is_theirs =
-        |entry: &Value| DECLARATIVE_MANAGERS.contains(&entry.str("/manager")) && entry.str("/subresource").is_empty();
-    let (theirs, mut entries): (Vec<Value>, Vec<Value>) =
-        live.items("/metadata/managedFields").iter().cloned().partition(is_theirs);
-    let ours =
-        entries.iter_mut().find(|entry| entry.str("/manager") == release.manager() && entry["operation"] == "Apply")?;
-    for entry in &theirs {
-        if entry["apiVersion"] == ours["apiVersion"] {
-            combine(&mut ours["fieldsV1"], &entry["fieldsV1"]);
-        }
-    }
-    (!theirs.is_empty()).then(|| json!({"metadata": {"managedFields": entries}}))
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use crate::apply::updates::loss_by;
 use crate::graph::{Effort, Graph};
 use crate::installers::{self, pruning};
 use crate::k8s::identity::ObjectRef;
@@ -31,6 +32,8 @@ pub struct Dropped {
     pub pruned: Vec<LiveObject>,
     /// With the marker for which the installer leaves each.
     pub spared: Vec<(ObjectRef, String)>,
+    /// These stay in the manifests, with a change that destroys their disks or external resources.
+    pub destructive: Vec<ObjectRef>,
 }
 
 /// Also returns the manifests as they will be in the cluster. `request` has the installation as its one target.
@@ -59,16 +62,21 @@ pub fn dropped(view: &View, request: &Request, manifests: &[Manifest]) -> Result
     let forced = installer_object.as_deref().and_then(pruning::forced_namespace);
 
     let mut input = BTreeSet::new();
-    let mut applied = Vec::new();
-    for manifest in manifests {
+    let (mut applied, mut destructive) = (Vec::new(), Vec::new());
+    for manifest in
+        manifests.iter().filter(|manifest| !pruning::is_hook(&inventory, installer_object.as_deref(), manifest))
+    {
         let id = view.catalog().normalize(
             &ObjectRef::new(manifest.id.kind.clone(), forced.unwrap_or(manifest.id.ns()), &manifest.id.name),
             usual,
         );
-        let live = view.get(&id, Depth::Metadata).ok().flatten();
+        let live = view.get(&id, Depth::for_planning(&id.kind)).ok().flatten();
         let uid =
             live.as_ref().map_or_else(|| format!("foreseen {} {}", id.kind, id.path()), |live| live.uid.to_string());
         let mut body = manifest.body();
+        let loss =
+            |live: &LiveObject| loss_by(view, &request.options.rules, live, &body, |manager| !manager.is_empty());
+        destructive.extend(live.as_ref().and_then(loss).map(|_| id.clone()));
         combine(
             &mut body,
             &json!({"metadata": {"uid": uid, "finalizers": live.as_ref().map(|live| &live.finalizers)}}),
@@ -78,7 +86,7 @@ pub fn dropped(view: &View, request: &Request, manifests: &[Manifest]) -> Result
         input.insert(id);
     }
 
-    let mut dropped = Dropped { source: inventory.source.clone(), pruned: Vec::new(), spared: Vec::new() };
+    let mut dropped = Dropped { source: inventory.source.clone(), pruned: Vec::new(), spared: Vec::new(), destructive };
     for member in members.into_iter().filter(|member| !input.contains(&id_of(&member.id))) {
         let Some(live) = view.require(&id_of(&member.id), Depth::Metadata)?.filter(|live| !live.terminating) else {
             continue;
@@ -117,8 +125,13 @@ pub struct Cost {
 
 /// The view must have the new manifests as if they were applied.
 pub fn cost(view: &View, dropped: &Dropped, options: &Options) -> Result<Cost> {
+    let mut cost = Cost::default();
+    if options.protect_data && !dropped.destructive.is_empty() {
+        let objects = dropped.destructive.clone();
+        cost.refusals.push(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions: Vec::new() });
+    }
     if dropped.pruned.is_empty() {
-        return Ok(Cost::default());
+        return Ok(cost);
     }
     let mut options = Options { include: vec![Include::Kept], ignore_not_found: true, ..options.clone() };
     let crds = dropped.pruned.iter().filter(|object| object.is(CRD));
@@ -132,11 +145,8 @@ pub fn cost(view: &View, dropped: &Dropped, options: &Options) -> Result<Cost> {
     let request = Request::new(dropped.pruned.iter().map(|object| Target::naming(&object.id)).collect(), options);
     let plan = teardown::plan(view, &request, &Progress::default())?;
 
-    let mut cost = Cost {
-        destroyed: plan.risks().cloned().collect(),
-        skipped_checks: plan.skipped_checks.clone(),
-        ..Cost::default()
-    };
+    cost.destroyed = plan.risks().cloned().collect();
+    cost.skipped_checks.clone_from(&plan.skipped_checks);
     let suffering =
         |objects: &[ObjectRef], lost: &dyn ToString| Suffering { objects: objects.to_vec(), lost: lost.to_string() };
     for refusal in &plan.refusals {

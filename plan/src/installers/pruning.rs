@@ -4,8 +4,28 @@ use super::installer::{ARGO, FLUX_HELM, HELM, K0S_CHART, K3S_CHART, KUSTOMIZATIO
 use super::policy::{RESOURCE_POLICY, SYNC_OPTIONS, member_keep_marker, policy_of};
 use crate::k8s::object::Object;
 use crate::model::inventory::{Inventory, Member};
+use crate::model::manifest::Manifest;
 use crate::model::target::Source;
 use crate::util::json::Lookup;
+
+fn word_of<'i>(inventory: &'i Inventory, installer_object: Option<&Object>) -> &'i str {
+    match &inventory.source {
+        Source::Named(installation) => installation.installer.word(),
+        _ => installer_object.and_then(of_object).map_or("", |installer| installer.word),
+    }
+}
+
+fn is_helm(word: &str) -> bool {
+    [HELM.word, FLUX_HELM.word, K3S_CHART.word, K0S_CHART.word].contains(&word)
+}
+
+/// A hook is no member, so a member that becomes one is deleted.
+pub fn is_hook(inventory: &Inventory, installer_object: Option<&Object>, manifest: &Manifest) -> bool {
+    let word = word_of(inventory, installer_object);
+    let has = |key: &str| manifest.annotations.get(key).is_some_and(|value| value != "Skip");
+    ((is_helm(word) || word == ARGO.word) && has("helm.sh/hook"))
+        || (word == ARGO.word && has("argocd.argoproj.io/hook"))
+}
 
 /// Why the installer would not prune the member. `installer_object` stands for the installation, if anything does.
 pub fn spares(
@@ -14,15 +34,12 @@ pub fn spares(
     member: &Member,
     live: &Object,
 ) -> Option<String> {
-    let word = match &inventory.source {
-        Source::Named(installation) => installation.installer.word(),
-        _ => installer_object.and_then(of_object).map_or("", |installer| installer.word),
-    };
+    let word = word_of(inventory, installer_object);
     let has = |key: &str, value: &str| {
         (live.annotations.has(key, value) || live.labels.has(key, value)).then(|| format!("{key}: {value}"))
     };
 
-    if [HELM.word, FLUX_HELM.word, K3S_CHART.word, K0S_CHART.word].contains(&word) {
+    if is_helm(word) {
         has(RESOURCE_POLICY, "keep")
     } else if word == ARGO.word {
         let options = live.annotations.get(SYNC_OPTIONS)?;

@@ -101,6 +101,8 @@ pub struct Object {
     pub managers: Vec<Box<str>>,
     /// The field manager that created a PVC. It set the access modes, which cannot change.
     pub pvc_creator: Option<Box<str>>,
+    /// The field managers of a StatefulSet's replicas. One that has set them through `scale` has the empty name.
+    pub replicas_managers: Box<[Box<str>]>,
     /// When each field manager of a CRD last changed it, in RFC 3339. Other kinds have none.
     pub crd_writes: Box<[(Box<str>, Box<str>)]>,
     /// Set on a CRD that may have a conversion webhook, going by its managed fields. Other CRDs need not be read whole.
@@ -176,6 +178,16 @@ fn pvc_creator(kind: &GroupKind, managed: &[ManagedFields]) -> Option<Box<str>> 
     managed.iter().find(|entry| entry.sets_access_modes()).map(|entry| entry.manager.clone())
 }
 
+fn replicas_managers(kind: &GroupKind, managed: &[ManagedFields]) -> Box<[Box<str>]> {
+    let sets_replicas = |entry: &&ManagedFields| {
+        kind.parts() == kinds::STATEFUL_SET
+            && &*entry.subresource != "status"
+            && entry.fields_v1.is_some_and(|fields| fields.get().contains("\"f:replicas\""))
+    };
+    let name = |entry: &ManagedFields| if entry.subresource.is_empty() { entry.manager.clone() } else { "".into() };
+    managed.iter().filter(sets_replicas).map(name).collect()
+}
+
 /// Whether an annotation is small enough to be an installer's mark or a policy. Others are dropped to save memory.
 pub fn may_be_mark(key: &str, value: &str) -> bool {
     key == DEPENDS_ON || (value.len() <= LONGEST_MARK && key != LAST_APPLIED)
@@ -187,6 +199,7 @@ impl Object {
         let finalizer_managers = metadata.finalizer_managers();
         let managed = metadata.managed_fields.unwrap_or_default();
         let pvc_creator = pvc_creator(kind, &managed);
+        let replicas_managers = replicas_managers(kind, &managed);
         let may_convert =
             kind.parts() == CRD && (managed.is_empty() || managed.iter().any(ManagedFields::mentions_webhook));
         let of_crd = managed.iter().filter(|entry| kind.parts() == CRD && entry.subresource.is_empty());
@@ -216,6 +229,7 @@ impl Object {
             owners: metadata.owner_references.unwrap_or_default(),
             managers: managers.collect(),
             pvc_creator,
+            replicas_managers,
             crd_writes,
             may_convert,
             detail,
@@ -245,6 +259,7 @@ impl Object {
             owners: Vec::new(),
             managers: Vec::new(),
             pvc_creator: None,
+            replicas_managers: Box::default(),
             crd_writes: Box::default(),
             may_convert: false,
             detail: Detail::MetadataOnly,

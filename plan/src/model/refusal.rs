@@ -57,7 +57,7 @@ pub enum RefusalCause {
     NoLongerChecked(Box<SkippedCheck>),
     /// The user asked to protect data, and these objects stand for disks or external resources.
     DestroysData,
-    /// The user asked to protect data, and applying these objects would destroy their external resources.
+    /// Applying these objects would destroy their disks or external resources.
     UpdateDestroys,
     /// A prune or a replacement would destroy the data that these objects stand for.
     PruneDestroysData,
@@ -344,6 +344,7 @@ pub enum Resolution {
     MatchLiveFields,
     ForceConflicts,
     UndoChange,
+    StateReplicas,
     UseAnotherName,
 }
 

@@ -20,6 +20,8 @@ const MOST_SHOWN: usize = 20;
 pub struct Merge {
     pub target: String,
     pub destroyed: Vec<WordedStake>,
+    /// These are not pruned, but their change destroys disks or an external resource.
+    pub destructive_updates: Vec<ObjectRef>,
     pub stranded: Vec<String>,
     pub broken: Vec<String>,
     pub pruned: Vec<ObjectRef>,
@@ -40,6 +42,7 @@ impl Merge {
         Self {
             target: source::describe(&dropped.source),
             destroyed: cost.destroyed.iter().map(|stake| WordedStake::new(stake, wording)).collect(),
+            destructive_updates: dropped.destructive.clone(),
             stranded: lines(&cost.stranded),
             broken: lines(&cost.broken),
             pruned: dropped.pruned.iter().map(|object| object.id.clone()).collect(),
@@ -83,6 +86,10 @@ impl Merge {
             ..Page::default()
         };
         page.add_section(Outline::DESTROYED, risks(true));
+        page.add_section(
+            "Cannot be undone: the change of these destroys their disks or external resources",
+            by_kind(&self.destructive_updates),
+        );
         page.add_section(Outline::MAY_BE_DESTROYED, risks(false));
         page.add_section("Stranded: these could not be deleted properly", self.stranded.clone());
         page.add_section("Broken: these may stop working", self.broken.clone());

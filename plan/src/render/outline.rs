@@ -18,6 +18,7 @@ use crate::model::keep::{KeepReason, KeptObject};
 use crate::model::options::{Pattern, Setting};
 use crate::model::target::Source;
 use crate::model::warning::Warning;
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::best_effort::SkippedCheck;
 use crate::teardown::plan::{Node, Ordering, Plan, Stake};
 use crate::util::graph::{self, Precedence};
@@ -77,6 +78,9 @@ pub(super) struct NotChecked {
     pub code: &'static str,
     pub check: &'static str,
     pub reason: String,
+    /// A permission is missing, and not one to search for objects.
+    #[serde(skip)]
+    pub is_usual: bool,
 }
 
 /// Every step of `first` comes before every step of `then`. Both hold indexes into the outline's steps.
@@ -221,6 +225,11 @@ impl Kept {
 
 impl NotChecked {
     fn new(check: &SkippedCheck) -> Self {
-        Self { code: check.check.code(), check: skipped::subject(check.check), reason: skipped::cause(check) }
+        Self {
+            code: check.check.code(),
+            check: skipped::subject(check.check),
+            reason: skipped::cause(check),
+            is_usual: check.failure.is_forbidden() && check.groups.is_empty() && check.check != Check::Search,
+        }
     }
 }

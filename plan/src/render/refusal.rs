@@ -159,7 +159,7 @@ Promise::Backup => "for a backup".into(),
 format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
 }
 RefusalCause::UpdateDestroys => {
-"this change would destroy the disks or external resources of these objects, which you asked to protect:".into()
+"this change would destroy the disks or external resources of these objects:".into()
 }
 RefusalCause::PruneDestroysData => {
 "the apply has to delete these objects, which may destroy a disk, a database or other data:".into()
@@ -455,6 +455,7 @@ Resolution::RemoveFromSource(installer_object) => format!("Remove them from the 
             format!("To overwrite those fields, add {}", wording.spell(&Setting::ForceConflicts)?)
         }
         Resolution::UndoChange => "Undo that change".into(),
+        Resolution::StateReplicas => "State the replicas in the manifest. Without them they fall to one".into(),
         Resolution::UseAnotherName => "Give the new object another name".into(),
     })
 }

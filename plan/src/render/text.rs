@@ -54,8 +54,7 @@ impl Outline {
         }
 
         page.add_section("Kept", detail.shorten(self.kept_lines(detail), MOST_LINES));
-        let skipped = self.not_checked.iter().map(|skipped| format!("{} ({})", skipped.check, skipped.reason));
-        page.add_section("Not checked", skipped.collect());
+        page.add_section("Not checked", self.not_checked_lines(detail));
         page.add_section("Warnings", detail.shorten(self.warnings.clone(), 2 * MOST_LINES));
 
         let outliving: Vec<&WordedStake> = self.outlives.iter().collect();
@@ -75,6 +74,22 @@ impl Outline {
         }
         page.add_section(Outline::DESTROYED, lines);
         page
+    }
+
+    /// A tenant lacks the same permissions in every plan. Of those, only the kinds that may hide objects are named.
+    fn not_checked_lines(&self, detail: Detail) -> Vec<String> {
+        let (mut usual, mut particular): (Vec<_>, Vec<_>) =
+            self.not_checked.iter().partition(|skipped| skipped.is_usual);
+        if detail == Detail::Full || usual.len() < 3 {
+            (usual, particular) = (Vec::new(), self.not_checked.iter().collect());
+        }
+        let mut lines =
+            Vec::from_iter(particular.iter().map(|skipped| format!("{} ({})", skipped.check, skipped.reason)));
+        if !usual.is_empty() {
+            let subjects = Vec::from_iter(usual.iter().map(|skipped| skipped.check));
+            lines.push(format!("for lack of permission: {}", subjects.join("; ")));
+        }
+        lines
     }
 
     fn ordering_lines(&self) -> Vec<String> {

@@ -15,6 +15,7 @@ mod guarding;
 mod inventories;
 mod leftovers;
 mod manifests;
+mod merges;
 mod nodes;
 mod offline;
 mod operators;
