@@ -1,7 +1,8 @@
 //! Emptying a cluster, and expiring previews.
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, HOLD, bucket, config_map, deployment, namespace, object};
+use unwind_testkit::objects::{Build, HOLD, bucket, claim, config_map, deployment, namespace, object};
+use unwind_testkit::tools::Tool;
 
 use crate::{NS, assert_no_writes, bucket_operator, lab};
 
@@ -86,4 +87,32 @@ fn the_example_job_has_enough_permissions() {
 
     lab.assert_gone(&[preview("pr-1")]);
     lab.assert_intact(&others);
+}
+
+#[test]
+fn a_release_that_leaves_the_selector_midway_is_spared() {
+    let lab = lab();
+    let (gate, last) = (config_map(NS, "gate").held(HOLD).step(1), config_map(NS, "last"));
+    let chart = lab.chart(&[gate.clone(), last.clone()]);
+    lab.tool(Tool::Helm4, &format!("install shop {chart} --labels=env=preview")).ok();
+    let run = lab.begin("delete helm: -l env=preview --yes");
+    lab.await_terminating(&gate);
+
+    lab.tool(Tool::Kubectl, "label secret -l owner=helm env=prod --overwrite").ok();
+    run.finish().exits(1).says("no longer matches");
+    lab.clear_finalizers(&gate);
+    lab.delete("helm: -l env=preview").ok();
+    lab.assert_intact(&[last]);
+}
+
+#[test]
+fn a_selector_does_not_take_a_pvc_from_another_workload() {
+    let lab = lab();
+    let data = claim(NS, "data").labelled("env", "preview");
+    let mounts = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    lab.create(&[data.clone(), deployment(NS, "web").pods(mounts).with(json!({"spec": {"replicas": 0}}))]);
+
+    lab.delete("pvc -l env=preview").exits(3).says("Deployment default/web");
+    lab.assert_intact(&[data]);
+    lab.delete("pvc/data").ok();
 }

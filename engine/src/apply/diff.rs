@@ -210,6 +210,9 @@ fn remove_noise(object: &mut Value) {
     remove_fields(object, "", &["status"]);
     remove_fields(object, "/metadata", &SERVER_METADATA);
     remove_fields(object, "/metadata/annotations", &MANIFEST_COPIES);
+    if object.pointer("/metadata/annotations").and_then(Value::as_object).is_some_and(|left| left.is_empty()) {
+        remove_fields(object, "/metadata", &["annotations"]);
+    }
 }
 
 fn remove_fields(object: &mut Value, parent: &str, fields: &[&str]) {

@@ -135,6 +135,7 @@ impl Input {
                 adopt: request.adopt,
                 protect_data: request.protect_data,
                 hold_volumes: request.hold_volumes,
+                keep: request.keep.clone(),
                 rules: request.rules.clone(),
             },
         };

@@ -158,6 +158,7 @@ impl Delete {
             return Err(InputError::SelectorNeedsOneKind.into());
         };
         Ok(Some(Selection {
+            made_at: None,
             among: Among::parse(kind).map_err(PlanError::from)?,
             selector: selector.labels.parse().map_err(InputError::from)?,
             older_than: selector.older_than,
@@ -261,7 +262,7 @@ async fn begin<'r>(run: &'r Run<'r>, delete: &Delete) -> Result<(Deleter<'r>, Re
             return Err(RunError::refused(RefusalCause::SavedForOtherCluster(saved.cluster.clone()), Vec::new()));
         }
         deleter.saved_plan = Some(saved.clone());
-        selection::require_still_selected(run, &request).await?;
+        selection::require_still_selected(run, &mut request).await?;
         if let Some(search) = &saved.leftovers {
             request = selection::still_left_over(run, search, &request).await?;
         }

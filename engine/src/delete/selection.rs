@@ -20,7 +20,7 @@ use crate::run::Run;
 pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &mut Request) -> Result<()> {
     let now = run.api.timestamp();
     request.targets = run.bounded(run.api.observe(|view| selection.targets(view, now))).await?;
-    request.selection = Some(selection.clone());
+    request.selection = Some(Selection { made_at: Some(now), ..selection.clone() });
 
     if !request.options.include.contains(&Include::Kept) {
         let markers = run.api.observe(|view| {
@@ -58,8 +58,11 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
 }
 
 /// A saved plan approves its targets for matching its selector, if it has one.
-pub async fn require_still_selected(run: &Run<'_>, request: &Request) -> Result<()> {
+pub async fn require_still_selected(run: &Run<'_>, request: &mut Request) -> Result<()> {
     let now = run.api.timestamp();
+    if let Some(selection) = &mut request.selection {
+        selection.made_at = Some(now);
+    }
     let unselected = run.bounded(run.api.observe(|view| selection::unselected(view, request, now))).await?;
     if unselected.is_empty() {
         return Ok(());

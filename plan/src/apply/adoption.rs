@@ -51,9 +51,7 @@ fn remove_fields(value: &mut Value, theirs: &Value, others: &Value) -> bool {
         let is_removed = |child: &mut Value| remove_fields(child, inner, &others[key]);
         match (key.split_once(':'), &mut *value) {
             (Some(("f", name)), Value::Object(fields)) => {
-                if fields.get_mut(name).is_some_and(is_removed) {
-                    fields.remove(name);
-                }
+                fields.retain(|field, child| !(field == name && is_removed(child)));
             }
             (Some(("k" | "v", text)), Value::Array(items)) => {
                 let wanted: Value = serde_json::from_str(text).unwrap_or_default();

@@ -8,13 +8,18 @@ use super::input::Item;
 use super::updates::{Loss, loss_by};
 use super::write::{Choices, Write, decide, is_shared};
 use crate::external::{self, ExternalResource, Sharing};
+use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
+use crate::k8s::kinds::PV;
 use crate::k8s::kinds::STATEFUL_SET;
 use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, REPLICA_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::external::ExternalKey;
+use crate::model::hold;
 use crate::model::manifest::{Manifest, not_at_install};
+use crate::model::options::{Options, Pattern};
+use crate::model::progress::Progress;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::release::ReleaseId;
 use crate::model::request::{Prune, RecordEntry};
@@ -23,6 +28,7 @@ use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::store::record::Record;
+use crate::teardown::matcher::Matcher;
 
 #[derive(Debug)]
 pub struct ApplyPlan {
@@ -102,18 +108,29 @@ fn destructive_updates(view: &View, choices: &Choices, plan: &ApplyPlan) -> Resu
     let mut resolutions = vec![Resolution::UndoChange];
     resolutions.extend(choices.protect_data.then_some(Resolution::AllowDataLoss));
     let manager = plan.release.manager();
+    // A kind that this apply defines is not served yet, and is no PVC.
+    let keep = |pattern: &Pattern| {
+        let options = Options { keep: vec![pattern.clone()], ..Options::default() };
+        Matcher::keep(&options, view.catalog(), &Progress::default()).unwrap_or_default()
+    };
+    let is_kept = |claim: &LiveObject| {
+        choices.keep.iter().any(|pattern| keep(pattern).matches(&claim.id))
+            || installers::policy_of(&claim.labels, &claim.annotations).keep_marker().is_some()
+    };
 
     for write in plan.writes.iter().filter(|write| write.live().is_some()) {
         let id = write.id();
-        if !choices.protect_data && !id.is(STATEFUL_SET) {
+        if !choices.protect_data && !matches!(id.kind.parts(), STATEFUL_SET | PV) {
             continue;
         }
         let Some(live) = view.require(id, Depth::for_planning(&id.kind))? else { continue };
         let is_replaced = |other: &str| other == manager || (choices.adopt && adoption::is_taken_over(other));
         match loss_by(view, &choices.rules, &live, &write.item.body(), is_replaced) {
-            Some(Loss::ClaimsByOmission) => resolutions = vec![Resolution::StateReplicas],
-            Some(Loss::Claims) if choices.protect_data || choices.hold_volumes => {}
-            Some(Loss::ExternalResource) if choices.protect_data => {}
+            Some(Loss::Claims { is_by_omission: true, .. }) => resolutions = vec![Resolution::StateReplicas],
+            Some(Loss::Claims { claims, .. })
+                if choices.protect_data || choices.hold_volumes || claims.iter().any(is_kept) => {}
+            Some(Loss::ExternalResource)
+                if choices.protect_data || (choices.hold_volumes && id.is(PV)) || hold::is_held(&live) => {}
             _ => continue,
         }
         objects.push(id.clone());

@@ -11,6 +11,7 @@ use crate::k8s::kinds::{IRREPLACEABLE, NAMESPACE, SERVICE_ACCOUNT};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::external::ExternalKey;
 use crate::model::marks::{Holder, InstallationRef};
+use crate::model::options::Pattern;
 use crate::model::refusal::{Irreplaceable, Refusal, RefusalCause, Resolution};
 use crate::model::release::{ADOPTED_FROM, HOLDER_PREFIX, RELEASE_MARK, ReleaseId, marked_by};
 use crate::model::request::RecordEntry;
@@ -136,6 +137,7 @@ pub struct Choices {
     pub adopt: bool,
     pub protect_data: bool,
     pub hold_volumes: bool,
+    pub keep: Vec<Pattern>,
     pub rules: Rules,
 }
 

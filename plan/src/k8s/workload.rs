@@ -16,6 +16,8 @@ use crate::util::decode::{self, JsonError};
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
 
+pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
+
 #[derive(Debug)]
 pub struct Workload {
     pub service_account: Name,
@@ -26,6 +28,10 @@ pub struct Workload {
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Vec<Box<str>>,
     pub replicas: Option<i64>,
+    /// The first ordinal of a StatefulSet.
+    pub first_ordinal: i64,
+    /// A StatefulSet deletes the PVCs of the replicas that it loses.
+    pub deletes_scaled_claims: bool,
     /// Its controller has no pods left to make, so none can appear after it is deleted.
     pub settled: bool,
     /// It is a pod that has run to its end.
@@ -129,6 +135,8 @@ impl Workload {
             containers: containers.collect(),
             claim_templates: claim_templates.iter().map(|template| template.str("/metadata/name").into()).collect(),
             replicas: body.number("/spec/replicas"),
+            first_ordinal: body.number("/spec/ordinals/start").unwrap_or(0),
+            deletes_scaled_claims: body.str(WHEN_SCALED) == "Delete",
             settled: is_settled(kind, body),
             finished: matches!(body.str("/status/phase"), "Succeeded" | "Failed"),
             trouble: trouble(body),

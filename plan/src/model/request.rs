@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use jiff::Timestamp;
+
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::selector::Selector;
 use crate::model::marks::InstallerId;
@@ -48,6 +50,8 @@ pub struct Selection {
     pub among: Among,
     pub selector: Selector,
     pub older_than: Option<Duration>,
+    /// When the run has chosen or confirmed its targets. Ages count up to then.
+    pub made_at: Option<Timestamp>,
     /// `None` means all.
     pub namespace: Option<Name>,
 }

@@ -179,7 +179,7 @@ RefusalCause::UncertainHolders { object, resource } => {
 format!("unwind cannot tell whether {object} stands for the same external resource ({resource}) as these objects:")
 }
 RefusalCause::NoLongerSelected(targets) => {
-format!("the selector of the saved plan no longer matches {}", join_truncated(targets, 10))
+format!("the selector no longer matches {}", join_truncated(targets, 10))
 }
 RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()

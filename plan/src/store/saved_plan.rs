@@ -125,8 +125,13 @@ impl Reasons {
             None => Among::Objects(stored.among),
         };
         let older_than = stored.older_than_seconds.map(Duration::from_secs);
-        plan.request.selection =
-            Some(Selection { among, selector: stored.labels.parse()?, older_than, namespace: stored.namespace });
+        plan.request.selection = Some(Selection {
+            among,
+            selector: stored.labels.parse()?,
+            older_than,
+            made_at: None,
+            namespace: stored.namespace,
+        });
         Ok(())
     }
 }

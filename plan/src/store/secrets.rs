@@ -156,6 +156,10 @@ pub fn shard_selector(head: &ObjectRef) -> String {
     format!("{SHARD_OF}={}", digest(head.name.as_bytes()))
 }
 
+pub fn is_shard(object: &Object) -> bool {
+    object.labels.get(SHARD_OF).is_some()
+}
+
 /// Whether an object is this head or one of its shards.
 pub fn is_part_of(object: &Object, head: &ObjectRef) -> bool {
     let is_stored_here =

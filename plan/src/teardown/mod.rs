@@ -10,7 +10,7 @@ pub(crate) mod context;
 pub mod departures;
 pub mod edit;
 mod learning;
-mod matcher;
+pub(crate) mod matcher;
 mod not_found;
 pub mod order;
 pub mod plan;

@@ -38,9 +38,12 @@ pub fn of(scope: &Scope) -> Releases {
 
 /// The scope has read each record with all its shards.
 fn records(scope: &Scope) -> Vec<LiveObject> {
-    let heads: Vec<_> = scope.releases.iter().map(record::head_of).collect();
-    let all = scope.context.view.seen_of(&SECRET.into());
-    all.filter(|secret| heads.iter().any(|head| secrets::is_part_of(secret, head))).cloned().collect()
+    let heads: BTreeSet<ObjectRef> = scope.releases.iter().map(record::head_of).collect();
+    let is_theirs = |secret: &&LiveObject| {
+        let is_shard = || secrets::is_shard(secret) && heads.iter().any(|head| secrets::is_part_of(secret, head));
+        heads.contains(&secret.id) || is_shard()
+    };
+    scope.context.view.seen_of(&SECRET.into()).filter(is_theirs).cloned().collect()
 }
 
 /// Components lose their records first, since a resumed run reaches them only through their users.

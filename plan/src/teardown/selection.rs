@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::targets;
 use crate::installers;
+use crate::installers::Installation;
 use crate::k8s::identity::Name;
 use crate::k8s::identity::Within;
 use crate::k8s::object::Depth;
@@ -53,15 +54,17 @@ impl Selection {
             }
             Among::Installations(installer) => {
                 for found in installers::require_all(view, within)? {
-                    let is_selected =
-                        self.selector.matches(&found.labels) && self.is_old_enough(&found.last_recorded, now);
-                    if is_selected && found.installer_id == *installer {
+                    if self.has(&found, now) && found.installer_id == *installer {
                         targets.extend(found.source.as_ref().and_then(Source::to_target));
                     }
                 }
             }
         }
         Ok(targets)
+    }
+
+    pub(super) fn has(&self, installation: &Installation, now: Timestamp) -> bool {
+        self.selector.matches(&installation.labels) && self.is_old_enough(&installation.last_recorded, now)
     }
 
     /// An object whose age is not known is too young.

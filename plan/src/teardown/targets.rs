@@ -47,6 +47,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
     }
 
     let mut resolved = ResolvedTargets::default();
+    let mut known = BTreeSet::new();
     for (target, found) in request.targets.iter().zip(found) {
         let Some(inventory) = found? else {
             if was_found_before(target, progress) || request.selection.is_some() {
@@ -59,7 +60,7 @@ pub fn resolve(view: &View, request: &Request, progress: &Progress) -> Result<Re
             return Err(not_found::describe(view, target).into());
         };
         resolved.sources.insert(target.key(), inventory.source.clone());
-        if resolved.inventories.iter().all(|known| known.source != inventory.source) {
+        if known.insert(inventory.source.clone()) {
             resolved.inventories.push(inventory);
         }
     }

@@ -37,6 +37,7 @@ mod states;
 mod stored;
 mod unmanaged;
 mod unreadable;
+mod updates;
 mod verifier;
 mod warnings;
 mod why;

@@ -26,7 +26,8 @@ fn selected(selector: &str, older_than: Option<Duration>) -> String {
         created(namespace("d"), 1),
     ]);
     let among = Among::parse("namespace").unwrap();
-    let selection = Selection { among, selector: selector.parse().unwrap(), older_than, namespace: None };
+    let selection =
+        Selection { among, selector: selector.parse().unwrap(), older_than, made_at: None, namespace: None };
     let targets = world.ask(|view| selection.targets(view, "2026-01-10T00:00:00Z".parse().unwrap())).unwrap();
     targets.iter().map(|target| target.to_string().chars().last().unwrap()).collect()
 }

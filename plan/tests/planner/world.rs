@@ -351,6 +351,7 @@ pub fn request(words: &str) -> Request {
                     among,
                     selector: if labels.is_empty() { "env!=prod" } else { labels }.parse().unwrap(),
                     older_than: None,
+                    made_at: None,
                     namespace: None,
                 });
             }

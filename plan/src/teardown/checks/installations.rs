@@ -16,6 +16,7 @@ use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
 use crate::model::release::ReleaseId;
+use crate::model::request::Among;
 use crate::model::target::Source;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
@@ -27,26 +28,25 @@ use crate::teardown::scope::Scope;
 
 /// A release would be deleted while other releases use it as a component.
 pub(super) fn component_in_use(scope: &Scope, objections: &mut Objections) {
-    for component in &scope.releases {
-        let users = remaining_users(scope, component);
+    for (component, users) in remaining_users(scope) {
         let Some(first) = users.first() else { continue };
         let resolutions =
             vec![Resolution::StopUsingComponent(component.clone()), Resolution::DeleteUsers(first.clone())];
-        objections.refuse(
-            RefusalCause::ComponentInUse { component: component.clone(), users },
-            Vec::new(),
-            resolutions,
-        );
+        objections.refuse(RefusalCause::ComponentInUse { component, users }, Vec::new(), resolutions);
     }
 }
 
-fn remaining_users(scope: &Scope, component: &ReleaseId) -> Vec<ReleaseId> {
-    // The scope could not have been built if this read had failed.
-    let heads = record::heads(scope.context.view, &component.namespace).unwrap_or_default();
-    let mut users = Vec::new();
-    for head in heads.into_iter().filter(|head| head.is_using(component)) {
-        if !scope.releases.contains(&head.release) && !scope.context.request.drops_component(&head.release, component) {
-            users.push(head.release);
+fn remaining_users(scope: &Scope) -> BTreeMap<ReleaseId, Vec<ReleaseId>> {
+    let mut users: BTreeMap<ReleaseId, Vec<ReleaseId>> = BTreeMap::new();
+    for namespace in BTreeSet::from_iter(scope.releases.iter().map(|release| &release.namespace)) {
+        // The scope could not have been built if this read had failed.
+        let heads = record::heads(scope.context.view, namespace).unwrap_or_default();
+        for user in heads.iter().filter(|head| !scope.releases.contains(&head.release)) {
+            for component in user.components().filter(|component| scope.releases.contains(component)) {
+                if !scope.context.request.drops_component(&user.release, &component) {
+                    users.entry(component).or_default().push(user.release.clone());
+                }
+            }
         }
     }
     users
@@ -58,6 +58,26 @@ pub(super) fn shared_component(scope: &Scope, objections: &mut Objections) {
         if !scope.releases.contains(&component) {
             objections.warn(Warning::ComponentStillUsed(component));
         }
+    }
+}
+
+/// An installation has been relabelled or upgraded since it was selected.
+pub(super) fn no_longer_selected(scope: &Scope, objections: &mut Objections) {
+    let context = scope.context;
+    let Some(selection) = &context.request.selection else { return };
+    let (Among::Installations(_), Some(now)) = (&selection.among, selection.made_at) else { return };
+    let Ok(listed) = installers::require_all(context.view, Within::from(selection.namespace.as_deref())) else {
+        return;
+    };
+
+    // Once only records are left, an earlier revision may show, with other labels.
+    let members = scope.entries.iter().filter(|entry| entry.root.role != Some(MemberRole::Record));
+    let unfinished: BTreeSet<&Source> = members.map(|entry| &entry.root.source).collect();
+    let targets: BTreeSet<&Source> = context.target_sources.values().collect();
+    let unselected = listed.into_iter().filter(|found| !selection.has(found, now)).filter_map(|found| found.source);
+    let spared = Vec::from_iter(unselected.filter(|source| targets.contains(source) && unfinished.contains(source)));
+    if !spared.is_empty() {
+        objections.refuse(RefusalCause::NoLongerSelected(spared), Vec::new(), vec![Resolution::ReviewAgain]);
     }
 }
 

@@ -26,6 +26,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     installations::component_in_use,
     installations::shared_component,
     installations::other_cluster,
+    installations::no_longer_selected,
     controller_hooks::check,
     installations::hook_cannot_run,
     destroys_shared::check,

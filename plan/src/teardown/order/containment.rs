@@ -188,13 +188,22 @@ pub(super) fn record_namespaces(layout: &Layout) -> Vec<Edge> {
         }
     }
 
+    if by_namespace.is_empty() {
+        return Vec::new();
+    }
+
+    let mut by_source: BTreeMap<&Source, Vec<usize>> = BTreeMap::new();
+    let candidates: BTreeSet<usize> =
+        all_but_own_permissions(layout).filter(|index| !by_namespace.contains_key(index)).collect();
+    for index in &candidates {
+        by_source.entry(layout.nodes[*index].source()).or_default().push(*index);
+    }
+
     let mut edges = Vec::new();
     for (namespace, releases) in &by_namespace {
-        let installed: BTreeSet<usize> = releases.iter().flat_map(|release| layout.installation(release)).collect();
-        let is_of_release =
-            |index: &usize| installed.contains(index) || releases.contains(layout.nodes[*index].source());
-        let earlier =
-            all_but_own_permissions(layout).filter(|index| is_of_release(index) && !by_namespace.contains_key(index));
+        let mut theirs: BTreeSet<usize> = releases.iter().flat_map(|release| layout.installation(release)).collect();
+        theirs.extend(releases.iter().filter_map(|release| by_source.get(release)).flatten());
+        let earlier = theirs.into_iter().filter(|index| candidates.contains(index));
         let (namespaces, others): (Vec<usize>, Vec<usize>) = earlier.partition(|index| layout.is_namespace(*index));
 
         edges.push(before(others, [*namespace]));

@@ -10,6 +10,7 @@ use crate::k8s::kinds::{
 };
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
 use crate::model::release::MANAGER_PREFIX;
+use crate::model::release::ReleaseId;
 use crate::snapshot::best_effort::Check;
 use crate::store::{record, secrets};
 
@@ -53,7 +54,10 @@ pub(super) fn is_bookkeeping(scope: &Scope, object: &Object) -> bool {
 }
 
 fn is_deleted_record(scope: &Scope, secret: &Object) -> bool {
-    scope.releases.iter().any(|release| secrets::is_part_of(secret, &record::head_of(release)))
+    let neighbours = scope.releases.range(ReleaseId::new(secret.id.ns(), "")..);
+    let mut neighbours = neighbours.take_while(|release| *release.namespace == *secret.id.ns());
+    secret.labels.get(secrets::KIND_LABEL).is_some()
+        && neighbours.any(|release| secrets::is_part_of(secret, &record::head_of(release)))
 }
 
 fn is_token_of_deleted_account(scope: &Scope, secret: &Object) -> bool {

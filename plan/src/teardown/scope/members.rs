@@ -44,9 +44,9 @@ pub(super) fn add_targets(scope: &mut Scope) -> Result<()> {
         }
     }
 
+    let users: Vec<&Head> = heads.iter().filter(|head| !head.uses.is_empty()).collect();
     for mut inventory in inventories {
-        let head = heads.iter().find(|head| inventory.source.release() == Some(&head.release));
-        if let Some(user) = head.filter(|head| !head.uses.is_empty()) {
+        if let Some(user) = users.iter().find(|head| inventory.source.release() == Some(&head.release)) {
             inventory.to_mut().depends_on = user.components().map(Source::Release).collect();
         }
         add_inventory(scope, inventory);

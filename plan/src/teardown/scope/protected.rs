@@ -352,7 +352,10 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     match object.id.kind.parts() {
         NAMESPACE if !entry.is_target() => review_namespace(scope, object),
         CRD => review_crd(scope, object),
-        PVC if !entry.is_target() => outside_user(scope, object).map(KeepReason::InUse),
+        // A selector does not name it.
+        PVC if !entry.is_target() || scope.context.request.selection.is_some() => {
+            outside_user(scope, object).map(KeepReason::InUse)
+        }
         _ => outside_claim(scope, object).map(KeepReason::InUse),
     }
 }
