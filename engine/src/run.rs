@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::ObjectRef;
+use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::{self, PlanHeader};
@@ -39,6 +40,8 @@ pub struct Run<'a> {
     deadline: Mutex<Instant>,
     overtime: Duration,
     shown_warnings: Mutex<HashSet<String>>,
+    /// The objects that were planned and saved once more, because they were edited just before their deletion.
+    pub saved_again: Mutex<HashSet<Uid>>,
 }
 
 impl<'a> Run<'a> {
@@ -53,6 +56,7 @@ impl<'a> Run<'a> {
             deadline: Mutex::new(Instant::now() + timeout),
             overtime: OVERTIME,
             shown_warnings: Mutex::default(),
+            saved_again: Mutex::default(),
         }
     }
 

@@ -95,6 +95,7 @@ fn a_release_that_leaves_the_selector_midway_is_spared() {
     let (gate, last) = (config_map(NS, "gate").held(HOLD).step(1), config_map(NS, "last"));
     let chart = lab.chart(&[gate.clone(), last.clone()]);
     lab.tool(Tool::Helm4, &format!("install shop {chart} --labels=env=preview")).ok();
+    let last = lab.live(&last);
     let run = lab.begin("delete helm: -l env=preview --yes");
     lab.await_terminating(&gate);
 

@@ -193,3 +193,35 @@ fn json_is_one_versioned_event_a_line() {
     });
     assert_eq!(deletions(&lab), ["a", "b"]);
 }
+
+/// The pages after the first come in another encoding.
+#[test]
+fn what_is_far_down_a_long_list_is_planned_like_the_rest() {
+    let lab = lab();
+    let owner = lab.create_one(&secret(NS, "owner"));
+    let children = |name: &str| {
+        let child = |part: &str| config_map(NS, &format!("{name}-{part}")).owned_by(&owner);
+        [
+            child("plain"),
+            child("marked").kept(),
+            child("labelled").labelled("unwind.dev/keep", "true"),
+            child("held").held(HOLD),
+        ]
+    };
+    let crowd = Vec::from_iter((0..2000).map(|number| config_map(NS, &format!("m-{number}"))));
+    for object in crowd.iter().chain(&children("a")).chain(&children("z")) {
+        lab.api.apply(object).unwrap();
+    }
+
+    let output = lab.unwind("delete secret/owner --dry-run -o json").ok().stdout;
+    let plan = serde_json::from_str::<Value>(output.lines().next().unwrap()).unwrap()["plan"].take();
+    let fates = |name: &str| {
+        let all = plan["steps"].as_array().unwrap().iter().chain(plan["stays"].as_array().unwrap());
+        let theirs = all.filter(|each| each["object"]["name"].as_str().unwrap().starts_with(name));
+        Vec::from_iter(theirs.map(|each| {
+            json!([each["object"]["name"].as_str().unwrap()[1..], each["action"], each["notes"], each["code"]])
+        }))
+    };
+    assert!(fates("a-").len() >= 4);
+    assert_eq!(fates("a-"), fates("z-"));
+}

@@ -121,3 +121,21 @@ fn a_teardown_that_stopped_is_reported() {
     search.finish().ok();
     lab.unwind("leftovers --exit-code").exits(5);
 }
+
+#[test]
+fn a_saved_plan_keeps_what_is_installed_again_while_it_runs() {
+    let lab = lab();
+    let gate = config_map(NS, "gate").noted("helm.sh/resource-policy", "keep").held(HOLD).step(1);
+    install(&lab, &[gate.clone(), kept()]);
+    uninstall(&lab);
+    lab.unwind("leftovers --save-plan plan.json --include kept").ok();
+    let settings = [lab.live(&kept())];
+    let run = lab.begin("delete --plan plan.json");
+    lab.await_terminating(&gate);
+
+    install(&lab, &[kept()]);
+    std::thread::sleep(Duration::from_secs(3));
+    lab.clear_finalizers(&gate);
+    run.finish().says("shop");
+    lab.assert_intact(&settings);
+}

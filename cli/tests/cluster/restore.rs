@@ -408,3 +408,33 @@ fn a_team_shares_a_store_and_a_failed_upload_deletes_nothing() {
     unwind("restore s3://team/backups --yes").ok();
     assert_eq!(lab.live(&password())["data"]["key"], "Y29ycmVjdC1ob3JzZQ==");
 }
+
+#[test]
+fn a_namespace_continues_the_backup_of_a_release_in_it() {
+    let lab = lab();
+    let (early, slow) = (config_map("shop", "early").step(2), config_map("shop", "slow").held(HOLD).step(1));
+    let chart = lab.chart(&[early.clone(), slow.clone(), config_map("shop", "late")]);
+    lab.tool(Tool::Helm4, &format!("install shop -n shop --create-namespace {chart}")).ok();
+    lab.delete("helm:shop -n shop --timeout=2s").exits(4);
+    lab.clear_finalizers(&slow);
+    lab.await_gone(&slow);
+
+    lab.delete("namespace/shop --include releases").ok();
+    lab.unwind("restore --yes").ok();
+    lab.await_all(&[early, slow]);
+}
+
+#[test]
+fn an_edit_just_before_the_deletion_is_saved() {
+    let lab = lab();
+    let (gate, settings) = (config_map(NS, "gate").held(HOLD).step(1), config_map(NS, "settings"));
+    lab.apply("app", &[gate.clone(), settings.clone()]).ok();
+    let run = lab.begin("delete app --yes");
+    lab.await_terminating(&gate);
+
+    lab.api.patch(&settings, json!({"data": {"edited": "yes"}})).unwrap();
+    lab.clear_finalizers(&gate);
+    run.finish().ok();
+    lab.unwind("restore --yes").ok();
+    assert_eq!(lab.api.get(&settings).unwrap()["data"]["edited"], "yes");
+}

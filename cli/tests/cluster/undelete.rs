@@ -3,7 +3,9 @@
 use std::slice::from_ref;
 
 use serde_json::json;
-use unwind_testkit::objects::{Build, CLOUD, HOLD, bucket, claim, config_map, crd, namespace, pod, secret, volume};
+use unwind_testkit::objects::{
+    Build, CLOUD, HOLD, bucket, claim, config_map, crd, namespace, pod, secret, service, volume,
+};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{uid_of, wait_until};
 
@@ -86,4 +88,18 @@ fn each_reason_for_finding_nothing_is_named() {
     lab.unwind("undelete configmap/too-late --yes").exits(1).says("it is too late");
     lab.unwind("undelete configmap/alive --yes").exits(1).says("exists");
     assert_no_writes(&lab);
+}
+
+#[test]
+fn a_member_that_a_tenant_cannot_read_is_named() {
+    let lab = lab();
+    let kubectl = |words: &str| lab.tool(Tool::Kubectl, words).ok();
+    kubectl("create role tenant --verb=* --resource=secrets,configmaps,leases");
+    kubectl("create rolebinding tenant --role=tenant --user=tenant");
+    let members = [config_map(NS, "a"), service(NS, "web")];
+    lab.tool(Tool::Helm4, &format!("install shop {}", lab.chart(&members))).ok();
+    lab.tool(Tool::Helm4, "uninstall shop").ok();
+
+    lab.unwind("undelete helm:shop --as=tenant --yes").exits(1).says("Service default/web");
+    lab.await_all(&members[..1]);
 }

@@ -249,5 +249,5 @@ pub fn prune_request(request: &Apply, prune: &Prune) -> Request {
         rules: request.rules.clone(),
         ..Options::default()
     };
-    Request { targets: Vec::new(), prune: Some(prune.clone()), options, selection: None }
+    Request { prune: Some(prune.clone()), options, ..Request::default() }
 }

@@ -21,6 +21,7 @@ pub mod objects;
 pub mod observe;
 mod offline;
 mod past;
+mod protobuf;
 mod reads;
 mod redaction;
 mod retry;

@@ -97,7 +97,7 @@ impl ApiClient {
                 locked(found).push((id, Address::at(resource, version, id).api_version(), json.to_owned()));
                 None
             };
-            self.list(resource, version, query, narrowing, &keep).await
+            self.list(resource, version, query, narrowing, Some(&keep)).await
         };
         if let Reading::Answered(Answer::Failed(failure)) = at_any_version(resource, list).await? {
             return Err(PlanError::from(Unreadable::kind(resource.kind.clone(), failure)).into());

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::address::{Address, collection, escape};
 use super::call::{JSON, METADATA, METADATA_LIST};
 use super::objects::{MANAGER, MERGE_PATCH};
+use super::protobuf;
 use super::transport::ReplyLimit;
 use super::watch::Position;
 use super::{ApiClient, Call, ClientError, Reply, Status, missing_uid};
@@ -21,6 +22,7 @@ use crate::error::Result;
 
 const FULL_PAGE_SIZE: u32 = 500;
 const METADATA_PAGE_SIZE: u32 = 2000;
+const PAGES_IN_A_COMPACT_ONE: u32 = 3;
 /// One object can have a megabyte of annotations, so a page that turns out larger than this is asked for in parts.
 const LARGEST_PAGE_BYTES: usize = 8 << 20;
 const PARTS_OF_A_LARGE_PAGE: u32 = 8;
@@ -96,20 +98,14 @@ impl ApiClient {
             Read::List(query) => {
                 let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed) };
                 let narrowing = Narrowing { at, ..Narrowing::default() };
-                at_any_version(resource, |version| {
-                    self.list(resource, version, query, narrowing, &|object, _| Some(object))
-                })
-                .await
+                at_any_version(resource, |version| self.list(resource, version, query, narrowing, None)).await
             }
             // Only a list can ask for the past.
             Read::Get(id, depth) if at.is_some() => {
                 let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
                 let query = &Query::unfiltered(&id.kind, id.namespace.as_ref(), *depth);
                 let narrowing = Narrowing { at, name: Some(&id.name), ..Narrowing::default() };
-                at_any_version(resource, |version| {
-                    self.list(resource, version, query, narrowing, &|object, _| Some(object))
-                })
-                .await
+                at_any_version(resource, |version| self.list(resource, version, query, narrowing, None)).await
             }
             Read::Get(id, depth) => {
                 let Some(resource) = catalog.get(&id.kind) else { return Ok(Reading::NotServed) };
@@ -144,7 +140,7 @@ impl ApiClient {
         let catalog = self.known_catalog().await?;
         let Some(resource) = catalog.get(&query.kind) else { return Ok(Reading::NotServed.into_objects()) };
         let narrowing = Narrowing { not_older_than: Some(version), ..Narrowing::default() };
-        let list = |version| self.list(resource, version, query, narrowing, &|object, _| Some(object));
+        let list = |version| self.list(resource, version, query, narrowing, None);
         Ok(at_any_version(resource, list).await?.into_objects())
     }
 
@@ -159,7 +155,7 @@ impl ApiClient {
             visit(&object, json);
             None
         };
-        let list = |version| self.list(resource, version, query, Narrowing::default(), &keep);
+        let list = |version| self.list(resource, version, query, Narrowing::default(), Some(&keep));
         Ok(at_any_version(resource, list).await?.into_objects().map(drop))
     }
 
@@ -169,7 +165,7 @@ impl ApiClient {
         version: &str,
         query: &Query,
         narrowing: Narrowing<'_>,
-        keep: Keep<'_>,
+        keep: Option<Keep<'_>>,
     ) -> Result<Fetched> {
         let collection = collection(resource, version, query.namespace.as_ref());
         let mut objects = Vec::new();
@@ -178,7 +174,25 @@ impl ApiClient {
 
         let usual_size = if query.depth == Depth::Full { FULL_PAGE_SIZE } else { METADATA_PAGE_SIZE };
         let mut page_size = usual_size;
+        let mut is_compact = keep.is_none() && query.depth == Depth::Metadata && !query.kind.is_custom();
         loop {
+            // Only a long list is worth it. A rejection can be read only as JSON, so that is asked for again.
+            if is_compact && matches!(part, Part::PageAt { .. }) {
+                let call = list_call(&collection, query, narrowing, &part, page_size * PAGES_IN_A_COMPACT_ONE);
+                let reply =
+                    self.send(&Call { accept: protobuf::METADATA_LIST, ..call }).await.ok().filter(Reply::is_success);
+                if let Some(page) = reply.and_then(|reply| protobuf::decode(&query.kind, &reply.body)) {
+                    objects.extend(page.objects);
+                    if page.metadata.r#continue.is_empty() {
+                        let version = page.metadata.resource_version.parse().ok();
+                        return Ok(Fetched::Read(Reading::Listed(objects, Position { collection, version })));
+                    }
+                    part = Part::PageAt { token: page.metadata.r#continue };
+                    continue;
+                }
+                is_compact = false;
+            }
+
             let reply = match self.send(&list_call(&collection, query, narrowing, &part, page_size)).await {
                 Err(error) if matches!(error.cause(), Some(ClientError::ReplyTooLarge)) => {
                     page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
@@ -208,7 +222,10 @@ impl ApiClient {
             };
             for item in page.items {
                 let object = parse_item(query, item.get()).map_err(malformed(&query.kind))?;
-                objects.extend(keep(object, item.get()));
+                objects.extend(match keep {
+                    Some(keep) => keep(object, item.get()),
+                    None => Some(object),
+                });
             }
 
             let Some(token) = page.metadata.r#continue.filter(|token| !token.is_empty()) else {

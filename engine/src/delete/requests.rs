@@ -8,6 +8,7 @@ use kube_unwind_plan::k8s::propagation::Propagation;
 use kube_unwind_plan::model::hold;
 use kube_unwind_plan::model::options::Options;
 use kube_unwind_plan::snapshot::presence::Proof;
+use kube_unwind_plan::teardown::backup;
 use kube_unwind_plan::teardown::edit::{self, Edit, PatchDecision};
 use kube_unwind_plan::teardown::plan::{Action, Node};
 use kube_unwind_plan::util::json::Lookup;
@@ -21,6 +22,7 @@ use crate::client::watch::Since;
 use crate::client::{ClientError, write_gate};
 use crate::error::Result;
 use crate::run::Run;
+use crate::util::locked;
 
 /// After this many conflicts in a row, the object is left to the next plan.
 pub const CONFLICTS_TOLERATED: usize = 8;
@@ -128,6 +130,8 @@ pub async fn delete(run: &Run<'_>, address: &Address, permit: &Permit, node: &No
             return Ok(Outcome::Accepted(Since { version: None, at: asked_at }));
         }
         match Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata) {
+            // Only once, or an object that is written all the time would never be deleted.
+            Ok(live) if backup::is_outdated(node, &live) && locked(&run.saved_again).insert(live.uid.clone()) => break,
             Ok(live) if edit::has_same_ownership(planned, &live) && !edit::has_relevant_change(planned, &live) => {
                 version = live.version.to_string()
             }

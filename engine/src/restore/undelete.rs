@@ -138,6 +138,9 @@ async fn check(run: &Run<'_>, target: &target::Target, moments: &Moments, delete
     for member in moments.missing.iter().filter(|member| now.missing.contains(member)) {
         lines.push(format!("{member} is a member, and is not in the history"));
     }
+    for member in &now.unreadable {
+        lines.push(format!("{member} is a member, and cannot be read, so it may still be missing"));
+    }
     for crd in &deleted.unserved_crds {
         lines.push(format!(
             "{crd} is gone too, and hides any objects that it had here. Undelete it, and then this again"

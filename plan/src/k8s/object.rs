@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -118,31 +118,36 @@ struct Envelope<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata<'a> {
-    name: Name,
-    generate_name: Option<Name>,
-    namespace: Option<Name>,
-    uid: Uid,
-    resource_version: Name,
-    generation: Option<i64>,
-    creation_timestamp: Option<Box<str>>,
-    deletion_timestamp: Option<Box<str>>,
-    labels: Option<BTreeMap<String, String>>,
-    annotations: Option<BTreeMap<String, String>>,
-    finalizers: Option<Vec<Name>>,
-    owner_references: Option<Vec<Owner>>,
+pub struct Metadata<'a> {
+    pub name: Name,
+    pub generate_name: Option<Name>,
+    pub namespace: Option<Name>,
+    pub uid: Uid,
+    pub resource_version: Name,
+    pub generation: Option<i64>,
+    pub creation_timestamp: Option<Box<str>>,
+    pub deletion_timestamp: Option<Box<str>>,
+    pub labels: Option<BTreeMap<String, String>>,
+    pub annotations: Option<BTreeMap<String, String>>,
+    pub finalizers: Option<Vec<Name>>,
+    pub owner_references: Option<Vec<Owner>>,
     #[serde(borrow)]
-    managed_fields: Option<Vec<ManagedFields<'a>>>,
+    pub managed_fields: Option<Vec<ManagedFields<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ManagedFields<'a> {
-    manager: Box<str>,
-    subresource: Box<str>,
-    time: Option<Box<str>>,
-    #[serde(borrow)]
-    fields_v1: Option<&'a RawValue>,
+pub struct ManagedFields<'a> {
+    pub manager: Box<str>,
+    pub subresource: Box<str>,
+    pub time: Option<Box<str>>,
+    /// As JSON.
+    #[serde(borrow, deserialize_with = "json_text")]
+    pub fields_v1: Option<&'a str>,
+}
+
+fn json_text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de str>, D::Error> {
+    Ok(Option::<&RawValue>::deserialize(value)?.map(RawValue::get))
 }
 
 impl Metadata<'_> {
@@ -152,8 +157,7 @@ impl Metadata<'_> {
             // A finalizer's key among the managed fields is `v:"NAME"`, with the quotes escaped.
             let key = format!(r#""v:\"{finalizer}\"""#);
             let mut entries = self.managed_fields.as_deref().unwrap_or_default().iter();
-            if let Some(entry) = entries.find(|entry| entry.fields_v1.is_some_and(|fields| fields.get().contains(&key)))
-            {
+            if let Some(entry) = entries.find(|entry| entry.fields_v1.is_some_and(|fields| fields.contains(&key))) {
                 managers.insert(finalizer.clone(), entry.manager.clone());
             }
         }
@@ -163,11 +167,11 @@ impl Metadata<'_> {
 
 impl ManagedFields<'_> {
     fn sets_access_modes(&self) -> bool {
-        self.subresource.is_empty() && self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:accessModes\""))
+        self.subresource.is_empty() && self.fields_v1.is_some_and(|fields| fields.contains("\"f:accessModes\""))
     }
 
     fn mentions_webhook(&self) -> bool {
-        self.fields_v1.is_some_and(|fields| fields.get().contains("\"f:webhook\""))
+        self.fields_v1.is_some_and(|fields| fields.contains("\"f:webhook\""))
     }
 }
 
@@ -182,7 +186,7 @@ fn replicas_managers(kind: &GroupKind, managed: &[ManagedFields]) -> Box<[Box<st
     let sets_replicas = |entry: &&ManagedFields| {
         kind.parts() == kinds::STATEFUL_SET
             && &*entry.subresource != "status"
-            && entry.fields_v1.is_some_and(|fields| fields.get().contains("\"f:replicas\""))
+            && entry.fields_v1.is_some_and(|fields| fields.contains("\"f:replicas\""))
     };
     let name = |entry: &ManagedFields| if entry.subresource.is_empty() { entry.manager.clone() } else { "".into() };
     managed.iter().filter(sets_replicas).map(name).collect()
@@ -196,6 +200,14 @@ pub fn may_be_mark(key: &str, value: &str) -> bool {
 impl Object {
     pub fn parse(kind: &GroupKind, json: &str, depth: Depth) -> Result<Self, JsonError> {
         let metadata = serde_json::from_str::<Envelope>(json)?.metadata;
+        let detail = match depth {
+            Depth::Metadata => Detail::MetadataOnly,
+            Depth::Full => Detail::parse(kind, nesting::parse(json.as_bytes())?)?,
+        };
+        Ok(Self { detail, ..Self::of_metadata(kind, metadata) })
+    }
+
+    pub fn of_metadata(kind: &GroupKind, metadata: Metadata) -> Self {
         let finalizer_managers = metadata.finalizer_managers();
         let managed = metadata.managed_fields.unwrap_or_default();
         let pvc_creator = pvc_creator(kind, &managed);
@@ -209,12 +221,8 @@ impl Object {
         let mut annotations = metadata.annotations.unwrap_or_default();
         annotations.retain(|key, value| may_be_mark(key, value));
 
-        let detail = match depth {
-            Depth::Metadata => Detail::MetadataOnly,
-            Depth::Full => Detail::parse(kind, nesting::parse(json.as_bytes())?)?,
-        };
         let namespace = metadata.namespace.filter(|namespace| !namespace.is_empty());
-        Ok(Self {
+        Self {
             id: ObjectRef { kind: kind.clone(), namespace, name: metadata.name },
             uid: metadata.uid,
             generate_name: metadata.generate_name,
@@ -232,8 +240,8 @@ impl Object {
             replicas_managers,
             crd_writes,
             may_convert,
-            detail,
-        })
+            detail: Detail::MetadataOnly,
+        }
     }
 
     pub fn from_value(value: &Value, depth: Depth) -> Result<Self, JsonError> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use jiff::Timestamp;
 
+use super::marks::Holder;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::selector::Selector;
 use crate::model::marks::InstallerId;
@@ -88,6 +89,8 @@ pub struct Request {
     pub options: Options,
     /// The selector that chose the targets. It takes their place in the name of the journal.
     pub selection: Option<Selection>,
+    /// The targets are leftovers of these, and are kept if one of them is installed again.
+    pub uninstalled: BTreeSet<Holder>,
 }
 
 impl Request {

@@ -33,6 +33,8 @@ pub struct Presence {
     pub members: usize,
     /// The members that the record lists, and that are deleted or terminating.
     pub missing: Vec<ObjectRef>,
+    /// Those that may be missing.
+    pub unreadable: Vec<ObjectRef>,
     /// Members are found by their labels, so nothing shows whether one is missing.
     is_unlisted: bool,
 }
@@ -98,12 +100,14 @@ pub fn presence(view: &View, target: &Target) -> Result<Option<Presence>> {
         members.filter(|member| member.role == MemberRole::Member && !matches!(member.id.kind.parts(), JOB | POD));
     let is_missing =
         |id: &ObjectRef| view.get(id, Depth::Metadata).is_ok_and(|live| live.is_none_or(|live| live.terminating));
-    let missing: Vec<ObjectRef> = lasting.map(id_of).filter(is_missing).collect();
+    let missing: Vec<ObjectRef> = lasting.clone().map(id_of).filter(is_missing).collect();
+    let unreadable = lasting.map(id_of).filter(|id| view.get(id, Depth::Metadata).is_err()).collect();
     Ok(Some(Presence {
         members: inventory.as_ref().map_or(0, |inventory| inventory.members.len()) - missing.len(),
         is_unlisted: inventory.is_some() && installers::recorded_in(&records[0]).is_none(),
         records: records.iter().map(|record| (record.uid.clone(), record.version.clone())).collect(),
         missing,
+        unreadable,
     }))
 }
 

@@ -99,6 +99,12 @@ pub(crate) fn entry_for(object: &Object, installation: Name) -> IndexEntry {
     }
 }
 
+/// Whether a backup that has the object as it was planned lacks a later edit.
+pub fn is_outdated(node: &Node, live: &Object) -> bool {
+    let version = |object: &Object| entry_for(object, "".into()).version;
+    !is_made_again(live, node.origin) && version(&node.object) != version(live)
+}
+
 fn losses(plan: &Plan) -> HashMap<&Uid, Loss> {
     let mut losses = HashMap::default();
     for stake in &plan.stakes {
@@ -115,6 +121,10 @@ pub(crate) fn loss_of(footprint: &Footprint) -> Option<Loss> {
 /// The UIDs by which a run knows the backup of a teardown that it continues, widens or unblocks.
 pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resumed: bool) -> HashSet<&'p Uid> {
     let mut uids: HashSet<&Uid> = progress.journal.lineage.keys().collect();
+    // The plan may contain an unfinished teardown, as a namespace does.
+    let is_journal =
+        |node: &Node| node.object.is(SECRET) && node.object.labels.match_query(&RecordKind::Teardown.selector());
+    let is_resumed = is_resumed || plan.nodes.iter().any(is_journal);
     // A restore can undo a teardown and leave some of its objects as they were, so an object alone is no sign.
     for object in plan.nodes.iter().map(|node| &node.object).filter(|object| is_resumed || object.terminating) {
         uids.insert(&object.uid);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::external::Footprint;
-use crate::installers;
+use crate::installers::{self, Existence};
+
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::kinds::{CRD, DATA, NAMESPACE};
 use crate::k8s::object::LiveObject;
@@ -270,6 +271,9 @@ pub fn without_reused(view: &View, request: &Request, report: &Report) -> Review
         let is_reused = |member: &mut Member| !leftovers.contains(&member.id) && !view.is_absent(&member.id);
         reviewed.reused.extend(objects.extract_if(.., is_reused).map(|member| member.id));
     }
+    let marks = report.suspects.iter().flat_map(|suspect| installers::marking(&suspect.object));
+    reviewed.request.uninstalled =
+        marks.filter(|holder| installers::existence(view, holder) == Ok(Existence::Gone)).collect();
     reviewed
 }
 

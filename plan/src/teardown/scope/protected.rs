@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use super::state::{KeptEntry, Scope, ScopeEntry};
 use super::{housekeeping, ownership};
 use crate::graph::edge::Need;
+use crate::installers::Existence;
 use crate::installers::{self, Suspend};
 use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::kinds::{
@@ -78,6 +79,15 @@ pub(super) fn marked(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     Some(KeepReason::Marked(marker.clone()))
 }
 
+fn reinstalled_holders(scope: &Scope, object: &Object) -> Vec<Holder> {
+    let uninstalled = &scope.context.request.uninstalled;
+    let mut holders = if uninstalled.is_empty() { Vec::new() } else { installers::marking(object) };
+    holders.retain(|holder| {
+        uninstalled.contains(holder) && installers::existence(scope.context.view, holder) != Ok(Existence::Gone)
+    });
+    holders
+}
+
 fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     let options = scope.context.options;
     let object = &entry.object;
@@ -99,6 +109,10 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
         }
     }
 
+    let reinstalled = reinstalled_holders(scope, object);
+    if !reinstalled.is_empty() {
+        return Some(KeepReason::Adopted(reinstalled));
+    }
     if let Some(selection) = &scope.context.request.selection
         && entry.is_target()
         && !selection.selector.matches(&object.labels)
