@@ -438,3 +438,22 @@ fn an_edit_just_before_the_deletion_is_saved() {
     lab.unwind("restore --yes").ok();
     assert_eq!(lab.api.get(&settings).unwrap()["data"]["edited"], "yes");
 }
+
+#[test]
+fn a_restored_release_holds_its_shared_object_again() {
+    let lab = lab();
+    let common = config_map(NS, "common").shared();
+    for name in ["a", "b"] {
+        lab.apply(name, &[common.clone(), config_map(NS, name)]).ok();
+    }
+    lab.delete("a --backup a.age").ok();
+    lab.delete("b --backup b.age").ok();
+
+    lab.unwind("restore a.age --yes").ok().says("Restore its last holder");
+    lab.unwind("restore b.age --yes").ok();
+    lab.unwind("restore a.age --yes").ok();
+    lab.delete("b").ok();
+    assert!(!lab.api.is_absent(&common));
+    lab.delete("a").ok();
+    assert!(lab.api.is_absent(&common));
+}

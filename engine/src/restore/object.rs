@@ -1,6 +1,7 @@
 //! Brings one object back.
 
 use kube_unwind_plan::k8s::catalog::Resource;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::readiness;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::restore::content::{self, RESTORING};
@@ -103,7 +104,9 @@ fn is_about_the_form(status: Status) -> bool {
 
 fn provenance(step: &Step, live: &Value) -> Provenance {
     let old = &step.candidate.object.uid;
-    if uid_of(live) == *old {
+    if Object::from_value(live, Depth::Metadata).is_ok_and(|live| step.candidate.is_still(&live))
+        || uid_of(live) == *old
+    {
         Provenance::Original
     } else if live["metadata"]["annotations"][RESTORING] == *old.0 {
         Provenance::Restored

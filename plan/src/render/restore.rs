@@ -168,6 +168,9 @@ pub fn skip_reason(reason: SkipReason) -> &'static str {
         SkipReason::Finished => "it had finished, and is not run again",
         SkipReason::StartedByController => "a controller or a hook started it, so it is not run again",
         SkipReason::MadeAgain => "its controller makes a new one",
+        SkipReason::DeletedByLastHolder => {
+            "it was shared, and has been deleted since. Restore its last holder, and then this again"
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::readiness::{self, Readiness};
+use crate::model::backup::Treatment;
 use crate::model::backup::{IndexEntry, SavedObject};
 use crate::model::error::Result;
 use crate::model::policy::Policy;
@@ -27,6 +28,17 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Whether the teardown only gave up its share of the object.
+    pub(super) fn is_held_by_others(&self) -> bool {
+        self.saved.entry.treatment != Treatment::Deleted && self.policy.is_shared()
+    }
+
+    /// Whether this is the saved object. A shared one may have been deleted and restored with another holder since.
+    pub fn is_still(&self, live: &Object) -> bool {
+        let is_shared = || installers::policy_of(&live.labels, &live.annotations).is_shared();
+        live.uid == self.object.uid || (self.is_held_by_others() && is_shared())
+    }
+
     pub fn new(saved: SavedObject) -> Result<Self, JsonError> {
         let body = saved.body();
         let kind = &saved.entry.id.kind;

@@ -113,6 +113,8 @@ fn steps(
             plan.skipped.push(Skipped { id, reason });
         } else if resource.is_none() && !aggregated.contains(&*id.kind.group) {
             plan.skipped.push(Skipped { id, reason: SkipReason::KindNotServed });
+        } else if live.is_none() && candidate.is_held_by_others() {
+            plan.skipped.push(Skipped { id, reason: SkipReason::DeletedByLastHolder });
         } else if let Some(task) = task(view, candidate, live.as_ref()) {
             let (status, may_differ) = (status::to_restore(rules, candidate), may_differ(view, rules, candidate));
             steps.push(Step { candidate: candidate.clone(), task, resource, binding, status, doomed, may_differ });
@@ -157,7 +159,7 @@ fn task(view: &View, candidate: &Candidate, live: Option<&LiveObject>) -> Option
     let was_deleted = candidate.saved.entry.treatment == Treatment::Deleted;
     let Some(live) = live else { return was_deleted.then_some(Task::Create) };
 
-    if live.uid == candidate.object.uid {
+    if candidate.is_still(live) {
         let live = view.best_effort(Check::Hint).detailed(live);
         let is_changed = !was_deleted || installers::undo_our_suspension(&live).is_some();
         return Some(if is_changed { Task::Repair } else { Task::Exists });

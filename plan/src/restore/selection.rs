@@ -30,6 +30,7 @@ pub enum SkipReason {
     /// A hook, or a Job or pod that a controller started. It may have been started to destroy something.
     StartedByController,
     MadeAgain,
+    DeletedByLastHolder,
 }
 
 impl SkipReason {
@@ -42,6 +43,7 @@ impl SkipReason {
             Self::Finished => "finished",
             Self::StartedByController => "started-by-controller",
             Self::MadeAgain => "made-again",
+            Self::DeletedByLastHolder => "deleted-by-last-holder",
         }
     }
 }

@@ -93,6 +93,8 @@ pub struct Round<'r> {
     has_changed: bool,
     /// A node waits for nothing but a new plan.
     awaits_new_plan: bool,
+    /// A watch has shown that the plan no longer holds.
+    is_contradicted: bool,
 }
 
 impl<'r> Round<'r> {
@@ -113,6 +115,7 @@ impl<'r> Round<'r> {
             performing: 0,
             has_changed: false,
             awaits_new_plan: false,
+            is_contradicted: false,
         };
         round.begin(now);
         round
@@ -182,7 +185,7 @@ impl<'r> Round<'r> {
         }
         // No backup brings a disk back, so that gets no allowance for a slow search.
         let has_disk_waited = DATA.contains(&node.object.id.kind.parts()) && now > self.began + FRESH_FOR;
-        let is_stale = (self.age.is_stale(now) || has_disk_waited) && !node.object.terminating;
+        let is_stale = (self.age.is_stale(now) || has_disk_waited || self.is_contradicted) && !node.object.terminating;
         if let Some(when) = self.closed_gate(node).or(is_stale.then_some(now)) {
             self.awaits_new_plan = true;
             return self.replan_by(when);
@@ -327,7 +330,9 @@ impl<'r> Round<'r> {
     /// Takes in a plan of the snapshot that watches keep current, or `None` if none could be made. Nothing is done
     /// under such a plan. If it shows anything but progress, the run plans again from new reads.
     pub fn watched(&mut self, plan: Option<&Plan>, now: Instant) {
-        let Some(plan) = plan.filter(|plan| plan.only_continues(self.approved.plan()) && !self.has_work(plan)) else {
+        let plan = plan.filter(|plan| plan.only_continues(self.approved.plan()));
+        self.is_contradicted |= plan.is_none();
+        let Some(plan) = plan.filter(|plan| !self.has_work(plan)) else {
             return self.replan_by(self.poll_at);
         };
         for departure in &plan.departures {

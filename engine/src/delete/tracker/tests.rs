@@ -175,6 +175,18 @@ fn what_watches_show_leads_to_new_reads_and_never_to_a_deletion(#[case] existing
 }
 
 #[test]
+fn no_deletion_starts_once_a_watch_has_contradicted_the_plan() {
+    let mut scene = Scene::new();
+    let mut play = scene.round(0);
+    play.hold_app();
+
+    play.round.watched(None, play.now);
+    play.round.take_outcome(play.index("app"), Outcome::Gone(Proof::Watched), play.now);
+
+    assert_eq!([play.steps(0), play.steps(2)], ["gone app, sleep", "plan again"]);
+}
+
+#[test]
 fn the_planner_hears_of_a_denial_before_the_run_gives_up() {
     let mut scene = Scene::new();
     for (second, expected) in [(0, "plan again"), (1, "plan again"), (2, "denied")] {
