@@ -182,13 +182,10 @@ impl Teardown<'_> {
 
     /// Plans without repeating the fresh lists that the run cannot have changed. Such a plan counts only if it is empty.
     async fn last_look(&self, previous: &Plan, reads: &Reads, age: Age) -> Result<Option<Observed>> {
-        let has_had_workload = self.tracker.quiet_until > age.began;
-        sleep_until(self.tracker.quiet_until).await;
         let progress = &self.tracker.progress;
         let kept: HashSet<_> = previous.kept.iter().map(|kept| &kept.uid).collect();
         let is_ours = |object: &Object| progress.state(&object.uid).is_some() || kept.contains(&object.uid);
-        let mut reads =
-            Reads::new(reads.snapshot.for_last_look(self.run.api.catalog().await?, is_ours, has_had_workload));
+        let mut reads = Reads::new(reads.snapshot.for_last_look(self.run.api.catalog().await?, is_ours));
 
         let began = Instant::now();
         let plan = self.run.api.answer(&mut reads, |view| Ok(propose(view, self.request, progress))).await?;

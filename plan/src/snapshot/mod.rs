@@ -153,14 +153,9 @@ impl Snapshot {
     }
 
     /// An empty snapshot, whose search leaves out what a run's own deletions cannot have changed: custom kinds with
-    /// nothing of the run's unless it had a workload, and crowds of other people's configuration. The control plane creates a workload's
+    /// nothing of the run's, and crowds of other people's configuration. The control plane creates a workload's
     /// children at any time, so the other built-in kinds are searched. Anything that is named is still read.
-    pub fn for_last_look(
-        &self,
-        catalog: Arc<Catalog>,
-        is_ours: impl Fn(&Object) -> bool,
-        has_had_workload: bool,
-    ) -> Self {
+    pub fn for_last_look(&self, catalog: Arc<Catalog>, is_ours: impl Fn(&Object) -> bool) -> Self {
         let mut next = Self::new(catalog);
         for (read, answer) in &self.answers {
             let (Read::List(query @ Query { labels: None, .. }), Answer::Objects(_)) = (read, answer) else { continue };
@@ -169,7 +164,7 @@ impl Snapshot {
 
             let is_configuration = matches!(query.kind.parts(), SECRET | CONFIG_MAP);
             let is_crowded = is_configuration && listed().count() - ours > CROWD.max(ours * OTHERS_PER_OWN_OBJECT);
-            if is_crowded || (ours == 0 && query.kind.is_custom() && !has_had_workload) {
+            if is_crowded || (ours == 0 && query.kind.is_custom()) {
                 next.searched_earlier.insert((query.kind.clone(), query.namespace.clone()));
             }
         }

@@ -44,9 +44,7 @@ pub struct Tracker {
     pub events: VecDeque<Event>,
     timers: HashMap<Uid, Timers>,
     /// From then on, no controller can still be acting on what is gone.
-    pub quiet_until: Instant,
-    /// A controller may have created anything. That of a built-in workload creates only its own children.
-    has_woken_controller: bool,
+    quiet_until: Instant,
     /// Until then, something that has come back before may come back again.
     may_return_until: Instant,
     /// Since when there has been nothing to do but to hope for something to pass.
@@ -103,7 +101,6 @@ impl Tracker {
             events: VecDeque::new(),
             timers: HashMap::new(),
             quiet_until,
-            has_woken_controller: quiet_until > started,
             may_return_until: quiet_until,
             hoping_since: None,
             last_progress: started,
@@ -226,7 +223,6 @@ impl Tracker {
 
     /// Notes a change that a controller may act on for a while. Returns when all such changes will have settled.
     pub fn extend_quiet_period(&mut self, quiet_period: Duration, now: Instant) -> Instant {
-        self.has_woken_controller |= quiet_period >= QUIET_PERIOD;
         if !quiet_period.is_zero() {
             self.quiet_until = self.quiet_until.max(now + quiet_period);
         }

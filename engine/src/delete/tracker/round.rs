@@ -429,7 +429,7 @@ impl<'r> Round<'r> {
             return self.stuck();
         }
 
-        let has_had_controller = (self.tracker.has_woken_controller && self.tracker.quiet_until > self.age.began)
+        let has_had_controller = self.tracker.quiet_until > self.age.began
             || self.nodes.iter().any(|node| node.object.needs_finalizing() || has_come_back(node));
         if has_had_controller || self.age.is_stale(now) || self.approved.plan().empties_cluster() {
             return Ending::Again(self.tracker.quiet_until);
