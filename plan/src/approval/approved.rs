@@ -6,8 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Uid};
-use crate::k8s::kinds::CONFIG_MAP;
-use crate::k8s::kinds::{CRD, LEASE, NAMESPACE, SECRET, VOLUME_ATTACHMENT};
+use crate::k8s::kinds::{CONFIG_MAP, CRD, LEASE, NAMESPACE, SECRET, VOLUME_ATTACHMENT};
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result as Planned;
 use crate::model::inventory::MemberRole;
@@ -169,7 +168,7 @@ enum Verdict {
     Newcomer,
 }
 
-pub(super) fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progress) -> Vec<ObjectRef> {
+fn newcomers(approval: &mut Approval, plan: &Plan, progress: &Progress) -> Vec<ObjectRef> {
     let installations = continuing_installations(approval, plan, progress);
     // Controllers create objects while they are being removed. Before that, what is new is somebody's new work.
     let is_emptying = plan.empties_cluster() && progress.has_begun;
@@ -325,14 +324,14 @@ fn is_replaceable(node: &Node) -> bool {
 }
 
 #[derive(Debug)]
-pub(super) struct Gaps {
-    pub checks: Vec<SkippedCheck>,
+struct Gaps {
+    checks: Vec<SkippedCheck>,
     /// The one that holds back every node. The others hold back only namespaces.
     serious: Option<usize>,
 }
 
 impl Gaps {
-    pub fn of(approval: &Approval, plan: &Plan, progress: &Progress) -> Self {
+    fn of(approval: &Approval, plan: &Plan, progress: &Progress) -> Self {
         let lost_kinds = plan.coverage.lost_since(&approval.coverage);
         let mut checks = Vec::new();
         for skipped in &plan.skipped_checks {
@@ -348,7 +347,7 @@ impl Gaps {
         Self { checks, serious }
     }
 
-    pub fn hold_on(&self, node: &Node) -> Option<&SkippedCheck> {
+    fn hold_on(&self, node: &Node) -> Option<&SkippedCheck> {
         let writes =
             matches!(node.action, Action::Delete | Action::Edit(_) | Action::Hooks(_) | Action::Await(Some(_)));
         if !writes || node.object.terminating {

@@ -125,12 +125,8 @@ impl Approval {
         }
 
         let uids = |is_shared| {
-            saved
-                .objects
-                .iter()
-                .filter(|object| object.is_shared == is_shared)
-                .map(|object| object.uid.clone())
-                .collect()
+            let objects = saved.objects.iter().filter(|object| object.is_shared == is_shared);
+            objects.map(|object| object.uid.clone()).collect()
         };
         Ok(Self {
             cluster: saved.cluster.uid.clone(),

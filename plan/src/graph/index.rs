@@ -62,7 +62,7 @@ fn for_each_place(object: &LiveObject, mut visit: impl FnMut((u64, usize))) {
     } else if let Some(series) = storage::series_of(id) {
         file(Key::Is(id.ns(), series));
     }
-    for (_, edge) in relationships::edges_of(object) {
+    for edge in relationships::edges_of(object) {
         match edge.to {
             Vertex::Backends => file(Key::CallsInto(edge.namespace)),
             // RBAC, the namespace and the CRD lead back to the object.

@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use super::controllers::Controller;
 use super::finalizers::is_generic;
-use super::queries::ByLabel;
-use super::queries::Graph;
+use super::queries::{ByLabel, Graph};
 use super::rbac::WRITE;
 use super::relationships::is_class;
 use crate::installers;
@@ -14,7 +13,6 @@ use crate::k8s::identity::{Name, ObjectRef, Within};
 use crate::k8s::kinds::{LEASE, SECRET, SERVICE};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::product_rules::EDITORS;
-use crate::model::release::MANAGER_PREFIX;
 use crate::snapshot::best_effort::Check;
 
 impl<'v> Graph<'v> {
@@ -82,9 +80,9 @@ impl<'v> Graph<'v> {
     }
 
     fn is_by_a_program(&self, object: &Object) -> bool {
-        let is_author = |manager: &str| manager.starts_with(MANAGER_PREFIX) || self.rules.products().is_author(manager);
         let mut creators = object.managers.iter().filter(|manager| !EDITORS.contains(&&***manager));
-        creators.clone().next().is_some() && !creators.any(|manager| is_author(manager))
+        creators.clone().next().is_some()
+            && !creators.any(|manager| self.rules.products().is_author_or_release(manager))
     }
 
     /// In another namespace, a label has to name the resource's namespace too.

@@ -11,7 +11,6 @@ use serde_json::Value;
 use super::controllers::{self, Controllers};
 use super::edge::{Edge, IfGone, Need, Vertex};
 use super::index::{Incoming, Key};
-
 use super::rbac::{self, ServiceAccounts};
 use super::relationships::{self, RELATIONSHIPS, Relationship};
 use crate::external::{self, Footprint};
@@ -317,11 +316,11 @@ impl<'v> Graph<'v> {
                     // An `issuerRef` may mean a ClusterIssuer.
                     let (fitting, others): (Vec<_>, Vec<_>) =
                         namesakes.into_iter().partition(|id| id.kind.kind.to_lowercase().ends_with(stem));
-                    ends.is_guess = fitting.is_empty() && !others.is_empty();
-                    if ends.is_guess {
-                        ends.ids = others;
-                    } else if !fitting.is_empty() {
+                    if !fitting.is_empty() {
                         ends.ids = fitting;
+                    } else if !others.is_empty() {
+                        ends.ids = others;
+                        ends.is_guess = true;
                     }
                 }
             }
@@ -378,7 +377,10 @@ impl<'v> Graph<'v> {
         let (Some(pods), Some(namespace)) = (workload.workload(), &workload.id.namespace) else { return Vec::new() };
         let list =
             || self.view.best_effort(Check::Order).list(NETWORK_POLICY, Within::Namespace(namespace), Depth::Full);
-        let selects = |policy: &&LiveObject| matches!(policy.shape(), Some(Shape::NetworkPolicy(shape)) if pods.pod_labels.match_selector(&shape.spec.pod_selector));
+        let selects = |policy: &&LiveObject| match policy.shape() {
+            Some(Shape::NetworkPolicy(shape)) => pods.pod_labels.match_selector(&shape.spec.pod_selector),
+            _ => false,
+        };
         ids_of(self.network_policies.borrow_mut().entry(namespace.clone()).or_insert_with(list).iter().filter(selects))
     }
 
@@ -531,12 +533,13 @@ impl<'v> Graph<'v> {
         for object in objects().filter(|object| object.depth() < Depth::Full) {
             // The workload that runs a pod names all that the pod does, except for its node and a StatefulSet's PVCs.
             let repeats_its_owner = row.need == Some(Need::Pod) && controllers::is_run_by_a_workload(object);
-            if (reads_all || object.needs_finalizing()) && !repeats_its_owner && (object.may_convert || !object.is(CRD))
+            if (reads_all || object.needs_finalizing())
+                && !repeats_its_owner
+                && (object.may_convert || !object.is(CRD))
+                && let Err(failure) = self.view.get(&object.id, Depth::Full)
             {
-                let read = self.view.get(&object.id, Depth::Full);
-                is_complete &= read
-                    .map_err(|failure| self.view.best_effort(check_for(row, resource)).note(&resource.kind, failure))
-                    .is_ok();
+                self.view.best_effort(check_for(row, resource)).note(&resource.kind, failure);
+                is_complete = false;
             }
         }
         is_complete

@@ -238,7 +238,7 @@ impl Rbac {
     }
 
     fn grants_at<'r>(&'r self, indexes: Option<&'r Vec<usize>>) -> impl Iterator<Item = &'r Grant> {
-        indexes.map_or(&[][..], Vec::as_slice).iter().map(|index| &self.grants[*index])
+        indexes.into_iter().flatten().map(|index| &self.grants[*index])
     }
 }
 

@@ -1,7 +1,5 @@
 //! The table of relationships that objects state in their own fields. `docs/relationships.md` is made from it.
 
-use serde_json::Value;
-
 use super::edge::{Edge, IfGone, Need, Vertex};
 use super::{rbac, references};
 use crate::k8s::identity::{GroupKind, ObjectRef};
@@ -188,9 +186,9 @@ pub static RELATIONSHIPS: &[Relationship] = &[
 ];
 
 /// All edges that start at an object.
-pub(super) fn edges_of(object: &Object) -> impl Iterator<Item = (&'static Relationship, Edge<'_>)> {
+pub(super) fn edges_of(object: &Object) -> impl Iterator<Item = Edge<'_>> {
     let rows = RELATIONSHIPS.iter().filter(|row| (row.from)(&object.id.kind));
-    rows.flat_map(|row| (row.edges)(object).into_iter().map(move |edge| (row, edge)))
+    rows.flat_map(|row| (row.edges)(object))
 }
 
 pub fn is_workload(kind: &GroupKind) -> bool {
@@ -221,14 +219,10 @@ fn is_route_api(group: &str) -> bool {
     matches!(group, references::GATEWAY_API | "route.openshift.io")
 }
 
-fn body(object: &Object) -> &Value {
-    object.body().unwrap_or(&Value::Null)
-}
-
 fn reclaim(object: &Object) -> Vec<Edge<'_>> {
     let (kind, field) =
         if object.is(PV) { (PVC, "/spec/claimRef") } else { (VOLUME_SNAPSHOT, "/spec/volumeSnapshotRef") };
-    let claim = body(object).at(field);
+    let claim = object.body_or_null().at(field);
     let name = claim.text("/name").filter(|_| storage::is_deleted_with_its_claim(object));
     Vec::from_iter(name.map(|name| Edge::to(kind, claim.str("/namespace"), name)))
 }
@@ -246,7 +240,7 @@ fn token(object: &Object) -> Vec<Edge<'_>> {
 }
 
 fn composite(object: &Object) -> Vec<Edge<'_>> {
-    let claim = body(object).at("/spec/claimRef");
+    let claim = object.body_or_null().at("/spec/claimRef");
     let kind = Vertex::OfKind(claim.str("/kind"));
     Vec::from_iter(claim.text("/name").map(|name| Edge::new(kind, claim.str("/namespace"), name)))
 }
@@ -286,11 +280,11 @@ fn volume(claim: &Object) -> Vec<Edge<'_>> {
     } else {
         (VOLUME_SNAPSHOT_CONTENT, "/status/boundVolumeSnapshotContentName")
     };
-    Vec::from_iter(body(claim).text(field).map(|name| Edge::to(kind, "", name)))
+    Vec::from_iter(claim.body_or_null().text(field).map(|name| Edge::to(kind, "", name)))
 }
 
 fn driver(object: &Object) -> Vec<Edge<'_>> {
-    let body = body(object);
+    let body = object.body_or_null();
     let stated = ["/spec/csi/driver", "/provisioner", "/spec/driver", "/driver", "/spec/attacher"]
         .iter()
         .find_map(|field| body.text(field));
@@ -304,7 +298,8 @@ fn driver(object: &Object) -> Vec<Edge<'_>> {
 /// A class has its Secrets in parameters, and a provisioner copies those that a deletion needs into annotations.
 fn driver_secrets(object: &Object) -> Vec<Edge<'_>> {
     let mut edges = references::of(object);
-    let settings: Vec<(&str, &str)> = body(object).pairs("/parameters").chain(object.annotations.iter()).collect();
+    let settings: Vec<(&str, &str)> =
+        object.body_or_null().pairs("/parameters").chain(object.annotations.iter()).collect();
     for &(key, name) in settings.iter().filter(|(key, _)| key.ends_with("secret-name")) {
         let namespace = settings.iter().find(|(other, _)| other.strip_suffix("space") == Some(key));
         edges.extend(namespace.map(|(_, namespace)| Edge::to(SECRET, namespace, name)));
@@ -313,9 +308,8 @@ fn driver_secrets(object: &Object) -> Vec<Edge<'_>> {
 }
 
 fn attributes(object: &Object) -> Vec<Edge<'_>> {
-    Vec::from_iter(
-        body(object).text("/spec/volumeAttributesClassName").map(|name| Edge::to(ATTRIBUTES_CLASS, "", name)),
-    )
+    let name = object.body_or_null().text("/spec/volumeAttributesClassName");
+    Vec::from_iter(name.map(|name| Edge::to(ATTRIBUTES_CLASS, "", name)))
 }
 
 fn call(object: &Object) -> Vec<Edge<'_>> {
@@ -331,15 +325,16 @@ fn call(object: &Object) -> Vec<Edge<'_>> {
 
 fn policy(binding: &Object) -> Vec<Edge<'_>> {
     let kind = binding.id.kind.kind.trim_end_matches("Binding");
-    Vec::from_iter(body(binding).text("/spec/policyName").map(|name| Edge::new(Vertex::OfKind(kind), "", name)))
+    let name = binding.body_or_null().text("/spec/policyName");
+    Vec::from_iter(name.map(|name| Edge::new(Vertex::OfKind(kind), "", name)))
 }
 
 fn parameters(binding: &Object) -> Vec<Edge<'_>> {
-    let Some(reference) = body(binding).pointer("/spec/paramRef").filter(|found| found.is_object()) else {
+    let Some(reference) = binding.body_or_null().pointer("/spec/paramRef").filter(|found| found.is_object()) else {
         return Vec::new();
     };
     let kind = GroupKind::new(ADMISSION, binding.id.kind.kind.trim_end_matches("Binding"));
-    let policy = ObjectRef::cluster_scoped(kind, body(binding).str("/spec/policyName"));
+    let policy = ObjectRef::cluster_scoped(kind, binding.body_or_null().str("/spec/policyName"));
     let to = Vertex::Parameters { policy, selector: &reference["selector"] };
     let if_gone =
         if reference["parameterNotFoundAction"] == "Allow" { IfGone::StopsWorking } else { IfGone::RequestsFail };
@@ -347,7 +342,8 @@ fn parameters(binding: &Object) -> Vec<Edge<'_>> {
 }
 
 fn alias(service: &Object) -> Vec<Edge<'_>> {
-    let labels: Vec<&str> = body(service).str("/spec/externalName").trim_end_matches('.').split('.').collect();
+    let host = service.body_or_null().str("/spec/externalName");
+    let labels: Vec<&str> = host.trim_end_matches('.').split('.').collect();
     match labels[..] {
         [name, namespace, "svc", ..] => vec![Edge::to(SERVICE, namespace, name)],
         _ => Vec::new(),
@@ -355,7 +351,7 @@ fn alias(service: &Object) -> Vec<Edge<'_>> {
 }
 
 fn autoscaler(object: &Object) -> Vec<Edge<'_>> {
-    let spec = body(object).at("/spec");
+    let spec = object.body_or_null().at("/spec");
     let target = spec.get("scaleTargetRef").unwrap_or(&spec["targetRef"]);
     let kind = Vertex::OfKind(target.text("/kind").unwrap_or("Deployment"));
     Vec::from_iter(target.text("/name").map(|name| Edge::new(kind, object.id.ns(), name)))

@@ -46,7 +46,6 @@ pub const SERVICE_ACCOUNT: KnownKind = ("", "ServiceAccount");
 pub const STATEFUL_SET: KnownKind = ("apps", "StatefulSet");
 pub const STORAGE_CLASS: KnownKind = ("storage.k8s.io", "StorageClass");
 pub const VALIDATING_WEBHOOK: KnownKind = (ADMISSION, "ValidatingWebhookConfiguration");
-
 pub const VOLUME_ATTACHMENT: KnownKind = ("storage.k8s.io", "VolumeAttachment");
 
 /// The kinds that configure admission webhooks.

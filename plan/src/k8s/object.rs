@@ -252,26 +252,8 @@ impl Object {
     /// Stands in for an object that may exist but cannot be read.
     pub(crate) fn placeholder(id: &ObjectRef, uid: Option<&Uid>) -> Self {
         let made_up = || Uid(format!("unread {}/{}/{}/{}", id.kind.group, id.kind.kind, id.ns(), id.name).into());
-        Self {
-            id: id.clone(),
-            uid: uid.cloned().unwrap_or_else(made_up),
-            generate_name: None,
-            version: "".into(),
-            generation: None,
-            finalizer_managers: BTreeMap::new(),
-            created: "".into(),
-            terminating: false,
-            labels: StringMap::default(),
-            annotations: StringMap::default(),
-            finalizers: Vec::new(),
-            owners: Vec::new(),
-            managers: Vec::new(),
-            pvc_creator: None,
-            replicas_managers: Box::default(),
-            crd_writes: Box::default(),
-            may_convert: false,
-            detail: Detail::MetadataOnly,
-        }
+        let metadata = Metadata { uid: uid.cloned().unwrap_or_else(made_up), ..Metadata::default() };
+        Self { id: id.clone(), may_convert: false, ..Self::of_metadata(&id.kind, metadata) }
     }
 
     pub fn depth(&self) -> Depth {

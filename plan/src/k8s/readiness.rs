@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::Readiness::{Failed, Ready, Waiting};
-
 use crate::k8s::identity::GroupKind;
 use crate::k8s::kinds::{
     API_SERVICE, CRD, DAEMON_SET, DEPLOYMENT, JOB, POD, PVC, REPLICA_SET, REPLICATION_CONTROLLER, SERVICE, STATEFUL_SET,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::k8s::object::Object;
 use crate::util::decode::{self, JsonError, null_as_default};
@@ -21,7 +20,7 @@ pub struct Secret {
 impl Secret {
     /// An object of which only the metadata was read is an error.
     pub fn of(object: &Object) -> Result<Self, JsonError> {
-        decode::from_value(object.body().unwrap_or(&Value::Null))
+        decode::from_value(object.body_or_null())
     }
 
     pub fn value(&self, key: &str) -> Result<Option<Vec<u8>>, EncodingError> {
@@ -38,7 +37,7 @@ pub struct ConfigMap {
 impl ConfigMap {
     /// An object of which only the metadata was read is an error.
     pub fn of(object: &Object) -> Result<Self, JsonError> {
-        decode::from_value(object.body().unwrap_or(&Value::Null))
+        decode::from_value(object.body_or_null())
     }
 
     /// A value that is set and not empty.

@@ -113,8 +113,8 @@ impl Workload {
         uses.extend(body.text("/spec/serviceName").map(|name| UsedObject { kind: SERVICE, name: name.into() }));
         let pod_labels: StringMap = template.pairs("/metadata/labels").collect();
         let provides = provides(kind, &spec);
-        let (sets_up_network, is_node_plugin) =
-            (spec.mounts_from_host("cni"), spec.mounts_from_host("plugins_registry"));
+        let sets_up_network = spec.mounts_from_host("cni");
+        let is_node_plugin = spec.mounts_from_host("plugins_registry");
         let has_pre_stop_hook = spec.containers.iter().any(|container| container.lifecycle["preStop"].is_object());
         let service_account = spec.service_account_name.or(spec.service_account);
         let containers = spec.containers.into_iter().map(|container| Container::new(kind, container));
@@ -147,10 +147,6 @@ impl Workload {
 
     pub fn mounted_pvcs(&self) -> impl Iterator<Item = &str> {
         self.uses.iter().filter(|used| used.kind == PVC).map(|used| &*used.name)
-    }
-
-    pub fn mounts_pvc(&self, name: &str) -> bool {
-        self.mounted_pvcs().any(|mounted| mounted == name)
     }
 }
 

@@ -86,7 +86,7 @@ impl ExternalKind {
 
     pub(super) fn applies_to(&self, object: &Object) -> bool {
         let kind = &object.id.kind;
-        let body = object.body().unwrap_or(&Value::Null);
+        let body = object.body_or_null();
         self.groups.iter().any(|pattern| matches_pattern(pattern, &kind.group))
             && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| matches_pattern(pattern, &kind.kind)))
             && (!self.finalized || object.needs_finalizing())

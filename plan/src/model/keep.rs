@@ -63,7 +63,6 @@ pub enum KeepReason {
     Anchored,
     /// It is part of this kept object, or was to be deleted because of it.
     FollowsKept(ObjectRef),
-
     /// These installations have taken it over.
     Adopted(Vec<Holder>),
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::external_kinds::field_holds;
-use super::external_kinds::{ExternalKind, Rule};
+use super::external_kinds::{ExternalKind, Rule, field_holds};
+use super::release::MANAGER_PREFIX;
 use crate::k8s::catalog::Catalog;
 use crate::k8s::identity::GroupKind;
 use crate::k8s::image::Image;
@@ -187,6 +187,10 @@ impl ProductRules {
 
     pub(crate) fn is_author(&self, manager: &str) -> bool {
         self.author_managers.iter().any(|start| manager.starts_with(start))
+    }
+
+    pub(crate) fn is_author_or_release(&self, manager: &str) -> bool {
+        manager.starts_with(MANAGER_PREFIX) || self.is_author(manager)
     }
 
     pub(crate) fn is_control_plane(&self, manager: &str) -> bool {

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use jiff::Timestamp;
-
-use super::marks::Holder;
 use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::selector::Selector;
-use crate::model::marks::InstallerId;
+use crate::model::marks::{Holder, InstallerId};
 use crate::model::options::{Include, Options};
 use crate::model::policy::Policy;
 use crate::model::release::ReleaseId;

@@ -1,5 +1,6 @@
 //! The documents in a backup's archive: its header, its index and its objects.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::format1::backup as format1;
@@ -27,33 +28,30 @@ pub enum BackupProblem {
 }
 
 pub fn encode_header(header: &BackupHeader) -> Value {
-    let mut document = json!(header);
-    document["kind"] = KIND.into();
-    document["format"] = FORMAT.into();
-    document
+    tagged(json!(header), KIND, FORMAT)
 }
 
 pub fn decode_header(document: &Value) -> Result<BackupHeader, BackupProblem> {
-    if document["kind"] != KIND {
-        return Err(BackupProblem::OtherFile);
-    }
-    match document["format"].as_u64() {
-        Some(FORMAT) => Ok(decode::from_value(document)?),
-        Some(other) => Err(BackupProblem::OtherFormat(other)),
-        None => Err(BackupProblem::OtherFile),
-    }
+    decode_tagged(document, KIND, FORMAT)
 }
 
 pub fn encode_note(note: &BackupNote) -> Value {
-    let mut document = json!(note);
-    document["kind"] = NOTE_KIND.into();
-    document["format"] = NOTE_FORMAT.into();
-    document
+    tagged(json!(note), NOTE_KIND, NOTE_FORMAT)
 }
 
 pub fn decode_note(document: &Value) -> Result<BackupNote, BackupProblem> {
-    match document["format"].as_u64().filter(|_| document["kind"] == NOTE_KIND) {
-        Some(NOTE_FORMAT) => Ok(decode::from_value(document)?),
+    decode_tagged(document, NOTE_KIND, NOTE_FORMAT)
+}
+
+fn tagged(mut document: Value, kind: &str, format: u64) -> Value {
+    document["kind"] = kind.into();
+    document["format"] = format.into();
+    document
+}
+
+fn decode_tagged<T: DeserializeOwned>(document: &Value, kind: &str, format: u64) -> Result<T, BackupProblem> {
+    match document["format"].as_u64().filter(|_| document["kind"] == kind) {
+        Some(found) if found == format => Ok(decode::from_value(document)?),
         Some(other) => Err(BackupProblem::OtherFormat(other)),
         None => Err(BackupProblem::OtherFile),
     }

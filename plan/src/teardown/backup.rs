@@ -122,9 +122,7 @@ pub(crate) fn loss_of(footprint: &Footprint) -> Option<Loss> {
 pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resumed: bool) -> HashSet<&'p Uid> {
     let mut uids: HashSet<&Uid> = progress.journal.lineage.keys().collect();
     // The plan may contain an unfinished teardown, as a namespace does.
-    let is_journal =
-        |node: &Node| node.object.is(SECRET) && node.object.labels.match_query(&RecordKind::Teardown.selector());
-    let is_resumed = is_resumed || plan.nodes.iter().any(is_journal);
+    let is_resumed = is_resumed || plan.nodes.iter().any(|node| is_journal(&node.object));
     // A restore can undo a teardown and leave some of its objects as they were, so an object alone is no sign.
     for object in plan.nodes.iter().map(|node| &node.object).filter(|object| is_resumed || object.terminating) {
         uids.insert(&object.uid);
@@ -132,6 +130,10 @@ pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resum
     }
     uids.extend(plan.releases.records.iter().filter(|_| is_resumed).map(|record| &record.uid));
     uids
+}
+
+fn is_journal(object: &Object) -> bool {
+    object.is(SECRET) && object.labels.match_query(&RecordKind::Teardown.selector())
 }
 
 fn is_worth_saving(node: &Node, progress: &Progress) -> bool {
@@ -161,7 +163,7 @@ pub(crate) fn is_made_again(object: &Object, origin: Origin) -> bool {
     match object.id.kind.parts() {
         _ if object.is_in_every_namespace() => object.is(CONFIG_MAP) || object.managers.is_empty(),
         LEASE => true,
-        SECRET => object.labels.match_query(&RecordKind::Teardown.selector()),
+        SECRET => is_journal(object),
         // Those of a Service without a selector are somebody's own.
         ENDPOINTS => {
             object.is_managed_by("kube-controller-manager") || object.labels.get(ENDPOINTS_CONTROLLER).is_some()

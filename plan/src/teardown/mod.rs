@@ -1,11 +1,9 @@
 //! Plans a teardown. Delete, prune, replace and destroy all come through [`plan`].
 
 mod actions;
-
 pub mod backup;
 mod blind_spots;
 mod checks;
-
 pub(crate) mod context;
 pub mod departures;
 pub mod edit;
@@ -24,10 +22,8 @@ mod targets;
 
 use self::context::PlanContext;
 use self::plan::Plan;
-use crate::k8s::identity::ObjectRef;
-use crate::k8s::identity::Within;
-use crate::k8s::kinds::NAMESPACE;
-use crate::k8s::kinds::{CONFIG_MAP, SECRET};
+use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::kinds::{CONFIG_MAP, NAMESPACE, SECRET};
 use crate::k8s::object::Depth;
 use crate::model::error::Result;
 use crate::model::progress::Progress;

@@ -10,10 +10,9 @@ use crate::graph::relationships::{is_caller, is_workload};
 use crate::graph::{Effort, Graph};
 use crate::installers;
 use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
-use crate::k8s::kinds::VOLUME_ATTACHMENT;
 use crate::k8s::kinds::{
     CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, DATA, NAMESPACE, NODE, PV, PVC, SERVICE, SERVICE_ACCOUNT,
-    SYSTEM_NAMESPACES, WORKLOADS,
+    SYSTEM_NAMESPACES, VOLUME_ATTACHMENT, WORKLOADS,
 };
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::{ServiceCall, Shape};
@@ -217,7 +216,7 @@ impl<'v> Search<'v> {
         let mut ids = Vec::new();
         for grant in self.graph.controllers.rbac().grants.iter().filter(|grant| grant.applies_to(caller)) {
             // A role that every user has, in one namespace, is not what lets the caller empty the cluster.
-            if grant.binding.id.namespace.is_none() && !self.is_for_everybody(&grant.binding) {
+            if grant.binding.id.namespace.is_none() && !is_for_everybody(&grant.binding) {
                 ids.extend_from_slice(grant.objects(self.view));
             }
         }
@@ -235,12 +234,6 @@ impl<'v> Search<'v> {
             ids.push(account);
         }
         self.protect(ids.iter().filter_map(|id| self.get(id)).collect());
-    }
-
-    fn is_for_everybody(&self, binding: &Object) -> bool {
-        let Some(Shape::RoleBinding(shape)) = binding.shape() else { return false };
-        let is_broad = |name: &str| matches!(name, "system:authenticated" | "system:unauthenticated");
-        installers::is_part_of_an_installation(binding) && shape.subjects.iter().any(|subject| is_broad(&subject.name))
     }
 
     fn protect(&mut self, mut unvisited: Vec<LiveObject>) {
@@ -401,4 +394,10 @@ impl<'v> Search<'v> {
         // The platform's own kinds have finalizers too, so only what a rule describes counts.
         self.graph.stands_for(object).is_some_and(|footprint| !footprint.is_guess())
     }
+}
+
+fn is_for_everybody(binding: &Object) -> bool {
+    let Some(Shape::RoleBinding(shape)) = binding.shape() else { return false };
+    let is_broad = |name: &str| matches!(name, "system:authenticated" | "system:unauthenticated");
+    installers::is_part_of_an_installation(binding) && shape.subjects.iter().any(|subject| is_broad(&subject.name))
 }

@@ -5,14 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::targets;
-use crate::installers;
-use crate::installers::Installation;
-use crate::k8s::identity::Name;
-use crate::k8s::identity::Within;
+use crate::installers::{self, Installation};
+use crate::k8s::identity::{Name, Within};
 use crate::k8s::object::Depth;
-
 use crate::model::error::{Error, InputError, Result};
-
 use crate::model::progress::Progress;
 use crate::model::refusal::Refusal;
 use crate::model::request::{Among, Request, Selection};
@@ -115,10 +111,8 @@ pub fn unselected(view: &View, request: &Request, now: Timestamp) -> Result<Vec<
 
     let mut found = Vec::new();
     for target in request.targets.iter().filter(|target| !selected.contains(&target.key())) {
-        found.extend(
-            targets::resolve_one(view, target, &request.options, &Progress::default())?
-                .map(|inventory| inventory.source),
-        );
+        let inventory = targets::resolve_one(view, target, &request.options, &Progress::default())?;
+        found.extend(inventory.map(|inventory| inventory.source));
     }
     Ok(found)
 }

@@ -182,7 +182,7 @@ fn add_all_installations(
         }
         _ => true,
     });
-    add(view, progress, sources, inventories)
+    add_inventories(view, progress, sources, inventories)
 }
 
 /// A kept namespace keeps the installations in it, so none of their hooks is run and none of their records removed.
@@ -223,7 +223,7 @@ fn add_releases_in_namespaces(
         let managers = managers::of_installation(view, installation);
         !managers.iter().any(|manager| namespaces.contains(manager.object.id.ns()))
     });
-    add(view, progress, sources, inventories)
+    add_inventories(view, progress, sources, inventories)
 }
 
 /// Those with records there now, and those whose records this teardown has deleted already.
@@ -239,7 +239,7 @@ fn installations(view: &View, progress: &Progress, within: Within) -> Result<BTr
     Ok(sources)
 }
 
-fn add(
+fn add_inventories(
     view: &View,
     progress: &Progress,
     mut sources: BTreeSet<Source>,

@@ -1,7 +1,6 @@
 //! Reading JSON by pointer, and working with JSON merge patches (RFC 7386).
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
@@ -38,10 +37,8 @@ pub trait Lookup {
 
     /// The keys and values of the map at the pointer. Values that are not strings are skipped.
     fn pairs(&self, pointer: &str) -> impl Iterator<Item = (&str, &str)> {
-        static NO_FIELDS: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
-
-        let fields = self.at(pointer).as_object().unwrap_or(&NO_FIELDS);
-        fields.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+        let fields = self.at(pointer).as_object().into_iter().flatten();
+        fields.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
     /// Whether the value at the pointer is the boolean `true`. The string `"true"` does not count.

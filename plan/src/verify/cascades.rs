@@ -192,9 +192,8 @@ impl<'a> Order<'a> {
         let deleted = &nodes[deletion];
         let mut trigger = Some(deletion);
         if matches!(deleted.action, Action::WithNamespace) {
-            trigger = nodes
-                .iter()
-                .position(|node| Some(&node.object.id) == deleted.object.id.containing_namespace().as_ref());
+            let namespace = deleted.object.id.containing_namespace();
+            trigger = nodes.iter().position(|node| Some(&node.object.id) == namespace.as_ref());
         }
 
         if deleted.object.terminating || trigger.is_some_and(|trigger| self.precedes(edit, trigger)) {

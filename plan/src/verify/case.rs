@@ -23,7 +23,6 @@ pub(super) fn is_named(node: &Node) -> bool {
     matches!(node.source(), Source::Object(id) if *id == node.object.id)
 }
 
-/// A plan, with all that it was made from.
 pub(super) struct Case<'a> {
     pub view: &'a View<'a>,
     pub request: &'a Request,

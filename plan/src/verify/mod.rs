@@ -20,7 +20,6 @@ use self::case::{Case, Verdict};
 use crate::model::error::Result;
 use crate::model::progress::Progress;
 use crate::model::request::Request;
-
 use crate::snapshot::view::View;
 use crate::teardown::plan::Plan;
 

@@ -233,7 +233,10 @@ impl<'a> Reasons<'a> {
 
     /// Whether a volume or a snapshot's content loses its claim. A new PVC of the same name is not its own.
     fn is_released(&self, object: &Object, claim: &ObjectRef) -> bool {
-        let has_other_uid = |volume: &Pv| matches!(self.case.view.get(claim, Depth::Metadata), Ok(Some(pvc)) if !volume.is_reserved_for(&pvc.uid));
+        let has_other_uid = |volume: &Pv| match self.case.view.get(claim, Depth::Metadata) {
+            Ok(Some(pvc)) => !volume.is_reserved_for(&pvc.uid),
+            _ => false,
+        };
         DATA.contains(&object.id.kind.parts())
             && (self.case.is_leaving(claim) || object.as_pv().is_some_and(has_other_uid))
     }

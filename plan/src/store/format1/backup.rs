@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::model::backup as model;
-use crate::model::backup::Treatment;
+use crate::model::backup::{self as model, Treatment};
 use crate::model::external_kinds::Nature;
 use crate::model::policy::Position;
 

@@ -190,7 +190,7 @@ impl From<Target> for target::Target {
             Target::Named { installer, namespace, name } => {
                 Self::Named(InstallationRef { installer: InstallerId::from_stored(&installer), namespace, name })
             }
-            Target::Object { kind, namespace, name, .. } => Self::Object { kind, namespace, name, is_qualified: false },
+            Target::Object { kind, namespace, name } => Self::Object { kind, namespace, name, is_qualified: false },
             Target::Manifests { objects, namespace } => {
                 let listed = |object: NamedObject| Member::listed(object.id, object.policy);
                 Self::Manifests { objects: objects.into_iter().map(listed).collect(), namespace }

@@ -118,7 +118,8 @@ impl Cascade<'_, '_> {
             return false;
         }
         let Some(kept) = self.scope.kept.get(&object.id) else {
-            let may_matter = DATA.contains(&object.id.kind.parts()) || object.is(NAMESPACE) || may_be_external(object);
+            let may_be_external = object.id.kind.is_custom() && object.needs_finalizing();
+            let may_matter = DATA.contains(&object.id.kind.parts()) || object.is(NAMESPACE) || may_be_external;
             return object.owners.is_empty() && (may_matter || !installers::is_disposable(object));
         };
 
@@ -162,8 +163,4 @@ impl Cascade<'_, '_> {
         let mut tree = self.scope.entries.iter().filter(|entry| entry.root.id == *member.id());
         tree.any(|entry| self.scope.context.sharing(&entry.object).is_some())
     }
-}
-
-fn may_be_external(object: &Object) -> bool {
-    object.id.kind.is_custom() && object.needs_finalizing()
 }

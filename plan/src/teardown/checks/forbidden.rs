@@ -64,12 +64,8 @@ pub(super) fn futile(scope: &Scope, objections: &mut Objections) {
 
     let mut paused = Vec::new();
     let mut resolutions = Vec::new();
-    for object in scope
-        .entries
-        .iter()
-        .map(|entry| &entry.object)
-        .filter(|object| object.id.kind.is_custom() && !object.terminating)
-    {
+    let objects = scope.entries.iter().map(|entry| &entry.object);
+    for object in objects.filter(|object| object.id.kind.is_custom() && !object.terminating) {
         let is_removed = |finalizer: &Name| options.remove_finalizers.iter().any(|name| **name == **finalizer);
         if !object.controller_finalizers().all(is_removed)
             && let Some(patch) = options.rules.products().resuming(object)

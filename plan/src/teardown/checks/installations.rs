@@ -142,10 +142,8 @@ pub(super) fn part_of_others(scope: &Scope, objections: &mut Objections) {
     }
 
     let mut others = BTreeSet::new();
-
-    for entry in scope.entries.iter().filter(|entry| !matches!(entry.origin, Origin::Descendant | Origin::Housekeeping))
-    {
-        if entry.mark.is_some() {
+    for entry in &scope.entries {
+        if matches!(entry.origin, Origin::Descendant | Origin::Housekeeping) || entry.mark.is_some() {
             continue;
         }
         others.extend(scope.remaining_releases(&entry.object).into_iter().map(Holder::Release));

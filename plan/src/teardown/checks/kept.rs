@@ -64,6 +64,16 @@ pub(super) fn way_to_delete(reason: &KeepReason) -> Option<Resolution> {
     }
 }
 
+fn ways_to_delete(kept: &[KeptObject]) -> Vec<Resolution> {
+    let mut resolutions = Vec::new();
+    for resolution in kept.iter().filter_map(|kept| way_to_delete(&kept.reason)) {
+        if !resolutions.contains(&resolution) {
+            resolutions.push(resolution);
+        }
+    }
+    resolutions
+}
+
 /// Every object that some manifests name would be kept. Reporting success for that would be a false "done".
 pub(super) fn manifests_are_kept(scope: &Scope, objections: &mut Objections) {
     let context = scope.context;
@@ -91,12 +101,7 @@ pub(super) fn manifests_are_kept(scope: &Scope, objections: &mut Objections) {
             continue;
         }
 
-        let mut resolutions = Vec::new();
-        for resolution in kept.iter().filter_map(|kept| way_to_delete(&kept.reason)) {
-            if !resolutions.contains(&resolution) {
-                resolutions.push(resolution);
-            }
-        }
+        let resolutions = ways_to_delete(&kept);
         let objects = kept.iter().map(|kept| kept.id.clone()).collect();
         objections.refuse(RefusalCause::ManifestsAreKept(kept), objects, resolutions);
     }
@@ -126,11 +131,7 @@ fn check_namespace(scope: &Scope, namespace: &ScopeEntry, objections: &mut Objec
     }
 
     let mut resolutions = vec![Resolution::KeepNamespace];
-    for resolution in causes.iter().filter_map(|kept| way_to_delete(&kept.reason)) {
-        if !resolutions.contains(&resolution) {
-            resolutions.push(resolution);
-        }
-    }
+    resolutions.extend(ways_to_delete(&causes));
     if causes.iter().any(|kept| kept.reason == KeepReason::Requested) {
         resolutions.push(Resolution::RemoveKeep);
     }

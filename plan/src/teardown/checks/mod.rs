@@ -1,7 +1,6 @@
 //! Refuses a teardown that would do harm, and warns of what it leaves worse off.
 
 mod breaks_others;
-
 mod controller_hooks;
 mod destroys_shared;
 mod forbidden;

@@ -37,8 +37,7 @@ pub(super) fn autoscaled_nodes(layout: &Layout) -> Vec<Edge> {
         // A namespaced one is a node of another cluster.
         object.id.namespace.is_none() && products.external_kind(object).is_some_and(|kind| kind.what == Nature::Node)
     };
-    let nodes =
-        layout.with_top_owners(layout.objects().filter(|(_, node)| is_node(&node.object)).map(|(index, _)| index));
+    let nodes = layout.with_top_owners(layout.objects_where(is_node));
     if nodes.is_empty() {
         return Vec::new();
     }

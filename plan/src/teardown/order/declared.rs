@@ -66,12 +66,8 @@ pub(super) fn steps(layout: &Layout) -> Vec<Edge> {
 
 pub(super) fn bundle_instances(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
-    for inventory in layout
-        .scope
-        .inventories
-        .values()
-        .filter(|inventory| inventory.members.is_empty() && inventory.dependencies.is_empty())
-    {
+    let inventories = layout.scope.inventories.values();
+    for inventory in inventories.filter(|inventory| inventory.members.is_empty() && inventory.dependencies.is_empty()) {
         for (newer, older) in inventory.includes.iter().zip(inventory.includes.iter().skip(1)) {
             edges.push(declared(layout, &whole_installation(layout, newer), &whole_installation(layout, older)));
         }

@@ -98,11 +98,7 @@ fn may_be_cleaning_up(layout: &Layout, index: usize) -> bool {
 pub(super) fn settings(layout: &Layout) -> Vec<Edge> {
     let mut edges = Vec::new();
     for settings in layout.scope.context.options.rules.products().settings() {
-        let then: Vec<usize> = layout
-            .objects()
-            .filter(|(_, node)| settings.covers(&node.object.id.kind))
-            .map(|(index, _)| index)
-            .collect();
+        let then = layout.objects_where(|object| settings.covers(&object.id.kind));
         if !then.is_empty() {
             let first =
                 finalized(layout).into_iter().filter(|index| settings.is_needed_by(&layout.object(*index).id.kind));

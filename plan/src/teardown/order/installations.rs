@@ -265,8 +265,6 @@ pub(super) fn controller_hooks(layout: &Layout) -> Vec<Edge> {
             }
         }
 
-        later.sort_unstable();
-        later.dedup();
         later.retain(|other| *other != index && layout.nodes[*other].is_deletion());
         edges.push(before([index], later));
 
@@ -279,11 +277,6 @@ pub(super) fn controller_hooks(layout: &Layout) -> Vec<Edge> {
 
 /// What is kept has to be detached from its owners before a cascade deletes those.
 fn detachments_in(layout: &Layout, source: &Source) -> Vec<usize> {
-    let mut edits = Vec::new();
-    for (index, node) in layout.nodes.iter().enumerate() {
-        if node.source() == source && node.detaches() {
-            edits.push(index);
-        }
-    }
-    edits
+    let nodes = layout.nodes;
+    (0..nodes.len()).filter(|index| nodes[*index].source() == source && nodes[*index].detaches()).collect()
 }

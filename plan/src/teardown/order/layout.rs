@@ -65,9 +65,8 @@ impl<'a, 'v> Layout<'a, 'v> {
             let owners = scope.owners_of(&node.object).map(|owner| layout.by_id[owner.id()]).collect();
             layout.owners.push(owners);
             let links = scope.context.graph.needs(&node.object).into_iter();
-            layout
-                .needs
-                .push(links.filter_map(|link| Some((link.relationship.need?, layout.find(&link.to)?))).collect());
+            let needs = links.filter_map(|link| Some((link.relationship.need?, layout.find(&link.to)?))).collect();
+            layout.needs.push(needs);
         }
         layout
     }
@@ -93,8 +92,12 @@ impl<'a, 'v> Layout<'a, 'v> {
         self.objects.iter().map(|index| (*index, &self.nodes[*index]))
     }
 
+    pub fn objects_where(&self, fits: impl Fn(&Object) -> bool) -> Vec<usize> {
+        self.objects.iter().copied().filter(|index| fits(self.object(*index))).collect()
+    }
+
     pub fn of_kind(&self, kind: KnownKind) -> Vec<usize> {
-        self.objects().filter(|(_, node)| node.object.is(kind)).map(|(index, _)| index).collect()
+        self.objects_where(|object| object.is(kind))
     }
 
     pub fn object(&self, index: usize) -> &'a Object {

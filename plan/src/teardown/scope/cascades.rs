@@ -10,9 +10,9 @@ use crate::external;
 use crate::graph::Graph;
 use crate::installers;
 use crate::k8s::identity::ObjectRef;
-use crate::k8s::kinds::CONTROLLER_REVISION;
-use crate::k8s::kinds::PVC;
-use crate::k8s::kinds::{CONFIG_MAP, CRD, DEPLOYMENT, ENDPOINTS, NAMESPACE, PV, SECRET, STATEFUL_SET};
+use crate::k8s::kinds::{
+    CONFIG_MAP, CONTROLLER_REVISION, CRD, DEPLOYMENT, ENDPOINTS, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET,
+};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::storage;
 use crate::model::hold;
@@ -180,11 +180,8 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
             Some(creator) => options.rules.products().is_control_plane(creator),
             None => pvc.id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()) < pods.replicas.or(Some(1)),
         };
-        let entry = ScopeEntry::under(
-            &stateful_set.root,
-            &graph.view.best_effort(Check::Pvcs).detailed(pvc),
-            Origin::TemplatePvc,
-        );
+        let detailed = graph.view.best_effort(Check::Pvcs).detailed(pvc);
+        let entry = ScopeEntry::under(&stateful_set.root, &detailed, Origin::TemplatePvc);
         if !is_its_own {
             scope.keep(entry, KeepReason::LookalikePvc(id.clone()));
         } else if options.includes(&Include::Volumes) {
@@ -201,11 +198,8 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
 
 fn may_be_deleted_by_operator(graph: &Graph, resource: &ObjectRef, id: &ObjectRef) -> bool {
     let operators = graph.controllers.named(resource);
-    graph
-        .controllers
-        .of(id)
-        .iter()
-        .any(|writer| operators.iter().any(|operator| operator.workload.id == writer.workload.id))
+    let writers = graph.controllers.of(id);
+    writers.iter().any(|writer| operators.iter().any(|operator| operator.workload.id == writer.workload.id))
 }
 
 pub(super) fn add_volume(scope: &mut Scope, live: &LiveObject, root: &Arc<Root>) {

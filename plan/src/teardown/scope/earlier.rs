@@ -145,11 +145,8 @@ pub(super) fn add_companions(scope: &mut Scope, _new: usize) {
                     continue;
                 };
                 for pvc in graph.pvcs_in_series(pin.id.ns(), name) {
-                    if pvc
-                        .pvc_creator
-                        .as_ref()
-                        .is_some_and(|creator| options.rules.products().is_control_plane(creator))
-                    {
+                    let creator = pvc.pvc_creator.as_ref();
+                    if creator.is_some_and(|creator| options.rules.products().is_control_plane(creator)) {
                         admit(scope, ScopeEntry::under(&pin.root, pvc, Origin::TemplatePvc));
                     }
                 }

@@ -83,10 +83,9 @@ fn controlled_under(scope: &Scope, grants: &[&Grant], resource: &Resource) -> Ve
     let mut has_wildcard = false;
     for grant in grants {
         match grant.fit(view, resource, &WRITE) {
-            Some(Fit::Named) => places.extend([grant.binding.id.surroundings()]),
             // A wildcard covers every kind. That search is too large to repeat in each round of a run.
             Some(Fit::Wildcard) if scope.context.progress.has_begun => has_wildcard = true,
-            Some(Fit::Wildcard) => places.extend([grant.binding.id.surroundings()]),
+            Some(Fit::Named | Fit::Wildcard) => places.extend([grant.binding.id.surroundings()]),
             None => {}
         }
     }
@@ -138,11 +137,9 @@ fn without_controller(scope: &Scope, object: &LiveObject) -> Option<Harmed> {
             Evidence::Strong if !outlives => Effect::Certain(Harm::FinalizerLosesController),
             Evidence::Strong | Evidence::Weak => Effect::MayLoseController(finalizer.clone()),
         };
-        found.extend(loss_of_all(scope, &attribution.controllers).map(|loses| Harmed {
-            object: object.clone(),
-            loses,
-            effect,
-        }));
+        if let Some(loses) = loss_of_all(scope, &attribution.controllers) {
+            found.push(Harmed { object: object.clone(), loses, effect });
+        }
     }
     found.into_iter().min_by(|a, b| a.effect.cmp(&b.effect))
 }
@@ -214,8 +211,9 @@ fn add_users(scope: &Scope, entry: &ScopeEntry, found: &mut Vec<Harmed>) {
             // For a holder of a Terraform state, a rule knows exactly what it needs.
             let has_no_rule = |found: &Use| !graph.rules.find(&found.user).is_some_and(|rule| rule.is_resolved());
             let indirect = users_of(&direct.user).into_iter().filter(is_needed_to_finalize).filter(has_no_rule);
-            found
-                .extend(indirect.map(|indirect| harmed(&indirect.user, entry.id(), Harm::FinalizerLosesConfiguration)));
+            for Use { user, .. } in indirect {
+                found.push(harmed(&user, entry.id(), Harm::FinalizerLosesConfiguration));
+            }
         }
     }
 }
@@ -266,11 +264,8 @@ fn is_worth_a_warning(user: &Object, link: &Link) -> bool {
 
 /// If the instances cannot be listed, there may be some.
 fn has_outside_instances(scope: &Scope, crd: &Object) -> bool {
-    !scope
-        .context
-        .graph
-        .instances(crd)
-        .is_ok_and(|instances| instances.iter().all(|instance| scope.deletes(&instance.id)))
+    let Ok(instances) = scope.context.graph.instances(crd) else { return true };
+    instances.iter().any(|instance| !scope.deletes(&instance.id))
 }
 
 /// The holders of a Terraform state, in any namespace, that could no longer destroy their external resource.

@@ -9,7 +9,6 @@ use crate::k8s::kinds::{
     CONFIG_MAP, DATA, ENDPOINT_SLICE, ENDPOINTS, LEASE, ROLE, ROLE_BINDING, SECRET, SERVICE, WORKLOADS,
 };
 use crate::k8s::object::{Depth, LiveObject, Object, Owner};
-use crate::model::release::MANAGER_PREFIX;
 use crate::model::release::ReleaseId;
 use crate::snapshot::best_effort::Check;
 use crate::store::{record, secrets};
@@ -61,11 +60,8 @@ fn is_deleted_record(scope: &Scope, secret: &Object) -> bool {
 }
 
 fn is_token_of_deleted_account(scope: &Scope, secret: &Object) -> bool {
-    scope
-        .context
-        .graph
-        .deleted_with(secret)
-        .is_some_and(|account| &*account.name == "default" || scope.deletes(&account))
+    let account = scope.context.graph.deleted_with(secret);
+    account.is_some_and(|account| &*account.name == "default" || scope.deletes(&account))
 }
 
 /// Whether this is a Secret or ConfigMap that a workload in the scope mounts, and that only such workloads have written.
@@ -154,7 +150,7 @@ pub(super) fn follows_its_owner(scope: &Scope, child: &Object) -> bool {
 pub fn was_made_by_somebody(scope: &Scope, object: &Object) -> bool {
     let products = scope.context.options.rules.products();
     installers::is_part_of_an_installation(object)
-        || object.managers.iter().any(|manager| manager.starts_with(MANAGER_PREFIX) || products.is_author(manager))
+        || object.managers.iter().any(|manager| products.is_author_or_release(manager))
 }
 
 fn may_be_data(scope: &Scope, object: &Object) -> bool {

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::ownership;
-use super::protected;
-use super::protected::admit;
+use super::protected::{self, admit};
 use super::state::{Scope, ScopeEntry, UnreadInventory};
 use crate::installers;
 use crate::k8s::identity::ObjectRef;

@@ -16,13 +16,13 @@ mod search;
 mod state;
 mod wanted;
 
+use std::collections::BTreeMap;
+
 pub use self::housekeeping::was_made_by_somebody;
 pub use self::protected::{keeps_contents, outside_user};
 pub use self::state::{Effect, Harmed, KeptEntry, Scope, ScopeEntry};
 pub use self::wanted::can_be_included;
 use super::context::PlanContext;
-use std::collections::BTreeMap;
-
 use crate::model::error::Result;
 use crate::model::keep::KeepReason;
 

@@ -220,6 +220,10 @@ fn held_outside(scope: &Scope, other: &InstallationRef, entries: &[&ScopeEntry])
 
 /// An installer's object in a target namespace does not bring its members elsewhere, unless the user asks for that.
 fn reached_through_a_namespace(scope: &Scope) -> Vec<(Uid, KeepReason)> {
+    if scope.context.options.includes(&Include::Releases) {
+        return Vec::new();
+    }
+
     let is_target = |id: &ObjectRef| {
         id.is(NAMESPACE) && scope.entry(id).is_some_and(|entry| entry.is_target() && !entry.object.terminating)
     };
@@ -227,10 +231,6 @@ fn reached_through_a_namespace(scope: &Scope) -> Vec<(Uid, KeepReason)> {
         let parents = successors(Some(source), |source| scope.inventories.get(source)?.parent.as_ref());
         matches!(parents.take(scope.inventories.len() + 1).last(), Some(Source::Object(id)) if is_target(id))
     };
-    if scope.context.options.includes(&Include::Releases) {
-        return Vec::new();
-    }
-
     let sources: BTreeSet<&Source> = scope.inventories.keys().filter(|source| is_from_namespace(source)).collect();
     let mut found = Vec::new();
     for entry in live_members(scope, &[MemberRole::Member]).filter(|entry| sources.contains(&entry.root.source)) {

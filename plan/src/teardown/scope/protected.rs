@@ -10,8 +10,7 @@ use foldhash::HashSet;
 use super::state::{KeptEntry, Scope, ScopeEntry};
 use super::{housekeeping, ownership};
 use crate::graph::edge::Need;
-use crate::installers::Existence;
-use crate::installers::{self, Suspend};
+use crate::installers::{self, Existence, Suspend};
 use crate::k8s::identity::{ObjectRef, Uid, Within};
 use crate::k8s::kinds::{
     CONTROL_PLANE_CHILDREN, CONTROLLER_REVISION, CRD, DAEMON_SET, DATA, DEPLOYMENT, IRREPLACEABLE, JOB, NAMESPACE, PV,
@@ -34,6 +33,8 @@ use crate::snapshot::best_effort::Check;
 use crate::snapshot::read::{Failure, ReadSubject, Unreadable};
 use crate::teardown::context::PlanContext;
 
+const MOST_OBJECTS_TRACED: usize = 5;
+
 /// The one way into the scope. It adds the object, unless its fate is decided already or it has to be kept.
 pub(super) fn admit(scope: &mut Scope, mut entry: ScopeEntry) {
     if scope.is_decided(entry.id()) || (entry.origin == Origin::Dependent && !scope.may_take(&entry.object)) {
@@ -50,7 +51,7 @@ pub(super) fn admit(scope: &mut Scope, mut entry: ScopeEntry) {
 
 pub(super) fn reason_to_keep(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     // Keeping every Secret does not mean the release's record, which would then say that it is still installed.
-    let is_record = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::Record);
+    let is_record = entry.is_member_as(MemberRole::Record);
     let patterns = &scope.context.keep.patterns;
     if patterns.iter().any(|pattern| pattern.matches(entry.id()) && (pattern.name.is_some() || !is_record)) {
         return Some(KeepReason::Requested);
@@ -132,11 +133,10 @@ fn own_reason(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
     if object.is(NAMESPACE) && SYSTEM_NAMESPACES.contains(&&*object.id.name) {
         return Some(KeepReason::SystemNamespace);
     }
-    let is_left_crd = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::LeftCrd);
-    if is_left_crd && !options.includes(&Include::Crds) {
+    if entry.is_member_as(MemberRole::LeftCrd) && !options.includes(&Include::Crds) {
         return Some(KeepReason::LeftCrd);
     }
-    let is_from_hook = entry.origin == Origin::Member && entry.root.role == Some(MemberRole::HookLeftover);
+    let is_from_hook = entry.is_member_as(MemberRole::HookLeftover);
     if is_from_hook && DATA.contains(&object.id.kind.parts()) && !options.includes(&Include::Volumes) {
         return Some(KeepReason::HookData);
     }
@@ -273,12 +273,8 @@ pub fn keeps_contents(scope: &Scope, namespace: &ObjectRef, source: &Source) -> 
         Some(kept) => Some(kept.entry.policy.clone()),
         None if names_objects || context.request.prune.is_some() || scope.deletes(namespace) => None,
         None => {
-            let live = context
-                .view
-                .best_effort(Check::Markers)
-                .get(namespace, Depth::Metadata)
-                .filter(|live| !live.terminating);
-            live.map(|live| installers::policy_of(&live.labels, &live.annotations))
+            let live = context.view.best_effort(Check::Markers).get(namespace, Depth::Metadata);
+            live.filter(|live| !live.terminating).map(|live| installers::policy_of(&live.labels, &live.annotations))
         }
     };
     context.keep.matches(namespace)
@@ -355,8 +351,6 @@ fn members_of_kept_installations(scope: &Scope) -> Result<BTreeMap<ObjectRef, Ob
     Ok(members)
 }
 
-const MOST_OBJECTS_TRACED: usize = 5;
-
 fn can_be_kept(entry: &ScopeEntry) -> bool {
     !entry.object.terminating && entry.unreadable.is_none()
 }
@@ -375,7 +369,7 @@ fn serves_others(scope: &Scope, entry: &ScopeEntry) -> Option<KeepReason> {
 }
 
 fn review_namespace(scope: &Scope, namespace: &Object) -> Option<KeepReason> {
-    let mut contents: Vec<&LiveObject> = scope.context.graph.contents(&namespace.id.name);
+    let mut contents = scope.context.graph.contents(&namespace.id.name);
     contents.retain(|object| !scope.deletes(&object.id) && !housekeeping::is_mirror(scope, object));
     // Owners are named first, since they say more than their children do.
     contents.sort_by_key(|object| !object.owners.is_empty());

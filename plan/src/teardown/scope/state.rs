@@ -67,6 +67,10 @@ impl ScopeEntry {
         &self.object.id
     }
 
+    pub(super) fn is_member_as(&self, role: MemberRole) -> bool {
+        self.origin == Origin::Member && self.root.role == Some(role)
+    }
+
     /// Whether the user named this very object.
     pub fn is_target(&self) -> bool {
         matches!(&self.root.source, Source::Object(id) if id == self.id())

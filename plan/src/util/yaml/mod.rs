@@ -10,8 +10,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use self::builder::{Builder, MAX_NODES};
-use self::document::BYTE_ORDER_MARK;
-use self::document::Section;
+use self::document::{BYTE_ORDER_MARK, Section};
 use crate::util::budget::Budget;
 use crate::util::nesting::depth;
 
