@@ -17,9 +17,13 @@ pub(super) fn is_taken_over(manager: &str) -> bool {
     DECLARATIVE_MANAGERS.contains(&manager)
 }
 
+/// Whether an entry of `managedFields` is taken over.
+fn is_theirs(entry: &Value) -> bool {
+    is_taken_over(entry.str("/manager")) && entry.str("/subresource").is_empty()
+}
+
 /// The patch that gives a release the fields of kubectl and Helm, so that its next apply can change or remove them.
 pub fn taking_over_fields(live: &Value, release: &ReleaseId) -> Option<Value> {
-    let is_theirs = |entry: &Value| is_taken_over(entry.str("/manager")) && entry.str("/subresource").is_empty();
     let (theirs, mut entries): (Vec<Value>, Vec<Value>) =
         live.items("/metadata/managedFields").iter().cloned().partition(is_theirs);
     let ours =
@@ -36,8 +40,7 @@ pub fn taking_over_fields(live: &Value, release: &ReleaseId) -> Option<Value> {
 pub fn after_takeover(applied: &Value) -> Option<Value> {
     let (mut theirs, mut others) = (json!({}), json!({}));
     for entry in applied.items("/metadata/managedFields") {
-        let is_theirs = is_taken_over(entry.str("/manager")) && entry.str("/subresource").is_empty();
-        combine(if is_theirs { &mut theirs } else { &mut others }, &entry["fieldsV1"]);
+        combine(if is_theirs(entry) { &mut theirs } else { &mut others }, &entry["fieldsV1"]);
     }
     let mut object = applied.clone();
     remove_fields(&mut object, &theirs, &others);

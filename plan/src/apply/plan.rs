@@ -9,10 +9,8 @@ use super::updates::{Loss, loss_by};
 use super::write::{Choices, Write, decide, is_shared};
 use crate::external::{self, ExternalResource, Sharing};
 use crate::installers;
-use crate::k8s::identity::{Name, ObjectRef, Uid};
-use crate::k8s::kinds::PV;
-use crate::k8s::kinds::STATEFUL_SET;
-use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, REPLICA_SET};
+use crate::k8s::identity::{Name, ObjectRef, Uid, Within};
+use crate::k8s::kinds::{CONFIG_MAP, DEPLOYMENT, PV, REPLICA_SET, STATEFUL_SET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::external::ExternalKey;
@@ -84,22 +82,27 @@ pub fn plan(
 /// Deployment keeps the ReplicaSet that names it, so it remains a member until then.
 fn keep_for_rollbacks(view: &View, plan: &mut ApplyPlan) {
     let input = &plan.prune.input;
+    let mut by_namespace: BTreeMap<Option<Name>, BTreeSet<Box<str>>> = BTreeMap::new();
     let is_for_rollback = |member: &mut RecordEntry| {
-        let is_applied = |id: ObjectRef| id.is(DEPLOYMENT) && input.contains(&id);
-        let names_it = |set: &LiveObject| {
-            let is_named = set.workload().is_some_and(|pods| {
-                pods.uses.iter().any(|used| used.kind == CONFIG_MAP && *used.name == *member.id.name)
-            });
-            is_named && set.owners.iter().any(|owner| is_applied(view.owner_id(set, owner)))
-        };
-        member.id.is(CONFIG_MAP)
-            && view
-                .best_effort(Check::Hint)
-                .list(REPLICA_SET, member.id.surroundings(), Depth::Full)
-                .iter()
-                .any(names_it)
+        let id = &member.id;
+        let find = || config_maps_of_revisions(view, id.surroundings(), input);
+        id.is(CONFIG_MAP) && by_namespace.entry(id.namespace.clone()).or_insert_with(find).contains(&*id.name)
     };
     plan.skipped_members.extend(plan.prune.members.extract_if(.., is_for_rollback));
+}
+
+/// The names of the ConfigMaps that the ReplicaSets of the input's Deployments use.
+fn config_maps_of_revisions(view: &View, within: Within, input: &BTreeSet<ObjectRef>) -> BTreeSet<Box<str>> {
+    let is_applied = |id: ObjectRef| id.is(DEPLOYMENT) && input.contains(&id);
+    let mut names = BTreeSet::new();
+    for set in view.best_effort(Check::Hint).list(REPLICA_SET, within, Depth::Full) {
+        if let Some(pods) = set.workload()
+            && set.owners.iter().any(|owner| is_applied(view.owner_id(&set, owner)))
+        {
+            names.extend(pods.uses.iter().filter(|used| used.kind == CONFIG_MAP).map(|used| used.name.clone()));
+        }
+    }
+    names
 }
 
 /// A manifest that states the loss has asked for it, and is refused only if the user protects data.
@@ -113,8 +116,9 @@ fn destructive_updates(view: &View, choices: &Choices, plan: &ApplyPlan) -> Resu
         let options = Options { keep: vec![pattern.clone()], ..Options::default() };
         Matcher::keep(&options, view.catalog(), &Progress::default()).unwrap_or_default()
     };
+    let matchers: Vec<Matcher> = choices.keep.iter().map(keep).collect();
     let is_kept = |claim: &LiveObject| {
-        choices.keep.iter().any(|pattern| keep(pattern).matches(&claim.id))
+        matchers.iter().any(|matcher| matcher.matches(&claim.id))
             || installers::policy_of(&claim.labels, &claim.annotations).keep_marker().is_some()
     };
 

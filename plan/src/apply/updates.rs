@@ -64,15 +64,15 @@ fn lost_claims(
     let first = manifest.number("/spec/ordinals/start").unwrap_or(0);
     let ordinals = |first: i64, replicas: i64| first..first.saturating_add(replicas);
     let (before, after) = (ordinals(pods.first_ordinal, pods.replicas?), ordinals(first, replicas));
+    if before.is_empty() || (after.start <= before.start && before.end <= after.end) {
+        return None;
+    }
 
     let is_lost = |claim: &LiveObject| {
         let prefixes = pods.claim_templates.iter().map(|template| format!("{template}-{}-", live.id.name));
         let mut found = prefixes.filter_map(|prefix| claim.id.name.strip_prefix(&prefix)?.parse().ok());
         found.any(|ordinal| !after.contains(&ordinal))
     };
-    if before.is_empty() || (after.start <= before.start && before.end <= after.end) {
-        return None;
-    }
     let mut claims = view.best_effort(Check::Pvcs).list(PVC, live.id.surroundings(), Depth::Metadata);
     claims.retain(is_lost);
     Some(Loss::Claims { claims, is_by_omission: stated.is_none() && Some(replicas) < pods.replicas })

@@ -189,9 +189,7 @@ pub(crate) fn needed_to_destroy(view: &View, rules: &Rules, object: &Object) -> 
     if matches!(resource.rule.resolver, Some(Resolver::TerraformController)) {
         needed = terraform::credentials(view, object);
     }
-    if let Some(state) = resource.state {
-        needed.push(state);
-    }
+    needed.extend(resource.state);
     needed
 }
 

@@ -66,9 +66,7 @@ impl Survey {
             sharers.retain(|other| other.uid != object.uid && is_same(rule, object, other) != Some(false));
             let amendment =
                 if sharers.is_empty() { restore(&external, object) } else { protect(&external, object, &sharers) };
-            if let Some(amendment) = amendment {
-                self.amendments.push(amendment);
-            }
+            self.amendments.extend(amendment);
         }
     }
 }

@@ -83,7 +83,10 @@ pub fn due(view: &View, stored: &StoredPromise, step: Step, needs: &Needs) -> Re
     let live = view.require(&promise.object, Depth::Metadata)?;
     let Some(object) = live.filter(|live| live.uid == promise.uid && !live.terminating) else { return Ok(Due::Done) };
 
-    let is_listed_anew = matches!(installers::helm_intent(view, &object)?, HelmIntent::Wants(record) if promise.record.as_ref() != Some(&record));
+    let is_listed_anew = match installers::helm_intent(view, &object)? {
+        HelmIntent::Wants(record) => promise.record.as_ref() != Some(&record),
+        HelmIntent::Drops | HelmIntent::Unknown => false,
+    };
     let is_in_use_again = step == Step::Keep && object.is(NAMESPACE) && has_newcomer(view, promise);
     if is_listed_anew || is_in_use_again || !holders_of(&object).is_subset(&promise.holders) {
         return Ok(Due::Cancelled);

@@ -1,4 +1,4 @@
-//! The questions that change nothing: `leftovers`, `status` and `why`. The installers themselves answer `list`.
+//! The questions that change nothing, such as `leftovers`, `status` and `why`. The installers themselves answer `list`.
 
 pub mod explain;
 pub mod leftovers;

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::helm::Helm;
+use super::helm::{self, Helm};
 use super::installer::{HELM, Installer, K0S_CHART, K3S_CHART, of_object};
 use super::reader::Reader;
 use crate::k8s::identity::Within;
@@ -23,10 +23,7 @@ impl Reader for Chart {
         let mut inventory = Inventory::of_installer_object(object, None, Vec::new());
         let Some(release) = release_of(object) else { return Ok(inventory) };
         if let Some(release) = Helm.read_named(view, &release)? {
-            inventory.mark = release.mark;
-            inventory.members = release.members;
-            inventory.members.retain(|member| !member.is_inferred_crd());
-            inventory.hooks = release.hooks;
+            helm::add_release(&mut inventory, release);
         }
         Ok(inventory)
     }

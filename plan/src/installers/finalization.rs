@@ -91,7 +91,8 @@ pub fn is_only_delete_hook(object: &Object) -> bool {
     phases.is_some_and(|phases| phases.split(',').all(|phase| phase.trim().to_lowercase().ends_with("delete")))
 }
 
-fn lists(object: &Object, annotation: &str, word: &str) -> bool {
+/// Whether the annotation has the word in its list with commas.
+pub(super) fn lists(object: &Object, annotation: &str, word: &str) -> bool {
     object.annotations.get(annotation).is_some_and(|words| words.split(',').any(|listed| listed.trim() == word))
 }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::helm::Helm;
+use super::helm::{self, Helm};
 use super::installer::{FLUX_HELM, FLUX_INSTANCE, HELM, HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, of_object};
 use super::marks::is_marked;
 use super::reader::{IdList, Lister, Reader, decode_body};
@@ -198,10 +198,7 @@ impl Reader for HelmRelease {
         let mut inventory = Inventory::of_installer_object(object, None, Vec::new());
         inventory.depends_on = body.spec.depends_on.iter().map(|dependency| dependency.source(&object.id)).collect();
         if let Some(release) = read_own_release(view, object, &body)? {
-            inventory.mark = release.mark;
-            inventory.members = release.members;
-            inventory.members.retain(|member| !member.is_inferred_crd());
-            inventory.hooks = release.hooks;
+            helm::add_release(&mut inventory, release);
         }
         body.spec.uninstall.apply_to(&mut inventory).map_err(|problem| Error::bad_record(&object.id, problem))?;
 

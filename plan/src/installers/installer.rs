@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::policy::{FLUX_OPERATOR_KEEP, KAPP_KEEP, KPT_DETACH, KPT_KEEP, Marker, TIMONI_KEEP};
 use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
 use crate::k8s::object::Object;
 use crate::model::marks::{InstallationRef, InstallerId, Mark};
@@ -21,6 +22,7 @@ pub struct Installer {
     pub(super) marks: &'static [MarkForm],
     /// Patterns for the field managers that write its members. Others copy its marks, so a mark alone proves nothing.
     managers: &'static [&'static str],
+    pub(super) pruning: Pruning,
     pub suspend: Suspend,
     /// Whether its controller acts on an object with this body only when it is asked to.
     is_manual: fn(&Value) -> bool,
@@ -55,6 +57,18 @@ pub(super) enum MarkForm {
     TrackingId(&'static str),
     /// An annotation that lists `[NAMESPACE/]NAME` with commas.
     Sharers(&'static str),
+}
+
+/// Which of the members that have left its manifests an installer deletes.
+#[derive(Clone, Copy)]
+pub(super) enum Pruning {
+    /// All but those with one of these markers.
+    Unless(&'static [Marker]),
+    /// All but those that its record keeps.
+    UnlessKept,
+    AsHelm,
+    AsArgo,
+    AsKustomization,
 }
 
 /// How an installer's object is kept from reconciling.
@@ -95,6 +109,7 @@ impl Installer {
             form,
             marks: &[],
             managers: &[],
+            pruning: Pruning::Unless(&[]),
             suspend: Suspend::NotNeeded,
             is_manual: |_| false,
             operation_finalizer: None,
@@ -172,11 +187,13 @@ pub(super) const HELM: Installer = Installer {
     marks: &[MarkForm::HelmAnnotations("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")],
     // It is the name of the program that runs Helm, such as Flux's helm-controller.
     managers: &["helm*", "Helm*", "terraform-provider-helm*"],
+    pruning: Pruning::AsHelm,
     ..Installer::new("helm", "helm", Form::Name)
 };
 pub(super) const ARGO: Installer = Installer {
     marks: &[MarkForm::TrackingId(TRACKING_ID)],
     managers: &["argocd*"],
+    pruning: Pruning::AsArgo,
     suspend: Suspend::Patch(SuspendPatch {
         json: r#"{"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": "true"}}}"#,
         blocks_finalizer: true,
@@ -197,12 +214,14 @@ pub(super) const ARGO_SET: Installer = Installer {
 pub(super) const KUSTOMIZATION: Installer = Installer {
     marks: &[MarkForm::Labels("kustomize.toolkit.fluxcd.io/namespace", "kustomize.toolkit.fluxcd.io/name")],
     managers: &["kustomize-controller"],
+    pruning: Pruning::AsKustomization,
     suspend: BY_SPEC,
     ..Installer::new("kustomization", "flux", Form::Object(("kustomize.toolkit.fluxcd.io", "Kustomization")))
 };
 pub(super) const FLUX_HELM: Installer = Installer {
     marks: &[MarkForm::Labels("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")],
     managers: &["helm-controller"],
+    pruning: Pruning::AsHelm,
     suspend: BY_SPEC,
     ..Installer::new("helmrelease", "flux", Form::Object(HELM_RELEASE))
 };
@@ -212,12 +231,14 @@ pub(super) const RESOURCE_SET: Installer = Installer {
         "resourceset.fluxcd.controlplane.io/name",
     )],
     managers: &["flux-operator"],
+    pruning: Pruning::Unless(&[FLUX_OPERATOR_KEEP]),
     suspend: BY_OPERATORS_ANNOTATION,
     ..Installer::new("resourceset", "flux-operator", Form::Object(("fluxcd.controlplane.io", "ResourceSet")))
 };
 pub(super) const FLUX_INSTANCE: Installer = Installer {
     marks: &[MarkForm::Labels("fluxcd.controlplane.io/namespace", "fluxcd.controlplane.io/name")],
     managers: &["flux-operator"],
+    pruning: Pruning::Unless(&[FLUX_OPERATOR_KEEP]),
     suspend: BY_OPERATORS_ANNOTATION,
     ..Installer::new("fluxinstance", "flux-operator", Form::Object(("fluxcd.controlplane.io", "FluxInstance")))
 };
@@ -225,12 +246,15 @@ pub(super) const FLUX: Installer = Installer::new("flux", "flux", Form::Namespac
 pub(super) const TIMONI: Installer = Installer {
     marks: &[MarkForm::Labels("instance.timoni.sh/namespace", "instance.timoni.sh/name")],
     managers: &["timoni"],
+    pruning: Pruning::Unless(&[TIMONI_KEEP]),
     ..Installer::new("timoni", "timoni", Form::Name)
 };
-pub(super) const TIMONI_BUNDLE: Installer = Installer::new("timoni-bundle", "timoni-bundle", Form::NameInAnyNamespace);
+pub(super) const TIMONI_BUNDLE: Installer =
+    Installer { pruning: TIMONI.pruning, ..Installer::new("timoni-bundle", "timoni-bundle", Form::NameInAnyNamespace) };
 pub(super) const KAPP: Installer = Installer {
     marks: &[MarkForm::Label("kapp.k14s.io/app")],
     managers: &["kapp*"],
+    pruning: Pruning::Unless(&[KAPP_KEEP]),
     ..Installer::new("kapp", "kapp", Form::Name)
 };
 pub(super) const APPLY_SET: Installer = Installer {
@@ -241,23 +265,27 @@ pub(super) const APPLY_SET: Installer = Installer {
 pub(super) const KPT: Installer = Installer {
     marks: &[MarkForm::Annotation("config.k8s.io/owning-inventory")],
     managers: &["kpt", "kubectl", "kubectl-client-side-apply", "configsync.gke.io"],
+    pruning: Pruning::Unless(&[KPT_KEEP, KPT_DETACH]),
     ..Installer::new("kpt", "kpt", Form::Object(RESOURCE_GROUP))
 };
 pub(super) const VELA: Installer = Installer {
     marks: &[MarkForm::Labels(VELA_NAMESPACE, VELA_NAME), MarkForm::Sharers(SHARED_BY)],
     managers: &["kubevela*", "vela"],
+    pruning: Pruning::UnlessKept,
     suspend: Suspend::Patch(SuspendPatch {
         json: r#"{"metadata": {"labels": {"controller.core.oam.dev/pause": "true"}}}"#,
         blocks_finalizer: true,
     }),
     ..Installer::new("kubevela", "kubevela", Form::Object(VELA_APPLICATION))
 };
-pub(super) const K3S_CHART: Installer =
-    Installer::new("helmchart", "k3s", Form::Object(("helm.cattle.io", "HelmChart")));
-
-pub(super) const K0S_CHART: Installer =
-    Installer::new("k0s-chart", "k0s", Form::Object(("helm.k0sproject.io", "Chart")));
-
+pub(super) const K3S_CHART: Installer = Installer {
+    pruning: Pruning::AsHelm,
+    ..Installer::new("helmchart", "k3s", Form::Object(("helm.cattle.io", "HelmChart")))
+};
+pub(super) const K0S_CHART: Installer = Installer {
+    pruning: Pruning::AsHelm,
+    ..Installer::new("k0s-chart", "k0s", Form::Object(("helm.k0sproject.io", "Chart")))
+};
 pub(super) const OLM: Installer = Installer {
     suspend: Suspend::DeleteAndOrphan,
     ..Installer::new("subscription", "olm", Form::Object(("operators.coreos.com", "Subscription")))

@@ -33,9 +33,7 @@ pub fn of<'o>(
         if !view.catalog().serves(&candidate.kind) || is_in_plan(&candidate) {
             continue;
         }
-        if let Some(manager) = confirm(view, &candidate, marked) {
-            managers.push(manager);
-        }
+        managers.extend(confirm(view, &candidate, marked));
     }
     managers
 }

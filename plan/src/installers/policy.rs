@@ -9,12 +9,25 @@ use crate::k8s::propagation::Propagation;
 use crate::model::inventory::Member;
 use crate::model::manifest::Manifest;
 use crate::model::marks::Mark;
-use crate::model::policy::PROTECTED;
-use crate::model::policy::{GroupRule, KEEP, Keep, Policy};
+use crate::model::policy::{GroupRule, KEEP, Keep, PROTECTED, Policy};
 use crate::util::text::printable;
 
 pub(super) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+/// The key and the value of a label or an annotation that keeps an object.
+pub(super) type Marker = (&'static str, &'static str);
+
+pub(super) const FLUX_KEEP: Marker = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
+pub(super) const FLUX_OPERATOR_KEEP: Marker = ("fluxcd.controlplane.io/prune", "disabled");
+pub(super) const TIMONI_KEEP: Marker = ("action.timoni.sh/prune", "disabled");
+pub(super) const KAPP_KEEP: Marker = ("kapp.k14s.io/delete-strategy", "orphan");
+pub(super) const KPT_KEEP: Marker = ("cli-utils.sigs.k8s.io/on-remove", "keep");
+pub(super) const KPT_DETACH: Marker = ("client.lifecycle.config.k8s.io/deletion", "detach");
+const KEEP_MARKERS: [Marker; 6] = [FLUX_KEEP, FLUX_OPERATOR_KEEP, TIMONI_KEEP, KAPP_KEEP, KPT_KEEP, KPT_DETACH];
+/// These keep only a member of a Kustomization.
+const KUSTOMIZATION_MARKERS: [Marker; 2] =
+    [("kustomize.toolkit.fluxcd.io/reconcile", "disabled"), ("kustomize.toolkit.fluxcd.io/ssa", "Ignore")];
 
 /// unwind's own annotations take precedence over those of other tools.
 pub fn policy_of(labels: &StringMap, annotations: &StringMap) -> Policy {
@@ -39,7 +52,7 @@ pub fn policy_of(labels: &StringMap, annotations: &StringMap) -> Policy {
             _ => theirs.groups.extend(kapp_rule(key, value)),
         }
     }
-    markers.extend(labels.iter().chain(annotations.iter()).find_map(|(key, value)| keep_marker(key, value)));
+    markers.extend(find_marker(&KEEP_MARKERS, labels, annotations));
     markers.extend(labels.has(PROTECTED, "true").then(|| PROTECTED.into()));
     // It is meant as an annotation, but whoever makes it a label hardly means "delete".
     markers.extend(labels.get(KEEP).filter(|value| *value != "false").map(|_| KEEP.into()));
@@ -48,16 +61,12 @@ pub fn policy_of(labels: &StringMap, annotations: &StringMap) -> Policy {
     Policy::from_annotations(annotations).over(&theirs)
 }
 
-/// A marker that may be a label or an annotation, as it is shown to the user.
-fn keep_marker(key: &str, value: &str) -> Option<String> {
-    let keeping = match key {
-        "kustomize.toolkit.fluxcd.io/prune" | "fluxcd.controlplane.io/prune" | "action.timoni.sh/prune" => "disabled",
-        "kapp.k14s.io/delete-strategy" => "orphan",
-        "cli-utils.sigs.k8s.io/on-remove" => "keep",
-        "client.lifecycle.config.k8s.io/deletion" => "detach",
-        _ => return None,
-    };
-    value.eq_ignore_ascii_case(keeping).then(|| format!("{key}: {keeping}"))
+/// The first label or annotation that is one of the markers, as it is shown to the user.
+fn find_marker(markers: &[Marker], labels: &StringMap, annotations: &StringMap) -> Option<String> {
+    labels.iter().chain(annotations.iter()).find_map(|(key, value)| {
+        let (_, keeping) = markers.iter().find(|(known, _)| *known == key)?;
+        value.eq_ignore_ascii_case(keeping).then(|| format!("{key}: {keeping}"))
+    })
 }
 
 /// The marker that keeps an object only as a member of the inventory with this mark.
@@ -65,14 +74,7 @@ pub fn member_keep_marker(mark: &Mark, member: &Object) -> Option<String> {
     if !matches!(mark, Mark::Installation(installation) if KUSTOMIZATION.has(installation)) {
         return None;
     }
-    member.labels.iter().chain(member.annotations.iter()).find_map(|(key, value)| {
-        let keeping = match key {
-            "kustomize.toolkit.fluxcd.io/reconcile" => "disabled",
-            "kustomize.toolkit.fluxcd.io/ssa" => "Ignore",
-            _ => return None,
-        };
-        value.eq_ignore_ascii_case(keeping).then(|| format!("{key}: {keeping}"))
-    })
+    find_marker(&KUSTOMIZATION_MARKERS, &member.labels, &member.annotations)
 }
 
 pub(super) fn prevents_deletion(sync_option: &str) -> bool {

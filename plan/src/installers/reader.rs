@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
 
 use super::installer::{Form, Installer, UNWIND, installer_of};
 use crate::k8s::identity::{GroupKind, Name, ObjectRef, Within};
@@ -277,7 +276,7 @@ fn state_of(installer: &Installer, object: &Object) -> String {
         return "suspended".into();
     }
 
-    let body = object.body().unwrap_or(&Value::Null);
+    let body = object.body_or_null();
     if !matches!(readiness::of(&object.id.kind, body), Readiness::Ready) {
         return "not ready".into();
     }

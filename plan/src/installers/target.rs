@@ -18,6 +18,10 @@ fn prefixed() -> impl Iterator<Item = &'static Installer> {
     ALL.into_iter().filter(|installer| installer.object_kind().is_none())
 }
 
+fn by_prefix(word: &str) -> Option<&'static Installer> {
+    prefixed().chain([&UNWIND]).find(|installer| installer.word == word)
+}
+
 fn usage(installer: &Installer) -> String {
     let rest = if installer.form == Form::Namespace { "NAMESPACE" } else { "[NAMESPACE/]NAME" };
     format!("{}:{rest}", installer.word)
@@ -30,7 +34,7 @@ pub fn target_forms() -> Vec<String> {
 
 /// The installer whose installations have this prefix, which is given without its colon.
 pub fn with_prefix(word: &str) -> Option<InstallerId> {
-    prefixed().chain([&UNWIND]).find(|installer| installer.word == word).map(Installer::id)
+    by_prefix(word).map(Installer::id)
 }
 
 pub fn parse_target(text: &str, namespace: &str) -> Result<Target, InputError> {
@@ -72,7 +76,7 @@ fn parse_prefixed(text: &str, word: &str, rest: &str, request_namespace: &str) -
         });
     }
 
-    let Some(installer) = prefixed().chain([&UNWIND]).find(|installer| installer.word == word) else {
+    let Some(installer) = by_prefix(word) else {
         let known = prefixed().map(|installer| installer.word).chain(state::WORDS).map(str::to_owned).collect();
         return Err(InputError::UnknownPrefix { text: text.into(), known });
     };

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::installer::{VELA, VELA_NAME, VELA_NAMESPACE};
 use super::reader::{ObjectEntry, Reader, decode_body};
@@ -17,8 +16,7 @@ use crate::model::warning::Warning;
 use crate::snapshot::view::View;
 use crate::util::decode;
 use crate::util::encoding::{gunzip, unbase64, unzstd};
-use crate::util::json::Lookup;
-use crate::util::json::without_nulls;
+use crate::util::json::{Lookup, without_nulls};
 
 pub const TRACKER: KnownKind = ("core.oam.dev", "ResourceTracker");
 const ORPHAN_FINALIZER: &str = "app.oam.dev/orphan-resource";

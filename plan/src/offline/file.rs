@@ -110,9 +110,11 @@ impl Recorder {
                 redactor.managers.extend(object.managers.iter().map(|manager| Name::from(&**manager)));
                 namespaces.extend(object.id.related_namespace().cloned());
                 // The name of a CRD has its group, which may not be served.
-                redactor
-                    .names
-                    .extend(object.id.name.split_once('.').filter(|_| object.is(CRD)).map(|(_, group)| group.into()));
+                if object.is(CRD)
+                    && let Some((_, group)) = object.id.name.split_once('.')
+                {
+                    redactor.names.insert(group.into());
+                }
             }
 
             let Some(permissions) = &mut permissions else { continue };
@@ -170,7 +172,7 @@ impl Recorder {
     pub fn warnings(&self) -> Vec<Warning> {
         let mut kinds: BTreeSet<GroupKind> = self.about.failed_lists.iter().map(|list| list.kind.clone()).collect();
         kinds.extend(self.about.unavailable_groups.iter().map(|group| GroupKind::new(group, "*")));
-        Vec::from_iter((!kinds.is_empty()).then(|| Warning::IncompleteList(kinds.into_iter().collect())))
+        if kinds.is_empty() { Vec::new() } else { vec![Warning::IncompleteList(kinds.into_iter().collect())] }
     }
 
     /// The content of the file. One that could not be read again is an error.

@@ -183,13 +183,15 @@ impl Redactor {
     pub fn object(&self, object: &Object, mut body: Value) -> Value {
         let kind = &object.id.kind;
         let mut kept = self.kept_fields(object);
-        if let Some(fields) =
-            body.as_object_mut().filter(|_| matches!(kind.parts(), SECRET | CONFIG_MAP | CONTROLLER_REVISION | CRD))
+        if matches!(kind.parts(), SECRET | CONFIG_MAP | CONTROLLER_REVISION | CRD)
+            && let Some(fields) = body.as_object_mut()
         {
             fields.retain(|key, _| matches!(key.as_str(), "metadata" | "type"));
             // A parsed CRD has no schemas.
-            for part in ["spec", "status"].into_iter().filter(|_| object.is(CRD)) {
-                fields.insert(part.into(), object.body_or_null()[part].clone());
+            if object.is(CRD) {
+                for part in ["spec", "status"] {
+                    fields.insert(part.into(), object.body_or_null()[part].clone());
+                }
             }
         }
         if object.is(TRACKER) {
@@ -198,7 +200,9 @@ impl Redactor {
                 installers::unpack_tracker::<Map<String, Value>>(compression.str("/type"), compression.str("/data"))
             {
                 // Packed, the manifests had no fields that could be taken for references.
-                resources.iter_mut().for_each(|resource| drop(resource.remove("raw")));
+                for resource in &mut resources {
+                    resource.remove("raw");
+                }
                 body["spec"] = json!({"managedResources": resources});
             }
         }

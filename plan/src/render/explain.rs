@@ -97,15 +97,14 @@ impl Explanation {
     pub fn to_text_within(&self, full: bool, columns: usize) -> String {
         let most = if full { usize::MAX } else { MOST_SHOWN };
         let messages = |all: &[Related]| all.iter().map(|each| each.message.clone()).collect::<Vec<_>>();
-        let by_kind = |all: &[ObjectRef]| Vec::from_iter((!all.is_empty()).then(|| objects::by_kind(all, most)));
         let or_else = |lines: Vec<String>, none: &str| if lines.is_empty() { vec![none.to_owned()] } else { lines };
         let sections = [
             ("Installed by:", or_else(self.installed_by.clone(), "no other installation that unwind can see")),
-            ("Owned by:", by_kind(&self.owners)),
+            ("Owned by:", objects::as_lines(&self.owners, most)),
             ("Used by:", or_else(messages(&self.used_by), "nothing that unwind can see")),
             ("Needs:", messages(&self.needs)),
             ("Finalizers:", self.finalizers.clone()),
-            ("Kubernetes deletes with it:", by_kind(&self.deleted_with_it)),
+            ("Kubernetes deletes with it:", objects::as_lines(&self.deleted_with_it, most)),
             ("Stands for:", self.stands_for.clone()),
             ("Waiting:", messages(&self.put_off)),
             ("In that teardown:", messages(&self.fates)),

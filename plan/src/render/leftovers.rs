@@ -108,7 +108,7 @@ fn evidence(leftover: &Leftover) -> String {
     let mut sentences = vec![match &leftover.cause {
         Cause::ServiceGone { service } => format!("The API server calls {service}, which does not exist."),
         Cause::TargetGone { target } => format!("It refers to {target}, which does not exist."),
-Cause::NoController { finalizer } => format!(
+        Cause::NoController { finalizer } => format!(
             "No workload can remove the finalizer {}. If you remove it, what it was to clean up remains.",
             printable(finalizer)
         ),
@@ -131,7 +131,7 @@ Cause::NoController { finalizer } => format!(
             format!("No installation has it, and no workload has permissions for it in {}.", printable(group))
         }
         Cause::SubjectsGone => "Every ServiceAccount that it names is gone.".into(),
-Cause::LeaderGone => "It has expired, and the program that held it no longer runs in this cluster.".into(),
+        Cause::LeaderGone => "It has expired, and the program that held it no longer runs in this cluster.".into(),
     }];
 
     if leftover.has_unchecked_users {

@@ -69,7 +69,6 @@ impl Merge {
 
     fn page(&self, full: bool) -> Page {
         let most = if full { usize::MAX } else { MOST_SHOWN };
-        let by_kind = |all: &[ObjectRef]| Vec::from_iter((!all.is_empty()).then(|| objects::by_kind(all, most)));
         let risks = |certain| {
             self.destroyed.iter().filter(|risk| risk.certain == certain).map(|risk| risk.message.clone()).collect()
         };
@@ -88,13 +87,13 @@ impl Merge {
         page.add_section(Outline::DESTROYED, risks(true));
         page.add_section(
             "Cannot be undone: the change of these destroys their disks or external resources",
-            by_kind(&self.destructive_updates),
+            objects::as_lines(&self.destructive_updates, most),
         );
         page.add_section(Outline::MAY_BE_DESTROYED, risks(false));
         page.add_section("Stranded: these could not be deleted properly", self.stranded.clone());
         page.add_section("Broken: these may stop working", self.broken.clone());
-        page.add_section("Pruned", by_kind(&self.pruned));
-        page.add_section("Deleted with those", by_kind(&self.deleted_too));
+        page.add_section("Pruned", objects::as_lines(&self.pruned, most));
+        page.add_section("Deleted with those", objects::as_lines(&self.deleted_too, most));
         page.add_section("Not pruned, and no longer managed", self.spared.clone());
         page.add_section("Not checked", self.not_checked.clone());
         page

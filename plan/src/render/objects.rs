@@ -58,6 +58,11 @@ pub fn by_kind<'o>(objects: impl IntoIterator<Item = &'o ObjectRef>, most: usize
     parts.join("; ")
 }
 
+/// The same as the lines of a section, which has none if there are no objects.
+pub(super) fn as_lines(objects: &[ObjectRef], most: usize) -> Vec<String> {
+    if objects.is_empty() { Vec::new() } else { vec![by_kind(objects, most)] }
+}
+
 /// An object, with its UID if it has one.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

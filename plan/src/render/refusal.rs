@@ -127,8 +127,11 @@ fn problem(cause: &RefusalCause, wording: &Wording) -> String {
             "these objects belong to the Kubernetes control plane, so unwind never deletes them:".into()
         }
         RefusalCause::StaticPods => "these are static pods, which their kubelet would continue to run:".into(),
-RefusalCause::Paused => "these objects are paused, so their controllers would never finish deleting them:".into(),
-RefusalCause::TargetIsKept(kept) => { format!("{} cannot be deleted, because {}", kept.id, keep::reason(&kept.reason))
+        RefusalCause::Paused => {
+            "these objects are paused, so their controllers would never finish deleting them:".into()
+        }
+        RefusalCause::TargetIsKept(kept) => {
+            format!("{} cannot be deleted, because {}", kept.id, keep::reason(&kept.reason))
         }
         RefusalCause::ManifestsAreKept(kept) => {
             format!("every object in the manifests is kept: {}", join_truncated(kept.iter().map(with_reason), 3))
@@ -150,57 +153,65 @@ RefusalCause::TargetIsKept(kept) => { format!("{} cannot be deleted, because {}"
             format!("the saved plan relies on a check that cannot be made now: {}", super::skipped::describe(check))
         }
         RefusalCause::MayHideData { promise, read } => {
-let purpose = match promise {
-Promise::Keep(pattern) => format!("to keep {pattern}"),
-Promise::ProtectData => "to protect data".into(),
-Promise::HoldVolumes => "to hold volumes".into(),
-Promise::Backup => "for a backup".into(),
-};
-format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
-}
-RefusalCause::UpdateDestroys => {
-"this change would destroy the disks or external resources of these objects:".into()
-}
-RefusalCause::PruneDestroysData => {
-"the apply has to delete these objects, which may destroy a disk, a database or other data:".into()
-}
-RefusalCause::StrandsInstallation(installation) => format!(
-"a namespace in the plan has the record of {}. Without it, nothing would delete these objects or run these hooks:",
-source::describe(installation)
-),
-RefusalCause::InKeptNamespace { target, namespace } => {
-format!("{} cannot be deleted, because {namespace} is kept with all that it contains", source::describe(target))
-}
-RefusalCause::HookCannotRun(installation) => format!(
-"these delete hooks of {} cannot be run, because you cannot create them or an object of their name is kept:",
-source::describe(installation)
-),
-RefusalCause::UncertainHolders { object, resource } => {
-format!("unwind cannot tell whether {object} stands for the same external resource ({resource}) as these objects:")
-}
-RefusalCause::NoLongerSelected(targets) => {
-format!("the selector no longer matches {}", join_truncated(targets, 10))
-}
-RefusalCause::DestroysData => {
+            let purpose = match promise {
+                Promise::Keep(pattern) => format!("to keep {pattern}"),
+                Promise::ProtectData => "to protect data".into(),
+                Promise::HoldVolumes => "to hold volumes".into(),
+                Promise::Backup => "for a backup".into(),
+            };
+            format!("you asked {purpose}, and unwind {read}. Kubernetes may delete such objects together with these:")
+        }
+        RefusalCause::UpdateDestroys => {
+            "this change would destroy the disks or external resources of these objects:".into()
+        }
+        RefusalCause::PruneDestroysData => {
+            "the apply has to delete these objects, which may destroy a disk, a database or other data:".into()
+        }
+        RefusalCause::StrandsInstallation(installation) => format!(
+            "a namespace in the plan has the record of {}. Without it, nothing would delete these objects or run these hooks:",
+            source::describe(installation)
+        ),
+        RefusalCause::InKeptNamespace { target, namespace } => {
+            format!(
+                "{} cannot be deleted, because {namespace} is kept with all that it contains",
+                source::describe(target)
+            )
+        }
+        RefusalCause::HookCannotRun(installation) => format!(
+            "these delete hooks of {} cannot be run, because you cannot create them or an object of their name is kept:",
+            source::describe(installation)
+        ),
+        RefusalCause::UncertainHolders { object, resource } => {
+            format!(
+                "unwind cannot tell whether {object} stands for the same external resource ({resource}) as these objects:"
+            )
+        }
+        RefusalCause::NoLongerSelected(targets) => {
+            format!("the selector no longer matches {}", join_truncated(targets, 10))
+        }
+        RefusalCause::DestroysData => {
             "deleting these objects may destroy a disk or an external resource, and you asked to protect data:".into()
         }
         RefusalCause::CannotHold => {
             "the disks of these objects cannot be held, because their PVCs or PersistentVolumes cannot be read or changed, or only picture those of a host cluster:".into()
         }
         RefusalCause::InstalledAnew(holder) => {
-    format!("{holder} has been installed anew, and a restore would mix the old one into it. Its records are:")
-}
-RefusalCause::PvcReplaced => {
-    "the old disks of these PVCs still exist, but new PVCs with other disks have taken their names:".into()
-}
-RefusalCause::FinalizersReachHeldDisk => {
-    "the disks would be held, but the finalizers of these objects may first delete what is on them, such as tables or topics:".into()
-}
-RefusalCause::KeepsExternalResources => {
+            format!("{holder} has been installed anew, and a restore would mix the old one into it. Its records are:")
+        }
+        RefusalCause::PvcReplaced => {
+            "the old disks of these PVCs still exist, but new PVCs with other disks have taken their names:".into()
+        }
+        RefusalCause::FinalizersReachHeldDisk => {
+            "the disks would be held, but the finalizers of these objects may first delete what is on them, such as tables or topics:".into()
+        }
+        RefusalCause::KeepsExternalResources => {
             "these objects would be kept, so their disks or external resources would outlive the cluster:".into()
         }
         RefusalCause::ClusterUnreadable(check) => {
-            format!("a cluster is emptied only if all of it can be read, and unwind cannot check {}", super::skipped::describe(check))
+            format!(
+                "a cluster is emptied only if all of it can be read, and unwind cannot check {}",
+                super::skipped::describe(check)
+            )
         }
         RefusalCause::WrongContext { named, in_use } => {
             format!("the target names the context \"{}\", but \"{}\" is in use", printable(named), printable(in_use))
@@ -350,10 +361,12 @@ fn option(resolution: &Resolution, cause: &RefusalCause, wording: &Wording) -> O
             }
         }
         Resolution::Abandon if *cause == RefusalCause::FinalizersReachHeldDisk => {
-    format!("To let the finalizers run, add {}", wording.spell(&Setting::Abandon)?)
-}
-Resolution::Abandon if *cause == RefusalCause::Paused => { format!("To delete them while they are paused, add {}", wording.spell(&Setting::Abandon)?) }
-Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_) | RefusalCause::StaticPods) => {
+            format!("To let the finalizers run, add {}", wording.spell(&Setting::Abandon)?)
+        }
+        Resolution::Abandon if *cause == RefusalCause::Paused => {
+            format!("To delete them while they are paused, add {}", wording.spell(&Setting::Abandon)?)
+        }
+        Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_) | RefusalCause::StaticPods) => {
             format!("To leave them behind, add {}", wording.spell(&Setting::Abandon)?)
         }
         Resolution::Abandon => {
@@ -375,9 +388,11 @@ Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_) | Re
             wording.spell(&Setting::Keep(Pattern::naming(namespace)))?,
             wording.spell(&Setting::Include(Include::Kept))?
         ),
-        Resolution::MarkSeparate => format!(
-            "If it has a resource of its own, which is then destroyed, give it the annotation {SHARED}: \"false\""
-        ),
+        Resolution::MarkSeparate => {
+            format!(
+                "If it has a resource of its own, which is then destroyed, give it the annotation {SHARED}: \"false\""
+            )
+        }
         Resolution::HoldVolumes => format!("To keep the disks, add {}", wording.spell(&Setting::HoldVolumes)?),
         Resolution::NarrowSelector => "Check the selector, and make it narrower".into(),
         Resolution::RaiseMax(number) => format!("To delete them all, add {}", wording.spell(&Setting::Max(*number))?),
@@ -385,16 +400,16 @@ Resolution::Abandon if matches!(cause, RefusalCause::StrandsInstallation(_) | Re
             format!("To restore it into this cluster, add {}", wording.spell(&Setting::OtherCluster)?)
         }
         Resolution::DeleteReplacement { backup } => format!(
-    "Delete the new one with {}, which keeps its disks too. Then name this backup: `{}`",
-    wording.spell(&Setting::HoldVolumes)?,
-    super::wording::restore_command(backup)
-),
-Resolution::RestorePart => format!("To restore single objects, use {}", wording.spell(&Setting::Only)?),
-Resolution::RetainFirst => {
-    "Set their own policy to keep the data, such as cleanupPolicy or deletionPolicy, and run this again. If unwind \
-     does not know that field, describe it in a rules file".into()
-}
-Resolution::StopUsingComponent(component) => {
+            "Delete the new one with {}, which keeps its disks too. Then name this backup: `{}`",
+            wording.spell(&Setting::HoldVolumes)?,
+            super::wording::restore_command(backup)
+        ),
+        Resolution::RestorePart => format!("To restore single objects, use {}", wording.spell(&Setting::Only)?),
+        Resolution::RetainFirst => {
+            "Set their own policy to keep the data, such as cleanupPolicy or deletionPolicy, and run this again. If unwind \
+             does not know that field, describe it in a rules file".into()
+        }
+        Resolution::StopUsingComponent(component) => {
             format!(
                 "Apply the releases that use it again, without {}",
                 wording.spell(&Setting::Uses(component.name.to_string()))?
@@ -423,8 +438,10 @@ Resolution::StopUsingComponent(component) => {
             format!("Back up the Terraform state. Then, to delete the object without its controller, add {setting}")
         }
         Resolution::RemoveFromNode => "Remove their manifests from the kubelet's folder on their nodes".into(),
-Resolution::Resume { object, patch } => format!("Resume them first, for example with `{}`", commands.merge_patch(object, &patch.to_string())),
-Resolution::RemoveFromSource(installer_object) => format!("Remove them from the source of {installer_object}"),
+        Resolution::Resume { object, patch } => {
+            format!("Resume them first, for example with `{}`", commands.merge_patch(object, &patch.to_string()))
+        }
+        Resolution::RemoveFromSource(installer_object) => format!("Remove them from the source of {installer_object}"),
         Resolution::Suspend { installer_object, patch } => {
             format!("Suspend it first: `{}`", commands.merge_patch(installer_object, &patch.to_string()))
         }

@@ -4,8 +4,7 @@ use super::refusal::consequence;
 use super::skipped;
 use super::wording::{Commands, Wording};
 use crate::k8s::kinds::POD;
-use crate::k8s::rollout::Evidence;
-use crate::k8s::rollout::FailingObject;
+use crate::k8s::rollout::{Evidence, FailingObject};
 use crate::model::options::Setting;
 use crate::model::policy::SHARED;
 use crate::model::warning::Warning;
@@ -144,7 +143,7 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         ),
         Warning::DiskNotChecked { volume, pvc } => format!(
             "{pvc} gets an empty disk, because you may not read {volume}. If that has the policy Retain, it still has the data: \
-     stop here, and ask somebody who may change volumes to restore this backup"
+             stop here, and ask somebody who may change volumes to restore this backup"
         ),
         Warning::StatusNotRestored { object, cause } => {
             format!("the controller of {object} may have acted without its saved status: {cause}")

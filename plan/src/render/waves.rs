@@ -8,7 +8,6 @@ use super::objects::{self, count_of};
 use super::page::Section;
 use super::step::{Step, Verb};
 use crate::k8s::identity::GroupKind;
-use crate::util::text::join_truncated;
 
 /// A summary gives about this many lines to the kinds of all waves together. The other kinds are only counted.
 const LINES_FOR_KINDS: usize = 24;
@@ -158,7 +157,7 @@ fn counted<'g>(groups: impl IntoIterator<Item = &'g Group<'g>>) -> String {
     if more > 0 {
         parts.push(format!("and {more} of other kinds"));
     }
-    join_truncated(parts, usize::MAX)
+    parts.join(", ")
 }
 
 fn capitalised(text: &str) -> String {

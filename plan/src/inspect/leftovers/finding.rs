@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::external::Footprint;
 use crate::installers::{self, Existence};
-
 use crate::k8s::identity::{Name, ObjectRef};
 use crate::k8s::kinds::{CRD, DATA, NAMESPACE};
 use crate::k8s::object::LiveObject;

@@ -21,7 +21,6 @@ use crate::store::secrets::RecordKind;
 
 pub(super) struct Teardowns<'s> {
     search: &'s Search<'s>,
-
     running: Vec<Journal>,
     stopped: BTreeMap<ObjectRef, Journal>,
 }

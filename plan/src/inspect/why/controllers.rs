@@ -1,6 +1,6 @@
 //! Controllers that do not remove a finalizer, because they are gone, down, forbidden or slow, or that create an object again.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::cause::{Cause, FinalizerTrouble, Remedy, WorkloadTrouble};
 use super::fields;
@@ -212,48 +212,23 @@ pub fn recreated_by_installers(
     is_deleted: impl Fn(&ObjectRef) -> bool,
 ) -> Vec<Blocker> {
     let mut blockers = Vec::new();
-    for installer in reconciling_installers(view, objects, is_deleted) {
-        let mut remedies = Vec::new();
-        if let Some(patch) = installer.suspend_patch {
-            remedies.push(Remedy::SuspendInstaller { installer: installer.id.clone(), patch });
-        }
-        remedies.push(Remedy::DeleteInstaller { installer: installer.id.clone() });
-
-        for member in installer.members.iter().filter_map(|id| view.best_effort(Check::Hint).get(id, Depth::Metadata)) {
-            let cause = Cause::RecreatedByInstaller { installer: installer.id.clone() };
-            blockers.push(Blocker::new(&member, cause, remedies.clone()));
-        }
-    }
-    blockers
-}
-
-struct ReconcilingInstaller {
-    id: ObjectRef,
-    suspend_patch: Option<Value>,
-    members: Vec<ObjectRef>,
-}
-
-fn reconciling_installers(
-    view: &View,
-    objects: &[LiveObject],
-    is_deleted: impl Fn(&ObjectRef) -> bool,
-) -> Vec<ReconcilingInstaller> {
-    let mut reconciling = Vec::new();
     for manager in managers::of(view, objects.iter().map(|object| &**object), is_deleted) {
         if !manager.installer.restores(&manager.object) {
             continue;
         }
-        let suspend_patch = match manager.installer.suspend {
-            Suspend::Patch(suspend) => Some(suspend.patch()),
-            Suspend::NotNeeded | Suspend::DeleteAndOrphan => None,
-        };
-        reconciling.push(ReconcilingInstaller {
-            id: manager.object.id.clone(),
-            suspend_patch,
-            members: manager.members,
-        });
+        let installer = &manager.object.id;
+        let mut remedies = Vec::new();
+        if let Suspend::Patch(suspend) = manager.installer.suspend {
+            remedies.push(Remedy::SuspendInstaller { installer: installer.clone(), patch: suspend.patch() });
+        }
+        remedies.push(Remedy::DeleteInstaller { installer: installer.clone() });
+
+        for member in manager.members.iter().filter_map(|id| view.best_effort(Check::Hint).get(id, Depth::Metadata)) {
+            let cause = Cause::RecreatedByInstaller { installer: installer.clone() };
+            blockers.push(Blocker::new(&member, cause, remedies.clone()));
+        }
     }
-    reconciling
+    blockers
 }
 
 /// For an object that a run has seen come back. Its field managers are the best hint at who creates it.

@@ -10,12 +10,8 @@ use crate::util::json::Lookup;
 
 const MOST_QUOTED_CONDITIONS: usize = 4;
 
-fn body(object: &Object) -> &Value {
-    object.body().unwrap_or(&Value::Null)
-}
-
 fn conditions(object: &Object) -> &[Value] {
-    body(object).items("/status/conditions")
+    object.body_or_null().items("/status/conditions")
 }
 
 /// Quotes the conditions that explain a problem.
@@ -36,50 +32,50 @@ fn is_problem(object: &Object, condition: &Value) -> bool {
 }
 
 pub(super) fn is_suspended(object: &Object) -> bool {
-    body(object).is_true("/spec/suspend")
+    object.body_or_null().is_true("/spec/suspend")
 }
 
 pub(super) fn namespace_finalizers(namespace: &Object) -> Vec<Name> {
-    body(namespace).texts("/spec/finalizers").map(Name::from).collect()
+    namespace.body_or_null().texts("/spec/finalizers").map(Name::from).collect()
 }
 
 pub(super) fn is_node_ready(node: &Object) -> bool {
-    body(node).has_condition("Ready")
+    node.body_or_null().has_condition("Ready")
 }
 
 pub(super) fn quote_ready_condition(node: &Object) -> Option<String> {
-    body(node).condition("Ready").map(readiness::quote)
+    node.body_or_null().condition("Ready").map(readiness::quote)
 }
 
 pub(super) fn has_selector(service: &Object) -> bool {
-    body(service).pairs("/spec/selector").next().is_some()
+    service.body_or_null().pairs("/spec/selector").next().is_some()
 }
 
 pub(super) fn is_unavailable(api_service: &Object) -> bool {
-    body(api_service).condition("Available").is_some_and(|available| available["status"] != "True")
+    api_service.body_or_null().condition("Available").is_some_and(|available| available["status"] != "True")
 }
 
 pub(super) fn served_group(api_service: &Object) -> &str {
-    body(api_service).str("/spec/group")
+    api_service.body_or_null().str("/spec/group")
 }
 
 /// Whether the APIService sends the group's requests to another server.
 pub(super) fn is_aggregating(api_service: &Object, group: &str) -> bool {
-    served_group(api_service) == group && body(api_service).at("/spec/service").is_object()
+    served_group(api_service) == group && api_service.body_or_null().at("/spec/service").is_object()
 }
 
 /// The Node that a custom resource reports as its own.
 pub(super) fn node_name(machine: &Object) -> Option<&str> {
-    body(machine).text("/status/nodeName").or(body(machine).text("/status/nodeRef/name"))
+    machine.body_or_null().text("/status/nodeName").or(machine.body_or_null().text("/status/nodeRef/name"))
 }
 
 pub(super) fn is_cordoned(node: &Object) -> bool {
-    body(node).is_true("/spec/unschedulable")
+    node.body_or_null().is_true("/spec/unschedulable")
 }
 
 /// A budget with no selector selects no pod, and one with no status yet allows no disruption.
 pub(super) fn forbids_eviction(budget: &Object, pod: &Object) -> bool {
-    let selector = body(budget).at("/spec/selector");
-    let allowed = body(budget).number("/status/disruptionsAllowed").unwrap_or(0);
+    let selector = budget.body_or_null().at("/spec/selector");
+    let allowed = budget.body_or_null().number("/status/disruptionsAllowed").unwrap_or(0);
     selector.is_object() && pod.labels.match_selector(selector) && allowed <= 0
 }

@@ -54,11 +54,14 @@ pub fn everything(view: &View, within: Within) -> Result<Vec<Finding>> {
 
 /// The answer "nothing is stuck" must not rest on a search that the server has failed to answer.
 fn unless_blind(view: &View, findings: Findings) -> Result<Vec<Finding>> {
-    for skipped in
-        view.skipped_checks().into_iter().filter(|skipped| skipped.check == Check::Search && findings.is_empty())
-    {
-        if let Some(kind) = skipped.kinds.first().filter(|_| !skipped.failure.is_forbidden()) {
-            return Err(Unreadable::kind(kind.clone(), skipped.failure).into());
+    if findings.is_empty() {
+        for skipped in view.skipped_checks() {
+            if skipped.check == Check::Search
+                && !skipped.failure.is_forbidden()
+                && let Some(kind) = skipped.kinds.first()
+            {
+                return Err(Unreadable::kind(kind.clone(), skipped.failure).into());
+            }
         }
     }
     Ok(findings.into_vec())

@@ -78,7 +78,6 @@ fn outermost_first(object: &Object) -> [bool; 7] {
 /// In every method, `waiting` is the chain of objects that wait for the given one, outermost first.
 struct Walk<'c, 'v> {
     graph: &'c Graph<'v>,
-
     visited: HashSet<Uid>,
     findings: Findings<'v>,
     finalizing: Vec<Finalizing>,

@@ -88,11 +88,13 @@ impl Listers {
             return Err(Unreadable::kind(SECRET, failure.clone()));
         }
         let releases = self.releases.unreadable.iter().map(|(release, _)| release);
-        Ok(releases
-            .filter(|release| object.namespace.is_none() || release.namespace == object.namespace)
-            .cloned()
-            .collect())
+        Ok(releases.filter(|release| is_near(release, object)).cloned().collect())
     }
+}
+
+/// Whether the object is in the release's namespace, or in none.
+fn is_near(release: &InstallationRef, object: &ObjectRef) -> bool {
+    object.namespace.is_none() || release.namespace == object.namespace
 }
 
 /// The other releases that may have a CRD which is inferred to come from a subchart of `release`.
@@ -139,9 +141,8 @@ pub fn may_be_installed(view: &View, object: &Object) -> Result<bool, Error> {
         }
     };
 
-    let is_near = |release: &InstallationRef| object.id.namespace.is_none() || release.namespace == object.id.namespace;
     if is_unmarked_member(object)
-        && let Some((_, error)) = releases.unreadable.iter().find(|(release, _)| is_near(release))
+        && let Some((_, error)) = releases.unreadable.iter().find(|(release, _)| is_near(release, &object.id))
     {
         return Err(error.clone());
     }
@@ -154,7 +155,7 @@ pub fn may_be_installed(view: &View, object: &Object) -> Result<bool, Error> {
             None => is_hook(object) && installed.records.last().and_then(|last| revision_number(last)) > Some(1),
         };
         installed.ids.contains(&object.id)
-            || (is_named && is_near(&installed.release))
+            || (is_named && is_near(&installed.release, &object.id))
             || (object.is(CRD) && installed.may_have_made(object, None))
     }))
 }
@@ -208,7 +209,7 @@ pub fn may_have_created(holder: &Holder, object: &Object) -> bool {
     let Holder::Installation(release) = holder else { return false };
     HELM.has(release)
         && is_unmarked_member(object)
-        && (object.id.namespace.is_none() || object.id.namespace == release.namespace)
+        && is_near(release, &object.id)
         && release_in_label(object).is_none_or(|named| named.name == release.name)
 }
 

@@ -11,8 +11,7 @@ use self::subcharts::{Evidence, Install, Provenance};
 use crate::installers::installer::{FLUX_HELM, HELM};
 use crate::installers::marks::marks_on;
 use crate::installers::reader::{Lister, Reader};
-use crate::k8s::identity::Uid;
-use crate::k8s::identity::Within;
+use crate::k8s::identity::{Uid, Within};
 use crate::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::{Error, RecordProblem, Result};
@@ -85,6 +84,14 @@ impl Reader for Helm {
         let latest = records(view, mark)?.pop();
         Ok(latest.is_some_and(|record| !record.labels.has("status", "uninstalled")))
     }
+}
+
+/// Gives the inventory of an installer's object what its Helm release has. Inferred CRDs are left out.
+pub fn add_release(inventory: &mut Inventory, release: Inventory) {
+    inventory.mark = release.mark;
+    inventory.members = release.members;
+    inventory.members.retain(|member| !member.is_inferred_crd());
+    inventory.hooks = release.hooks;
 }
 
 /// The metadata of a release's records, oldest first.

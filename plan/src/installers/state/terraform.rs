@@ -9,11 +9,8 @@ use serde_json::value::RawValue;
 
 use super::resources::{self, StateProblem, StatedResource};
 use crate::k8s::identity::{GroupKind, ObjectRef};
-use crate::model::state::Stated;
-use crate::model::state::{State, StateEntry};
-use crate::util::decode::JsonError;
-use crate::util::decode::null_as_default;
-
+use crate::model::state::{State, StateEntry, Stated};
+use crate::util::decode::{JsonError, null_as_default};
 use crate::util::json::Lookup;
 use crate::util::text::excerpt;
 
