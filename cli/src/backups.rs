@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::is_backup_folder;
-use kube_unwind::{Backup, BackupKey, BackupPlace, default_backup_folder, default_backup_key};
+use kube_unwind::{Backup, BackupKey, BackupPlace, default_backup_folder, default_backup_key, is_backup_folder};
 
 use crate::args::BackupArgs;
 use crate::exit::Error;

@@ -4,11 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::CommandFactory;
-
-use kube_unwind::Effect;
 use kube_unwind::{
-    ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, Undelete, default_backup_folder,
-    is_backup_folder, list_backups, read_rules,
+    Effect, ErrorKind, Guard, GuardInstallation, Report, Restore, Rules, SavedPlan, Target, Undelete,
+    default_backup_folder, is_backup_folder, list_backups, read_rules,
 };
 use tokio::time::timeout;
 

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use kube_unwind::read_text;
-use kube_unwind::{Cluster, Connection, Operation, show_duration};
+use kube_unwind::{Cluster, Connection, Operation, read_text, show_duration};
 use tokio::sync::OnceCell;
 
 use crate::args::Global;

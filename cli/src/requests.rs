@@ -2,13 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kube_unwind::MergeCheck;
-use kube_unwind::Webhook;
-use kube_unwind::{Apply, Component, Delete, Manifests, Rules, SavedPlan, Selector};
+use kube_unwind::{Apply, Component, Delete, Manifests, MergeCheck, Rules, SavedPlan, Selector, Webhook};
 
-use crate::args::GuardArgs;
-use crate::args::{ApplyArgs, DeleteArgs, ExplainArgs, Global, InputArgs};
-use crate::args::{DiffArgs, Format};
+use crate::args::{ApplyArgs, DeleteArgs, DiffArgs, ExplainArgs, Format, Global, GuardArgs, InputArgs};
 use crate::exit::Error;
 
 /// The value of one `--uses NAME[=PATH]`.

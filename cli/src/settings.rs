@@ -5,13 +5,11 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kube_unwind::Cluster;
-use kube_unwind::{default_backup_key, parse_duration, read_text};
+use kube_unwind::{Cluster, default_backup_key, parse_duration, read_text};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use crate::args::Global;
-use crate::args::{BackupArgs, Cli, Command, ScopeArgs};
+use crate::args::{BackupArgs, Cli, Command, Global, ScopeArgs};
 use crate::connection;
 use crate::exit::Error;
 

@@ -1,18 +1,17 @@
 //! Tells the user why a workload is not becoming ready, without waiting for the timeout.
 
-use jiff::Timestamp;
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
-use tokio::time::Instant;
 
+use jiff::Timestamp;
 use kube_unwind_plan::apply::{find_crashing, find_failing};
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::WORKLOADS;
 use kube_unwind_plan::k8s::rollout::FailingObject;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::render::warning::failing_pod;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::run::Run;
 

@@ -4,9 +4,8 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use jiff::Timestamp;
-use kube_unwind::Merge;
 use kube_unwind::{
-    Condition, Difference, Effect, Explanation, Finding, Installation, Leftovers, Listing, ObjectRef, Report,
+    Condition, Difference, Effect, Explanation, Finding, Installation, Leftovers, Listing, Merge, ObjectRef, Report,
     SavedBackup, SavedSnapshot, Status, Unmanaged, UnmanagedObjects, Warning, show_age, show_duration,
 };
 use serde_json::{Value, json};

@@ -2,7 +2,6 @@
 
 pub mod diff;
 mod error;
-
 pub mod patience;
 mod precheck;
 pub mod put;

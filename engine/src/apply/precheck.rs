@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use kube_unwind_plan::apply::ApplyPlan;
-use kube_unwind_plan::apply::{Ownership, Write};
+use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
 use kube_unwind_plan::k8s::identity::ObjectRef;
-use kube_unwind_plan::k8s::kinds::JOB;
-use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, CRD, SECRET};
+use kube_unwind_plan::k8s::kinds::{CONFIG_MAP, CRD, JOB, SECRET};
 use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::model::refusal::{Refusal, RefusalCause, Resolution};
 use kube_unwind_plan::model::release::ReleaseId;
@@ -15,12 +13,12 @@ use kube_unwind_plan::model::request::Request;
 use kube_unwind_plan::util::json::Lookup;
 use kube_unwind_plan::util::text::excerpt;
 
+use super::ApplyError;
+use super::diff::{self, Effect};
 use super::error::server_message;
 use super::put::{address_of, must_force};
 use super::release::{ReleaseApply, prune_request};
-use super::{ApplyError, diff};
-use crate::apply::diff::Effect;
-use crate::apply::request::Apply;
+use super::request::Apply;
 use crate::client::objects::Applying;
 use crate::client::{ApiClient, IN_FLIGHT, Reply, Status};
 use crate::delete::{Deleter, InitialPlan};

@@ -1,7 +1,6 @@
 //! Applies one object, and makes sure that the result is not an object that is about to be deleted.
 
-use kube_unwind_plan::apply::taking_over_fields;
-use kube_unwind_plan::apply::{Latecomer, Ownership, Write};
+use kube_unwind_plan::apply::{Latecomer, Ownership, Write, taking_over_fields};
 use kube_unwind_plan::external;
 use kube_unwind_plan::k8s::identity::Uid;
 use kube_unwind_plan::k8s::kinds::JOB;
@@ -15,10 +14,9 @@ use tokio::time::Instant;
 
 use super::ApplyError;
 use super::patience::Patience;
+use super::request::Apply;
 use super::wait::{self, Stored};
-use crate::apply::request::Apply;
-use crate::client::objects::{Address, Applying, Found, is_terminating, uid_of};
-use crate::client::objects::{Patched, version_of};
+use crate::client::objects::{Address, Applying, Found, Patched, is_terminating, uid_of, version_of};
 use crate::client::watch::Since;
 use crate::client::{Reply, Status, redacted};
 use crate::delete::amend;

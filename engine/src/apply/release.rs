@@ -14,8 +14,8 @@ use kube_unwind_plan::snapshot::Snapshot;
 use kube_unwind_plan::store::record::{Head, Record, ReleaseState};
 
 use super::put::{self, Written};
+use super::request::Apply;
 use super::wait;
-use crate::apply::request::Apply;
 use crate::client::IN_FLIGHT;
 use crate::delete::{Deleter, tear_down};
 use crate::error::Result;

@@ -19,10 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::bin;
 use super::shared::{GuardError, Picture, Shared};
-use crate::util::locked;
-
 use crate::client::objects::{Address, Applying, MANAGER, Patched};
 use crate::error::Result;
+use crate::util::locked;
 
 const TICK: Duration = Duration::from_secs(1);
 /// So that one promise does not hold up the others.

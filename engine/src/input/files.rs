@@ -16,8 +16,8 @@ use kube_unwind_plan::util::yaml::{self, Problem};
 use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
+use super::error::FileError;
 use crate::error::Error;
-use crate::input::error::FileError;
 use crate::util::blocking;
 
 const MAX_FILE_MIB: u64 = 256;

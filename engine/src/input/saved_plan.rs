@@ -6,9 +6,9 @@ use std::sync::Arc;
 use kube_unwind_plan::model::saved_plan as model;
 use kube_unwind_plan::store::saved_plan as file;
 
+use super::error::FileError;
+use super::files::{TextFile, replace_file};
 use crate::error::Error;
-use crate::input::error::FileError;
-use crate::input::files::{TextFile, replace_file};
 
 const MAX_FILE_MIB: u64 = 128;
 

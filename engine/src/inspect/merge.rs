@@ -1,7 +1,6 @@
 //! The check of a pull request.
 
 use kube_unwind_plan::inspect::merge;
-
 use kube_unwind_plan::model::rules::Rules;
 use kube_unwind_plan::render::PlanHeader;
 use kube_unwind_plan::render::merge::Merge;

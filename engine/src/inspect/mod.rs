@@ -6,8 +6,7 @@ pub mod merge;
 pub mod snapshot;
 
 use jiff::Timestamp;
-use kube_unwind_plan::inspect::explain;
-use kube_unwind_plan::inspect::{status, why};
+use kube_unwind_plan::inspect::{explain, status, why};
 use kube_unwind_plan::k8s::catalog::KindError;
 use kube_unwind_plan::k8s::identity::Within;
 use kube_unwind_plan::k8s::kinds::{NAMESPACE, POD};
@@ -25,8 +24,7 @@ use kube_unwind_plan::render::finding::WordedFinding;
 use kube_unwind_plan::render::status::WordedStatus;
 use kube_unwind_plan::snapshot::best_effort::Check;
 use kube_unwind_plan::snapshot::view::View;
-use kube_unwind_plan::store::journal;
-use kube_unwind_plan::store::record;
+use kube_unwind_plan::store::{journal, record};
 
 use crate::cluster::{Cluster, Operation, within};
 use crate::delete::request::Delete;

@@ -11,9 +11,9 @@ use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::store::journal;
 use kube_unwind_plan::teardown::plan::Plan;
 
+use super::{StateError, records};
 use crate::error::Result;
 use crate::run::Run;
-use crate::state::{StateError, records};
 
 pub struct JournalStore {
     keys: Vec<TargetKey>,

@@ -11,9 +11,9 @@ use age::secrecy::ExposeSecret;
 use age::{IdentityFile, NoCallbacks, pq, x25519};
 use tempfile::NamedTempFile;
 
+use super::settings::{Backup, BackupKey};
 use super::{BackupError, defaults, folder};
 use crate::input::files::TextFile;
-use crate::state::backup::settings::{Backup, BackupKey};
 
 const MAX_KEY_MIB: u64 = 1;
 /// The last line of a key that was made in a CI job or a pod.

@@ -9,9 +9,8 @@ use kube_unwind_plan::util::text::{excerpt, printable};
 use serde::Serialize;
 
 use super::bin::{self, Copies};
-use super::defaults;
 use super::keys::{self, Identities};
-use super::{ArchiveProblem, BackupError, folder, read, store};
+use super::{ArchiveProblem, BackupError, defaults, folder, read, store};
 use crate::cluster::{Cluster, Operation};
 use crate::error::Error;
 use crate::util::blocking;

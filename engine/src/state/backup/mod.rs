@@ -39,11 +39,11 @@ pub use self::error::{ArchiveProblem, BackupError};
 use self::keys::Keys;
 use self::place::{Existing, Place, Teardown};
 use self::read::{Contents, Index};
+use self::settings::{Backup, BackupPlace};
 use crate::client::objects::{Found, uid_of};
 use crate::error::{Result, RunError};
 use crate::event::Event;
 use crate::run::{Run, Subject};
-use crate::state::backup::settings::{Backup, BackupPlace};
 
 /// The backup of one run.
 pub struct Saver {

@@ -10,8 +10,8 @@ use kube_unwind_plan::model::backup::{BackupHeader, Treatment};
 use super::error::ArchiveProblem;
 use super::keys::Identities;
 use super::read::{self, Index, Summary};
+use super::settings::BackupPlace;
 use super::{BackupError, archive, defaults, folder, store};
-use crate::state::backup::settings::BackupPlace;
 
 /// So many of the latest backups may be that of an unfinished teardown.
 pub const MOST_EXAMINED: usize = 20;

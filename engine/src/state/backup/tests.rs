@@ -15,8 +15,8 @@ use tempfile::{NamedTempFile, TempDir};
 use super::archive::{ArchiveWriter, HEADER, INDEX, name_of};
 use super::keys::{self, Keys};
 use super::publish::publish;
+use super::settings::{Backup, BackupKey, BackupPlace};
 use super::{ArchiveProblem, folder, read};
-use crate::state::backup::settings::{Backup, BackupKey, BackupPlace};
 
 const AWKWARD: [&str; 34] = [
     "",
