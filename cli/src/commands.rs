@@ -81,10 +81,12 @@ pub async fn run(cli: &'static Cli, session: &Session, output: &Output) -> Resul
             let targets =
                 session.targets(targets).await?.iter().map(|text| text.parse()).collect::<Result<Vec<Target>, _>>()?;
             let cluster = session.connect().await?;
-            let namespace = if targets.is_empty() { session.search_area(*all_namespaces).await? } else { None };
-            let asking =
-                if targets.is_empty() { cluster.stuck(namespace.as_deref()) } else { cluster.why(&targets, &rules) };
-            let findings = session.read(asking).await?;
+            let findings = if targets.is_empty() {
+                let namespace = session.search_area(*all_namespaces).await?;
+                session.read(cluster.stuck(namespace.as_deref())).await?
+            } else {
+                session.read(cluster.why(&targets, &rules)).await?
+            };
             output.findings(&findings);
             if findings.iter().any(|finding| finding.stuck) {
                 return Ok(Exit::Stuck);
@@ -171,10 +173,12 @@ async fn diff(
 ) -> Result<Exit, Error> {
     let differs = |is_different| if args.exit_code && is_different { Exit::Differs } else { Exit::Done };
     let own_rules = rules.clone();
-    if let Some(check) = session.read_input(move || requests::merge_check(args, global, &own_rules)).await? {
+    if let Some(check) = session.read_input(move || requests::merge_check(args, global, own_rules)).await? {
         let (merge, refusal) = session.read(session.connect().await?.check_merge(&check)).await?;
         output.merge(&merge);
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal.into());
+        }
         output.end_search();
         return Ok(differs(!merge.pruned.is_empty() || !merge.destructive_updates.is_empty()));
     }
@@ -237,11 +241,12 @@ async fn restore(
 ) -> Result<(), Error> {
     let key = backups::key(args.key.as_deref())?;
     let cluster = session.connect().await?;
-    let mut backup = match args.backup.as_ref().or(args.backup_flag.as_ref()) {
+    let named = args.backup.as_ref().or(args.backup_flag.as_ref());
+    let mut backup = match named {
         Some(name) => backups::locate(name),
         None => default_backup_folder()?,
     };
-    if (args.backup.is_none() && args.backup_flag.is_none()) || is_backup_folder(&backup) {
+    if named.is_none() || is_backup_folder(&backup) {
         backup = session.read(cluster.latest_backup(&backup, &key, global.namespace.as_deref())).await?;
     }
 

@@ -54,8 +54,11 @@ impl Session {
 
     /// Where a search of the cluster looks. `None` means everywhere.
     pub async fn search_area(&self, all_namespaces: bool) -> Result<Option<String>, Error> {
-        if all_namespaces || self.connection.namespace.is_some() {
-            return Ok(self.connection.namespace.clone().filter(|_| !all_namespaces));
+        if all_namespaces {
+            return Ok(None);
+        }
+        if self.connection.namespace.is_some() {
+            return Ok(self.connection.namespace.clone());
         }
         let cluster = self.connect().await?;
         if self.read(cluster.may_look_everywhere()).await? {

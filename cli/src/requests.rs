@@ -67,7 +67,6 @@ pub fn apply(args: &ApplyArgs, global: &Global, rules: Rules) -> Result<Apply, E
     apply.hold_volumes = args.scope.hold_volumes == Some(true);
     apply.destroy_data = args.destroy_data;
     apply.dry_run = global.is_dry_run();
-    apply.timeout = global.timeout();
     Ok(apply)
 }
 
@@ -115,7 +114,6 @@ pub fn delete(args: &DeleteArgs, targets: Vec<String>, global: &Global, rules: R
     delete.remove_finalizers.clone_from(&args.remove_finalizers);
     delete.ignore_not_found = args.ignore_not_found;
     delete.dry_run = global.is_dry_run();
-    delete.timeout = global.timeout();
     delete.rules = rules;
 
     delete.validate()?;
@@ -142,7 +140,7 @@ pub fn webhook(args: &GuardArgs) -> Webhook {
 }
 
 /// `None` if the differences of an apply are wanted. Those need a cluster, and a release of unwind's own.
-pub fn merge_check(args: &DiffArgs, global: &Global, rules: &Rules) -> Result<Option<MergeCheck>, Error> {
+pub fn merge_check(args: &DiffArgs, global: &Global, rules: Rules) -> Result<Option<MergeCheck>, Error> {
     let input = &args.input;
     if !input.name.contains(['/', ':']) && global.snapshot.is_none() && global.output != Format::Markdown {
         return Ok(None);
@@ -150,6 +148,6 @@ pub fn merge_check(args: &DiffArgs, global: &Global, rules: &Rules) -> Result<Op
     let mut check = MergeCheck::new(input.name.parse()?, Manifests::read(input.files.iter().chain(&input.steps))?);
     check.allow_empty = input.allow_empty;
     check.protect_data = args.protect_data == Some(true);
-    check.rules = rules.clone();
+    check.rules = rules;
     Ok(Some(check))
 }

@@ -151,17 +151,17 @@ pub fn fill_in(cli: &mut Cli) -> Result<Vec<String>, Error> {
         if let Some(mut contexts) = contexts {
             let (known, context) = context_of(&cli.global)?;
             match contexts.remove(&context) {
-                Some(settings) => {
-                    layers.extend(settings.map(|settings| {
-                        (format!("{path:?} for the context {context:?}"), settings.relative_to(folder))
-                    }))
+                Some(Some(settings)) => {
+                    layers.push((format!("{path:?} for the context {context:?}"), settings.relative_to(folder)));
                 }
+                Some(None) => {}
                 // It may be this context's name, misspelt.
                 None => {
-                    let unknown = contexts.keys().find(|name| !known.contains(name));
-                    lines.extend(unknown.map(|name| {
-                        format!("{path:?} has nothing for the context {context:?}, and your kubeconfig has no {name:?}")
-                    }));
+                    if let Some(name) = contexts.keys().find(|name| !known.contains(name)) {
+                        lines.push(format!(
+                            "{path:?} has nothing for the context {context:?}, and your kubeconfig has no {name:?}"
+                        ));
+                    }
                 }
             }
         }
@@ -222,15 +222,16 @@ impl Filler {
 
     /// Whoever names a place or a key wants a backup, whatever a lower layer says.
     fn backup(&mut self, args: &mut BackupArgs, settings: Settings) {
+        if args.no_backup == Some(true) {
+            return;
+        }
         // A setting is for many runs, so it means a folder, also before that exists.
         let place = settings
             .backup
             .map(|path| if path.is_file() || path.extension() == Some("age".as_ref()) { path } else { path.join("") });
-        self.value("backup", &mut args.file, place.filter(|_| args.no_backup != Some(true)));
-        self.value("backup-key", &mut args.key, settings.backup_key.filter(|_| args.no_backup != Some(true)));
-        if args.no_backup != Some(true) {
-            self.list("backup-recipient", &mut args.recipients, settings.backup_recipient);
-        }
+        self.value("backup", &mut args.file, place);
+        self.value("backup-key", &mut args.key, settings.backup_key);
+        self.list("backup-recipient", &mut args.recipients, settings.backup_recipient);
         if args.file.is_none() && args.key.is_none() && args.recipients.is_empty() {
             self.switch("no-backup", &mut args.no_backup, settings.no_backup);
         }

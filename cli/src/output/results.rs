@@ -119,10 +119,7 @@ impl Output {
                     self.print_event("leftover", json!(leftover));
                 }
                 for gap in leftovers.not_checked() {
-                    self.print_event(
-                        "warning",
-                        json!({"code": "not-checked", "message": format!("not checked: {gap}")}),
-                    );
+                    self.note("not-checked", &format!("not checked: {gap}"));
                 }
             }
             Format::Markdown => self.print(&leftovers.to_markdown(self.0.shows_full_plan)),
@@ -203,7 +200,7 @@ impl Output {
 
     fn list_warnings(&self, warnings: &[Warning]) {
         for warning in warnings {
-            if self.is_json() { self.print_event("warning", json!(warning)) } else { self.warn(&warning.message) }
+            self.note(warning.code, &warning.message);
         }
     }
 

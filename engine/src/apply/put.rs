@@ -292,7 +292,7 @@ fn change_of(write: &Write, status: Status, written: &Value) -> Change {
     match &write.ownership {
         Ownership::Adopting(..) => Change::Adopted,
         Ownership::Joining(_) => Change::Joined,
-        Ownership::Ours(before) if *before.version == *written.str("/metadata/resourceVersion") => Change::Unchanged,
+        Ownership::Ours(before) if *before.version == *version_of(written) => Change::Unchanged,
         Ownership::Ours(_) => Change::Updated,
         Ownership::Absent | Ownership::Terminating(_) | Ownership::Borrowed => Change::Created,
     }

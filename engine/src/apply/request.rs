@@ -68,7 +68,8 @@ pub struct Apply {
     pub protect_data: bool,
     /// For the prune.
     pub hold_volumes: bool,
-    /// Lets the prune and the replacements destroy data without [`Observer::confirm_data_loss`].
+    /// Lets the prune and the replacements destroy data without
+    /// [`Observer::confirm_data_loss`](crate::Observer::confirm_data_loss).
     pub destroy_data: bool,
     /// Of what is pruned or replaced. It starts as [`Backup::default`]. With `None`, no backup is saved.
     pub backup: Option<Backup>,

@@ -117,12 +117,10 @@ impl Admission {
             Some(Denial { code: 400, reason: REACHED, message: "this is only a probe".into(), retry_after: None })
         } else {
             let object = request.object()?;
-            let denial = self
-                .decide(request, object, sender)
-                .await
-                .map_err(|error| self.shared.report_error(error))
-                .ok()
-                .flatten();
+            let denial = self.decide(request, object, sender).await.unwrap_or_else(|error| {
+                self.shared.report_error(error);
+                None
+            });
             self.shared.count(denial.as_ref().map_or("Allowed", |denial| denial.reason));
             denial
         };

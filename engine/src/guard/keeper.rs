@@ -30,11 +30,8 @@ const LONGEST_STEP: Duration = Duration::from_secs(30);
 pub async fn store(shared: &Shared, promise: &Promise) -> Result<()> {
     let object = promise::place(shared.namespace(), &promise.uid);
     let body = promise::encode(shared.namespace(), promise);
-    let reply = shared
-        .cluster
-        .api
-        .apply(&Address::built_in(&object), &body, MANAGER, Applying { force: true, dry_run: false })
-        .await?;
+    let options = Applying { force: true, dry_run: false };
+    let reply = shared.cluster.api.apply(&Address::built_in(&object), &body, MANAGER, options).await?;
     if !reply.is_success() {
         return Err(GuardError::CannotWrite { object, rejection: reply.rejection() }.into());
     }
@@ -176,10 +173,7 @@ async fn end(
 async fn remove(shared: &Shared, StoredPromise { config_map, .. }: &StoredPromise) -> Result<bool> {
     let Some(permit) = Permit::for_bookkeeping(&config_map.id, &config_map.uid) else { return Ok(false) };
     let address = Address::built_in(&config_map.id);
-    Ok(shared
-        .cluster
-        .api
-        .delete(&address, &permit, Some(&config_map.version), Propagation::Background)
-        .await?
-        .is_success())
+    let reply =
+        shared.cluster.api.delete(&address, &permit, Some(&config_map.version), Propagation::Background).await?;
+    Ok(reply.is_success())
 }

@@ -183,10 +183,13 @@ impl Registration {
                 written = self.write(&inputs).await.map(|()| inputs).map_err(|error| shared.report_error(error)).ok();
             }
 
-            if is_due && senders.probe().await {
+            if !is_due {
+                continue;
+            }
+            if senders.probe().await {
                 locked(&shared.health).reached_at = Some(Instant::now());
                 next_probe = Instant::now() + PROBE_EVERY;
-            } else if is_due {
+            } else {
                 next_probe = Instant::now() + if written.take().is_some() { PROBE_AGAIN_AFTER } else { PROBE_EVERY };
             }
         }

@@ -81,7 +81,7 @@ impl Manifests {
     }
 }
 
-/// The built-in rules for shared external resources, extended by those in some files. A later file wins.
+/// The built-in rules, extended by those in some files. A later file wins.
 pub fn read_rules(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Rules, Error> {
     let mut rules = Rules::default();
     for path in paths {

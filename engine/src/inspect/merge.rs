@@ -52,16 +52,18 @@ impl Cluster {
                     self.api.observe(|view| merge::dropped(view, &request, &check.manifests.objects)).await?;
 
                 let mut reads = self.api.no_reads().await?;
-                applied.into_iter().for_each(|object| reads.snapshot.assume_applied(object));
+                for object in applied {
+                    reads.snapshot.assume_applied(object);
+                }
                 let cost = self.api.answer(&mut reads, |view| merge::cost(view, &dropped, &request.options)).await?;
 
                 let header =
                     PlanHeader { context: self.api.context.clone(), server: self.server(), ..PlanHeader::default() };
                 let merge = Merge::new(&dropped, &cost, header.cluster_line(), &self.wording);
-                Ok((
-                    merge,
-                    (!cost.refusals.is_empty()).then(|| Error::worded(RunError::Refused(cost.refusals), &self.wording)),
-                ))
+                if cost.refusals.is_empty() {
+                    return Ok((merge, None));
+                }
+                Ok((merge, Some(Error::worded(RunError::Refused(cost.refusals), &self.wording))))
             }),
         )
     }

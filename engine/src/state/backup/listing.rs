@@ -45,6 +45,12 @@ struct Listed {
     noted: Option<(PathBuf, Vec<Name>)>,
 }
 
+impl Listed {
+    fn time(&self) -> Option<String> {
+        self.header.as_ref().ok().map(|header| header.time.clone())
+    }
+}
+
 /// The backups in a folder or at a store's address, the oldest first. It blocks.
 pub fn list_backups(folder: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Vec<SavedBackup>, Error> {
     // A store's client starts a runtime, which a thread that is part of one may not do.
@@ -75,7 +81,7 @@ fn list(place: &Path, key: &Path) -> Result<Vec<Listed>, BackupError> {
         let path = if copies.is_some() { store::join(place, &path) } else { path };
         listed.push(Listed { path, header, noted });
     }
-    listed.sort_by_key(|listed| listed.header.as_ref().ok().map(|header| header.time.clone()));
+    listed.sort_by_key(Listed::time);
     Ok(listed)
 }
 
@@ -121,7 +127,7 @@ fn latest(
         // The bin has everybody's deletions. Those that the key does not open are not the ones that a user with backups means.
         let has_own = !listed.is_empty();
         listed.extend(list_bin(bin, key)?.into_iter().filter(|each| each.header.is_ok() || !has_own));
-        listed.sort_by_key(|listed| listed.header.as_ref().ok().map(|header| header.time.clone()));
+        listed.sort_by_key(Listed::time);
     }
     let identities = keys::identities(key).unwrap_or_default();
     let mut latest = None;

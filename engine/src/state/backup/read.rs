@@ -23,7 +23,7 @@ use crate::input::files::{self, TextFile};
 
 const MOST_NESTED: usize = 64;
 const MAX_NOTE_MIB: u64 = 8;
-/// Version 0.1 saved as YAML all that serde_json could parse.
+/// Format 1 allows YAML as deep as serde_json can parse.
 const DEEPEST_YAML_READ: usize = 127;
 
 type Read<T> = Result<T, ArchiveProblem>;
