@@ -10,7 +10,7 @@
 #![warn(missing_docs)]
 
 // Each of these imports only from those before it, and a test checks that: util, error, event, input, client, cluster,
-// run, state, delete, apply, restore, guard, inspect, simulation.
+// run, failing_pods, state, delete, apply, restore, guard, inspect, simulation.
 mod apply;
 // The simulation makes a few of its types reachable, but they are not part of the documented API.
 #[allow(missing_docs)]
