@@ -69,9 +69,9 @@ impl Cluster {
 
     pub(crate) async fn read_identity(&self) -> Result<ClusterIdentity> {
         let id = ObjectRef::cluster_scoped(NAMESPACE, "kube-system");
-        let read_uid = |view: &View| match view.get(&id, Depth::Metadata) {
-            Ok(Some(namespace)) => Ok(Some(namespace.uid.clone())),
-            Ok(None) | Err(_) => Ok(None),
+        let read_uid = |view: &View| match view.require(&id, Depth::Metadata) {
+            Err(unreadable) if unreadable.failure.is_forbidden() => Ok(None),
+            read => Ok(read?.map(|namespace| namespace.uid.clone())),
         };
         Ok(self.identity_with(self.ask(read_uid).await?))
     }

@@ -153,6 +153,10 @@ const AT_START: Trigger = AtMillisecond(0);
     request(Flux, &[], Target::Release, &[]),
     [person(AtPrompt, MarkKeep(Subject::Namespace))],
 )]
+#[case::a_kept_object_is_deleted_during_the_search(
+    request(Unwind, &[Parent], Target::Cluster, &[Flag::Keep(Subject::Child)]),
+    [fault(AT_START, Throttle { calls: Calls::Writes, count: 3 }), person(AtMillisecond(673), Replace(Subject::Parent))],
+)]
 fn the_guarantees_hold_now(#[case] request: Scenario, #[case] schedule: impl Into<Vec<Step>>) {
     let schedule = schedule.into();
     for seed in 0..SEEDS {

@@ -3,12 +3,14 @@
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
-use unwind_testkit::objects::stateful_set;
-use unwind_testkit::objects::{Build, bucket, claim, config_map, deployment, namespace, secret, service, volume};
+
+use unwind_testkit::objects::{
+    Build, bucket, claim, config_map, deployment, namespace, secret, service, stateful_set, volume,
+};
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, Outcome, wait_until};
 
-use crate::{NS, assert_no_writes, bucket_operator, lab};
+use crate::{DENIED, NS, assert_no_writes, bucket_operator, enforce, lab};
 
 fn bind_disk(lab: &Lab, pvc: &Value) {
     lab.create_one(&volume("disk", &lab.live(pvc), "Delete"));
@@ -257,4 +259,16 @@ fn an_adoption_shows_what_it_removes_and_loses_no_disk_by_omission() {
 
     let smaller = lab.file(&[db.with(json!({"spec": {"replicas": 1}}))]);
     lab.unwind(&format!("diff shop -f {smaller} -o markdown --protect-data")).exits(3).says("StatefulSet default/db");
+}
+
+#[test]
+fn an_adoption_that_is_denied_halfway_is_not_done() {
+    let lab = lab();
+    let flags = [config_map(NS, "flags")];
+    lab.tool(Tool::Kubectl, &format!("apply -f {}", lab.file(&flags))).ok();
+    enforce(&lab, "UPDATE", "configmaps", "request.options.fieldManager != 'unwind'");
+    let trial = "label configmap/flags a=b --field-manager=unwind --dry-run=server";
+    wait_until("the policy is in force", || lab.tool(Tool::Kubectl, trial).stderr.contains(DENIED));
+
+    lab.apply("shop --adopt", &flags).exits(1).says(DENIED);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, config_map, deployment, job, object, secret, service};
 use unwind_testkit::{Lab, name_of, wait_until};
 
-use crate::{NS, bucket_operator, delete_requests, deletions, joined, lab};
+use crate::{DENIED, NS, bucket_operator, delete_requests, deletions, enforce, joined, lab};
 
 /// The propagation policy with which unwind first deleted an object of this name.
 #[track_caller]
@@ -138,31 +138,21 @@ fn an_object_has_its_own_timeout() {
     lab.delete("app --timeout=1h").exits(4);
 }
 
-/// Denies the deletion of ConfigMaps labelled `locked`. Returns the binding, without which the policy does nothing.
-fn deny_deletion_of_locked(lab: &Lab) -> Value {
-    const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-
-    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["configmaps"]});
-    let policy = object(ADMISSION, "ValidatingAdmissionPolicy", "", "lock").with(json!({"spec": {
-        "matchConstraints": {"objectSelector": {"matchLabels": {"locked": "true"}}, "resourceRules": [rule]},
-        "validations": [{"expression": "false", "message": "it is locked"}],
-    }}));
-    let policy_binding = object(ADMISSION, "ValidatingAdmissionPolicyBinding", "", "lock")
-        .with(json!({"spec": {"policyName": "lock", "validationActions": ["Deny"]}}));
-
-    lab.create(&[policy, policy_binding])
-}
-
 #[test]
 fn the_record_outlives_a_denied_deletion() {
     let lab = lab();
     let locked = config_map(NS, "locked").labelled("locked", "true");
     let free = config_map(NS, "free");
     lab.apply("app", &[locked.clone(), free.clone()]).ok();
-    let policy_binding = deny_deletion_of_locked(&lab);
+    let policy_binding = enforce(
+        &lab,
+        "DELETE",
+        "configmaps",
+        "!has(oldObject.metadata.labels) || !('locked' in oldObject.metadata.labels)",
+    );
     wait_until("the policy is in force", || lab.api.delete_dry_run(&locked).status >= 400);
 
-    lab.delete("app").exits(1).says("it is locked");
+    lab.delete("app").exits(1).says(DENIED);
     lab.assert_gone(&[free]);
 
     lab.api.delete(&policy_binding).unwrap();

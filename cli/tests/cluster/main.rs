@@ -37,11 +37,12 @@ mod undelete;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use unwind_testkit::Lab;
-use unwind_testkit::objects::{CLOUD, CLOUD_GROUP, crd, operator, secret};
+use unwind_testkit::objects::{Build, CLOUD, CLOUD_GROUP, crd, object, operator, secret};
 
 const NS: &str = "default";
+const DENIED: &str = "the policy forbids it";
 /// It is long enough that a run which did not wait would be caught.
 const CLEAN_UP_TAKES: Duration = Duration::from_millis(1500);
 
@@ -60,6 +61,20 @@ fn bucket_operator(lab: &Lab, namespace: &str) -> Vec<Value> {
     let provisioner = lab.provisioner(CLOUD, "Bucket", CLEAN_UP_TAKES, move |api, _| api.get(&keys).is_some());
     lab.operate(namespace, "buckets", provisioner);
     manifests
+}
+
+/// Creates an admission policy for a core resource, and returns its binding. It takes a moment to be in force.
+fn enforce(lab: &Lab, operation: &str, resource: &str, expression: &str) -> Value {
+    let policy = |kind, spec| object("admissionregistration.k8s.io/v1", kind, "", "policy").with(json!({"spec": spec}));
+    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    let validation = json!({"expression": expression, "message": DENIED});
+    lab.create(&[
+        policy(
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
+        ),
+        policy("ValidatingAdmissionPolicyBinding", json!({"policyName": "policy", "validationActions": ["Deny"]})),
+    ])
 }
 
 /// The audit log's entries for the deletions that unwind has sent, in order.

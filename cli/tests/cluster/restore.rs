@@ -12,7 +12,7 @@ use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, S3, flux, uid_of, until};
 
 use crate::order::start_storage_driver;
-use crate::{NS, assert_no_writes, bucket_operator, joined, lab};
+use crate::{NS, assert_no_writes, bucket_operator, enforce, joined, lab};
 
 const KEY: &str = ".config/unwind/backup-key.txt";
 
@@ -122,6 +122,7 @@ fn in_ci_or_a_pod_a_file_is_not_encrypted_for_a_key_that_ends_with_the_job() {
     for variable in ["CI", "KUBERNETES_SERVICE_HOST"] {
         with(variable, to_file).exits(2).says("--backup-recipient");
     }
+    with("CI", "delete configmap/b --yes --backup kept/").exits(2).says("--backup-recipient");
     assert_no_writes(&lab);
     with("CI", "delete configmap/a --yes").ok().says(KEY).says("lost when it ends");
     with("CI", to_file).exits(2).says("--backup-recipient");
@@ -353,15 +354,7 @@ fn a_status_comes_back_and_a_denial_is_tried_again() {
     let child = lab.create(&[secret(NS, "child").owned_by(&lab.live(&logs))]);
     lab.delete("bucket/logs").ok();
 
-    let version = "admissionregistration.k8s.io/v1";
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"], "resourceNames": ["child"]});
-    let validation = json!({"expression": "has(object.metadata.ownerReferences)"});
-    lab.create(&[
-        object(version, "ValidatingAdmissionPolicy", "", "owned")
-            .with(json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}})),
-        object(version, "ValidatingAdmissionPolicyBinding", "", "owned")
-            .with(json!({"spec": {"policyName": "owned", "validationActions": ["Deny"]}})),
-    ]);
+    enforce(&lab, "CREATE", "secrets", "object.metadata.name != 'child' || has(object.metadata.ownerReferences)");
     until("the policy is in force", || {
         (lab.tool(Tool::Kubectl, "create secret generic child --dry-run=server").stdout.is_empty()).then_some(())
     });
@@ -456,4 +449,18 @@ fn a_restored_release_holds_its_shared_object_again() {
     assert!(!lab.api.is_absent(&common));
     lab.delete("a").ok();
     assert!(lab.api.is_absent(&common));
+}
+
+#[test]
+fn a_restore_names_a_component_that_has_been_deleted_since() {
+    let lab = lab();
+    let uses = format!("--uses db={}", lab.file(&[config_map(NS, "db")]));
+    for name in ["a", "b"] {
+        lab.apply(&format!("{name} {uses}"), &[config_map(NS, name)]).ok();
+    }
+    lab.delete("a --backup a.age").ok();
+    lab.delete("b --backup b.age").ok();
+
+    lab.unwind("restore a.age --yes").ok().says("which no longer exists");
+    lab.unwind("restore b.age --yes").ok().never_says("which no longer exists");
 }

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use kube_unwind_plan::apply::after_takeover;
-use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write};
+use kube_unwind_plan::apply::{ApplyPlan, Ownership, Write, after_takeover};
 use kube_unwind_plan::external::OnDeletion;
 use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::k8s::kinds::SECRET;
 use kube_unwind_plan::k8s::object::Depth;
-
 use kube_unwind_plan::render::refusal::{self, WordedRefusal};
 use kube_unwind_plan::render::stake;
 use kube_unwind_plan::teardown::plan::Plan;
@@ -18,14 +16,13 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::precheck::is_malformed;
-use super::precheck::{field_conflict, is_failed_job, plan_prune};
+use super::precheck::{field_conflict, is_failed_job, is_malformed, plan_prune};
 use super::put::{address_of, must_force};
 use super::release::prune_request;
 use super::{ApplyError, Input};
 use crate::apply::request::Apply;
-use crate::client::objects::{Applying, Found};
-use crate::client::{IN_FLIGHT, Status};
+use crate::client::objects::{Address, Applying, Found, version_of};
+use crate::client::{ApiClient, IN_FLIGHT, Status};
 use crate::cluster::{Cluster, Operation};
 use crate::error::{Cause, Result, RunError};
 use crate::event::Observer;
@@ -36,6 +33,7 @@ const SERVER_METADATA: [&str; 5] = ["managedFields", "resourceVersion", "generat
 /// Other tools keep a copy of the manifest in these annotations, with a Secret's values in it.
 const MANIFEST_COPIES: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
 const MASK: &str = "***";
+const MOST_CONFLICTS: usize = 20;
 
 /// What would happen to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -171,11 +169,7 @@ async fn compare(cluster: &Cluster, request: &Apply, plan: &ApplyPlan, write: &W
         return Ok(Some(Difference { object: write.id().clone(), effect: Effect::Fail, text }));
     }
     if reply.is_success() {
-        let mut after = reply.json();
-        if let Some(stripped) = after_takeover(&after).filter(|_| request.adopt) {
-            let defaulted = api.try_update(&address, &stripped).await?;
-            after = if defaulted.is_success() { defaulted.json() } else { stripped };
-        }
+        let after = if request.adopt { after_adoption(api, &address, reply.json()).await? } else { reply.json() };
         return Ok(difference(write, Effect::Update, live, after));
     }
 
@@ -185,6 +179,24 @@ async fn compare(cluster: &Cluster, request: &Apply, plan: &ApplyPlan, write: &W
         ApplyError::rejected(write, &reply, &body).message(&cluster.wording)
     };
     Ok(Some(Difference { object: write.id().clone(), effect: Effect::Fail, text }))
+}
+
+/// The object without the fields that an adoption removes. The server puts back those that have a default.
+async fn after_adoption(api: &ApiClient, address: &Address, applied: Value) -> Result<Value> {
+    let Some(mut stripped) = after_takeover(&applied) else { return Ok(applied) };
+    for _ in 0..MOST_CONFLICTS {
+        let reply = api.try_update(address, &stripped).await?;
+        if reply.is_success() {
+            return Ok(reply.json());
+        }
+        if !reply.status.is_conflict() {
+            break;
+        }
+        // A controller has written the status since. An update of a custom resource must name the current version.
+        let Found::Present(live) = api.get(address, Depth::Metadata).await? else { break };
+        stripped["metadata"]["resourceVersion"] = version_of(&live).into();
+    }
+    Ok(stripped)
 }
 
 fn difference(write: &Write, effect: Effect, mut before: Value, mut after: Value) -> Option<Difference> {

@@ -22,6 +22,8 @@ pub enum ApplyError {
     InvalidUpdate { place: String, object: ObjectRef, rejection: Rejection },
     #[error("{place}: someone else created {object} during this run, so it was not applied.")]
     CreatedByAnother { place: String, object: ObjectRef },
+    #[error("{object} is applied, but its earlier installer could not be taken off it: {obstacle}")]
+    HalfAdopted { object: ObjectRef, obstacle: String },
     #[error("{object} will not become ready: {reason}")]
     NeverReady { object: ObjectRef, reason: String },
     /// A Job that may be replaced has failed.
@@ -56,7 +58,9 @@ impl ApplyError {
             Self::CreatedByAnother { .. } => {
                 Some(format!("Apply with {} to make it part of this release.", wording.spell(&Setting::Adopt)?))
             }
-            Self::Unreadable { .. } | Self::Rejected { .. } | Self::NeverReady { .. } => None,
+            Self::Unreadable { .. } | Self::Rejected { .. } | Self::HalfAdopted { .. } | Self::NeverReady { .. } => {
+                None
+            }
         }
     }
 }
@@ -90,7 +94,7 @@ impl Cause for ApplyError {
     fn code(&self) -> &'static str {
         match self {
             Self::Unreadable { .. } => "object-unreadable",
-            Self::Rejected { .. } => "apply-rejected",
+            Self::Rejected { .. } | Self::HalfAdopted { .. } => "apply-rejected",
             Self::InvalidUpdate { .. } => "invalid-update",
             Self::CreatedByAnother { .. } => "created-by-another",
             Self::NeverReady { .. } | Self::JobFailed { .. } => "never-ready",

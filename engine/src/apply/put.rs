@@ -188,10 +188,12 @@ impl<'a, 'w: 'a> Put<'a, 'w> {
             && let Some(patch) = taking_over_fields(&live, self.release)
         {
             let patched = self.run.api.patch(&self.address, &uid, version_of(&live), &patch).await?;
-            if !matches!(patched, Patched::Rejected(_)) {
-                self.drop_precondition();
-                return Ok(None);
+            if let Patched::Rejected(reply) = patched {
+                let obstacle = redacted(&reply, &self.body);
+                return Err(ApplyError::HalfAdopted { object: self.write.id().clone(), obstacle }.into());
             }
+            self.drop_precondition();
+            return Ok(None);
         }
         Ok(Some(Written {
             write: self.write,
@@ -271,8 +273,10 @@ impl<'a, 'w: 'a> Put<'a, 'w> {
         for release in earlier {
             edits.push(Edit::RemoveRelease { release: release.clone(), other_holders: Vec::new() });
         }
-        amend(self.run, &self.address, uid, &edits).await?;
-        Ok(())
+        match amend(self.run, &self.address, uid, &edits).await?.into_obstacle() {
+            Some(obstacle) => Err(ApplyError::HalfAdopted { object: self.write.id().clone(), obstacle }.into()),
+            None => Ok(()),
+        }
     }
 
     /// Returns an error if the failure will not pass, or if the time has run out.

@@ -185,7 +185,7 @@ async fn first_report(run: &Run<'_>, pending: &Pending<'_>) -> Result<Readiness>
         seen.is_none_or(|seen| !seen.status["status"].is_null()).then(|| readiness_of(pending, seen))
     });
     let readiness = match timeout_at(limit.min(Instant::now() + FIRST_REPORT), reported).await {
-        Ok(watched) => watched?.unwrap_or(Readiness::Ready),
+        Ok(watched) => watched?.unwrap_or_else(|unreadable| Readiness::Failed(unreadable.message())),
         Err(_) if Instant::now() >= limit => Readiness::Waiting(unreported.into()),
         Err(_) => Readiness::Ready,
     };

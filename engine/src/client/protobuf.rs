@@ -10,20 +10,17 @@ use kube_unwind_plan::k8s::identity::GroupKind;
 use kube_unwind_plan::k8s::object::{ManagedFields, Metadata, Object, Owner};
 use prost::Message;
 
+use super::reads::Page;
+
 pub const METADATA_LIST: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const MAGIC: &[u8] = b"k8s\0";
 
-pub struct Page {
-    pub objects: Vec<Object>,
-    pub metadata: ListMeta,
-}
-
 /// `None` if the reply is anything but such a page.
-pub fn decode(kind: &GroupKind, reply: &Bytes) -> Option<Page> {
+pub(super) fn decode(kind: &GroupKind, reply: &Bytes) -> Option<Page> {
     let envelope = Envelope::decode(reply.slice_ref(reply.strip_prefix(MAGIC)?)).ok()?;
     let list = List::decode(envelope.raw).ok().filter(|_| envelope.types.kind == "PartialObjectMetadataList")?;
     let objects = list.items.into_iter().map(|item| item.metadata.into_object(kind)).collect::<Option<_>>()?;
-    Some(Page { objects, metadata: list.metadata })
+    Some(Page { objects, resource_version: list.metadata.resource_version, token: list.metadata.r#continue })
 }
 
 impl ObjectMeta {
@@ -89,11 +86,11 @@ struct List {
 }
 
 #[derive(Message)]
-pub struct ListMeta {
+struct ListMeta {
     #[prost(string, tag = "2")]
-    pub resource_version: String,
+    resource_version: String,
     #[prost(string, tag = "3")]
-    pub r#continue: String,
+    r#continue: String,
 }
 
 #[derive(Message)]

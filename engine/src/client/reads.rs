@@ -72,8 +72,16 @@ enum Part {
     Everything,
 }
 
+/// A part of a list, in whichever encoding it came.
+pub(super) struct Page {
+    pub objects: Vec<Object>,
+    pub resource_version: String,
+    /// It is empty on the last page.
+    pub token: String,
+}
+
 #[derive(Deserialize)]
-struct Page<'a> {
+struct JsonPage<'a> {
     #[serde(default)]
     metadata: PageMetadata,
     /// An empty list of metadata has `null` here. A reply without the field is no list, and does not show that there
@@ -177,63 +185,71 @@ impl ApiClient {
         let mut is_compact = keep.is_none() && query.depth == Depth::Metadata && !query.kind.is_custom();
         loop {
             // Only a long list is worth it. A rejection can be read only as JSON, so that is asked for again.
-            if is_compact && matches!(part, Part::PageAt { .. }) {
+            let page = if is_compact && matches!(part, Part::PageAt { .. }) {
                 let call = list_call(&collection, query, narrowing, &part, page_size * PAGES_IN_A_COMPACT_ONE);
-                let reply =
-                    self.send(&Call { accept: protobuf::METADATA_LIST, ..call }).await.ok().filter(Reply::is_success);
-                if let Some(page) = reply.and_then(|reply| protobuf::decode(&query.kind, &reply.body)) {
-                    objects.extend(page.objects);
-                    if page.metadata.r#continue.is_empty() {
-                        let version = page.metadata.resource_version.parse().ok();
-                        return Ok(Fetched::Read(Reading::Listed(objects, Position { collection, version })));
+                let reply = self.send(&Call { accept: protobuf::METADATA_LIST, ..call }).await;
+                let reply = reply.ok().filter(Reply::is_success);
+                let Some(page) = reply.and_then(|reply| protobuf::decode(&query.kind, &reply.body)) else {
+                    is_compact = false;
+                    continue;
+                };
+                page
+            } else {
+                let reply = match self.send(&list_call(&collection, query, narrowing, &part, page_size)).await {
+                    Err(error) if matches!(error.cause(), Some(ClientError::ReplyTooLarge)) => {
+                        page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
+                        continue;
                     }
-                    part = Part::PageAt { token: page.metadata.r#continue };
+                    reply => reply?,
+                };
+                if reply.body.len() < LARGEST_PAGE_BYTES / 4 {
+                    page_size = usual_size.min(page_size * 2);
+                }
+                if reply.status == Status::Expired && narrowing.at.is_some() {
+                    return Err(ClientError::HistoryExpired.into());
+                }
+                if reply.status == Status::Expired && matches!(part, Part::PageAt { .. }) {
+                    // Going on after an expired token could skip objects, and new pages could expire in the same way.
+                    objects.clear();
+                    part = Part::Everything;
                     continue;
                 }
-                is_compact = false;
-            }
-
-            let reply = match self.send(&list_call(&collection, query, narrowing, &part, page_size)).await {
-                Err(error) if matches!(error.cause(), Some(ClientError::ReplyTooLarge)) => {
-                    page_size = page_size.div_ceil(PARTS_OF_A_LARGE_PAGE);
-                    continue;
+                if !reply.is_success() {
+                    return Ok(Fetched::Rejected(reply));
                 }
-                reply => reply?,
+                let Ok(page) = serde_json::from_slice::<JsonPage>(&reply.body) else {
+                    let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
+                    return Ok(Fetched::Read(Reading::Answered(Answer::Failed(failure))));
+                };
+                page.parse(query, keep).map_err(malformed(&query.kind))?
             };
-            if reply.body.len() < LARGEST_PAGE_BYTES / 4 {
-                page_size = usual_size.min(page_size * 2);
-            }
-            if reply.status == Status::Expired && narrowing.at.is_some() {
-                return Err(ClientError::HistoryExpired.into());
-            }
-            if reply.status == Status::Expired && matches!(part, Part::PageAt { .. }) {
-                // Going on after an expired token could skip objects, and new pages could expire in the same way.
-                objects.clear();
-                part = Part::Everything;
-                continue;
-            }
-            if !reply.is_success() {
-                return Ok(Fetched::Rejected(reply));
-            }
 
-            let Ok(page) = serde_json::from_slice::<Page>(&reply.body) else {
-                let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
-                return Ok(Fetched::Read(Reading::Answered(Answer::Failed(failure))));
-            };
-            for item in page.items {
-                let object = parse_item(query, item.get()).map_err(malformed(&query.kind))?;
-                objects.extend(match keep {
-                    Some(keep) => keep(object, item.get()),
-                    None => Some(object),
-                });
-            }
-
-            let Some(token) = page.metadata.r#continue.filter(|token| !token.is_empty()) else {
-                let version = page.metadata.resource_version.and_then(|version| version.parse().ok());
+            objects.extend(page.objects);
+            if page.token.is_empty() {
+                let version = page.resource_version.parse().ok();
                 return Ok(Fetched::Read(Reading::Listed(objects, Position { collection, version })));
-            };
-            part = Part::PageAt { token };
+            }
+            part = Part::PageAt { token: page.token };
         }
+    }
+}
+
+impl JsonPage<'_> {
+    fn parse(self, query: &Query, keep: Option<Keep<'_>>) -> Result<Page, JsonError> {
+        let mut objects = Vec::new();
+        for item in self.items {
+            let object = parse_item(query, item.get())?;
+            objects.extend(match keep {
+                Some(keep) => keep(object, item.get()),
+                None => Some(object),
+            });
+        }
+        let PageMetadata { resource_version, r#continue } = self.metadata;
+        Ok(Page {
+            objects,
+            resource_version: resource_version.unwrap_or_default(),
+            token: r#continue.unwrap_or_default(),
+        })
     }
 }
 

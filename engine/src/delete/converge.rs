@@ -1,11 +1,11 @@
 //! The loop of a teardown. Late children, returning members and a change of last holder all show up in the next plan.
 
-use jiff::Timestamp;
 use std::collections::HashSet;
 
 use futures::FutureExt;
 use futures::future::{try_join, try_join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
+use jiff::Timestamp;
 use kube_unwind_plan::approval::{ApprovedPlan, propose};
 use kube_unwind_plan::inspect::why::{self, StalledNode};
 use kube_unwind_plan::k8s::identity::ObjectRef;

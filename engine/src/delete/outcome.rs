@@ -8,6 +8,7 @@ use crate::client::watch::Since;
 use crate::client::{Reply, Status};
 use crate::run::Run;
 
+#[must_use]
 pub enum Outcome {
     Gone(Proof),
     /// The server has accepted the deletion, and the object is still there.
@@ -60,6 +61,15 @@ impl Outcome {
             _ => ObjectionKind::Denied,
         };
         Self::Objected(Objection { kind, message: reply.message(), is_deletion_denied: false })
+    }
+
+    /// Why an edit that no later plan will try again was not made.
+    pub fn into_obstacle(self) -> Option<String> {
+        match self {
+            Self::Objected(objection) => Some(objection.message),
+            Self::Replan => Some("it keeps changing, or its kind is not served".into()),
+            Self::Gone(_) | Self::Accepted(_) | Self::Edited | Self::HooksRan { .. } => None,
+        }
     }
 
     pub fn failed_for_good(message: String) -> Self {

@@ -29,10 +29,7 @@ pub async fn select(run: &Run<'_>, selection: &Selection, max: usize, request: &
         let markers = run.bounded(markers).await?;
         for (target, marker) in std::mem::take(&mut request.targets).into_iter().zip(markers) {
             match marker {
-                Some(marker) => run.warn(Warning::FromInstaller {
-                    code: "selected-but-kept",
-                    text: format!("{target} is skipped, because it has the keep marker {marker}"),
-                }),
+                Some(marker) => run.warn(Warning::SelectedButKept { target: target.to_string(), marker }),
                 None => request.targets.push(target),
             }
         }

@@ -140,7 +140,10 @@ async fn save(shared: &Shared, target: &Target, title: &str) -> Result<String> {
             |live: &Value| hold::holding_until(live, end).map_or(PatchDecision::AlreadyDone, PatchDecision::Send);
         for volume in found.entries.iter().filter(|entry| entry.id.is(PV)) {
             let Some(address) = run.api.address(&volume.id).await? else { continue };
-            patch_live(&run, &address, &volume.uid, decide).await?;
+            if let Some(obstacle) = patch_live(&run, &address, &volume.uid, decide).await?.into_obstacle() {
+                let message = format!("its disk is not held, and is destroyed with its PVC: {obstacle}");
+                shared.announce(&volume.id, &volume.uid, "Warning", "NotHeld", &message).await;
+            }
         }
     }
 

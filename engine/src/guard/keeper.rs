@@ -93,10 +93,10 @@ async fn take(
 
     let api = &shared.cluster.api;
     let (permit, contents, address) = match (due, api.address(&promise.object).await?) {
-        (Due::Done, _) | (_, None) => return remove(shared, stored).await.map(drop),
+        (Due::Done, _) => return remove(shared, stored).await.map(drop),
         (Due::Cancelled, _) => return cancel(shared, stored).await,
         _ if step == Step::Lapse => return lapse(shared, stored).await,
-        (Due::NotYet, _) => return Ok(()),
+        (Due::NotYet, _) | (_, None) => return Ok(()),
         (Due::Delete { object, contents }, Some(address)) => (object, contents, address),
     };
 

@@ -104,9 +104,7 @@ fn is_about_the_form(status: Status) -> bool {
 
 fn provenance(step: &Step, live: &Value) -> Provenance {
     let old = &step.candidate.object.uid;
-    if Object::from_value(live, Depth::Metadata).is_ok_and(|live| step.candidate.is_still(&live))
-        || uid_of(live) == *old
-    {
+    if Object::from_value(live, Depth::Metadata).is_ok_and(|live| step.candidate.is_still(&live)) {
         Provenance::Original
     } else if live["metadata"]["annotations"][RESTORING] == *old.0 {
         Provenance::Restored

@@ -78,11 +78,5 @@ pub(super) fn warnings(writes: &[Write]) -> Vec<Warning> {
             losers.extend(installers::later_marks_on(live));
         }
     }
-    let text = |loser| {
-        format!(
-            "{loser} still lists adopted objects, and its next upgrade or uninstall may delete them. \
-             Remove it with unwind delete, which keeps them"
-        )
-    };
-    losers.iter().map(|loser| Warning::FromInstaller { code: "adopted-from-installer", text: text(loser) }).collect()
+    losers.into_iter().map(Warning::AdoptedFromInstaller).collect()
 }

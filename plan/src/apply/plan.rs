@@ -132,7 +132,7 @@ fn destructive_updates(view: &View, choices: &Choices, plan: &ApplyPlan) -> Resu
         match loss_by(view, &choices.rules, &live, &write.item.body(), is_replaced) {
             Some(Loss::Claims { is_by_omission: true, .. }) => resolutions = vec![Resolution::StateReplicas],
             Some(Loss::Claims { claims, .. })
-                if choices.protect_data || choices.hold_volumes || claims.iter().any(is_kept) => {}
+                if choices.protect_data || choices.hold_volumes || claims.clone()?.iter().any(is_kept) => {}
             Some(Loss::ExternalResource)
                 if choices.protect_data || (choices.hold_volumes && id.is(PV)) || hold::is_held(&live) => {}
             _ => continue,

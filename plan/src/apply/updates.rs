@@ -8,7 +8,7 @@ use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::shapes::PvPhase;
 use crate::k8s::workload::{WHEN_SCALED, Workload};
 use crate::model::rules::Rules;
-use crate::snapshot::best_effort::Check;
+use crate::snapshot::read::Unreadable;
 use crate::snapshot::view::View;
 use crate::util::json::Lookup;
 
@@ -17,7 +17,7 @@ pub enum Loss {
     ExternalResource,
     /// A StatefulSet deletes the PVCs of the replicas that it loses.
     Claims {
-        claims: Vec<LiveObject>,
+        claims: Result<Vec<LiveObject>, Unreadable>,
         /// The manifest leaves the replicas out, so that they fall to one.
         is_by_omission: bool,
     },
@@ -73,7 +73,7 @@ fn lost_claims(
         let mut found = prefixes.filter_map(|prefix| claim.id.name.strip_prefix(&prefix)?.parse().ok());
         found.any(|ordinal| !after.contains(&ordinal))
     };
-    let mut claims = view.best_effort(Check::Pvcs).list(PVC, live.id.surroundings(), Depth::Metadata);
-    claims.retain(is_lost);
+    let all = view.require_selected(PVC, live.id.surroundings(), "", Depth::Metadata);
+    let claims = all.map(|all| all.into_iter().filter(is_lost).collect());
     Some(Loss::Claims { claims, is_by_omission: stated.is_none() && Some(replicas) < pods.replicas })
 }

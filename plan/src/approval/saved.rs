@@ -13,7 +13,7 @@ use crate::model::marks::Holder;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
 use crate::model::request::Request;
 use crate::model::saved_plan::{ApprovedObject, ClusterIdentity, SavedPlan};
-use crate::snapshot::best_effort::Check;
+use crate::snapshot::best_effort::{Check, SkippedCheck};
 use crate::teardown::plan::Plan;
 
 pub fn save(plan: &Plan, request: &Request, cluster: ClusterIdentity) -> SavedPlan {
@@ -51,8 +51,19 @@ pub fn save(plan: &Plan, request: &Request, cluster: ClusterIdentity) -> SavedPl
         installations: approval.installations,
         components: approval.components,
         leftovers: None,
-        not_checked: plan.skipped_checks.iter().map(|skipped| skipped.check.code().to_owned()).collect(),
+        not_checked: plan.skipped_checks.iter().flat_map(gaps_in).collect(),
     }
+}
+
+/// The check, and each API that was down for it. The kinds that a tenant may not read grow with every new CRD.
+fn gaps_in(skipped: &SkippedCheck) -> BTreeSet<String> {
+    let code = skipped.check.code();
+    let mut gaps = BTreeSet::from([code.to_owned()]);
+    if !skipped.failure.is_forbidden() {
+        let groups = skipped.kinds.iter().map(|kind| &kind.group).chain(&skipped.groups);
+        gaps.extend(groups.map(|group| format!("{code}/{group}")));
+    }
+    gaps
 }
 
 /// Whose an object is: the UIDs of its owners, and the installations that have marked it.
@@ -80,9 +91,10 @@ fn with_new_holders(saved: &SavedPlan, first: &Plan) -> Vec<ObjectRef> {
 
 /// The reviewer expects these to be deleted, so a run that leaves them must not succeed.
 fn no_longer_deleted(saved: &SavedPlan, first: &Plan) -> Vec<Refusal> {
+    let expected: HashSet<&Uid> = saved.objects.iter().filter(|each| !each.is_shared).map(|each| &each.uid).collect();
     let mut refusals = Vec::new();
     for kept in first.kept.iter().filter(|kept| kept.reason.fails_the_request(&kept.id)) {
-        if saved.objects.iter().any(|object| object.uid == kept.uid && !object.is_shared) {
+        if expected.contains(&kept.uid) {
             refusals.push(Refusal {
                 cause: RefusalCause::TargetIsKept(kept.clone()),
                 objects: vec![kept.id.clone()],
@@ -114,7 +126,7 @@ impl Approval {
         let deletes_a_namespace = first.nodes.iter().any(|node| node.is_deletion() && node.object.is(NAMESPACE));
         for skipped in &first.skipped_checks {
             let matters = skipped.check != Check::Search || deletes_a_namespace;
-            if matters && !saved.not_checked.contains(skipped.check.code()) {
+            if matters && !gaps_in(skipped).is_subset(&saved.not_checked) {
                 return Err(NotCovered::NotChecked(Box::new(skipped.clone())));
             }
         }

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::holders::{Sharing, holders, sharing};
 use super::resource::{of, unmarking};
 use super::terraform;
-use crate::k8s::identity::{ObjectRef, Uid, Within};
+use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::model::rules::{Resolver, Rules};
-use crate::snapshot::read::{Failure, Unreadable};
+use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::util::json::{Lookup, combine, removal, setting};
 
@@ -153,12 +153,6 @@ pub fn decide_again(
     planned: &Object,
     deleted_too: &HashSet<Uid>,
 ) -> Result<Option<Decision>> {
-    // An outage must not make a holder look like the last one.
-    let kind = &planned.id.kind;
-    if let Err(failure @ Failure::Unavailable(_)) = view.list(kind.clone(), Within::Cluster, Depth::Full) {
-        return Err(Unreadable::kind(kind.clone(), failure).into());
-    }
-
     let Some(live) = view.require(&planned.id, Depth::Full)? else {
         return Ok(None);
     };
@@ -167,6 +161,8 @@ pub fn decide_again(
     }
 
     let sharing = sharing(view, &options.rules, &live);
+    // An outage must not make a holder look like the last one.
+    view.require_no_outage(Check::ExternalResources)?;
     let is_last = sharing.as_ref().is_none_or(|sharing| sharing.others.is_empty());
     let deletion = match sharing {
         Some(sharing) => sharing.deletion(options, &live, &|uid| deleted_too.contains(uid)),

@@ -91,6 +91,7 @@ pub fn due(view: &View, stored: &StoredPromise, step: Step, needs: &Needs) -> Re
     if is_listed_anew || is_in_use_again || !holders_of(&object).is_subset(&promise.holders) {
         return Ok(Due::Cancelled);
     }
+    view.require_no_outage(Check::Search)?;
     if object.is(CRD) {
         let instances =
             Graph::new(view, &Rules::default(), BTreeSet::new(), Effort::DuringTeardown).instances(&object)?;

@@ -21,7 +21,7 @@ use crate::model::refusal::{Harm, Refusal, RefusalCause};
 use crate::model::request::Request;
 use crate::model::target::{Source, Target};
 use crate::model::warning::Warning;
-use crate::snapshot::best_effort::SkippedCheck;
+use crate::snapshot::best_effort::{Check, SkippedCheck};
 use crate::snapshot::view::View;
 use crate::teardown::plan::Stake;
 use crate::teardown::{self, context::PlanContext};
@@ -34,6 +34,7 @@ pub struct Dropped {
     pub spared: Vec<(ObjectRef, String)>,
     /// These stay in the manifests, with a change that destroys their disks or external resources.
     pub destructive: Vec<ObjectRef>,
+    pub skipped_checks: Vec<SkippedCheck>,
 }
 
 /// Also returns the manifests as they will be in the cluster. `request` has the installation as its one target.
@@ -70,7 +71,10 @@ pub fn dropped(view: &View, request: &Request, manifests: &[Manifest]) -> Result
             &ObjectRef::new(manifest.id.kind.clone(), forced.unwrap_or(manifest.id.ns()), &manifest.id.name),
             usual,
         );
-        let live = view.get(&id, Depth::for_planning(&id.kind)).ok().flatten();
+        // An update destroys something only by a field that planning reads.
+        let depth = Depth::for_planning(&id.kind);
+        let check = if depth == Depth::Full { Check::ExternalResources } else { Check::Hint };
+        let live = view.best_effort(check).get(&id, depth);
         let uid =
             live.as_ref().map_or_else(|| format!("foreseen {} {}", id.kind, id.path()), |live| live.uid.to_string());
         let mut body = manifest.body();
@@ -86,22 +90,24 @@ pub fn dropped(view: &View, request: &Request, manifests: &[Manifest]) -> Result
         input.insert(id);
     }
 
-    let mut dropped = Dropped { source: inventory.source.clone(), pruned: Vec::new(), spared: Vec::new(), destructive };
+    let (mut pruned, mut spared) = (Vec::new(), Vec::new());
     for member in members.into_iter().filter(|member| !input.contains(&id_of(&member.id))) {
         let Some(live) = view.require(&id_of(&member.id), Depth::Metadata)?.filter(|live| !live.terminating) else {
             continue;
         };
         // Helm deletes by name. The others leave what has lost their mark.
-        let is_by_name = installers::marks_on(&live).is_empty() && matches!(inventory.source, Source::Named(_));
+        let is_by_name =
+            installers::marks_on(&live).is_empty() && pruning::is_by_name(&inventory, installer_object.as_deref());
         if !is_by_name && inventory.mark.as_ref().is_some_and(|mark| !installers::is_marked(mark, &live)) {
             continue;
         }
         match pruning::spares(&inventory, installer_object.as_deref(), member, &live) {
-            Some(marker) => dropped.spared.push((live.id.clone(), marker)),
-            None => dropped.pruned.push(live),
+            Some(marker) => spared.push((live.id.clone(), marker)),
+            None => pruned.push(live),
         }
     }
-    Ok((dropped, applied))
+    let skipped_checks = view.skipped_checks();
+    Ok((Dropped { source: inventory.source, pruned, spared, destructive, skipped_checks }, applied))
 }
 
 /// Objects that suffer from the loss of one that is pruned.
@@ -125,7 +131,7 @@ pub struct Cost {
 
 /// The view must have the new manifests as if they were applied.
 pub fn cost(view: &View, dropped: &Dropped, options: &Options) -> Result<Cost> {
-    let mut cost = Cost::default();
+    let mut cost = Cost { skipped_checks: dropped.skipped_checks.clone(), ..Cost::default() };
     if options.protect_data && !dropped.destructive.is_empty() {
         let objects = dropped.destructive.clone();
         cost.refusals.push(Refusal { cause: RefusalCause::UpdateDestroys, objects, resolutions: Vec::new() });
@@ -146,7 +152,7 @@ pub fn cost(view: &View, dropped: &Dropped, options: &Options) -> Result<Cost> {
     let plan = teardown::plan(view, &request, &Progress::default())?;
 
     cost.destroyed = plan.risks().cloned().collect();
-    cost.skipped_checks.clone_from(&plan.skipped_checks);
+    cost.skipped_checks.extend(plan.skipped_checks.iter().filter(|new| !dropped.skipped_checks.contains(new)).cloned());
     let suffering =
         |objects: &[ObjectRef], lost: &dyn ToString| Suffering { objects: objects.to_vec(), lost: lost.to_string() };
     for refusal in &plan.refusals {

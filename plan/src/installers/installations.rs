@@ -155,10 +155,10 @@ pub fn list_names(view: &View, within: Within) -> Result<Listing> {
 }
 
 /// Like [`list_names`], but any read that fails is an error.
-pub fn require_all(view: &View, within: Within) -> Result<Vec<Installation>> {
+pub fn require_all(view: &View, within: Within) -> Result<Vec<Installation>, Unreadable> {
     let lister = run_lister(view, within, Depth::Metadata);
     match lister.failures.into_iter().next() {
-        Some((kind, failure)) => Err(Unreadable::kind(kind, failure).into()),
+        Some((kind, failure)) => Err(Unreadable::kind(kind, failure)),
         None => Ok(lister.found.into_values().collect()),
     }
 }

@@ -27,6 +27,12 @@ pub fn is_hook(inventory: &Inventory, installer_object: Option<&Object>, manifes
     }
 }
 
+/// Whether the installer prunes a member that has lost its mark.
+pub fn is_by_name(inventory: &Inventory, installer_object: Option<&Object>) -> bool {
+    matches!(inventory.source, Source::Named(_))
+        || matches!(pruning_of(inventory, installer_object), Some(Pruning::AsHelm))
+}
+
 /// Why the installer would not prune the member. `installer_object` stands for the installation, if anything does.
 pub fn spares(
     inventory: &Inventory,

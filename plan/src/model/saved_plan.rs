@@ -38,7 +38,7 @@ pub struct SavedPlan {
     pub kept: BTreeSet<ObjectRef>,
     pub installations: BTreeSet<Source>,
     pub components: BTreeSet<Source>,
-    /// The codes of the checks that could not be made.
+    /// The codes of the checks that could not be made, and `CODE/GROUP` for each API group that was down for one.
     pub not_checked: BTreeSet<String>,
     /// It is set if the objects were chosen for being leftovers. They are deleted only if they still are.
     pub leftovers: Option<LeftoverSearch>,

@@ -4,7 +4,7 @@ use crate::k8s::identity::{GroupKind, Name, ObjectRef};
 use crate::k8s::rollout::FailingObject;
 use crate::model::external::ExternalKey;
 use crate::model::manifest::Place;
-use crate::model::marks::Holder;
+use crate::model::marks::{Holder, InstallationRef};
 use crate::model::member::{HookPhase, OtherCluster};
 use crate::model::options::Pattern;
 use crate::model::refusal::Harm;
@@ -84,6 +84,13 @@ pub enum Warning {
         code: &'static str,
         text: String,
     },
+    /// The selector matches it, and it has a keep marker.
+    SelectedButKept {
+        target: String,
+        marker: Name,
+    },
+    /// Another installation still lists objects that an apply adopts.
+    AdoptedFromInstaller(InstallationRef),
     /// Something odd in a manifest file that still has one clear meaning.
     OddManifest {
         place: Place,
@@ -131,6 +138,11 @@ pub enum Warning {
     StillHeld {
         volume: ObjectRef,
         pvc: ObjectRef,
+    },
+    /// A restored release uses a component that is neither in the backup nor in the cluster.
+    ComponentMissing {
+        release: ReleaseId,
+        component: ReleaseId,
     },
     /// These volumes are destroyed as soon as their PVCs, which are being deleted, are gone.
     DisksStillThere(Vec<ObjectRef>),
@@ -196,6 +208,8 @@ impl Warning {
             Self::OtherCluster { .. } => "other-cluster",
             Self::IncompleteList(_) => "incomplete-list",
             Self::FromInstaller { code, .. } => code,
+            Self::SelectedButKept { .. } => "selected-but-kept",
+            Self::AdoptedFromInstaller(_) => "adopted-from-installer",
             Self::OddManifest { .. } => "odd-manifest",
             Self::HookNotApplied { .. } => "hook-not-applied",
             Self::SkippedHookIsMember(_) => "skipped-hook-is-member",
@@ -210,6 +224,7 @@ impl Warning {
             Self::BackupInTemporaryHome { .. } => "backup-in-temporary-home",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",
+            Self::ComponentMissing { .. } => "component-missing",
             Self::DiskNotChecked { .. } => "disk-not-checked",
             Self::DisksStillThere(_) => "disks-still-there",
             Self::StatusNotRestored { .. } => "status-not-restored",

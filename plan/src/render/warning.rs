@@ -94,6 +94,12 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
             format!("the list is incomplete, because unwind cannot read {}", join_truncated(kinds, 5))
         }
         Warning::FromInstaller { text, .. } => printable(text).into_owned(),
+        Warning::SelectedButKept { target, marker } => {
+            format!("{} is skipped, because it has the keep marker {}", printable(target), printable(marker))
+        }
+        Warning::AdoptedFromInstaller(loser) => format!(
+            "{loser} still lists adopted objects, and its next upgrade or uninstall may delete them. Remove it with unwind delete, which keeps them"
+        ),
         Warning::OddManifest { place, problem } => format!("{place}: {}", printable(problem)),
 
         Warning::FinalizerRemoved { object, finalizer } => format!(
@@ -136,6 +142,9 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         Warning::StillHeld { volume, pvc } => format!(
             "{volume} is still held and still costs money, because {pvc} is not restored or exists with another volume. To destroy it, run `{}`",
             wording.commands.on("unwind", "delete", volume, &[])
+        ),
+        Warning::ComponentMissing { release, component } => format!(
+            "{release} uses {component}, which no longer exists. Restore the teardown of its last user too, or apply it again"
         ),
         Warning::DisksStillThere(volumes) => format!(
             "the disks of {} are still there, but only until their PVCs are gone. They are held as soon as you confirm",

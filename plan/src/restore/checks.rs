@@ -1,6 +1,6 @@
 //! What refuses a restore before it begins, and what shows at its end that something is not back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::candidate::Candidate;
@@ -16,9 +16,11 @@ use crate::model::error::Result;
 use crate::model::hold;
 use crate::model::marks::Holder;
 use crate::model::refusal::{Refusal, RefusalCause, Resolution};
+use crate::model::release::ReleaseId;
 use crate::model::warning::Warning;
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
+use crate::store::record::{self, Head};
 use crate::util::json::Lookup;
 
 /// Owner references may form a cycle.
@@ -97,6 +99,21 @@ pub(super) fn warnings_about_disks(view: &View, steps: &[Step]) -> Vec<Warning> 
             && pvcs.get(&pvc).is_some_and(|step| step.binding.retained_volume() != Some(&volume.id))
         {
             warnings.push(Warning::StillHeld { volume: volume.id.clone(), pvc });
+        }
+    }
+    warnings
+}
+
+/// A component that had other users at the teardown is not in the backup, and may have left with them since.
+pub(super) fn missing_components(view: &View, candidates: &[Arc<Candidate>]) -> Vec<Warning> {
+    let heads: Vec<Head> = candidates.iter().filter_map(|candidate| Head::of(&candidate.object)).collect();
+    let saved: BTreeSet<&ReleaseId> = heads.iter().map(|head| &head.release).collect();
+    let mut warnings = Vec::new();
+    for head in &heads {
+        for component in head.components() {
+            if !saved.contains(&component) && view.is_absent(&record::head_of(&component)) {
+                warnings.push(Warning::ComponentMissing { release: head.release.clone(), component });
+            }
         }
     }
     warnings

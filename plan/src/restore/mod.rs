@@ -65,6 +65,7 @@ pub fn plan(view: &View, rules: &Rules, saved: &[Arc<Candidate>], only: &[Patter
     plan.refusals = checks::refusals(view, &candidates, &steps);
     plan.owners = new_owners(view, &steps);
     plan.warnings.extend(checks::warnings_about_disks(view, &steps));
+    plan.warnings.extend(checks::missing_components(view, &candidates));
     view.settle()?;
 
     // A volume that has been held since was saved as one whose disk is destroyed.

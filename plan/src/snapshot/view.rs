@@ -13,7 +13,8 @@ use super::best_effort::{Check, SkippedCheck};
 use super::coalesce::coalesce;
 use super::coverage::Coverage;
 use super::read::{
-    Access, Answer, Caller, DryRunOutcome, Event, Failure, FinalizerRemoval, Incomplete, Query, Read, Unreadable,
+    Access, Answer, Caller, DryRunOutcome, Event, Failure, FinalizerRemoval, Incomplete, Query, Read, ReadSubject,
+    Unreadable,
 };
 use super::{DecodedKey, Index, Snapshot};
 use crate::k8s::catalog::Catalog;
@@ -64,6 +65,15 @@ impl<'s> View<'s> {
     /// The checks for which a best-effort read has failed so far.
     pub fn skipped_checks(&self) -> Vec<SkippedCheck> {
         self.skipped.borrow().values().cloned().collect()
+    }
+
+    /// For a decision that nobody reviews. A missing permission is known beforehand, but an outage could hide anything.
+    pub fn require_no_outage(&self, check: Check) -> Result<(), Unreadable> {
+        let skipped = self.skipped.borrow();
+        match skipped.get(&check).and_then(|skipped| Some((skipped.kinds.last()?, &skipped.failure))) {
+            Some((kind, failure)) if !failure.is_forbidden() => Err(Unreadable::kind(kind.clone(), failure.clone())),
+            _ => Ok(()),
+        }
     }
 
     pub fn coverage(&self) -> Coverage {
@@ -410,6 +420,14 @@ impl BestEffort<'_> {
         skipped.kinds.insert(kind.clone());
         if skipped.failure.is_forbidden() && !failure.is_forbidden() {
             skipped.failure = failure;
+        }
+    }
+
+    pub fn note_unreadable(self, Unreadable { subject, failure }: Unreadable) {
+        match subject {
+            ReadSubject::Object(id) => self.note(&id.kind, failure),
+            ReadSubject::Kind(kind) => self.note(&kind, failure),
+            ReadSubject::Group(group) => self.note_unavailable_group(&group),
         }
     }
 

@@ -69,7 +69,9 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress, rules: &Rules) -> Vec<Wan
     }
 
     // A record is a node only if its namespace is deleted.
-    for record in plan.releases.records.iter().filter(|record| !plan.deletes(&record.id)) {
+    let deleted: HashSet<&Uid> =
+        plan.nodes.iter().filter(|node| node.is_deletion()).map(|node| &node.object.uid).collect();
+    for record in plan.releases.records.iter().filter(|record| !deleted.contains(&record.uid)) {
         wanted.push(Wanted::deleted(entry_for(record, "".into())));
     }
     wanted

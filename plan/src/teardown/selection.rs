@@ -1,5 +1,6 @@
 //! Chooses targets by label and age, and sets aside those that would stop the others.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -96,9 +97,9 @@ pub fn unmatched(view: &View, namespace: &str, request: &Request) -> Result<Unma
 
     let mut found = Unmatched::default();
     for source in earlier.into_values() {
-        match installers::read(view, &source) {
-            Ok(None) => found.unfinished.extend(source.to_target()),
-            _ => found.spared.push(source),
+        match installers::read(view, &source)? {
+            None => found.unfinished.extend(source.to_target()),
+            Some(_) => found.spared.push(source),
         }
     }
     Ok(found)
@@ -107,7 +108,7 @@ pub fn unmatched(view: &View, namespace: &str, request: &Request) -> Result<Unma
 /// The targets of a saved plan that still exist, and that its selector no longer matches.
 pub fn unselected(view: &View, request: &Request, now: Timestamp) -> Result<Vec<Source>> {
     let Some(selection) = &request.selection else { return Ok(Vec::new()) };
-    let selected: Vec<_> = selection.targets(view, now)?.iter().map(Target::key).collect();
+    let selected: BTreeSet<_> = selection.targets(view, now)?.iter().map(Target::key).collect();
 
     let mut found = Vec::new();
     for target in request.targets.iter().filter(|target| !selected.contains(&target.key())) {

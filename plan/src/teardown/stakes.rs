@@ -1,13 +1,13 @@
 //! What a plan does to things outside the cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::PlanContext;
 use super::plan::{Node, Note, Stake};
 use super::pollers;
 use super::scope::{KeptEntry, Scope};
 use crate::external::{self, Footprint, OnDeletion};
-use crate::k8s::identity::{ObjectRef, Within};
+use crate::k8s::identity::{GroupKind, ObjectRef, Within};
 use crate::k8s::kinds::{PV, PVC, SERVICE, VOLUME_SNAPSHOT};
 use crate::k8s::object::{Depth, Object};
 use crate::k8s::storage::{bound_object, claimant};
@@ -17,9 +17,12 @@ use crate::model::origin::Origin;
 use crate::snapshot::best_effort::Check;
 use crate::util::json::Lookup;
 
+type ExternalIds = BTreeSet<Option<String>>;
+
 /// The worst loss comes first.
 pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
     let mut stakes = Vec::new();
+    let mut in_use = BTreeMap::new();
     for node in nodes.iter().filter(|node| decides_about_its_resource(node)) {
         let object = &node.object;
         let claimant = claimant(object).and_then(|id| scope.entry(&id));
@@ -37,7 +40,7 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
             } else if node.origin == Origin::MadeFor {
                 footprint.on_deletion = footprint.on_deletion.max(OnDeletion::MayBeDestroyed);
             }
-            if !is_anothers(scope, object, &footprint) {
+            if !is_anothers(scope, object, &footprint, &mut in_use) {
                 stakes.push(Stake { object: object.id.clone(), uid: object.uid.clone(), footprint, held_volume });
             }
         }
@@ -53,18 +56,24 @@ pub(super) fn of(scope: &Scope, nodes: &[Node]) -> Vec<Stake> {
 }
 
 /// A Node's machine is listed under its owner, and Ingresses may share a load balancer that only the last one destroys.
-fn is_anothers(scope: &Scope, object: &Object, own: &Footprint) -> bool {
+fn is_anothers(scope: &Scope, object: &Object, own: &Footprint, in_use: &mut BTreeMap<GroupKind, ExternalIds>) -> bool {
     let is_same =
         |other: &Object| own.id.is_some() && footprint(scope, other).is_some_and(|theirs| theirs.id == own.id);
     match own.nature {
         Nature::Node => scope.owners_of(object).any(|owner| is_same(&owner.object)),
         Nature::LoadBalancer if !object.is(SERVICE) => {
-            let all =
-                scope.context.view.best_effort(Check::Hint).list(object.id.kind.clone(), Within::Cluster, Depth::Full);
-            all.iter().any(|other| !other.terminating && !scope.deletes(&other.id) && is_same(other))
+            let kind = &object.id.kind;
+            own.id.is_some()
+                && in_use.entry(kind.clone()).or_insert_with(|| used_by_others(scope, kind)).contains(&own.id)
         }
         _ => false,
     }
+}
+
+fn used_by_others(scope: &Scope, kind: &GroupKind) -> ExternalIds {
+    let all = scope.context.view.best_effort(Check::Hint).list(kind.clone(), Within::Cluster, Depth::Full);
+    let others = all.iter().filter(|other| !other.terminating && !scope.deletes(&other.id));
+    others.filter_map(|other| Some(footprint(scope, other)?.id)).collect()
 }
 
 fn is_held(scope: &Scope, volume: &ObjectRef) -> bool {
@@ -78,7 +87,7 @@ fn outliving(object: &Object, footprint: Footprint) -> Stake {
 
 /// The kept volumes that no PVC of the plan stands for.
 fn add_kept_volumes(scope: &Scope, stakes: &mut Vec<Stake>) {
-    let named: BTreeSet<Option<String>> = stakes.iter().map(|stake| stake.footprint.id.clone()).collect();
+    let named: ExternalIds = stakes.iter().map(|stake| stake.footprint.id.clone()).collect();
     for (id, kept) in &scope.kept {
         if matches!(kept.reason, KeepReason::HeldVolume | KeepReason::RetainedVolume | KeepReason::UnreclaimedVolume)
             && let Some(footprint) = footprint(scope, &kept.entry.object)
@@ -109,10 +118,11 @@ pub(super) fn kept_with_external_resource<'s>(scope: &'s Scope) -> Vec<&'s KeptE
 }
 
 fn add_kept_on_request(scope: &Scope, stakes: &mut Vec<Stake>) {
+    let mut named: ExternalIds = stakes.iter().map(|stake| stake.footprint.id.clone()).collect();
     for kept in scope.kept.values().filter(|kept| kept.reason != KeepReason::Platform && !kept.entry.object.is(PV)) {
         let object = &kept.entry.object;
         if let Some(footprint) = footprint(scope, object)
-            && stakes.iter().all(|known| footprint.id.is_none() || known.footprint.id != footprint.id)
+            && (footprint.id.is_none() || named.insert(footprint.id.clone()))
         {
             stakes.push(outliving(object, footprint));
         }

@@ -34,6 +34,8 @@ struct Reasons<'a> {
     /// The patterns of what to keep, each with its kind.
     keep: Vec<(&'a GroupKind, &'a Pattern)>,
     inventories: HashMap<&'a Source, &'a Inventory>,
+    /// Those of them that a target names.
+    named: HashSet<&'a Source>,
     /// How the inventories that are asked for list each object.
     listed: HashMap<ObjectRef, Vec<(&'a Inventory, &'a Member)>>,
     /// The PVCs that a workload outside the plan mounts.
@@ -61,6 +63,7 @@ impl<'a> Reasons<'a> {
             case,
             keep: patterns.filter_map(|pattern| Some((&catalog.resolve(&pattern.kind).ok()?.kind, pattern))).collect(),
             inventories: case.plan.inventories.iter().map(|inventory| (&inventory.source, inventory)).collect(),
+            named: named_sources(case),
             listed: HashMap::default(),
             mounted: HashSet::default(),
         };
@@ -183,7 +186,7 @@ impl<'a> Reasons<'a> {
     fn is_asked_for(&self, inventory: &Inventory, steps: usize) -> bool {
         let request = self.case.request;
         let source = &inventory.source;
-        if request.empties_cluster() || request.targets.iter().any(|target| is_named_by(target, source)) {
+        if request.empties_cluster() || self.named.contains(source) {
             return true;
         }
         if let Some(release) = source.release()
@@ -208,9 +211,7 @@ impl<'a> Reasons<'a> {
     }
 
     fn is_target_namespace(&self, name: &str) -> bool {
-        let source = Source::Object(ObjectRef::cluster_scoped(NAMESPACE, name));
-        self.inventories.contains_key(&source)
-            && self.case.request.targets.iter().any(|target| is_named_by(target, &source))
+        self.named.contains(&Source::Object(ObjectRef::cluster_scoped(NAMESPACE, name)))
     }
 
     /// An inventory proves nothing about an object that somebody has since created under a name that it lists.
@@ -305,6 +306,30 @@ impl<'a> Reasons<'a> {
         let is_lost = DATA.contains(&kind) || (is_by_hand && can_be_lost && !is_from_control_plane);
         is_lost && self.case.progress.times_back(object) == 0
     }
+}
+
+fn named_sources<'a>(case: &'a Case<'a>) -> HashSet<&'a Source> {
+    let mut by_name: HashMap<&str, Vec<&Target>> = HashMap::default();
+    for target in &case.request.targets {
+        let name = match target {
+            Target::Release(release) => &*release.name,
+            Target::Named(installation) => &*installation.name,
+            Target::Object { name, .. } => name,
+            _ => "",
+        };
+        by_name.entry(name).or_default().push(target);
+    }
+
+    let is_named = |source: &&Source| {
+        let name = match source {
+            Source::Release(release) => &*release.name,
+            Source::Named(installation) => &*installation.name,
+            Source::Object(id) => &*id.name,
+            _ => "",
+        };
+        [name, ""].iter().filter_map(|name| by_name.get(name)).flatten().any(|target| is_named_by(target, source))
+    };
+    case.plan.inventories.iter().map(|inventory| &inventory.source).filter(is_named).collect()
 }
 
 fn is_named_by(target: &Target, source: &Source) -> bool {

@@ -230,6 +230,17 @@ fn a_namespace_that_is_in_use_again_is_kept(#[case] content: Value, #[case] age:
 }
 
 #[test]
+fn a_namespace_is_not_deleted_while_an_outage_hides_its_contents() {
+    let record = promise::encode("guard", &promised(&attempt(&namespace(NS), "deployer"), &HelmIntent::Unknown));
+    let stored = promise::decode(&parsed(&record)).unwrap();
+    let due = |world: World| world.ask(|view| guard::due(view, &stored, Step::Keep, &needs(&world)));
+    let world = || cluster(&[namespace(NS), record.clone()]);
+
+    assert!(matches!(due(world().forbidding("Service")), Ok(Due::Delete { .. })));
+    assert!(due(world().unavailable("Service")).is_err());
+}
+
+#[test]
 fn the_records_of_fluxs_helm_release_are_beside_it() {
     let member = helm_member(config_map("far", "it"))
         .noted("meta.helm.sh/release-namespace", "far")

@@ -5,9 +5,11 @@ use kube_unwind_plan::model::manifest::{self, Strictness};
 use kube_unwind_plan::util::yaml;
 use rstest::rstest;
 use serde_json::{Value, json};
-use unwind_testkit::objects::{Build, config_map};
+use unwind_testkit::objects::{Build, config_map, stateful_set};
 
-use crate::records::{argo_application, flux_member, helm_member, helm_revision, kustomization, listed};
+use crate::records::{
+    argo_application, flux_helm_release, flux_member, helm_member, helm_revision, kustomization, listed,
+};
 use crate::world::{NS, World, cluster, request};
 
 type Installed = (World, &'static str);
@@ -41,6 +43,7 @@ fn other() -> Value {
 #[case::helm_keeps(helm(it().noted("helm.sh/resource-policy", "keep")), other(), false)]
 #[case::helm_ignores_our_marker(helm(it().kept()), other(), true)]
 #[case::helm_makes_it_a_hook(helm(it()), it().noted("helm.sh/hook", "test"), true)]
+#[case::a_helm_release_drops_by_name((helm(it()).0.with(&[flux_helm_release()]).replacing(&it()), "helmrelease/app"), other(), true)]
 #[case::flux_drops(flux(it(), true), other(), true)]
 #[case::flux_does_not_prune(flux(it(), false), other(), false)]
 #[case::flux_keeps(flux(it().noted("kustomize.toolkit.fluxcd.io/prune", "disabled"), true), other(), false)]
@@ -59,4 +62,17 @@ fn a_member_is_pruned_by_its_installers_rules(
 
     let (dropped, _) = world.ask(|view| merge::dropped(view, &request(target), &manifests)).unwrap();
     assert_eq!(dropped.pruned.len(), usize::from(is_pruned));
+}
+
+#[test]
+fn an_update_that_cannot_be_judged_is_a_gap() {
+    let db = stateful_set(NS, "db");
+    let manifests = manifest::parse("input", &db.to_string(), Strictness::Input).unwrap().manifests;
+    let gaps = |world: World| {
+        world.ask(|view| merge::dropped(view, &request("helm:app"), &manifests)).unwrap().0.skipped_checks
+    };
+    let world = || helm(it()).0.with(std::slice::from_ref(&db));
+
+    assert_eq!(gaps(world()), []);
+    assert_eq!(gaps(world().forbidding("StatefulSet")).len(), 1);
 }

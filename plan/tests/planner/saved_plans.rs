@@ -109,6 +109,16 @@ fn a_check_that_is_lost_is_not_covered() {
 }
 
 #[test]
+fn only_the_outage_that_was_shown_is_covered() {
+    let world =
+        || cluster(&[namespace("shop"), crd(CLOUD, "Bucket"), bucket("far", "x")]).with_group_down("metrics.k8s.io");
+    let saved = save(&world(), "namespace/shop --abandon");
+
+    assert_eq!(run(&saved, &world()), Ok(()));
+    assert!(matches!(run(&saved, &world().with_group_down("other.test")), Err(NotCovered::NotChecked(_))));
+}
+
+#[test]
 fn a_disk_that_was_shown_as_shared_is_not_covered() {
     let alone = app(&[bound_pvc().shared()]).with(&[disk("Delete")]);
 

@@ -124,6 +124,14 @@ fn a_state_has_only_what_terraform_would_delete(#[case] resource: Value, #[case]
 }
 
 #[test]
+fn the_uids_of_one_provider_are_no_evidence_for_another() {
+    let world = cluster(&[config_map(NS, "own"), written_by(config_map(NS, "it"), "Terraform")]);
+    let file = terraform(manifest().with(json!({"provider": "kubernetes.staging"})));
+
+    assert_deletes(&plan(&world, "terraform", &file).unwrap(), "ConfigMap/own");
+}
+
+#[test]
 fn a_field_manager_is_no_evidence_where_no_uid_is_found() {
     let world = cluster(&[written_by(config_map(NS, "it"), "Terraform")]);
     let plan = plan(&world, "terraform", &terraform(manifest())).unwrap();

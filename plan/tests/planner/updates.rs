@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use kube_unwind_plan::apply::{self, Choices, StepManifest, prepare};
+use kube_unwind_plan::apply::{self, ApplyPlan, Choices, StepManifest, prepare};
+use kube_unwind_plan::model::error::Error;
 use kube_unwind_plan::model::manifest::{self, Strictness};
 use kube_unwind_plan::model::release::ReleaseId;
-
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, claim, namespace, stateful_set, volume};
 
-use crate::world::{NS, app, request};
+use crate::world::{NS, World, app, request};
 
 fn db(spec: Value) -> Value {
     stateful_set(NS, "db").with(json!({"spec": spec}))
@@ -36,8 +36,23 @@ fn an_update_is_refused_if_it_destroys_what_is_protected(
     #[case] flags: &str,
     #[case] is_refused: bool,
 ) {
+    assert_eq!(plan(&scalable(), &input, flags).unwrap().refusals.len(), usize::from(is_refused));
+}
+
+#[test]
+fn no_claim_is_scaled_away_unread() {
+    let world = scalable().forbidding("PersistentVolumeClaim");
+
+    assert!(plan(&world, &db(json!({"replicas": 3})), "").is_ok());
+    assert!(matches!(plan(&world, &db(json!({"replicas": 1})), ""), Err(Error::Unreadable(_))));
+}
+
+fn scalable() -> World {
     let live = db(json!({"replicas": 2, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}));
-    let world = app(&[live, disk("Retain")]).with(&[namespace(NS), claim(NS, "data-db-0"), claim(NS, "data-db-1")]);
+    app(&[live, disk("Retain")]).with(&[namespace(NS), claim(NS, "data-db-0"), claim(NS, "data-db-1")])
+}
+
+fn plan(world: &World, input: &Value, flags: &str) -> Result<ApplyPlan, Error> {
     let options = request(flags).options;
     let choices = Choices {
         protect_data: options.protect_data,
@@ -49,7 +64,5 @@ fn an_update_is_refused_if_it_destroys_what_is_protected(
     let steps = Vec::from_iter(manifests.into_iter().map(|manifest| StepManifest { manifest, step: 0 }));
     let release = ReleaseId::new(NS, "app");
 
-    let plan = world
-        .ask(|view| apply::plan(view, &release, &prepare(view, &release, &steps, &[])?, &BTreeSet::new(), &choices));
-    assert_eq!(plan.unwrap().refusals.len(), usize::from(is_refused));
+    world.ask(|view| apply::plan(view, &release, &prepare(view, &release, &steps, &[])?, &BTreeSet::new(), &choices))
 }

@@ -113,6 +113,13 @@ fn was_rightly_shown_as_kept(evidence: &Evidence, approval: &Approval, object: &
     let Some((plan, code)) = approval.plan_that_keeps(object) else { return false };
     let truth = evidence.truth(plan.run, plan.moment.position);
     let is_container = matches!(object.key.kind.as_str(), "Namespace" | CRD) && !truth.is_named(object);
+    let search = sight::last_search(plan.run, plan.moment.at);
+    // No plan can know that a reason has ended since its search began.
+    let was_kept_when_read = || {
+        let Some(search) = &search else { return false };
+        let position = evidence.trace.history.partition_point(|change| change.at < search.start);
+        matches!(evidence.truth(plan.run, position).fate(object.id), Some(Fate::Keep(_)))
+    };
 
     match code {
         // The last holder deletes it.
@@ -120,9 +127,9 @@ fn was_rightly_shown_as_kept(evidence: &Evidence, approval: &Approval, object: &
         // Without a list, the objects that it leads to look like somebody else's.
         "unsearchable" | "holds-others" if is_container && sight::has_forbidden_read(plan.run, plan.moment.at) => true,
         "unsearchable" => false,
-        _ if truth.fate(object.id) != Some(Fate::Delete) => true,
+        _ if truth.fate(object.id) != Some(Fate::Delete) || was_kept_when_read() => true,
         // A search can find a new member, and miss the record that lists it.
-        "holds-others" => sight::last_search(plan.run, plan.moment.at).is_some_and(|search| {
+        "holds-others" => search.is_some_and(|search| {
             let is_new = |content: &Entry| evidence.change(content.born).at >= search.start;
             truth.live().any(|content| content.containers.contains(&object.id) && is_new(content))
         }),

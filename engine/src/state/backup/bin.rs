@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use kube_unwind_plan::k8s::object::Depth;
-use kube_unwind_plan::store::{bin, promise};
+use kube_unwind_plan::snapshot::view::View;
+use kube_unwind_plan::store::bin::{self, Binned};
+use kube_unwind_plan::store::promise;
 use tempfile::TempDir;
 
 use super::{BackupError, folder};
@@ -30,6 +32,10 @@ pub fn address(namespace: &str) -> PathBuf {
 
 pub async fn fetch(cluster: &Cluster, namespace: &str) -> Result<Copies> {
     let all = cluster.ask(|view| Ok(bin::read(view, namespace, Depth::Full)?)).await?;
+    copy(namespace, all)
+}
+
+fn copy(namespace: &str, all: Vec<Binned>) -> Result<Copies> {
     let address = address(namespace);
     let folder = TempDir::new().map_err(BackupError::unwritable(&address))?;
     for binned in all {
@@ -43,7 +49,14 @@ pub async fn fetch(cluster: &Cluster, namespace: &str) -> Result<Copies> {
 }
 
 /// `None` if the cluster has no guard, or the caller may not read its bin.
-pub async fn fetch_if_readable(cluster: &Cluster) -> Option<Copies> {
-    let namespace = cluster.ask(|view| Ok(promise::guard_namespace(view))).await.ok()??;
-    fetch(cluster, &namespace).await.ok()
+pub async fn fetch_if_readable(cluster: &Cluster) -> Result<Option<Copies>> {
+    let readable = |view: &View| {
+        let Some(namespace) = promise::guard_namespace(view) else { return Ok(None) };
+        let read = bin::read(view, &namespace, Depth::Full);
+        if read.as_ref().is_err_and(|unreadable| unreadable.failure.is_forbidden()) {
+            return Ok(None);
+        }
+        Ok(Some((namespace, read?)))
+    };
+    cluster.ask(readable).await?.map(|(namespace, all)| copy(&namespace, all)).transpose()
 }

@@ -185,7 +185,7 @@ impl Cluster {
         self.operation("backups", async move {
             let bin = match place.and_then(bin::namespace_in) {
                 Some(namespace) => Some(bin::fetch(self, namespace).await?),
-                None => bin::fetch_if_readable(self).await,
+                None => bin::fetch_if_readable(self).await?,
             };
             let Some(bin) = bin else { return Ok(Vec::new()) };
             let addressed =
@@ -207,7 +207,9 @@ impl Cluster {
             let (folder, key, namespace) = (folder.to_owned(), key.to_owned(), namespace.map(str::to_owned));
             let bin = match bin::namespace_in(&folder) {
                 Some(namespace) => Some(bin::fetch(self, namespace).await?),
-                None if defaults::folder().is_ok_and(|default| default == folder) => bin::fetch_if_readable(self).await,
+                None if defaults::folder().is_ok_and(|default| default == folder) => {
+                    bin::fetch_if_readable(self).await?
+                }
                 None => None,
             };
             let search = move || Ok(latest(&folder, bin.as_ref(), &key, &cluster, namespace.as_deref())?);

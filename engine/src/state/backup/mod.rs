@@ -39,7 +39,7 @@ pub use self::error::{ArchiveProblem, BackupError};
 use self::keys::Keys;
 use self::place::{Existing, Place, Teardown};
 use self::read::{Contents, Index};
-use self::settings::{Backup, BackupPlace};
+use self::settings::Backup;
 use crate::client::objects::{Found, uid_of};
 use crate::error::{Result, RunError};
 use crate::event::Event;
@@ -246,7 +246,7 @@ fn not_saved(error: RunError) -> RunError {
 
 /// What a plan has to say about a backup that may not outlast the run by much.
 pub fn warning_about(settings: &Backup) -> Option<Warning> {
-    if !matches!(settings.place, BackupPlace::DefaultFolder) || !defaults::is_home_temporary() {
+    if settings.is_in_named_place() || !defaults::is_home_temporary() {
         return None;
     }
     let key = match &settings.key {
@@ -293,7 +293,8 @@ impl OpenBackup {
                     writer.add_object(id, &live).map_err(&unwritable)?;
                     added.insert(id.clone(), wanted.completed(&live));
                 }
-                Found::Unknown(reply) if !reply.status.is_not_found() => {
+                // What is being deleted already may have taken its kind along.
+                Found::Unknown(reply) if !(reply.status.is_not_found() && wanted.entry.is_touched) => {
                     return Err(
                         BackupError::ObjectUnreadable { object: id.clone(), rejection: reply.rejection() }.into()
                     );

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::place::Place;
-use super::{defaults, keys, store};
+use super::{defaults, keys};
 use crate::error::Error;
 
 /// The backup of what a run deletes. Nothing is deleted unless it has been saved, and has been read back.
@@ -75,17 +75,13 @@ impl Backup {
         keys::validate(self).map_err(Error::with_default_wording)
     }
 
-    /// Whether the user has chosen a file or a key, and so relies on this backup.
+    /// Whether the user has chosen a place or a key, and so relies on this backup.
     pub(crate) fn is_asked_for(&self) -> bool {
         self.is_in_named_place() || !self.uses_default_key()
     }
 
     pub(crate) fn is_in_named_place(&self) -> bool {
-        match &self.place {
-            BackupPlace::DefaultFolder => false,
-            BackupPlace::Folder(folder) => store::is_address(folder),
-            BackupPlace::File(_) => true,
-        }
+        !matches!(self.place, BackupPlace::DefaultFolder)
     }
 
     pub(crate) fn uses_default_key(&self) -> bool {

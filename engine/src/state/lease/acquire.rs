@@ -136,7 +136,7 @@ impl<'a> Acquisition<'a> {
                 Ok(None)
             }
             // A namespace that is terminating or absent accepts no Lease, and no other run can write there either.
-            status if status.is_not_found() || status == Status::NamespaceTerminating => {
+            status if status.proves_absence() || status == Status::NamespaceTerminating => {
                 Ok(Some(Acquired::Unavailable))
             }
             Status::Forbidden => {

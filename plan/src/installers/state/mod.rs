@@ -82,11 +82,13 @@ pub fn read(
     let mut inventory = Inventory::new(Source::Named(file.clone()), None, Vec::new());
     let mut parts = Vec::new();
     for (entry, live) in state.entries.iter().zip(live) {
-        let place = places
-            .get(&entry.provider)
-            .copied()
-            .filter(|place| !was_here || *place != Place::Absent)
-            .unwrap_or(overall);
+        let place = match places.get(&entry.provider) {
+            Some(Place::Absent) if was_here => overall,
+            Some(place) => *place,
+            // A second provider of objects is often there for a second cluster. Helm's never has UIDs.
+            None if !places.is_empty() && matches!(entry.subject, Stated::Object { .. }) => Place::Absent,
+            None => overall,
+        };
         parts.push(match (&entry.subject, live?) {
             (Stated::Object { .. }, Some(live)) => Some(add_object(&mut inventory, entry, &live, place)),
             (Stated::Object { .. }, None) => None,

@@ -6,7 +6,7 @@ use super::kept::way_to_delete;
 use crate::graph::rbac::caller_may;
 use crate::installers;
 use crate::k8s::identity::{ObjectRef, Within};
-use crate::k8s::kinds::{JOB, NAMESPACE, POD, SECRET};
+use crate::k8s::kinds::{JOB, NAMESPACE, POD};
 use crate::k8s::object::Depth;
 use crate::model::error::Error;
 use crate::model::inventory::{Hook, Inventory, MemberRole};
@@ -66,8 +66,9 @@ pub(super) fn no_longer_selected(scope: &Scope, objections: &mut Objections) {
     let context = scope.context;
     let Some(selection) = &context.request.selection else { return };
     let (Among::Installations(_), Some(now)) = (&selection.among, selection.made_at) else { return };
-    let Ok(listed) = installers::require_all(context.view, Within::from(selection.namespace.as_deref())) else {
-        return;
+    let listed = match installers::require_all(context.view, Within::from(selection.namespace.as_deref())) {
+        Ok(listed) => listed,
+        Err(unreadable) => return context.view.best_effort(Check::Installers).note_unreadable(unreadable),
     };
 
     // Once only records are left, an earlier revision may show, with other labels.
@@ -202,7 +203,7 @@ fn refuse_stranding(scope: &Scope, objections: &mut Objections) {
             let objects = match installers::read(view, &source) {
                 Ok(Some(inventory)) => left_behind(scope, &inventory),
                 Err(Error::Unreadable(read)) => {
-                    view.best_effort(Check::Members).note(&SECRET.into(), read.failure);
+                    view.best_effort(Check::Members).note_unreadable(read);
                     continue;
                 }
                 // A damaged record leads nowhere as it is.

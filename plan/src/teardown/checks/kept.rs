@@ -1,5 +1,7 @@
 //! What is kept stands in the way of the request, or the request to keep something has no effect.
 
+use std::collections::BTreeMap;
+
 use crate::k8s::identity::ObjectRef;
 use crate::k8s::kinds::NAMESPACE;
 use crate::model::inventory::MemberRole;
@@ -109,20 +111,18 @@ pub(super) fn manifests_are_kept(scope: &Scope, objections: &mut Objections) {
 
 /// A namespace that the user named contains objects that must be kept, and deleting it would delete them.
 pub(super) fn namespace_contains_kept(scope: &Scope, objections: &mut Objections) {
-    for namespace in scope.of_kind(NAMESPACE) {
-        if namespace.is_target() && !namespace.object.terminating {
-            check_namespace(scope, namespace, objections);
+    let mut by_namespace: BTreeMap<&str, Vec<KeptObject>> = BTreeMap::new();
+    for (id, kept) in scope.kept.iter().filter(|(_, kept)| !kept.reason.is_provisional()) {
+        by_namespace.entry(id.ns()).or_default().push(kept.to_kept_object());
+    }
+    for namespace in scope.of_kind(NAMESPACE).filter(|entry| entry.is_target() && !entry.object.terminating) {
+        if let Some(inside) = by_namespace.remove(&*namespace.id().name) {
+            check_namespace(namespace, inside, objections);
         }
     }
 }
 
-fn check_namespace(scope: &Scope, namespace: &ScopeEntry, objections: &mut Objections) {
-    let is_inside = |kept: &&KeptEntry| kept.entry.id().ns() == &*namespace.id().name && !kept.reason.is_provisional();
-    let inside: Vec<KeptObject> = scope.kept.values().filter(is_inside).map(KeptEntry::to_kept_object).collect();
-    if inside.is_empty() {
-        return;
-    }
-
+fn check_namespace(namespace: &ScopeEntry, inside: Vec<KeptObject>, objections: &mut Objections) {
     // What is kept only for another kept object explains nothing, unless that one is in another namespace.
     let mut causes = inside.clone();
     causes.retain(|kept| !matches!(kept.reason, KeepReason::NeededBy(_)));

@@ -171,6 +171,7 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
     let Some(pods) = stateful_set.object.workload() else { return };
     let PlanContext { graph, options, .. } = scope.context;
     let id = stateful_set.id();
+    let ordinals = pods.first_ordinal..pods.first_ordinal.saturating_add(pods.replicas.unwrap_or(1));
     for pvc in
         pods.claim_templates.iter().flat_map(|name| graph.pvcs_in_series(id.ns(), &format!("{name}-{}", id.name)))
     {
@@ -178,7 +179,9 @@ fn add_template_pvcs(scope: &mut Scope, stateful_set: &ScopeEntry) {
         // the PVC of a current replica counts.
         let is_its_own = match &pvc.pvc_creator {
             Some(creator) => options.rules.products().is_control_plane(creator),
-            None => pvc.id.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()) < pods.replicas.or(Some(1)),
+            None => {
+                pvc.id.name.rsplit('-').next().and_then(|end| end.parse().ok()).is_some_and(|at| ordinals.contains(&at))
+            }
         };
         let detailed = graph.view.best_effort(Check::Pvcs).detailed(pvc);
         let entry = ScopeEntry::under(&stateful_set.root, &detailed, Origin::TemplatePvc);

@@ -185,10 +185,11 @@ fn is_replicated_by_owner(scope: &Scope, object: &Object) -> bool {
     if matches!(object.id.kind.parts(), SECRET | CONFIG_MAP) {
         return false;
     }
-    let reads = scope.context.view.best_effort(Check::Hint);
+    let view = scope.context.view;
     surviving_owners(scope, object).any(|owner| {
-        let all = reads.list(object.id.kind.clone(), Within::Cluster, Depth::Metadata);
-        all.iter().any(|copy| copy.id.name == object.id.name && copy.uid != object.uid && copy.is_owned_by(&owner.uid))
+        view.best_effort(Check::Hint).search(&object.id.kind, Within::Cluster);
+        view.seen_of(&object.id.kind)
+            .any(|copy| copy.id.name == object.id.name && copy.uid != object.uid && copy.is_owned_by(&owner.uid))
     })
 }
 

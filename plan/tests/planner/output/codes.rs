@@ -256,6 +256,8 @@ fn all_warnings() -> Vec<Warning> {
         Warning::LeftSuspended(vec![installer()]),
         Warning::BackupInTemporaryHome { folder: "/home/ci/backups".into(), key: Some("/home/ci/key.txt".into()) },
         Warning::BackupRenamed { path: "shop.1.age".into() },
+        Warning::ComponentMissing { release: ReleaseId::new("shop", "web"), component: ReleaseId::new("shop", "db") },
+        Warning::SelectedButKept { target: "namespace/pr-1".into(), marker: "unwind.dev/keep".into() },
         Warning::StillHeld { volume: ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk"), pvc: logs() },
         Warning::DisksStillThere(vec![ObjectRef::cluster_scoped(("", "PersistentVolume"), "disk")]),
         Warning::StatusNotRestored { object: logs(), cause: "forbidden".into() },

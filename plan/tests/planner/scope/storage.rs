@@ -3,7 +3,8 @@
 use std::slice;
 
 use kube_unwind_plan::model::keep::KeepReason;
-use unwind_testkit::objects::{claim, stateful_set, volume};
+use serde_json::json;
+use unwind_testkit::objects::{Build, claim, stateful_set, volume};
 
 use super::bound_pvc;
 use crate::plans::{assert_deletes, why_kept};
@@ -27,6 +28,14 @@ fn a_pvc_from_a_template_can_be_included() {
     let plan = database().plan("app --include=volumes");
 
     assert_deletes(&plan, "StatefulSet/db PersistentVolumeClaim/data-db-0");
+}
+
+#[test]
+fn the_pvcs_of_a_template_start_at_its_first_ordinal() {
+    let db = stateful_set(NS, "db").with(json!({"spec": {"ordinals": {"start": 5}}}));
+    let plan = app(&[db]).with(&[claim(NS, "data-db-0"), claim(NS, "data-db-5")]).plan("app --include=volumes");
+
+    assert_deletes(&plan, "StatefulSet/db PersistentVolumeClaim/data-db-5");
 }
 
 #[test]
