@@ -49,3 +49,10 @@ fn bad_usage_is_found_before_any_cluster_is_needed(#[case] words: &str, #[case] 
     assert_eq!(output.status.code(), Some(2), "{stderr}");
     assert!(stderr.contains(problem), "{stderr}");
 }
+
+#[test]
+fn a_kubeconfig_that_is_named_and_missing_is_no_reason_to_use_another_cluster() {
+    let error = String::from_utf8(run(UNWIND, "list").stderr).unwrap();
+
+    assert!(error.contains("KUBECONFIG is \"/nonexistent\""), "{error}");
+}

@@ -21,5 +21,6 @@ mod wait;
 pub use api::{Api, Reply, is_terminating, label, name_of, uid_of};
 pub use lab::{Census, Cloud, Lab};
 pub use outcome::Outcome;
+pub use plane::free_port;
 pub use s3::S3;
 pub use wait::{until, wait_until};

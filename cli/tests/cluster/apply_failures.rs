@@ -11,8 +11,10 @@ use crate::{NS, lab};
 #[test]
 fn a_crashing_pod_is_named_during_the_wait_and_in_the_error() {
     let lab = lab();
+    lab.apply("app --no-wait", &[deployment(NS, "failing")]).ok();
+    lab.await_running_pods(NS, 1);
 
-    let outcome = lab.apply("app --timeout=10s", &[deployment(NS, "failing")]).exits(4);
+    let outcome = lab.apply("app --timeout=5s", &[deployment(NS, "failing")]).exits(4);
 
     let (during, after) = outcome.stderr.split_once("timed out").unwrap();
     for text in [during, after] {

@@ -65,7 +65,7 @@ fn a_refused_or_stuck_preview_does_not_stop_the_others() {
 
     lab.create(&[preview("c"), config_map("c", "stuck").held(HOLD), preview("d")]);
     lab.delete("namespace -l env=preview --timeout 20s").exits(4).says("stuck");
-    lab.assert_gone(&[preview("d")]);
+    lab.await_gone(&preview("d"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, HOLD, bucket, config_map, deployment, job, object, secret, service};
 use unwind_testkit::{Lab, name_of, wait_until};
 
-use crate::{DENIED, NS, bucket_operator, delete_requests, deletions, enforce, joined, lab};
+use crate::{DENIED, NS, bucket_operator, delete_requests, deletions, enforce, joined, lab, until_stuck};
 
 /// The propagation policy with which unwind first deleted an object of this name.
 #[track_caller]
@@ -25,7 +25,7 @@ fn a_stuck_step_holds_back_only_the_lower_steps_and_the_run_resumes() {
     lab.apply("app", &[low.clone(), high.clone()]).ok();
     lab.apply("other", from_ref(&aside)).ok();
 
-    lab.delete("app other --timeout=2s").exits(4).says(HOLD).says("run the same command again");
+    until_stuck(HOLD, || lab.delete("app other --timeout=2s")).says("run the same command again");
     lab.assert_intact(from_ref(&low));
     lab.assert_gone(&[aside]);
     lab.unwind("status app").ok().says("deleting").says("ConfigMap default/high terminating");

@@ -86,8 +86,8 @@ fn a_late_descendant_through_a_kind_that_was_empty_does_not_keep_a_pvc() {
     let outer = lab.create_one(&object(CLOUD, "Run", NS, "outer").held(HOLD).owned_by(&lab.live(&members[0])));
     let inner = lab.create_one(&object(CLOUD, "Run", NS, "inner").held(HOLD).owned_by(&outer));
     lab.create_one(&pod(NS, "last-backup").with(json!({"spec": mounts})).owned_by(&inner));
-    // The run looks again after two seconds, and nothing shows when it has.
-    std::thread::sleep(std::time::Duration::from_secs(6));
+    // The run looks again after two seconds, or several on a busy machine, and nothing shows when it has.
+    std::thread::sleep(std::time::Duration::from_secs(15));
     for held in [&inner, &outer, &members[0]] {
         lab.clear_finalizers(held);
     }

@@ -1,7 +1,7 @@
 //! The guard, under the permissions and the admission policy of its own manifests.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
 use serde_json::json;
 use unwind_testkit::objects::Build;
@@ -40,7 +40,7 @@ fn keeps_state(lab: &Lab, name: &str) -> bool {
 fn plain_deletions_are_safe_across_late_crds_and_restarts() {
     let lab = lab();
     install(&lab);
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = SocketAddr::from(([127, 0, 0, 1], unwind_testkit::free_port()));
     let first = start_replica(&lab, "");
     let mut second = start_replica(&lab, &format!("--health-address={address}"));
     wait_until("it is healthy", || get_page(address, "/healthz").is_ok_and(|reply| reply.starts_with("HTTP/1.1 200")));

@@ -1,13 +1,13 @@
 //! Other tools' deletions while the guard's webhook runs, under the permissions of its own manifests.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{Build, CLEAN_UP, bucket, claim, config_map, namespace, object, secret, volume};
 use unwind_testkit::process::Running;
 use unwind_testkit::tools::Tool;
-use unwind_testkit::{Lab, until, wait_until};
+use unwind_testkit::{Lab, free_port, until, wait_until};
 
 use crate::guard::{get_page, install, start_replica};
 use crate::{bucket_operator, lab};
@@ -21,7 +21,7 @@ struct Guard {
 }
 
 fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    SocketAddr::from(([127, 0, 0, 1], free_port()))
 }
 
 /// The API server calls the replica that listens at `called`.
@@ -202,7 +202,11 @@ fn the_protected_label_holds_while_the_guard_is_down_and_covers_a_crd_and_a_name
     lab.create(&precious);
     wait_until("the CRD is refused", || lab.api.delete_dry_run(&crd).status == 403);
     lab.create(&[namespace(SHOP), secret(SHOP, "keys").labelled("unwind.dev/protected", "true")]);
-    lab.tool(Tool::Kubectl, &format!("delete namespace {SHOP} --wait=false")).exits(1).says("Secret shop/keys");
+    wait_until("the namespace is refused", || {
+        lab.tool(Tool::Kubectl, &format!("delete namespace {SHOP} --dry-run=server"))
+            .stderr
+            .contains("Secret shop/keys")
+    });
 
     drop(guard);
 

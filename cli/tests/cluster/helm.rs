@@ -179,3 +179,19 @@ fn a_restored_crd_keeps_the_time_that_ties_it_to_its_release() {
 
     assert_eq!(written(), first);
 }
+
+#[test]
+fn what_only_a_failed_upgrade_had_is_named_and_kept() {
+    let lab = lab();
+    let (member, stray) = (config_map(NS, "member"), config_map(NS, "stray"));
+    let upgrade = |members: &[Value]| lab.tool(Tool::Helm3, &format!("upgrade --install app {}", lab.chart(members)));
+    upgrade(std::slice::from_ref(&member)).ok();
+    upgrade(&[member.clone(), stray.clone(), config_map(NS, "zz").labelled("bad label", "x")]).exits(1);
+    upgrade(std::slice::from_ref(&member)).ok();
+    let stray = lab.live(&stray);
+
+    lab.delete("helm:app").ok().says("does not list ConfigMap default/stray,");
+
+    lab.assert_gone(&[member]);
+    lab.assert_intact(&[stray]);
+}

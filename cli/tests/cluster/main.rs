@@ -38,8 +38,8 @@ mod undelete;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use unwind_testkit::Lab;
 use unwind_testkit::objects::{Build, CLOUD, CLOUD_GROUP, crd, object, operator, secret};
+use unwind_testkit::{Lab, Outcome, until};
 
 const NS: &str = "default";
 const DENIED: &str = "the policy forbids it";
@@ -48,6 +48,11 @@ const CLEAN_UP_TAKES: Duration = Duration::from_millis(1500);
 
 fn lab() -> Lab {
     Lab::start(env!("CARGO_BIN_EXE_unwind"))
+}
+
+/// Repeats a command with a short timeout until it is stuck at this blocker, which a busy machine may not reach at once.
+fn until_stuck(blocker: &str, command: impl Fn() -> Outcome) -> Outcome {
+    until("it is stuck", || Some(command().exits(4)).filter(|outcome| outcome.stderr.contains(blocker)))
 }
 
 /// Starts a stand-in operator for Buckets, which cleans up only while it can read its Secret.

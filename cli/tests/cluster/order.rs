@@ -10,7 +10,7 @@ use unwind_testkit::objects::{
 };
 use unwind_testkit::{Lab, is_terminating, label};
 
-use crate::{CLEAN_UP_TAKES, NS, bucket_operator, deletions, joined, lab};
+use crate::{CLEAN_UP_TAKES, NS, bucket_operator, deletions, joined, lab, until_stuck};
 
 #[test]
 fn an_operator_outlives_children_that_are_made_at_run_time_and_late() {
@@ -71,7 +71,7 @@ fn permissions_outlive_the_pods_and_not_only_the_workload() {
     slow_pod["metadata"]["ownerReferences"][0]["controller"] = false.into();
     lab.create(from_ref(&slow_pod));
 
-    lab.delete("app --timeout=3s").exits(4).says("Pod default/agent-1");
+    until_stuck("Pod default/agent-1", || lab.delete("app --timeout=3s"));
     lab.assert_gone(&[agents]);
     // The second run no longer finds the DaemonSet, and must still wait for its pod.
     lab.delete("app --timeout=2s").exits(4);

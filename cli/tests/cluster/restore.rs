@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::slice::from_ref;
 
+use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
     Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, job, namespace, object, secret, service, volume,
@@ -12,7 +13,7 @@ use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, S3, flux, uid_of, until};
 
 use crate::order::start_storage_driver;
-use crate::{NS, assert_no_writes, bucket_operator, enforce, joined, lab};
+use crate::{NS, assert_no_writes, bucket_operator, enforce, joined, lab, until_stuck};
 
 const KEY: &str = ".config/unwind/backup-key.txt";
 
@@ -161,7 +162,7 @@ fn a_resumed_teardown_ends_with_one_backup_even_if_it_has_only_a_public_key() {
     let (early, slow, late) = (config_map("shop", "early"), config_map("shop", "slow"), config_map("shop", "late"));
     lab.create(&[namespace("shop"), early.clone().step(1), slow.clone().held(HOLD)]);
 
-    lab.delete(&format!("{words} --timeout=2s")).exits(4);
+    until_stuck(HOLD, || lab.delete(&format!("{words} --timeout=2s")));
     lab.assert_gone(from_ref(&early));
     lab.clear_finalizers(&slow);
     lab.create(from_ref(&late));
@@ -329,7 +330,7 @@ fn the_last_teardown_is_restored_whole_wherever_its_backup_is() {
     let other = config_map(NS, "other");
     lab.create(&[namespace("shop"), early.clone(), slow.clone(), other.clone()]);
 
-    lab.delete("namespace/shop --timeout=2s --backup first.age").exits(4);
+    until_stuck(HOLD, || lab.delete("namespace/shop --timeout=2s --backup first.age"));
     lab.delete(&format!("configmap/shop/slow --remove-finalizer {HOLD}")).ok();
     lab.delete("configmap/other --backup other.age").ok();
 
@@ -408,7 +409,7 @@ fn a_namespace_continues_the_backup_of_a_release_in_it() {
     let (early, slow) = (config_map("shop", "early").step(2), config_map("shop", "slow").held(HOLD).step(1));
     let chart = lab.chart(&[early.clone(), slow.clone(), config_map("shop", "late")]);
     lab.tool(Tool::Helm4, &format!("install shop -n shop --create-namespace {chart}")).ok();
-    lab.delete("helm:shop -n shop --timeout=2s").exits(4);
+    until_stuck(HOLD, || lab.delete("helm:shop -n shop --timeout=2s"));
     lab.clear_finalizers(&slow);
     lab.await_gone(&slow);
 
@@ -463,4 +464,52 @@ fn a_restore_names_a_component_that_has_been_deleted_since() {
 
     lab.unwind("restore a.age --yes").ok().says("which no longer exists");
     lab.unwind("restore b.age --yes").ok().never_says("which no longer exists");
+}
+
+#[rstest]
+#[case::a_namespace("namespace/shop")]
+#[case::a_release("helm:shop/shop")]
+#[case::beside_an_unfinished_target("helm:shop/shop configmap/first configmap/gate")]
+fn what_was_installed_anew_gets_a_backup_of_its_own(#[case] targets: &str) {
+    let lab = lab();
+    let (first, gate) = (config_map(NS, "first"), config_map(NS, "gate").held(HOLD));
+    let slow = config_map("shop", "slow").held(HOLD);
+    let keys = |value: &str| config_map("shop", "keys").with(json!({"data": {"key": value}}));
+    let install = |members: &[Value]| {
+        lab.tool(Tool::Helm4, &format!("install shop -n shop --create-namespace {}", lab.chart(members))).ok();
+    };
+    lab.create(&[first.clone(), gate.clone()]);
+    install(&[slow.clone(), keys("old")]);
+    until_stuck(HOLD, || lab.delete(&format!("{targets} --timeout=2s")));
+    let [earlier] = &backups(&lab)[..] else { panic!("one backup") };
+    let as_it_was = fs::read(earlier).unwrap();
+    lab.clear_finalizers(&slow);
+    lab.tool(Tool::Kubectl, "delete namespace shop").ok();
+    install(&[keys("new")]);
+
+    lab.delete(&format!("{targets} --remove-finalizer={HOLD}")).ok();
+    lab.unwind("restore --yes").ok();
+
+    assert!(fs::read(earlier).unwrap() == as_it_was);
+    assert_eq!(lab.live(&keys(""))["data"]["key"], "new");
+    lab.assert_gone(&[slow]);
+    lab.await_all(&[first, gate]);
+}
+
+#[rstest]
+#[case::with_a_record("app")]
+#[case::with_a_journal("configmap/early configmap/slow")]
+fn a_backup_names_what_a_run_on_another_machine_has_deleted(#[case] targets: &str) {
+    let lab = lab();
+    let (early, slow) = (config_map(NS, "early").step(1), config_map(NS, "slow").held(HOLD));
+    lab.apply("app", &[early.clone(), slow.clone()]).ok();
+    until_stuck(HOLD, || lab.delete(&format!("{targets} --timeout=2s --backup first.age")));
+    fs::rename(lab.folder().join("first.age"), lab.folder().join("elsewhere.age")).unwrap();
+
+    lab.delete(&format!("{targets} --remove-finalizer={HOLD} --backup second.age")).ok().says("needs both backups");
+
+    lab.unwind("restore second.age --yes").exits(1).says("cannot restore ConfigMap default/early");
+    lab.unwind("restore elsewhere.age --yes").ok();
+    lab.unwind("restore second.age --yes").ok();
+    lab.await_all(&[early, slow]);
 }

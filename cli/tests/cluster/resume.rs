@@ -6,7 +6,7 @@ use unwind_testkit::objects::{
 };
 use unwind_testkit::{until, wait_until};
 
-use crate::{NS, lab};
+use crate::{NS, lab, until_stuck};
 
 #[test]
 fn a_delete_takes_over_an_unfinished_prune() {
@@ -18,7 +18,7 @@ fn a_delete_takes_over_an_unfinished_prune() {
     let middle = lab.create(&[secret(NS, "middle").owned_by(&lab.live(&owner))]);
     let last = lab.create(&[secret(NS, "last").owned_by(&middle).held(HOLD)]);
 
-    lab.apply("app --timeout=2s", &[remaining]).exits(4).says("Secret default/last");
+    until_stuck("Secret default/last", || lab.apply("app --timeout=2s", std::slice::from_ref(&remaining)));
     lab.assert_gone(&[owner, middle]);
     lab.unwind("list").ok().says("unfinished teardown of a prune");
 

@@ -116,3 +116,13 @@ fn a_namespace_is_searched_again_just_before_it_is_deleted() {
     delete.finish().exits(1).says("Namespace shop was not deleted");
     lab.assert_intact(&[namespace("shop"), newcomer]);
 }
+
+#[test]
+fn a_suggested_command_keeps_the_flags_that_delete_less() {
+    let lab = lab();
+    lab.apply("shop", &[config_map(NS, "a")]).ok();
+
+    let outcome = lab.delete("shop -n other --cascade=orphan --protect-data --no-hooks").exits(1);
+
+    outcome.says("--protect-data --no-hooks --cascade=orphan");
+}

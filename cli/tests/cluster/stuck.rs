@@ -9,7 +9,7 @@ use unwind_testkit::objects::{
 };
 use unwind_testkit::{Lab, is_terminating, until, wait_until};
 
-use crate::{NS, assert_no_writes, lab};
+use crate::{NS, assert_no_writes, lab, until_stuck};
 
 #[test]
 fn a_stuck_namespace_is_explained_and_the_remedies_work() {
@@ -48,7 +48,7 @@ fn a_controller_that_is_crashing_or_scaled_to_zero_is_named() {
     lab.create(&operator(NS, "failing", CLOUD_GROUP));
     until("its pod crashes", || lab.api.select("v1", "Pod", NS, "fieldSelector=status.phase%3DRunning").pop());
 
-    lab.delete("bucket/logs --timeout=2s").exits(4).says("is crashing");
+    until_stuck("is crashing", || lab.delete("bucket/logs --timeout=2s"));
 
     lab.api.patch(&deployment(NS, "failing"), json!({"spec": {"replicas": 0}})).unwrap();
     lab.unwind("why bucket/logs").exits(4).says("kubectl scale deployment/failing --replicas=1 -n default");

@@ -81,7 +81,7 @@ async fn watch_until_gone(run: &Run<'_>, address: &Address, old: &Uid) -> Result
     if let Found::Present(live) = run.api.get(address, Depth::Metadata).await?
         && uid_of(&live) == *old
     {
-        let _gone_or_unreadable = run.watches.gone(address, old, Since { version: None, at: asked }).await?;
+        let _gone_or_unreadable = run.watches.gone(address, old, Since::written(&live, asked)).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use http::Method;
 use kube_unwind_plan::k8s::catalog::Catalog;
-use kube_unwind_plan::snapshot::read::{Access, Caller};
+use kube_unwind_plan::snapshot::read::{Access, Caller, Failure};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::{Value, json};
 
@@ -33,13 +33,17 @@ impl ApiClient {
     }
 
     /// Servers before 1.28 do not tell. The caller is then the impersonated user, or has an empty name.
-    pub async fn caller(&self) -> Result<Caller> {
-        let review = self.send(&Call::write(Method::POST, SELF_REVIEWS, &json!({}))).await?.json();
+    pub async fn caller(&self) -> Result<Result<Caller, Failure>> {
+        let reply = self.send(&Call::write(Method::POST, SELF_REVIEWS, &json!({}))).await?;
+        if reply.status.is_server_error() {
+            return Ok(Err(Failure::Unavailable(reply.message().into())));
+        }
+        let review = reply.json();
         let user_info = review.at("/status/userInfo");
 
         let user = user_info.text("/username").or(self.config.impersonated_user.as_deref());
         let groups = user_info.texts("/groups").map(Into::into).collect();
-        Ok(Caller { user: user.unwrap_or_default().to_owned(), groups })
+        Ok(Ok(Caller { user: user.unwrap_or_default().to_owned(), groups }))
     }
 }
 

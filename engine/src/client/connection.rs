@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kube::Config;
 use kube_unwind_plan::k8s::identity::is_dns_label;
+use kube_unwind_plan::util::text::printable;
 
 use super::{ClientError, kubeconfig};
 use crate::error::Error;
@@ -85,6 +86,10 @@ impl Connection {
     async fn read_files(&self) -> Result<(Config, String)> {
         let files = kubeconfig::read(self)?;
         if files.is_none() && self.host.is_none() && self.server.is_none() && self.context.is_none() {
+            // In a pod, a KUBECONFIG that a failed step never wrote must not aim the run at the pod's own cluster.
+            if let Some(listed) = std::env::var_os("KUBECONFIG").filter(|listed| !listed.is_empty()) {
+                return Err(ClientError::NoKubeconfig(printable(&listed.to_string_lossy()).into_owned()).into());
+            }
             let config = Config::incluster().map_err(|_| ClientError::NoCluster)?;
             return Ok((self.adjust(config), "in-cluster".to_owned()));
         }

@@ -15,6 +15,8 @@ pub enum ClientError {
         "no cluster is configured: there is no kubeconfig, and this is not a pod. Add --kubeconfig or set KUBECONFIG"
     )]
     NoCluster,
+    #[error("no cluster is configured: KUBECONFIG is \"{0}\", and there is no such file")]
+    NoKubeconfig(String),
     #[error("this needs a cluster, and cannot be done with a snapshot")]
     OnlyASnapshot,
     #[error("the server no longer has the cluster as it was at that time")]
@@ -48,7 +50,7 @@ pub enum ClientError {
 impl Cause for ClientError {
     fn code(&self) -> &'static str {
         match self {
-            Self::NoCluster => "no-cluster",
+            Self::NoCluster | Self::NoKubeconfig(_) => "no-cluster",
             Self::OnlyASnapshot => "only-a-snapshot",
             Self::Kubeconfig { .. } => "unusable-kubeconfig",
             Self::Setup { .. } => "connection-setup-failed",

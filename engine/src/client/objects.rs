@@ -124,7 +124,9 @@ impl ApiClient {
         let reply = self.merge(address, &conditional(patch.clone(), &as_read)).await?;
         Ok(match reply.status {
             status if status.is_success() => Patched::Stored(reply.json()),
-            status if status.is_conflict() || status.proves_absence() => Patched::Outdated,
+            status if (status.is_conflict() && !reply.is_admission_denial()) || status.proves_absence() => {
+                Patched::Outdated
+            }
             _ => Patched::Rejected(reply),
         })
     }

@@ -124,7 +124,7 @@ impl ApiClient {
                 let Some(resource) = catalog.get(&removal.object.kind) else { return Ok(Reading::NotServed) };
                 Ok(Reading::Answered(Answer::DryRun(self.dry_run_removal(resource, removal).await?)))
             }
-            Read::Caller => Ok(Reading::Answered(Answer::Caller(self.caller().await?))),
+            Read::Caller => Ok(Reading::Answered(self.caller().await?.map_or_else(Answer::Failed, Answer::Caller))),
             Read::Events(id, uid) => Ok(Reading::Answered(Answer::Events(self.quote_events(id, uid).await?))),
         }
     }

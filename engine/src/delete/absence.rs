@@ -28,7 +28,7 @@ const GRACE_FOR_A_LIVE_CONTROLLER: Duration = Duration::from_secs(30);
 /// A controller may run outside the cluster, where we cannot see it.
 const GRACE_FOR_AN_UNSEEN_CONTROLLER: Duration = Duration::from_secs(2);
 
-/// `began` is when the run first got to the object, which may have been in an earlier round.
+/// `began` is when the run first waited for the object, which may have been in an earlier round.
 pub async fn wait(run: &Run<'_>, options: &Options, node: &Node, since: Since, began: Instant) -> Result<Outcome> {
     let Some(address) = run.api.address(&node.object.id).await? else { return Ok(Outcome::Replan) };
     run.waiting(&node.object.id, awaited_party(node));

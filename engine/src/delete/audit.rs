@@ -30,6 +30,7 @@ impl Audit {
     /// A caller who may not create Events leaves none.
     pub async fn record(&self, run: &Run<'_>, deleted: usize) {
         let Ok(caller) = run.api.caller().await else { return };
+        let caller = caller.unwrap_or_default();
         let user = if caller.user.is_empty() { "A user whom the server does not name" } else { &caller.user };
         let message = excerpt(&format!("{user} deleted {} with unwind: {}", count(deleted, "object"), self.targets));
         run.api.create_event(&Address::built_in(&self.about), &Uid::default(), "Normal", "Deleted", &message).await;

@@ -142,9 +142,10 @@ impl Teardown<'_> {
 
     fn wait_for_poll(&self, workload: &ObjectRef, when: Instant) -> Result<Instant> {
         if Instant::now() >= self.run.deadline() {
-            return Err(self
-                .run
-                .stuck(format!("everything is deleted, but {workload} may not have removed its DNS records yet")));
+            let advice = "run the same command again, with a --timeout that is longer than its interval";
+            return Err(self.run.stuck(format!(
+                "everything is deleted, but {workload} may not have removed its DNS records yet; {advice}"
+            )));
         }
         self.run.waiting(workload, "it removes the DNS records at its next poll");
         Ok(when.min(self.run.deadline()))
@@ -219,13 +220,13 @@ impl Teardown<'_> {
         }
 
         let span = info_span!("round", nodes = plan.nodes.len());
-        let ending = self.play(current).instrument(span).await?;
-        // Hooks have run, and must not run again.
+        let ending = self.play(current).instrument(span).await;
+        // Hooks have run, and must not run again, even if the round has failed.
         if std::mem::take(&mut self.tracker.progress.is_journal_dirty) {
             self.has_saved_journal = true;
             self.journal.save(self.run, &self.tracker.progress.journal).await?;
         }
-        Ok(ending)
+        ending
     }
 
     /// Does what the tracker asks for in one round, and brings it the outcomes and the time. Waits that are still
@@ -314,7 +315,13 @@ impl Teardown<'_> {
 
         let now = Instant::now();
         let quiet_until = self.tracker.extend_quiet_period(QUIET_PERIOD, now);
-        Ok(if now < self.run.deadline() + GRACE { Ending::Again(quiet_until) } else { Ending::Stuck(Vec::new()) })
+        if now >= self.run.deadline() + GRACE {
+            let installers = join_truncated(due.iter().map(|due| &due.object.id), 3);
+            return Err(self
+                .run
+                .stuck(format!("timed out while suspending {installers}, which something may keep resuming")));
+        }
+        Ok(Ending::Again(quiet_until))
     }
 
     async fn finish(&mut self, last: &ApprovedPlan) -> Result<Report> {

@@ -204,12 +204,14 @@ impl Delete {
     /// The command-line flags that make this request delete less.
     fn limiting_flags(&self) -> Vec<String> {
         let mut flags: Vec<String> = self.keep.iter().map(|pattern| format!("--keep={pattern}")).collect();
-        if self.hold_volumes {
-            flags.push("--hold-volumes".into());
-        }
-        if self.dry_run {
-            flags.push("--dry-run".into());
-        }
+        let switches = [
+            (self.hold_volumes, "--hold-volumes"),
+            (self.protect_data, "--protect-data"),
+            (self.no_hooks, "--no-hooks"),
+            (self.cascade == Some(Propagation::Orphan), "--cascade=orphan"),
+            (self.dry_run, "--dry-run"),
+        ];
+        flags.extend(switches.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
         flags
     }
 }

@@ -127,7 +127,7 @@ pub async fn delete(run: &Run<'_>, address: &Address, permit: &Permit, node: &No
             Look::Ended(outcome) => return Ok(outcome),
         };
         if is_terminating(&live) {
-            return Ok(Outcome::Accepted(Since { version: None, at: asked_at }));
+            return Ok(Outcome::Accepted(Since::written(&live, asked_at)));
         }
         match Object::parse(&planned.id.kind, &live.to_string(), Depth::Metadata) {
             // Only once, or an object that is written all the time would never be deleted.
@@ -159,7 +159,7 @@ pub async fn request_deletion(
         run.api.expire_catalog();
     }
 
-    if reply.status.is_conflict() {
+    if reply.status.is_conflict() && !reply.is_admission_denial() {
         return Ok(Deletion::PreconditionFailed);
     }
     let outcome = if reply.is_success() {
@@ -199,7 +199,7 @@ async fn after_acceptance(
     }
 
     Ok(match look(run, address, uid, Depth::Metadata).await? {
-        Look::Present(_) => Outcome::Accepted(Since { version: None, at: sent_at }),
+        Look::Present(live) => Outcome::Accepted(Since::written(&live, sent_at)),
         Look::Ended(outcome) => outcome,
     })
 }
@@ -220,6 +220,16 @@ pub async fn patch_live(
     uid: &Uid,
     decide: impl Fn(&Value) -> PatchDecision,
 ) -> Result<Outcome> {
+    patch_and_check(run, address, uid, decide, |_| false).await
+}
+
+async fn patch_and_check(
+    run: &Run<'_>,
+    address: &Address,
+    uid: &Uid,
+    decide: impl Fn(&Value) -> PatchDecision,
+    is_undone: impl Fn(&Value) -> bool,
+) -> Result<Outcome> {
     for _ in 0..CONFLICTS_TOLERATED {
         let live = match look(run, address, uid, Depth::Full).await? {
             Look::Present(live) => live,
@@ -232,6 +242,12 @@ pub async fn patch_live(
         };
 
         match run.api.patch(address, uid, version_of(&live), &patch).await? {
+            Patched::Stored(stored) if is_undone(&stored) => {
+                return Ok(Outcome::failed_for_good(format!(
+                    "cannot change {}: admission control undoes the change",
+                    address.id
+                )));
+            }
             Patched::Stored(_) => return Ok(Outcome::Edited),
             Patched::Outdated => {}
             Patched::Rejected(reply) => return Ok(Outcome::of_rejection(run, &reply)),
@@ -241,14 +257,16 @@ pub async fn patch_live(
 }
 
 pub async fn amend(run: &Run<'_>, address: &Address, uid: &Uid, edits: &[Edit]) -> Result<Outcome> {
-    patch_live(run, address, uid, |live| edit::decide(edits, live)).await
+    // The patch is decided once more on what the server has stored, since admission control may have undone it.
+    let is_undone = |stored: &Value| matches!(edit::decide(edits, stored), PatchDecision::Send(_));
+    patch_and_check(run, address, uid, |live| edit::decide(edits, live), is_undone).await
 }
 
 /// Removes an owner from its children. The outcome is `Edited` unless one of them stood in the way.
 pub async fn detach(run: &Run<'_>, children: &[LiveObject], owner: &Uid) -> Result<Outcome> {
     let edits = [Edit::Detach { owners: vec![owner.clone()], anchor: None }];
     for child in children {
-        let Some(address) = run.api.address(&child.id).await? else { continue };
+        let Some(address) = run.api.address(&child.id).await? else { return Ok(Outcome::Replan) };
         let outcome = amend(run, &address, &child.uid, &edits).await?;
         if matches!(outcome, Outcome::Replan | Outcome::Objected(_)) {
             return Ok(outcome);

@@ -71,10 +71,6 @@ pub async fn suspend_all(run: &Run<'_>, approved: &ApprovedPlan, due: &[&Suspens
             requests.push(suspend(run, approved, suspension));
         }
         try_join_all(requests).await?;
-
-        for suspension in level {
-            run.emit(Event::Suspended { object: suspension.object.id.clone(), uid: suspension.object.uid.to_string() });
-        }
     }
     Ok(())
 }
@@ -93,19 +89,21 @@ async fn suspend(run: &Run<'_>, approved: &ApprovedPlan, suspension: &Suspension
 
     match outcome {
         Outcome::Objected(objection) => {
-            Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message }.into())
+            return Err(DeleteError::NotSuspended { installer: id.clone(), reason: objection.message }.into());
         }
+        Outcome::Replan => return Ok(()),
         Outcome::Accepted(since) => {
             run.waiting(id, "the garbage collector has not orphaned its children yet");
-            match timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await {
-                // If it cannot be read any more, the next plan finds out why.
-                Ok(watched) => watched.map(drop),
-                Err(_) => Err(run.stuck(format!("{id} is still terminating"))),
-            }
+            let Ok(watched) = timeout_at(run.deadline(), run.watches.gone(&address, uid, since)).await else {
+                return Err(run.stuck(format!("{id} is still terminating")));
+            };
+            // If it cannot be read any more, the next plan finds out why.
+            let _gone_or_unreadable = watched?;
         }
-        // The next plan shows whether it is suspended.
-        _ => Ok(()),
+        Outcome::Edited | Outcome::Gone(_) | Outcome::HooksRan { .. } => {}
     }
+    run.emit(Event::Suspended { object: id.clone(), uid: uid.to_string() });
+    Ok(())
 }
 
 /// Ends any operation that is under way, and then suspends. A suspended controller would not clean up after one.

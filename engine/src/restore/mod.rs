@@ -46,8 +46,14 @@ async fn restore(
     }
 
     loop {
-        let plan =
-            run.api.observe(|view| restore::plan(view, &request.rules, &opened.candidates, &request.only)).await?;
+        let planning = run.api.observe(|view| {
+            let mut plan = restore::plan(view, &request.rules, &opened.candidates, &request.only)?;
+            if request.only.is_empty() {
+                plan.skipped.extend(restore::lacking(view, &opened.header, &opened.candidates));
+            }
+            Ok(plan)
+        });
+        let plan = planning.await?;
         let shown = show(run, request, &plan, &opened)?;
         if request.dry_run {
             return Ok(Report::default());

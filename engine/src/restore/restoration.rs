@@ -66,7 +66,7 @@ impl<'r> Restoration<'r> {
         let mut failures = Vec::new();
         for skipped in &plan.skipped {
             report.skipped.push(skipped.id.clone());
-            if skipped.reason == SkipReason::KindNotServed {
+            if matches!(skipped.reason, SkipReason::KindNotServed | SkipReason::InOtherBackup) {
                 failures.push(NotRestored { object: skipped.id.clone(), cause: skip_reason(skipped.reason).into() });
             }
         }

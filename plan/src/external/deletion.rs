@@ -146,7 +146,7 @@ pub struct Decision {
 }
 
 /// Decides again, from a snapshot taken under the external resource's lock. `deleted_too` has the UIDs of what the same
-/// run deletes. Returns `None` if the object is gone or terminating.
+/// run deletes. Returns `None` if the object is gone or terminating, or no longer has the policy to keep the resource.
 pub fn decide_again(
     view: &View,
     options: &Options,
@@ -156,7 +156,9 @@ pub fn decide_again(
     let Some(live) = view.require(&planned.id, Depth::Full)? else {
         return Ok(None);
     };
-    if live.uid != planned.uid || live.terminating {
+    let destroys =
+        |object: &Object| of(view, &options.rules, object).is_some_and(|found| found.destroys_when_last(object));
+    if live.uid != planned.uid || live.terminating || (destroys(&live) && !destroys(planned)) {
         return Ok(None);
     }
 

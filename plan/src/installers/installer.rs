@@ -5,12 +5,21 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::policy::{FLUX_OPERATOR_KEEP, KAPP_KEEP, KPT_DETACH, KPT_KEEP, Marker, TIMONI_KEEP};
 use crate::k8s::kinds::{CONFIG_MAP, KnownKind};
 use crate::k8s::object::Object;
 use crate::model::marks::{InstallationRef, InstallerId, Mark};
 use crate::util::json::{Lookup, inverse, satisfies};
 use crate::util::text::matches_pattern;
+
+/// The key and the value of a label or an annotation that keeps an object.
+pub(super) type Marker = (&'static str, &'static str);
+
+pub(super) const FLUX_KEEP: Marker = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
+pub(super) const FLUX_OPERATOR_KEEP: Marker = ("fluxcd.controlplane.io/prune", "disabled");
+pub(super) const TIMONI_KEEP: Marker = ("action.timoni.sh/prune", "disabled");
+pub(super) const KAPP_KEEP: Marker = ("kapp.k14s.io/delete-strategy", "orphan");
+pub(super) const KPT_KEEP: Marker = ("cli-utils.sigs.k8s.io/on-remove", "keep");
+pub(super) const KPT_DETACH: Marker = ("client.lifecycle.config.k8s.io/deletion", "detach");
 
 /// One way of installing objects. A product with several kinds of installation has an installer for each.
 pub struct Installer {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::installer::KUSTOMIZATION;
+use super::installer::{
+    FLUX_KEEP, FLUX_OPERATOR_KEEP, KAPP_KEEP, KPT_DETACH, KPT_KEEP, KUSTOMIZATION, Marker, TIMONI_KEEP,
+};
 use crate::k8s::labels::StringMap;
 use crate::k8s::object::Object;
 use crate::k8s::propagation::Propagation;
@@ -15,15 +17,6 @@ use crate::util::text::printable;
 pub(super) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
-/// The key and the value of a label or an annotation that keeps an object.
-pub(super) type Marker = (&'static str, &'static str);
-
-pub(super) const FLUX_KEEP: Marker = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
-pub(super) const FLUX_OPERATOR_KEEP: Marker = ("fluxcd.controlplane.io/prune", "disabled");
-pub(super) const TIMONI_KEEP: Marker = ("action.timoni.sh/prune", "disabled");
-pub(super) const KAPP_KEEP: Marker = ("kapp.k14s.io/delete-strategy", "orphan");
-pub(super) const KPT_KEEP: Marker = ("cli-utils.sigs.k8s.io/on-remove", "keep");
-pub(super) const KPT_DETACH: Marker = ("client.lifecycle.config.k8s.io/deletion", "detach");
 const KEEP_MARKERS: [Marker; 6] = [FLUX_KEEP, FLUX_OPERATOR_KEEP, TIMONI_KEEP, KAPP_KEEP, KPT_KEEP, KPT_DETACH];
 /// These keep only a member of a Kustomization.
 const KUSTOMIZATION_MARKERS: [Marker; 2] =

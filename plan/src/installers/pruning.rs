@@ -1,8 +1,8 @@
 //! What each installer does with a member that has left its manifests. That is not what it does in an uninstall.
 
 use super::finalization::lists;
-use super::installer::{KUSTOMIZATION, Pruning, installer_of, of_object};
-use super::policy::{FLUX_KEEP, Marker, RESOURCE_POLICY, SYNC_OPTIONS, member_keep_marker, policy_of};
+use super::installer::{FLUX_KEEP, KUSTOMIZATION, Marker, Pruning, installer_of, of_object};
+use super::policy::{RESOURCE_POLICY, SYNC_OPTIONS, member_keep_marker, policy_of};
 use crate::k8s::object::Object;
 use crate::model::inventory::{Inventory, Member};
 use crate::model::manifest::Manifest;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,6 +21,9 @@ pub struct BackupHeader {
     pub time: String,
     /// A digest of the cluster and the targets. A resumed teardown has the same one.
     pub teardown: String,
+    /// Some of the objects that earlier runs deleted, if their backup was not there to be continued.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<ObjectRef>,
 }
 
 /// Stands in the default folder for a backup that was saved elsewhere, so that no older one is taken for the last.
@@ -42,7 +46,7 @@ pub struct IndexEntry {
     /// The installation that it was deleted with. Positions count only within one.
     pub installation: Name,
     pub position: Position,
-    /// An installer or the user listed it.
+    /// An installer or the user listed it, or a person has written it into a namespace that is being deleted.
     pub is_member: bool,
     pub has_owners: bool,
     /// A teardown had already changed it when it was saved.
@@ -111,4 +115,22 @@ impl IndexEntry {
             _ => true,
         }
     }
+}
+
+/// The installations that an earlier backup has, of which nothing is left, and that somebody has installed again.
+/// Their teardown is a new one. A backup of both would restore one install's disks with the other's passwords.
+pub fn installed_anew<'e>(
+    earlier: impl Iterator<Item = &'e IndexEntry>,
+    later: impl Iterator<Item = &'e IndexEntry>,
+) -> BTreeSet<Name> {
+    let saved: HashMap<&ObjectRef, &Uid> = earlier.map(|entry| (&entry.id, &entry.uid)).collect();
+    let (mut anew, mut remaining) = (BTreeSet::new(), BTreeSet::new());
+    for entry in later.filter(|entry| entry.treatment == Treatment::Deleted) {
+        match saved.get(&entry.id) {
+            Some(uid) if **uid == entry.uid => remaining.insert(entry.installation.clone()),
+            Some(_) if entry.is_member => anew.insert(entry.installation.clone()),
+            _ => continue,
+        };
+    }
+    &anew - &remaining
 }

@@ -39,6 +39,11 @@ pub enum Warning {
     },
     /// The plan deletes members or records of these installations, but not all of them.
     PartOfOthers(Vec<Holder>),
+    /// An installer has written and marked these objects, and its record does not list them.
+    Unlisted {
+        source: Source,
+        objects: Vec<ObjectRef>,
+    },
     /// An installer outside the plan lists these objects, but is not reconciling now.
     IdleInstaller {
         installer_object: ObjectRef,
@@ -130,6 +135,8 @@ pub enum Warning {
     NoLongerSelected(Source),
     /// A saved plan of leftovers has these, and the evidence against them no longer holds.
     NoLongerLeftOver(Vec<ObjectRef>),
+    /// Earlier runs deleted these, and their backup was not found.
+    BackupIncomplete(Vec<ObjectRef>),
     /// An earlier backup had the path that was asked for.
     BackupRenamed {
         path: String,
@@ -197,6 +204,7 @@ impl Warning {
             Self::UsedByOthers { .. } => "used-by-others",
             Self::PvcInUse { .. } => "pvc-in-use",
             Self::PartOfOthers(_) => "part-of-other-installations",
+            Self::Unlisted { .. } => "unlisted",
             Self::IdleInstaller { .. } => "idle-installer",
             Self::OrphansChildren { .. } => "orphans-children",
             Self::HooksSkipped { .. } => "hooks-skipped",
@@ -222,6 +230,7 @@ impl Warning {
             Self::NothingSelected => "nothing-selected",
             Self::TargetSetAside { .. } => "target-refused",
             Self::BackupInTemporaryHome { .. } => "backup-in-temporary-home",
+            Self::BackupIncomplete(_) => "backup-incomplete",
             Self::BackupRenamed { .. } => "backup-renamed",
             Self::StillHeld { .. } => "still-held",
             Self::ComponentMissing { .. } => "component-missing",

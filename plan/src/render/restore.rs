@@ -162,6 +162,7 @@ fn heading(phase: Phase) -> &'static str {
 pub fn skip_reason(reason: SkipReason) -> &'static str {
     match reason {
         SkipReason::KindNotServed => "the cluster does not serve its kind; install its CRD first",
+        SkipReason::InOtherBackup => "an earlier run deleted it; restore that run's backup too",
         SkipReason::AlreadyExists => "it already exists, and is not overwritten",
         SkipReason::DiskDestroyed => "its disk was destroyed",
         SkipReason::Snapshot => "creating it again would take a new snapshot",

@@ -136,6 +136,14 @@ pub fn warning(warning: &Warning, wording: &Wording) -> String {
         }
         Warning::NothingSelected => "nothing matches the selector".into(),
         Warning::TargetSetAside { target, cause } => format!("{target} is not deleted: {cause}"),
+        Warning::BackupIncomplete(objects) => format!(
+            "an earlier run has deleted {}, and its backup is not here. A restore needs both backups",
+            join_truncated(objects, 3)
+        ),
+        Warning::Unlisted { source, objects } => format!(
+            "the record of {source} does not list {}, which it once installed. Such an object is kept unless you add it as a target",
+            join_truncated(objects, 5)
+        ),
         Warning::BackupRenamed { path } => {
             format!("the file had an earlier backup, which is kept as {}", printable(path))
         }

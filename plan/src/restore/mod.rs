@@ -25,7 +25,7 @@ use crate::k8s::catalog::{Catalog, Resource};
 use crate::k8s::identity::{ObjectRef, Uid};
 use crate::k8s::kinds::{API_SERVICE, CONFIG_MAP, CRD, SECRET};
 use crate::k8s::object::{Depth, LiveObject, Object};
-use crate::model::backup::{Loss, Treatment};
+use crate::model::backup::{BackupHeader, Loss, Treatment};
 use crate::model::error::Result;
 use crate::model::options::Pattern;
 use crate::model::refusal::Refusal;
@@ -77,6 +77,16 @@ pub fn plan(view: &View, rules: &Rules, saved: &[Arc<Candidate>], only: &[Patter
     plan.losses.sort_by_key(|(id, loss)| (loss.nature, id.clone()));
     plan.schedule = order::schedule(catalog, rules, steps);
     Ok(plan)
+}
+
+/// What a backup is known to lack, and no other has brought back.
+pub fn lacking(view: &View, header: &BackupHeader, saved: &[Arc<Candidate>]) -> Vec<Skipped> {
+    let is_lacking = |id: &&ObjectRef| {
+        saved.iter().all(|candidate| candidate.id() != *id)
+            && view.best_effort(Check::Hint).get(id, Depth::Metadata).is_none()
+    };
+    let lacking = header.lacks.iter().filter(is_lacking);
+    lacking.map(|id| Skipped { id: id.clone(), reason: SkipReason::InOtherBackup }).collect()
 }
 
 /// Adds to the plan what has no step, and what is lost.

@@ -22,6 +22,8 @@ use crate::util::json::Lookup;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SkipReason {
     KindNotServed,
+    /// An earlier run deleted it, and had another backup.
+    InOtherBackup,
     AlreadyExists,
     DiskDestroyed,
     /// Creating it again would take a new snapshot under the old name.
@@ -37,6 +39,7 @@ impl SkipReason {
     pub fn code(self) -> &'static str {
         match self {
             Self::KindNotServed => "kind-not-served",
+            Self::InOtherBackup => "in-other-backup",
             Self::AlreadyExists => "already-exists",
             Self::DiskDestroyed => "disk-destroyed",
             Self::Snapshot => "snapshot",

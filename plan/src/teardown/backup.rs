@@ -1,5 +1,7 @@
 //! Which objects of a plan a backup saves.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
@@ -7,10 +9,11 @@ use super::edit::{self, Edit, PatchDecision};
 use super::plan::{Action, Node, Plan};
 use crate::external::{Footprint, OnDeletion};
 use crate::installers;
-use crate::k8s::identity::{Name, Uid};
+use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, JOB, LEASE, POD, SECRET};
 use crate::k8s::object::Object;
 use crate::model::backup::{IndexEntry, Loss, Treatment};
+use crate::model::inventory::MemberRole;
 use crate::model::origin::Origin;
 use crate::model::policy::Position;
 use crate::model::progress::Progress;
@@ -58,8 +61,12 @@ pub fn wanted<'p>(plan: &'p Plan, progress: &Progress, rules: &Rules) -> Vec<Wan
         // A controller may have made it again, under a name that the user has given.
         let has_author =
             |manager: &str| rules.products().is_author(manager) || installers::is_written_as(object, manager);
-        let is_authored = !progress.is_under_way() || object.managers.iter().any(|manager| has_author(manager));
-        entry.is_member = node.origin == Origin::Member && is_authored;
+        entry.is_member = if progress.is_under_way() {
+            matches!(node.origin, Origin::Member | Origin::Contents)
+                && object.managers.iter().any(|manager| has_author(manager))
+        } else {
+            node.origin == Origin::Member
+        };
         entry.is_touched |= progress.has_deleted(&object.id);
         entry.loss = losses.remove(&object.uid);
         if !node.is_deletion() {
@@ -132,6 +139,26 @@ pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resum
     }
     uids.extend(plan.releases.records.iter().filter(|_| is_resumed).map(|record| &record.uid));
     uids
+}
+
+/// The members that earlier runs have deleted, of the installations whose teardown this plan continues.
+pub fn deleted_earlier(plan: &Plan, progress: &Progress) -> BTreeSet<ObjectRef> {
+    let lineage = &progress.journal.lineage;
+    let mut anew: HashSet<&Source> = plan.nodes.iter().map(Node::source).collect();
+    for remaining in plan.nodes.iter().filter(|node| lineage.contains_key(&node.object.uid)) {
+        anew.remove(remaining.source());
+    }
+
+    let mut deleted: BTreeSet<ObjectRef> = plan.releases.gone.iter().cloned().collect();
+    for root in lineage.values().filter(|_| !progress.stored_in.is_empty()) {
+        if root.role.is_some_and(MemberRole::is_declared) && !anew.contains(&root.source) {
+            deleted.insert(root.id.clone());
+        }
+    }
+    for id in plan.nodes.iter().map(|node| &node.object.id).chain(plan.kept.iter().map(|kept| &kept.id)) {
+        deleted.remove(id);
+    }
+    deleted
 }
 
 fn is_journal(object: &Object) -> bool {

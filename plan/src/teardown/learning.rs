@@ -21,10 +21,13 @@ pub fn learn(scope: &Scope, actions: &Actions) -> Learned {
         learn_entry(scope, entry, &mut journal);
     }
     journal.pins.extend(actions.orphan_pins.clone());
-    // Whichever run finishes the teardown has to name the disks that still cost money.
-    for held in scope.kept.values().filter(|kept| kept.reason == KeepReason::HeldVolume) {
-        let pin = Pin { id: held.entry.id().clone(), origin: Origin::Reclaimed, root: held.entry.root.clone() };
-        journal.pins.insert(held.entry.object.uid.clone(), pin);
+    // Whichever run finishes the teardown has to name the disks that still cost money, or may be asked to delete them.
+    for kept in
+        scope.kept.values().filter(|kept| matches!(kept.reason, KeepReason::HeldVolume | KeepReason::TemplatePvc(_)))
+    {
+        let origin = if kept.reason == KeepReason::HeldVolume { Origin::Reclaimed } else { Origin::TemplatePvc };
+        let pin = Pin { id: kept.entry.id().clone(), origin, root: kept.entry.root.clone() };
+        journal.pins.insert(kept.entry.object.uid.clone(), pin);
     }
     for node in &actions.nodes {
         if let Some(key) = &node.external {

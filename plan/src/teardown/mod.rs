@@ -73,6 +73,7 @@ pub fn plan(view: &View, request: &Request, progress: &Progress) -> Result<Plan>
         learned,
         nodes: actions.nodes,
         suspensions: actions.suspensions,
+        earlier_poll: actions.earlier_poll,
         orderings: order.orderings,
         gated: order.gated,
         kept: scope.kept.values().map(|kept| kept.to_kept_object()).collect(),

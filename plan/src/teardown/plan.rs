@@ -45,6 +45,8 @@ pub struct Plan {
     /// For each node, whether it may start only after a fresh look that follows the quiet period of what precedes it.
     pub gated: Vec<bool>,
     pub suspensions: Vec<Suspension>,
+    /// A workload that is kept may not have noticed what an earlier run deleted.
+    pub earlier_poll: Option<Poll>,
     pub kept: Vec<KeptObject>,
     /// The external resources of what is deleted.
     pub stakes: Vec<Stake>,
@@ -127,6 +129,8 @@ pub struct Releases {
     pub records: Vec<LiveObject>,
     /// An earlier run has begun to delete one of them.
     pub is_resumed: bool,
+    /// The members of such releases that are gone.
+    pub gone: Vec<ObjectRef>,
 }
 
 #[derive(Clone, Debug)]

@@ -23,7 +23,7 @@ use crate::model::options::{Include, Options};
 use crate::model::product_rules::EDITORS;
 use crate::model::target::Source;
 use crate::snapshot::best_effort::Check;
-use crate::snapshot::read::Unreadable;
+use crate::snapshot::read::{Failure, Unreadable};
 use crate::snapshot::view::View;
 
 #[derive(Default)]
@@ -62,8 +62,11 @@ impl Platform {
                 view.best_effort(Check::Search).note(kind, failure);
             }
         }
-        // Asked now, it costs no attempt of its own.
-        view.caller();
+        // The platform includes what gives the caller its access.
+        if view.caller().is_none() {
+            let failure = Failure::Unavailable("the server does not say who the caller is".into());
+            required = required.and(Err(Unreadable::kind(("authentication.k8s.io", "SelfSubjectReview"), failure)));
+        }
         view.settle()?;
         required?;
 

@@ -44,12 +44,17 @@ pub(super) fn dns_writer<'v>(scope: &Scope<'v>) -> Option<DnsWriter<'v>> {
 }
 
 /// A cluster is destroyed once it is empty, so the run waits for a DNS writer that it keeps.
-pub(super) fn await_kept(scope: &Scope, nodes: &mut [Node]) {
-    let Some(writer) = scope.context.platform.as_ref().and_then(|_| dns_writer(scope)) else { return };
-    let Some(interval) = writer.interval.filter(|_| !scope.deletes(&writer.workload.id)) else { return };
+///
+/// Returns the poll to wait for on behalf of an earlier run, which may have ended before it.
+pub(super) fn await_kept(scope: &Scope, nodes: &mut [Node]) -> Option<Poll> {
+    let writer = scope.context.platform.as_ref().and_then(|_| dns_writer(scope))?;
+    let interval = writer.interval.filter(|_| !scope.deletes(&writer.workload.id))?;
+    let poll = Poll { workload: writer.workload.id.clone(), takes: with_margin(interval) };
     for node in nodes.iter_mut().filter(|node| !writer.poller.dns_names_in(node.object.body_or_null()).is_empty()) {
-        node.noticed_by = Some(Poll { workload: writer.workload.id.clone(), takes: with_margin(interval) });
+        node.noticed_by = Some(poll.clone());
     }
+    let progress = scope.context.progress;
+    (progress.is_under_way() && !progress.has_begun).then_some(poll)
 }
 
 /// How long a workload has to keep running after what it watches is gone. For most, that is zero.

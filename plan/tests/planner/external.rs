@@ -441,3 +441,16 @@ fn a_destroy_job_in_the_controllers_namespace_outlives_its_configuration() {
     assert!(reasons(&plan, "Configuration/a", "Job/one-destroy").contains(&"reference"));
     assert!(!reasons(&plan, "Configuration/a", "Job/other").contains(&"reference"));
 }
+
+#[rstest]
+#[case::no_longer_kept("Orphan", "Delete", false)]
+#[case::still_kept("Orphan", "Orphan", true)]
+#[case::kept_since("Delete", "Orphan", true)]
+fn a_policy_that_has_come_to_destroy_needs_a_new_plan(#[case] then: &str, #[case] now: &str, #[case] proceeds: bool) {
+    let [then, now] = [then, now].map(|policy| crossplane(json!({"deletionPolicy": policy})));
+    let planned = Object::parse(&id_of(&then).kind, &live(&then).to_string(), Depth::Full).unwrap();
+
+    let decision = cluster(&[now]).ask(|view| decide_again(view, &Options::default(), &planned, &HashSet::new()));
+
+    assert_eq!(decision.unwrap().is_some(), proceeds);
+}

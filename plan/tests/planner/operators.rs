@@ -222,3 +222,14 @@ fn settings_outlive_the_finalizers_that_need_them() {
 
     assert_rule("settings", &plan, "Bucket/a", "IAMRoleSelector/other-account");
 }
+
+#[rstest]
+fn only_a_continued_emptying_waits_for_a_poll_on_behalf_of_an_earlier_run(#[values(false, true)] is_continued: bool) {
+    let mut progress = Progress::default();
+    progress.stored_in.extend(is_continued.then(|| id_of(&secret(NS, "journal"))));
+    let world = cluster(&[external_dns("sync").with(json!({"metadata": {"namespace": "kube-system"}}))]);
+
+    let plan = world.replan("cluster:test", &progress).unwrap();
+
+    assert_eq!(plan.earlier_poll.is_some(), is_continued);
+}

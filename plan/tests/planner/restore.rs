@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube_unwind_plan::k8s::identity::ObjectRef;
 use kube_unwind_plan::model::backup::{IndexEntry, SavedObject};
 use kube_unwind_plan::model::keep::KeepReason;
 use kube_unwind_plan::model::progress::Progress;
@@ -23,7 +24,7 @@ use unwind_testkit::objects::{
 use crate::plans::{assert_deletes, label_of, only_refusal, reasons, why_kept};
 use crate::risks::{bound_pvc, disk};
 use crate::world::written_by;
-use crate::world::{NS, World, app, cluster, live};
+use crate::world::{NS, World, app, cluster, id_of, live};
 
 /// What a teardown of `words` would save.
 fn saved(world: &World, words: &str) -> Vec<Arc<Candidate>> {
@@ -412,15 +413,22 @@ fn a_note_of_format_1_opens() {
 #[case::a_secret_by_a_person(written_by(secret(NS, "data"), "kubectl-create"), true)]
 #[case::a_secret_by_an_operator(written_by(secret(NS, "data"), "manager"), false)]
 #[case::a_pvc(written_by(bound_pvc(), "kubectl-create"), false)]
-fn what_is_made_again_during_a_teardown_is_saved_only_from_its_author(#[case] object: Value, #[case] wins: bool) {
-    let (world, target) = (cluster(std::slice::from_ref(&object)), crate::world::id_of(&object).argument());
-    let first = IndexEntry { uid: "first".into(), ..saved(&world, &target)[0].saved.entry.clone() };
+fn what_is_made_again_during_a_teardown_is_saved_only_from_its_author(
+    #[case] object: Value,
+    #[case] wins: bool,
+    #[values(true, false)] is_named: bool,
+) {
+    let id = ObjectRef { namespace: Some("shop".into()), ..id_of(&object) };
+    let world = cluster(&[namespace("shop"), object.with(json!({"metadata": {"namespace": "shop"}}))]);
+    let target = if is_named { format!("{}/shop/data", id.kind.kind) } else { "namespace/shop".into() };
     let mut progress = Progress::default();
     progress.has_begun = true;
 
     let plan = world.plan(&target);
 
-    assert_eq!(backup::wanted(&plan, &progress, &Rules::default())[0].entry.supersedes(&first), wins);
+    let wanted = backup::wanted(&plan, &progress, &Rules::default());
+    let later = &wanted.iter().find(|wanted| wanted.entry.id == id).unwrap().entry;
+    assert_eq!(later.supersedes(&IndexEntry { uid: "first".into(), ..later.clone() }), wins);
 }
 
 #[rstest]

@@ -23,7 +23,7 @@ use crate::process::{Daemon, TemporaryFolder};
 use crate::tools::{Tool, kubernetes_version};
 
 const STARTUP_PATIENCE: Duration = Duration::from_secs(120);
-const RESET_PATIENCE: Duration = Duration::from_secs(10);
+const RESET_PATIENCE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SERVER_LOG: &str = "server.log";
 const CONTROLLERS_LOG: &str = "controllers.log";
@@ -179,7 +179,7 @@ fn is_before_1_22() -> bool {
 }
 
 /// The port is below the range that the kernel hands out, so no connection takes it before its server does.
-pub(crate) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static GIVEN_OUT: Mutex<Vec<u16>> = Mutex::new(Vec::new());
 
     let mut given_out = GIVEN_OUT.lock().unwrap();

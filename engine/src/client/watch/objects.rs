@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube_unwind_plan::k8s::identity::{GroupKind, Name, Uid};
-use kube_unwind_plan::k8s::object::Depth;
+use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::k8s::readiness::{self, Readiness};
 use kube_unwind_plan::util::json::Lookup;
 use serde_json::Value;
@@ -68,7 +68,7 @@ impl Watches {
 
         loop {
             // Later, the caller's version may be too old for the server to start a watch from.
-            let start_version = if is_first_pass { since.version } else { None };
+            let start_version = since.version.filter(|_| is_first_pass && since.is_recent);
             let stream = self.stream(&id.kind, &address.collection, depth, start_version).await;
             let updates = stream.subscribe(&id.name);
 
@@ -207,8 +207,10 @@ impl Sighting {
 /// When the caller last saw an object.
 #[derive(Clone, Copy)]
 pub struct Since {
-    /// Its resourceVersion, if a request has only just returned it.
-    pub version: Option<u64>,
+    /// Its resourceVersion.
+    version: Option<u64>,
+    /// A request has only just returned that version, so the server can still start a watch from it.
+    is_recent: bool,
     /// A moment at which the object had not changed yet.
     pub at: Instant,
 }
@@ -216,7 +218,12 @@ pub struct Since {
 impl Since {
     /// For an object that the server returned to a request that was sent at `sent`.
     pub fn written(object: &Value, sent: Instant) -> Self {
-        Self { version: version_of(object), at: sent }
+        Self { version: version_of(object), is_recent: true, at: sent }
+    }
+
+    /// For an object that was read a while ago.
+    pub fn planned(object: &Object, at: Instant) -> Self {
+        Self { version: object.version.parse().ok(), is_recent: false, at }
     }
 }
 
@@ -252,7 +259,7 @@ struct Update {
 }
 
 impl Update {
-    /// A watch can lag behind the caller's own write, and then shows older states first.
+    /// A watch can lag behind what the caller has seen. It then shows older states first, or an earlier object's end.
     fn is_older_than(&self, since: Since) -> bool {
         match since.version {
             Some(version) => self.version < version,

@@ -70,6 +70,8 @@ struct Timers {
     noticed_by: Option<Poll>,
     /// When its turn first came.
     began: Option<Instant>,
+    /// When the run first waited for it to be gone.
+    awaited_since: Option<Instant>,
     objected: Option<Objected>,
 }
 
@@ -122,6 +124,9 @@ impl Tracker {
             }
         }
         self.assign_lingering(plan);
+        if let Some(poll) = &plan.earlier_poll {
+            self.last_poll = Some((poll.workload.clone(), now + poll.takes));
+        }
 
         // Somebody else's object under a name that was reported gone would otherwise make that report look false.
         for kept in &plan.kept {

@@ -245,7 +245,7 @@ impl<'r> Round<'r> {
             _ => self.needs_request(node),
         };
         if !needs_request {
-            return self.await_absence(index, Since { version: None, at: self.age.began }, now);
+            return self.await_absence(index, Since::planned(&node.object, self.age.began), now);
         }
 
         self.tracker.timers(node).gate_opens_at = None;
@@ -327,7 +327,7 @@ impl<'r> Round<'r> {
         }
     }
 
-    /// Takes in a plan of the snapshot that watches keep current, or `None` if none could be made. Nothing is done
+    /// Takes in a plan of the snapshot that watches keep current, or `None` if none could be made. No request is sent
     /// under such a plan. If it shows anything but progress, the run plans again from new reads.
     pub fn watched(&mut self, plan: Option<&Plan>, now: Instant) {
         let plan = plan.filter(|plan| plan.only_continues(self.approved.plan()));
@@ -352,7 +352,7 @@ impl<'r> Round<'r> {
 
     fn await_absence(&mut self, index: usize, since: Since, now: Instant) {
         let node = &self.nodes[index];
-        let began = self.tracker.timers(node).began.unwrap_or(now);
+        let began = *self.tracker.timers(node).awaited_since.get_or_insert(now);
         self.note_accepted(node);
         self.steps.push_back(Step::AwaitAbsence { node: index, since, began });
         self.reach(index, if node.wait { Until::Accepted } else { Until::Released }, now);

@@ -126,7 +126,7 @@ impl Play<'_> {
     /// Has the deletion of `app` accepted, so that the round only waits.
     fn hold_app(&mut self) {
         assert_eq!(self.steps(0), "delete app, sleep");
-        self.reply("app", Outcome::Accepted(Since { version: None, at: self.now }));
+        self.reply("app", Outcome::Accepted(Since::written(&config_map("app"), self.now)));
         assert_eq!(self.steps(5), "watch");
     }
 }
@@ -197,4 +197,21 @@ fn the_planner_hears_of_a_denial_before_the_run_gives_up() {
         assert_eq!(play.steps(second + 1), expected);
         assert!(play.round.progress().was_denied(&play.nodes[play.index("app")].object));
     }
+}
+
+#[test]
+fn a_controllers_time_counts_from_the_accepted_deletion() {
+    let mut scene = Scene::new();
+    let mut play = scene.round(0);
+    assert_eq!(play.steps(0), "delete app, sleep");
+    assert_eq!(play.steps(40), "sleep");
+
+    play.reply("app", Outcome::Accepted(Since::written(&config_map("app"), play.now)));
+
+    let steps = std::iter::repeat_with(|| play.round.next(play.now, play.now));
+    let mut waits = steps.take(3).filter_map(|step| match step {
+        Step::AwaitAbsence { began, .. } => Some(began),
+        _ => None,
+    });
+    assert_eq!(waits.next(), Some(play.now));
 }

@@ -27,6 +27,7 @@ use kube_unwind_plan::k8s::identity::{ObjectRef, Uid};
 use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry};
 use kube_unwind_plan::model::progress::Progress;
 use kube_unwind_plan::model::rules::Rules;
+use kube_unwind_plan::model::saved_plan::ClusterIdentity;
 use kube_unwind_plan::model::warning::Warning;
 use kube_unwind_plan::store::backup::encode_note;
 use kube_unwind_plan::teardown::backup::{self, Wanted};
@@ -34,7 +35,7 @@ use kube_unwind_plan::teardown::plan::{Node, Plan};
 use kube_unwind_plan::util::digest::digest;
 use tempfile::TempDir;
 
-use self::archive::{ArchiveReader, ArchiveWriter, EARLIER, OBJECTS, Reading};
+use self::archive::{ArchiveReader, ArchiveWriter, EARLIER, Reading};
 pub use self::error::{ArchiveProblem, BackupError};
 use self::keys::Keys;
 use self::place::{Existing, Place, Teardown};
@@ -44,6 +45,9 @@ use crate::client::objects::{Found, uid_of};
 use crate::error::{Result, RunError};
 use crate::event::Event;
 use crate::run::{Run, Subject};
+
+/// One is enough to keep a restore from reporting success, and a header has to stay small.
+const MOST_LACKING: usize = 100;
 
 /// The backup of one run.
 pub struct Saver {
@@ -68,6 +72,8 @@ struct OpenBackup {
     keys: Keys,
     header: BackupHeader,
     existing: Existing,
+    /// The existing file stays, since the new one does not have all of it.
+    keeps_existing: bool,
     is_announced: bool,
 }
 
@@ -127,10 +133,9 @@ impl Saver {
                     is_prune: false,
                     has: &|_| false,
                     may_continue: false,
+                    wanted: &[],
                 };
-                let header =
-                    BackupHeader { cluster, title: title.into(), time: String::new(), teardown: teardown.clone() };
-                self.open(run, &known, header)?
+                self.open(run, &known, cluster, title.into())?
             }
         };
         let file = self.file.insert(file);
@@ -174,12 +179,19 @@ impl Saver {
         }
         let file = match self.file.take() {
             Some(file) => file,
-            None => self.open_for(run, subject, plan, progress)?,
+            None => self.open_for(run, subject, plan, progress, &wanted)?,
         };
         self.file.insert(file).add(run, wanted).await
     }
 
-    fn open_for(&mut self, run: &Run, subject: &Subject, plan: &Plan, progress: &Progress) -> Result<OpenBackup> {
+    fn open_for(
+        &mut self,
+        run: &Run,
+        subject: &Subject,
+        plan: &Plan,
+        progress: &Progress,
+        wanted: &[Wanted],
+    ) -> Result<OpenBackup> {
         let cluster = run.cluster.identity_with(plan.cluster.clone());
         let mut lines: Vec<String> = subject.request.keys().into_iter().map(|key| key.0).collect();
         lines.sort();
@@ -190,13 +202,20 @@ impl Saver {
         let is_prune = subject.request.prune.is_some();
         let signs = backup::signs_of_earlier_run(plan, progress, is_resumed || is_prune);
         let may_continue = is_resumed || !signs.is_empty();
-        let known = Teardown { digest: &teardown, is_resumed, is_prune, has: &|uid| signs.contains(uid), may_continue };
-        let header =
-            BackupHeader { cluster, title: subject.title_of(plan), time: String::new(), teardown: teardown.clone() };
-        self.open(run, &known, header)
+        let known =
+            Teardown { digest: &teardown, is_resumed, is_prune, has: &|uid| signs.contains(uid), may_continue, wanted };
+        let mut file = self.open(run, &known, cluster, subject.title_of(plan))?;
+        if matches!(file.existing, Existing::Nothing) || file.keeps_existing {
+            let deleted = backup::deleted_earlier(plan, progress).into_iter();
+            file.header.lacks = deleted.filter(|id| file.saved(id).is_none()).take(MOST_LACKING).collect();
+            if !file.header.lacks.is_empty() && !wanted.is_empty() {
+                run.warn(Warning::BackupIncomplete(file.header.lacks.clone()));
+            }
+        }
+        Ok(file)
     }
 
-    fn open(&mut self, run: &Run, teardown: &Teardown, mut header: BackupHeader) -> Result<OpenBackup> {
+    fn open(&mut self, run: &Run, teardown: &Teardown, cluster: ClusterIdentity, title: String) -> Result<OpenBackup> {
         let keys = self.take_keys(run)?;
         let mut place = Place::of(&self.settings.place)?;
         let mut store = None;
@@ -210,10 +229,12 @@ impl Saver {
         let now = run.api.timestamp();
         let noted_in = self.settings.noted_in.as_deref();
         let chosen = place::choose(&place, noted_in, teardown, &keys.identities, now)?;
+        let mut header =
+            BackupHeader { cluster, title, time: String::new(), teardown: teardown.digest.into(), lacks: Vec::new() };
         if let Some(earlier) = chosen.header {
             let is_new = earlier.teardown != header.teardown && !earlier.title.contains(&header.title);
             let title = if is_new { format!("{}, and then: {}", earlier.title, header.title) } else { earlier.title };
-            header = BackupHeader { title, teardown: earlier.teardown, ..header };
+            header = BackupHeader { title, teardown: earlier.teardown, lacks: earlier.lacks, ..header };
         }
         let note = noted_in.filter(|folder| *folder != folder::parent_of(&chosen.path));
 
@@ -223,6 +244,7 @@ impl Saver {
             chosen_path: chosen.path.clone(),
             path: chosen.path,
             existing: chosen.existing,
+            keeps_existing: chosen.is_partly_taken,
             store,
             revision: None,
             header,
@@ -264,14 +286,12 @@ impl OpenBackup {
         self.store.as_ref().map_or(self.path.clone(), |(address, _)| store::join(address, &self.path))
     }
 
-    fn lacks(&self, wanted: &Wanted) -> bool {
-        let entry = &wanted.entry;
-        let saved = if let Existing::Readable(_, index) = &self.existing { index.get(&entry.id) } else { None };
-        saved.is_none_or(|saved| entry.supersedes(saved))
+    fn saved(&self, id: &ObjectRef) -> Option<&IndexEntry> {
+        if let Existing::Readable(_, index) = &self.existing { index.get(id) } else { None }
     }
 
     async fn add(&mut self, run: &Run<'_>, mut wanted: Vec<Wanted<'_>>) -> Result<()> {
-        wanted.retain(|wanted| self.lacks(wanted));
+        wanted.retain(|wanted| self.saved(&wanted.entry.id).is_none_or(|saved| wanted.entry.supersedes(saved)));
         // A backup that is continued is written once more even if it lacks nothing, so that it is the latest.
         let is_taken_up = !self.is_announced && matches!(self.existing, Existing::Readable(..));
         if wanted.is_empty() && !is_taken_up {
@@ -364,9 +384,9 @@ impl OpenBackup {
         match &self.existing {
             Existing::Nothing => {}
             Existing::Readable(file, saved) => {
-                self.copy_all_but(&added, file, &mut writer)?;
+                self.copy(saved.keys().filter(|id| !added.contains_key(id)), file, &mut writer)?;
                 index.clone_from(saved);
-                superseded = Some(file);
+                superseded = (!self.keeps_existing).then_some(file);
             }
             // It is also kept, because it may be another teardown's after all.
             Existing::Sealed(file) => writer.add(EARLIER, file.metadata()?.len(), read::from_start(file)?)?,
@@ -382,15 +402,21 @@ impl OpenBackup {
             run.warn(Warning::BackupRenamed { path: path.display().to_string() });
         }
         self.path = published.path;
+        self.keeps_existing = false;
         self.existing = Existing::Readable(published.file, index);
         Ok(())
     }
 
-    fn copy_all_but(&self, replaced: &Index, old: &File, writer: &mut ArchiveWriter) -> io::Result<()> {
-        let replaced: HashSet<String> = replaced.keys().map(archive::name_of).collect();
+    fn copy<'i>(
+        &self,
+        ids: impl Iterator<Item = &'i ObjectRef>,
+        old: &File,
+        writer: &mut ArchiveWriter,
+    ) -> io::Result<()> {
+        let names: HashSet<String> = ids.map(archive::name_of).collect();
         let reader = ArchiveReader::open(read::from_start(old)?, &self.keys.identities)?;
         reader.for_each(|entry| {
-            if entry.name == EARLIER || (entry.name.starts_with(OBJECTS) && !replaced.contains(&entry.name)) {
+            if entry.name == EARLIER || names.contains(&entry.name) {
                 writer.add(&entry.name, entry.size, entry.content)?;
             }
             Ok(Reading::Continue)

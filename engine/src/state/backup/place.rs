@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use kube_unwind_plan::k8s::identity::Uid;
-use kube_unwind_plan::model::backup::{BackupHeader, Treatment};
+use kube_unwind_plan::model::backup::{BackupHeader, Treatment, installed_anew};
+use kube_unwind_plan::teardown::backup::Wanted;
 
 use super::error::ArchiveProblem;
 use super::keys::Identities;
@@ -27,6 +28,8 @@ pub struct Teardown<'t> {
     pub has: &'t dyn Fn(&Uid) -> bool,
     /// Whether `has` is true for any.
     pub may_continue: bool,
+    /// What this run is about to save.
+    pub wanted: &'t [Wanted<'t>],
 }
 
 pub enum Place {
@@ -55,6 +58,8 @@ pub struct Chosen {
     pub existing: Existing,
     /// That of the backup so far.
     pub header: Option<BackupHeader>,
+    /// The existing file also has an earlier install, which its index leaves out here. So it must not be replaced.
+    pub is_partly_taken: bool,
 }
 
 /// What earlier runs have saved of this teardown. The files are open, because another run may rename them.
@@ -92,7 +97,12 @@ pub fn choose(
             for path in latest_in(folder, teardown).iter().filter(|path| folder::is_named_backup(path)) {
                 let is_namesake = folder::is_named_after(path, teardown.digest);
                 if let Ok(Some(chosen)) = examine(path, teardown, may_be_sealed && is_namesake, identities) {
-                    return Ok(chosen);
+                    let path = if chosen.is_partly_taken {
+                        folder::new_path(folder, now, teardown.digest)
+                    } else {
+                        chosen.path
+                    };
+                    return Ok(Chosen { path, ..chosen });
                 }
                 may_be_sealed &= !is_namesake;
             }
@@ -110,7 +120,7 @@ pub fn choose(
             return Ok(Chosen { path, ..chosen });
         }
     }
-    Ok(Chosen { path, existing: Existing::Nothing, header: None })
+    Ok(Chosen { path, existing: Existing::Nothing, header: None, is_partly_taken: false })
 }
 
 /// The files that a teardown may continue, the latest first.
@@ -159,8 +169,13 @@ fn examine(
     identities: &Identities,
 ) -> Result<Option<Chosen>, BackupError> {
     let Ok(file) = read::open(path) else { return Ok(None) };
+    let mut is_partly_taken = false;
     let (existing, header) = match read::summary(&file, identities) {
-        Ok(Summary { header, index }) => {
+        Ok(Summary { header, mut index }) => {
+            let anew = installed_anew(index.values(), teardown.wanted.iter().map(|wanted| &wanted.entry));
+            is_partly_taken = index.values().any(|entry| anew.contains(&entry.installation));
+            index.retain(|_, entry| !anew.contains(&entry.installation));
+
             // The same targets may have been deleted before, and installed again. Those objects had other UIDs.
             let mut deleted = index.values().filter(|entry| entry.treatment == Treatment::Deleted);
             if !deleted.any(|entry| (teardown.has)(&entry.uid))
@@ -174,5 +189,5 @@ fn examine(
         Err(ArchiveProblem::NotEncrypted) => return Err(BackupError::PathInUse { path: path.to_owned() }),
         Err(_) => return Ok(None),
     };
-    Ok(Some(Chosen { path: path.to_owned(), existing, header }))
+    Ok(Some(Chosen { path: path.to_owned(), existing, header, is_partly_taken }))
 }

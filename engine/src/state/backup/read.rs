@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
 use kube_unwind_plan::k8s::identity::{Name, ObjectRef};
-use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry, SavedObject};
+use kube_unwind_plan::model::backup::{BackupHeader, BackupNote, IndexEntry, SavedObject, installed_anew};
 use kube_unwind_plan::restore::Candidate;
 use kube_unwind_plan::store::backup::{self as format, BackupProblem};
 use kube_unwind_plan::util::budget::Budget;
@@ -124,7 +124,7 @@ fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize, bu
 
     let mut bodies: BTreeMap<ObjectRef, Box<str>> = BTreeMap::new();
     let mut earlier = None;
-    let Summary { header, index } = scan(file, identities, |entry| {
+    let Summary { mut header, index } = scan(file, identities, |entry| {
         if entry.name == EARLIER {
             earlier = match contents_at(&mut BufReader::new(entry.content), identities, depth + 1, budget) {
                 Err(ArchiveProblem::WrongKey) => return Err(ArchiveProblem::WrongKeyForEarlier),
@@ -145,7 +145,12 @@ fn contents_at(file: &mut dyn BufRead, identities: &Identities, depth: usize, bu
     };
     let same_teardown =
         earlier.filter(|earlier| earlier.header.teardown == header.teardown || shares_an_object(earlier));
-    let mut objects = same_teardown.map(|earlier| earlier.objects).unwrap_or_default();
+    let mut objects = BTreeMap::new();
+    if let Some(earlier) = same_teardown {
+        let anew = installed_anew(earlier.objects.values().map(|older| &older.entry), index.values());
+        objects.extend(earlier.objects.into_iter().filter(|(_, older)| !anew.contains(&older.entry.installation)));
+        header.lacks.extend(earlier.header.lacks);
+    }
     for (id, entry) in index {
         let json = bodies.remove(&id).ok_or(ArchiveProblem::Damaged)?;
         if objects.get(&id).is_none_or(|older| entry.supersedes(&older.entry)) {

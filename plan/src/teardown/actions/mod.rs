@@ -8,7 +8,7 @@ mod suspensions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::plan::{Node, Suspension};
+use super::plan::{Node, Poll, Suspension};
 use super::scope::Scope;
 use super::{blind_spots, pollers};
 use crate::k8s::identity::{ObjectRef, Uid};
@@ -25,6 +25,7 @@ pub struct Actions {
     pub anchors: BTreeMap<Uid, Anchor>,
     /// The children that the nodes orphan, which no owner reference will lead to afterwards.
     pub orphan_pins: BTreeMap<Uid, Pin>,
+    pub earlier_poll: Option<Poll>,
     pub warnings: Vec<Warning>,
 }
 
@@ -43,7 +44,7 @@ pub fn plan(scope: &Scope) -> Actions {
         }
         nodes.push(node);
     }
-    pollers::await_kept(scope, &mut nodes);
+    let earlier_poll = pollers::await_kept(scope, &mut nodes);
     nodes.extend(kept::nodes(scope, detachments.edits));
     nodes.extend(hooks.nodes);
 
@@ -59,6 +60,7 @@ pub fn plan(scope: &Scope) -> Actions {
         own_permissions,
         anchors: detachments.anchors,
         orphan_pins: detachments.orphan_pins,
+        earlier_poll,
         warnings,
     }
 }

@@ -11,7 +11,7 @@ use crate::k8s::object::Depth;
 use crate::model::error::Error;
 use crate::model::inventory::{Hook, Inventory, MemberRole};
 use crate::model::keep::KeepReason;
-use crate::model::marks::Holder;
+use crate::model::marks::{Holder, Mark};
 use crate::model::options::Include;
 use crate::model::origin::Origin;
 use crate::model::refusal::{RefusalCause, Resolution};
@@ -130,6 +130,36 @@ fn can_run(scope: &Scope, hook: &Hook, hooks: &[Hook]) -> bool {
                 })
                 && (view.allows(Access::Everything) || caller_may(view, Verb::Create, &hook.id))
         }
+    }
+}
+
+/// Helm never removes what only a failed upgrade had. But somebody may also have taken an object out of a chart in order
+/// to keep it, so a mark alone deletes nothing.
+pub(super) fn unlisted(scope: &Scope, objections: &mut Objections) {
+    let mut sources = BTreeMap::new();
+    for inventory in scope.inventories.values() {
+        if let Some(Mark::Installation(mark)) = &inventory.mark {
+            sources.insert(mark, &inventory.source);
+        }
+    }
+    if sources.is_empty() {
+        return;
+    }
+
+    let mut found: BTreeMap<&Source, BTreeSet<ObjectRef>> = BTreeMap::new();
+    for object in scope.context.view.seen().filter(|object| object.owners.is_empty() && !object.terminating) {
+        for mark in installers::marks_on(object) {
+            if let Some(source) = sources.get(&mark)
+                && !scope.deletes(&object.id)
+                && !scope.kept.contains_key(&object.id)
+                && installers::has_written(&mark, object)
+            {
+                found.entry(source).or_default().insert(object.id.clone());
+            }
+        }
+    }
+    for (source, objects) in found {
+        objections.warn(Warning::Unlisted { source: source.clone(), objects: objects.into_iter().collect() });
     }
 }
 

@@ -30,6 +30,7 @@ const SCOPE_CHECKS: &[fn(&Scope, &mut Objections)] = &[
     installations::hook_cannot_run,
     destroys_shared::check,
     installations::part_of_others,
+    installations::unlisted,
     kept::unused_keep,
     would_be_restored::check,
     installer_warnings,

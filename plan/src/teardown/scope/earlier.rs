@@ -12,6 +12,7 @@ use crate::k8s::identity::Uid;
 use crate::k8s::kinds::{DEPLOYMENT, NAMESPACE, POD};
 use crate::k8s::object::{Depth, LiveObject, Object};
 use crate::k8s::storage;
+use crate::model::keep::KeepReason;
 use crate::model::options::Include;
 use crate::model::origin::{Origin, Root};
 use crate::model::progress::{Anchor, Outstanding, Pin};
@@ -70,8 +71,11 @@ fn add_pin(scope: &mut Scope, uid: &Uid, pin: &Pin) {
     let is_awaited = live.terminating && (pin.origin != Origin::Descendant || pin.id.is(NAMESPACE));
     // An operator may orphan what it deletes, so nothing else leads there.
     let is_expected = pin.origin == Origin::MadeFor && context.view.is_absent(&pin.root.id);
+    let entry = ScopeEntry::under(&pin.root, &live, pin.origin);
     if is_requested || is_awaited || is_expected {
-        admit(scope, ScopeEntry::under(&pin.root, &live, pin.origin));
+        admit(scope, entry);
+    } else if pin.origin == Origin::TemplatePvc && context.view.is_absent(&pin.root.id) {
+        scope.keep(entry, KeepReason::TemplatePvc(pin.root.id.clone()));
     }
 }
 

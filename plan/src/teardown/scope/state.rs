@@ -135,7 +135,7 @@ pub struct Scope<'v> {
     pub(super) contained: Vec<Contained>,
     pub(super) generated: HashSet<ObjectRef>,
     /// Members that are gone, and whose children may not be.
-    pub(super) gone_members: HashMap<Uid, Arc<Root>>,
+    pub gone_members: HashMap<Uid, Arc<Root>>,
     /// What an earlier review or an earlier plan decided to keep.
     pub(super) must_keep: BTreeMap<Uid, KeepReason>,
     /// Entries that an inventory keeps, but that had joined before it was read.

@@ -83,3 +83,16 @@ fn the_pvcs_of_a_stateful_set_wait_for_it_while_it_has_no_pod() {
 
     assert!(reasons(&plan, "StatefulSet/db", "PersistentVolumeClaim/data-db-0").contains(&"mounts"));
 }
+
+#[test]
+fn a_later_run_names_or_deletes_the_pvcs_of_a_stateful_set_that_is_gone() {
+    let world = app(&[stateful_set(NS, "db")]).with(&[pvc_made_by("kube-controller-manager", "data-db-0")]);
+    let mut progress = Progress::default();
+    progress.journal = world.plan("app").learned.journal;
+    let later = |words| world.clone().without(&stateful_set(NS, "db")).replan(words, &progress).unwrap();
+
+    let reason = why_kept(&later("app"), "PersistentVolumeClaim/data-db-0");
+
+    assert_eq!(reason, KeepReason::TemplatePvc(id_of(&stateful_set(NS, "db"))));
+    assert_deletes(&later("app --include=volumes"), "PersistentVolumeClaim/data-db-0");
+}

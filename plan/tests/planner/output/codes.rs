@@ -255,6 +255,8 @@ fn all_warnings() -> Vec<Warning> {
         Warning::FinalizerRemoved { object: logs(), finalizer: CLEAN_UP.into() },
         Warning::LeftSuspended(vec![installer()]),
         Warning::BackupInTemporaryHome { folder: "/home/ci/backups".into(), key: Some("/home/ci/key.txt".into()) },
+        Warning::BackupIncomplete(vec![logs()]),
+        Warning::Unlisted { source: Source::Release(ReleaseId::new("shop", "web")), objects: vec![logs()] },
         Warning::BackupRenamed { path: "shop.1.age".into() },
         Warning::ComponentMissing { release: ReleaseId::new("shop", "web"), component: ReleaseId::new("shop", "db") },
         Warning::SelectedButKept { target: "namespace/pr-1".into(), marker: "unwind.dev/keep".into() },
