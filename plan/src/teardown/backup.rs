@@ -13,7 +13,7 @@ use crate::k8s::identity::{Name, ObjectRef, Uid};
 use crate::k8s::kinds::{CONFIG_MAP, CONTROL_PLANE_CHILDREN, ENDPOINTS, JOB, LEASE, POD, SECRET};
 use crate::k8s::object::Object;
 use crate::model::backup::{IndexEntry, Loss, Treatment};
-use crate::model::inventory::MemberRole;
+
 use crate::model::origin::Origin;
 use crate::model::policy::Position;
 use crate::model::progress::Progress;
@@ -151,13 +151,15 @@ pub fn deleted_earlier(plan: &Plan, progress: &Progress) -> BTreeSet<ObjectRef> 
 
     let mut deleted: BTreeSet<ObjectRef> = plan.releases.gone.iter().cloned().collect();
     for root in lineage.values().filter(|_| !progress.stored_in.is_empty()) {
-        if root.role.is_some_and(MemberRole::is_declared) && !anew.contains(&root.source) {
+        if root.role.is_some() && !anew.contains(&root.source) {
             deleted.insert(root.id.clone());
         }
     }
     for id in plan.nodes.iter().map(|node| &node.object.id).chain(plan.kept.iter().map(|kept| &kept.id)) {
         deleted.remove(id);
     }
+    // No restore runs these again once they have finished.
+    deleted.retain(|id| !matches!(id.kind.parts(), JOB | POD));
     deleted
 }
 

@@ -1,8 +1,9 @@
 //! Deletes with a backup and then restores, and kills both at random. Somebody may act in between. Everything has to
 //! come back as it was, or else the restore fails and names each difference, or is refused and changes nothing.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -46,15 +47,21 @@ fn faults(seed: u64) -> Vec<Step> {
 async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Option<Vec<String>> {
     let stage = installation::set_up(scenario).await;
     let server = stage.server.clone();
-    let before = essences(&server);
+    let mut before = essences(&server);
 
-    let (file, key) = (folder.join("backup.age"), folder.join("key"));
-    let mut backup = Backup::new(BackupPlace::File(file.clone()));
-    backup.key = Some(BackupKey::MadeOnFirstUse(key.clone()));
-    let deleted =
-        until_not_killed(&stage, async |cluster| request::send(scenario, cluster, &Willing, Some(&backup)).await).await;
+    // In some seeds, each run is on another machine, and so does not find the backup of the one before.
+    let (changes_machine, runs) = (scenario.seed % 3 == 2, Cell::new(0));
+    let (key, file_of) = (folder.join("key"), |run: usize| folder.join(format!("{run}.age")));
+    let deleted = until_not_killed(&stage, async |cluster| {
+        let mut backup = Backup::new(BackupPlace::File(file_of(runs.get())));
+        backup.key = Some(BackupKey::MadeOnFirstUse(key.clone()));
+        runs.set(runs.get() + usize::from(changes_machine));
+        request::send(scenario, cluster, &Willing, Some(&backup)).await
+    })
+    .await;
+    let files: Vec<PathBuf> = (0..=runs.get()).map(file_of).filter(|file| file.exists()).collect();
     match deleted {
-        Err(error) if error.kind() == ErrorKind::Refused && !file.exists() => return None,
+        Err(error) if error.kind() == ErrorKind::Refused && files.is_empty() => return None,
         Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::NotFound) => {}
         Ok(_) => {}
         Err(error) => return Some(vec![format!("the teardown failed: {error}")]),
@@ -64,12 +71,16 @@ async fn delete_and_restore(scenario: &Scenario, folder: &Path) -> Option<Vec<St
     let has_met_somebody = somebody_acts(scenario, &server);
     let in_between = essences(&server);
 
-    let mut restore = Restore::new(&file, key);
-    restore.timeout = TIMEOUT;
+    // What an earlier run only changed, as it does an object that it keeps, is known to that run's backup alone.
+    before.retain(|key, _| files.len() < 2 || !in_between.contains_key(key));
     let mut named = String::new();
-    if file.exists() {
+    // Only a restore that fails sends the user to the backup before.
+    for (earlier, file) in files.iter().enumerate().rev() {
+        let mut restore = Restore::new(file, &key);
+        restore.timeout = TIMEOUT;
         match until_not_killed(&stage, async |cluster| cluster.restore(&restore, &Willing).await).await {
-            Ok(_) => {}
+            Ok(_) => break,
+            Err(error) if earlier > 0 && error.code() == "not-restored" => {}
             Err(error) if has_met_somebody && error.kind() == ErrorKind::Refused => {
                 return Some(differences(&in_between, &essences(&server), ""));
             }
