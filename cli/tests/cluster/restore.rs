@@ -7,7 +7,8 @@ use std::slice::from_ref;
 use rstest::rstest;
 use serde_json::{Value, json};
 use unwind_testkit::objects::{
-    Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, job, namespace, object, secret, service, volume,
+    Build, CLOUD, HOLD, bucket, claim, config_map, crd, deployment, job, namespace, object, secret, service,
+    stateful_set, volume,
 };
 use unwind_testkit::tools::Tool;
 use unwind_testkit::{Lab, S3, flux, uid_of, until};
@@ -512,4 +513,50 @@ fn a_backup_names_what_a_run_on_another_machine_has_deleted(#[case] targets: &st
     lab.unwind("restore elsewhere.age --yes").ok();
     lab.unwind("restore second.age --yes").ok();
     lab.await_all(&[early, slow]);
+}
+
+#[rstest]
+#[case::fewer_targets("helm:app configmap/other", "helm:app --include=volumes")]
+#[case::a_selector("helm: -l name=app", "helm:app --include=volumes")]
+#[case::its_namespace("namespace/shop", "helm:app")]
+#[case::its_namespace_too("helm:app", "helm:app --include=namespace,volumes")]
+fn a_teardown_is_continued_however_it_is_named(#[case] first: &str, #[case] second: &str) {
+    let lab = lab();
+    let (early, slow) = (stateful_set("shop", "db").step(2), config_map("shop", "slow").held(HOLD).step(1));
+    let chart = lab.chart(&[early.clone(), slow.clone(), config_map("shop", "late")]);
+    lab.tool(Tool::Helm4, &format!("install app -n shop --create-namespace {chart}")).ok();
+    let pvc = lab.live(&claim("shop", "data-db-0"));
+    if first.contains("other") {
+        lab.create(&[config_map("shop", "other")]);
+    }
+    until_stuck(HOLD, || lab.delete(&format!("{first} -n shop --timeout=3s")));
+    lab.clear_finalizers(&slow);
+    lab.await_gone(&slow);
+
+    lab.delete(&format!("{second} -n shop")).ok().never_says("Kept");
+
+    if second.contains("volumes") {
+        lab.assert_gone(&[pvc]);
+    }
+    lab.unwind("restore --yes --no-wait").ok();
+    lab.await_all(&[early, slow]);
+}
+
+#[test]
+fn an_object_that_is_created_again_does_not_replace_the_only_copy_of_the_first() {
+    let lab = lab();
+    let slow = config_map("shop", "slow").held(HOLD);
+    let keys = |value: &str| config_map("shop", "keys").step(1).with(json!({"data": {"key": value}}));
+    lab.create(&[namespace("shop"), keys("first"), slow.clone()]);
+    until_stuck(HOLD, || lab.delete("namespace/shop --timeout=2s"));
+    let earlier = backups(&lab).remove(0);
+    lab.tool(Tool::Kubectl, &format!("create -f {}", lab.file(&[keys("second")]))).ok();
+    lab.clear_finalizers(&slow);
+    lab.delete("namespace/shop").ok();
+
+    for (backup, value) in [(String::new(), "second"), (earlier.display().to_string(), "first")] {
+        lab.unwind(&format!("restore --yes {backup}")).ok();
+        assert_eq!(lab.api.get(&keys("")).unwrap()["data"]["key"], value);
+        lab.api.delete(&keys("")).unwrap();
+    }
 }

@@ -235,6 +235,8 @@ pub struct Progress {
     pub is_journal_dirty: bool,
     /// The Secrets that the journal was read from.
     pub stored_in: Vec<ObjectRef>,
+    /// What unfinished teardowns of other targets have had in their scope.
+    pub in_other_teardowns: BTreeSet<Uid>,
     /// Another run on the same targets is under way, or was killed.
     pub is_locked: bool,
     /// The first plan of this run has been accepted.

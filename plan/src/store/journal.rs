@@ -8,9 +8,10 @@ use crate::k8s::identity::{ObjectRef, Within};
 use crate::k8s::kinds::{LEASE, SECRET};
 use crate::k8s::object::{Depth, Object};
 use crate::model::error::Result;
+use crate::model::origin::Root;
 use crate::model::progress::{Journal, Progress};
 use crate::model::request::Request;
-use crate::model::target::{Target, TargetKey};
+use crate::model::target::{Source, Target, TargetKey};
 use crate::snapshot::best_effort::Check;
 use crate::snapshot::view::View;
 use crate::store::format1::journal as format1;
@@ -43,6 +44,10 @@ pub fn resume(view: &View, namespace: &str, request: &Request) -> Result<Progres
         for head in reads.select(SECRET, Within::Namespace(namespace), &selector, Depth::Metadata) {
             let Some(targets) = head.annotations.get(TARGETS) else { continue };
             if !targets.split(',').all(|key| wanted.contains(key)) {
+                let other = view.best_effort(Check::Hint).get(&head.id, Depth::Full);
+                if let Some(other) = other.and_then(|head| decode(view, &head).ok()) {
+                    take_our_part(other, request, &mut progress);
+                }
                 continue;
             }
             let Some(head) = view.require(&head.id, Depth::Full)? else { continue };
@@ -52,6 +57,23 @@ pub fn resume(view: &View, namespace: &str, request: &Request) -> Result<Progres
         }
     }
     Ok(progress)
+}
+
+/// A teardown of other targets keeps its journal, but may have begun with an installation that this request names.
+fn take_our_part(other: Journal, request: &Request, progress: &mut Progress) {
+    let is_ours = |root: &Root| {
+        request.targets.iter().any(|target| match (target, &root.source) {
+            (Target::Named(ours), Source::Named(theirs)) => ours == theirs,
+            (Target::Release(ours), Source::Release(theirs)) => ours == theirs,
+            _ => false,
+        })
+    };
+    progress.in_other_teardowns.extend(other.lineage.keys().cloned());
+    progress.journal.merge(Journal {
+        lineage: other.lineage.into_iter().filter(|(_, root)| is_ours(root)).collect(),
+        pins: other.pins.into_iter().filter(|(_, pin)| is_ours(&pin.root)).collect(),
+        ..Journal::default()
+    });
 }
 
 pub fn head_in(namespace: &str, keys: &[TargetKey]) -> ObjectRef {

@@ -130,8 +130,9 @@ pub(crate) fn loss_of(footprint: &Footprint) -> Option<Loss> {
 /// The UIDs by which a run knows the backup of a teardown that it continues, widens or unblocks.
 pub fn signs_of_earlier_run<'p>(plan: &'p Plan, progress: &'p Progress, is_resumed: bool) -> HashSet<&'p Uid> {
     let mut uids: HashSet<&Uid> = progress.journal.lineage.keys().collect();
-    // The plan may contain an unfinished teardown, as a namespace does.
-    let is_resumed = is_resumed || plan.nodes.iter().any(|node| is_journal(&node.object));
+    // The plan may contain an unfinished teardown, as a namespace does, or be a part of one.
+    let shows_teardown = |object: &Object| is_journal(object) || progress.in_other_teardowns.contains(&object.uid);
+    let is_resumed = is_resumed || plan.nodes.iter().any(|node| shows_teardown(&node.object));
     // A restore can undo a teardown and leave some of its objects as they were, so an object alone is no sign.
     for object in plan.nodes.iter().map(|node| &node.object).filter(|object| is_resumed || object.terminating) {
         uids.insert(&object.uid);

@@ -74,6 +74,8 @@ struct OpenBackup {
     existing: Existing,
     /// The existing file stays, since the new one does not have all of it.
     keeps_existing: bool,
+    /// Whether the file has a name that we have made up.
+    is_in_folder: bool,
     is_announced: bool,
 }
 
@@ -239,6 +241,7 @@ impl Saver {
         let note = noted_in.filter(|folder| *folder != folder::parent_of(&chosen.path));
 
         Ok(OpenBackup {
+            is_in_folder: !matches!(place, Place::File(_)),
             note: note.map(|folder| folder::new_path(folder, now, teardown.digest).with_extension(folder::NOTE)),
             expiring: if let Place::Folder(folder) = place { Some(folder) } else { noted_in.map(Path::to_owned) },
             chosen_path: chosen.path.clone(),
@@ -332,6 +335,14 @@ impl OpenBackup {
             return Ok(());
         }
 
+        // The object that had the name before may have had the only password to a disk.
+        self.keeps_existing |=
+            added.values().any(|entry| self.saved(&entry.id).is_some_and(|saved| saved.uid != entry.uid));
+        if self.keeps_existing && self.is_in_folder {
+            self.chosen_path =
+                folder::new_path(folder::parent_of(&self.path), run.api.timestamp(), &self.header.teardown);
+            self.is_announced = false;
+        }
         self.replace_file(run, writer, added).map_err(&unwritable)?;
         if self.store.is_some() {
             let (address, file) = (self.place(), self.path.clone());

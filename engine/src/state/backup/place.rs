@@ -97,12 +97,7 @@ pub fn choose(
             for path in latest_in(folder, teardown).iter().filter(|path| folder::is_named_backup(path)) {
                 let is_namesake = folder::is_named_after(path, teardown.digest);
                 if let Ok(Some(chosen)) = examine(path, teardown, may_be_sealed && is_namesake, identities) {
-                    let path = if chosen.is_partly_taken {
-                        folder::new_path(folder, now, teardown.digest)
-                    } else {
-                        chosen.path
-                    };
-                    return Ok(Chosen { path, ..chosen });
+                    return Ok(chosen);
                 }
                 may_be_sealed &= !is_namesake;
             }

@@ -41,7 +41,8 @@ fn deletes_a_writer_of(scope: &Scope, object: &Object) -> bool {
     controllers.iter().any(|controller| controller.writes() && scope.deletes(&controller.workload.id))
 }
 
-/// What the control plane puts into a namespace, and the records of the releases that are deleted.
+/// What the control plane puts into a namespace, the records of the releases that are deleted, and this
+/// teardown's journal.
 pub(super) fn is_bookkeeping(scope: &Scope, object: &Object) -> bool {
     match object.id.kind.parts() {
         _ if object.is_in_every_namespace() => true,
@@ -55,8 +56,10 @@ pub(super) fn is_bookkeeping(scope: &Scope, object: &Object) -> bool {
 fn is_deleted_record(scope: &Scope, secret: &Object) -> bool {
     let neighbours = scope.releases.range(ReleaseId::new(secret.id.ns(), "")..);
     let mut neighbours = neighbours.take_while(|release| *release.namespace == *secret.id.ns());
+    let is_part_of = |head: &ObjectRef| secrets::is_part_of(secret, head);
     secret.labels.get(secrets::KIND_LABEL).is_some()
-        && neighbours.any(|release| secrets::is_part_of(secret, &record::head_of(release)))
+        && (neighbours.any(|release| is_part_of(&record::head_of(release)))
+            || scope.context.progress.stored_in.iter().any(is_part_of))
 }
 
 fn is_token_of_deleted_account(scope: &Scope, secret: &Object) -> bool {
