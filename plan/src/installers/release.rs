@@ -28,7 +28,8 @@ pub(super) fn list(lister: &mut Lister) {
         lister.add_release(&secret, &head.release, &state);
     }
 
-    for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Full) {
+    // A list of whole objects would make the server go through all Secrets once more.
+    for secret in lister.select(SECRET, &RecordKind::Teardown.selector(), Depth::Metadata) {
         let name = RecordKind::Teardown.name_in(&secret.id).unwrap_or_default();
         let state = teardown_state(lister.view, &secret);
         lister.add_object(&secret, name, &state);
@@ -36,10 +37,11 @@ pub(super) fn list(lister: &mut Lister) {
 }
 
 fn teardown_state(view: &View, head: &Object) -> String {
-    match journal::decode(view, head) {
-        Ok(journal) if journal.targets.is_empty() => "unfinished teardown of a prune".into(),
-        Ok(journal) => format!("unfinished teardown of {}", join_truncated(journal.targets.values(), 10)),
-        Err(_) => "unfinished teardown whose journal cannot be read".into(),
+    let whole = view.best_effort(Check::Hint).get(&head.id, Depth::Full);
+    match whole.and_then(|head| journal::decode(view, &head).ok()) {
+        Some(journal) if journal.targets.is_empty() => "unfinished teardown of a prune".into(),
+        Some(journal) => format!("unfinished teardown of {}", join_truncated(journal.targets.values(), 10)),
+        None => "unfinished teardown whose journal cannot be read".into(),
     }
 }
 
