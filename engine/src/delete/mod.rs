@@ -111,6 +111,8 @@ pub(crate) async fn tear_down(
             backup.save(run, subject, plan, &progress).await?;
         }
         if is_unchanged && was_answered_at_once && !age.is_stale(Instant::now()) {
+            // It has an older copy of every object.
+            drop(shown);
             let first = Observed { approved, reads, age };
             let carrying_out = Box::pin(converge::carry_out(deleter, subject, first, progress, journal));
             return carrying_out.await.map_err(RunError::after_changes);
