@@ -99,14 +99,23 @@ impl Cluster {
         let wait = Duration::try_from(settled.duration_since(self.api.timestamp())).unwrap_or_default();
         tokio::time::sleep(wait.min(SETTLING_TIME)).await;
 
-        let seen: HashSet<_> = first.suspects.iter().map(|suspect| &suspect.object.uid).collect();
+        let uids = |report: &Report| -> HashSet<_> {
+            report.suspects.iter().map(|suspect| suspect.object.uid.clone()).collect()
+        };
+        let mut seen = uids(&first);
         let mut second = look(self.api.timestamp()).await?;
+        // An uninstall was still under way at the first look.
+        if !uids(&second).is_subset(&seen) {
+            seen = uids(&second);
+            tokio::time::sleep(SETTLING_TIME).await;
+            second = look(self.api.timestamp()).await?;
+        }
         // A Lease that looks expired and yet is renewed shows that the clocks disagree. Then every Lease counts as held.
         let is_renewed = |(lock, version)| first.expired_locks.get(lock).is_some_and(|earlier| earlier != version);
         if second.expired_locks.iter().any(is_renewed) {
             second = look(Timestamp::UNIX_EPOCH).await?;
         }
-        if second.suspects.iter().any(|suspect| !seen.contains(&suspect.object.uid)) {
+        if !uids(&second).is_subset(&seen) {
             second.doubts.push(Doubt::TooNew);
         }
         second.suspects.retain(|suspect| seen.contains(&suspect.object.uid));

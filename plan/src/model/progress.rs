@@ -186,7 +186,7 @@ pub enum State {
     /// It cannot be read, so it may still exist.
     Unknown,
     /// It has left the plan for a reason that may pass.
-    Obstructed(KeepReason),
+    Obstructed(Box<KeepReason>),
     /// It has left the plan, and that has been reported.
     Kept,
     /// It is being deleted, and the run has deleted its own permission to see that end.

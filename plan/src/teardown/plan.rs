@@ -129,7 +129,7 @@ pub struct Releases {
     pub records: Vec<LiveObject>,
     /// An earlier run has begun to delete one of them.
     pub is_resumed: bool,
-    /// The members of such releases that are gone.
+    /// The members of such releases that are gone, and that no journal knows.
     pub gone: Vec<ObjectRef>,
 }
 
@@ -164,7 +164,7 @@ pub struct Node {
     /// How long it has to keep running once its turn has come, so that it polls once more.
     pub linger: Duration,
     /// The run does not end until a workload that it keeps has noticed that this is gone.
-    pub noticed_by: Option<Poll>,
+    pub noticed_by: Option<Arc<Poll>>,
     /// It appeared after the run began.
     pub is_late: bool,
     /// The control plane deletes it whatever the run does, since its namespace is terminating.

@@ -1,5 +1,6 @@
 //! Programs that have no finalizer, and notice a deletion only at their next poll.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::PlanContext;
@@ -51,7 +52,7 @@ pub(super) fn await_kept(scope: &Scope, nodes: &mut [Node]) -> Option<Poll> {
     let interval = writer.interval.filter(|_| !scope.deletes(&writer.workload.id))?;
     let poll = Poll { workload: writer.workload.id.clone(), takes: with_margin(interval) };
     for node in nodes.iter_mut().filter(|node| !writer.poller.dns_names_in(node.object.body_or_null()).is_empty()) {
-        node.noticed_by = Some(poll.clone());
+        node.noticed_by = Some(Arc::new(poll.clone()));
     }
     let progress = scope.context.progress;
     (progress.is_under_way() && !progress.has_begun).then_some(poll)

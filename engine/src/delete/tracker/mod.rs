@@ -8,6 +8,7 @@ mod round;
 mod tests;
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube_unwind_plan::approval::ApprovedPlan;
@@ -67,12 +68,12 @@ struct Timers {
     /// How long it waits once its turn has come, for its own sake or for that of a workload that it owns.
     linger: Duration,
     lingering_since: Option<Instant>,
-    noticed_by: Option<Poll>,
+    noticed_by: Option<Arc<Poll>>,
     /// When its turn first came.
     began: Option<Instant>,
     /// When the run first waited for it to be gone.
     awaited_since: Option<Instant>,
-    objected: Option<Objected>,
+    objected: Option<Box<Objected>>,
 }
 
 /// The server's answer to the last requests for an object.
@@ -116,6 +117,7 @@ impl Tracker {
         for departure in &plan.departures {
             self.depart(departure, approved, now);
         }
+        self.timers.reserve(plan.nodes.len().saturating_sub(self.timers.len()));
         for (node, is_gated) in plan.nodes.iter().zip(&plan.gated) {
             self.track(node);
             self.timers(node).is_gated |= is_gated;
@@ -154,7 +156,7 @@ impl Tracker {
             Fate::Gone(proof) => self.prove_gone(uid, *proof, now),
             Fate::Unverified => self.set_state(id, uid, State::Unverified),
             Fate::Kept(reason) if may_pass(id, reason, approved) => {
-                self.set_state(id, uid, State::Obstructed(reason.clone()))
+                self.set_state(id, uid, State::Obstructed(Box::new(reason.clone())))
             }
             Fate::Kept(reason) => {
                 self.report_kept(&KeptObject { id: id.clone(), uid: uid.clone(), reason: reason.clone() })
@@ -268,7 +270,7 @@ impl Tracker {
         let mut found = Vec::new();
         for (uid, tracked) in self.progress.objects() {
             if let State::Obstructed(reason) = &tracked.state {
-                found.push(KeptObject { id: tracked.id.clone(), uid: uid.clone(), reason: reason.clone() });
+                found.push(KeptObject { id: tracked.id.clone(), uid: uid.clone(), reason: KeepReason::clone(reason) });
             }
         }
         found.sort_by(|a, b| a.id.cmp(&b.id));

@@ -198,10 +198,10 @@ impl<'r> Round<'r> {
         if let Some(timeout) = node.timeout {
             self.steps.push_back(Step::Allow { began, timeout });
         }
-        match timers.objected {
+        match timers.objected.as_deref() {
             _ if is_gone => self.replan_by(now + RETRY_AFTER),
-            Some(Objected { ref objection, .. }) if objection.kind == ObjectionKind::Final => {}
-            Some(Objected { at, .. }) if now < at + RETRY_AFTER => self.replan_by(at + RETRY_AFTER),
+            Some(Objected { objection, .. }) if objection.kind == ObjectionKind::Final => {}
+            Some(&Objected { at, .. }) if now < at + RETRY_AFTER => self.replan_by(at + RETRY_AFTER),
             _ => self.queue.push_back(index),
         }
     }
@@ -298,7 +298,7 @@ impl<'r> Round<'r> {
                 self.tracker.tracked(node).is_denied |= objection.is_deletion_denied;
                 self.report_wait(node, objection.message.clone());
                 let times_in_a_row = earlier.map_or(1, |earlier| earlier.times_in_a_row + 1);
-                self.tracker.timers(node).objected = Some(Objected { objection, at: now, times_in_a_row });
+                self.tracker.timers(node).objected = Some(Box::new(Objected { objection, at: now, times_in_a_row }));
                 self.replan_by(now + RETRY_AFTER);
             }
             Outcome::Replan => self.replan_by(now + REPLAN_AFTER),
@@ -449,7 +449,7 @@ impl<'r> Round<'r> {
     }
 
     fn objection_to(&self, index: usize) -> Option<&Objected> {
-        self.tracker.timers.get(&self.nodes[index].object.uid)?.objected.as_ref()
+        self.tracker.timers.get(&self.nodes[index].object.uid)?.objected.as_deref()
     }
 
     /// The server's denials, if nothing is left but what it keeps denying and what waits for that.

@@ -154,6 +154,7 @@ fn add_member(scope: &mut Scope, source: &Source, mark: Option<&Arc<Mark>>, memb
 
     if let Some(recorded) = &member.uid
         && live.as_ref().is_none_or(|live| live.uid != *recorded)
+        && !scope.context.progress.journal.lineage.contains_key(recorded)
     {
         let root = Root { id, source: source.clone(), policy: member.policy.clone(), role: Some(member.role) };
         scope.gone_members.insert(recorded.clone(), Arc::new(root));
