@@ -26,6 +26,12 @@ fn race(lab: &Lab, random: &mut fastrand::Rng, commands: &[String]) {
         if outcome.code.is_none() {
             outcome = lab.unwind(words);
         }
+        // A holder that has become the last needs a new approval to destroy the external resource.
+        if outcome.stdout.contains("its external resource is kept for")
+            && outcome.stderr.contains("not in the plan that was approved")
+        {
+            outcome = lab.unwind(words);
+        }
         outcome.ok();
     }
 }
