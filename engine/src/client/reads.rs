@@ -7,7 +7,7 @@ use kube_unwind_plan::k8s::object::{Depth, Object};
 use kube_unwind_plan::snapshot::read::{Answer, DryRunOutcome, Failure, FinalizerRemoval, Query, Read};
 use kube_unwind_plan::util::decode::{JsonError, null_as_default};
 use kube_unwind_plan::util::json::Lookup;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -84,10 +84,15 @@ pub(super) struct Page {
 struct JsonPage<'a> {
     #[serde(default)]
     metadata: PageMetadata,
-    /// An empty list of metadata has `null` here. A reply without the field is no list, and does not show that there
-    /// are no objects.
-    #[serde(borrow, deserialize_with = "null_as_default")]
-    items: Vec<&'a RawValue>,
+    #[serde(default)]
+    kind: String,
+    /// An empty list of metadata has `null` here. One of admission policies in Kubernetes 1.30 has no such field.
+    #[serde(borrow, default, deserialize_with = "present")]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+fn present<'de, D: Deserializer<'de>>(items: D) -> Result<Option<Vec<&'de RawValue>>, D::Error> {
+    null_as_default(items).map(Some)
 }
 
 #[derive(Default, Deserialize)]
@@ -217,7 +222,9 @@ impl ApiClient {
                 if !reply.is_success() {
                     return Ok(Fetched::Rejected(reply));
                 }
-                let Ok(page) = serde_json::from_slice::<JsonPage>(&reply.body) else {
+                // A reply that is no list does not show that there are no objects.
+                let page = serde_json::from_slice::<JsonPage>(&reply.body).ok();
+                let Some(page) = page.filter(|page| page.items.is_some() || page.kind.ends_with("List")) else {
                     let failure = Failure::Unavailable("the server's reply is not a list of objects".into());
                     return Ok(Fetched::Read(Reading::Answered(Answer::Failed(failure))));
                 };
@@ -237,7 +244,7 @@ impl ApiClient {
 impl JsonPage<'_> {
     fn parse(self, query: &Query, keep: Option<Keep<'_>>) -> Result<Page, JsonError> {
         let mut objects = Vec::new();
-        for item in self.items {
+        for item in self.items.unwrap_or_default() {
             let object = parse_item(query, item.get())?;
             objects.extend(match keep {
                 Some(keep) => keep(object, item.get()),

@@ -75,6 +75,7 @@ async fn an_incomplete_list_is_a_failure(#[case] script: fn(&str) -> Scripted) {
 
 #[rstest]
 #[case::null(|_: &str| Scripted::ok(json!({"items": null})))]
+#[case::without_the_field(|_: &str| Scripted::ok(json!({"kind": "ValidatingAdmissionPolicyList", "metadata": {}})))]
 #[case::empty(|_: &str| page(&[], ""))]
 #[tokio::test(start_paused = true)]
 async fn a_list_may_be_empty(#[case] script: fn(&str) -> Scripted) {
